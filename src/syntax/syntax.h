@@ -1,0 +1,86 @@
+/*
+ * syntax.h
+ *	  Stream statements: how they get past PostgreSQL's parser, and what they
+ *	  look like once parsed.
+ */
+#ifndef STREAMEXT_SYNTAX_H
+#define STREAMEXT_SYNTAX_H
+
+#include "nodes/parsenodes.h"
+#include "parser/parse_node.h"
+
+typedef enum StreamStmtKind
+{
+	STREAM_STMT_CREATE,
+	STREAM_STMT_PAUSE,
+	STREAM_STMT_RESUME,
+	STREAM_STMT_SET_OPTIONS,
+	STREAM_STMT_RESET_OPTIONS,
+	STREAM_STMT_RENAME,
+	STREAM_STMT_SET_OWNER,
+	STREAM_STMT_SET_SCHEMA,
+	STREAM_STMT_REFRESH,
+	STREAM_STMT_DROP,
+	STREAM_STMT_EXPLAIN
+} StreamStmtKind;
+
+/* PARTITION BY RANGE (column) (START (start) END (end) EVERY (every)) */
+typedef struct RangePartitionClause
+{
+	char *column;
+	int location;
+	Node *start; /* raw expressions */
+	Node *end;
+	Node *every;
+} RangePartitionClause;
+
+/*
+ * A parsed statement.  Locations, here and in the raw nodes, are byte offsets
+ * into the whole string that the user sent.
+ */
+typedef struct StreamStmt
+{
+	StreamStmtKind kind;
+	List *names;	 /* RangeVars; only DROP has more than one */
+	bool missing_ok; /* IF EXISTS, or IF NOT EXISTS */
+	bool force;		 /* RESUME and REFRESH */
+	List *options;	 /* DefElems of WITH, SET or RESET */
+
+	/* CREATE */
+	bool replace;
+	bool concurrently;
+	List *columns; /* Strings */
+
+	/*
+	 * The raw query, usually a SelectStmt.  Each "STREAMING [mode] t alias" is
+	 * lowered to "(t alias CROSS JOIN streamext.streaming('mode') unique_alias)",
+	 * with mode one of all, insert, update and delete.  That function returns
+	 * one row of no columns, so the query keeps its meaning.
+	 */
+	Node *query;
+	char *query_text; /* as written, without WITH [NO] DATA */
+	bool with_data;
+	char *access_method;  /* or NULL */
+	char *tablespace;	  /* or NULL */
+	List *distributed_by; /* ColumnRefs of one name */
+	List *order_by;		  /* ColumnRefs of one name */
+	RangePartitionClause *partition_by;
+
+	/* ALTER */
+	char *new_name; /* RENAME TO and SET SCHEMA */
+	RoleSpec *new_owner;
+
+	/* DROP */
+	DropBehavior behavior;
+} StreamStmt;
+
+/*
+ * Carries out a statement.  pstate holds the user's text, and there is an
+ * active snapshot.  Returns the lines of output (C strings) for EXPLAIN, and
+ * NIL for the rest.
+ */
+typedef List *(*StreamStmtHandler)(ParseState *pstate, const StreamStmt *stmt);
+
+extern void syntax_init(StreamStmtHandler handler);
+
+#endif
