@@ -1,0 +1,92 @@
+# streamext: a PGXS extension. Every target takes PG_CONFIG=/path/to/pg_config.
+#
+#   make && make install   build and install; takes DESTDIR=, and COPT=-Werror for strictness
+#   make installcheck      sql_tests/ and specs/ against a running server that preloads streamext
+#                          and has max_prepared_transactions > 0
+#
+# These install missing Debian or Ubuntu packages, build out of tree, and run throwaway servers
+# from a private copy of the installation. They touch no existing server.
+#
+#   make test              sql_tests/ (pg_regress), specs/ (isolation) and tests/ (pytest)
+#   make demo              two streams following live writes
+#   make bench             performance ratios; BENCH_ARGS=--help lists the options
+#   make soak-tpcb         streams under pgbench's TPC-B load; SOAK_ARGS=--help lists the options
+#   make psql              a psql prompt on a throwaway server
+#   make build             only the out-of-tree build
+#   make lint, make format all linters; clang-format in place. FILES= narrows either
+#
+# TESTS= picks files or folders, and PYTEST_ADDOPTS= passes options to pytest:
+#
+#   make test TESTS=sql_tests/NAME.sql PG_CONFIG=/usr/lib/postgresql/18/bin/pg_config
+#   make test TESTS=specs/NAME.spec
+#   make test TESTS=tests/test_NAME.py PYTEST_ADDOPTS='-x -k WORD'
+#
+# pg_regress and the specs each run in one database that already has the extension, so a file
+# drops what it creates. Output goes to BUILD_DIR, by default build/<server version>; runs at the
+# same time need a BUILD_DIR= each.
+#
+#   output_regress/regression.diffs, output_regress/results/   pg_regress: diffs, actual output
+#   output_iso/regression.diffs, output_iso/results/           the same for the specs
+#   log/                                                       server logs
+
+PG_CONFIG ?= pg_config
+ROOT := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
+
+# These goals must start on a machine that has no PGXS yet.
+DEV_GOALS = build test demo bench soak-tpcb psql lint format
+ifneq ($(filter $(DEV_GOALS),$(MAKECMDGOALS)),)
+include $(ROOT)/scripts/dev.mk
+else
+
+files = $(sort $(patsubst $(ROOT)/%,%,$(wildcard $(addprefix $(ROOT)/,$(1)))))
+
+EXTENSION = streamext
+MODULE_big = streamext
+OBJS := $(patsubst %.c,%.o,$(call files,src/*.c src/*/*.c))
+DATA := $(call files,sql/streamext--*.sql)
+PG_CPPFLAGS = -I$(ROOT)/src -idirafter $(ROOT)/scripts/include
+SHLIB_LINK = -lzstd
+
+TEST_OPTS = --load-extension=streamext --encoding=UTF8 --no-locale
+REGRESS := $(basename $(notdir $(call files,sql_tests/*.sql)))
+REGRESS_OPTS = $(TEST_OPTS) --inputdir=output_regress --outputdir=output_regress
+REGRESS_PREP = regress-links
+ISOLATION := $(basename $(notdir $(call files,specs/*.spec)))
+ISOLATION_OPTS = $(TEST_OPTS)
+EXTRA_CLEAN = $(OBJS:.o=.d) output_regress build
+
+# Nothing here gains from JIT inlining, and bitcode needs the very clang that built the server.
+override with_llvm = no
+
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+ifeq ($(wildcard $(PGXS)),)
+$(error "$(PG_CONFIG)" names no PGXS: install the server's development files or set PG_CONFIG)
+endif
+include $(PGXS)
+
+# A server built elsewhere, as conda's is, may name a compiler that this machine lacks, and a
+# warning that only GCC 14 and later know.
+ifeq ($(shell command -v $(firstword $(CC))),)
+CC = cc
+override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
+endif
+
+# Out of tree, look up only sources: VPATH would also find the objects of an in-tree build.
+VPATH =
+vpath %.c $(ROOT)
+vpath %.control $(ROOT)
+
+$(OBJS): %.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(CPPFLAGS) -MMD -MP -c -o $@ $<
+
+-include $(OBJS:.o=.d)
+
+# pg_regress wants its scripts in sql/, which here holds the extension's.
+.PHONY: regress-links
+regress-links:
+	@mkdir -p output_regress
+	@ln -sfn $(abspath $(ROOT)/sql_tests) output_regress/sql
+	@ln -sfn $(abspath $(ROOT)/expected) output_regress/expected
+
+endif

@@ -1,0 +1,43 @@
+# The goals that set up their own packages and servers. The Makefile's header describes them.
+
+# Debian's Python, which sees the python3-* packages, whatever is first on PATH.
+PYTHON ?= /usr/bin/python3
+
+# Expanded only in recipes, by when pg_config is installed.
+BUILD_DIR ?= build/$(word 2,$(shell $(PG_CONFIG) --version))
+WITH_ENV = PG_CONFIG='$(shell command -v $(PG_CONFIG) | xargs realpath -s)' \
+	BUILD_DIR='$(abspath $(BUILD_DIR))' PYTHONPATH=scripts PYTHONDONTWRITEBYTECODE=1
+
+.NOTPARALLEL:
+.PHONY: $(DEV_GOALS) all install installcheck clean
+
+test: packages-test build
+	@$(WITH_ENV) $(PYTHON) scripts/run_tests.py $(TESTS)
+
+demo: packages-run build
+	@$(WITH_ENV) $(PYTHON) scripts/demo.py
+
+psql: packages-run build
+	@$(WITH_ENV) $(PYTHON) scripts/psql.py
+
+bench: packages-run build
+	@$(WITH_ENV) $(PYTHON) -m bench $(BENCH_ARGS)
+
+soak-tpcb: packages-run build
+	@$(WITH_ENV) $(PYTHON) -m bench.soak_tpcb $(SOAK_ARGS)
+
+build: packages-build
+	@$(WITH_ENV) scripts/build.sh
+
+lint: packages-lint
+	@$(WITH_ENV) scripts/lint.sh $(FILES)
+
+format: packages-lint
+	@clang-format -i $(or $(FILES),$(wildcard src/*.[ch] src/*/*.[ch]))
+
+packages-%:
+	@PG_CONFIG='$(PG_CONFIG)' scripts/install_packages.sh $*
+
+# PGXS goals named together with one of the above, as in "make clean test".
+all install installcheck clean:
+	@$(MAKE) --no-print-directory $@

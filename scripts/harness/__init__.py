@@ -1,0 +1,16 @@
+"""Throwaway PostgreSQL servers with streamext, for the tests, the demo and the benchmarks."""
+
+from .cluster import Cluster, ServerFault, throwaway_cluster
+from .database import Connection, Database, value
+from .installation import Installation, private_installation
+
+__all__ = [
+    "Cluster",
+    "Connection",
+    "Database",
+    "Installation",
+    "ServerFault",
+    "private_installation",
+    "throwaway_cluster",
+    "value",
+]

@@ -1,0 +1,177 @@
+"""A throwaway cluster: its files, its postmaster and its log.
+
+Under root the server runs as "nobody". Its socket lies in a private folder and trusts every role;
+its loopback port, there for JDBC, asks for a random password.
+"""
+
+import os
+import pwd
+import re
+import secrets
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .database import SUPERUSER, Database
+from .installation import Installation
+
+Settings = Mapping[str, object]
+
+DEFAULT_SETTINGS: Settings = {
+    "shared_preload_libraries": "streamext",
+    "max_prepared_transactions": 10,
+    "fsync": "off",
+    "timezone": "UTC",
+    "log_line_prefix": "%m [%p] %b %d: ",
+}
+STOP_SIGNALS = {"fast": signal.SIGINT, "immediate": signal.SIGQUIT}
+PATIENCE_SECONDS = 120
+
+# Crashes and failed assertions, and leaks, which in a background worker only the log shows.
+FAULT = re.compile(
+    r"TRAP: |PANIC: |was terminated by signal|exited with exit code (?![01]$)"
+    r"|WARNING: .*(\bleak|was not closed|still active|problem in alloc set|non-empty SPI stack)"
+)
+
+
+class ServerFault(Exception):
+    """The server crashed, failed an assertion, leaked, or did not start or stop."""
+
+
+class Cluster:
+    def __init__(self, installation: Installation, folder: Path, name: str) -> None:
+        self.installation = installation
+        self.folder = folder
+        self.data_dir = folder / "data"
+        self.log_path = installation.build_dir / "log" / f"{name}.log"
+        self.port = _free_port()
+        self._password = secrets.token_hex(16)
+        self._settings = dict(DEFAULT_SETTINGS)
+        self._postmaster: subprocess.Popen[bytes] | None = None
+        self._killed: list[int] = []
+        self._log_checked = 0
+
+    def init(self) -> None:
+        self.log_path.parent.mkdir(exist_ok=True)
+        self.log_path.write_text("")
+        password_file = self.folder / "password"
+        password_file.write_text(self._password)
+        if os.geteuid() == 0:
+            for path in (self.folder, password_file):
+                os.chown(path, _server_account()["user"], -1)
+        initdb = self._spawn(
+            "initdb", "--no-sync", "--no-instructions", "--encoding=UTF8", "--locale=C",
+            f"--username={SUPERUSER}", f"--pwfile={password_file}",
+            "--auth-local=trust", "--auth-host=scram-sha-256",
+        )
+        if initdb.wait() != 0:
+            raise ServerFault(f"initdb failed:\n{self.log()}")
+
+    def start(self, settings: Settings | None = None) -> None:
+        """Start and wait for connections. The settings add to those of earlier starts."""
+        self._settings.update(settings or {})
+        self._postmaster = self._spawn(
+            "postgres", "-h", "127.0.0.1", "-p", str(self.port), "-k", str(self.folder),
+            *(f"--{name}={setting}" for name, setting in self._settings.items()),
+        )
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not self._is_ready():
+            if self._postmaster.poll() is not None or time.monotonic() > deadline:
+                raise ServerFault(f"the server did not start:\n{self.log()[-2000:]}")
+            time.sleep(0.05)
+
+    def stop(self, mode: str = "fast") -> None:
+        """Shut down in "fast" or "immediate" mode, if running."""
+        if self._postmaster is None:
+            return
+        self._postmaster.send_signal(STOP_SIGNALS[mode])
+        try:
+            self._postmaster.wait(PATIENCE_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise ServerFault(f"a {mode} shutdown hangs; see {self.log_path}") from None
+        self._postmaster = None
+
+    def restart(self, mode: str = "fast", settings: Settings | None = None) -> None:
+        self.stop(mode)
+        self.start(settings)
+
+    def kill_backend(self, pid: int) -> None:
+        """Crash one server process on purpose, which check_log() then does not report."""
+        self._killed.append(pid)
+        os.kill(pid, signal.SIGKILL)
+
+    def database(self, name: str = "postgres") -> Database:
+        return Database(self.installation, str(self.folder), self.port, self._password, name)
+
+    def create_database(self, name: str, extension: bool = True) -> Database:
+        self.database().psql(f'CREATE DATABASE "{name}"')
+        database = self.database(name)
+        if extension:
+            database.psql("CREATE EXTENSION streamext")
+        return database
+
+    def drop_database(self, name: str) -> None:
+        self.database().psql(f'DROP DATABASE "{name}" WITH (FORCE)')
+
+    def log(self) -> str:
+        return self.log_path.read_text(errors="replace")
+
+    def check_log(self) -> None:
+        """Raise if the server has logged a fault since the last check."""
+        log = self.log()
+        unread, self._log_checked = log[self._log_checked:], len(log)
+        faults = [
+            line for line in unread.splitlines()
+            if FAULT.search(line) and not any(f"(PID {pid})" in line for pid in self._killed)
+        ]
+        if faults:
+            raise ServerFault("\n".join([f"faults in {self.log_path}:", *faults[:10]]))
+
+    def _is_ready(self) -> bool:
+        probe = [self.installation.program("pg_isready"), "--quiet"]
+        return subprocess.run(probe, env=self.database().environment).returncode == 0
+
+    def _spawn(self, program: str, *options: str) -> "subprocess.Popen[bytes]":
+        with self.log_path.open("ab") as log:
+            return subprocess.Popen(
+                [self.installation.program(program), "-D", str(self.data_dir), *options],
+                stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self.folder,
+                env={**os.environ, "LC_ALL": "C"}, start_new_session=True, **_server_account(),
+            )
+
+
+@contextmanager
+def throwaway_cluster(
+    installation: Installation, name: str, settings: Settings | None = None
+) -> Iterator[Cluster]:
+    """A running cluster. On exit only its log, log/<name>.log, stays; a fault in it raises."""
+    with tempfile.TemporaryDirectory(prefix="streamext-cluster-") as folder:
+        cluster = Cluster(installation, Path(folder), name)
+        try:
+            cluster.init()
+            cluster.start(settings)
+            yield cluster
+            cluster.stop()
+        finally:
+            cluster.stop("immediate")
+            cluster.check_log()
+
+
+def _server_account() -> dict[str, Any]:
+    """Popen's arguments for giving up root, as which PostgreSQL refuses to run."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+def _free_port() -> int:
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return int(listener.getsockname()[1])

@@ -1,0 +1,94 @@
+"""Runs the given test files or folders, by default all, and ends with "N passed, N failed"."""
+
+import os
+import re
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+from xml.etree import ElementTree
+
+from harness import Installation, ServerFault, private_installation, throwaway_cluster
+
+MAKEFILE = Path(__file__).resolve().parent.parent / "Makefile"
+FOLDERS = ["sql_tests", "specs", "tests"]
+DIFF_LINES_SHOWN = 200
+
+# A pass as pg_regress prints it up to PostgreSQL 15, and from 16.
+PASSED = re.compile(r"test \S+ +\.\.\. ok |ok \d+ ")
+
+
+def main(paths: list[Path]) -> int:
+    for path in paths:
+        if path.parts[0] not in FOLDERS or not Path(str(path).partition("::")[0]).exists():
+            sys.exit(f"{path} is not among the tests in {', '.join(FOLDERS)}")
+    scripts, specs, modules = ([p for p in paths if p.parts[0] == folder] for folder in FOLDERS)
+
+    tally: Counter[str] = Counter()
+    with private_installation() as installation:
+        if scripts:
+            tally += installcheck(installation, "REGRESS", names(scripts, ".sql"), "output_regress")
+        if specs:
+            tally += installcheck(installation, "ISOLATION", names(specs, ".spec"), "output_iso")
+        if modules:
+            tally += pytest(installation, modules)
+    print(f"{tally['passed']} passed, {tally['failed']} failed")
+    return 0 if tally["passed"] and not tally["failed"] else 1
+
+
+def names(paths: list[Path], suffix: str) -> list[str]:
+    return [
+        file.stem
+        for path in paths
+        for file in (sorted(path.glob(f"*{suffix}")) if path.is_dir() else [path])
+    ]
+
+
+def installcheck(
+    installation: Installation, suite: str, tests: list[str], output: str
+) -> Counter[str]:
+    """Run one of the two suites of "make installcheck" on a server of its own."""
+    selection = {"REGRESS": "", "ISOLATION": "", suite: " ".join(tests)}
+    command = ["make", "--silent", f"--file={MAKEFILE}", "installcheck"]
+    command += [f"{variable}={chosen}" for variable, chosen in selection.items()]
+    diffs = installation.build_dir / output / "regression.diffs"
+    diffs.unlink(missing_ok=True)
+
+    passed = faults = 0
+    try:
+        with throwaway_cluster(installation, suite.lower()) as cluster:
+            with subprocess.Popen(
+                command, cwd=installation.build_dir, stdout=subprocess.PIPE, text=True,
+                env={**os.environ, **cluster.database().environment, "MAKEFLAGS": ""},
+            ) as make:
+                for line in make.stdout or []:
+                    print(line, end="", flush=True)
+                    passed += bool(PASSED.match(line))
+    except ServerFault as fault:
+        print(fault, flush=True)
+        faults = 1
+    if diffs.exists():
+        print(*diffs.read_text(errors="replace").splitlines()[:DIFF_LINES_SHOWN], sep="\n")
+    return Counter(passed=passed, failed=len(tests) - passed + faults)
+
+
+def pytest(installation: Installation, paths: list[Path]) -> Counter[str]:
+    report = installation.build_dir / "pytest.xml"
+    report.unlink(missing_ok=True)
+    sys.stdout.flush()
+    status = subprocess.call([sys.executable, "-m", "pytest", f"--junitxml={report}", *paths])
+
+    tally: Counter[str] = Counter()
+    for case in ElementTree.parse(report).iter("testcase") if report.exists() else []:
+        outcomes = {child.tag for child in case}
+        if outcomes & {"failure", "error"}:
+            tally["failed"] += 1
+        elif "skipped" not in outcomes:
+            tally["passed"] += 1
+    if status != 0 and not tally["failed"]:
+        tally["failed"] = 1
+    return tally
+
+
+if __name__ == "__main__":
+    sys.exit(main([Path(os.path.relpath(path)) for path in sys.argv[1:] or FOLDERS]))
