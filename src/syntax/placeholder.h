@@ -1,0 +1,16 @@
+/*
+ * placeholder.h
+ *	  The valid SQL that stands in for our statements while PostgreSQL parses.
+ */
+#ifndef STREAMEXT_PLACEHOLDER_H
+#define STREAMEXT_PLACEHOLDER_H
+
+#include "nodes/nodes.h"
+
+#include "syntax/span.h"
+
+extern void placeholder_write(char *text, const Span *span);
+extern bool placeholder_recognize(const Node *stmt, const char *text, int location, int length,
+								  Span *span);
+
+#endif
