@@ -1,0 +1,1 @@
+"""Benchmarks on throwaway servers. Run them with "make bench" and "make soak-tpcb"."""

@@ -1,0 +1,116 @@
+"""Time of a 1,000-change batch at 10 times the stored rows, against 1 time, for every operator.
+
+A batch is one transaction that inserts, updates and deletes events in equal parts, anywhere in the
+table. Its time is the worker's own, from streamext.stat_streams, so that no waiting dilutes it.
+"""
+
+import random
+import time
+from collections.abc import Iterator
+from statistics import median
+
+from harness import Connection, value
+
+from ..report import Goal, Ratio
+from ..run import Run
+from ..workload import AGG, FILTER, JOIN_AGG, LOOKUP, Query, Tables, sync
+
+GOAL = Goal(1.5, aim=1.1, at_most=True)
+INSERTS, UPDATES, DELETES = 334, 333, 333
+BATCHES_PER_TURN = 5
+UPDATE = "UPDATE ev SET amount = amount + 1, ts = now()"
+
+NO_DATA = Query("agg WITH NO DATA", AGG.columns, AGG.text)
+QUERIES = [
+    FILTER,
+    LOOKUP,
+    Query("lookup-agg", JOIN_AGG.columns, JOIN_AGG.text.replace("{dim}", "dim")),
+    AGG,
+    Query(
+        "min/max", "k, low, high",
+        "SELECT e.k, min(e.amount) AS low, max(e.amount) AS high FROM {ev} e GROUP BY e.k",
+    ),
+    Query("join", LOOKUP.columns, LOOKUP.text.replace(" dim ", " {dim} ")),
+    JOIN_AGG,
+    Query(
+        "UNION ALL", "id, amount",
+        "SELECT a.id, a.amount FROM {ev} a WHERE a.amount < 250 UNION ALL "
+        "SELECT b.id, -b.amount FROM {ev} b WHERE b.amount >= 750",
+    ),
+    NO_DATA,
+]
+
+
+class Size:
+    """The tables at one size, with one stream at a time."""
+
+    def __init__(self, connection: Connection, tables: Tables) -> None:
+        self.connection = connection
+        self.tables = tables
+        self.live_ids = list(range(1, tables.events + 1))
+        self.counted_events = "ev"
+
+    def create_stream(self, query: Query) -> None:
+        if query is NO_DATA:
+            # Only rows written from now on count. A quarter are, so that the state scales too.
+            start = value(self.connection, "SELECT now()::text")
+            self.counted_events = f"(SELECT * FROM ev WHERE ts > '{start}')"
+            query.create_stream(self.connection, "WITH NO DATA")
+            self.connection.execute(f"{UPDATE} WHERE id % 4 = 0")
+            sync(self.connection)
+        else:
+            self.counted_events = "ev"
+            query.create_stream(self.connection)
+        self.time_batch()  # The first one compiles the plans.
+
+    def check_and_drop_stream(self, query: Query) -> None:
+        query.check(self.connection, self.counted_events)
+        self.connection.execute("DROP STREAM target")
+
+    def time_batch(self) -> float:
+        before = self._total_batch_time()
+        self._commit_changes()
+        sync(self.connection)
+        # The counters may move just after the batch's commit, which is what ends sync().
+        for _ in range(1000):
+            if (after := self._total_batch_time()) > before:
+                return after - before
+            time.sleep(0.001)
+        raise RuntimeError("streamext.stat_streams did not count the batch")
+
+    def _commit_changes(self) -> None:
+        deleted = [self._take_id() for _ in range(DELETES)]
+        updated = random.sample(self.live_ids, UPDATES)
+        with self.connection.transaction():
+            inserted = self.connection.execute(f"{self.tables.insert(INSERTS)} RETURNING id")
+            self.live_ids += [event for (event,) in inserted]
+            self.connection.execute(f"{UPDATE} WHERE id = ANY(%s::bigint[])", [updated])
+            self.connection.execute("DELETE FROM ev WHERE id = ANY(%s::bigint[])", [deleted])
+
+    def _take_id(self) -> int:
+        ids, place = self.live_ids, random.randrange(len(self.live_ids))
+        ids[place], ids[-1] = ids[-1], ids[place]
+        return ids.pop()
+
+    def _total_batch_time(self) -> float:
+        return float(value(self.connection, """
+            SELECT coalesce(extract(epoch FROM total_batch_time), 0) * 1000
+            FROM streamext.stat_streams WHERE stream = 'target'::regclass"""))
+
+
+def measure(run: Run) -> Iterator[Ratio]:
+    base, tenfold = Tables(run.options.scale), Tables(10 * run.options.scale)
+    with (
+        base.create(run.cluster, "small").connect() as to_small,
+        tenfold.create(run.cluster, "large").connect() as to_large,
+    ):
+        sizes = small, large = Size(to_small, base), Size(to_large, tenfold)
+        for query in QUERIES:
+            times: dict[Size, list[float]] = {small: [], large: []}
+            for size in sizes:
+                size.create_stream(query)
+            for size in run.turns(sizes):
+                times[size].append(median(size.time_batch() for _ in range(BATCHES_PER_TURN)))
+            for size in sizes:
+                size.check_and_drop_stream(query)
+            yield Ratio(f"{query.name}, 10x / 1x", times[large], times[small], "ms", GOAL)

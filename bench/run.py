@@ -1,0 +1,45 @@
+"""What a measure is given: a server, the options, and the order of turns."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from harness import Cluster, Database, Installation, throwaway_cluster
+
+T = TypeVar("T")
+
+# max_wal_size keeps checkpoints out of the timed parts.
+SETTINGS = {"fsync": "on", "shared_buffers": "2GB", "max_wal_size": "4GB"}
+
+
+@dataclass(frozen=True)
+class Options:
+    rounds: int
+    seconds: int
+    scale: float
+
+
+@dataclass(frozen=True)
+class Run:
+    cluster: Cluster
+    options: Options
+
+    def turns(self, contenders: Sequence[T]) -> Iterator[T]:
+        """Each contender once a round; the first place rotates."""
+        for round_number in range(self.options.rounds):
+            first = round_number % len(contenders)
+            yield from [*contenders[first:], *contenders[:first]]
+
+    @contextmanager
+    def copy_of(self, template: Database) -> Iterator[Database]:
+        """A database for one turn, so that every turn starts from the same rows."""
+        self.cluster.database().psql(f"CREATE DATABASE turn TEMPLATE {template.name}")
+        yield self.cluster.database("turn")
+        self.cluster.drop_database("turn")
+
+
+def bench_cluster(
+    installation: Installation, name: str, preload: str = "streamext"
+) -> AbstractContextManager[Cluster]:
+    return throwaway_cluster(installation, name, {**SETTINGS, "shared_preload_libraries": preload})
