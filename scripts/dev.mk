@@ -6,7 +6,8 @@ PYTHON ?= /usr/bin/python3
 # Expanded only in recipes, by when pg_config is installed.
 BUILD_DIR ?= build/$(word 2,$(shell $(PG_CONFIG) --version))
 WITH_ENV = PG_CONFIG='$(shell command -v $(PG_CONFIG) | xargs realpath -s)' \
-	BUILD_DIR='$(abspath $(BUILD_DIR))' PYTHONPATH=scripts PYTHONDONTWRITEBYTECODE=1
+	BUILD_DIR='$(abspath $(BUILD_DIR))' \
+	PYTHONPATH=scripts PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1
 
 .NOTPARALLEL:
 .PHONY: $(DEV_GOALS) all install installcheck clean
@@ -30,7 +31,7 @@ build: packages-build
 	@$(WITH_ENV) scripts/build.sh
 
 lint: packages-lint
-	@$(WITH_ENV) scripts/lint.sh $(FILES)
+	@$(WITH_ENV) PYTHON=$(PYTHON) scripts/lint.sh $(FILES)
 
 format: packages-lint
 	@clang-format -i $(or $(FILES),$(wildcard src/*.[ch] src/*/*.[ch]))

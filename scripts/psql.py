@@ -11,7 +11,7 @@ from harness import private_installation, throwaway_cluster
 def main() -> int:
     with private_installation() as installation, throwaway_cluster(installation, "psql") as cluster:
         database = cluster.create_database("scratch")
-        print(f"Server log: {cluster.log_path}", flush=True)
+        print(f"Server log: {cluster.log_path}")
         # Ctrl-C is for psql, to cancel a query.
         signal.signal(signal.SIGINT, lambda *_: None)
         return subprocess.call(

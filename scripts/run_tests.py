@@ -62,10 +62,10 @@ def installcheck(
                 env={**os.environ, **cluster.database().environment, "MAKEFLAGS": ""},
             ) as make:
                 for line in make.stdout or []:
-                    print(line, end="", flush=True)
+                    print(line, end="")
                     passed += bool(PASSED.match(line))
     except ServerFault as fault:
-        print(fault, flush=True)
+        print(fault)
         faults = 1
     if diffs.exists():
         print(*diffs.read_text(errors="replace").splitlines()[:DIFF_LINES_SHOWN], sep="\n")
@@ -75,7 +75,6 @@ def installcheck(
 def pytest(installation: Installation, paths: list[Path]) -> Counter[str]:
     report = installation.build_dir / "pytest.xml"
     report.unlink(missing_ok=True)
-    sys.stdout.flush()
     status = subprocess.call([sys.executable, "-m", "pytest", f"--junitxml={report}", *paths])
 
     tally: Counter[str] = Counter()
