@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "syntax/dialect.h"
 #include "syntax/grammar.h"
 #include "syntax/reader.h"
@@ -381,13 +383,31 @@ parse_alter(Reader *reader, StreamStmt *stmt)
 		reader_syntax_error(reader, "PAUSE, RESUME, SET, RESET, RENAME TO, OWNER TO or SET SCHEMA");
 }
 
-/* Parses "(option [= value], ...)" into DefElems. */
+/* Parses "(option [= value], ...)" into DefElems, no two of the same name. */
 static List *
 parse_options(Reader *reader)
 {
 	AlterTableStmt *alter = castNode(AlterTableStmt, reader_parenthesized(reader, OPTIONS_LEAD_IN));
+	List *options = castNode(List, linitial_node(AlterTableCmd, alter->cmds)->def);
+	List *seen = NIL;
+	ListCell *cell;
 
-	return castNode(List, linitial_node(AlterTableCmd, alter->cmds)->def);
+	foreach(cell, options)
+	{
+		DefElem *option = lfirst_node(DefElem, cell);
+		String *name = makeString(option->defnamespace != NULL
+									  ? psprintf("%s.%s", option->defnamespace, option->defname)
+									  : option->defname);
+
+		CHECK_FOR_INTERRUPTS();
+		if (list_member(seen, name))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("option \"%s\" specified more than once", strVal(name)),
+					errhint("Give each option once."),
+					parser_errposition(reader->pstate, option->location));
+		seen = lappend(seen, name);
+	}
+	return options;
 }
 
 /* Parses "(option, ...)" into DefElems. */

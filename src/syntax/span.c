@@ -25,7 +25,7 @@ static const char *other_statement_end(Token first);
 bool
 span_text_may_be_ours(const char *text)
 {
-	if (may_start_ours(token_at(text).start))
+	if (may_start_ours(token_skip_space(text)))
 		return true;
 
 	for (const char *p = strchr(text, ';'); p != NULL; p = strchr(p, ';'))
@@ -129,20 +129,29 @@ span_find_distributed_by(Token first, const char *end)
 	return (Token){TOKEN_END, end, end};
 }
 
-/* Does the text here begin like the first word of one of our statements? */
+/* Are the first letters here those of a word that starts one of our statements? */
 static bool
 may_start_ours(const char *p)
 {
-	static const char *const verbs[] = {"create", "alter",	 "refresh",
-										"drop",	  "explain", "subscribe"};
+	/* Setting this bit folds an ASCII letter to lower case. */
+	const int lower = 0x20;
 
-	for (size_t i = 0; i < lengthof(verbs); i++)
+	switch (p[0] | lower)
 	{
-		/* Setting this bit folds an ASCII letter to lower case. */
-		if ((*p | 0x20) == verbs[i][0] && pg_strncasecmp(p, verbs[i], strlen(verbs[i])) == 0)
-			return true;
+		case 'a': /* ALTER */
+			return (p[1] | lower) == 'l';
+		case 'c': /* CREATE */
+		case 'd': /* DROP */
+			return (p[1] | lower) == 'r';
+		case 'e': /* EXPLAIN */
+			return (p[1] | lower) == 'x' && (p[2] | lower) == 'p';
+		case 'r': /* REFRESH */
+			return (p[1] | lower) == 'e';
+		case 's': /* SUBSCRIBE */
+			return (p[1] | lower) == 'u';
+		default:
+			return false;
 	}
-	return false;
 }
 
 /* Is this CREATE TABLE, of any persistence? */

@@ -18,7 +18,6 @@
 
 static Token scan_token(const char *start);
 static Token make_token(TokenKind kind, const char *start, const char *end);
-static const char *skip_space(const char *p);
 static const char *skip_block_comment(const char *p);
 static const char *skip_string(const char *p, bool backslash_escapes);
 static const char *string_continuation(const char *p);
@@ -34,15 +33,15 @@ static bool is_digit(char c);
 Token
 token_at(const char *position)
 {
-	Token token = scan_token(skip_space(position));
+	Token token = scan_token(token_skip_space(position));
 
 	if (token.kind == TOKEN_UNICODE_NAME)
 	{
-		Token keyword = scan_token(skip_space(token.end));
+		Token keyword = scan_token(token_skip_space(token.end));
 
 		if (token_is(keyword, "uescape"))
 		{
-			Token escape = scan_token(skip_space(keyword.end));
+			Token escape = scan_token(token_skip_space(keyword.end));
 
 			if (escape.kind == TOKEN_STRING)
 				token.end = escape.end;
@@ -149,6 +148,29 @@ token_nesting(Token token)
 	return 0;
 }
 
+/* Skips white space and complete comments. */
+const char *
+token_skip_space(const char *p)
+{
+	for (;;)
+	{
+		if (scanner_isspace(*p))
+			p++;
+		else if (p[0] == '-' && p[1] == '-')
+			p += strcspn(p, "\n\r");
+		else if (p[0] == '/' && p[1] == '*')
+		{
+			const char *end = skip_block_comment(p);
+
+			if (end == NULL)
+				return p;
+			p = end;
+		}
+		else
+			return p;
+	}
+}
+
 /* Returns the token that starts exactly here. */
 static Token
 scan_token(const char *start)
@@ -159,7 +181,7 @@ scan_token(const char *start)
 	if (p[0] == '\0')
 		return make_token(TOKEN_END, p, p);
 
-	/* skip_space() stops at a comment only if it has no end. */
+	/* token_skip_space() stops at a comment only if it has no end. */
 	if (p[0] == '/' && p[1] == '*')
 		return make_token(TOKEN_UNTERMINATED, p, NULL);
 
@@ -199,29 +221,6 @@ make_token(TokenKind kind, const char *start, const char *end)
 	if (end == NULL)
 		return (Token){TOKEN_UNTERMINATED, start, start + strlen(start)};
 	return (Token){kind, start, end};
-}
-
-/* Skips white space and complete comments. */
-static const char *
-skip_space(const char *p)
-{
-	for (;;)
-	{
-		if (scanner_isspace(*p))
-			p++;
-		else if (p[0] == '-' && p[1] == '-')
-			p += strcspn(p, "\n\r");
-		else if (p[0] == '/' && p[1] == '*')
-		{
-			const char *end = skip_block_comment(p);
-
-			if (end == NULL)
-				return p;
-			p = end;
-		}
-		else
-			return p;
-	}
 }
 
 /* Skips a block comment and those nested in it; NULL if it has no end. */

@@ -28,6 +28,7 @@ typedef struct Token
 extern Token token_at(const char *position);
 extern Token token_after(Token token);
 extern Token token_closing(Token open);
+extern const char *token_skip_space(const char *p);
 
 extern bool token_is(Token token, const char *spelling);
 extern bool token_is_any(Token token, const char *const *spellings);
