@@ -55,7 +55,8 @@ install_packages() {
     as_root mkdir -p "$(dirname "$NO_CLUSTER_CONF")"
     echo 'create_main_cluster = false' | as_root tee "$NO_CLUSTER_CONF" >/dev/null
     as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
-        apt-get install -qq --yes --no-install-recommends --no-remove "$@" </dev/null
+        apt-get install -qq --yes --no-install-recommends --no-remove -o Dpkg::Use-Pty=0 "$@" \
+        </dev/null >/dev/null
 }
 
 case ${1-} in

@@ -8,6 +8,8 @@ from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
+
 from harness import Installation, ServerFault, private_installation, throwaway_cluster
 
 MAKEFILE = Path(__file__).resolve().parent.parent / "Makefile"
@@ -31,7 +33,7 @@ def main(paths: list[Path]) -> int:
         if specs:
             tally += installcheck(installation, "ISOLATION", names(specs, ".spec"), "output_iso")
         if modules:
-            tally += pytest(installation, modules)
+            tally += run_pytest(installation, modules)
     print(f"{tally['passed']} passed, {tally['failed']} failed")
     return 0 if tally["passed"] and not tally["failed"] else 1
 
@@ -72,13 +74,13 @@ def installcheck(
     return Counter(passed=passed, failed=len(tests) - passed + faults)
 
 
-def pytest(installation: Installation, paths: list[Path]) -> Counter[str]:
+def run_pytest(installation: Installation, paths: list[Path]) -> Counter[str]:
     report = installation.build_dir / "pytest.xml"
     report.unlink(missing_ok=True)
-    status = subprocess.call([sys.executable, "-m", "pytest", f"--junitxml={report}", *paths])
+    status = pytest.main([f"--junitxml={report}", *map(str, paths)])
 
     tally: Counter[str] = Counter()
-    for case in ElementTree.parse(report).iter("testcase") if report.exists() else []:
+    for case in ElementTree.parse(report).iterfind(".//testcase[@name]") if report.exists() else []:
         outcomes = {child.tag for child in case}
         if outcomes & {"failure", "error"}:
             tally["failed"] += 1

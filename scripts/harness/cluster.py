@@ -13,7 +13,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -80,11 +80,7 @@ class Cluster:
             "postgres", "-h", "127.0.0.1", "-p", str(self.port), "-k", str(self.folder),
             *(f"--{name}={setting}" for name, setting in self._settings.items()),
         )
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not self._is_ready():
-            if self._postmaster.poll() is not None or time.monotonic() > deadline:
-                raise ServerFault(f"the server did not start:\n{self.log()[-2000:]}")
-            time.sleep(0.05)
+        self._wait_until(self._is_ready)
 
     def stop(self, mode: str = "fast") -> None:
         """Shut down in "fast" or "immediate" mode, if running."""
@@ -102,9 +98,10 @@ class Cluster:
         self.start(settings)
 
     def kill_backend(self, pid: int) -> None:
-        """Crash one server process on purpose, which check_log() then does not report."""
+        """Crash one server process on purpose, which is no fault, and wait for recovery."""
         self._killed.append(pid)
         os.kill(pid, signal.SIGKILL)
+        self._wait_until(lambda: f"(PID {pid})" in self.log() and self._is_ready())
 
     def database(self, name: str = "postgres") -> Database:
         return Database(self.installation, str(self.folder), self.port, self._password, name)
@@ -132,6 +129,14 @@ class Cluster:
         ]
         if faults:
             raise ServerFault("\n".join([f"faults in {self.log_path}:", *faults[:10]]))
+
+    def _wait_until(self, started: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not started():
+            gone = self._postmaster is None or self._postmaster.poll() is not None
+            if gone or time.monotonic() > deadline:
+                raise ServerFault(f"the server did not start:\n{self.log()[-2000:]}")
+            time.sleep(0.05)
 
     def _is_ready(self) -> bool:
         probe = [self.installation.program("pg_isready"), "--quiet"]

@@ -31,9 +31,8 @@ def private_installation() -> Iterator[Installation]:
     if not {"PG_CONFIG", "BUILD_DIR"} <= os.environ.keys():
         sys.exit("PG_CONFIG and BUILD_DIR are not set: run this through make.")
     _forget_other_servers()
-    # Unwind as for Ctrl-C, so that servers stop and their folders go.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    signal.signal(signal.SIGHUP, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _unwind)
+    signal.signal(signal.SIGHUP, _unwind)
 
     build_dir = Path(os.environ["BUILD_DIR"]).resolve()
     bindir, libdir, sharedir = subprocess.check_output(
@@ -47,6 +46,12 @@ def private_installation() -> Iterator[Installation]:
             _relocate_conda_server(Path(root + bindir, "postgres"), root, [libdir, sharedir])
         subprocess.run(["chmod", "-R", "a+rX", root], check=True)
         yield Installation(Path(root + bindir), build_dir)
+
+
+def _unwind(number: int, _frame: object) -> None:
+    """Act as for Ctrl-C, so that servers stop and their folders go. Once: make repeats signals."""
+    signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
 
 
 def _forget_other_servers() -> None:
