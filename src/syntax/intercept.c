@@ -31,7 +31,7 @@
 
 #include "syntax/intercept.h"
 #include "syntax/placeholder.h"
-#include "syntax/syntax_compat.h"
+#include "compat.h"
 
 typedef enum Phase
 {

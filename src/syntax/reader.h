@@ -8,7 +8,7 @@
 #include "nodes/parsenodes.h"
 #include "parser/parse_node.h"
 
-#include "syntax/syntax_compat.h"
+#include "compat.h"
 #include "syntax/token.h"
 
 /* A position in one statement of the user's text. */

@@ -1,0 +1,138 @@
+\echo Use "CREATE EXTENSION streamext" to load this file. \quit
+
+CREATE SCHEMA streamext;
+COMMENT ON SCHEMA streamext IS 'functions and views for streams';
+GRANT USAGE ON SCHEMA streamext TO PUBLIC;
+
+-- Holds the catalog below and, per stream or source, definition views, state tables and change
+-- logs.  Nobody is granted USAGE.
+CREATE SCHEMA streamext_internal;
+COMMENT ON SCHEMA streamext_internal IS 'catalog, change logs and state of streams';
+
+CREATE FUNCTION streamext_internal.require_preload() RETURNS void
+	LANGUAGE c AS 'MODULE_PATHNAME', 'streamext_require_preload';
+SELECT streamext_internal.require_preload();
+DROP FUNCTION streamext_internal.require_preload();
+
+--
+-- Catalog.  src/catalog/ and src/log/frontier.c read these by column number.
+--
+
+CREATE SEQUENCE streamext_internal.next_id AS integer;
+
+CREATE TABLE streamext_internal.stream (
+	id integer PRIMARY KEY,
+	format integer NOT NULL,
+	target regclass NOT NULL UNIQUE,
+	query_text text NOT NULL,
+	with_data boolean NOT NULL,
+	options text[] NOT NULL,
+	settings text[] NOT NULL,
+	partitioning text[] NOT NULL,
+	distributed_by smallint[] NOT NULL,
+	order_by smallint[] NOT NULL,
+	key_columns smallint[] NOT NULL,
+	paused boolean NOT NULL,
+	broken text
+);
+
+CREATE TABLE streamext_internal.source (
+	stream_id integer,
+	source regclass,
+	log_id integer NOT NULL,
+	needs integer NOT NULL,
+	read_columns smallint[] NOT NULL,
+	key_columns smallint[] NOT NULL,
+	key_is_unique boolean NOT NULL,
+	has_uncounted_rows boolean NOT NULL,
+	PRIMARY KEY (stream_id, source)
+);
+CREATE INDEX source_source_idx ON streamext_internal.source (source);
+
+CREATE TABLE streamext_internal.progress (
+	stream_id integer PRIMARY KEY,
+	next_xid xid8 NOT NULL,
+	running_xids xid8[] NOT NULL,
+	own_xid xid8 NOT NULL,
+	own_chunks integer NOT NULL,
+	next_serial bigint NOT NULL
+) WITH (fillfactor = 25, vacuum_truncate = false);
+
+--
+-- Functions that definitions, indexes and triggers refer to
+--
+
+CREATE TYPE streamext.mark AS ();
+
+CREATE FUNCTION streamext.streaming(mode text) RETURNS streamext.mark
+	LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1 AS 'MODULE_PATHNAME', 'streamext_streaming';
+COMMENT ON FUNCTION streamext.streaming IS 'stands for the word STREAMING in a stored definition';
+
+CREATE FUNCTION streamext.image_hash(VARIADIC "any") RETURNS bigint
+	LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'streamext_image_hash';
+COMMENT ON FUNCTION streamext.image_hash IS 'hash under which identical values agree';
+
+CREATE FUNCTION streamext.key_hash(VARIADIC "any") RETURNS bigint
+	LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'streamext_key_hash';
+COMMENT ON FUNCTION streamext.key_hash IS 'hash under which equal values agree';
+
+CREATE FUNCTION streamext.capture() RETURNS trigger
+	LANGUAGE c AS 'MODULE_PATHNAME', 'streamext_capture';
+COMMENT ON FUNCTION streamext.capture IS 'logs the changes of a STREAMING table';
+REVOKE ALL ON FUNCTION streamext.capture FROM PUBLIC;
+
+CREATE FUNCTION streamext.guard() RETURNS trigger
+	LANGUAGE c AS 'MODULE_PATHNAME', 'streamext_guard';
+COMMENT ON FUNCTION streamext.guard IS 'refuses direct writes to a stream';
+REVOKE ALL ON FUNCTION streamext.guard FROM PUBLIC;
+
+--
+-- User interface
+--
+
+CREATE FUNCTION streamext.execute(statement text) RETURNS text
+	LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'streamext_execute';
+COMMENT ON FUNCTION streamext.execute IS 'runs a stream statement';
+
+CREATE FUNCTION streamext.sync(stream regclass DEFAULT NULL, timeout interval DEFAULT '1 min')
+	RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'streamext_sync';
+COMMENT ON FUNCTION streamext.sync IS 'waits until committed changes have reached a stream';
+
+CREATE FUNCTION streamext.verify(stream regclass) RETURNS bigint
+	LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'streamext_verify';
+COMMENT ON FUNCTION streamext.verify IS 'counts the rows in which a stream and its query differ';
+
+CREATE FUNCTION streamext_internal.status(stream regclass, OUT state text, OUT last_error text)
+	LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'streamext_status';
+
+CREATE FUNCTION streamext_internal.statistics(
+	stream regclass, OUT lag interval, OUT pending_bytes bigint, OUT rows_in bigint,
+	OUT rows_out bigint, OUT batches bigint, OUT last_batch_at timestamptz,
+	OUT last_batch_time interval, OUT max_batch_time interval, OUT total_batch_time interval,
+	OUT state_bytes bigint)
+	LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'streamext_statistics';
+
+CREATE VIEW streamext.streams AS
+SELECT s.target AS stream,
+	s.query_text AS definition,
+	ARRAY(SELECT o.source FROM streamext_internal.source o
+		  WHERE o.stream_id = s.id ORDER BY o.source::text) AS sources,
+	'trigger'::text AS capture,
+	s.options,
+	ARRAY(SELECT a.attname::text FROM unnest(s.distributed_by) WITH ORDINALITY c (attnum, n)
+		  JOIN pg_attribute a ON a.attrelid = s.target AND a.attnum = c.attnum
+		  ORDER BY c.n) AS distributed_by,
+	ARRAY(SELECT a.attname::text FROM unnest(s.order_by) WITH ORDINALITY c (attnum, n)
+		  JOIN pg_attribute a ON a.attrelid = s.target AND a.attnum = c.attnum
+		  ORDER BY c.n) AS order_by,
+	t.state,
+	t.last_error
+FROM streamext_internal.stream s, streamext_internal.status(s.target) t;
+COMMENT ON VIEW streamext.streams IS 'the streams of this database';
+
+CREATE VIEW streamext.stat_streams AS
+SELECT s.target AS stream, t.*
+FROM streamext_internal.stream s, streamext_internal.statistics(s.target) t;
+COMMENT ON VIEW streamext.stat_streams IS 'backlog and activity of each stream';
+
+GRANT SELECT ON streamext.streams, streamext.stat_streams TO PUBLIC;

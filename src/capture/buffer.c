@@ -1,0 +1,244 @@
+/*
+ * buffer.c
+ *	  Collects a transaction's changes, and writes them when they fill a chunk
+ *	  and before it commits.
+ *
+ * A chunk written inside a savepoint vanishes if the savepoint is rolled back,
+ * and may hold changes made before the savepoint.  So the first change in a
+ * subtransaction leaves a mark: the chunk being built, and its length.  That
+ * chunk is kept, even once written, until the subtransaction ends; on abort it
+ * becomes the chunk being built again, cut back to the mark.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "capture/capture.h"
+#include "capture/internal.h"
+
+#define CHUNK_TARGET_SIZE (64 * 1024)
+
+typedef struct SavepointMark
+{
+	int nest_level;
+	ChunkWriter *writer;
+	int length;
+	struct SavepointMark *outer;
+} SavepointMark;
+
+typedef struct CaptureBuffer
+{
+	int32 log_id;
+	Oid log;
+	ChunkWriter *writer;
+	SavepointMark *mark; /* the innermost */
+	struct CaptureBuffer *next;
+} CaptureBuffer;
+
+void (*capture_commit_hook)(int32 log_id) = NULL;
+
+/* The present transaction's buffers, in TopTransactionContext. */
+static CaptureBuffer *buffers = NULL;
+
+/* Set once the flush before commit is past: other callbacks may still write. */
+static bool committing = false;
+
+static CaptureBuffer *get_buffer(const CaptureSpec *spec);
+static void mark_savepoint(CaptureBuffer *buffer);
+static void write_chunk(CaptureBuffer *buffer);
+static void start_chunk(CaptureBuffer *buffer, int ncolumns, const PackedColumn *columns);
+static void release_writer(const CaptureBuffer *buffer, ChunkWriter *writer);
+static void end_savepoint(CaptureBuffer *buffer, int nest_level, bool committed);
+static void on_transaction(XactEvent event, void *arg);
+static void on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
+							  void *arg);
+
+/* Adds a change to the log that the spec names. */
+void
+capture_buffer_add(const CaptureSpec *spec, ChangeKind kind, CommandId command, const ChunkRow *row,
+				   const ChunkRow *new_row)
+{
+	CaptureBuffer *buffer = get_buffer(spec);
+	ChunkWriter *writer = buffer->writer;
+
+	mark_savepoint(buffer);
+	if (writer->ncolumns != spec->ncolumns ||
+		memcmp(writer->columns, spec->columns, spec->ncolumns * sizeof(PackedColumn)) != 0)
+	{
+		write_chunk(buffer);
+		start_chunk(buffer, spec->ncolumns, spec->columns);
+	}
+	else if (writer->body.len >= CHUNK_TARGET_SIZE)
+		write_chunk(buffer);
+
+	chunk_writer_add(buffer->writer, kind, command, row, new_row);
+	if (committing)
+		write_chunk(buffer);
+}
+
+/* Writes all that the transaction has collected. */
+void
+capture_flush(void)
+{
+	for (CaptureBuffer *buffer = buffers; buffer != NULL; buffer = buffer->next)
+	{
+		mark_savepoint(buffer);
+		write_chunk(buffer);
+	}
+}
+
+/* This transaction's buffer for a log. */
+static CaptureBuffer *
+get_buffer(const CaptureSpec *spec)
+{
+	static bool registered = false;
+	CaptureBuffer *buffer;
+	MemoryContext previous;
+
+	for (buffer = buffers; buffer != NULL; buffer = buffer->next)
+	{
+		if (buffer->log == spec->log)
+			return buffer;
+	}
+
+	if (!registered)
+	{
+		RegisterXactCallback(on_transaction, NULL);
+		RegisterSubXactCallback(on_subtransaction, NULL);
+		registered = true;
+	}
+
+	previous = MemoryContextSwitchTo(TopTransactionContext);
+	buffer = palloc0(sizeof(CaptureBuffer));
+	buffer->log_id = spec->log_id;
+	buffer->log = spec->log;
+	buffer->writer = chunk_writer_create(spec->ncolumns, spec->columns);
+	buffer->next = buffers;
+	buffers = buffer;
+	MemoryContextSwitchTo(previous);
+	return buffer;
+}
+
+/* Leaves a mark, unless this subtransaction has one.  Call it before changing the buffer. */
+static void
+mark_savepoint(CaptureBuffer *buffer)
+{
+	int nest_level = GetCurrentTransactionNestLevel();
+	SavepointMark *mark;
+
+	if (nest_level == 1 || (buffer->mark != NULL && buffer->mark->nest_level == nest_level))
+		return;
+	mark = MemoryContextAlloc(TopTransactionContext, sizeof(SavepointMark));
+	*mark = (SavepointMark){nest_level, buffer->writer, buffer->writer->body.len, buffer->mark};
+	buffer->mark = mark;
+}
+
+/* Writes the chunk being built, if it has anything, and leaves an empty one. */
+static void
+write_chunk(CaptureBuffer *buffer)
+{
+	ChunkWriter *writer = buffer->writer;
+	bool needs_snapshot = !ActiveSnapshotSet();
+	bytea *chunk;
+
+	if (writer->body.len == 0)
+		return;
+
+	/* Writing to a table that has a TOAST table takes a snapshot, and there is none at commit. */
+	if (needs_snapshot)
+		PushActiveSnapshot(GetTransactionSnapshot());
+	chunk = chunk_writer_finish(writer);
+	log_append(buffer->log, chunk);
+	pfree(chunk);
+	if (needs_snapshot)
+		PopActiveSnapshot();
+
+	if (buffer->mark != NULL && buffer->mark->writer == writer)
+		start_chunk(buffer, writer->ncolumns, writer->columns);
+	else
+		chunk_writer_rewind(writer, 0);
+}
+
+/* Replaces the chunk being built by an empty one with these columns. */
+static void
+start_chunk(CaptureBuffer *buffer, int ncolumns, const PackedColumn *columns)
+{
+	MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
+	ChunkWriter *old = buffer->writer;
+
+	buffer->writer = chunk_writer_create(ncolumns, columns);
+	release_writer(buffer, old);
+	MemoryContextSwitchTo(previous);
+}
+
+/* Frees a writer unless it is still needed.  Marks that share a writer are adjacent. */
+static void
+release_writer(const CaptureBuffer *buffer, ChunkWriter *writer)
+{
+	if (writer != buffer->writer && (buffer->mark == NULL || buffer->mark->writer != writer))
+		chunk_writer_free(writer);
+}
+
+/* Hands a subtransaction's changes to its parent, or takes them back. */
+static void
+end_savepoint(CaptureBuffer *buffer, int nest_level, bool committed)
+{
+	SavepointMark *mark = buffer->mark;
+	ChunkWriter *spare;
+
+	if (mark == NULL || mark->nest_level != nest_level)
+		return;
+	if (committed && nest_level > 2 &&
+		(mark->outer == NULL || mark->outer->nest_level < nest_level - 1))
+	{
+		mark->nest_level--;
+		return;
+	}
+
+	spare = committed ? mark->writer : buffer->writer;
+	if (!committed)
+	{
+		buffer->writer = mark->writer;
+		chunk_writer_rewind(buffer->writer, mark->length);
+	}
+	buffer->mark = mark->outer;
+	release_writer(buffer, spare);
+	pfree(mark);
+}
+
+/* Flushes before the end of a transaction, which is after its deferred triggers. */
+static void
+on_transaction(XactEvent event, void *arg)
+{
+	switch (event)
+	{
+		case XACT_EVENT_PRE_COMMIT:
+		case XACT_EVENT_PRE_PREPARE:
+			capture_flush();
+			committing = true;
+			return;
+		case XACT_EVENT_COMMIT:
+			for (CaptureBuffer *buffer = buffers; buffer != NULL; buffer = buffer->next)
+			{
+				if (capture_commit_hook != NULL)
+					capture_commit_hook(buffer->log_id);
+			}
+			break;
+		default:
+			break;
+	}
+	buffers = NULL;
+	committing = false;
+}
+
+/* Settles the marks of a subtransaction that ends. */
+static void
+on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *arg)
+{
+	if (event != SUBXACT_EVENT_COMMIT_SUB && event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+	for (CaptureBuffer *buffer = buffers; buffer != NULL; buffer = buffer->next)
+		end_savepoint(buffer, GetCurrentTransactionNestLevel(), event == SUBXACT_EVENT_COMMIT_SUB);
+}

@@ -1,0 +1,145 @@
+/*
+ * spec.c
+ *	  Works out, and caches, what must be logged of a table.
+ *
+ * A stream that needs more than is logged locks writers out until it commits,
+ * and a writer that then gets its lock sees the catalog's invalidation.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/partition.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "capture/internal.h"
+#include "catalog/streams.h"
+
+typedef struct SpecKey
+{
+	Oid leaf;
+	int32 log_id;
+} SpecKey;
+
+typedef struct SpecEntry
+{
+	SpecKey key;
+	uint64 generation; /* of the catalog when it was built; 0 if the table has changed since */
+	CaptureSpec spec;
+} SpecEntry;
+
+static HTAB *specs = NULL;
+
+static void build_spec(CaptureSpec *spec, Relation leaf, int32 log_id);
+static List *find_readers(Relation leaf, int32 log_id);
+static void forget_leaf(Datum arg, Oid relid);
+
+/* What to log of this table.  The result lasts until the next call for the same table and log. */
+const CaptureSpec *
+capture_spec(Relation leaf, int32 log_id)
+{
+	SpecKey key = {RelationGetRelid(leaf), log_id};
+	uint64 generation = catalog_generation();
+	SpecEntry *entry;
+	bool found;
+
+	if (specs == NULL)
+	{
+		HASHCTL control = {.keysize = sizeof(SpecKey), .entrysize = sizeof(SpecEntry)};
+
+		specs = hash_create("streamext capture", 16, &control, HASH_ELEM | HASH_BLOBS);
+		CacheRegisterRelcacheCallback(forget_leaf, (Datum) 0);
+	}
+
+	entry = hash_search(specs, &key, HASH_ENTER, &found);
+	if (!found)
+		*entry = (SpecEntry){.key = key};
+	if (entry->generation != generation)
+	{
+		build_spec(&entry->spec, leaf, log_id);
+		entry->generation = generation;
+	}
+	return &entry->spec;
+}
+
+/* Fills in a spec from the catalog. */
+static void
+build_spec(CaptureSpec *spec, Relation leaf, int32 log_id)
+{
+	List *readers = find_readers(leaf, log_id);
+	Bitmapset *columns = NULL;
+	Oid source = InvalidOid;
+	int column = -1;
+	ListCell *cell;
+
+	if (spec->columns != NULL)
+		pfree(spec->columns);
+	*spec = (CaptureSpec){.log_id = log_id};
+	if (readers == NIL)
+		return;
+
+	foreach(cell, readers)
+	{
+		StreamSource *reader = lfirst(cell);
+
+		source = reader->relid;
+		spec->needs |= reader->needs;
+		columns = bms_add_members(columns, reader->read_columns);
+	}
+
+	spec->log = internal_relid(log_table_name(log_id));
+	spec->columns = MemoryContextAlloc(
+		CacheMemoryContext, bms_num_members(columns) * (sizeof(PackedColumn) + sizeof(AttrNumber)));
+	spec->attnums = (AttrNumber *) (spec->columns + bms_num_members(columns));
+	while ((column = bms_next_member(columns, column)) >= 0)
+	{
+		char *name = get_attname(source, (AttrNumber) column, false);
+		AttrNumber attnum = get_attnum(RelationGetRelid(leaf), name);
+
+		/* A stream that has lost a column finds out when it next runs. */
+		if (attnum == InvalidAttrNumber)
+			continue;
+		spec->columns[spec->ncolumns] =
+			packed_column(TupleDescAttr(RelationGetDescr(leaf), attnum - 1));
+		spec->columns[spec->ncolumns].attnum = (int16) column;
+		spec->attnums[spec->ncolumns++] = attnum;
+		spec->last_attnum = Max(spec->last_attnum, attnum);
+	}
+}
+
+/* The streams that read this log, if its source is the leaf or one of the leaf's ancestors. */
+static List *
+find_readers(Relation leaf, int32 log_id)
+{
+	List *candidates = list_make1_oid(RelationGetRelid(leaf));
+	ListCell *cell;
+
+	if (leaf->rd_rel->relispartition)
+		candidates = list_concat(candidates, get_partition_ancestors(RelationGetRelid(leaf)));
+	foreach(cell, candidates)
+	{
+		List *readers = catalog_readers_of(lfirst_oid(cell));
+
+		if (readers != NIL && ((StreamSource *) linitial(readers))->log_id == log_id)
+			return readers;
+	}
+	return NIL;
+}
+
+/* Relcache callback: the table may have joined or left a source. */
+static void
+forget_leaf(Datum arg, Oid relid)
+{
+	HASH_SEQ_STATUS status;
+	SpecEntry *entry;
+
+	hash_seq_init(&status, specs);
+	while ((entry = hash_seq_search(&status)) != NULL)
+	{
+		if (entry->key.leaf == relid)
+			entry->generation = 0;
+	}
+}

@@ -1,0 +1,179 @@
+/*
+ * trigger.c
+ *	  The trigger that reports a table's changes.
+ *
+ * It runs after each inserted, updated or deleted row, and before TRUNCATE.
+ * Its argument is the number of the log.  It calls no user code, checks no
+ * privilege, and does not need the library to be preloaded.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "capture/internal.h"
+#include "catalog/streams.h"
+#include "compat.h"
+
+/* Room for the logged columns of one row. */
+typedef struct RowSpace
+{
+	Datum values[MaxHeapAttributeNumber];
+	bool nulls[MaxHeapAttributeNumber];
+} RowSpace;
+
+PG_FUNCTION_INFO_V1(streamext_capture);
+
+static void capture_row(const CaptureSpec *spec, const TriggerData *data);
+static ChunkRow logged_columns(const CaptureSpec *spec, TupleTableSlot *slot, RowSpace *space);
+static bool rows_differ(const CaptureSpec *spec, const ChunkRow *a, const ChunkRow *b);
+static CommandId command_that_wrote(HeapTuple tuple);
+static CommandId command_that_deleted(HeapTuple tuple);
+
+/* streamext.capture() */
+Datum
+streamext_capture(PG_FUNCTION_ARGS)
+{
+	TriggerData *data = (TriggerData *) fcinfo->context;
+	int32 log_id;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || data->tg_trigger->tgnargs != 1 ||
+		!(TRIGGER_FIRED_BY_TRUNCATE(data->tg_event) ||
+		  (TRIGGER_FIRED_FOR_ROW(data->tg_event) && TRIGGER_FIRED_AFTER(data->tg_event))))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("streamext.capture() can only be called by the triggers of a stream"),
+				errhint("Use CREATE STREAM."));
+
+	log_id = pg_strtoint32(data->tg_trigger->tgargs[0]);
+	if (TRIGGER_FIRED_BY_TRUNCATE(data->tg_event))
+		capture_all_rows(data->tg_relation, log_id, CHANGE_REMOVED);
+	else
+		capture_row(capture_spec(data->tg_relation, log_id), data);
+	return PointerGetDatum(NULL);
+}
+
+/*
+ * Logs every row of a table that is locked against writers, as coming or going.
+ * The snapshot is the latest, because the DDL that calls for this ignores the
+ * transaction's.
+ */
+void
+capture_all_rows(Relation leaf, int32 log_id, ChangeKind kind)
+{
+	const CaptureSpec *spec = capture_spec(leaf, log_id);
+	CommandId command = GetCurrentCommandId(true);
+	RowSpace space;
+	Snapshot snapshot;
+	TableScanDesc scan;
+	TupleTableSlot *slot;
+
+	if (!OidIsValid(spec->log) || (spec->needs & NEEDS_ROWS) == 0)
+		return;
+
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	scan = table_beginscan(leaf, snapshot, 0, NULL);
+	slot = table_slot_create(leaf, NULL);
+	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
+	{
+		ChunkRow row = logged_columns(spec, slot, &space);
+
+		CHECK_FOR_INTERRUPTS();
+		capture_buffer_add(spec, kind, command, &row, NULL);
+	}
+	ExecDropSingleTupleTableSlot(slot);
+	table_endscan(scan);
+	UnregisterSnapshot(snapshot);
+}
+
+/* Logs one changed row, if any stream cares. */
+static void
+capture_row(const CaptureSpec *spec, const TriggerData *data)
+{
+	static RowSpace space;
+	static RowSpace new_space;
+	ChunkRow row;
+	ChunkRow new_row;
+
+	if (!OidIsValid(spec->log))
+		return;
+	row = logged_columns(spec, data->tg_trigslot, &space);
+
+	if (TRIGGER_FIRED_BY_INSERT(data->tg_event))
+	{
+		if (spec->needs & (NEEDS_ROWS | NEEDS_INSERT_EVENTS))
+			capture_buffer_add(spec, CHANGE_INSERT, command_that_wrote(data->tg_trigtuple), &row,
+							   NULL);
+	}
+	else if (TRIGGER_FIRED_BY_DELETE(data->tg_event))
+	{
+		if (spec->needs & (NEEDS_ROWS | NEEDS_DELETE_EVENTS))
+			capture_buffer_add(spec, CHANGE_DELETE, command_that_deleted(data->tg_trigtuple), &row,
+							   NULL);
+	}
+	else
+	{
+		new_row = logged_columns(spec, data->tg_newslot, &new_space);
+		if ((spec->needs & NEEDS_UPDATE_EVENTS) ||
+			((spec->needs & NEEDS_ROWS) && rows_differ(spec, &row, &new_row)))
+			capture_buffer_add(spec, CHANGE_UPDATE, command_that_wrote(data->tg_newtuple), &row,
+							   &new_row);
+	}
+}
+
+/* Picks the logged columns out of a row. */
+static ChunkRow
+logged_columns(const CaptureSpec *spec, TupleTableSlot *slot, RowSpace *space)
+{
+	slot_getsomeattrs(slot, spec->last_attnum);
+	for (int i = 0; i < spec->ncolumns; i++)
+	{
+		space->values[i] = slot->tts_values[spec->attnums[i] - 1];
+		space->nulls[i] = slot->tts_isnull[spec->attnums[i] - 1];
+	}
+	return (ChunkRow){space->values, space->nulls};
+}
+
+/*
+ * Whether two rows may differ.  This compares bytes as they are stored, so an
+ * untouched TOAST pointer costs nothing; each stream compares again, exactly.
+ */
+static bool
+rows_differ(const CaptureSpec *spec, const ChunkRow *a, const ChunkRow *b)
+{
+	for (int i = 0; i < spec->ncolumns; i++)
+	{
+		const PackedColumn *column = &spec->columns[i];
+
+		if (a->nulls[i] != b->nulls[i])
+			return true;
+		if (!a->nulls[i] && !datumIsEqual(a->values[i], b->values[i],
+										  column->storage == STORED_BY_VALUE, column->length))
+			return true;
+	}
+	return false;
+}
+
+/* The command that made a row version.  Only heap tuples say; for others, assume the present one.
+ */
+static CommandId
+command_that_wrote(HeapTuple tuple)
+{
+	if (TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data)))
+		return HeapTupleHeaderGetCmin(tuple->t_data);
+	return GetCurrentCommandId(false);
+}
+
+/* The command that deleted a row version. */
+static CommandId
+command_that_deleted(HeapTuple tuple)
+{
+	if ((tuple->t_data->t_infomask & HEAP_XMAX_INVALID) == 0 &&
+		TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetUpdateXid(tuple->t_data)))
+		return HeapTupleHeaderGetCmax(tuple->t_data);
+	return GetCurrentCommandId(false);
+}

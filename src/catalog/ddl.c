@@ -1,0 +1,226 @@
+/*
+ * ddl.c
+ *	  Creates the tables, indexes and triggers that streams are made of.
+ */
+#include "postgres.h"
+
+#include "access/reloptions.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_trigger.h"
+#include "catalog/toasting.h"
+#include "commands/tablecmds.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "tcop/utility.h"
+#include "utils/guc.h"
+
+#include "catalog/ddl.h"
+#include "catalog/streams.h"
+#include "compat.h"
+
+typedef struct SavedUser
+{
+	Oid user;
+	int security_context;
+} SavedUser;
+
+static SavedUser become_superuser(void);
+static void resume_user(SavedUser saved);
+
+/* Runs a raw utility statement as the current user, with its usual privilege checks. */
+void
+ddl_run(Node *statement)
+{
+	PlannedStmt *wrapper = makeNode(PlannedStmt);
+
+	wrapper->commandType = CMD_UTILITY;
+	wrapper->utilityStmt = statement;
+	wrapper->stmt_location = -1;
+	standard_ProcessUtility(wrapper, "", false, PROCESS_UTILITY_SUBCOMMAND, NULL, NULL,
+							None_Receiver, NULL);
+	CommandCounterIncrement();
+}
+
+/* Runs one ALTER TABLE subcommand as the current user. */
+void
+ddl_alter_table(Oid relid, AlterTableType type, Node *definition)
+{
+	AlterTableStmt *statement = makeNode(AlterTableStmt);
+	AlterTableCmd *command = makeNode(AlterTableCmd);
+
+	command->subtype = type;
+	command->def = definition;
+	statement->relation = ddl_relation_name(relid);
+	statement->objtype = OBJECT_TABLE;
+	statement->cmds = list_make1(command);
+	ddl_run((Node *) statement);
+}
+
+/* The qualified name of a locked relation. */
+RangeVar *
+ddl_relation_name(Oid relid)
+{
+	return makeRangeVar(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid), -1);
+}
+
+/* ColumnDefs for the columns of a descriptor. */
+List *
+ddl_column_definitions(TupleDesc desc)
+{
+	List *columns = NIL;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(desc, i);
+
+		columns = lappend(columns, makeColumnDef(NameStr(attr->attname), attr->atttypid,
+												 attr->atttypmod, attr->attcollation));
+	}
+	return columns;
+}
+
+/* Creates a table for the current user, who needs the usual privileges. */
+Oid
+ddl_create_table(CreateStmt *statement)
+{
+	RangeVar *name = statement->relation;
+	Oid schema = RangeVarGetCreationNamespace(name);
+
+	ddl_run((Node *) statement);
+	return get_relname_relid(name->relname, schema);
+}
+
+/* Creates a heap table or an empty view in the internal schema. */
+Oid
+ddl_create_internal(const char *name, char relkind, List *columns, List *options, Oid owner)
+{
+	CreateStmt *statement = makeNode(CreateStmt);
+	SavedUser saved = become_superuser();
+	Oid relid;
+
+	statement->relation = makeRangeVar(INTERNAL_SCHEMA, pstrdup(name), -1);
+	statement->tableElts = columns;
+	statement->options = options;
+	if (relkind == RELKIND_RELATION)
+		statement->accessMethod = "heap";
+	relid = DefineRelation(statement, relkind, owner, NULL, NULL).objectId;
+	CommandCounterIncrement();
+
+	if (relkind == RELKIND_RELATION)
+		NewRelationCreateToastTable(relid, (Datum) 0);
+	resume_user(saved);
+	return relid;
+}
+
+/* An index element for one column of a table. */
+IndexElem *
+ddl_index_column(Oid relid, AttrNumber attnum)
+{
+	IndexElem *element = makeNode(IndexElem);
+
+	element->name = get_attname(relid, attnum, false);
+	return element;
+}
+
+/* Creates an index from elements whose expressions are already analyzed.  name may be NULL. */
+Oid
+ddl_create_index(Oid relid, const char *name, const char *method, List *elements)
+{
+	IndexStmt *statement = makeNode(IndexStmt);
+	Oid index;
+
+	statement->idxname = name != NULL ? pstrdup(name) : NULL;
+	statement->relation = ddl_relation_name(relid);
+	statement->accessMethod = pstrdup(method);
+	statement->indexParams = elements;
+	statement->transformed = true;
+	index = compat_define_index(relid, statement).objectId;
+	CommandCounterIncrement();
+	return index;
+}
+
+/* Creates a trigger that calls a function of ours, and fires in every replication role. */
+Oid
+ddl_create_trigger(Oid relid, CreateTrigStmt *statement, const char *function)
+{
+	SavedUser saved = become_superuser();
+	ObjectAddress trigger;
+
+	statement->funcname = list_make2(makeString(PUBLIC_SCHEMA), makeString(pstrdup(function)));
+	trigger = CreateTriggerFiringOn(statement, NULL, relid, InvalidOid, InvalidOid, InvalidOid,
+									public_function(function, InvalidOid), InvalidOid, NULL, false,
+									false, TRIGGER_FIRES_ALWAYS);
+	CommandCounterIncrement();
+	resume_user(saved);
+	return trigger.objectId;
+}
+
+/*
+ * Makes a stream's table, or one of its partitions, refuse direct writes, and
+ * gives it the replica identity that a publication needs.
+ */
+void
+ddl_protect_target(Oid relid)
+{
+	CreateTrigStmt *guard = makeNode(CreateTrigStmt);
+	ReplicaIdentityStmt *identity = makeNode(ReplicaIdentityStmt);
+
+	guard->trigname = GUARD_TRIGGER;
+	guard->timing = TRIGGER_TYPE_BEFORE;
+	guard->events =
+		TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE | TRIGGER_TYPE_TRUNCATE;
+	ddl_create_trigger(relid, guard, "guard");
+
+	identity->identity_type = REPLICA_IDENTITY_FULL;
+	ddl_alter_table(relid, AT_ReplicaIdentity, (Node *) identity);
+}
+
+/* Records that an object depends on a relation. */
+void
+ddl_depend(Oid classid, Oid objid, Oid relid, DependencyType type)
+{
+	ObjectAddress depender;
+	ObjectAddress referenced;
+
+	ObjectAddressSet(depender, classid, objid);
+	ObjectAddressSet(referenced, RelationRelationId, relid);
+	recordDependencyOn(&depender, &referenced, type);
+	CommandCounterIncrement();
+}
+
+/* Drops an object of ours, even one that is recorded as part of a relation. */
+void
+ddl_drop(Oid classid, Oid objid)
+{
+	ObjectAddress object;
+
+	deleteDependencyRecordsForClass(classid, objid, RelationRelationId, DEPENDENCY_INTERNAL);
+	CommandCounterIncrement();
+	ObjectAddressSet(object, classid, objid);
+	performDeletion(&object, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	CommandCounterIncrement();
+}
+
+/*
+ * Lifts privilege checks, around calls that evaluate nothing of the user's.  An
+ * error needs no cleanup: aborting restores the user.
+ */
+static SavedUser
+become_superuser(void)
+{
+	SavedUser saved;
+
+	GetUserIdAndSecContext(&saved.user, &saved.security_context);
+	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID,
+						   saved.security_context | SECURITY_LOCAL_USERID_CHANGE);
+	return saved;
+}
+
+/* Undoes become_superuser(). */
+static void
+resume_user(SavedUser saved)
+{
+	SetUserIdAndSecContext(saved.user, saved.security_context);
+}

@@ -1,0 +1,107 @@
+/*
+ * names.c
+ *	  Finds the extension's objects by name, so that no OID of theirs is stored.
+ *
+ * None of these lookups checks privileges or depends on search_path.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_proc.h"
+#include "commands/extension.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "catalog/streams.h"
+
+/*
+ * Whether this database has the extension.  Its script creates the last of the
+ * catalog's relations before any stream can exist.
+ */
+bool
+catalog_is_installed(void)
+{
+	return OidIsValid(internal_relid("progress_pkey")) &&
+		   OidIsValid(get_extension_oid("streamext", true));
+}
+
+/* A relation in the internal schema. */
+Oid
+internal_relid(const char *name)
+{
+	Oid schema = get_namespace_oid(INTERNAL_SCHEMA, true);
+
+	return OidIsValid(schema) ? get_relname_relid(name, schema) : InvalidOid;
+}
+
+/* A function in our public schema that takes one argument, or none if argtype is invalid. */
+Oid
+public_function(const char *name, Oid argtype)
+{
+	oidvector *argtypes = buildoidvector(&argtype, OidIsValid(argtype) ? 1 : 0);
+
+	return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+						   PointerGetDatum(argtypes),
+						   ObjectIdGetDatum(get_namespace_oid(PUBLIC_SCHEMA, true)));
+}
+
+/* The name of the view that holds a stream's query. */
+char *
+definition_name(int32 stream_id)
+{
+	return psprintf("definition_%d", stream_id);
+}
+
+/* The name of a stream's state table; they are numbered from 1. */
+char *
+state_table_name(int32 stream_id, int number)
+{
+	return psprintf("state_%d_%d", stream_id, number);
+}
+
+/* The name of a change log. */
+char *
+log_table_name(int32 log_id)
+{
+	return psprintf("log_%d", log_id);
+}
+
+/* The OIDs of a stream's state tables, in order. */
+List *
+stream_state_tables(int32 stream_id)
+{
+	List *tables = NIL;
+
+	for (;;)
+	{
+		Oid relid = internal_relid(state_table_name(stream_id, list_length(tables) + 1));
+
+		if (!OidIsValid(relid))
+			return tables;
+		tables = lappend_oid(tables, relid);
+	}
+}
+
+/* The role that owns a relation. */
+Oid
+relation_owner(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	Oid owner;
+
+	if (!HeapTupleIsValid(tuple))
+		return InvalidOid;
+	owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
+	ReleaseSysCache(tuple);
+	return owner;
+}
+
+/* A relation's name as a statement in a hint would spell it under the present search_path. */
+char *
+qualified_relation_name(Oid relid)
+{
+	return DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(relid)));
+}

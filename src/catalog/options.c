@@ -1,0 +1,95 @@
+/*
+ * options.c
+ *	  The values of a stream's options.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "common/int.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "catalog/streams.h"
+
+#define DEFAULT_BATCH_INTERVAL_USECS 5000
+
+/* The text of an option, or NULL if it is not set. */
+const char *
+stream_option(const Stream *stream, const char *name)
+{
+	size_t length = strlen(name);
+	ListCell *cell;
+
+	foreach(cell, stream->options)
+	{
+		const char *option = lfirst(cell);
+
+		if (strncmp(option, name, length) == 0 && option[length] == '=')
+			return option + length + 1;
+	}
+	return NULL;
+}
+
+/* Whether an option is ours, rather than one of the table's storage. */
+bool
+is_stream_option(const char *name)
+{
+	static const char *const names[] = {"batch_interval", "capture", "on_error", "retention",
+										"time_column"};
+
+	for (size_t i = 0; i < lengthof(names); i++)
+	{
+		if (strcmp(name, names[i]) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* The storage options, as DefElems. */
+List *
+stream_storage_options(const Stream *stream)
+{
+	List *options = NIL;
+	ListCell *cell;
+
+	foreach(cell, stream->options)
+	{
+		const char *option = lfirst(cell);
+		size_t length = strcspn(option, "=");
+		char *name = pnstrdup(option, length);
+		Node *value = (Node *) makeString(pstrdup(option + length + 1));
+		char *dot = strchr(name, '.');
+
+		if (dot != NULL)
+			options = lappend(options, makeDefElemExtended(pnstrdup(name, dot - name), dot + 1,
+														   value, DEFELEM_UNSPEC, -1));
+		else if (!is_stream_option(name))
+			options = lappend(options, makeDefElem(name, value, -1));
+	}
+	return options;
+}
+
+/* The least time between two batches, in microseconds. */
+int64
+stream_batch_interval(const Stream *stream)
+{
+	const char *value = stream_option(stream, "batch_interval");
+
+	return value != NULL ? parse_duration(value) : DEFAULT_BATCH_INTERVAL_USECS;
+}
+
+/* The microseconds in an interval literal, or -1 if it is negative or counts months or more. */
+int64
+parse_duration(const char *text)
+{
+	Interval *interval = DatumGetIntervalP(DirectFunctionCall3(
+		interval_in, CStringGetDatum(text), ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+	int64 usecs;
+
+	if (interval->month != 0 || interval->day < 0 || interval->time < 0 ||
+		pg_mul_s64_overflow(interval->day, USECS_PER_DAY, &usecs) ||
+		pg_add_s64_overflow(usecs, interval->time, &usecs))
+		return -1;
+	return usecs;
+}

@@ -1,0 +1,442 @@
+/*
+ * streams.c
+ *	  Reads and writes the rows of the "stream" and "source" catalog tables.
+ *
+ * Whoever changes a stream's rows holds the stream's lock.  Every change
+ * invalidates the relcache entry of the "stream" table, which is how other
+ * processes learn that what they have cached is out of date.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/partition.h"
+#include "catalog/pg_type.h"
+#include "commands/sequence.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/streams.h"
+#include "compat.h"
+
+enum StreamColumn
+{
+	STREAM_ID,
+	STREAM_FORMAT_NUMBER,
+	STREAM_TARGET,
+	STREAM_QUERY_TEXT,
+	STREAM_WITH_DATA,
+	STREAM_OPTIONS,
+	STREAM_SETTINGS,
+	STREAM_PARTITIONING,
+	STREAM_DISTRIBUTED_BY,
+	STREAM_ORDER_BY,
+	STREAM_KEY_COLUMNS,
+	STREAM_PAUSED,
+	STREAM_BROKEN,
+	STREAM_NATTS
+};
+
+enum SourceColumn
+{
+	SOURCE_STREAM_ID,
+	SOURCE_RELID,
+	SOURCE_LOG_ID,
+	SOURCE_NEEDS,
+	SOURCE_READ_COLUMNS,
+	SOURCE_KEY_COLUMNS,
+	SOURCE_KEY_IS_UNIQUE,
+	SOURCE_HAS_UNCOUNTED_ROWS,
+	SOURCE_NATTS
+};
+
+/* A way to find rows: one column of a table, and the index on it. */
+typedef struct CatalogKey
+{
+	const char *table;
+	const char *index;
+	int column;
+	RegProcedure equal;
+} CatalogKey;
+
+static const CatalogKey stream_by_id = {"stream", "stream_pkey", STREAM_ID, F_INT4EQ};
+static const CatalogKey stream_by_target = {"stream", "stream_target_key", STREAM_TARGET, F_OIDEQ};
+static const CatalogKey source_by_stream = {"source", "source_pkey", SOURCE_STREAM_ID, F_INT4EQ};
+static const CatalogKey source_by_relid = {"source", "source_source_idx", SOURCE_RELID, F_OIDEQ};
+
+typedef void *(*RowReader)(Relation rel, HeapTuple tuple);
+
+static uint64 generation = 0;
+static Oid watched_relid = InvalidOid;
+
+static List *read_rows(const CatalogKey *key, const Datum *value, RowReader reader);
+static void *read_stream(Relation rel, HeapTuple tuple);
+static void *read_source(Relation rel, HeapTuple tuple);
+static void *delete_row(Relation rel, HeapTuple tuple);
+static void insert_row(const char *table, Datum *values, bool *nulls);
+static void insert_source(int32 stream_id, const StreamSource *source);
+static void note_invalidation(Datum arg, Oid relid);
+static List *strings_from_array(Datum array);
+static List *numbers_from_array(Datum array);
+static Datum array_from_list(List *list, Oid element_type);
+
+/* All streams of this database, oldest first. */
+List *
+catalog_all_streams(void)
+{
+	return read_rows(&stream_by_id, NULL, read_stream);
+}
+
+/* The stream with this number, or NULL. */
+Stream *
+catalog_stream_by_id(int32 id)
+{
+	Datum value = Int32GetDatum(id);
+	List *rows = read_rows(&stream_by_id, &value, read_stream);
+
+	return rows != NIL ? linitial(rows) : NULL;
+}
+
+/* The stream that this table is, or NULL. */
+Stream *
+catalog_stream_by_target(Oid relid)
+{
+	Datum value = ObjectIdGetDatum(relid);
+	List *rows = read_rows(&stream_by_target, &value, read_stream);
+
+	return rows != NIL ? linitial(rows) : NULL;
+}
+
+/* The stream that this table is; an error if it is none. */
+Stream *
+catalog_require_stream(Oid relid)
+{
+	Stream *stream = catalog_stream_by_target(relid);
+	const char *name = get_rel_name(relid);
+
+	if (name == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", relid));
+	if (stream == NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is not a stream", name),
+				errhint("The view streamext.streams lists the streams of this database."));
+	return stream;
+}
+
+/* The stream that this table is, or is a partition of, or NULL. */
+Stream *
+catalog_stream_holding(Oid relid)
+{
+	if (get_rel_relispartition(relid))
+		relid = get_partition_parent(relid, true);
+	return catalog_stream_by_target(relid);
+}
+
+/* The StreamSources of all streams that read this table with STREAMING. */
+List *
+catalog_readers_of(Oid relid)
+{
+	Datum value = ObjectIdGetDatum(relid);
+
+	return read_rows(&source_by_relid, &value, read_source);
+}
+
+/* A number for a new stream or log.  A restored dump may have left relations with any number. */
+int32
+catalog_next_id(void)
+{
+	for (;;)
+	{
+		int32 id = (int32) nextval_internal(internal_relid("next_id"), false);
+
+		if (!OidIsValid(internal_relid(definition_name(id))) &&
+			!OidIsValid(internal_relid(log_table_name(id))))
+			return id;
+	}
+}
+
+/* Records a stream and its sources, in place of any earlier record. */
+void
+catalog_store_stream(const Stream *stream)
+{
+	Datum values[STREAM_NATTS] = {0};
+	bool nulls[STREAM_NATTS] = {0};
+	ListCell *cell;
+
+	catalog_delete_stream(stream->id);
+
+	values[STREAM_ID] = Int32GetDatum(stream->id);
+	values[STREAM_FORMAT_NUMBER] = Int32GetDatum(stream->format);
+	values[STREAM_TARGET] = ObjectIdGetDatum(stream->target);
+	values[STREAM_QUERY_TEXT] = CStringGetTextDatum(stream->query_text);
+	values[STREAM_WITH_DATA] = BoolGetDatum(stream->with_data);
+	values[STREAM_OPTIONS] = array_from_list(stream->options, TEXTOID);
+	values[STREAM_SETTINGS] = array_from_list(stream->settings, TEXTOID);
+	values[STREAM_PARTITIONING] = array_from_list(stream->partitioning, TEXTOID);
+	values[STREAM_DISTRIBUTED_BY] = array_from_list(stream->distributed_by, INT2OID);
+	values[STREAM_ORDER_BY] = array_from_list(stream->order_by, INT2OID);
+	values[STREAM_KEY_COLUMNS] = array_from_list(stream->key_columns, INT2OID);
+	values[STREAM_PAUSED] = BoolGetDatum(stream->paused);
+	if (stream->broken != NULL)
+		values[STREAM_BROKEN] = CStringGetTextDatum(stream->broken);
+	else
+		nulls[STREAM_BROKEN] = true;
+	insert_row("stream", values, nulls);
+
+	foreach(cell, stream->sources)
+		insert_source(stream->id, lfirst(cell));
+	CommandCounterIncrement();
+}
+
+/* Removes the record of a stream. */
+void
+catalog_delete_stream(int32 id)
+{
+	Datum value = Int32GetDatum(id);
+
+	LockRelationOid(internal_relid("stream"), RowExclusiveLock);
+	LockRelationOid(internal_relid("source"), RowExclusiveLock);
+	read_rows(&stream_by_id, &value, delete_row);
+	read_rows(&source_by_stream, &value, delete_row);
+	CacheInvalidateRelcacheByRelid(internal_relid("stream"));
+	CommandCounterIncrement();
+}
+
+/* Records that a stream may have missed changes, and says so.  The first reason stays. */
+void
+catalog_mark_broken(int32 id, const char *reason)
+{
+	Stream *stream = catalog_stream_by_id(id);
+
+	if (stream == NULL || stream->broken != NULL)
+		return;
+	stream->broken = pstrdup(reason);
+	catalog_store_stream(stream);
+	ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("stream \"%s\" is broken: %s", stream->name, reason),
+			errhint("Run: REFRESH STREAM %s;", qualified_relation_name(stream->target)));
+}
+
+/* A number that changes whenever the catalog may have.  Call it before reading the catalog. */
+uint64
+catalog_generation(void)
+{
+	if (generation == 0)
+	{
+		CacheRegisterRelcacheCallback(note_invalidation, (Datum) 0);
+		generation = 1;
+	}
+	if (!OidIsValid(watched_relid))
+		watched_relid = internal_relid("stream");
+	return generation;
+}
+
+/* The same, as far as this process has heard, for use outside a transaction. */
+uint64
+catalog_generation_seen(void)
+{
+	return generation;
+}
+
+/* Raises unless the current user owns a stream. */
+void
+stream_check_owner(const Stream *stream)
+{
+	if (!pg_class_ownercheck(stream->target, GetUserId()))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be owner of stream %s", stream->name));
+}
+
+/* Until the catalog's OID is known, any relation could be the catalog being created. */
+static void
+note_invalidation(Datum arg, Oid relid)
+{
+	if (!OidIsValid(relid) || !OidIsValid(watched_relid) || relid == watched_relid)
+	{
+		generation++;
+		watched_relid = InvalidOid;
+	}
+}
+
+/* Applies the reader to the rows with this key value, or to all rows if value is NULL. */
+static List *
+read_rows(const CatalogKey *key, const Datum *value, RowReader reader)
+{
+	List *rows = NIL;
+	ScanKeyData scan_key;
+	Relation rel;
+	Snapshot snapshot;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	if (!catalog_is_installed())
+		return NIL;
+	rel = try_table_open(internal_relid(key->table), AccessShareLock);
+	if (rel == NULL)
+		return NIL;
+
+	if (value != NULL)
+		ScanKeyInit(&scan_key, (AttrNumber) (key->column + 1), BTEqualStrategyNumber, key->equal,
+					*value);
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	scan = systable_beginscan(rel, internal_relid(key->index), true, snapshot,
+							  value != NULL ? 1 : 0, &scan_key);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		rows = lappend(rows, reader(rel, tuple));
+	systable_endscan(scan);
+	UnregisterSnapshot(snapshot);
+	table_close(rel, AccessShareLock);
+	return rows;
+}
+
+/* Turns a row of "stream" into a Stream, with its sources. */
+static void *
+read_stream(Relation rel, HeapTuple tuple)
+{
+	Stream *stream = palloc0(sizeof(Stream));
+	Datum values[STREAM_NATTS];
+	bool nulls[STREAM_NATTS];
+
+	if (RelationGetNumberOfAttributes(rel) != STREAM_NATTS)
+		elog(ERROR, "the stream catalog does not match this version of streamext");
+	heap_deform_tuple(tuple, RelationGetDescr(rel), values, nulls);
+	stream->id = DatumGetInt32(values[STREAM_ID]);
+	stream->format = DatumGetInt32(values[STREAM_FORMAT_NUMBER]);
+	stream->target = DatumGetObjectId(values[STREAM_TARGET]);
+	stream->name = get_rel_name(stream->target);
+	stream->query_text = TextDatumGetCString(values[STREAM_QUERY_TEXT]);
+	stream->with_data = DatumGetBool(values[STREAM_WITH_DATA]);
+	stream->options = strings_from_array(values[STREAM_OPTIONS]);
+	stream->settings = strings_from_array(values[STREAM_SETTINGS]);
+	stream->partitioning = strings_from_array(values[STREAM_PARTITIONING]);
+	stream->distributed_by = numbers_from_array(values[STREAM_DISTRIBUTED_BY]);
+	stream->order_by = numbers_from_array(values[STREAM_ORDER_BY]);
+	stream->key_columns = numbers_from_array(values[STREAM_KEY_COLUMNS]);
+	stream->paused = DatumGetBool(values[STREAM_PAUSED]);
+	if (!nulls[STREAM_BROKEN])
+		stream->broken = TextDatumGetCString(values[STREAM_BROKEN]);
+	stream->sources = read_rows(&source_by_stream, &values[STREAM_ID], read_source);
+	return stream;
+}
+
+/* Turns a row of "source" into a StreamSource. */
+static void *
+read_source(Relation rel, HeapTuple tuple)
+{
+	StreamSource *source = palloc0(sizeof(StreamSource));
+	Datum values[SOURCE_NATTS];
+	bool nulls[SOURCE_NATTS];
+	ListCell *cell;
+
+	if (RelationGetNumberOfAttributes(rel) != SOURCE_NATTS)
+		elog(ERROR, "the source catalog does not match this version of streamext");
+	heap_deform_tuple(tuple, RelationGetDescr(rel), values, nulls);
+	source->stream_id = DatumGetInt32(values[SOURCE_STREAM_ID]);
+	source->relid = DatumGetObjectId(values[SOURCE_RELID]);
+	source->log_id = DatumGetInt32(values[SOURCE_LOG_ID]);
+	source->needs = DatumGetInt32(values[SOURCE_NEEDS]);
+	foreach(cell, numbers_from_array(values[SOURCE_READ_COLUMNS]))
+		source->read_columns = bms_add_member(source->read_columns, lfirst_int(cell));
+	source->key_columns = numbers_from_array(values[SOURCE_KEY_COLUMNS]);
+	source->key_is_unique = DatumGetBool(values[SOURCE_KEY_IS_UNIQUE]);
+	source->has_uncounted_rows = DatumGetBool(values[SOURCE_HAS_UNCOUNTED_ROWS]);
+	return source;
+}
+
+/* The RowReader that deletes what it is shown. */
+static void *
+delete_row(Relation rel, HeapTuple tuple)
+{
+	CatalogTupleDelete(rel, &tuple->t_self);
+	return NULL;
+}
+
+/* Adds one row to "source". */
+static void
+insert_source(int32 stream_id, const StreamSource *source)
+{
+	Datum values[SOURCE_NATTS];
+	bool nulls[SOURCE_NATTS] = {0};
+	List *columns = NIL;
+	int column = -1;
+
+	while ((column = bms_next_member(source->read_columns, column)) >= 0)
+		columns = lappend_int(columns, column);
+
+	values[SOURCE_STREAM_ID] = Int32GetDatum(stream_id);
+	values[SOURCE_RELID] = ObjectIdGetDatum(source->relid);
+	values[SOURCE_LOG_ID] = Int32GetDatum(source->log_id);
+	values[SOURCE_NEEDS] = Int32GetDatum(source->needs);
+	values[SOURCE_READ_COLUMNS] = array_from_list(columns, INT2OID);
+	values[SOURCE_KEY_COLUMNS] = array_from_list(source->key_columns, INT2OID);
+	values[SOURCE_KEY_IS_UNIQUE] = BoolGetDatum(source->key_is_unique);
+	values[SOURCE_HAS_UNCOUNTED_ROWS] = BoolGetDatum(source->has_uncounted_rows);
+	insert_row("source", values, nulls);
+}
+
+/* Adds one row to a catalog table. */
+static void
+insert_row(const char *table, Datum *values, bool *nulls)
+{
+	Relation rel = table_open(internal_relid(table), RowExclusiveLock);
+
+	CatalogTupleInsert(rel, heap_form_tuple(RelationGetDescr(rel), values, nulls));
+	table_close(rel, NoLock);
+}
+
+/* The elements of a text[], as C strings. */
+static List *
+strings_from_array(Datum array)
+{
+	List *list = NIL;
+	Datum *items;
+	int count;
+
+	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &items, NULL,
+					  &count);
+	for (int i = 0; i < count; i++)
+		list = lappend(list, TextDatumGetCString(items[i]));
+	return list;
+}
+
+/* The elements of a smallint[], as an integer list. */
+static List *
+numbers_from_array(Datum array)
+{
+	List *list = NIL;
+	Datum *items;
+	int count;
+
+	deconstruct_array(DatumGetArrayTypeP(array), INT2OID, sizeof(int16), true, TYPALIGN_SHORT,
+					  &items, NULL, &count);
+	for (int i = 0; i < count; i++)
+		list = lappend_int(list, DatumGetInt16(items[i]));
+	return list;
+}
+
+/* A text[] of a list of C strings, or a smallint[] of an integer list. */
+static Datum
+array_from_list(List *list, Oid element_type)
+{
+	ArrayBuildState *state = initArrayResult(element_type, CurrentMemoryContext, false);
+	ListCell *cell;
+
+	foreach(cell, list)
+	{
+		Datum item = element_type == TEXTOID ? CStringGetTextDatum(lfirst(cell))
+											 : Int16GetDatum((int16) lfirst_int(cell));
+
+		accumArrayResult(state, item, false, element_type, CurrentMemoryContext);
+	}
+	return makeArrayResult(state, CurrentMemoryContext);
+}

@@ -1,0 +1,95 @@
+/*
+ * streams.h
+ *	  What is recorded about each stream, and where its relations are.
+ */
+#ifndef STREAMEXT_CATALOG_STREAMS_H
+#define STREAMEXT_CATALOG_STREAMS_H
+
+#include "nodes/bitmapset.h"
+#include "nodes/pg_list.h"
+
+#define PUBLIC_SCHEMA "streamext"
+#define INTERNAL_SCHEMA "streamext_internal"
+
+/* Covers the catalog rows, and the state tables that a given definition compiles to. */
+#define STREAM_FORMAT 1
+
+/* What a stream needs to find in the log of a source. */
+#define NEEDS_ROWS 0x01 /* every change to the columns it reads */
+#define NEEDS_INSERT_EVENTS 0x02
+#define NEEDS_UPDATE_EVENTS 0x04
+#define NEEDS_DELETE_EVENTS 0x08
+
+/* One table that a stream reads with STREAMING, and the choices made for it at creation. */
+typedef struct StreamSource
+{
+	int32 stream_id;
+	Oid relid;
+	int32 log_id; /* the same for all streams on the table */
+	int needs;
+	Bitmapset *read_columns;
+	List *key_columns;
+	bool key_is_unique;
+	bool has_uncounted_rows; /* WITH NO DATA found rows in it */
+} StreamSource;
+
+typedef struct Stream
+{
+	int32 id;
+	int32 format;
+	Oid target;
+	char *name; /* of the target; NULL if that has been dropped */
+	char *query_text;
+	bool with_data;
+	List *options;		/* "name=value" */
+	List *settings;		/* "name=value" */
+	List *partitioning; /* START, END and EVERY as text, or NIL */
+	List *distributed_by;
+	List *order_by;
+	List *key_columns; /* those that tell the target's rows apart, if known */
+	bool paused;
+	char *broken; /* why changes may have been missed, or NULL */
+	List *sources;
+} Stream;
+
+/* streams.c: these read the latest committed state, whatever the isolation level */
+extern List *catalog_all_streams(void);
+extern Stream *catalog_stream_by_id(int32 id);
+extern Stream *catalog_stream_by_target(Oid relid);
+extern Stream *catalog_require_stream(Oid relid);
+extern Stream *catalog_stream_holding(Oid relid);
+extern List *catalog_readers_of(Oid relid);
+extern int32 catalog_next_id(void);
+extern void catalog_store_stream(const Stream *stream);
+extern void catalog_delete_stream(int32 id);
+extern void catalog_mark_broken(int32 id, const char *reason);
+extern uint64 catalog_generation(void);
+extern uint64 catalog_generation_seen(void);
+extern void stream_check_owner(const Stream *stream);
+
+/* graph.c */
+extern List *catalog_stream_groups(List *streams);
+extern List *catalog_group_of(int32 id);
+extern List *catalog_with_streams_above(const Stream *stream);
+extern bool stream_reads_events(const Stream *stream);
+extern StreamSource *stream_source(const Stream *stream, Oid relid);
+
+/* options.c */
+extern const char *stream_option(const Stream *stream, const char *name);
+extern bool is_stream_option(const char *name);
+extern List *stream_storage_options(const Stream *stream);
+extern int64 stream_batch_interval(const Stream *stream);
+extern int64 parse_duration(const char *text);
+
+/* names.c: each returns InvalidOid if there is no such object */
+extern bool catalog_is_installed(void);
+extern Oid internal_relid(const char *name);
+extern Oid public_function(const char *name, Oid argtype);
+extern char *definition_name(int32 stream_id);
+extern char *state_table_name(int32 stream_id, int number);
+extern char *log_table_name(int32 log_id);
+extern List *stream_state_tables(int32 stream_id);
+extern Oid relation_owner(Oid relid);
+extern char *qualified_relation_name(Oid relid);
+
+#endif

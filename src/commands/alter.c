@@ -1,0 +1,201 @@
+/*
+ * alter.c
+ *	  ALTER STREAM and REFRESH STREAM.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "commands/tablecmds.h"
+#include "storage/lmgr.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/ddl.h"
+#include "commands/internal.h"
+#include "compat.h"
+#include "engine/engine.h"
+#include "worker/worker.h"
+
+static void resume(Stream *stream, bool force);
+static void change_options(ParseState *pstate, Stream *stream, const StreamStmt *stmt);
+static void rename_stream(const Stream *stream, const char *name);
+static void rename_table(Oid relid, const char *name);
+static void move_stream(const Stream *stream, const char *schema);
+static void change_owner(const Stream *stream, RoleSpec *owner);
+static bool holds_history(const Stream *stream);
+
+/* ALTER STREAM */
+void
+alter_stream(ParseState *pstate, const StreamStmt *stmt)
+{
+	Stream *stream = find_own_stream(linitial(stmt->names), stmt->missing_ok);
+
+	if (stream == NULL)
+		return;
+	if (stmt->kind == STREAM_STMT_PAUSE)
+		stream->paused = true;
+	else if (stmt->kind == STREAM_STMT_RESUME)
+		resume(stream, stmt->force);
+	else if (stmt->kind == STREAM_STMT_RENAME)
+		rename_stream(stream, stmt->new_name);
+	else if (stmt->kind == STREAM_STMT_SET_SCHEMA)
+		move_stream(stream, stmt->new_name);
+	else if (stmt->kind == STREAM_STMT_SET_OWNER)
+		change_owner(stream, stmt->new_owner);
+	else
+		change_options(pstate, stream, stmt);
+	catalog_store_stream(stream);
+}
+
+/* REFRESH STREAM.  The streams below take in the difference before it commits. */
+void
+refresh_stream(const StreamStmt *stmt)
+{
+	Stream *stream = find_stream(linitial(stmt->names), false);
+
+	stream_check_owner(stream);
+	engine_lock_group(stream->id);
+	stream = find_own_stream(linitial(stmt->names), false);
+	if (holds_history(stream) && !stmt->force)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("refreshing stream \"%s\" would discard its history", stream->name),
+				errdetail("It reads events or was created WITH NO DATA, so it holds what its "
+						  "sources cannot give again."),
+				errhint("To recompute it all the same, run: REFRESH STREAM %s FORCE;",
+						qualified_relation_name(stream->target)));
+
+	stream->with_data = true;
+	stream->format = STREAM_FORMAT;
+	build_stream(stream, false);
+	status_clear_error(stream->target);
+
+	if (catalog_readers_of(stream->target) != NIL)
+	{
+		engine_catch_up(engine_lock_group(stream->id), InvalidOid);
+		PopActiveSnapshot();
+	}
+}
+
+/* Gives the stream's view, state and partitions the owner that its table has. */
+void
+pass_on_ownership(const Stream *stream)
+{
+	List *parts = list_concat(stream_state_tables(stream->id),
+							  find_inheritance_children(stream->target, NoLock));
+	ListCell *cell;
+
+	foreach(cell, lappend_oid(parts, internal_relid(definition_name(stream->id))))
+		ATExecChangeOwner(lfirst_oid(cell), relation_owner(stream->target), true,
+						  AccessExclusiveLock);
+	CommandCounterIncrement();
+}
+
+/* RESUME [FORCE] */
+static void
+resume(Stream *stream, bool force)
+{
+	const char *name = qualified_relation_name(stream->target);
+
+	stream->paused = false;
+	if (stream->broken == NULL)
+		return;
+	if (!holds_history(stream) || !force)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("stream \"%s\" is broken", stream->name),
+			errdetail("Reason: %s.", stream->broken),
+			holds_history(stream)
+				? errhint(
+					  "To keep its contents and accept a gap, run: ALTER STREAM %s RESUME FORCE;",
+					  name)
+				: errhint("Run: REFRESH STREAM %s;", name));
+	resume_after_gap(stream);
+	status_clear_error(stream->target);
+}
+
+/* SET and RESET */
+static void
+change_options(ParseState *pstate, Stream *stream, const StreamStmt *stmt)
+{
+	bool sets = stmt->kind == STREAM_STMT_SET_OPTIONS;
+	List *storage = storage_options_among(stmt->options);
+	ListCell *cell;
+
+	stream->options = sets ? options_set(pstate, stream->options, stmt->options)
+						   : options_reset(stream->options, stmt->options);
+	if (storage == NIL)
+		return;
+	foreach(cell, find_all_inheritors(stream->target, ShareUpdateExclusiveLock, NULL))
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
+			ddl_alter_table(lfirst_oid(cell), sets ? AT_SetRelOptions : AT_ResetRelOptions,
+							(Node *) copyObject(storage));
+	}
+}
+
+/* RENAME TO.  Partitions that are named after the stream follow. */
+static void
+rename_stream(const Stream *stream, const char *name)
+{
+	ListCell *cell;
+
+	rename_table(stream->target, name);
+	foreach(cell, find_inheritance_children(stream->target, AccessExclusiveLock))
+	{
+		const char *old = get_rel_name(lfirst_oid(cell));
+		const char *suffix = strstr(old, "_1_prt_");
+
+		while (suffix != NULL && strstr(suffix + 1, "_1_prt_") != NULL)
+			suffix = strstr(suffix + 1, "_1_prt_");
+		if (suffix != NULL && strncmp(old, stream->name, suffix - old) == 0)
+			rename_table(lfirst_oid(cell),
+						 ChooseRelationName(name, NULL, suffix + 1,
+											get_rel_namespace(lfirst_oid(cell)), false));
+	}
+}
+
+/* Renames one table. */
+static void
+rename_table(Oid relid, const char *name)
+{
+	RenameStmt *rename = makeNode(RenameStmt);
+
+	rename->renameType = OBJECT_TABLE;
+	rename->relation = ddl_relation_name(relid);
+	rename->newname = pstrdup(name);
+	ddl_run((Node *) rename);
+}
+
+/* SET SCHEMA, for the partitions too. */
+static void
+move_stream(const Stream *stream, const char *schema)
+{
+	ListCell *cell;
+
+	LockRelationOid(stream->target, AccessExclusiveLock);
+	foreach(cell, find_all_inheritors(stream->target, AccessExclusiveLock, NULL))
+	{
+		AlterObjectSchemaStmt *move = makeNode(AlterObjectSchemaStmt);
+
+		move->objectType = OBJECT_TABLE;
+		move->relation = ddl_relation_name(lfirst_oid(cell));
+		move->newschema = pstrdup(schema);
+		ddl_run((Node *) move);
+	}
+}
+
+/* OWNER TO */
+static void
+change_owner(const Stream *stream, RoleSpec *owner)
+{
+	ATExecChangeOwner(stream->target, get_rolespec_oid(owner, false), false, AccessExclusiveLock);
+	CommandCounterIncrement();
+	pass_on_ownership(stream);
+}
+
+/* Whether a stream holds what its sources may no longer have. */
+static bool
+holds_history(const Stream *stream)
+{
+	return !stream->with_data || stream_reads_events(stream);
+}

@@ -1,0 +1,406 @@
+/*
+ * build.c
+ *	  Builds all that follows from a stream's definition: capture, state, indexes
+ *	  and contents.  CREATE and REFRESH both end here.
+ *
+ * The order is: the locks of the streams connected to it; a lock against writers
+ * on its sources; one snapshot.  Under that snapshot the streams above catch up
+ * and this one is filled, so all show the same moment.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/xact.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_rewrite.h"
+#include "commands/vacuum.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "rewrite/rewriteSupport.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/snapmgr.h"
+
+#include "capture/capture.h"
+#include "catalog/ddl.h"
+#include "commands/internal.h"
+#include "compat.h"
+#include "engine/engine.h"
+#include "log/log.h"
+
+/* Leaves room for every row of a page to be updated in place, in one batch. */
+#define UPDATED_FILLFACTOR 50
+
+static List *lock_connected_streams(const Stream *stream, List *tables);
+static void lock_source(Oid relid);
+static StreamSource *describe_source(const Stream *stream, Oid relid);
+static bool has_rows(Oid relid);
+static void start_capture(const Stream *stream, const StreamPlan *plan);
+static void protect_key(const Stream *stream, Oid relid);
+static void provide_join_indexes(const StreamPlan *plan, bool may_refuse);
+static bool may_index(const JoinNeed *need);
+static void create_state_tables(const Stream *stream, const StreamPlan *plan);
+static void prepare_target(Stream *stream, const StreamPlan *plan);
+static void provide_target_index(const Stream *stream, const StreamPlan *plan);
+static void analyze_joined_state(const Stream *stream, const StreamPlan *plan);
+static void give_notices(const Stream *stream, const StreamPlan *plan);
+static List *fillfactor_option(void);
+
+bool join_skip_index_check = false;
+bool domino_skip_index_check = false;
+
+/* Builds a stream whose table and view exist, in place of whatever it had. */
+void
+build_stream(Stream *stream, bool is_new)
+{
+	OwnerContext owner = engine_become_owner(stream);
+	List *former_sources = stream->sources;
+	List *relations;
+	Query *definition = engine_definition(stream, &relations);
+	List *tables = plan_streamed_tables(definition);
+	List *connected = lock_connected_streams(stream, tables);
+	StreamPlan *plan;
+	ListCell *cell;
+
+	foreach(cell, tables)
+		lock_source(lfirst_oid(cell));
+	foreach(cell, relations)
+		find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL);
+	engine_catch_up(connected, stream->target);
+
+	stream->sources = NIL;
+	foreach(cell, tables)
+		stream->sources = lappend(stream->sources, describe_source(stream, lfirst_oid(cell)));
+	plan = engine_compile(stream, definition);
+	provide_join_indexes(plan, is_new);
+	start_capture(stream, plan);
+	create_state_tables(stream, plan);
+	if (is_new)
+		prepare_target(stream, plan);
+	else
+		provide_target_index(stream, plan);
+
+	stream->key_columns = plan->result->keyed ? plan->result->key : NIL;
+	stream->broken = NULL;
+	catalog_store_stream(stream);
+	engine_fill(stream);
+	PopActiveSnapshot();
+
+	provide_target_index(stream, plan);
+	analyze_joined_state(stream, plan);
+	engine_leave_owner(owner);
+	release_sources(former_sources);
+	if (is_new)
+		give_notices(stream, plan);
+}
+
+/* Sets a broken stream going again from now, with its contents and state as they are. */
+void
+resume_after_gap(Stream *stream)
+{
+	Progress progress = {.stream_id = stream->id};
+	Snapshot snapshot;
+	ListCell *cell;
+
+	foreach(cell, stream->sources)
+	{
+		const StreamSource *source = lfirst(cell);
+
+		lock_source(source->relid);
+		capture_install(source->relid, source->log_id);
+	}
+
+	capture_flush();
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	progress_read(&progress, snapshot);
+	progress.frontier = frontier_from_snapshot(snapshot);
+	progress_store(&progress);
+	UnregisterSnapshot(snapshot);
+	stream->broken = NULL;
+}
+
+/* Locks the groups of those of the tables that are streams, and returns their members. */
+static List *
+lock_connected_streams(const Stream *stream, List *tables)
+{
+	List *connected = NIL;
+	List *ids = NIL;
+	ListCell *cell;
+	ListCell *member;
+
+	foreach(cell, tables)
+	{
+		Stream *source = catalog_stream_holding(lfirst_oid(cell));
+
+		if (source == NULL)
+			continue;
+		foreach(member, catalog_with_streams_above(source))
+		{
+			if (((Stream *) lfirst(member))->id == stream->id)
+				ereport(ERROR, errcode(ERRCODE_INVALID_RECURSION),
+						errmsg("stream \"%s\" would feed itself", stream->name),
+						errhint("A view under its query reads the stream, or one below it."));
+		}
+		foreach(member, list_member_int(ids, source->id) ? NIL : engine_lock_group(source->id))
+		{
+			connected = lappend(connected, lfirst(member));
+			ids = lappend_int(ids, ((Stream *) lfirst(member))->id);
+		}
+	}
+	return connected;
+}
+
+/* Waits for the writers of a source and keeps others out, and checks that it can be captured. */
+static void
+lock_source(Oid relid)
+{
+	capture_check_source(relid, AccessShareLock);
+	LockRelationOid(relid, ShareRowExclusiveLock);
+	capture_check_source(relid, ShareRowExclusiveLock);
+	capture_check_settled(relid);
+}
+
+/* The record of a locked source, with the facts that the plan is to rest on. */
+static StreamSource *
+describe_source(const Stream *stream, Oid relid)
+{
+	StreamSource *source = palloc0(sizeof(StreamSource));
+	List *readers = catalog_readers_of(relid);
+	Stream *above = catalog_stream_by_target(relid);
+	Oid constraint;
+	Bitmapset *key = get_primary_key_attnos(relid, false, &constraint);
+	int member = -1;
+
+	source->relid = relid;
+	source->log_id =
+		readers != NIL ? ((StreamSource *) linitial(readers))->log_id : catalog_next_id();
+	source->has_uncounted_rows = !stream->with_data && has_rows(relid);
+
+	while ((member = bms_next_member(key, member)) >= 0)
+		source->key_columns =
+			lappend_int(source->key_columns, member + FirstLowInvalidHeapAttributeNumber);
+	source->key_is_unique = key != NULL;
+	if (key == NULL && above != NULL)
+		source->key_columns = above->key_columns;
+	return source;
+}
+
+/* Whether the active snapshot, with this transaction's writes, sees a row in a locked table. */
+static bool
+has_rows(Oid relid)
+{
+	bool found = false;
+	ListCell *cell;
+
+	push_batch_snapshot();
+	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
+	{
+		Relation rel = table_open(lfirst_oid(cell), NoLock);
+
+		if (!found && rel->rd_rel->relkind == RELKIND_RELATION)
+		{
+			TableScanDesc scan = table_beginscan(rel, GetActiveSnapshot(), 0, NULL);
+			TupleTableSlot *slot = table_slot_create(rel, NULL);
+
+			found = table_scan_getnextslot(scan, ForwardScanDirection, slot);
+			ExecDropSingleTupleTableSlot(slot);
+			table_endscan(scan);
+		}
+		table_close(rel, NoLock);
+	}
+	PopActiveSnapshot();
+	return found;
+}
+
+/* Notes in the stream's sources what the plan needs of them, and has that captured. */
+static void
+start_capture(const Stream *stream, const StreamPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->sources)
+	{
+		const Source *source = lfirst(cell);
+		StreamSource *record = stream_source(stream, source->facts.relid);
+
+		record->needs |= source_needs(source);
+		record->read_columns = bms_add_members(record->read_columns, source->changes->attnums);
+		if (source->relies_on_key && record->key_is_unique)
+			protect_key(stream, record->relid);
+	}
+	foreach(cell, stream->sources)
+		capture_install(((StreamSource *) lfirst(cell))->relid,
+						((StreamSource *) lfirst(cell))->log_id);
+}
+
+/* Makes the stream depend on a table's primary key, as a view that groups by one does. */
+static void
+protect_key(const Stream *stream, Oid relid)
+{
+	Oid view = internal_relid(definition_name(stream->id));
+	ObjectAddress rule;
+	ObjectAddress constraint = {ConstraintRelationId};
+
+	get_primary_key_attnos(relid, false, &constraint.objectId);
+	ObjectAddressSet(rule, RewriteRelationId, get_rewrite_oid(view, ViewSelectRuleName, false));
+	deleteDependencyRecordsForSpecific(rule.classId, rule.objectId, DEPENDENCY_NORMAL,
+									   constraint.classId, constraint.objectId);
+	recordDependencyOn(&rule, &constraint, DEPENDENCY_NORMAL);
+	CommandCounterIncrement();
+}
+
+/* Creates the indexes that joins need on streams, and asks for those on users' tables. */
+static void
+provide_join_indexes(const StreamPlan *plan, bool may_refuse)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->join_needs)
+	{
+		const JoinNeed *need = lfirst(cell);
+		IndexSpec *spec = join_index_spec(need->exprs);
+
+		if (OidIsValid(join_need_index(need)))
+			continue;
+		if (spec != NULL && catalog_stream_holding(need->relid) != NULL && may_index(need))
+			index_spec_ensure(need->relid, spec);
+		else if (may_refuse && !join_skip_index_check && !domino_skip_index_check)
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("streaming join needs an index on table \"%s\"", get_rel_name(need->relid)),
+				errdetail("Without one, every batch would scan the whole table."),
+				errhint("Run: CREATE INDEX ON %s (%s);", qualified_relation_name(need->relid),
+						join_need_columns(need)));
+	}
+}
+
+/*
+ * Whether the current user may have this index made on a stream.  An index on an
+ * expression runs code as the table's owner.
+ */
+static bool
+may_index(const JoinNeed *need)
+{
+	ListCell *cell;
+
+	foreach(cell, need->exprs)
+	{
+		if (!IsA(lfirst(cell), Var))
+			return relation_owner(need->relid) == GetUserId();
+	}
+	return true;
+}
+
+/* Replaces the stream's state tables by empty ones. */
+static void
+create_state_tables(const Stream *stream, const StreamPlan *plan)
+{
+	ListCell *cell;
+	ListCell *index;
+
+	foreach(cell, stream_state_tables(stream->id))
+		ddl_drop(RelationRelationId, lfirst_oid(cell));
+
+	foreach(cell, plan->tables)
+	{
+		const StateTable *table = lfirst(cell);
+		Oid relid = ddl_create_internal(state_table_name(stream->id, table->number),
+										RELKIND_RELATION, ddl_column_definitions(table->desc),
+										table->is_folded ? fillfactor_option() : NIL, GetUserId());
+
+		ddl_depend(RelationRelationId, relid, stream->target, DEPENDENCY_INTERNAL);
+		if (table->locator.index != NULL)
+			index_spec_ensure(relid, table->locator.index);
+		foreach(index, table->join_indexes)
+			index_spec_ensure(relid, lfirst(index));
+	}
+}
+
+/* Gives a new target its partitions, and room for updates if its rows are groups. */
+static void
+prepare_target(Stream *stream, const StreamPlan *plan)
+{
+	bool is_folded = false;
+	ListCell *cell;
+
+	foreach(cell, plan->tables)
+		is_folded |= ((StateTable *) lfirst(cell))->is_folded;
+	if (stream->partitioning != NIL)
+		partition_create_declared(stream);
+	else if (is_folded && plan->result->keyed && stream_option(stream, "fillfactor") == NULL)
+		ddl_alter_table(stream->target, AT_SetRelOptions, (Node *) fillfactor_option());
+}
+
+/* Makes sure of the index by which the target's rows are found, and keeps it from being dropped. */
+static void
+provide_target_index(const Stream *stream, const StreamPlan *plan)
+{
+	Oid index;
+
+	if (plan->target.index == NULL)
+		return;
+	index = index_spec_ensure(stream->target, plan->target.index);
+
+	/* An index that belongs to a constraint can have no other owner. */
+	if (OidIsValid(get_index_constraint(index)))
+		return;
+	deleteDependencyRecordsForClass(RelationRelationId, index, RelationRelationId,
+									DEPENDENCY_INTERNAL);
+	ddl_depend(RelationRelationId, index, stream->target, DEPENDENCY_INTERNAL);
+}
+
+/* Gathers statistics on the state that joins read; without, the planner would rather scan it. */
+static void
+analyze_joined_state(const Stream *stream, const StreamPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->tables)
+	{
+		const StateTable *table = lfirst(cell);
+		Relation rel =
+			table_open(internal_relid(state_table_name(stream->id, table->number)), NoLock);
+		VacuumStmt *analyze = makeNode(VacuumStmt);
+		bool is_empty = RelationGetNumberOfBlocks(rel) == 0;
+
+		analyze->rels = list_make1(makeVacuumRelation(NULL, RelationGetRelid(rel), NIL));
+		table_close(rel, NoLock);
+		if (table->is_joined && !is_empty)
+			ddl_run((Node *) analyze);
+	}
+}
+
+/* Tells the creator what may come as a surprise. */
+static void
+give_notices(const Stream *stream, const StreamPlan *plan)
+{
+	StringInfoData names;
+	ListCell *cell;
+
+	initStringInfo(&names);
+	foreach(cell, plan->lookups)
+		appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "",
+						 qualified_relation_name(lfirst_oid(cell)));
+	if (plan->lookups != NIL)
+		ereport(NOTICE,
+				errmsg_plural("stream \"%s\" reads this table as a lookup: %s",
+							  "stream \"%s\" reads these tables as lookups: %s",
+							  list_length(plan->lookups), stream->name, names.data),
+				errhint("Changes to a lookup revise nothing.  Mark it STREAMING if they should."));
+	if (plan->filters_on_clock)
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("a condition on the current time expires no rows from stream \"%s\"",
+					   stream->name),
+				errdetail("It is evaluated once for each row, when that row is processed."),
+				errhint("Put the condition in the queries that read the stream."));
+}
+
+/* The storage option for a table of groups. */
+static List *
+fillfactor_option(void)
+{
+	return list_make1(makeDefElem("fillfactor", (Node *) makeInteger(UPDATED_FILLFACTOR), -1));
+}

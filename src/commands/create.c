@@ -1,0 +1,318 @@
+/*
+ * create.c
+ *	  CREATE STREAM: makes the table and the view, and has the rest built.
+ *
+ * The table is the stream as far as PostgreSQL is concerned.  The view and the
+ * state tables are internal parts of it, so whatever would drop the view, such as
+ * dropping a source with CASCADE, drops the stream.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "commands/view.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/analyze.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
+#include "parser/parse_expr.h"
+#include "utils/builtins.h"
+
+#include "catalog/ddl.h"
+#include "commands/internal.h"
+#include "compat.h"
+#include "engine/engine.h"
+
+static void check_clauses(ParseState *pstate, const StreamStmt *stmt);
+static RangeVar *choose_name(const StreamStmt *stmt);
+static Query *analyze_query(ParseState *pstate, const StreamStmt *stmt);
+static List *name_columns(Query *query, List *names);
+static int find_column(ParseState *pstate, List *columns, const char *name, int location,
+					   const char *clause);
+static List *find_columns(ParseState *pstate, List *columns, List *references, const char *clause);
+static List *describe_partitioning(ParseState *pstate, const RangePartitionClause *clause,
+								   const ColumnDef *column);
+static Const *evaluate_bound(ParseState *pstate, Node *raw, Oid type, int32 typmod, bool required);
+static Oid create_target(const StreamStmt *stmt, RangeVar *name, List *columns);
+static void create_definition(const Stream *stream, Query *query, List *columns);
+static void create_order_index(const Stream *stream);
+
+/* CREATE STREAM */
+void
+create_stream(ParseState *pstate, const StreamStmt *stmt)
+{
+	Stream stream = {.format = STREAM_FORMAT, .query_text = stmt->query_text};
+	const RangePartitionClause *partitioning = stmt->partition_by;
+	RangeVar *name;
+	Query *query;
+	List *columns;
+
+	check_clauses(pstate, stmt);
+	name = choose_name(stmt);
+	if (name == NULL)
+		return;
+
+	query = analyze_query(pstate, stmt);
+	columns = name_columns(query, stmt->columns);
+	stream.name = name->relname;
+	stream.with_data = stmt->with_data;
+	stream.options = options_set(pstate, NIL, stmt->options);
+	stream.settings = engine_current_settings();
+	stream.distributed_by = find_columns(pstate, columns, stmt->distributed_by, "DISTRIBUTED BY");
+	stream.order_by = find_columns(pstate, columns, stmt->order_by, "ORDER BY");
+	if (partitioning != NULL)
+		stream.partitioning = describe_partitioning(
+			pstate, partitioning,
+			list_nth(columns, find_column(pstate, columns, partitioning->column,
+										  partitioning->location, "PARTITION BY") -
+								  1));
+
+	stream.id = catalog_next_id();
+	stream.target = create_target(stmt, name, copyObject(columns));
+	create_definition(&stream, query, columns);
+	if (stream.order_by != NIL)
+		create_order_index(&stream);
+	build_stream(&stream, true);
+}
+
+/* Refuses the clauses that are not supported. */
+static void
+check_clauses(ParseState *pstate, const StreamStmt *stmt)
+{
+	if (stmt->replace)
+		not_supported(pstate, -1, "CREATE OR REPLACE STREAM",
+					  "Drop the stream and create it again.");
+	if (stmt->concurrently)
+		not_supported(pstate, -1, "CREATE STREAM CONCURRENTLY", "Leave out CONCURRENTLY.");
+	if (stmt->access_method != NULL && strcmp(stmt->access_method, "heap") != 0)
+		not_supported(pstate, -1, psprintf("access method \"%s\"", stmt->access_method),
+					  "A stream is stored in a heap table; leave out USING.");
+}
+
+/* The stream's qualified name; NULL if it is taken and that is fine. */
+static RangeVar *
+choose_name(const StreamStmt *stmt)
+{
+	RangeVar *name = copyObject(linitial_node(RangeVar, stmt->names));
+	Oid existing;
+	Oid schema = RangeVarGetAndCheckCreationNamespace(name, NoLock, &existing);
+
+	if (OidIsValid(existing))
+	{
+		ereport(stmt->missing_ok ? NOTICE : ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+				stmt->missing_ok ? errmsg("relation \"%s\" already exists, skipping", name->relname)
+								 : errmsg("relation \"%s\" already exists", name->relname));
+		return NULL;
+	}
+	if (name->relpersistence != RELPERSISTENCE_PERMANENT)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a stream cannot be temporary"),
+				errhint("Create it in a permanent schema."));
+	name->schemaname = get_namespace_name(schema);
+	return name;
+}
+
+/* The analyzed query, once it is known to be of a kind that a stream can have. */
+static Query *
+analyze_query(ParseState *pstate, const StreamStmt *stmt)
+{
+	ParseState *own = make_parsestate(NULL);
+	RawStmt *raw = makeNode(RawStmt);
+	Query *query = NULL;
+	Query *copy;
+
+	own->p_sourcetext = pstate->p_sourcetext;
+	raw->stmt = copyObject(stmt->query);
+	if (IsA(raw->stmt, SelectStmt))
+		query = transformTopLevelStmt(own, raw);
+	if (query == NULL || query->commandType != CMD_SELECT)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the query of a stream must be a SELECT, without INTO"),
+				errhint("A stream holds the rows that its query returns."));
+
+	/* A view would refuse some of the same things, in terms of rules. */
+	copy = copyObject(query);
+	plan_prepare(linitial_node(Query, QueryRewrite(copy)));
+	return query;
+}
+
+/* Gives the query's columns the listed names, as far as those go, and returns ColumnDefs. */
+static List *
+name_columns(Query *query, List *names)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+	{
+		TargetEntry *entry = lfirst(cell);
+		Node *expr = (Node *) entry->expr;
+
+		if (entry->resjunk)
+			continue;
+		if (list_length(columns) < list_length(names))
+			entry->resname = strVal(list_nth(names, list_length(columns)));
+		if (type_is_collatable(exprType(expr)) && !OidIsValid(exprCollation(expr)))
+			ereport(ERROR, errcode(ERRCODE_INDETERMINATE_COLLATION),
+					errmsg("could not determine which collation to use for column \"%s\"",
+						   entry->resname),
+					errhint("Use the COLLATE clause to set the collation explicitly."));
+		columns = lappend(columns, makeColumnDef(entry->resname, exprType(expr), exprTypmod(expr),
+												 exprCollation(expr)));
+	}
+	if (list_length(names) > list_length(columns))
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("CREATE STREAM specifies more column names than columns"),
+				errhint("The query returns %d.", list_length(columns)));
+	return columns;
+}
+
+/* The number of the stream's column with this name. */
+static int
+find_column(ParseState *pstate, List *columns, const char *name, int location, const char *clause)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		if (strcmp(lfirst_node(ColumnDef, cell)->colname, name) == 0)
+			return foreach_current_index(cell) + 1;
+	}
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+			errmsg("column \"%s\" named in %s does not exist", name, clause),
+			errhint("Name a column of the stream itself."), parser_errposition(pstate, location));
+}
+
+/* The numbers of the columns that a clause names. */
+static List *
+find_columns(ParseState *pstate, List *columns, List *references, const char *clause)
+{
+	List *numbers = NIL;
+	ListCell *cell;
+
+	foreach(cell, references)
+	{
+		ColumnRef *reference = lfirst(cell);
+		const char *name = strVal(linitial(reference->fields));
+		int number = find_column(pstate, columns, name, reference->location, clause);
+
+		if (list_member_int(numbers, number))
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("column \"%s\" appears twice in %s", name, clause),
+					errhint("Name each column once."),
+					parser_errposition(pstate, reference->location));
+		numbers = lappend_int(numbers, number);
+	}
+	return numbers;
+}
+
+/* Checks a PARTITION BY clause, and returns it as it is stored. */
+static List *
+describe_partitioning(ParseState *pstate, const RangePartitionClause *clause,
+					  const ColumnDef *column)
+{
+	int32 typmod = column->typeName->typemod;
+	Oid type = getBaseTypeAndTypmod(column->typeName->typeOid, &typmod);
+	bool is_time = type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID;
+	Const *every;
+
+	if (!is_time && type != INT2OID && type != INT4OID && type != INT8OID && type != NUMERICOID)
+		not_supported(pstate, clause->location,
+					  psprintf("partitioning by a column of type %s", format_type_be(type)),
+					  "Use an integer, numeric, date or timestamp column.");
+
+	/* A date may also step by a number of days. */
+	every = evaluate_bound(pstate, clause->every, is_time ? INTERVALOID : NUMERICOID, -1,
+						   type != DATEOID);
+	if (every == NULL)
+	{
+		every = evaluate_bound(pstate, clause->every, INT4OID, -1, true);
+		every =
+			makeConst(TEXTOID, -1, InvalidOid, -1,
+					  CStringGetTextDatum(psprintf("%d days", DatumGetInt32(every->constvalue))),
+					  every->constisnull, false);
+	}
+	return partition_describe_range(type, typmod,
+									evaluate_bound(pstate, clause->start, type, typmod, true),
+									evaluate_bound(pstate, clause->end, type, typmod, true), every);
+}
+
+/* The value of a raw expression as this type; NULL if it has no such and that is fine. */
+static Const *
+evaluate_bound(ParseState *pstate, Node *raw, Oid type, int32 typmod, bool required)
+{
+	Node *expr = transformExpr(pstate, copyObject(raw), EXPR_KIND_PARTITION_BOUND);
+	Node *coerced = coerce_to_target_type(pstate, expr, exprType(expr), type, typmod,
+										  COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
+
+	if (coerced == NULL && required)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("value of type %s cannot be used as %s in PARTITION BY",
+					   format_type_be(exprType(expr)), format_type_be(type)),
+				errhint("START and END have the column's type; EVERY is a number, or an interval "
+						"for a time."),
+				parser_errposition(pstate, exprLocation(expr)));
+	if (coerced == NULL)
+		return NULL;
+	assign_expr_collations(pstate, coerced);
+	return (Const *) evaluate_expr(expression_planner((Expr *) coerced), type, typmod, InvalidOid);
+}
+
+/* Creates the stream's table.  Storage options go to its partitions, if it has any. */
+static Oid
+create_target(const StreamStmt *stmt, RangeVar *name, List *columns)
+{
+	CreateStmt *create = makeNode(CreateStmt);
+	Oid target;
+
+	create->relation = name;
+	create->tableElts = columns;
+	create->tablespacename = stmt->tablespace;
+	if (stmt->partition_by != NULL)
+	{
+		PartitionElem *element = makeNode(PartitionElem);
+
+		element->name = stmt->partition_by->column;
+		element->location = -1;
+		create->partspec = makeNode(PartitionSpec);
+		create->partspec->strategy = COMPAT_RANGE_STRATEGY;
+		create->partspec->partParams = list_make1(element);
+		create->partspec->location = -1;
+	}
+	else
+	{
+		create->accessMethod = "heap";
+		create->options = storage_options_among(stmt->options);
+	}
+	target = ddl_create_table(create);
+	ddl_protect_target(target);
+	return target;
+}
+
+/* Stores the query as a view. */
+static void
+create_definition(const Stream *stream, Query *query, List *columns)
+{
+	Oid view =
+		ddl_create_internal(definition_name(stream->id), RELKIND_VIEW, columns, NIL, GetUserId());
+
+	StoreViewQuery(view, query, false);
+	CommandCounterIncrement();
+	ddl_depend(RelationRelationId, view, stream->target, DEPENDENCY_INTERNAL);
+}
+
+/* Creates the index that ORDER BY asks for. */
+static void
+create_order_index(const Stream *stream)
+{
+	List *elements = NIL;
+	ListCell *cell;
+
+	foreach(cell, stream->order_by)
+		elements =
+			lappend(elements, ddl_index_column(stream->target, (AttrNumber) lfirst_int(cell)));
+	ddl_create_index(stream->target, NULL, "btree", elements);
+}

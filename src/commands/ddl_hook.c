@@ -1,0 +1,410 @@
+/*
+ * ddl_hook.c
+ *	  Watches utility statements for those that concern streams, and passes them on
+ *	  to ddl_source.c and ddl_target.c.
+ *
+ * Objects can be dropped in many ways, so drops are noted as they happen, and
+ * dealt with once the statement has finished dropping things.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_database.h"
+#include "catalog/pg_trigger.h"
+#include "commands/dbcommands.h"
+#include "commands/tablecmds.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "tcop/utility.h"
+#include "utils/fmgroids.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+#include "capture/capture.h"
+#include "commands/internal.h"
+#include "compat.h"
+#include "engine/engine.h"
+#include "worker/worker.h"
+
+/* What the first look at a statement leaves for the second. */
+typedef struct Watch
+{
+	Node *statement; /* a copy, or NULL if there is nothing more to do */
+	Oid relid;
+	Query *view_query; /* before it was replaced */
+} Watch;
+
+static ProcessUtility_hook_type next_utility_hook;
+static object_access_hook_type next_access_hook;
+
+/* In TopMemoryContext.  After an error they name objects that still exist, which does no harm. */
+static List *dropped_tables = NIL;
+static List *dropped_triggers = NIL;
+static List *dropped_trigger_logs = NIL;
+
+static void watch_utility(PlannedStmt *planned, const char *text, bool read_only,
+						  ProcessUtilityContext context, ParamListInfo params,
+						  QueryEnvironment *environment, DestReceiver *dest,
+						  QueryCompletion *completion);
+static bool may_concern_streams(Node *statement);
+static Watch before_statement(Node *statement);
+static void after_statement(const Watch *watch);
+static Oid before_alter_table(AlterTableStmt *statement);
+static void before_drop(const DropStmt *statement);
+static void protect_trigger(const RangeVar *table, const char *name);
+static Query *query_of_view(const RangeVar *name, Oid *relid);
+static void before_database_statement(Node *statement);
+static void vacate_database(const char *name, LOCKMODE lockmode);
+static void watch_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *arg);
+static char *trigger_name(Oid trigger);
+
+/* Installs the hooks. */
+void
+ddl_hook_init(void)
+{
+	next_utility_hook = ProcessUtility_hook;
+	ProcessUtility_hook = watch_utility;
+	next_access_hook = object_access_hook;
+	object_access_hook = watch_object;
+}
+
+/* Forgets the streams whose tables were dropped, and breaks those that lost a capture trigger. */
+void
+clean_up_after_drops(void)
+{
+	List *tables = list_copy(dropped_tables);
+	List *triggers = list_copy(dropped_triggers);
+	List *logs = list_copy(dropped_trigger_logs);
+	ListCell *cell;
+	ListCell *log;
+
+	list_free(dropped_tables);
+	list_free(dropped_triggers);
+	list_free(dropped_trigger_logs);
+	dropped_tables = dropped_triggers = dropped_trigger_logs = NIL;
+
+	CommandCounterIncrement();
+	foreach(cell, catalog_is_installed() ? tables : NIL)
+	{
+		Stream *stream = catalog_stream_by_target(lfirst_oid(cell));
+
+		if (stream != NULL && stream->name == NULL)
+			forget_dropped_stream(stream);
+	}
+	forboth(cell, triggers, log, logs)
+	{
+		if (trigger_name(lfirst_oid(cell)) == NULL)
+			source_lost_trigger(lfirst_int(log));
+	}
+}
+
+/* ProcessUtility_hook */
+static void
+watch_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilityContext context,
+			  ParamListInfo params, QueryEnvironment *environment, DestReceiver *dest,
+			  QueryCompletion *completion)
+{
+	Node *statement = planned->utilityStmt;
+	Watch watch = {0};
+
+	before_database_statement(statement);
+	if (may_concern_streams(statement) && catalog_is_installed())
+		watch = before_statement(statement);
+
+	(next_utility_hook != NULL ? next_utility_hook : standard_ProcessUtility)(
+		planned, text, read_only, context, params, environment, dest, completion);
+
+	if (watch.statement != NULL)
+		after_statement(&watch);
+	if ((dropped_tables != NIL || dropped_triggers != NIL) &&
+		(IsA(statement, DropStmt) || IsA(statement, DropOwnedStmt) ||
+		 IsA(statement, AlterTableStmt) || IsA(statement, AlterDomainStmt) ||
+		 IsA(statement, DiscardStmt)))
+		clean_up_after_drops();
+}
+
+/* Whether before_statement() has anything to say about this kind of statement. */
+static bool
+may_concern_streams(Node *statement)
+{
+	switch (nodeTag(statement))
+	{
+		case T_AlterTableStmt:
+		case T_CreateStmt:
+		case T_CreateForeignTableStmt:
+		case T_CreateTrigStmt:
+		case T_DropStmt:
+		case T_RenameStmt:
+		case T_RuleStmt:
+		case T_ViewStmt:
+			return !XactReadOnly && !IsInParallelMode();
+		case T_TransactionStmt:
+			return ((TransactionStmt *) statement)->kind == TRANS_STMT_COMMIT_PREPARED;
+		default:
+			return false;
+	}
+}
+
+/* Refuses a statement, or prepares for it. */
+static Watch
+before_statement(Node *statement)
+{
+	Watch watch = {0};
+
+	switch (nodeTag(statement))
+	{
+		case T_AlterTableStmt:
+			watch.relid = before_alter_table((AlterTableStmt *) statement);
+			break;
+		case T_CreateStmt:
+		case T_CreateForeignTableStmt:
+			if (((CreateStmt *) statement)->inhRelations == NIL)
+				return watch;
+			target_before_create((CreateStmt *) statement);
+			break;
+		case T_CreateTrigStmt:
+			if (((CreateTrigStmt *) statement)->replace)
+				protect_trigger(((CreateTrigStmt *) statement)->relation,
+								((CreateTrigStmt *) statement)->trigname);
+			return watch;
+		case T_RenameStmt:
+			if (((RenameStmt *) statement)->renameType == OBJECT_TRIGGER)
+				protect_trigger(((RenameStmt *) statement)->relation,
+								((RenameStmt *) statement)->subname);
+			return watch;
+		case T_DropStmt:
+			before_drop((DropStmt *) statement);
+			return watch;
+		case T_RuleStmt:
+			if (((RuleStmt *) statement)->replace)
+				watch.view_query = query_of_view(((RuleStmt *) statement)->relation, &watch.relid);
+			break;
+		case T_ViewStmt:
+			if (((ViewStmt *) statement)->replace)
+				watch.view_query = query_of_view(((ViewStmt *) statement)->view, &watch.relid);
+			break;
+		default:
+			break;
+	}
+	watch.statement = copyObject(statement);
+	return watch;
+}
+
+/* Reacts to a statement that has run. */
+static void
+after_statement(const Watch *watch)
+{
+	ListCell *cell;
+
+	if (IsA(watch->statement, TransactionStmt))
+	{
+		workers_wake_all();
+		return;
+	}
+
+	CommandCounterIncrement();
+	if (IsA(watch->statement, CreateStmt) || IsA(watch->statement, CreateForeignTableStmt))
+		source_after_create((CreateStmt *) watch->statement);
+	else if (IsA(watch->statement, AlterTableStmt) && OidIsValid(watch->relid))
+	{
+		foreach(cell, ((AlterTableStmt *) watch->statement)->cmds)
+		{
+			source_after_alter(watch->relid, lfirst(cell));
+			target_after_alter(watch->relid, lfirst(cell));
+		}
+	}
+	else if (watch->view_query != NULL)
+	{
+		Relation view = table_open(watch->relid, AccessShareLock);
+		bool changed = !equal(get_view_query(view), watch->view_query);
+
+		table_close(view, NoLock);
+		if (changed)
+			break_streams_over_view(watch->relid);
+	}
+}
+
+/* Locks the table as the statement itself would, and returns it if it is one. */
+static Oid
+before_alter_table(AlterTableStmt *statement)
+{
+	Oid relid = AlterTableLookupRelation(statement, AlterTableGetLockLevel(statement->cmds));
+	char relkind = get_rel_relkind(relid);
+	ListCell *cell;
+
+	if (relkind != RELKIND_RELATION && relkind != RELKIND_PARTITIONED_TABLE &&
+		relkind != RELKIND_FOREIGN_TABLE)
+		return InvalidOid;
+	foreach(cell, statement->cmds)
+	{
+		target_before_alter(relid, lfirst(cell));
+		source_before_alter(relid, lfirst(cell));
+	}
+	return relid;
+}
+
+/* Looks at each table or trigger that DROP names. */
+static void
+before_drop(const DropStmt *statement)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	if (statement->removeType != OBJECT_TABLE && statement->removeType != OBJECT_TRIGGER)
+		return;
+	foreach(cell, statement->objects)
+	{
+		List *name = lfirst(cell);
+
+		if (statement->removeType == OBJECT_TRIGGER)
+			protect_trigger(makeRangeVarFromNameList(list_delete_last(list_copy(name))),
+							strVal(llast(name)));
+		else
+			tables =
+				lappend_oid(tables, RangeVarGetRelid(makeRangeVarFromNameList(name), NoLock, true));
+	}
+	foreach(cell, tables)
+	{
+		if (!get_rel_relispartition(lfirst_oid(cell)))
+			continue;
+		target_before_drop(lfirst_oid(cell), tables);
+		source_before_drop(lfirst_oid(cell));
+	}
+}
+
+/* Refuses to have one of our triggers changed. */
+static void
+protect_trigger(const RangeVar *table, const char *name)
+{
+	Oid relid = RangeVarGetRelid(table, NoLock, true);
+
+	if (!OidIsValid(relid))
+		return;
+	source_protect_trigger(relid, name);
+	target_protect_trigger(relid, name);
+}
+
+/* A copy of a view's query; NULL if the user owns no such view, and so cannot replace it. */
+static Query *
+query_of_view(const RangeVar *name, Oid *relid)
+{
+	Relation view;
+	Query *query;
+
+	*relid = RangeVarGetRelid(name, NoLock, true);
+	if (get_rel_relkind(*relid) != RELKIND_VIEW || !pg_class_ownercheck(*relid, GetUserId()))
+		return NULL;
+	view = table_open(*relid, AccessShareLock);
+	query = copyObject(get_view_query(view));
+	table_close(view, AccessShareLock);
+	return query;
+}
+
+/* Clears the way for a statement that needs a database to itself. */
+static void
+before_database_statement(Node *statement)
+{
+	const char *template = "template1";
+	ListCell *cell;
+
+	if (IsA(statement, DropdbStmt))
+		vacate_database(((DropdbStmt *) statement)->dbname, AccessExclusiveLock);
+	else if (IsA(statement, RenameStmt) &&
+			 ((RenameStmt *) statement)->renameType == OBJECT_DATABASE)
+		vacate_database(((RenameStmt *) statement)->subname, AccessExclusiveLock);
+	else if (IsA(statement, AlterDatabaseStmt))
+	{
+		foreach(cell, ((AlterDatabaseStmt *) statement)->options)
+		{
+			if (strcmp(lfirst_node(DefElem, cell)->defname, "tablespace") == 0)
+				vacate_database(((AlterDatabaseStmt *) statement)->dbname, AccessExclusiveLock);
+		}
+	}
+	else if (IsA(statement, CreatedbStmt))
+	{
+		foreach(cell, ((CreatedbStmt *) statement)->options)
+		{
+			DefElem *option = lfirst(cell);
+
+			if (strcmp(option->defname, "template") == 0 && option->arg != NULL)
+				template = defGetString(option);
+		}
+		vacate_database(template, ShareLock);
+		workers_rescan_at_commit();
+	}
+}
+
+/* Takes the statement's lock on a database early, and ends its workers, if the user has the right.
+ */
+static void
+vacate_database(const char *name, LOCKMODE lockmode)
+{
+	Oid database = get_database_oid(name, true);
+	HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(database));
+	bool allowed;
+
+	if (!HeapTupleIsValid(tuple))
+		return;
+	allowed = has_privs_of_role(GetUserId(), ((Form_pg_database) GETSTRUCT(tuple))->datdba) ||
+			  (lockmode == ShareLock && ((Form_pg_database) GETSTRUCT(tuple))->datistemplate);
+	ReleaseSysCache(tuple);
+	if (!allowed || XactReadOnly)
+		return;
+	LockSharedObject(DatabaseRelationId, database, 0, lockmode);
+	workers_vacate(database);
+}
+
+/* object_access_hook: notes the permanent tables and the capture triggers that are being dropped.
+ */
+static void
+watch_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *arg)
+{
+	MemoryContext previous;
+	int32 log_id = 0;
+	char relkind = '\0';
+
+	if (next_access_hook != NULL)
+		next_access_hook(access, classid, objid, subid, arg);
+	if (access != OAT_DROP || subid != 0 ||
+		(((ObjectAccessDrop *) arg)->dropflags & PERFORM_DELETION_INTERNAL))
+		return;
+
+	if (classid == RelationRelationId && get_rel_persistence(objid) == RELPERSISTENCE_PERMANENT)
+		relkind = get_rel_relkind(objid);
+	else if (classid == TriggerRelationId && trigger_name(objid) != NULL)
+		log_id = capture_trigger_log_id(trigger_name(objid));
+
+	previous = MemoryContextSwitchTo(TopMemoryContext);
+	if (relkind == RELKIND_RELATION || relkind == RELKIND_PARTITIONED_TABLE)
+		dropped_tables = lappend_oid(dropped_tables, objid);
+	if (log_id != 0)
+	{
+		dropped_triggers = lappend_oid(dropped_triggers, objid);
+		dropped_trigger_logs = lappend_int(dropped_trigger_logs, log_id);
+	}
+	MemoryContextSwitchTo(previous);
+}
+
+/* The name of a trigger that calls streamext.capture(); NULL for any other, or if it is gone. */
+static char *
+trigger_name(Oid trigger)
+{
+	Relation rel = table_open(TriggerRelationId, AccessShareLock);
+	char *name = NULL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_trigger_oid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(trigger));
+	scan = systable_beginscan(rel, TriggerOidIndexId, true, NULL, 1, &key);
+	tuple = systable_getnext(scan);
+	if (tuple != NULL &&
+		((Form_pg_trigger) GETSTRUCT(tuple))->tgfoid == public_function("capture", InvalidOid))
+		name = pstrdup(NameStr(((Form_pg_trigger) GETSTRUCT(tuple))->tgname));
+	systable_endscan(scan);
+	table_close(rel, AccessShareLock);
+	return name;
+}

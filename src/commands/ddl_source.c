@@ -1,0 +1,336 @@
+/*
+ * ddl_source.c
+ *	  Keeps capture whole while a source is altered.
+ *
+ * Columns and names need nothing from us: the definition is a view.  What is left
+ * is partitions that come and go, and whatever would silence a trigger.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/partition.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_rewrite.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/fmgroids.h"
+
+#include "capture/capture.h"
+#include "commands/internal.h"
+#include "compat.h"
+#include "engine/engine.h"
+#include "worker/worker.h"
+
+static List *sources_covering(Oid relid);
+static void add_partition(Oid parent, const RangeVar *name);
+static void remove_partition(Oid parent, Oid partition);
+static bool is_partition_of(Oid relid, Oid parent);
+static void check_column_unread(Oid relid, const char *name);
+static void check_sources(Oid relid);
+static void refuse_on_source(const StreamSource *source, const char *action, const char *hint);
+static void break_stream(const Stream *stream, const char *reason);
+static List *views_over(Oid relid);
+static Oid relation_of_rule(Oid rule);
+
+/* Refuses a subcommand of ALTER TABLE, or prepares for it.  The table is locked. */
+void
+source_before_alter(Oid relid, const AlterTableCmd *command)
+{
+	List *sources = sources_covering(relid);
+	const PartitionCmd *partition = (const PartitionCmd *) command->def;
+
+	if (compat_recomputes_column(command))
+		check_column_unread(relid, command->name);
+	if (sources == NIL)
+		return;
+
+	switch (command->subtype)
+	{
+		case AT_AttachPartition:
+			/* A batch that saw the new rows under a snapshot without their chunk would count them
+			 * twice. */
+			LockRelationOid(relid, AccessExclusiveLock);
+			break;
+		case AT_DetachPartition:
+			if (partition->concurrent)
+				refuse_on_source(linitial(sources), "detach a partition concurrently from",
+								 "Leave out CONCURRENTLY.");
+			remove_partition(relid, RangeVarGetRelid(partition->name, NoLock, false));
+			break;
+		case AT_DisableTrig:
+		case AT_EnableTrig:
+		case AT_EnableReplicaTrig:
+			source_protect_trigger(relid, command->name);
+			break;
+		case AT_DisableTrigAll:
+		case AT_DisableTrigUser:
+			if (get_rel_relkind(relid) == RELKIND_RELATION)
+				refuse_on_source(linitial(sources), "disable all triggers of",
+								 "Disable your own triggers by name.");
+			break;
+		default:
+			break;
+	}
+}
+
+/* Reacts to a subcommand of ALTER TABLE that has run. */
+void
+source_after_alter(Oid relid, const AlterTableCmd *command)
+{
+	ListCell *cell;
+
+	if (command->subtype == AT_AttachPartition)
+		add_partition(relid, ((PartitionCmd *) command->def)->name);
+	else if (command->subtype == AT_AddInherit)
+		check_sources(RangeVarGetRelid((RangeVar *) command->def, NoLock, false));
+	else if (command->subtype == AT_SetUnLogged)
+		check_sources(relid);
+	else if (command->subtype == AT_EnableTrigAll || command->subtype == AT_EnableTrigUser)
+	{
+		/* Ours must go on firing in every replication role. */
+		foreach(cell, get_rel_relkind(relid) == RELKIND_RELATION ? sources_covering(relid) : NIL)
+			capture_rearm(relid, ((StreamSource *) lfirst(cell))->log_id);
+	}
+}
+
+/* Reacts to a new partition or inheritance child. */
+void
+source_after_create(const CreateStmt *stmt)
+{
+	ListCell *cell;
+
+	foreach(cell, stmt->inhRelations)
+	{
+		Oid parent = RangeVarGetRelid(lfirst_node(RangeVar, cell), NoLock, true);
+
+		if (OidIsValid(parent) && stmt->partbound != NULL)
+			add_partition(parent, stmt->relation);
+		else if (OidIsValid(parent))
+			check_sources(parent);
+	}
+}
+
+/*
+ * Logs the rows of a partition that DROP TABLE names.  If the user is not its
+ * owner, the drop fails or its streams break.
+ */
+void
+source_before_drop(Oid relid)
+{
+	Oid parent = get_partition_parent(relid, true);
+
+	if (!pg_class_ownercheck(relid, GetUserId()))
+		return;
+	LockRelationOid(parent, AccessExclusiveLock);
+	remove_partition(parent, relid);
+}
+
+/* Raises if this is the name of a capture trigger that a stream needs. */
+void
+source_protect_trigger(Oid relid, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, capture_trigger_log_id(name) != 0 ? sources_covering(relid) : NIL)
+	{
+		if (((StreamSource *) lfirst(cell))->log_id == capture_trigger_log_id(name))
+			refuse_on_source(lfirst(cell), "change the capture trigger of",
+							 "The trigger goes when the last stream on the table is dropped.");
+	}
+}
+
+/* Breaks the streams on a log, one of whose triggers has been dropped with its partition. */
+void
+source_lost_trigger(int32 log_id)
+{
+	ListCell *cell;
+	ListCell *entry;
+
+	foreach(cell, catalog_all_streams())
+	{
+		foreach(entry, ((Stream *) lfirst(cell))->sources)
+		{
+			const StreamSource *source = lfirst(entry);
+
+			if (source->log_id == log_id && (source->needs & NEEDS_ROWS))
+				break_stream(lfirst(cell),
+							 psprintf("a partition of \"%s\" was dropped along with something else",
+									  get_rel_name(source->relid)));
+		}
+	}
+}
+
+/* Breaks the streams whose queries read a view that has been replaced. */
+void
+break_streams_over_view(Oid view)
+{
+	List *views = list_make1_oid(view);
+	ListCell *cell;
+
+	for (int i = 0; i < list_length(views); i++)
+		views = list_concat_unique_oid(views, views_over(list_nth_oid(views, i)));
+	foreach(cell, catalog_all_streams())
+	{
+		if (list_member_oid(views, internal_relid(definition_name(((Stream *) lfirst(cell))->id))))
+			break_stream(lfirst(cell), psprintf("view \"%s\" was replaced", get_rel_name(view)));
+	}
+}
+
+/* One StreamSource for this table and for each of its ancestors that some stream reads. */
+static List *
+sources_covering(Oid relid)
+{
+	List *sources = NIL;
+	ListCell *cell;
+
+	foreach(cell,
+			lcons_oid(relid, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL))
+	{
+		List *readers = catalog_readers_of(lfirst_oid(cell));
+
+		if (readers != NIL)
+			sources = lappend(sources, linitial(readers));
+	}
+	return sources;
+}
+
+/* Starts capturing a new partition. */
+static void
+add_partition(Oid parent, const RangeVar *name)
+{
+	ListCell *cell;
+	ListCell *child;
+
+	/* CREATE TABLE may have put it in another schema than the name finds, so look at all. */
+	foreach(cell, sources_covering(parent))
+	{
+		const StreamSource *source = lfirst(cell);
+
+		foreach(child, find_inheritance_children(parent, NoLock))
+		{
+			if (strcmp(get_rel_name(lfirst_oid(child)), name->relname) == 0)
+				capture_add_partition(source->relid, source->log_id, lfirst_oid(child));
+		}
+	}
+}
+
+/* Stops capturing a table that is about to leave its locked parent, if that is its parent. */
+static void
+remove_partition(Oid parent, Oid partition)
+{
+	List *sources = sources_covering(parent);
+	ListCell *cell;
+
+	if (sources == NIL || !is_partition_of(partition, parent))
+		return;
+	LockRelationOid(partition, AccessExclusiveLock);
+	foreach(cell, sources)
+		capture_remove_partition(((StreamSource *) lfirst(cell))->log_id, partition);
+}
+
+/* Whether one table is directly a partition of another. */
+static bool
+is_partition_of(Oid relid, Oid parent)
+{
+	return get_rel_relispartition(relid) && get_partition_parent(relid, true) == parent;
+}
+
+/* Raises if a stream reads this column, through the table or one of its relatives. */
+static void
+check_column_unread(Oid relid, const char *name)
+{
+	List *tables = find_all_inheritors(relid, NoLock, NULL);
+	ListCell *table;
+	ListCell *cell;
+
+	if (get_rel_relispartition(relid))
+		tables = list_concat(tables, get_partition_ancestors(relid));
+	foreach(table, tables)
+	{
+		AttrNumber attnum = get_attnum(lfirst_oid(table), name);
+
+		foreach(cell, attnum > 0 ? catalog_readers_of(lfirst_oid(table)) : NIL)
+		{
+			if (compat_is_virtual(lfirst_oid(table), attnum) ||
+				bms_is_member(attnum, ((StreamSource *) lfirst(cell))->read_columns))
+				refuse_on_source(lfirst(cell), "recompute a generated column of",
+								 "Drop the streams that read the column first.");
+		}
+	}
+}
+
+/* Raises unless the sources at and above a table can still be captured. */
+static void
+check_sources(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, sources_covering(relid))
+		capture_check_source(((StreamSource *) lfirst(cell))->relid, AccessShareLock);
+}
+
+/* Refuses something that would hide changes from a stream. */
+static void
+refuse_on_source(const StreamSource *source, const char *action, const char *hint)
+{
+	Stream *stream = catalog_stream_by_id(source->stream_id);
+
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot %s STREAMING table \"%s\"", action, get_rel_name(source->relid)),
+			stream != NULL && stream->name != NULL
+				? errdetail("Stream \"%s\" would miss changes.", stream->name)
+				: 0,
+			errhint("%s", hint));
+}
+
+/* Marks a stream as broken, once its batch has ended. */
+static void
+break_stream(const Stream *stream, const char *reason)
+{
+	if (stream->name == NULL)
+		return;
+	engine_lock_stream(stream, true);
+	catalog_mark_broken(stream->id, reason);
+	workers_wake_at_commit();
+}
+
+/* The views whose queries name this relation. */
+static List *
+views_over(Oid relid)
+{
+	Relation depend = table_open(DependRelationId, AccessShareLock);
+	List *views = NIL;
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(RelationRelationId));
+	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relid));
+	scan = systable_beginscan(depend, DependReferenceIndexId, true, NULL, lengthof(keys), keys);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
+		Oid owner = dependency->classid == RewriteRelationId ? relation_of_rule(dependency->objid)
+															 : InvalidOid;
+
+		if (get_rel_relkind(owner) == RELKIND_VIEW)
+			views = list_append_unique_oid(views, owner);
+	}
+	systable_endscan(scan);
+	table_close(depend, AccessShareLock);
+	return views;
+}
+
+/* The relation that a rule is on. */
+static Oid
+relation_of_rule(Oid rule)
+{
+	Relation rel = table_open(RewriteRelationId, AccessShareLock);
+	HeapTuple tuple = get_catalog_object_by_oid(rel, Anum_pg_rewrite_oid, rule);
+
+	table_close(rel, AccessShareLock);
+	return tuple != NULL ? ((Form_pg_rewrite) GETSTRUCT(tuple))->ev_class : InvalidOid;
+}

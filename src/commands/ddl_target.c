@@ -1,0 +1,141 @@
+/*
+ * ddl_target.c
+ *	  Keeps a stream's table equal to its query: refuses direct writes, and DDL
+ *	  that would change its columns or rows.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+
+#include "catalog/ddl.h"
+#include "commands/internal.h"
+#include "compat.h"
+
+PG_FUNCTION_INFO_V1(streamext_guard);
+
+static void refuse_relative(const RangeVar *name, const char *action);
+static void refuse_on_stream(Oid relid, const char *action, const char *hint);
+
+/* streamext.guard().  A table that was restored without its stream can be written. */
+Datum
+streamext_guard(PG_FUNCTION_ARGS)
+{
+	if (!CALLED_AS_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("streamext.guard() can only be called as a trigger"));
+	refuse_on_stream(RelationGetRelid(((TriggerData *) fcinfo->context)->tg_relation), "write to",
+					 "Change the tables that it reads instead.");
+	return PointerGetDatum(NULL);
+}
+
+/* Refuses a subcommand of ALTER TABLE that would harm a stream. */
+void
+target_before_alter(Oid relid, const AlterTableCmd *command)
+{
+	switch (command->subtype)
+	{
+		case AT_AddColumn:
+		case AT_DropColumn:
+		case AT_AlterColumnType:
+		case AT_AddOf:
+			refuse_on_stream(relid, "change the columns of",
+							 "They are those of its query.  Drop the stream and create it again.");
+			break;
+		case AT_AttachPartition:
+			refuse_relative(((PartitionCmd *) command->def)->name, "make a partition of");
+			/* FALLTHROUGH */
+		case AT_DetachPartition:
+			refuse_on_stream(relid, "change the partitions of", "The stream manages them itself.");
+			break;
+		case AT_AddInherit:
+			refuse_relative((RangeVar *) command->def, "inherit from");
+			refuse_on_stream(relid, "give a parent to", "Use a view with UNION ALL instead.");
+			break;
+		case AT_SetUnLogged:
+			refuse_on_stream(relid, "turn off logging for",
+							 "After a crash it would be empty, and never catch up.");
+			break;
+		case AT_SetAccessMethod:
+			refuse_on_stream(relid, "change the access method of",
+							 "Drop the stream and create it again.");
+			break;
+		case AT_ChangeOwner:
+			if (get_rel_relispartition(relid))
+				refuse_on_stream(relid, "change the owner of a partition of",
+								 "Use ALTER STREAM ... OWNER TO.");
+			break;
+		case AT_DisableTrigAll:
+		case AT_DisableTrigUser:
+			refuse_on_stream(relid, "disable all triggers of",
+							 "Disable your own triggers by name.");
+			break;
+		case AT_DisableTrig:
+		case AT_EnableTrig:
+		case AT_EnableReplicaTrig:
+			target_protect_trigger(relid, command->name);
+			break;
+		default:
+			break;
+	}
+}
+
+/* Reacts to a subcommand of ALTER TABLE that has run. */
+void
+target_after_alter(Oid relid, const AlterTableCmd *command)
+{
+	Stream *stream = command->subtype == AT_ChangeOwner ? catalog_stream_by_target(relid) : NULL;
+
+	if (stream != NULL)
+		pass_on_ownership(stream);
+}
+
+/* Refuses a new partition or child of a stream. */
+void
+target_before_create(const CreateStmt *stmt)
+{
+	ListCell *cell;
+
+	foreach(cell, stmt->inhRelations)
+		refuse_relative(lfirst(cell),
+						stmt->partbound != NULL ? "add a partition to" : "inherit from");
+}
+
+/* Refuses to drop a partition without its stream. */
+void
+target_before_drop(Oid relid, List *also_dropped)
+{
+	Stream *stream = catalog_stream_holding(relid);
+
+	if (stream != NULL && !list_member_oid(also_dropped, stream->target))
+		refuse_on_stream(relid, "drop a partition of", "The stream manages them itself.");
+}
+
+/* Raises if this is the name of a stream's guard. */
+void
+target_protect_trigger(Oid relid, const char *name)
+{
+	if (strcmp(name, GUARD_TRIGGER) == 0)
+		refuse_on_stream(relid, "change the guard trigger of",
+						 "It keeps the stream equal to its query.");
+}
+
+/* Raises if this names a stream, which is to become some other table's parent or child. */
+static void
+refuse_relative(const RangeVar *name, const char *action)
+{
+	Oid relid = RangeVarGetRelid(name, NoLock, true);
+
+	if (OidIsValid(relid))
+		refuse_on_stream(relid, action, "A stream holds the rows of its query, and no others.");
+}
+
+/* Raises if a table is a stream or one of its partitions. */
+static void
+refuse_on_stream(Oid relid, const char *action, const char *hint)
+{
+	Stream *stream = catalog_stream_holding(relid);
+
+	if (stream != NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot %s stream \"%s\"", action, stream->name), errhint("%s", hint));
+}

@@ -1,0 +1,145 @@
+/*
+ * dispatch.c
+ *	  Checks that a stream statement can run here, and hands it on.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "miscadmin.h"
+#include "tcop/utility.h"
+
+#include "commands/internal.h"
+#include "compat.h"
+#include "engine/engine.h"
+#include "worker/worker.h"
+
+static const char *command_name(const StreamStmt *stmt);
+static List *explain_stream(const StreamStmt *stmt);
+
+/* The StreamStmtHandler. */
+List *
+command_run(ParseState *pstate, const StreamStmt *stmt)
+{
+	if (!catalog_is_installed())
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("extension \"streamext\" is not installed in this database"),
+				errhint("Run: CREATE EXTENSION streamext;"));
+	PreventCommandIfParallelMode(command_name(stmt));
+	if (stmt->kind == STREAM_STMT_EXPLAIN)
+		return explain_stream(stmt);
+
+	PreventCommandIfReadOnly(command_name(stmt));
+	if (InSecurityRestrictedOperation())
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("cannot execute %s within a security-restricted operation", command_name(stmt)),
+			errhint("A stream's query and triggers cannot change streams."));
+
+	workers_wake_at_commit();
+	if (stmt->kind == STREAM_STMT_CREATE)
+		create_stream(pstate, stmt);
+	else if (stmt->kind == STREAM_STMT_REFRESH)
+		refresh_stream(stmt);
+	else if (stmt->kind == STREAM_STMT_DROP)
+		drop_streams(stmt);
+	else
+		alter_stream(pstate, stmt);
+	return NIL;
+}
+
+/* The stream with this name, unlocked.  If there is none and that is fine, says so and returns
+ * NULL. */
+Stream *
+find_stream(const RangeVar *name, bool missing_ok)
+{
+	Oid relid = RangeVarGetRelid(name, NoLock, true);
+
+	if (OidIsValid(relid))
+		return catalog_require_stream(relid);
+	if (!missing_ok)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("stream \"%s\" does not exist", name->relname),
+				errhint("The view streamext.streams lists the streams of this database."));
+	ereport(NOTICE, errmsg("stream \"%s\" does not exist, skipping", name->relname));
+	return NULL;
+}
+
+/* The same, for a stream that the user must own, and with the stream's lock taken. */
+Stream *
+find_own_stream(const RangeVar *name, bool missing_ok)
+{
+	int32 locked_id = 0;
+
+	/* Waiting for the lock may change what the name means. */
+	for (;;)
+	{
+		Stream *stream = find_stream(name, missing_ok);
+
+		if (stream == NULL)
+			return NULL;
+		stream_check_owner(stream);
+		if (stream->id == locked_id)
+			return stream;
+		engine_lock_stream(stream, true);
+		locked_id = stream->id;
+	}
+}
+
+/* Refuses a part of a statement. */
+void
+not_supported(ParseState *pstate, int location, const char *what, const char *hint)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s is not supported", what),
+			errhint("%s", hint), parser_errposition(pstate, location));
+}
+
+/* What to call a statement in an error. */
+static const char *
+command_name(const StreamStmt *stmt)
+{
+	switch (stmt->kind)
+	{
+		case STREAM_STMT_CREATE:
+			return "CREATE STREAM";
+		case STREAM_STMT_REFRESH:
+			return "REFRESH STREAM";
+		case STREAM_STMT_DROP:
+			return "DROP STREAM";
+		case STREAM_STMT_EXPLAIN:
+			return "EXPLAIN STREAM";
+		default:
+			return "ALTER STREAM";
+	}
+}
+
+/* EXPLAIN STREAM, for whoever may read the stream. */
+static List *
+explain_stream(const StreamStmt *stmt)
+{
+	Stream *stream = find_stream(linitial(stmt->names), false);
+	OwnerContext owner;
+	List *relations;
+	StreamPlan *plan;
+	List *lines;
+	Relation target;
+	Oid index = InvalidOid;
+
+	if (pg_class_aclcheck(stream->target, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for stream %s", stream->name));
+	target = table_open(stream->target, AccessShareLock);
+
+	owner = engine_become_owner(stream);
+	plan = engine_compile(stream, engine_definition(stream, &relations));
+	engine_leave_owner(owner);
+
+	lines = plan_explain(plan, psprintf(INTERNAL_SCHEMA ".state_%d_", stream->id));
+	if (plan->target.index != NULL)
+		index = index_spec_find(target, plan->target.index);
+	table_close(target, NoLock);
+	return lappend(lines, psprintf("Target: %s, %s%s", qualified_relation_name(stream->target),
+								   OidIsValid(index)		   ? "rows found by index "
+								   : plan->result->append_only ? "rows only added"
+															   : "rows found by scanning",
+								   OidIsValid(index) ? qualified_relation_name(index) : ""));
+}

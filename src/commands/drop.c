@@ -1,0 +1,68 @@
+/*
+ * drop.c
+ *	  DROP STREAM, and cleaning up after a stream's table, however it was dropped.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+
+#include "capture/capture.h"
+#include "catalog/ddl.h"
+#include "commands/internal.h"
+#include "log/log.h"
+#include "worker/worker.h"
+
+/* DROP STREAM */
+void
+drop_streams(const StreamStmt *stmt)
+{
+	DropStmt *drop = makeNode(DropStmt);
+	ListCell *cell;
+
+	drop->removeType = OBJECT_TABLE;
+	drop->behavior = stmt->behavior;
+	foreach(cell, stmt->names)
+	{
+		Stream *stream = find_own_stream(lfirst(cell), stmt->missing_ok);
+		RangeVar *name;
+
+		if (stream == NULL)
+			continue;
+		name = ddl_relation_name(stream->target);
+		drop->objects = lappend(
+			drop->objects, list_make2(makeString(name->schemaname), makeString(name->relname)));
+	}
+	ddl_run((Node *) drop);
+	clean_up_after_drops();
+}
+
+/* Removes the records of a stream whose table is gone, and capture that only it needed. */
+void
+forget_dropped_stream(Stream *stream)
+{
+	catalog_delete_stream(stream->id);
+	progress_delete(stream->id);
+	release_sources(stream->sources);
+	workers_wake_at_commit();
+}
+
+/*
+ * Stops capturing those of these StreamSources that no stream reads any more.
+ * The lock keeps out a new stream, and another that is being dropped.
+ */
+void
+release_sources(List *sources)
+{
+	ListCell *cell;
+
+	foreach(cell, sources)
+	{
+		const StreamSource *source = lfirst(cell);
+
+		LockRelationOid(source->relid, ShareUpdateExclusiveLock);
+		if (get_rel_name(source->relid) != NULL && catalog_readers_of(source->relid) == NIL)
+			capture_uninstall(source->relid, source->log_id);
+	}
+}

@@ -1,0 +1,124 @@
+/*
+ * options.c
+ *	  Checks the options of CREATE STREAM and ALTER STREAM.
+ */
+#include "postgres.h"
+
+#include "commands/defrem.h"
+#include "datatype/timestamp.h"
+
+#include "commands/internal.h"
+
+#define LONGEST_BATCH_INTERVAL USECS_PER_DAY
+
+static void check_option(ParseState *pstate, const DefElem *option, const char *value);
+static void check_choice(ParseState *pstate, const DefElem *option, const char *value,
+						 const char *supported, const char *unsupported);
+static char *full_name(const DefElem *option);
+
+/* A stream's options with these DefElems set.  Storage options are checked by their table. */
+List *
+options_set(ParseState *pstate, List *options, List *changes)
+{
+	ListCell *cell;
+
+	options = options_reset(options, changes);
+	foreach(cell, changes)
+	{
+		DefElem *option = lfirst(cell);
+		const char *value = option->arg != NULL ? defGetString(option) : "true";
+
+		if (option->defnamespace == NULL)
+			check_option(pstate, option, value);
+		options = lappend(options, psprintf("%s=%s", full_name(option), value));
+	}
+	return options;
+}
+
+/* A stream's options without those that these DefElems name. */
+List *
+options_reset(List *options, List *changes)
+{
+	ListCell *change;
+	ListCell *cell;
+
+	options = list_copy(options);
+	foreach(change, changes)
+	{
+		char *prefix = psprintf("%s=", full_name(lfirst(change)));
+
+		foreach(cell, options)
+		{
+			if (strncmp(lfirst(cell), prefix, strlen(prefix)) == 0)
+				options = foreach_delete_current(options, cell);
+		}
+	}
+	return options;
+}
+
+/* Those of the DefElems that are not ours. */
+List *
+storage_options_among(List *changes)
+{
+	List *storage = NIL;
+	ListCell *cell;
+
+	foreach(cell, changes)
+	{
+		DefElem *option = lfirst(cell);
+
+		if (option->defnamespace != NULL || !is_stream_option(option->defname))
+			storage = lappend(storage, option);
+	}
+	return storage;
+}
+
+/* Raises unless this is a good value for the option, if the option is ours. */
+static void
+check_option(ParseState *pstate, const DefElem *option, const char *value)
+{
+	const char *name = option->defname;
+
+	if (strcmp(name, "capture") == 0)
+		check_choice(pstate, option, value, "trigger", "logical");
+	else if (strcmp(name, "on_error") == 0)
+		check_choice(pstate, option, value, "retry", "skip");
+	else if (strcmp(name, "retention") == 0 || strcmp(name, "time_column") == 0)
+		not_supported(pstate, option->location, psprintf("option \"%s\"", name),
+					  "A stream keeps all rows of its query.");
+	else if (strcmp(name, "batch_interval") == 0)
+	{
+		int64 interval = parse_duration(value);
+
+		/* A bare number would be taken for seconds. */
+		if (interval < 0 || interval > LONGEST_BATCH_INTERVAL ||
+			(interval > 0 && value[strspn(value, "0123456789.+ ")] == '\0'))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("invalid value for option \"%s\": \"%s\"", name, value),
+					errhint("Give an interval of up to a day, with its unit, such as '100 ms'."),
+					parser_errposition(pstate, option->location));
+	}
+}
+
+/* Checks an option that has two values, of which one can be used. */
+static void
+check_choice(ParseState *pstate, const DefElem *option, const char *value, const char *supported,
+			 const char *unsupported)
+{
+	if (pg_strcasecmp(value, unsupported) == 0)
+		not_supported(pstate, option->location, psprintf("%s = '%s'", option->defname, unsupported),
+					  psprintf("Use the default, '%s'.", supported));
+	if (pg_strcasecmp(value, supported) != 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid value for option \"%s\": \"%s\"", option->defname, value),
+				errhint("Use the default, '%s'.", supported),
+				parser_errposition(pstate, option->location));
+}
+
+/* An option's name, with its namespace if it has one. */
+static char *
+full_name(const DefElem *option)
+{
+	return option->defnamespace != NULL ? psprintf("%s.%s", option->defnamespace, option->defname)
+										: option->defname;
+}

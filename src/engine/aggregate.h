@@ -1,0 +1,61 @@
+/*
+ * aggregate.h
+ *	  The parts of the aggregate operator.
+ */
+#ifndef STREAMEXT_ENGINE_AGGREGATE_H
+#define STREAMEXT_ENGINE_AGGREGATE_H
+
+#include "utils/sortsupport.h"
+
+#include "engine/internal.h"
+
+/*
+ * An exact sum of one type, which values can be taken out of again.  Its state
+ * starts as "size" zero bytes, and allocates only in the context it is given.
+ * What "save" writes is stored.  "count" is the number of values, never 0.
+ */
+typedef struct SumMethods
+{
+	Size size;
+	void (*add)(void *state, Datum value, int64 weight, MemoryContext context);
+	void (*save)(void *state, StringInfo buffer);
+	void (*load)(void *state, StringInfo buffer, MemoryContext context);
+	Datum (*sum)(void *state, int64 count);
+	Datum (*average)(void *state, int64 count);
+} SumMethods;
+
+/* sum_integer.c */
+extern const SumMethods sum_int2;
+extern const SumMethods sum_int4;
+extern const SumMethods sum_int8;
+extern const SumMethods sum_money;
+extern const SumMethods sum_interval;
+
+/* sum_float.c */
+extern const SumMethods sum_float4;
+extern const SumMethods sum_float8;
+
+/* sum_numeric.c */
+extern const SumMethods sum_numeric;
+
+/*
+ * extremes.c: min and max of one argument, for all groups
+ */
+
+typedef struct Extreme
+{
+	Datum value;
+	bool present;
+	bool in_doubt; /* it may have been retracted */
+} Extreme;
+
+typedef struct Extremes Extremes;
+
+extern Extremes *extremes_begin(Batch *batch, const FoldArgument *argument, TupleDesc input);
+extern void extremes_count(Extremes *extremes, int64 group, Datum value, int64 weight);
+extern void extremes_fold(Extremes *extremes, Extreme *extreme, bool is_max, Datum value,
+						  int64 weight, MemoryContext context);
+extern void extremes_settle(Extremes *extremes, Extreme *extreme, bool is_max, int64 group);
+extern void extremes_flush(Extremes *extremes);
+
+#endif

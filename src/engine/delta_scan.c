@@ -1,0 +1,442 @@
+/*
+ * delta_scan.c
+ *	  The custom scan through which terms read deltas.
+ *
+ * An input in its old form is a UNION ALL of a table and a delta.  The planner
+ * can probe the table's index only if the delta can be probed with the same
+ * parameters, so the scan has a parameterized form, which hashes the delta.  The
+ * union also needs the table's statistics, which the planner would not look for.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "nodes/extensible.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/restrictinfo.h"
+#include "parser/parsetree.h"
+#include "port/pg_bitutils.h"
+#include "utils/selfuncs.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "engine/internal.h"
+
+#define SCAN_NAME "StreamDelta"
+
+/* The bytes that a hashed row takes besides its values, roughly. */
+#define HASHED_ROW_OVERHEAD 64
+
+/* The fields of a CustomScan's custom_private; custom_exprs has the values to probe for. */
+enum ScanPrivate
+{
+	PRIVATE_NAME,
+	PRIVATE_COLUMNS,
+	PRIVATE_OPERATORS, /* each takes the column on its left */
+	PRIVATE_COLLATIONS
+};
+
+typedef struct HashedRow
+{
+	struct HashedRow *next;
+	uint32 hash;
+	int64 weight;
+	Row row;
+} HashedRow;
+
+typedef struct ProbeKey
+{
+	int position;
+	Oid collation;
+	FmgrInfo hash_column;
+	FmgrInfo hash_value;
+	ExprState *value;
+} ProbeKey;
+
+typedef struct DeltaScanState
+{
+	CustomScanState scan;
+	Delta *delta;
+	DeltaCursor cursor;
+
+	int nkeys;
+	ProbeKey *keys;
+	HashedRow **buckets;
+	uint32 mask;
+	bool probed;
+	uint32 probe_hash;
+	HashedRow *next;
+} DeltaScanState;
+
+static void offer_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte);
+static RelOptInfo *sibling_of(PlannerInfo *root, const RelOptInfo *rel);
+static void offer_path(PlannerInfo *root, RelOptInfo *rel, Relids required_outer);
+static OpExpr *probe_condition(const RelOptInfo *rel, const RestrictInfo *clause);
+static bool table_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
+							 VariableStatData *data);
+static Plan *make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
+					   List *clauses, List *children);
+static Node *create_state(CustomScan *plan);
+static void begin_scan(CustomScanState *node, EState *estate, int flags);
+static TupleTableSlot *exec_scan(CustomScanState *node);
+static TupleTableSlot *next_row(ScanState *node);
+static bool recheck_row(ScanState *node, TupleTableSlot *slot);
+static HashedRow *next_match(DeltaScanState *state);
+static void hash_delta(DeltaScanState *state);
+static void rescan(CustomScanState *node);
+static void end_scan(CustomScanState *node);
+
+static const CustomPathMethods path_methods = {.CustomName = SCAN_NAME,
+											   .PlanCustomPath = make_plan};
+static const CustomScanMethods scan_methods = {SCAN_NAME, create_state};
+static const CustomExecMethods exec_methods = {.CustomName = SCAN_NAME,
+											   .BeginCustomScan = begin_scan,
+											   .ExecCustomScan = exec_scan,
+											   .EndCustomScan = end_scan,
+											   .ReScanCustomScan = rescan};
+
+static set_rel_pathlist_hook_type next_pathlist_hook;
+static get_relation_stats_hook_type next_stats_hook;
+
+/* Installs the planner hooks, unless this process has them.  Only those that run terms need to. */
+void
+delta_scan_init(void)
+{
+	static bool installed = false;
+
+	if (installed)
+		return;
+	installed = true;
+	next_pathlist_hook = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = offer_paths;
+	next_stats_hook = get_relation_stats_hook;
+	get_relation_stats_hook = table_statistics;
+}
+
+/* Replaces the paths of a delta by ours: a plain one, and one for each way to probe its sibling. */
+static void
+offer_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
+{
+	RelOptInfo *sibling;
+	ListCell *cell;
+
+	if (!is_delta_scan(rte))
+	{
+		if (next_pathlist_hook != NULL)
+			next_pathlist_hook(root, rel, rti, rte);
+		return;
+	}
+	if (IS_DUMMY_REL(rel))
+		return;
+
+	rel->pathlist = NIL;
+	offer_path(root, rel, rel->lateral_relids);
+
+	sibling = sibling_of(root, rel);
+	if (sibling == NULL || rel->tuples * (rel->reltarget->width + HASHED_ROW_OVERHEAD) >
+							   (double) get_hash_memory_limit())
+		return;
+	foreach(cell, sibling->pathlist)
+	{
+		if (PATH_REQ_OUTER((Path *) lfirst(cell)) != NULL)
+			offer_path(root, rel, PATH_REQ_OUTER((Path *) lfirst(cell)));
+	}
+}
+
+/* The table that comes before this delta in a UNION ALL, or NULL. */
+static RelOptInfo *
+sibling_of(PlannerInfo *root, const RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	if (rel->reloptkind != RELOPT_OTHER_MEMBER_REL)
+		return NULL;
+	foreach(cell, root->append_rel_list)
+	{
+		AppendRelInfo *member = lfirst(cell);
+
+		if (member->parent_relid == root->append_rel_array[rel->relid]->parent_relid)
+			return member->child_relid != rel->relid
+					   ? find_base_rel(root, (int) member->child_relid)
+					   : NULL;
+	}
+	return NULL;
+}
+
+/* Adds a path with these parameters.  Hashing is done once, so it is not charged to each probe. */
+static void
+offer_path(PlannerInfo *root, RelOptInfo *rel, Relids required_outer)
+{
+	CustomPath *path = makeNode(CustomPath);
+	ParamPathInfo *parameters = get_baserel_parampathinfo(root, rel, required_outer);
+	double visited = rel->tuples;
+	ListCell *cell;
+
+	path->path.pathtype = T_CustomScan;
+	path->path.parent = rel;
+	path->path.pathtarget = rel->reltarget;
+	path->path.param_info = parameters;
+	path->path.rows = parameters != NULL ? parameters->ppi_rows : rel->rows;
+	path->methods = &path_methods;
+
+	foreach(cell, parameters != NULL ? parameters->ppi_clauses : NIL)
+	{
+		if (probe_condition(rel, lfirst(cell)) != NULL)
+			visited = path->path.rows = 1;
+	}
+	path->path.startup_cost = rel->baserestrictcost.startup;
+	path->path.total_cost =
+		path->path.startup_cost + visited * (cpu_tuple_cost + rel->baserestrictcost.per_tuple);
+	add_path(rel, &path->path);
+}
+
+/* A join clause as "column of the delta = something else", if hashing can serve it; or NULL. */
+static OpExpr *
+probe_condition(const RelOptInfo *rel, const RestrictInfo *clause)
+{
+	OpExpr *condition;
+	Node *column;
+
+	if (!OidIsValid(clause->hashjoinoperator) || !IsA(clause->clause, OpExpr))
+		return NULL;
+	condition = (OpExpr *) copyObject(clause->clause);
+	if (bms_equal(clause->right_relids, rel->relids))
+	{
+		condition->args = list_make2(lsecond(condition->args), linitial(condition->args));
+		condition->opno = get_commutator(condition->opno);
+	}
+	else if (!bms_equal(clause->left_relids, rel->relids))
+		return NULL;
+
+	for (column = linitial(condition->args); IsA(column, RelabelType);)
+		column = (Node *) ((RelabelType *) column)->arg;
+	linitial(condition->args) = column;
+	return IsA(column, Var) && OidIsValid(condition->opno) && op_strict(condition->opno) ? condition
+																						 : NULL;
+}
+
+/* Gives a column of an input in its old form the statistics of its table. */
+static bool
+table_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum, VariableStatData *data)
+{
+	const RangeTblEntry *table = table_under_old_form(rte, &attnum);
+
+	if (table == NULL)
+		return next_stats_hook != NULL && next_stats_hook(root, rte, attnum, data);
+	data->statsTuple =
+		SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(table->relid), Int16GetDatum(attnum),
+						BoolGetDatum(table->relkind == RELKIND_PARTITIONED_TABLE));
+	data->freefunc = ReleaseSysCache;
+	data->acl_ok = false;
+	return true;
+}
+
+/* Turns a path into a plan.  All clauses are checked, whether or not they are probed for. */
+static Plan *
+make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses,
+		  List *children)
+{
+	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
+	CustomScan *plan = makeNode(CustomScan);
+	List *columns = NIL;
+	List *operators = NIL;
+	List *collations = NIL;
+	ListCell *cell;
+
+	plan->methods = &scan_methods;
+	plan->scan.plan.targetlist = tlist;
+	plan->scan.plan.qual = extract_actual_clauses(clauses, false);
+	for (int i = 0; i < list_length(rte->coltypes); i++)
+	{
+		Var *column =
+			makeVar((int) rel->relid, (AttrNumber) (i + 1), list_nth_oid(rte->coltypes, i),
+					list_nth_int(rte->coltypmods, i), list_nth_oid(rte->colcollations, i), 0);
+
+		plan->custom_scan_tlist =
+			lappend(plan->custom_scan_tlist,
+					makeTargetEntry((Expr *) column, column->varattno, NULL, false));
+	}
+
+	foreach(cell, path->path.param_info != NULL ? path->path.param_info->ppi_clauses : NIL)
+	{
+		OpExpr *condition = probe_condition(rel, lfirst(cell));
+
+		if (condition == NULL)
+			continue;
+		columns = lappend_int(columns, linitial_node(Var, condition->args)->varattno);
+		operators = lappend_oid(operators, condition->opno);
+		collations = lappend_oid(collations, condition->inputcollid);
+		plan->custom_exprs = lappend(plan->custom_exprs, lsecond(condition->args));
+	}
+	plan->custom_private = list_make4(makeString(rte->enrname), columns, operators, collations);
+	return &plan->scan.plan;
+}
+
+/* Allocates the scan's state. */
+static Node *
+create_state(CustomScan *plan)
+{
+	DeltaScanState *state = palloc0(sizeof(DeltaScanState));
+
+	NodeSetTag(state, T_CustomScanState);
+	state->scan.methods = &exec_methods;
+	return (Node *) state;
+}
+
+/* Finds the delta, and prepares the probes. */
+static void
+begin_scan(CustomScanState *node, EState *estate, int flags)
+{
+	DeltaScanState *state = (DeltaScanState *) node;
+	CustomScan *plan = (CustomScan *) node->ss.ps.plan;
+	List *private = plan->custom_private;
+
+	state->delta = get_ENR(estate->es_queryEnv, strVal(list_nth(private, PRIVATE_NAME)))->reldata;
+	delta_rewind(&state->cursor, state->delta);
+
+	state->nkeys = list_length(plan->custom_exprs);
+	state->keys = palloc(state->nkeys * sizeof(ProbeKey));
+	for (int i = 0; i < state->nkeys; i++)
+	{
+		ProbeKey *key = &state->keys[i];
+		Oid operator= list_nth_oid(list_nth(private, PRIVATE_OPERATORS), i);
+		RegProcedure left;
+		RegProcedure right;
+
+		if (!get_op_hash_functions(operator, & left, &right))
+			elog(ERROR, "could not find hash functions for operator %u", operator);
+		fmgr_info(left, &key->hash_column);
+		fmgr_info(right, &key->hash_value);
+		key->position = list_nth_int(list_nth(private, PRIVATE_COLUMNS), i) - 1;
+		key->collation = list_nth_oid(list_nth(private, PRIVATE_COLLATIONS), i);
+		key->value = ExecInitExpr(list_nth(plan->custom_exprs, i), &node->ss.ps);
+	}
+}
+
+/* Returns the next row that passes the scan's conditions. */
+static TupleTableSlot *
+exec_scan(CustomScanState *node)
+{
+	return ExecScan(&node->ss, next_row, recheck_row);
+}
+
+/* Fetches the next row, with its weight as last column. */
+static TupleTableSlot *
+next_row(ScanState *node)
+{
+	DeltaScanState *state = (DeltaScanState *) node;
+	TupleTableSlot *slot = ExecClearTuple(node->ss_ScanTupleSlot);
+	int ncolumns = state->delta->desc->natts;
+	HashedRow plain;
+	HashedRow *found = &plain;
+
+	if (state->nkeys > 0)
+		found = next_match(state);
+	else if (delta_next(&state->cursor))
+		plain = (HashedRow){.weight = state->cursor.weight, .row = state->cursor.row};
+	else
+		found = NULL;
+	if (found == NULL)
+		return slot;
+
+	for (int i = 0; i < ncolumns; i++)
+	{
+		slot->tts_values[i] = found->row.values[i];
+		slot->tts_isnull[i] = found->row.nulls[i];
+	}
+	slot->tts_values[ncolumns] = Int64GetDatum(found->weight);
+	slot->tts_isnull[ncolumns] = false;
+	return ExecStoreVirtualTuple(slot);
+}
+
+/* Terms lock no rows, so nothing is ever rechecked. */
+static bool
+recheck_row(ScanState *node, TupleTableSlot *slot)
+{
+	return true;
+}
+
+/* The next row whose hash is that of the present parameters, or NULL. */
+static HashedRow *
+next_match(DeltaScanState *state)
+{
+	HashedRow *row;
+
+	if (state->buckets == NULL)
+		hash_delta(state);
+	if (!state->probed)
+	{
+		ExprContext *context = state->scan.ss.ps.ps_ExprContext;
+		MemoryContext previous = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+		bool isnull = false;
+
+		state->probed = true;
+		state->probe_hash = 0;
+		for (ProbeKey *key = state->keys; key < state->keys + state->nkeys && !isnull; key++)
+		{
+			Datum value = ExecEvalExpr(key->value, context, &isnull);
+
+			if (!isnull)
+				state->probe_hash = hash_combine(
+					state->probe_hash,
+					DatumGetUInt32(FunctionCall1Coll(&key->hash_value, key->collation, value)));
+		}
+		state->next = isnull ? NULL : state->buckets[state->probe_hash & state->mask];
+		MemoryContextSwitchTo(previous);
+	}
+
+	for (row = state->next; row != NULL && row->hash != state->probe_hash;)
+		row = row->next;
+	state->next = row != NULL ? row->next : NULL;
+	return row;
+}
+
+/* Builds the hash table, in the query's memory.  A row with a NULL key matches nothing. */
+static void
+hash_delta(DeltaScanState *state)
+{
+	TupleDesc desc = state->delta->desc;
+
+	state->mask = pg_nextpower2_32((uint32) state->delta->rows + 1) - 1;
+	state->buckets = palloc0(((Size) state->mask + 1) * sizeof(HashedRow *));
+	while (delta_next(&state->cursor))
+	{
+		Row row = state->cursor.row;
+		uint32 hash = 0;
+		ProbeKey *key = state->keys;
+		HashedRow *hashed;
+
+		for (; key < state->keys + state->nkeys && !row.nulls[key->position]; key++)
+			hash = hash_combine(hash,
+								DatumGetUInt32(FunctionCall1Coll(&key->hash_column, key->collation,
+																 row.values[key->position])));
+		if (key < state->keys + state->nkeys)
+			continue;
+
+		hashed = palloc(sizeof(HashedRow));
+		*hashed = (HashedRow){state->buckets[hash & state->mask], hash, state->cursor.weight,
+							  row_copy(desc, desc->natts, row)};
+		state->buckets[hash & state->mask] = hashed;
+	}
+}
+
+/* Starts again, perhaps with other parameters. */
+static void
+rescan(CustomScanState *node)
+{
+	DeltaScanState *state = (DeltaScanState *) node;
+
+	state->probed = false;
+	delta_rewind(&state->cursor, state->delta);
+	ExecScanReScan(&node->ss);
+}
+
+/* The scan holds only memory. */
+static void
+end_scan(CustomScanState *node)
+{
+}

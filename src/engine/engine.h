@@ -1,0 +1,85 @@
+/*
+ * engine.h
+ *	  Runs batches: brings streams up to a snapshot of their sources.
+ */
+#ifndef STREAMEXT_ENGINE_ENGINE_H
+#define STREAMEXT_ENGINE_ENGINE_H
+
+#include "utils/relcache.h"
+
+#include "catalog/streams.h"
+#include "plan/plan.h"
+
+/*
+ * group.c
+ */
+
+typedef enum BatchOutcome
+{
+	BATCH_SKIPPED, /* paused, broken, held back by the caller, or below such a stream */
+	BATCH_IDLE,	   /* there was nothing to do */
+	BATCH_APPLIED,
+	BATCH_FAILED
+} BatchOutcome;
+
+typedef struct BatchResult
+{
+	bool held_back; /* set by the caller */
+	BatchOutcome outcome;
+	int64 rows_in;
+	int64 rows_out;
+	int64 microseconds;
+	ErrorData *error;
+} BatchResult;
+
+/* Called at the points of a batch where tests want to stop it. */
+extern void (*engine_wait_point_hook)(const char *name);
+
+extern bool engine_lock_stream(const Stream *stream, bool wait);
+extern List *engine_lock_group(int32 stream_id);
+extern bool engine_holds_stream(const Stream *stream);
+extern BatchResult *engine_catch_up(List *streams, Oid held_back);
+extern bool engine_prepare_group(List *group, BatchResult *results, bool wait);
+extern void engine_run_group(List *group, BatchResult *results);
+
+/* batch.c */
+extern void engine_fill(const Stream *stream);
+extern void push_batch_snapshot(void);
+
+/*
+ * definition.c: call these as the stream's owner
+ */
+extern Query *engine_definition(const Stream *stream, List **relations);
+extern StreamPlan *engine_compile(const Stream *stream, Query *definition);
+extern List *engine_tables_read(const StreamPlan *plan);
+extern int source_needs(const Source *source);
+
+/*
+ * owner.c
+ */
+
+typedef struct OwnerContext
+{
+	Oid saved_user;
+	int saved_security_context;
+	int guc_level;
+} OwnerContext;
+
+extern List *engine_current_settings(void);
+extern OwnerContext engine_become_owner(const Stream *stream);
+extern void engine_leave_owner(OwnerContext context);
+
+/* index_spec.c */
+extern Oid index_spec_find(Relation rel, const IndexSpec *spec);
+extern Oid index_spec_ensure(Oid relid, const IndexSpec *spec);
+
+/* partition.c */
+#define MAX_PARTITIONS 10000
+
+extern void partition_create_declared(const Stream *stream);
+
+/* partition_bounds.c */
+extern List *partition_describe_range(Oid type, int32 typmod, Const *start, Const *end,
+									  Const *every);
+
+#endif

@@ -1,0 +1,213 @@
+/*
+ * extremes.c
+ *	  Keeps min and max of one argument.
+ *
+ * A group's extremes are stored with the group.  When one may have been
+ * retracted, the next is read from the values table, which counts each group's
+ * values and indexes them in order.  Values too wide for a btree are not in
+ * order, and are all read.  If rows are never retracted there is no such table.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "utils/memutils.h"
+#include "utils/typcache.h"
+
+#include "compat.h"
+#include "engine/aggregate.h"
+
+/* Safely below a btree's limit, which is a third of a page. */
+#define MAX_NARROW_BYTES (BLCKSZ / 8)
+
+struct Extremes
+{
+	Batch *batch;
+	MemoryContext context;
+	const StateTable *values;
+	int16 length;
+	bool byval;
+	SortSupportData order;
+
+	RowKey *key;
+	RowMap *pending;   /* changes to the counts, as rows of the values table */
+	KeyedTable *table; /* open while extremes are read */
+};
+
+static Row values_row(const Extremes *extremes, int64 group, Datum value);
+static bool is_beyond(Extremes *extremes, const Extreme *extreme, bool is_max, Datum value,
+					  bool or_equal);
+static void apply_count(KeyedTable *table, Row row, int64 change);
+
+/* Prepares to keep the extremes of an argument. */
+Extremes *
+extremes_begin(Batch *batch, const FoldArgument *argument, TupleDesc input)
+{
+	Extremes *extremes = palloc0(sizeof(Extremes));
+	Form_pg_attribute attr = TupleDescAttr(input, argument->column - 1);
+
+	extremes->batch = batch;
+	extremes->context = CurrentMemoryContext;
+	extremes->values = argument->values;
+	extremes->length = attr->attlen;
+	extremes->byval = attr->attbyval;
+	extremes->order.ssup_cxt = CurrentMemoryContext;
+	extremes->order.ssup_collation = attr->attcollation;
+	PrepareSortSupportFromOrderingOp(lookup_type_cache(attr->atttypid, TYPECACHE_LT_OPR)->lt_opr,
+									 &extremes->order);
+	if (argument->values != NULL)
+		extremes->key =
+			row_key_create(argument->values->desc, argument->values->locator.columns, MATCH_IMAGE);
+	return extremes;
+}
+
+/* Counts a value in or out of a group. */
+void
+extremes_count(Extremes *extremes, int64 group, Datum value, int64 weight)
+{
+	if (extremes->values == NULL)
+		return;
+	if (extremes->pending == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(extremes->context);
+		TupleDesc desc = extremes->values->desc;
+
+		extremes->pending = row_map_create(desc, desc->natts, extremes->key, sizeof(int64));
+		MemoryContextSwitchTo(previous);
+	}
+	*row_map_enter(extremes->pending, values_row(extremes, group, value))->extra += weight;
+	if (row_map_is_full(extremes->pending))
+		extremes_flush(extremes);
+}
+
+/* Updates one extreme for a value that comes or goes.  The extreme's value is in the context. */
+void
+extremes_fold(Extremes *extremes, Extreme *extreme, bool is_max, Datum value, int64 weight,
+			  MemoryContext context)
+{
+	MemoryContext previous;
+
+	if (extreme->in_doubt || !is_beyond(extremes, extreme, is_max, value, weight < 0))
+		return;
+	if (weight < 0)
+	{
+		extreme->in_doubt = true;
+		return;
+	}
+
+	if (extreme->present && !extremes->byval)
+		pfree(DatumGetPointer(extreme->value));
+	previous = MemoryContextSwitchTo(context);
+	*extreme = (Extreme){value_copy(value, extremes->byval, extremes->length), true};
+	MemoryContextSwitchTo(previous);
+}
+
+/*
+ * Finds an extreme again if it is in doubt, in the current memory context.  The
+ * counts must have been flushed.
+ */
+void
+extremes_settle(Extremes *extremes, Extreme *extreme, bool is_max, int64 group)
+{
+	MemoryContext scratch = CurrentMemoryContext;
+	Datum group_value = Int64GetDatum(group);
+	bool group_null = false;
+	Row key = {&group_value, &group_null};
+	KeyedTable *table;
+
+	if (!extreme->in_doubt)
+		return;
+	if (extremes->values == NULL)
+		report_broken("a row was retracted from a stage that only takes additions");
+
+	MemoryContextSwitchTo(extremes->context);
+	if (extremes->table == NULL)
+		extremes->table = batch_open_table(extremes->batch, extremes->values);
+	MemoryContextSwitchTo(scratch);
+	table = extremes->table;
+
+	*extreme = (Extreme){0};
+	keyed_search_second(table, key, false, is_max ? BackwardScanDirection : ForwardScanDirection);
+	if (keyed_next(table))
+		extremes_fold(extremes, extreme, is_max, table->found.values[VALUES_NARROW - 1], 1,
+					  scratch);
+
+	if (extremes->length > 0)
+		return;
+	keyed_search_second(table, key, true, ForwardScanDirection);
+	while (keyed_next(table))
+		extremes_fold(extremes, extreme, is_max, table->found.values[VALUES_WIDE - 1], 1, scratch);
+}
+
+/* Writes the pending counts, and lets go of the table.  "extremes" may be NULL. */
+void
+extremes_flush(Extremes *extremes)
+{
+	MemoryContext scratch;
+	MemoryContext previous;
+	KeyedTable *table;
+
+	if (extremes == NULL)
+		return;
+	if (extremes->table != NULL)
+		keyed_close(extremes->table);
+	extremes->table = NULL;
+	if (extremes->pending == NULL)
+		return;
+
+	table = batch_open_table(extremes->batch, extremes->values);
+	scratch = scratch_create();
+	previous = MemoryContextSwitchTo(scratch);
+	for (RowMapEntry *entry = extremes->pending->first; entry != NULL; entry = entry->next)
+	{
+		if (*entry->extra != 0)
+			apply_count(table, entry->row, *entry->extra);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(scratch);
+	keyed_close(table);
+	row_map_destroy(extremes->pending);
+	extremes->pending = NULL;
+}
+
+/* The row of the values table for a value, without its count. */
+static Row
+values_row(const Extremes *extremes, int64 group, Datum value)
+{
+	Row row = row_create(VALUES_WIDE);
+	bool is_wide = extremes->length == -1 && toast_raw_datum_size(value) > MAX_NARROW_BYTES;
+
+	row.values[VALUES_GROUP - 1] = Int64GetDatum(group);
+	row.values[(is_wide ? VALUES_WIDE : VALUES_NARROW) - 1] = value;
+	row.nulls[(is_wide ? VALUES_NARROW : VALUES_WIDE) - 1] = true;
+	return row;
+}
+
+/* Whether a value is further out than the extreme so far. */
+static bool
+is_beyond(Extremes *extremes, const Extreme *extreme, bool is_max, Datum value, bool or_equal)
+{
+	int order;
+
+	if (!extreme->present)
+		return true;
+	order = ApplySortComparator(value, false, extreme->value, false, &extremes->order);
+	return order == 0 ? or_equal : (order > 0) == is_max;
+}
+
+/* Changes the count of one value.  A count can be negative until the batch has sent all its rows.
+ */
+static void
+apply_count(KeyedTable *table, Row row, int64 change)
+{
+	bool found = keyed_find(table, row, table->key);
+	int64 count = change + (found ? DatumGetInt64(table->found.values[VALUES_COUNT - 1]) : 0);
+
+	row.values[VALUES_COUNT - 1] = Int64GetDatum(count);
+	if (!found)
+		keyed_insert(table, row);
+	else if (count == 0)
+		keyed_delete(table, &table->found_tid);
+	else
+		keyed_update(table, &table->found_tid, row);
+}

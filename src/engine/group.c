@@ -1,0 +1,270 @@
+/*
+ * group.c
+ *	  Runs a batch for a group of streams, in the caller's transaction.
+ *
+ * The caller locks every stream, prepares the group, which locks what the
+ * streams read and write, takes one snapshot, and runs the group.  Each stream
+ * runs in a subtransaction, so that one that fails holds back only those below.
+ * An error about locks or cancellation is no stream's fault, and is passed on.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "portability/instr_time.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
+#include "utils/snapmgr.h"
+
+#include "capture/capture.h"
+#include "compat.h"
+#include "engine/internal.h"
+
+typedef struct Attempt
+{
+	const Stream *stream;
+	BatchResult *result;
+	bool wait;
+	bool careful;
+	bool locked;
+} Attempt;
+
+void (*engine_wait_point_hook)(const char *name) = NULL;
+
+/* Whether the error now being raised comes from report_broken(). */
+static bool raising_broken = false;
+
+static bool may_run(List *group, const BatchResult *results, int position);
+static void prepare_stream(Attempt *attempt);
+static void run_stream(Attempt *attempt);
+static bool try_as_owner(void (*action)(Attempt *), Attempt *attempt);
+static void note_failure(Attempt *attempt);
+
+/*
+ * Takes the lock that lets one process at a time maintain or alter a stream: a
+ * self-conflicting one on its view, which does not hinder readers.
+ */
+bool
+engine_lock_stream(const Stream *stream, bool wait)
+{
+	Oid view = internal_relid(definition_name(stream->id));
+
+	if (!OidIsValid(view))
+		return true;
+	if (!wait)
+		return ConditionalLockRelationOid(view, ShareUpdateExclusiveLock);
+	LockRelationOid(view, ShareUpdateExclusiveLock);
+	return true;
+}
+
+/* Locks a stream and all connected to it, waiting if need be, and returns them. */
+List *
+engine_lock_group(int32 stream_id)
+{
+	for (;;)
+	{
+		uint64 generation = catalog_generation();
+		List *group = catalog_group_of(stream_id);
+		ListCell *cell;
+
+		foreach(cell, group)
+			engine_lock_stream(lfirst(cell), true);
+		if (generation == catalog_generation())
+			return group;
+	}
+}
+
+/* Whether this transaction has a stream's lock. */
+bool
+engine_holds_stream(const Stream *stream)
+{
+	Oid view = internal_relid(definition_name(stream->id));
+
+	return OidIsValid(view) && compat_holds_lock(view, ShareUpdateExclusiveLock);
+}
+
+/*
+ * Runs a batch of locked groups in a user's transaction, but for one stream and
+ * those below it.  The batch's snapshot is left active.
+ */
+BatchResult *
+engine_catch_up(List *streams, Oid held_back)
+{
+	BatchResult *results = palloc0(list_length(streams) * sizeof(BatchResult));
+	ListCell *cell;
+	ListCell *source;
+
+	foreach(cell, streams)
+	{
+		const Stream *stream = lfirst(cell);
+
+		results[foreach_current_index(cell)].held_back = stream->target == held_back;
+		foreach(source, stream->sources)
+			capture_check_settled(((StreamSource *) lfirst(source))->relid);
+	}
+	engine_prepare_group(streams, results, true);
+	PushCopiedSnapshot(GetLatestSnapshot());
+	engine_run_group(streams, results);
+	return results;
+}
+
+/*
+ * Compiles the group's streams and locks their relations, which must happen
+ * before the snapshot is taken, as TRUNCATE and ATTACH ignore snapshots.  Returns
+ * false if a lock is held and we are not to wait.
+ */
+bool
+engine_prepare_group(List *group, BatchResult *results, bool wait)
+{
+	for (int i = 0; i < list_length(group); i++)
+	{
+		Attempt attempt = {list_nth(group, i), &results[i], wait};
+
+		results[i].outcome = BATCH_SKIPPED;
+		if (!may_run(group, results, i))
+			continue;
+		if (!try_as_owner(prepare_stream, &attempt))
+			note_failure(&attempt);
+		else if (!attempt.locked)
+			return false;
+		else
+			results[i].outcome = BATCH_IDLE;
+	}
+	return true;
+}
+
+/*
+ * Brings a prepared group up to the active snapshot.  The first attempt at each
+ * stream evaluates rows that may never have existed, which is faster; if it
+ * fails, a careful one decides.
+ */
+void
+engine_run_group(List *group, BatchResult *results)
+{
+	if (engine_wait_point_hook != NULL)
+		engine_wait_point_hook("after_snapshot");
+
+	for (int i = 0; i < list_length(group); i++)
+	{
+		Attempt attempt = {list_nth(group, i), &results[i], true};
+		instr_time start;
+		instr_time elapsed;
+
+		if (results[i].outcome != BATCH_IDLE)
+			continue;
+		if (!may_run(group, results, i))
+		{
+			results[i].outcome = BATCH_SKIPPED;
+			continue;
+		}
+
+		INSTR_TIME_SET_CURRENT(start);
+		if (!try_as_owner(run_stream, &attempt))
+		{
+			attempt.careful = true;
+			if (!try_as_owner(run_stream, &attempt))
+				note_failure(&attempt);
+		}
+		INSTR_TIME_SET_CURRENT(elapsed);
+		INSTR_TIME_SUBTRACT(elapsed, start);
+		results[i].microseconds = (int64) INSTR_TIME_GET_MICROSEC(elapsed);
+	}
+
+	if (engine_wait_point_hook != NULL)
+		engine_wait_point_hook("before_commit");
+}
+
+/* Gives up on the present stream, whose state can no longer be trusted. */
+void
+report_broken(const char *reason)
+{
+	raising_broken = true;
+	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("%s", reason),
+			errhint("REFRESH STREAM recomputes the stream."));
+}
+
+/* Whether the stream at this position is to run, given how those before it have fared. */
+static bool
+may_run(List *group, const BatchResult *results, int position)
+{
+	const Stream *stream = list_nth(group, position);
+
+	if (stream->paused || stream->broken != NULL || results[position].held_back)
+		return false;
+	for (int i = 0; i < position; i++)
+	{
+		if ((results[i].outcome == BATCH_SKIPPED || results[i].outcome == BATCH_FAILED) &&
+			stream_source(stream, ((Stream *) list_nth(group, i))->target))
+			return false;
+	}
+	return true;
+}
+
+/* Locks a stream's relations.  Locking may reveal that the runtime which lists them is stale. */
+static void
+prepare_stream(Attempt *attempt)
+{
+	attempt->locked = runtime_lock(runtime_get(attempt->stream), attempt->wait) &&
+					  runtime_lock(runtime_get(attempt->stream), attempt->wait);
+}
+
+/* Runs a stream's batch. */
+static void
+run_stream(Attempt *attempt)
+{
+	if (batch_run(runtime_get(attempt->stream), attempt->careful, attempt->result))
+		attempt->result->outcome = BATCH_APPLIED;
+}
+
+/* Runs an action in a subtransaction.  If it fails, the result has the error. */
+static bool
+try_as_owner(void (*action)(Attempt *), Attempt *attempt)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ResourceOwner resources = CurrentResourceOwner;
+	MemoryContext work = scratch_create();
+	ErrorData *volatile error = NULL;
+
+	raising_broken = false;
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(work);
+	PG_TRY();
+	{
+		OwnerContext owner = engine_become_owner(attempt->stream);
+
+		action(attempt);
+		engine_leave_owner(owner);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(caller);
+	CurrentResourceOwner = resources;
+	MemoryContextDelete(work);
+
+	if (error != NULL && (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+						  error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
+						  error->sqlerrcode == ERRCODE_QUERY_CANCELED))
+		ReThrowError(error);
+	attempt->result->error = error;
+	return error == NULL;
+}
+
+/* Records the outcome of an attempt that failed. */
+static void
+note_failure(Attempt *attempt)
+{
+	BatchResult *result = attempt->result;
+
+	result->outcome = BATCH_FAILED;
+	if (raising_broken && result->error->sqlerrcode == ERRCODE_DATA_CORRUPTED &&
+		get_rel_name(attempt->stream->target) != NULL)
+		catalog_mark_broken(attempt->stream->id, result->error->message);
+}

@@ -1,0 +1,252 @@
+/*
+ * runtime.c
+ *	  Compiles streams, and caches them until anything that they use changes.
+ *
+ * Compiling also checks that the stream's relations are as its plan expects, so
+ * that whatever was done to them behind our back breaks the stream and not the
+ * server.
+ */
+#include "postgres.h"
+
+#include "storage/lmgr.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+#include "capture/capture.h"
+#include "compat.h"
+#include "engine/internal.h"
+
+/* All runtimes of this process, in CacheMemoryContext. */
+static List *runtimes = NIL;
+static uint64 cached_generation = 0;
+
+/* Counts the invalidations that a runtime may have missed while it was being built. */
+static uint64 invalidations = 0;
+
+static void discard_stale(void);
+static Stream *copy_stream(const Stream *stream);
+static void find_logs(Runtime *runtime);
+static void find_tables(Runtime *runtime);
+static bool lock_all(const Oid *relids, int count, LOCKMODE lockmode, bool wait);
+static void on_relation_change(Datum arg, Oid relid);
+static void on_catalog_change(Datum arg, int cache, uint32 hash);
+
+/*
+ * The cached runtime of a locked stream.  Call it as the owner.  A runtime that
+ * an earlier call returned may be freed, if it has become stale.
+ */
+Runtime *
+runtime_get(const Stream *stream)
+{
+	Runtime *runtime;
+	MemoryContext previous;
+	ListCell *cell;
+
+	foreach(cell, runtimes)
+	{
+		runtime = lfirst(cell);
+		if (runtime->stream->id == stream->id && !runtime->stale &&
+			cached_generation == catalog_generation())
+			return runtime;
+	}
+
+	discard_stale();
+	runtime = runtime_create(stream);
+	previous = MemoryContextSwitchTo(CacheMemoryContext);
+	runtimes = lappend(runtimes, runtime);
+	MemoryContextSetParent(runtime->context, CacheMemoryContext);
+	MemoryContextSwitchTo(previous);
+	return runtime;
+}
+
+/* A runtime under the current memory context, which nothing invalidates. */
+Runtime *
+runtime_create(const Stream *stream)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "streamext runtime", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	Runtime *runtime = palloc0(sizeof(Runtime));
+	uint64 seen = invalidations;
+
+	delta_scan_init();
+	if (stream->format != STREAM_FORMAT)
+		report_broken("it was created by another version of streamext");
+
+	runtime->context = context;
+	runtime->stream = copy_stream(stream);
+	runtime->plan = engine_compile(runtime->stream, engine_definition(stream, &runtime->relations));
+	runtime->tables_read = engine_tables_read(runtime->plan);
+	runtime->relations = list_concat(runtime->relations, runtime->tables_read);
+	find_logs(runtime);
+	find_tables(runtime);
+
+	runtime->term_context =
+		AllocSetContextCreate(context, "streamext terms", ALLOCSET_START_SMALL_SIZES);
+	runtime->terms = palloc0(runtime->plan->nblocks * sizeof(List *));
+	runtime->stale = seen != invalidations;
+	MemoryContextSwitchTo(previous);
+	return runtime;
+}
+
+/* Takes the locks that a batch needs; false if one is held and we are not to wait. */
+bool
+runtime_lock(const Runtime *runtime, bool wait)
+{
+	ListCell *cell;
+
+	if (!lock_all(runtime->tables, list_length(runtime->plan->tables) + 1, RowExclusiveLock, wait))
+		return false;
+	foreach(cell, runtime->relations)
+	{
+		if (!lock_all(&lfirst_oid(cell), 1, AccessShareLock, wait))
+			return false;
+	}
+	return true;
+}
+
+/* Checks that a table has columns of exactly these types. */
+void
+check_table_columns(Oid relid, TupleDesc expected)
+{
+	Relation rel = table_open(relid, AccessShareLock);
+	TupleDesc actual = RelationGetDescr(rel);
+	bool matches = actual->natts == expected->natts;
+
+	for (int i = 0; matches && i < actual->natts; i++)
+		matches = TupleDescAttr(actual, i)->atttypid == TupleDescAttr(expected, i)->atttypid;
+	if (!matches)
+		report_broken(psprintf("the columns of \"%s\" do not match the stream's query",
+							   RelationGetRelationName(rel)));
+	table_close(rel, NoLock);
+}
+
+/* Frees the stale runtimes, which all are if the stream catalog has changed. */
+static void
+discard_stale(void)
+{
+	static const int caches[] = {PROCOID, TYPEOID,		  OPEROID,		AMOPOPID,
+								 AUTHOID, AUTHMEMROLEMEM, NAMESPACEOID, FOREIGNSERVEROID};
+	uint64 generation = catalog_generation();
+	ListCell *cell;
+
+	if (cached_generation == 0)
+	{
+		CacheRegisterRelcacheCallback(on_relation_change, (Datum) 0);
+		for (size_t i = 0; i < lengthof(caches); i++)
+			CacheRegisterSyscacheCallback(caches[i], on_catalog_change, (Datum) 0);
+	}
+	foreach(cell, runtimes)
+	{
+		Runtime *runtime = lfirst(cell);
+
+		if (runtime->stale || generation != cached_generation)
+		{
+			runtimes = foreach_delete_current(runtimes, cell);
+			MemoryContextDelete(runtime->context);
+		}
+	}
+	cached_generation = generation;
+}
+
+/* The stream's record, in the current memory context. */
+static Stream *
+copy_stream(const Stream *stream)
+{
+	Stream *copy = catalog_stream_by_id(stream->id);
+
+	if (copy == NULL)
+		elog(ERROR, "stream %d was dropped while it was locked", stream->id);
+	return copy;
+}
+
+/* Finds the log of each source, and checks that it gets what the plan reads. */
+static void
+find_logs(Runtime *runtime)
+{
+	ListCell *cell;
+
+	runtime->logs = palloc0(list_length(runtime->plan->sources) * sizeof(Oid));
+	foreach(cell, runtime->plan->sources)
+	{
+		const Source *source = lfirst(cell);
+		const StreamSource *entry = stream_source(runtime->stream, source->facts.relid);
+		Oid *log = &runtime->logs[foreach_current_index(cell)];
+
+		if (entry == NULL || (entry->needs & source_needs(source)) == 0 ||
+			!bms_is_subset(source->changes->attnums, entry->read_columns) ||
+			!capture_is_intact(entry->relid, entry->log_id))
+			report_broken(psprintf("changes to \"%s\" are not being captured",
+								   get_rel_name(source->facts.relid)));
+		*log = internal_relid(log_table_name(entry->log_id));
+		runtime->relations = lappend_oid(runtime->relations, *log);
+	}
+}
+
+/* Finds the target and the state tables. */
+static void
+find_tables(Runtime *runtime)
+{
+	const StreamPlan *plan = runtime->plan;
+	int count = list_length(plan->tables) + 1;
+
+	runtime->tables = palloc(count * sizeof(Oid));
+	runtime->hints = palloc0(count * sizeof(RowHints *));
+	for (int number = 0; number < count; number++)
+	{
+		const StateTable *table = number > 0 ? list_nth(plan->tables, number - 1) : NULL;
+		Oid relid = table != NULL ? internal_relid(state_table_name(runtime->stream->id, number))
+								  : runtime->stream->target;
+
+		if (!OidIsValid(relid))
+			report_broken("a state table is gone");
+		check_table_columns(relid, table != NULL ? table->desc : plan->result->desc);
+		runtime->tables[number] = relid;
+		runtime->relations = lappend_oid(runtime->relations, relid);
+		if (table == NULL || table->is_updated)
+			runtime->hints[number] = row_hints_create();
+		if (table != NULL && table->is_joined)
+			runtime->tables_read = lappend_oid(runtime->tables_read, relid);
+	}
+}
+
+/* Locks some relations. */
+static bool
+lock_all(const Oid *relids, int count, LOCKMODE lockmode, bool wait)
+{
+	for (int i = 0; i < count; i++)
+	{
+		if (wait)
+			LockRelationOid(relids[i], lockmode);
+		else if (!ConditionalLockRelationOid(relids[i], lockmode))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Relcache callback.  A runtime that is being built locks each relation before
+ * it looks at it, so only a reset of everything can have passed it by.
+ */
+static void
+on_relation_change(Datum arg, Oid relid)
+{
+	ListCell *cell;
+
+	if (!OidIsValid(relid))
+		invalidations++;
+	foreach(cell, runtimes)
+	{
+		Runtime *runtime = lfirst(cell);
+
+		runtime->stale |= !OidIsValid(relid) || list_member_oid(runtime->relations, relid);
+	}
+}
+
+/* Syscache callback.  Such changes are rare, so they invalidate everything. */
+static void
+on_catalog_change(Datum arg, int cache, uint32 hash)
+{
+	on_relation_change(arg, InvalidOid);
+}

@@ -1,0 +1,78 @@
+/*
+ * table.h
+ *	  Finds and writes rows of a state table, a target, or a target's partition.
+ *
+ * A table that is open sees what was written before it was opened, and nothing
+ * since.  So while it is open, no row may be changed twice.
+ */
+#ifndef STREAMEXT_ENGINE_TABLE_H
+#define STREAMEXT_ENGINE_TABLE_H
+
+#include "access/genam.h"
+#include "access/relscan.h"
+#include "commands/trigger.h"
+#include "nodes/execnodes.h"
+
+#include "functions/row_key.h"
+#include "plan/plan.h"
+
+#define MAX_BUFFERED_ROWS 256
+
+/* Where recently updated rows were last seen. */
+typedef struct RowHints RowHints;
+
+typedef struct KeyedTable
+{
+	Row found; /* by the last successful search */
+	ItemPointerData found_tid;
+	RowKey *key; /* of the locator */
+
+	/* private to table_*.c */
+	Relation rel;
+	EState *estate;
+	ResultRelInfo *info;
+	const Locator *locator;
+
+	/* table_search.c */
+	RowHints *hints;
+	BlockNumber nblocks;
+	TupleTableSlot *found_slot;
+	Relation index;
+	IndexScanDesc index_scan;
+	TableScanDesc table_scan;
+	ScanKey scan_keys;
+	RowKey **hashers; /* for each index key that is a hash */
+	ScanDirection direction;
+
+	/* table_write.c */
+	struct KeyedTable *root; /* whose statement triggers fire: itself, or the partitioned table */
+	TupleTableSlot *slots[MAX_BUFFERED_ROWS + 1]; /* the last is for updates */
+	int nbuffered;
+	Size buffered_bytes;
+	bool has_triggers;
+	bool in_query; /* AFTER triggers are being queued */
+	bool began[CMD_DELETE + 1];
+	TransitionCaptureState *transitions[CMD_DELETE + 1];
+	EPQState epq;
+} KeyedTable;
+
+/* table_write.c */
+extern KeyedTable *keyed_open(Oid relid, const Locator *locator, RowHints *hints, KeyedTable *root);
+extern void keyed_close(KeyedTable *table);
+extern void keyed_insert(KeyedTable *table, Row row);
+extern void keyed_update(KeyedTable *table, ItemPointer tid, Row row);
+extern void keyed_delete(KeyedTable *table, ItemPointer tid);
+extern bool keyed_has_unique_index(const KeyedTable *table);
+
+/* table_search.c */
+extern RowHints *row_hints_create(void);
+extern void row_hints_remember(KeyedTable *table, Row row, ItemPointer tid);
+extern bool keyed_find(KeyedTable *table, Row row, const RowKey *match);
+extern void keyed_search(KeyedTable *table, Row row);
+extern void keyed_search_second(KeyedTable *table, Row row, bool nulls, ScanDirection direction);
+extern void keyed_search_all(KeyedTable *table);
+extern bool keyed_next(KeyedTable *table);
+extern bool keyed_next_match(KeyedTable *table, Row row, const RowKey *match);
+extern void keyed_end_search(KeyedTable *table);
+
+#endif

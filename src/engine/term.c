@@ -1,0 +1,246 @@
+/*
+ * term.c
+ *	  Plans and runs one term of a block.
+ *
+ * A plan is kept for each combination of the inputs' forms and the sizes of
+ * their deltas, to a factor of four, until a table's size changes as much.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "port/pg_bitutils.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "tcop/tcopprot.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "engine/internal.h"
+
+#define MAX_CACHED_TERMS 256
+#define TERM_TEXT "stream maintenance"
+
+typedef struct CachedTerm
+{
+	PlannedStmt *statement;
+	uint8 shape[FLEXIBLE_ARRAY_MEMBER]; /* for each input, its form and size class */
+} CachedTerm;
+
+typedef struct SinkReceiver
+{
+	DestReceiver receiver;
+	RowSink *sink;
+	int sign; /* 0 if the rows have no weight column */
+	MemoryContext scratch;
+} SinkReceiver;
+
+static PlannedStmt *get_plan(Runtime *runtime, const SelectBlock *block, const TermInput *inputs);
+static PlannedStmt *find_cached(Runtime *runtime, const SelectBlock *block, const uint8 *shape);
+static void cache_plan(Runtime *runtime, const SelectBlock *block, const uint8 *shape,
+					   PlannedStmt *statement);
+static void forget_plans(Runtime *runtime);
+static int size_class(uint64 size);
+static bool receive_row(TupleTableSlot *slot, DestReceiver *self);
+static void receiver_start(DestReceiver *self, int operation, TupleDesc desc);
+static void receiver_stop(DestReceiver *self);
+
+/* Forgets the cached plans if a table has grown or shrunk much since they were made. */
+void
+term_check_sizes(Runtime *runtime)
+{
+	uint64 sizes = 0;
+	ListCell *cell;
+
+	foreach(cell, runtime->tables_read)
+	{
+		Relation rel = try_table_open(lfirst_oid(cell), AccessShareLock);
+
+		if (rel == NULL)
+			continue;
+		if (RELKIND_HAS_STORAGE(rel->rd_rel->relkind))
+			sizes = sizes * 31 + size_class(RelationGetNumberOfBlocks(rel));
+		table_close(rel, NoLock);
+	}
+	if (sizes != runtime->table_sizes)
+		forget_plans(runtime);
+	runtime->table_sizes = sizes;
+}
+
+/* Sends the rows of a term to a sink, with their weights multiplied by the sign. */
+void
+term_run(Batch *batch, const SelectBlock *block, const InputForm *forms, int sign, RowSink *sink)
+{
+	Runtime *runtime = batch->runtime;
+	MemoryContext scratch = scratch_create();
+	MemoryContext previous = MemoryContextSwitchTo(scratch);
+	TermInput *inputs = palloc0(list_length(block->inputs) * sizeof(TermInput));
+	QueryEnvironment *environment = create_queryEnv();
+	ListCell *cell;
+
+	foreach(cell, block->inputs)
+	{
+		const Collection *collection = ((BlockInput *) lfirst(cell))->collection;
+		TermInput *input = &inputs[foreach_current_index(cell)];
+
+		input->form = forms[foreach_current_index(cell)];
+		if (collection->source != NULL)
+			input->table = collection->source->facts.relid;
+		else if (collection->table != NULL)
+			input->table = runtime->tables[collection->table->number];
+		if (input->form != FORM_NEW)
+		{
+			input->delta_rows = (double) batch->deltas[collection->id]->rows;
+			term_bind_delta(environment, collection->id, batch->deltas[collection->id]);
+		}
+	}
+
+	term_execute(get_plan(runtime, block, inputs), environment, sign, sink);
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(scratch);
+}
+
+/* Makes a delta what scans of a collection's changes read. */
+void
+term_bind_delta(QueryEnvironment *environment, int collection_id, Delta *delta)
+{
+	EphemeralNamedRelation relation = palloc0(sizeof(EphemeralNamedRelationData));
+
+	relation->md.name = delta_scan_name(collection_id);
+	relation->reldata = delta;
+	if (get_ENR(environment, relation->md.name) == NULL)
+		register_ENR(environment, relation);
+}
+
+/* Runs a plan into a sink.  Its last column is the weight, unless the sign is 0. */
+void
+term_execute(PlannedStmt *statement, QueryEnvironment *environment, int sign, RowSink *sink)
+{
+	SinkReceiver receiver = {{receive_row, receiver_start, receiver_stop, receiver_stop, DestNone},
+							 sink,
+							 sign,
+							 scratch_create()};
+	QueryDesc *query;
+
+	push_batch_snapshot();
+	query = CreateQueryDesc(statement, TERM_TEXT, GetActiveSnapshot(), InvalidSnapshot,
+							&receiver.receiver, NULL, environment, 0);
+	ExecutorStart(query, 0);
+	compat_run_executor(query);
+	ExecutorFinish(query);
+	ExecutorEnd(query);
+	FreeQueryDesc(query);
+	PopActiveSnapshot();
+	MemoryContextDelete(receiver.scratch);
+}
+
+/* The plan of a term, from the cache if it is there. */
+static PlannedStmt *
+get_plan(Runtime *runtime, const SelectBlock *block, const TermInput *inputs)
+{
+	int ninputs = list_length(block->inputs);
+	bool joins = ninputs > 1 || runtime->tables_read != NIL;
+	uint8 *shape = palloc(ninputs);
+	PlannedStmt *statement;
+
+	for (int i = 0; i < ninputs; i++)
+		shape[i] =
+			(uint8) (inputs[i].form << 6 | (joins ? size_class((uint64) inputs[i].delta_rows) : 0));
+
+	statement = find_cached(runtime, block, shape);
+	if (statement == NULL)
+	{
+		statement = pg_plan_query(plan_term(block, inputs), TERM_TEXT, 0, NULL);
+		statement->jitFlags = 0;
+		if (!statement->transientPlan)
+			cache_plan(runtime, block, shape, statement);
+	}
+	return statement;
+}
+
+/* A cached plan, with its relations locked, or NULL. */
+static PlannedStmt *
+find_cached(Runtime *runtime, const SelectBlock *block, const uint8 *shape)
+{
+	ListCell *cell;
+	ListCell *relation;
+
+	foreach(cell, runtime->stale ? NIL : runtime->terms[block->id])
+	{
+		CachedTerm *term = lfirst(cell);
+
+		if (memcmp(term->shape, shape, list_length(block->inputs)) != 0)
+			continue;
+
+		/* Planning may have added tables, by inlining functions. */
+		foreach(relation, term->statement->relationOids)
+			LockRelationOid(lfirst_oid(relation), AccessShareLock);
+		return runtime->stale ? NULL : term->statement;
+	}
+	return NULL;
+}
+
+/* Keeps a copy of a plan. */
+static void
+cache_plan(Runtime *runtime, const SelectBlock *block, const uint8 *shape, PlannedStmt *statement)
+{
+	MemoryContext previous = MemoryContextSwitchTo(runtime->context);
+	CachedTerm *term;
+
+	runtime->relations = list_concat_unique_oid(runtime->relations, statement->relationOids);
+	if (runtime->nterms >= MAX_CACHED_TERMS)
+		forget_plans(runtime);
+
+	MemoryContextSwitchTo(runtime->term_context);
+	term = palloc(offsetof(CachedTerm, shape) + list_length(block->inputs));
+	term->statement = copyObject(statement);
+	memcpy(term->shape, shape, list_length(block->inputs));
+	runtime->terms[block->id] = lappend(runtime->terms[block->id], term);
+	runtime->nterms++;
+	MemoryContextSwitchTo(previous);
+}
+
+/* Empties the cache.  No term is running: sinks run none. */
+static void
+forget_plans(Runtime *runtime)
+{
+	memset(runtime->terms, 0, runtime->plan->nblocks * sizeof(List *));
+	runtime->nterms = 0;
+	MemoryContextReset(runtime->term_context);
+}
+
+/* Sizes in one class are within a factor of four. */
+static int
+size_class(uint64 size)
+{
+	return size == 0 ? 0 : 1 + pg_leftmost_one_pos64(size) / 2;
+}
+
+/* Passes a row of the executor's to the sink. */
+static bool
+receive_row(TupleTableSlot *slot, DestReceiver *self)
+{
+	SinkReceiver *receiver = (SinkReceiver *) self;
+	MemoryContext previous = MemoryContextSwitchTo(receiver->scratch);
+	int64 weight = 1;
+
+	slot_getallattrs(slot);
+	if (receiver->sign != 0)
+		weight = receiver->sign * DatumGetInt64(slot->tts_values[slot->tts_nvalid - 1]);
+	receiver->sink->put(receiver->sink, (Row){slot->tts_values, slot->tts_isnull}, weight);
+	MemoryContextSwitchTo(previous);
+	MemoryContextReset(receiver->scratch);
+	return true;
+}
+
+/* A sink needs no start. */
+static void
+receiver_start(DestReceiver *self, int operation, TupleDesc desc)
+{
+}
+
+/* Nor an end. */
+static void
+receiver_stop(DestReceiver *self)
+{
+}

@@ -1,0 +1,324 @@
+/*
+ * log_table.c
+ *	  The table that holds a source's chunks: appending, scanning and trimming.
+ *
+ * Its one index is on (xid, number).  What lies beyond a frontier is therefore
+ * one probe for each transaction that was running, and one range, however much
+ * consumed or dead log there is.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/heaptoast.h"
+#include "access/xact.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/ddl.h"
+#include "catalog/streams.h"
+#include "compat.h"
+#include "log/log.h"
+
+enum LogColumn
+{
+	LOG_XID,
+	LOG_STAMP,
+	LOG_NUMBER,
+	LOG_CHUNK,
+	LOG_NATTS
+};
+
+struct LogScan
+{
+	Relation rel;
+	Relation index;
+	IndexScanDesc scan;
+	TupleTableSlot *slot;
+	const Frontier *after;
+	int probe; /* an index into after->running, or one past it for the final range */
+};
+
+TimestampTz (*log_stamp_hook)(TimestampTz now) = NULL;
+
+/* The transaction that last wrote a chunk, and how many it wrote. */
+static FullTransactionId writing_xid;
+static int32 chunks_written;
+
+static Relation open_log_index(Relation rel);
+static bool is_log_index(Relation index);
+static void start_probe(LogScan *scan);
+static bool try_trim_lock(Oid log);
+static List *read_frontiers(List *readers, Snapshot snapshot);
+static bool all_contain(List *frontiers, const LogEntry *entry);
+
+/*
+ * Creates the log of a source.  It is never truncated, since that would make
+ * writers wait, and never compressed by TOAST, since chunks see to that.
+ */
+void
+log_create(int32 log_id, Oid source)
+{
+	ColumnDef *chunk = makeColumnDef("chunk", BYTEAOID, -1, InvalidOid);
+	List *columns = list_make4(makeColumnDef("xid", XID8OID, -1, InvalidOid),
+							   makeColumnDef("stamp", TIMESTAMPTZOID, -1, InvalidOid),
+							   makeColumnDef("number", INT4OID, -1, InvalidOid), chunk);
+	List *options = list_make2(
+		makeDefElem("vacuum_truncate", (Node *) makeString("false"), -1),
+		makeDefElem("toast_tuple_target", (Node *) makeInteger(TOAST_TUPLE_TARGET_MAIN), -1));
+	Oid log;
+
+	chunk->storage = TYPSTORAGE_EXTERNAL;
+	log = ddl_create_internal(log_table_name(log_id), RELKIND_RELATION, columns, options,
+							  relation_owner(internal_relid("stream")));
+	ddl_create_index(
+		log, NULL, "btree",
+		list_make2(ddl_index_column(log, LOG_XID + 1), ddl_index_column(log, LOG_NUMBER + 1)));
+	ddl_depend(RelationRelationId, log, source, DEPENDENCY_AUTO);
+}
+
+/* Writes a chunk of the present transaction, unless the transaction has since dropped the log. */
+void
+log_append(Oid log, bytea *chunk)
+{
+	Relation rel = try_table_open(log, RowExclusiveLock);
+	TimestampTz now = GetCurrentTimestamp();
+	Datum values[LOG_NATTS];
+	bool nulls[LOG_NATTS] = {0};
+	Datum keys[2];
+	IndexInfo index_info = {.type = T_IndexInfo, .ii_Context = CurrentMemoryContext};
+	HeapTuple tuple;
+	ListCell *cell;
+
+	if (rel == NULL)
+		return;
+	chunks_written = log_chunks_written();
+	writing_xid = GetTopFullTransactionId();
+
+	values[LOG_XID] = keys[0] = UInt64GetDatum(U64FromFullTransactionId(writing_xid));
+	values[LOG_NUMBER] = keys[1] = Int32GetDatum(chunks_written++);
+	values[LOG_STAMP] = TimestampTzGetDatum(log_stamp_hook != NULL ? log_stamp_hook(now) : now);
+	values[LOG_CHUNK] = PointerGetDatum(chunk);
+	tuple = heap_form_tuple(RelationGetDescr(rel), values, nulls);
+	simple_heap_insert(rel, tuple);
+
+	foreach(cell, RelationGetIndexList(rel))
+	{
+		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
+
+		if (index->rd_index->indisready && is_log_index(index))
+			index_insert(index, keys, nulls, &tuple->t_self, rel, UNIQUE_CHECK_NO, false,
+						 &index_info);
+		index_close(index, NoLock);
+	}
+	table_close(rel, NoLock);
+	heap_freetuple(tuple);
+}
+
+/* How many chunks the present transaction has written, those of aborted savepoints included. */
+int32
+log_chunks_written(void)
+{
+	return FullTransactionIdEquals(writing_xid, GetTopFullTransactionIdIfAny()) ? chunks_written
+																				: 0;
+}
+
+/* Starts a scan of the chunks that the snapshot sees and the frontier has not passed. */
+LogScan *
+log_scan_begin(Oid log, const Frontier *after, Snapshot snapshot)
+{
+	LogScan *scan = palloc0(sizeof(LogScan));
+
+	scan->rel = table_open(log, AccessShareLock);
+	scan->index = open_log_index(scan->rel);
+	scan->scan = compat_index_beginscan(scan->rel, scan->index, snapshot, 1);
+	scan->slot = table_slot_create(scan->rel, NULL);
+	scan->after = after;
+	start_probe(scan);
+	return scan;
+}
+
+/* Returns the next chunk, in the order of (xid, number).  It lasts until the next call. */
+bool
+log_scan_next(LogScan *scan, LogEntry *entry)
+{
+	for (;;)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (!index_getnext_slot(scan->scan, ForwardScanDirection, scan->slot))
+		{
+			if (scan->probe++ == scan->after->nrunning)
+				return false;
+			start_probe(scan);
+			continue;
+		}
+
+		slot_getallattrs(scan->slot);
+		entry->xid = DatumGetUInt64(scan->slot->tts_values[LOG_XID]);
+		entry->number = DatumGetInt32(scan->slot->tts_values[LOG_NUMBER]);
+		entry->stamp = DatumGetTimestampTz(scan->slot->tts_values[LOG_STAMP]);
+		entry->chunk = scan->slot->tts_values[LOG_CHUNK];
+		if (!frontier_contains(scan->after, entry->xid, entry->number))
+			return true;
+	}
+}
+
+/* Ends a scan. */
+void
+log_scan_end(LogScan *scan)
+{
+	ExecDropSingleTupleTableSlot(scan->slot);
+	index_endscan(scan->scan);
+	index_close(scan->index, NoLock);
+	table_close(scan->rel, NoLock);
+	pfree(scan);
+}
+
+/*
+ * Deletes the chunks of a source that every stream on it has passed.  Broken
+ * streams do not count: they start afresh.  *trimmed is how far an earlier call
+ * got, or all zeroes; it is advanced, and holds once this transaction commits.
+ * Returns false if another process is trimming.
+ *
+ * The catalog is read after the snapshot is taken.  A stream missing from it
+ * has writers locked out, so it needs no chunk that the snapshot sees.
+ */
+bool
+log_trim(Oid source, Frontier *trimmed)
+{
+	List *readers = catalog_readers_of(source);
+	uint64 limit = PG_UINT64_MAX;
+	Frontier common = {.next_xid = PG_UINT64_MAX};
+	Oid log;
+	Snapshot snapshot;
+	List *frontiers;
+	LogScan *scan;
+	LogEntry entry;
+	ListCell *cell;
+
+	if (readers == NIL)
+		return true;
+	log = internal_relid(log_table_name(((StreamSource *) linitial(readers))->log_id));
+	if (!OidIsValid(log))
+		return true;
+	if (!try_trim_lock(log))
+		return false;
+
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	frontiers = read_frontiers(catalog_readers_of(source), snapshot);
+	foreach(cell, frontiers)
+	{
+		Frontier *frontier = lfirst(cell);
+
+		common = frontier_intersect(&common, frontier);
+		limit = Min(limit, Max(frontier->next_xid, frontier->own_xid + 1));
+	}
+
+	scan = log_scan_begin(log, trimmed, snapshot);
+	while (log_scan_next(scan, &entry) && entry.xid < limit)
+	{
+		if (all_contain(frontiers, &entry))
+			simple_heap_delete(scan->rel, &scan->slot->tts_tid);
+	}
+	log_scan_end(scan);
+	UnregisterSnapshot(snapshot);
+
+	if (frontiers != NIL)
+		*trimmed = common;
+	return true;
+}
+
+/* Opens the index of a log, for reading. */
+static Relation
+open_log_index(Relation rel)
+{
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(rel))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		if (index->rd_index->indisvalid && is_log_index(index))
+			return index;
+		index_close(index, AccessShareLock);
+	}
+	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("change log \"%s\" has lost its index", RelationGetRelationName(rel)));
+}
+
+/* Whether this is the index on (xid, number), or its twin during REINDEX CONCURRENTLY. */
+static bool
+is_log_index(Relation index)
+{
+	const int2vector *columns = &index->rd_index->indkey;
+
+	return columns->dim1 == 2 && columns->values[0] == LOG_XID + 1 &&
+		   columns->values[1] == LOG_NUMBER + 1;
+}
+
+/* Positions the scan on a running transaction, or on all from next_xid. */
+static void
+start_probe(LogScan *scan)
+{
+	ScanKeyData key;
+
+	if (scan->probe < scan->after->nrunning)
+		ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_XID8EQ,
+					UInt64GetDatum(scan->after->running[scan->probe]));
+	else
+		ScanKeyInit(&key, 1, BTGreaterEqualStrategyNumber, F_XID8GE,
+					UInt64GetDatum(scan->after->next_xid));
+	index_rescan(scan->scan, &key, 1, NULL, 0);
+}
+
+/* Excludes other trimmers, and no one else: a lock on the table would collide with vacuum. */
+static bool
+try_trim_lock(Oid log)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, log, 0);
+	return ConditionalLockRelationOid(log, RowExclusiveLock) &&
+		   LockAcquire(&tag, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL;
+}
+
+/* The frontiers of the readers that are not broken.  One too new for the snapshot has passed
+ * nothing. */
+static List *
+read_frontiers(List *readers, Snapshot snapshot)
+{
+	List *frontiers = NIL;
+	ListCell *cell;
+
+	foreach(cell, readers)
+	{
+		Progress *progress = palloc0(sizeof(Progress));
+		Stream *stream = catalog_stream_by_id(((StreamSource *) lfirst(cell))->stream_id);
+
+		if (stream == NULL || stream->broken != NULL)
+			continue;
+		progress->stream_id = stream->id;
+		progress_read(progress, snapshot);
+		frontiers = lappend(frontiers, &progress->frontier);
+	}
+	return frontiers;
+}
+
+/* Whether all the frontiers have passed a chunk. */
+static bool
+all_contain(List *frontiers, const LogEntry *entry)
+{
+	ListCell *cell;
+
+	foreach(cell, frontiers)
+	{
+		if (!frontier_contains(lfirst(cell), entry->xid, entry->number))
+			return false;
+	}
+	return true;
+}

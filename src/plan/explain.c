@@ -1,0 +1,159 @@
+/*
+ * explain.c
+ *	  Describes a plan, for EXPLAIN STREAM.
+ */
+#include "postgres.h"
+
+#include "lib/stringinfo.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "plan/internal.h"
+
+typedef struct Explanation
+{
+	const StreamPlan *plan;
+	const char *table_prefix;
+	List *lines;
+} Explanation;
+
+static const struct
+{
+	const char *name;
+	const char *cost; /* beyond that of its blocks */
+} stage_kinds[STAGE_KINDS] = {
+	[STAGE_COLLECT] = {"Select", NULL},
+	[STAGE_ADMIT] = {"Admit", "an index probe per row"},
+	[STAGE_REMEMBER] = {"Remember", NULL},
+	[STAGE_AGGREGATE] = {"Aggregate", "an index probe per touched group"},
+};
+
+static const char *const mode_words[] = {
+	[SOURCE_ALL] = "",
+	[SOURCE_INSERTS] = "INSERT ",
+	[SOURCE_UPDATES] = "UPDATE ",
+	[SOURCE_DELETES] = "DELETE ",
+};
+
+static void explain_stage(Explanation *out, const Stage *stage, int number);
+static bool explain_block(Explanation *out, const SelectBlock *block);
+static bool explain_lookups(Explanation *out, Query *query);
+static void explain_table(Explanation *out, const StateTable *table);
+static char *collection_name(const StreamPlan *plan, const Collection *collection);
+static const char *relation_name(Oid relid);
+
+/* The lines that describe a plan.  A state table's name is the prefix and its number. */
+List *
+plan_explain(const StreamPlan *plan, const char *table_prefix)
+{
+	Explanation out = {plan, table_prefix, NIL};
+	List *indexes = NIL;
+	ListCell *cell;
+
+	foreach(cell, plan->stages)
+		explain_stage(&out, lfirst(cell), foreach_current_index(cell) + 1);
+
+	foreach(cell, plan->join_needs)
+	{
+		JoinNeed *need = lfirst(cell);
+		Oid index = join_need_index(need);
+
+		indexes = list_append_unique(
+			indexes,
+			makeString(psprintf(
+				"Join index on %s (%s): %s", relation_name(need->relid), join_need_columns(need),
+				OidIsValid(index) ? relation_name(index) : "none, so the table is scanned")));
+	}
+	foreach(cell, indexes)
+		out.lines = lappend(out.lines, strVal(lfirst(cell)));
+	return out.lines;
+}
+
+/* Describes one stage. */
+static void
+explain_stage(Explanation *out, const Stage *stage, int number)
+{
+	const char *cost = stage_kinds[stage->kind].cost;
+	bool joins = false;
+	ListCell *cell;
+
+	out->lines =
+		lappend(out->lines, psprintf("Stage %d: %s", number, stage_kinds[stage->kind].name));
+	foreach(cell, stage->blocks)
+		joins |= explain_block(out, lfirst(cell));
+	if (stage->kind == STAGE_REMEMBER)
+		joins |= explain_lookups(out, ((const RememberStage *) stage)->query);
+
+	if (cost == NULL)
+		cost = joins ? "its matches" : "its own rows";
+	else if (joins)
+		cost = psprintf("its matches, and %s", cost);
+	out->lines = lappend(out->lines, psprintf("  A change costs: %s", cost));
+
+	foreach(cell, stage->tables)
+		explain_table(out, lfirst(cell));
+	if (stage->output->table != NULL)
+		explain_table(out, stage->output->table);
+}
+
+/* Describes what a block reads, and returns whether it joins. */
+static bool
+explain_block(Explanation *out, const SelectBlock *block)
+{
+	StringInfoData line;
+	ListCell *cell;
+
+	initStringInfo(&line);
+	appendStringInfoString(&line, list_length(block->inputs) > 1 ? "  Joins: " : "  Reads: ");
+	foreach(cell, block->inputs)
+		appendStringInfo(&line, "%s%s", foreach_current_index(cell) > 0 ? ", " : "",
+						 collection_name(out->plan, ((BlockInput *) lfirst(cell))->collection));
+	if (block->inputs == NIL)
+		appendStringInfoString(&line, "rows that are evaluated once");
+	out->lines = lappend(out->lines, line.data);
+	return explain_lookups(out, block->query) || list_length(block->inputs) > 1;
+}
+
+/* Lists the lookups of a query, and returns whether it has any. */
+static bool
+explain_lookups(Explanation *out, Query *query)
+{
+	List *lookups = lookup_tables(query);
+	ListCell *cell;
+
+	foreach(cell, lookups)
+		out->lines = lappend(out->lines, psprintf("  Lookup: %s", relation_name(lfirst_oid(cell))));
+	return lookups != NIL;
+}
+
+/* Describes one state table. */
+static void
+explain_table(Explanation *out, const StateTable *table)
+{
+	out->lines = lappend(out->lines, psprintf("  State: %s%d (%s)", out->table_prefix,
+											  table->number, table->purpose));
+}
+
+/* What to call a collection. */
+static char *
+collection_name(const StreamPlan *plan, const Collection *collection)
+{
+	ListCell *cell;
+
+	if (collection->source != NULL)
+		return psprintf("STREAMING %s%s", mode_words[collection->source->mode],
+						relation_name(collection->source->facts.relid));
+	foreach(cell, plan->stages)
+	{
+		if (((Stage *) lfirst(cell))->output == collection)
+			return psprintf("stage %d", foreach_current_index(cell) + 1);
+	}
+	elog(ERROR, "collection %d has no stage", collection->id);
+}
+
+/* A relation's name, qualified if search_path requires. */
+static const char *
+relation_name(Oid relid)
+{
+	return DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(relid)));
+}

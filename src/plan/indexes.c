@@ -1,0 +1,259 @@
+/*
+ * indexes.c
+ *	  The indexes that joins look rows up in.
+ *
+ * A change to any input of a join is looked up in its neighbours, so each input
+ * needs an index toward each other input that a condition links it to.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/ruleutils.h"
+#include "utils/typcache.h"
+
+#include "compat.h"
+#include "plan/internal.h"
+
+/* Characters that fit a btree entry in any encoding, with room for a few such columns. */
+#define NARROW_TEXT_LENGTH 128
+
+static List *linking_exprs(const SelectBlock *block, const BlockInput *input,
+						   const BlockInput *other);
+static Node *as_index_expr(Expr *expr, const BlockInput *input);
+static void add_state_index(StateTable *table, List *exprs);
+static Oid own_index(Oid relid, Oid parent, List *exprs);
+static bool index_leads_with(Relation index, Node *expr);
+
+/* Adds the indexes that a join needs to state tables, and notes those it needs on sources. */
+void
+plan_join_indexes(StreamPlan *plan, const SelectBlock *block)
+{
+	ListCell *cell;
+	ListCell *other;
+
+	foreach(cell, block->inputs)
+	{
+		const BlockInput *input = lfirst(cell);
+
+		foreach(other, block->inputs)
+		{
+			List *exprs = linking_exprs(block, input, lfirst(other));
+			JoinNeed *need;
+
+			if (exprs == NIL)
+				continue;
+			if (input->collection->table != NULL)
+			{
+				add_state_index(input->collection->table, exprs);
+				continue;
+			}
+			need = palloc(sizeof(JoinNeed));
+			*need = (JoinNeed){input->collection->source->facts.relid, exprs};
+			plan->join_needs = lappend(plan->join_needs, need);
+		}
+	}
+}
+
+/* An index that meets the need, or InvalidOid.  Of a partitioned table, each leaf must have one. */
+Oid
+join_need_index(const JoinNeed *need)
+{
+	Oid index = own_index(need->relid, need->relid, need->exprs);
+	ListCell *cell;
+
+	if (OidIsValid(index) || get_rel_relkind(need->relid) != RELKIND_PARTITIONED_TABLE)
+		return index;
+	foreach(cell, find_all_inheritors(need->relid, AccessShareLock, NULL))
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_PARTITIONED_TABLE)
+			continue;
+		index = own_index(lfirst_oid(cell), need->relid, need->exprs);
+		if (!OidIsValid(index))
+			break;
+	}
+	return index;
+}
+
+/*
+ * An index for looking rows up by these expressions that takes values of any
+ * width, or NULL if there is none.
+ */
+IndexSpec *
+join_index_spec(List *exprs)
+{
+	IndexSpec *btree = palloc0(sizeof(IndexSpec));
+	IndexSpec *hash = NULL;
+	ListCell *cell;
+
+	foreach(cell, exprs)
+	{
+		Node *expr = lfirst(cell);
+		IndexKey *key = index_key(INDEX_KEY_VALUE, NIL);
+
+		if (IsA(expr, Var))
+			key->columns = list_make1_int(((Var *) expr)->varattno);
+		else
+			key->expr = (Expr *) expr;
+
+		if (fits_btree(exprType(expr), exprTypmod(expr)))
+			btree->keys = list_truncate(lappend(btree->keys, key), 4);
+		else if (hash == NULL &&
+				 OidIsValid(lookup_type_cache(exprType(expr), TYPECACHE_HASH_PROC)->hash_proc))
+		{
+			hash = palloc0(sizeof(IndexSpec));
+			*hash = (IndexSpec){list_make1(key), true};
+		}
+	}
+	return btree->keys != NIL ? btree : hash;
+}
+
+/* The column list of a CREATE INDEX that meets the need. */
+char *
+join_need_columns(const JoinNeed *need)
+{
+	List *context = deparse_context_for(get_rel_name(need->relid), need->relid);
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	foreach(cell, need->exprs)
+		appendStringInfo(&text, IsA(lfirst(cell), Var) ? "%s%s" : "%s(%s)",
+						 text.len > 0 ? ", " : "",
+						 deparse_expression(lfirst(cell), context, false, true));
+	return text.data;
+}
+
+/* Whether a type has an order, and no value of it is too wide for a btree. */
+bool
+fits_btree(Oid type, int32 typmod)
+{
+	type = getBaseTypeAndTypmod(type, &typmod);
+	if (type == NUMERICOID)
+		return typmod >= 0;
+	if (type == VARCHAROID || type == BPCHAROID)
+		return typmod >= 0 && typmod <= NARROW_TEXT_LENGTH + VARHDRSZ;
+	return get_typlen(type) > 0 && get_typlen(type) <= NAMEDATALEN &&
+		   OidIsValid(GetDefaultOpClass(type, BTREE_AM_OID));
+}
+
+/* What of one input is compared with the other: for equality, or failing that, for order. */
+static List *
+linking_exprs(const SelectBlock *block, const BlockInput *input, const BlockInput *other)
+{
+	List *equated = NIL;
+	List *ordered = NIL;
+	ListCell *cell;
+
+	foreach(cell, conjuncts(block->query->jointree->quals))
+	{
+		Bitmapset *varnos = referenced_varnos(lfirst(cell));
+		Expr *left;
+		Expr *right;
+		bool is_equality;
+		Node *expr;
+
+		if (input == other || !bms_is_member((int) input->varno, varnos) ||
+			!bms_is_member((int) other->varno, varnos) ||
+			!is_join_condition(lfirst(cell), &left, &right, &is_equality))
+			continue;
+		expr = as_index_expr(
+			bms_is_member((int) input->varno, referenced_varnos((Node *) left)) ? left : right,
+			input);
+		if (expr != NULL && is_equality)
+			equated = list_append_unique(equated, expr);
+		else if (expr != NULL)
+			ordered = list_append_unique(ordered, expr);
+	}
+	return equated != NIL ? equated : ordered;
+}
+
+/* An expression of one input as an index on its table would have it; NULL if none could. */
+static Node *
+as_index_expr(Expr *expr, const BlockInput *input)
+{
+	Node *result = eval_const_expressions(NULL, (Node *) copyObject(expr));
+	ListCell *cell;
+
+	while (IsA(result, RelabelType))
+		result = (Node *) ((RelabelType *) result)->arg;
+	if (contain_mutable_functions(result) || checkExprHasSubLink(result) ||
+		!contain_var_clause(result))
+		return NULL;
+
+	foreach(cell, pull_vars_of_level(result, 0))
+	{
+		Var *var = lfirst(cell);
+
+		if (input->collection->table != NULL)
+			var->varattno =
+				(AttrNumber) (bms_member_index(input->collection->attnums, var->varattno) + 1);
+		var->varno = (int) (var->varnosyn = 1);
+		var->varattnosyn = var->varattno;
+	}
+	return result;
+}
+
+/* Gives a state table an index on these expressions.  Creating it skips a duplicate. */
+static void
+add_state_index(StateTable *table, List *exprs)
+{
+	IndexSpec *index = join_index_spec(exprs);
+
+	if (index != NULL)
+		table->join_indexes = lappend(table->join_indexes, index);
+}
+
+/* An index of a table that leads with one of these expressions over its ancestor, or itself. */
+static Oid
+own_index(Oid relid, Oid parent, List *exprs)
+{
+	Relation rel = table_open(relid, NoLock);
+	Oid found = InvalidOid;
+	ListCell *cell;
+	ListCell *expr;
+
+	exprs = copyObject(exprs);
+	foreach(cell, pull_vars_of_level((Node *) exprs, 0))
+	{
+		Var *var = lfirst(cell);
+
+		var->varattno = get_attnum(relid, get_attname(parent, var->varattno, false));
+	}
+
+	foreach(cell, RelationGetIndexList(rel))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		foreach(expr, exprs)
+		{
+			if (!OidIsValid(found) && index_leads_with(index, lfirst(expr)))
+				found = lfirst_oid(cell);
+		}
+		index_close(index, AccessShareLock);
+	}
+	table_close(rel, NoLock);
+	return found;
+}
+
+/* Whether an index covers all rows, and can find them by this expression. */
+static bool
+index_leads_with(Relation index, Node *expr)
+{
+	AttrNumber column = index->rd_index->indkey.values[0];
+	Node *leading;
+
+	if (!index->rd_index->indisvalid || RelationGetIndexPredicate(index) != NIL ||
+		index->rd_rel->relam == BRIN_AM_OID)
+		return false;
+	if (column != InvalidAttrNumber)
+		return IsA(expr, Var) && ((Var *) expr)->varattno == column;
+
+	leading = linitial(RelationGetIndexExpressions(index));
+	while (IsA(leading, RelabelType))
+		leading = (Node *) ((RelabelType *) leading)->arg;
+	return equal(leading, expr);
+}

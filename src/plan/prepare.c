@@ -1,0 +1,426 @@
+/*
+ * prepare.c
+ *	  Brings a rewritten definition into the form that the compiler takes.
+ *
+ * Afterwards there are no CTEs and no calls of streamext.streaming(): a
+ * STREAMING table has its mode in the "enrname" of its range table entry, which
+ * is otherwise unused for a relation and survives copying.  In queries that hold
+ * such a table, no column reference goes through a join.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "utils/builtins.h"
+
+#include "compat.h"
+#include "plan/internal.h"
+
+typedef struct CteUse
+{
+	CommonTableExpr *cte;
+	int depth;
+} CteUse;
+
+static const char *const mode_names[] = {
+	[SOURCE_ALL] = "all",
+	[SOURCE_INSERTS] = "insert",
+	[SOURCE_UPDATES] = "update",
+	[SOURCE_DELETES] = "delete",
+};
+
+static void prepare_query(Query *query, const char *mode);
+static bool prepare_sublinks(Node *node, const char *mode);
+static void check_query(Query *query);
+static void check_entry(const RangeTblEntry *rte);
+static void inline_ctes(Query *query);
+static bool inline_cte(Node *node, CteUse *use);
+static const char *marked_mode(Query *query, Node *item);
+static Node *resolve_marks(Query *query, Node *item);
+static Node *flatten_join_aliases(Node *node, Query *query);
+static Node *check_column(Var *var, void *arg);
+static bool collect_tables(Node *node, List **entries);
+static List *tables_in(Query *query, bool streaming);
+static bool contains_input(Node *node, void *context);
+
+/* Prepares a copy of a definition whose views are expanded, or refuses it. */
+Query *
+plan_prepare(Query *rewritten)
+{
+	Query *query = copyObject(rewritten);
+	int references;
+
+	prepare_query(query, NULL);
+
+	references = list_length(streaming_entries(query));
+	if (references == 0)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg("a stream needs at least one STREAMING source"),
+			errhint("Write STREAMING before each table whose changes the stream should follow."));
+	if (references > MAX_STREAMING_REFERENCES)
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("query exceeds the limit of %d streaming references", MAX_STREAMING_REFERENCES),
+			errhint("Split it into several streams that feed each other."));
+	return query;
+}
+
+/* The OIDs of the STREAMING tables, in ascending order. */
+List *
+plan_streamed_tables(Query *prepared)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, streaming_entries(prepared))
+		relids = list_append_unique_oid(relids, lfirst_node(RangeTblEntry, cell)->relid);
+	list_sort(relids, list_oid_cmp);
+	return relids;
+}
+
+/* The range table entries of STREAMING tables, at all levels. */
+List *
+streaming_entries(Query *query)
+{
+	return tables_in(query, true);
+}
+
+/* The OIDs of the tables that are read without STREAMING. */
+List *
+lookup_tables(Query *query)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, tables_in(query, false))
+		relids = list_append_unique_oid(relids, lfirst_node(RangeTblEntry, cell)->relid);
+	return relids;
+}
+
+/* Whether a query, or a subquery of an expression, has a streaming input. */
+bool
+is_streaming(Node *node)
+{
+	return contains_input(node, NULL);
+}
+
+/* Whether this entry is a STREAMING table or a stage's output. */
+bool
+is_input(const RangeTblEntry *rte)
+{
+	return rte->rtekind == RTE_NAMEDTUPLESTORE ||
+		   (rte->rtekind == RTE_RELATION && rte->enrname != NULL);
+}
+
+/* The mode of a STREAMING table. */
+SourceMode
+source_mode(const RangeTblEntry *rte)
+{
+	for (int mode = 0; mode < (int) lengthof(mode_names); mode++)
+	{
+		if (strcmp(rte->enrname, mode_names[mode]) == 0)
+			return (SourceMode) mode;
+	}
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("unrecognized STREAMING mode \"%s\"", rte->enrname),
+			errhint("The modes are ALL, INSERT, UPDATE and DELETE."));
+}
+
+/* Refuses a construct by name. */
+void
+refuse(const char *construct, const char *hint)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("%s is not supported in a stream", construct), errhint("%s", hint));
+}
+
+/* Refuses a STREAMING table of which the owner may see only some rows. */
+void
+refuse_row_security(Oid relid)
+{
+	ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("row security applies to STREAMING table \"%s\"", get_rel_name(relid)),
+			errhint("The stream's owner must be exempt from the table's policies."));
+}
+
+/* Prepares one query level and those below.  mode is set under a STREAMING view. */
+static void
+prepare_query(Query *query, const char *mode)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	check_query(query);
+	inline_ctes(query);
+	query->jointree = (FromExpr *) resolve_marks(query, (Node *) query->jointree);
+
+	foreach(cell, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(cell);
+
+		if (rte->rtekind == RTE_SUBQUERY)
+		{
+			prepare_query(rte->subquery, rte->enrname != NULL ? rte->enrname : mode);
+			rte->enrname = NULL;
+		}
+		else if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW)
+		{
+			if (rte->enrname == NULL)
+				rte->enrname = unconstify(char *, mode);
+			check_entry(rte);
+		}
+	}
+	query_tree_walker(query, prepare_sublinks, unconstify(char *, mode), QTW_IGNORE_RT_SUBQUERIES);
+
+	if (!is_streaming((Node *) query) || query->setOperations != NULL)
+		return;
+	compat_flatten_group_references(query);
+	*query = *query_tree_mutator(query, flatten_join_aliases, query, QTW_IGNORE_JOINALIASES);
+	query_clear_unused_entries(query);
+	foreach(cell, query->rtable)
+		lfirst_node(RangeTblEntry, cell)->joinaliasvars = NIL;
+	*query = *query_replace_vars(query, check_column, query);
+}
+
+/* Prepares the subqueries in an expression. */
+static bool
+prepare_sublinks(Node *node, const char *mode)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		prepare_query((Query *) node, mode);
+		return false;
+	}
+	return expression_tree_walker(node, prepare_sublinks, unconstify(char *, mode));
+}
+
+/* Refuses what no level of a stream's query may have. */
+static void
+check_query(Query *query)
+{
+	if (query->hasRecursive)
+		refuse("WITH RECURSIVE", "Use a materialized view for a recursive query.");
+	if (query->hasModifyingCTE)
+		refuse("a data-modifying statement in WITH", "A stream's query can only read.");
+	if (query->rowMarks != NIL)
+		refuse("FOR UPDATE or FOR SHARE", "Leave out the locking clause.");
+}
+
+/* Refuses a table that cannot be read in this way. */
+static void
+check_entry(const RangeTblEntry *rte)
+{
+	if (rte->tablesample != NULL)
+		refuse("TABLESAMPLE", "Filter on a hash of the key, or on random(), instead.");
+	if (get_rel_persistence(rte->relid) == RELPERSISTENCE_TEMP)
+		refuse(psprintf("temporary table \"%s\"", get_rel_name(rte->relid)),
+			   "Background workers cannot read it.  Use a permanent or unlogged table.");
+	if (rte->enrname == NULL)
+		return;
+
+	source_mode(rte);
+	if (!rte->inh && rte->relkind == RELKIND_PARTITIONED_TABLE)
+		refuse("ONLY on a partitioned STREAMING table", "Leave out ONLY.");
+	if (rte->securityQuals != NIL)
+		refuse_row_security(rte->relid);
+}
+
+/*
+ * Turns references to this level's CTEs into subqueries.  The copies of one
+ * CTE share a queryId, so that a volatile one is still evaluated once.
+ */
+static void
+inline_ctes(Query *query)
+{
+	static uint32 last_id = 0;
+
+	while (query->cteList != NIL)
+	{
+		CteUse use = {linitial(query->cteList), -1};
+		Query *body = (Query *) use.cte->ctequery;
+
+		if (use.cte->cterefcount > 1 && contain_volatile_functions((Node *) body))
+			body->queryId = ++last_id;
+		query->cteList = list_delete_first(query->cteList);
+		inline_cte((Node *) query, &use);
+	}
+}
+
+/* The work of inline_ctes(), for one CTE. */
+static bool
+inline_cte(Node *node, CteUse *use)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		use->depth++;
+		query_tree_walker((Query *) node, inline_cte, use, QTW_EXAMINE_RTES_AFTER);
+		use->depth--;
+		return false;
+	}
+	if (IsA(node, RangeTblEntry))
+	{
+		RangeTblEntry *rte = (RangeTblEntry *) node;
+
+		if (rte->rtekind == RTE_CTE && rte->ctelevelsup == use->depth &&
+			strcmp(rte->ctename, use->cte->ctename) == 0)
+		{
+			rte->rtekind = RTE_SUBQUERY;
+			rte->subquery = copyObject((Query *) use->cte->ctequery);
+			IncrementVarSublevelsUp((Node *) rte->subquery, use->depth, 1);
+			rte->ctename = NULL;
+			rte->ctelevelsup = 0;
+			rte->coltypes = rte->coltypmods = rte->colcollations = NIL;
+		}
+		return false;
+	}
+	return expression_tree_walker(node, inline_cte, use);
+}
+
+/* The mode, if this FROM item is a call of streamext.streaming(); otherwise NULL. */
+static const char *
+marked_mode(Query *query, Node *item)
+{
+	RangeTblEntry *rte;
+	FuncExpr *call;
+	Const *mode;
+
+	if (!IsA(item, RangeTblRef))
+		return NULL;
+	rte = rt_fetch(((RangeTblRef *) item)->rtindex, query->rtable);
+	if (rte->rtekind != RTE_FUNCTION || list_length(rte->functions) != 1 || rte->funcordinality)
+		return NULL;
+	call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
+	if (!IsA(call, FuncExpr) || list_length(call->args) != 1 ||
+		strcmp(get_func_name(call->funcid), "streaming") != 0 ||
+		strcmp(get_namespace_name(get_func_namespace(call->funcid)), "streamext") != 0)
+		return NULL;
+	mode = linitial(call->args);
+	if (!IsA(mode, Const) || mode->consttype != TEXTOID || mode->constisnull)
+		return NULL;
+	return TextDatumGetCString(mode->constvalue);
+}
+
+/* Replaces each join of a table with a mark by the table, and gives its entry the mode. */
+static Node *
+resolve_marks(Query *query, Node *item)
+{
+	ListCell *cell;
+
+	if (IsA(item, FromExpr))
+	{
+		foreach(cell, ((FromExpr *) item)->fromlist)
+			lfirst(cell) = resolve_marks(query, lfirst(cell));
+	}
+	else if (IsA(item, JoinExpr))
+	{
+		JoinExpr *join = (JoinExpr *) item;
+		const char *mode = marked_mode(query, join->rarg);
+
+		if (mode != NULL && join->jointype == JOIN_INNER && join->quals == NULL &&
+			IsA(join->larg, RangeTblRef))
+		{
+			RangeTblEntry *rte = rt_fetch(((RangeTblRef *) join->larg)->rtindex, query->rtable);
+
+			if (rte->rtekind != RTE_RELATION && rte->rtekind != RTE_SUBQUERY)
+				refuse("STREAMING on anything but a table, stream, view or CTE",
+					   "Write STREAMING directly before a table's name.");
+			rte->enrname = pstrdup(mode);
+			return join->larg;
+		}
+		join->larg = resolve_marks(query, join->larg);
+		join->rarg = resolve_marks(query, join->rarg);
+	}
+	return item;
+}
+
+/* A mutator that makes references to a join's columns refer to the joined tables. */
+static Node *
+flatten_join_aliases(Node *node, Query *query)
+{
+	return node == NULL ? NULL : compat_flatten_join_aliases(query, node);
+}
+
+/* A VarReplacer that refuses columns which are not captured, and expands those not stored. */
+static Node *
+check_column(Var *var, void *arg)
+{
+	RangeTblEntry *rte = rt_fetch(var->varno, ((Query *) arg)->rtable);
+	Relation rel;
+	Node *expr;
+
+	if (var->varattno < 0)
+		refuse(psprintf("system column \"%s\"", get_rte_attribute_name(rte, var->varattno)),
+			   "Use the table's own columns.");
+	if (!is_input(rte))
+		return NULL;
+	if (var->varattno == 0)
+		refuse(
+			psprintf("a whole-row reference to STREAMING table \"%s\"", get_rel_name(rte->relid)),
+			"Its value would change when a column is added.  Name the columns, or refer to a "
+			"subquery that selects them.");
+
+	rel = table_open(rte->relid, NoLock);
+	expr = compat_virtual_column(rel, var->varattno);
+	table_close(rel, NoLock);
+	if (expr == NULL)
+		return NULL;
+	if (!bms_is_empty(referenced_varnos(expr)))
+		ChangeVarNodes(expr, 1, var->varno, 0);
+	return expr;
+}
+
+/* Collects the entries of tables, at all levels. */
+static bool
+collect_tables(Node *node, List **entries)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+	{
+		RangeTblEntry *rte = (RangeTblEntry *) node;
+
+		if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW)
+			*entries = lappend(*entries, rte);
+		return false;
+	}
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, collect_tables, entries, QTW_EXAMINE_RTES_BEFORE);
+	return expression_tree_walker(node, collect_tables, entries);
+}
+
+/* The entries of the tables that are, or are not, STREAMING. */
+static List *
+tables_in(Query *query, bool streaming)
+{
+	List *entries = NIL;
+	ListCell *cell;
+
+	collect_tables((Node *) query, &entries);
+	foreach(cell, entries)
+	{
+		if (is_input(lfirst(cell)) != streaming)
+			entries = foreach_delete_current(entries, cell);
+	}
+	return entries;
+}
+
+/* The work of is_streaming(). */
+static bool
+contains_input(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+		return is_input((RangeTblEntry *) node);
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, contains_input, context, QTW_EXAMINE_RTES_BEFORE);
+	return expression_tree_walker(node, contains_input, context);
+}

@@ -1,0 +1,318 @@
+/*
+ * term.c
+ *	  Makes the query for one term of a block: each input taken as it is, as it
+ *	  was, or as its changes.
+ *
+ * The query yields the block's columns and then a weight, the product of the
+ * inputs' weights.  Changes are read through a named tuplestore entry, for
+ * which the engine supplies its own scan.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "utils/fmgroids.h"
+
+#include "compat.h"
+#include "plan/internal.h"
+
+/* Longer than an identifier can be, so no user's transition table or alias has such a name. */
+#define RESERVED_NAME "streamext ------------------------------------------------------ "
+#define DELTA_NAME RESERVED_NAME "delta "
+#define OLD_FORM_NAME RESERVED_NAME "old"
+
+typedef struct Renumbering
+{
+	Index varno;
+	Bitmapset *attnums;
+} Renumbering;
+
+static Expr *bind_input(Query **query, const BlockInput *input, const TermInput *term);
+static Node *renumber_var(Var *var, void *arg);
+static RangeTblEntry *delta_entry(const Collection *collection, double rows);
+static RangeTblEntry *table_entry(Query *query, Oid relid);
+static Query *old_form(const Query *block, const BlockInput *input, const TermInput *term);
+static Query *union_all(Query *left, Query *right);
+static Var *weight_column(Index varno, const Collection *collection);
+static Expr *weight_constant(int64 weight);
+static Expr *call_on_weights(Oid function, List *args);
+static void attach_left_joins(Query *query);
+
+/* The query for a term.  inputs is parallel to the block's. */
+Query *
+plan_term(const SelectBlock *block, const TermInput *inputs)
+{
+	Query *query = copyObject(block->query);
+	Expr *product = NULL;
+	ListCell *cell;
+
+	foreach(cell, block->inputs)
+	{
+		Expr *weight = bind_input(&query, lfirst(cell), &inputs[foreach_current_index(cell)]);
+
+		if (weight != NULL)
+			product =
+				product == NULL ? weight : call_on_weights(F_INT8MUL, list_make2(product, weight));
+	}
+	query_add_output(query, product != NULL ? product : weight_constant(1));
+	attach_left_joins(query);
+	query_mark_nulled_vars(query);
+	return query;
+}
+
+/*
+ * Makes a query read a delta, whose weights are all 1, wherever it streams a
+ * source's table.  Columns that the stream does not read are NULL.
+ */
+void
+plan_replace_source(Query *prepared, const Source *source, double rows)
+{
+	const Collection *collection = source->changes;
+	Relation rel = table_open(source->facts.relid, NoLock);
+	Query *query = block_over(collection, collection->desc->natts);
+	List *columns = query_outputs(query);
+	List *outputs = NIL;
+	ListCell *cell;
+
+	linitial(query->rtable) = delta_entry(collection, rows);
+	for (int attnum = 1; attnum <= RelationGetNumberOfAttributes(rel); attnum++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+		int position = bms_member_index(collection->attnums, attnum);
+
+		outputs = lappend(
+			outputs, position >= 0 ? list_nth(columns, position)
+								   : makeNullConst(attr->attisdropped ? INT4OID : attr->atttypid,
+												   attr->atttypmod, attr->attcollation));
+	}
+	query_set_outputs(query, outputs);
+	table_close(rel, NoLock);
+
+	foreach(cell, streaming_entries(prepared))
+	{
+		RangeTblEntry *rte = lfirst(cell);
+
+		if (rte->relid == source->facts.relid)
+			*rte = *subquery_entry(copyObject(query), rte->eref->aliasname);
+	}
+}
+
+/* The name under which a term looks for the changes of a collection. */
+char *
+delta_scan_name(int collection_id)
+{
+	return psprintf(DELTA_NAME "%d", collection_id);
+}
+
+/* Whether an entry reads changes. */
+bool
+is_delta_scan(const RangeTblEntry *rte)
+{
+	return rte->rtekind == RTE_NAMEDTUPLESTORE &&
+		   strncmp(rte->enrname, DELTA_NAME, strlen(DELTA_NAME)) == 0;
+}
+
+/*
+ * If an entry is an input in its old form, and *attnum is not its weight,
+ * returns the entry of the table and translates *attnum.  Otherwise NULL.
+ */
+const RangeTblEntry *
+table_under_old_form(const RangeTblEntry *rte, AttrNumber *attnum)
+{
+	Query *present;
+	Var *var;
+
+	if (rte->rtekind != RTE_SUBQUERY || rte->enrname == NULL ||
+		strcmp(rte->enrname, OLD_FORM_NAME) != 0 || *attnum < 1)
+		return NULL;
+	present = linitial_node(RangeTblEntry, rte->subquery->rtable)->subquery;
+	var = (Var *) list_nth_node(TargetEntry, present->targetList, *attnum - 1)->expr;
+	if (!IsA(var, Var))
+		return NULL;
+	*attnum = var->varattno;
+	return linitial(present->rtable);
+}
+
+/* Puts one input into the form that the term wants, and returns its weight, or NULL for 1. */
+static Expr *
+bind_input(Query **query, const BlockInput *input, const TermInput *term)
+{
+	const Collection *collection = input->collection;
+	Renumbering renumbering = {input->varno, collection->attnums};
+	RangeTblEntry *rte;
+
+	if (term->form == FORM_NEW && collection->source != NULL)
+	{
+		rte = rt_fetch(input->varno, (*query)->rtable);
+		if (rte->rtekind != RTE_RELATION)
+			*rte = *table_entry(*query, term->table);
+		return NULL;
+	}
+
+	if (term->form == FORM_NEW)
+		rte = table_entry(*query, term->table);
+	else if (term->form == FORM_DELTA)
+		rte = delta_entry(collection, term->delta_rows);
+	else
+	{
+		rte = subquery_entry(old_form(*query, input, term), "old");
+		rte->enrname = OLD_FORM_NAME;
+	}
+	*query = query_replace_vars(*query, renumber_var, &renumbering);
+	lfirst(list_nth_cell((*query)->rtable, (int) input->varno - 1)) = rte;
+	return term->form == FORM_NEW ? NULL : (Expr *) weight_column(input->varno, collection);
+}
+
+/* A VarReplacer from the numbers that blocks use to positions in a collection. */
+static Node *
+renumber_var(Var *var, void *arg)
+{
+	Renumbering *context = arg;
+
+	if (var->varno != context->varno)
+		return NULL;
+	var->varattno = (AttrNumber) (bms_member_index(context->attnums, var->varattno) + 1);
+	var->varnosyn = var->varno;
+	var->varattnosyn = var->varattno;
+	return (Node *) var;
+}
+
+/* The entry for a collection's changes: its columns, then the weight. */
+static RangeTblEntry *
+delta_entry(const Collection *collection, double rows)
+{
+	RangeTblEntry *rte = collection_entry(collection);
+
+	rte->enrname = delta_scan_name(collection->id);
+	rte->enrtuples = rows;
+	rte->eref->colnames = lappend(rte->eref->colnames, makeString("weight"));
+	rte->coltypes = lappend_oid(rte->coltypes, INT8OID);
+	rte->coltypmods = lappend_int(rte->coltypmods, -1);
+	rte->colcollations = lappend_oid(rte->colcollations, InvalidOid);
+	return rte;
+}
+
+/* An entry for a locked table, to go into this query. */
+static RangeTblEntry *
+table_entry(Query *query, Oid relid)
+{
+	Relation rel = table_open(relid, NoLock);
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+
+	rte->rtekind = RTE_RELATION;
+	rte->relid = relid;
+	rte->relkind = rel->rd_rel->relkind;
+	rte->rellockmode = AccessShareLock;
+	rte->inh = rte->inFromCl = true;
+	rte->eref = makeAlias(RelationGetRelationName(rel), NIL);
+	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
+		rte->eref->colnames =
+			lappend(rte->eref->colnames,
+					makeString(pstrdup(NameStr(TupleDescAttr(RelationGetDescr(rel), i)->attname))));
+	compat_require_select(query, rte);
+	table_close(rel, NoLock);
+	return rte;
+}
+
+/* An input as it was: its table, and its changes with their weights negated. */
+static Query *
+old_form(const Query *block, const BlockInput *input, const TermInput *term)
+{
+	const Collection *collection = input->collection;
+	Query *present = block_over(collection, collection->desc->natts);
+	Query *undo = copyObject(present);
+	int attnum = -1;
+	ListCell *cell;
+
+	present->rtable = NIL;
+	if (collection->source != NULL)
+	{
+		compat_copy_rte(present, block, rt_fetch(input->varno, block->rtable));
+		foreach(cell, query_outputs(present))
+		{
+			attnum = bms_next_member(collection->attnums, attnum);
+			lfirst_node(Var, cell)->varattno = (AttrNumber) attnum;
+			lfirst_node(Var, cell)->varattnosyn = (AttrNumber) attnum;
+		}
+	}
+	else
+		query_add_entry(present, table_entry(present, term->table));
+	query_add_output(present, weight_constant(1));
+
+	linitial(undo->rtable) = delta_entry(collection, term->delta_rows);
+	query_add_output(undo, call_on_weights(F_INT8UM, list_make1(weight_column(1, collection))));
+	return union_all(present, undo);
+}
+
+/* UNION ALL of two queries with the same column types. */
+static Query *
+union_all(Query *left, Query *right)
+{
+	Query *query = query_select_from(left);
+	SetOperationStmt *operation = makeNode(SetOperationStmt);
+	ListCell *cell;
+
+	operation->op = SETOP_UNION;
+	operation->all = true;
+	operation->larg = linitial(query->jointree->fromlist);
+	operation->rarg =
+		(Node *) table_reference(query_add_entry(query, subquery_entry(right, "undo")));
+	foreach(cell, query_outputs(query))
+	{
+		operation->colTypes = lappend_oid(operation->colTypes, exprType(lfirst(cell)));
+		operation->colTypmods = lappend_int(operation->colTypmods, exprTypmod(lfirst(cell)));
+		operation->colCollations =
+			lappend_oid(operation->colCollations, exprCollation(lfirst(cell)));
+	}
+	query->jointree->fromlist = NIL;
+	query->setOperations = (Node *) operation;
+	return query;
+}
+
+/* The column after a collection's own. */
+static Var *
+weight_column(Index varno, const Collection *collection)
+{
+	return makeVar((int) varno, (AttrNumber) (collection->desc->natts + 1), INT8OID, -1, InvalidOid,
+				   0);
+}
+
+/* A bigint constant. */
+static Expr *
+weight_constant(int64 weight)
+{
+	return (Expr *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(weight), false,
+							  FLOAT8PASSBYVAL);
+}
+
+/* A call of a bigint function. */
+static Expr *
+call_on_weights(Oid function, List *args)
+{
+	return (Expr *) makeFuncExpr(function, INT8OID, args, InvalidOid, InvalidOid,
+								 COERCE_EXPLICIT_CALL);
+}
+
+/* Gives each left join of the normal form its left side: all items before it. */
+static void
+attach_left_joins(Query *query)
+{
+	List *items = NIL;
+	ListCell *cell;
+
+	foreach(cell, query->jointree->fromlist)
+	{
+		JoinExpr *join = lfirst(cell);
+
+		if (IsA(join, JoinExpr) && join->larg == NULL)
+		{
+			join->larg = (Node *) makeFromExpr(items, NULL);
+			items = NIL;
+		}
+		items = lappend(items, join);
+	}
+	query->jointree->fromlist = items;
+}

@@ -1,0 +1,417 @@
+/*
+ * launcher.c
+ *	  The process that gives databases their workers.
+ *
+ * A database gets a worker when something is committed to one of its logs, and
+ * another while long batches keep all that it has from other groups.  When the
+ * pool is used up, databases take turns.  The launcher starts only once recovery
+ * has ended, and then visits every database.
+ */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "access/heapam.h"
+#include "access/xact.h"
+#include "catalog/pg_database.h"
+#include "commands/dbcommands.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/proc.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "worker/internal.h"
+
+#define RESTART_SECONDS 1
+#define RETRY_AFTER_FAILURE MILLISECONDS(1000)
+
+/* How long a worker may stay, at least, while other databases wait. */
+#define TURN MILLISECONDS(100)
+
+typedef struct Visit
+{
+	Oid database;
+	TimestampTz due;
+} Visit;
+
+/* The launcher's own record of a slot. */
+typedef struct Worker
+{
+	BackgroundWorkerHandle *handle; /* NULL if the slot is free */
+	Oid database;
+	TimestampTz started;
+} Worker;
+
+PGDLLEXPORT void streamext_launcher_main(Datum arg);
+
+static Worker *workers;
+static List *visits = NIL; /* oldest first */
+static bool rescan_at_commit = false;
+
+static void dismiss_predecessors(void);
+static void reap_workers(void);
+static void take_requests(void);
+static void plan_visit(Oid database, TimestampTz due);
+static TimestampTz start_due_visits(void);
+static bool is_served(Oid database);
+static bool launch(Oid database);
+static TimestampTz end_a_turn(void);
+static List *open_databases(void);
+static void describe_worker(BackgroundWorker *worker, const char *type, const char *function);
+static void on_transaction(XactEvent event, void *arg);
+
+/* Has the postmaster start the launcher.  pg_upgrade must find the cluster still. */
+void
+launcher_register(void)
+{
+	BackgroundWorker launcher;
+
+	if (IsBinaryUpgrade)
+		return;
+	describe_worker(&launcher, "streamext launcher", "streamext_launcher_main");
+	launcher.bgw_restart_time = RESTART_SECONDS;
+	RegisterBackgroundWorker(&launcher);
+}
+
+/* The launcher's life. */
+void
+streamext_launcher_main(Datum arg)
+{
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
+	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
+
+	MemoryContextSwitchTo(TopMemoryContext);
+	workers = palloc0(max_workers * sizeof(Worker));
+	dismiss_predecessors();
+	shared->launcher_latch = MyLatch;
+	request_worker(InvalidOid);
+
+	for (;;)
+	{
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+		if (ConfigReloadPending)
+		{
+			ConfigReloadPending = false;
+			ProcessConfigFile(PGC_SIGHUP);
+		}
+
+		reap_workers();
+		take_requests();
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 milliseconds_until(start_due_visits()), PG_WAIT_EXTENSION);
+	}
+}
+
+/*
+ * Ends the workers of a database, at once.  The caller holds a lock on the
+ * database that keeps new ones from connecting.
+ */
+void
+workers_vacate(Oid database)
+{
+	for (WorkerSlot *slot = shared->slots; slot < shared->slots + max_workers; slot++)
+	{
+		Latch *latch = slot->latch;
+		int pid = latch != NULL ? latch->owner_pid : 0;
+
+		if (pid != 0 && pg_atomic_read_u32(&slot->database) == database)
+			(void) kill(pid, SIGTERM);
+	}
+	request_worker(database);
+}
+
+/* Has the launcher visit every database once this transaction, which adds one, has committed. */
+void
+workers_rescan_at_commit(void)
+{
+	static bool registered = false;
+
+	if (!registered)
+		RegisterXactCallback(on_transaction, NULL);
+	registered = rescan_at_commit = true;
+}
+
+/* Waits for the workers of a launcher that was terminated, since we cannot watch them. */
+static void
+dismiss_predecessors(void)
+{
+	for (WorkerSlot *slot = shared->slots; slot < shared->slots + max_workers; slot++)
+	{
+		Latch *latch;
+
+		pg_atomic_write_u32(&slot->dismissed, 1);
+		while ((latch = slot->latch) != NULL)
+		{
+			SetLatch(latch);
+			(void) WaitLatch(MyLatch, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 10, PG_WAIT_EXTENSION);
+			CHECK_FOR_INTERRUPTS();
+		}
+		pg_atomic_write_u32(&slot->database, InvalidOid);
+	}
+}
+
+/* Frees the slots of workers that have exited, and sends help to those that are delayed. */
+static void
+reap_workers(void)
+{
+	for (int i = 0; i < max_workers; i++)
+	{
+		WorkerSlot *slot = &shared->slots[i];
+		Worker *worker = &workers[i];
+		pid_t pid;
+
+		if (worker->handle == NULL)
+			continue;
+		if (GetBackgroundWorkerPid(worker->handle, &pid) != BGWH_STOPPED)
+		{
+			if (pg_atomic_read_u32(&slot->delayed) != 0 && !is_served(worker->database))
+				plan_visit(worker->database, 0);
+			continue;
+		}
+
+		pg_atomic_write_u32(&slot->database, InvalidOid);
+		pfree(worker->handle);
+		worker->handle = NULL;
+		if (!slot->finished)
+			plan_visit(worker->database, GetCurrentTimestamp() + RETRY_AFTER_FAILURE);
+		else if (slot->revisit_at != NEVER)
+			plan_visit(worker->database, slot->revisit_at);
+	}
+}
+
+/* Turns the requests in shared memory into visits. */
+static void
+take_requests(void)
+{
+	Oid requests[MAX_REQUESTS];
+	int nrequests;
+	bool visit_all;
+
+	SpinLockAcquire(&shared->request_lock);
+	nrequests = shared->nrequests;
+	memcpy(requests, shared->requests, sizeof(requests));
+	visit_all = shared->visit_all;
+	shared->nrequests = 0;
+	shared->visit_all = false;
+	SpinLockRelease(&shared->request_lock);
+
+	for (int i = 0; i < nrequests; i++)
+		plan_visit(requests[i], 0);
+	if (visit_all)
+	{
+		List *databases = open_databases();
+		ListCell *cell;
+
+		foreach(cell, databases)
+			plan_visit(lfirst_oid(cell), 0);
+		list_free(databases);
+	}
+}
+
+/* Notes that a database needs a worker by some time. */
+static void
+plan_visit(Oid database, TimestampTz due)
+{
+	Visit *visit;
+	ListCell *cell;
+
+	foreach(cell, visits)
+	{
+		visit = lfirst(cell);
+		if (visit->database == database)
+		{
+			visit->due = Min(visit->due, due);
+			return;
+		}
+	}
+	visit = palloc(sizeof(Visit));
+	*visit = (Visit){database, due};
+	visits = lappend(visits, visit);
+}
+
+/* Starts workers for the visits that are due, and returns when to look again. */
+static TimestampTz
+start_due_visits(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz next = NEVER;
+	ListCell *cell;
+
+	foreach(cell, visits)
+	{
+		Visit *visit = lfirst(cell);
+
+		if (visit->due > now)
+			next = Min(next, visit->due);
+		else if (is_served(visit->database) || launch(visit->database))
+		{
+			pfree(visit);
+			visits = foreach_delete_current(visits, cell);
+		}
+		else
+		{
+			TimestampTz again = end_a_turn();
+
+			return Min(next, again);
+		}
+	}
+	return next;
+}
+
+/* Whether a database has a worker that is free to look at its groups. */
+static bool
+is_served(Oid database)
+{
+	for (WorkerSlot *slot = shared->slots; slot < shared->slots + max_workers; slot++)
+	{
+		if (pg_atomic_read_u32(&slot->database) == database &&
+			pg_atomic_read_u32(&slot->delayed) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* Starts a worker, unless the database is gone.  Returns false if there is no room for one. */
+static bool
+launch(Oid database)
+{
+	static bool warned = false;
+	BackgroundWorker worker;
+	List *databases;
+	bool is_open;
+	WorkerSlot *slot;
+	int i = 0;
+
+	while (i < max_workers && workers[i].handle != NULL)
+		i++;
+	if (i == max_workers)
+		return false;
+
+	databases = open_databases();
+	is_open = list_member_oid(databases, database);
+	list_free(databases);
+	if (!is_open)
+	{
+		status_forget_others(database, NIL);
+		return true;
+	}
+
+	slot = &shared->slots[i];
+	slot->finished = false;
+	pg_atomic_write_u32(&slot->sleeping, 0);
+	pg_atomic_write_u32(&slot->delayed, 0);
+	pg_atomic_write_u32(&slot->dismissed, 0);
+	pg_atomic_write_u32(&slot->database, database);
+
+	describe_worker(&worker, "streamext worker", "streamext_worker_main");
+	worker.bgw_main_arg = Int32GetDatum(i);
+	worker.bgw_notify_pid = MyProcPid;
+	workers[i] = (Worker){NULL, database, GetCurrentTimestamp()};
+	if (RegisterDynamicBackgroundWorker(&worker, &workers[i].handle))
+	{
+		warned = false;
+		return true;
+	}
+
+	pg_atomic_write_u32(&slot->database, InvalidOid);
+	if (!warned)
+		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("streams are waiting for a background worker slot"),
+				errhint("Consider increasing max_worker_processes."));
+	warned = true;
+	return false;
+}
+
+/* Dismisses the workers whose turn is over, and returns when to try again to start one. */
+static TimestampTz
+end_a_turn(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	int oldest = -1;
+
+	for (int i = 0; i < max_workers; i++)
+	{
+		WorkerSlot *slot = &shared->slots[i];
+
+		if (workers[i].handle == NULL || pg_atomic_read_u32(&slot->dismissed) != 0 ||
+			pg_atomic_read_u32(&slot->delayed) != 0)
+			continue;
+		if (oldest < 0 || workers[i].started < workers[oldest].started)
+			oldest = i;
+	}
+
+	if (oldest >= 0 && workers[oldest].started + TURN <= now)
+	{
+		Latch *latch = shared->slots[oldest].latch;
+
+		pg_atomic_write_u32(&shared->slots[oldest].dismissed, 1);
+		if (latch != NULL)
+			SetLatch(latch);
+	}
+	return now + TURN;
+}
+
+/* The OIDs of the databases that accept connections. */
+static List *
+open_databases(void)
+{
+	List *databases = NIL;
+	Relation rel;
+	TableScanDesc scan;
+	HeapTuple tuple;
+
+	StartTransactionCommand();
+	(void) GetTransactionSnapshot();
+	rel = table_open(DatabaseRelationId, AccessShareLock);
+	scan = table_beginscan_catalog(rel, 0, NULL);
+	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	{
+		Form_pg_database database = (Form_pg_database) GETSTRUCT(tuple);
+		MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
+
+		if (database->datallowconn && !database_is_invalid_form(database))
+			databases = lappend_oid(databases, database->oid);
+		MemoryContextSwitchTo(previous);
+	}
+	table_endscan(scan);
+	table_close(rel, AccessShareLock);
+	CommitTransactionCommand();
+	MemoryContextSwitchTo(TopMemoryContext);
+	return databases;
+}
+
+/* Fills in what the launcher and the workers have in common. */
+static void
+describe_worker(BackgroundWorker *worker, const char *type, const char *function)
+{
+	*worker = (BackgroundWorker){
+		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
+		.bgw_start_time = BgWorkerStart_RecoveryFinished,
+		.bgw_restart_time = BGW_NEVER_RESTART,
+		.bgw_library_name = "streamext",
+	};
+	strlcpy(worker->bgw_name, type, sizeof(worker->bgw_name));
+	strlcpy(worker->bgw_type, type, sizeof(worker->bgw_type));
+	strlcpy(worker->bgw_function_name, function, sizeof(worker->bgw_function_name));
+}
+
+/* Carries out workers_rescan_at_commit(). */
+static void
+on_transaction(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_COMMIT && rescan_at_commit)
+		request_worker(InvalidOid);
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT)
+		rescan_at_commit = false;
+}

@@ -1,0 +1,240 @@
+/*
+ * shared.c
+ *	  Sets up shared memory, and lets a commit wake a worker.
+ *
+ * A commit bumps a counter for each log that it wrote.  It sets a latch only if a
+ * worker has asked for that, which a busy one has not.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "storage/lwlock.h"
+#include "storage/shmem.h"
+#include "utils/guc.h"
+#include "utils/timestamp.h"
+
+#include "capture/capture.h"
+#include "log/log.h"
+#include "worker/internal.h"
+
+#define LONGEST_WAIT_MS 60000
+
+SharedState *shared = NULL;
+int max_workers = 4;
+
+static shmem_request_hook_type next_request_hook;
+static shmem_startup_hook_type next_startup_hook;
+static bool wake_at_commit = false;
+
+static Size shared_size(void);
+static void request_shared_memory(void);
+static void start_shared_memory(void);
+static pg_atomic_uint64 *change_counter(int32 log_id);
+static void on_log_committed(int32 log_id);
+static TimestampTz next_stamp(TimestampTz now);
+static void on_transaction(XactEvent event, void *arg);
+
+/* Called while the library is preloaded. */
+void
+workers_init(void)
+{
+	DefineCustomIntVariable("streamext.max_workers",
+							"Maximum number of processes that maintain streams.",
+							"They and one launcher count against max_worker_processes.",
+							&max_workers, 4, 1, 1024, PGC_POSTMASTER, 0, NULL, NULL, NULL);
+	wait_point_define();
+
+	next_request_hook = shmem_request_hook;
+	shmem_request_hook = request_shared_memory;
+	next_startup_hook = shmem_startup_hook;
+	shmem_startup_hook = start_shared_memory;
+	capture_commit_hook = on_log_committed;
+	log_stamp_hook = next_stamp;
+	launcher_register();
+}
+
+/* Raises unless the library is preloaded. */
+void
+workers_require(void)
+{
+	const char *libraries = GetConfigOption("shared_preload_libraries", false, false);
+
+	if (shared == NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("streamext must be loaded when the server starts"),
+			errhint("Put shared_preload_libraries = '%sstreamext' in postgresql.conf, and restart "
+					"the server.",
+					libraries[0] != '\0' && superuser() ? psprintf("%s, ", libraries) : ""));
+}
+
+/* Has a worker look at every stream of this database. */
+void
+workers_wake_all(void)
+{
+	note_change(ANY_LOG, true);
+}
+
+/* The same, once this transaction has committed. */
+void
+workers_wake_at_commit(void)
+{
+	static bool registered = false;
+
+	if (!registered)
+		RegisterXactCallback(on_transaction, NULL);
+	registered = wake_at_commit = true;
+}
+
+/* A number that grows with each commit to a log of this database, and sometimes without. */
+uint64
+change_count(int32 log_id)
+{
+	return pg_atomic_read_u64(change_counter(log_id));
+}
+
+/*
+ * Tells this database's workers of a change, or the launcher if there are none.
+ * Bumping the counter is a barrier, and a worker looks at the counters again
+ * after it says that it sleeps or exits, so one of us sees the other.
+ */
+void
+note_change(int32 log_id, bool urgent)
+{
+	bool served = false;
+
+	pg_atomic_fetch_add_u64(change_counter(log_id), 1);
+	for (WorkerSlot *slot = shared->slots; slot < shared->slots + max_workers; slot++)
+	{
+		Latch *latch = slot->latch;
+
+		if (pg_atomic_read_u32(&slot->database) != MyDatabaseId)
+			continue;
+		served = true;
+		if (latch != NULL && (urgent || (pg_atomic_read_u32(&slot->sleeping) != 0 &&
+										 pg_atomic_exchange_u32(&slot->sleeping, 0) != 0)))
+			SetLatch(latch);
+	}
+	if (!served)
+		request_worker(MyDatabaseId);
+}
+
+/* Asks the launcher for a worker in a database, or in each if the OID is invalid. */
+void
+request_worker(Oid database)
+{
+	Latch *latch;
+	bool known = false;
+
+	SpinLockAcquire(&shared->request_lock);
+	for (int i = 0; i < shared->nrequests; i++)
+		known |= shared->requests[i] == database;
+	if (!OidIsValid(database) || (!known && shared->nrequests == MAX_REQUESTS))
+		shared->visit_all = true;
+	else if (!known)
+		shared->requests[shared->nrequests++] = database;
+	latch = shared->launcher_latch;
+	SpinLockRelease(&shared->request_lock);
+
+	if (!known && latch != NULL)
+		SetLatch(latch);
+}
+
+/* A timeout for WaitLatch(), which is never short of the moment unless that is far off. */
+long
+milliseconds_until(TimestampTz when)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (when > now + MILLISECONDS(LONGEST_WAIT_MS))
+		return LONGEST_WAIT_MS;
+	return when <= now ? 0 : (long) ((when - now + 999) / 1000);
+}
+
+/* The size of SharedState. */
+static Size
+shared_size(void)
+{
+	return add_size(offsetof(SharedState, slots), mul_size(max_workers, sizeof(WorkerSlot)));
+}
+
+/* shmem_request_hook */
+static void
+request_shared_memory(void)
+{
+	if (next_request_hook != NULL)
+		next_request_hook();
+	RequestAddinShmemSpace(add_size(shared_size(), status_shmem_size()));
+}
+
+/* shmem_startup_hook */
+static void
+start_shared_memory(void)
+{
+	bool found;
+
+	if (next_startup_hook != NULL)
+		next_startup_hook();
+
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	shared = ShmemInitStruct("streamext", shared_size(), &found);
+	if (!found)
+	{
+		memset(shared, 0, shared_size());
+		for (int i = 0; i < CHANGE_COUNTERS; i++)
+			pg_atomic_init_u64(&shared->changes[i], 0);
+		pg_atomic_init_u64(&shared->last_stamp, 0);
+		pg_atomic_init_u64(&shared->tickets, 0);
+		ConditionVariableInit(&shared->batch_done);
+		SpinLockInit(&shared->request_lock);
+		for (WorkerSlot *slot = shared->slots; slot < shared->slots + max_workers; slot++)
+		{
+			pg_atomic_init_u32(&slot->database, InvalidOid);
+			pg_atomic_init_u32(&slot->sleeping, 0);
+			pg_atomic_init_u32(&slot->delayed, 0);
+			pg_atomic_init_u32(&slot->dismissed, 0);
+		}
+	}
+	status_shmem_init();
+	LWLockRelease(AddinShmemInitLock);
+}
+
+/* The counter of a log of this database. */
+static pg_atomic_uint64 *
+change_counter(int32 log_id)
+{
+	return &shared->changes[(murmurhash32(MyDatabaseId) + (uint32) log_id) % CHANGE_COUNTERS];
+}
+
+/* capture_commit_hook */
+static void
+on_log_committed(int32 log_id)
+{
+	note_change(log_id, false);
+}
+
+/* log_stamp_hook: the time, unless that would not be later than the last stamp. */
+static TimestampTz
+next_stamp(TimestampTz now)
+{
+	uint64 last = pg_atomic_read_u64(&shared->last_stamp);
+	TimestampTz stamp;
+
+	do
+		stamp = Max(now, (TimestampTz) last + 1);
+	while (!pg_atomic_compare_exchange_u64(&shared->last_stamp, &last, (uint64) stamp));
+	return stamp;
+}
+
+/* Carries out workers_wake_at_commit().  For a prepared transaction, COMMIT PREPARED does. */
+static void
+on_transaction(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_COMMIT && wake_at_commit)
+		workers_wake_all();
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
+		wake_at_commit = false;
+}

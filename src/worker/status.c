@@ -1,0 +1,179 @@
+/*
+ * status.c
+ *	  The table, in dynamic shared memory, of what is known of each stream.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "storage/lwlock.h"
+#include "storage/shmem.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "worker/internal.h"
+
+/* Enough for the first hundred streams; the area grows into other segments. */
+#define AREA_SIZE ((Size) 512 * 1024)
+
+typedef struct StatusDirectory
+{
+	int tranche;
+	dshash_table_handle table;
+	char area[FLEXIBLE_ARRAY_MEMBER] pg_attribute_aligned(MAXIMUM_ALIGNOF);
+} StatusDirectory;
+
+static StatusDirectory *directory = NULL;
+static dshash_table *table = NULL;
+
+static dshash_parameters table_parameters(void);
+static dshash_table *attach_table(void);
+static void copy_clipped(char *to, size_t size, const char *from);
+
+/* The shared memory that status_shmem_init() takes. */
+Size
+status_shmem_size(void)
+{
+	return offsetof(StatusDirectory, area) + AREA_SIZE;
+}
+
+/* Creates the table, or finds it. */
+void
+status_shmem_init(void)
+{
+	dshash_parameters parameters;
+	dshash_table *created;
+	dsa_area *area;
+	bool found;
+
+	directory = ShmemInitStruct("streamext status", status_shmem_size(), &found);
+	if (found)
+		return;
+
+	directory->tranche = LWLockNewTrancheId();
+	parameters = table_parameters();
+	area = dsa_create_in_place(directory->area, AREA_SIZE, directory->tranche, NULL);
+	dsa_pin(area);
+
+	/* The postmaster cannot use dynamic segments. */
+	dsa_set_size_limit(area, AREA_SIZE);
+	created = dshash_create(area, &parameters, NULL);
+	directory->table = dshash_get_hash_table_handle(created);
+	dsa_set_size_limit(area, SIZE_MAX);
+	dshash_detach(created);
+	dsa_detach(area);
+}
+
+/* The entry of a stream of this database, created if need be, and locked. */
+StreamStatus *
+status_lock(Oid target)
+{
+	StreamStatus blank = {.key = {MyDatabaseId, target}};
+	bool found;
+	StreamStatus *status = dshash_find_or_insert(attach_table(), &blank.key, &found);
+
+	if (!found)
+		*status = blank;
+	return status;
+}
+
+/* Unlocks an entry. */
+void
+status_unlock(StreamStatus *status)
+{
+	dshash_release_lock(table, status);
+}
+
+/* A copy of a stream's entry; zeroes if it has none. */
+void
+status_read(Oid target, StreamStatus *copy)
+{
+	StreamStatus *status;
+
+	*copy = (StreamStatus){.key = {MyDatabaseId, target}};
+	if (shared == NULL)
+		return;
+	status = dshash_find(attach_table(), &copy->key, false);
+	if (status != NULL)
+	{
+		*copy = *status;
+		status_unlock(status);
+	}
+}
+
+/* Keeps what fits of an error. */
+void
+status_set_error(StreamStatus *status, const ErrorData *error)
+{
+	status->error_code = error->sqlerrcode;
+	copy_clipped(status->error_message, sizeof(status->error_message), error->message);
+	copy_clipped(status->error_detail, sizeof(status->error_detail), error->detail);
+	copy_clipped(status->error_hint, sizeof(status->error_hint), error->hint);
+}
+
+/* Forgets that a stream has been failing. */
+void
+status_clear_error(Oid target)
+{
+	StreamStatus *status = status_lock(target);
+
+	status->failures = 0;
+	status_unlock(status);
+}
+
+/* Removes the entries of a database, other than those of these streams. */
+void
+status_forget_others(Oid database, List *streams)
+{
+	dshash_seq_status scan;
+	StreamStatus *status;
+
+	dshash_seq_init(&scan, attach_table(), true);
+	while ((status = dshash_seq_next(&scan)) != NULL)
+	{
+		bool keep = status->key.database != database;
+		ListCell *cell;
+
+		foreach(cell, streams)
+			keep |= ((Stream *) lfirst(cell))->target == status->key.target;
+		if (!keep)
+			dshash_delete_current(&scan);
+	}
+	dshash_seq_term(&scan);
+}
+
+/* How the table is laid out. */
+static dshash_parameters
+table_parameters(void)
+{
+	return (dshash_parameters){.key_size = sizeof(((StreamStatus *) NULL)->key),
+							   .entry_size = sizeof(StreamStatus),
+							   COMPAT_DSHASH_FUNCTIONS,
+							   .tranche_id = directory->tranche};
+}
+
+/* The table, which a process attaches to on first use and for good. */
+static dshash_table *
+attach_table(void)
+{
+	if (table == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
+		dshash_parameters parameters = table_parameters();
+		dsa_area *area = dsa_attach_in_place(directory->area, NULL);
+
+		LWLockRegisterTranche(directory->tranche, "streamext_status");
+		dsa_pin_mapping(area);
+		table = dshash_attach(area, &parameters, directory->table, NULL);
+		MemoryContextSwitchTo(previous);
+	}
+	return table;
+}
+
+/* Copies as many whole characters of a string, which may be NULL, as fit. */
+static void
+copy_clipped(char *to, size_t size, const char *from)
+{
+	from = from != NULL ? from : "";
+	strlcpy(to, from, pg_mbcliplen(from, (int) strlen(from), (int) size - 1) + 1);
+}

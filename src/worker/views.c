@@ -1,0 +1,226 @@
+/*
+ * views.c
+ *	  The functions behind streamext.streams and streamext.stat_streams.
+ *
+ * They wait for no lock on a stream's relations, so monitoring never hangs.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/htup_details.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "log/log.h"
+#include "worker/internal.h"
+
+enum StatisticsColumn
+{
+	STAT_LAG,
+	STAT_PENDING_BYTES,
+	STAT_ROWS_IN,
+	STAT_ROWS_OUT,
+	STAT_BATCHES,
+	STAT_LAST_BATCH_AT,
+	STAT_LAST_BATCH_TIME,
+	STAT_MAX_BATCH_TIME,
+	STAT_TOTAL_BATCH_TIME,
+	STAT_STATE_BYTES,
+	STAT_COLUMNS
+};
+
+typedef struct Backlog
+{
+	int64 bytes;
+	TimestampTz oldest;
+} Backlog;
+
+PG_FUNCTION_INFO_V1(streamext_status);
+PG_FUNCTION_INFO_V1(streamext_statistics);
+
+static bool measure_backlog(const Stream *stream, Backlog *backlog);
+static bool measure_state(const Stream *stream, int64 *bytes);
+static bool try_lock(Oid relid);
+static Datum interval_of(int64 microseconds);
+static Datum form_result(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
+
+/* streamext_internal.status(stream): its state and, for its owner, its error. */
+Datum
+streamext_status(PG_FUNCTION_ARGS)
+{
+	Stream *stream = catalog_stream_by_target(PG_GETARG_OID(0));
+	const char *error = NULL;
+	const char *state = "running";
+	Datum values[2] = {0};
+	bool nulls[2] = {0};
+	StreamStatus status;
+
+	if (stream == NULL || stream->name == NULL)
+		PG_RETURN_NULL();
+	status_read(stream->target, &status);
+	if (status.failures > 0 && pg_class_ownercheck(stream->target, GetUserId()))
+		error = status.error_message;
+
+	if (stream->broken != NULL)
+	{
+		state = "broken";
+		error = stream->broken;
+	}
+	else if (stream->paused)
+		state = "paused";
+	else if (status.failures > 0)
+		state = "failing";
+	else if (shared == NULL || stream_holding_back(stream, true) != NULL)
+		state = "waiting";
+
+	values[0] = CStringGetTextDatum(state);
+	values[1] = CStringGetTextDatum(error != NULL ? error : "");
+	nulls[1] = error == NULL;
+	return form_result(fcinfo, values, nulls);
+}
+
+/* streamext_internal.statistics(stream).  Its lag includes that of the streams above it. */
+Datum
+streamext_statistics(PG_FUNCTION_ARGS)
+{
+	Stream *stream = catalog_stream_by_target(PG_GETARG_OID(0));
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz oldest = now;
+	Datum values[STAT_COLUMNS] = {0};
+	bool nulls[STAT_COLUMNS] = {0};
+	StreamStatus status;
+	int64 state_bytes = 0;
+	ListCell *cell;
+
+	if (stream == NULL || stream->name == NULL)
+		PG_RETURN_NULL();
+	foreach(cell, catalog_with_streams_above(stream))
+	{
+		Backlog backlog = {0, now};
+		bool known = measure_backlog(lfirst(cell), &backlog);
+
+		oldest = Min(oldest, backlog.oldest);
+		nulls[STAT_LAG] |= !known;
+		if (foreach_current_index(cell) == 0)
+		{
+			values[STAT_PENDING_BYTES] = Int64GetDatum(backlog.bytes);
+			nulls[STAT_PENDING_BYTES] = !known;
+		}
+	}
+	values[STAT_LAG] = interval_of(now - oldest);
+
+	status_read(stream->target, &status);
+	values[STAT_ROWS_IN] = Int64GetDatum(status.rows_in);
+	values[STAT_ROWS_OUT] = Int64GetDatum(status.rows_out);
+	values[STAT_BATCHES] = Int64GetDatum(status.batches);
+	values[STAT_LAST_BATCH_AT] = TimestampTzGetDatum(status.last_batch_at);
+	values[STAT_LAST_BATCH_TIME] = interval_of(status.last_batch_time);
+	values[STAT_MAX_BATCH_TIME] = interval_of(status.max_batch_time);
+	values[STAT_TOTAL_BATCH_TIME] = interval_of(status.total_batch_time);
+	nulls[STAT_LAST_BATCH_AT] = nulls[STAT_LAST_BATCH_TIME] = nulls[STAT_MAX_BATCH_TIME] =
+		status.batches == 0;
+
+	nulls[STAT_STATE_BYTES] = !measure_state(stream, &state_bytes);
+	values[STAT_STATE_BYTES] = Int64GetDatum(state_bytes);
+	return form_result(fcinfo, values, nulls);
+}
+
+/* The stream, or the nearest above it, that is paused, broken or perhaps failing; or NULL. */
+Stream *
+stream_holding_back(const Stream *stream, bool count_failing)
+{
+	ListCell *cell;
+
+	foreach(cell, catalog_with_streams_above(stream))
+	{
+		Stream *candidate = lfirst(cell);
+		StreamStatus status;
+
+		status_read(candidate->target, &status);
+		if (candidate->paused || candidate->broken != NULL ||
+			(count_failing && status.failures > 0))
+			return candidate;
+	}
+	return NULL;
+}
+
+/* Adds up a stream's unconsumed chunks; false if that cannot be done now. */
+static bool
+measure_backlog(const Stream *stream, Backlog *backlog)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	Progress progress = {.stream_id = stream->id};
+	bool known = stream->broken == NULL && progress_read(&progress, snapshot);
+	ListCell *cell;
+
+	foreach(cell, stream->sources)
+	{
+		Oid log = internal_relid(log_table_name(((StreamSource *) lfirst(cell))->log_id));
+		LogScan *scan;
+		LogEntry entry;
+
+		known = known && try_lock(log);
+		if (!known)
+			break;
+		scan = log_scan_begin(log, &progress.frontier, snapshot);
+		while (log_scan_next(scan, &entry))
+		{
+			backlog->bytes += (int64) toast_datum_size(entry.chunk);
+			backlog->oldest = Min(backlog->oldest, entry.stamp);
+		}
+		log_scan_end(scan);
+	}
+	UnregisterSnapshot(snapshot);
+	return known;
+}
+
+/* Adds up the sizes of a stream's state tables; false if that cannot be done now. */
+static bool
+measure_state(const Stream *stream, int64 *bytes)
+{
+	ListCell *cell;
+
+	foreach(cell, stream_state_tables(stream->id))
+	{
+		if (!try_lock(lfirst_oid(cell)))
+			return false;
+		*bytes += DatumGetInt64(
+			DirectFunctionCall1(pg_total_relation_size, ObjectIdGetDatum(lfirst_oid(cell))));
+		UnlockRelationOid(lfirst_oid(cell), AccessShareLock);
+	}
+	return true;
+}
+
+/* Locks a relation for reading, if it exists and that takes no wait. */
+static bool
+try_lock(Oid relid)
+{
+	return OidIsValid(relid) && ConditionalLockRelationOid(relid, AccessShareLock) &&
+		   get_rel_name(relid) != NULL;
+}
+
+/* Microseconds as an interval. */
+static Datum
+interval_of(int64 microseconds)
+{
+	Interval *interval = palloc0(sizeof(Interval));
+
+	interval->time = microseconds;
+	return IntervalPGetDatum(interval);
+}
+
+/* The function's result row. */
+static Datum
+form_result(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
+{
+	TupleDesc desc;
+
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, nulls));
+}

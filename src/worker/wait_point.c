@@ -1,0 +1,49 @@
+/*
+ * wait_point.c
+ *	  Stops workers at a named point, so that tests can repeat races and crashes.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/interrupt.h"
+#include "utils/guc.h"
+
+#include "worker/internal.h"
+
+static char *wait_point = NULL;
+
+/* Defines the setting. */
+void
+wait_point_define(void)
+{
+	DefineCustomStringVariable(
+		"streamext.wait_point", "For tests: the point of a batch at which workers stop.",
+		"The points are after_snapshot and before_commit.", &wait_point, "", PGC_SIGHUP,
+		GUC_NOT_IN_SAMPLE | GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
+}
+
+/* Waits for as long as the setting names this point. */
+void
+wait_point_reached(const char *name)
+{
+	if (likely(strcmp(wait_point, name) != 0))
+		return;
+
+	pgstat_report_activity(STATE_RUNNING, psprintf("waiting at %s", name));
+	while (strcmp(wait_point, name) == 0)
+	{
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, -1, PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+		if (ConfigReloadPending)
+		{
+			ConfigReloadPending = false;
+			ProcessConfigFile(PGC_SIGHUP);
+		}
+	}
+	pgstat_report_activity(STATE_RUNNING, psprintf("past %s", name));
+
+	/* The latch may have been set for the main loop. */
+	SetLatch(MyLatch);
+}

@@ -1,0 +1,21 @@
+/*
+ * worker.h
+ *	  The background processes that run batches, as the rest of the extension sees them.
+ */
+#ifndef STREAMEXT_WORKER_WORKER_H
+#define STREAMEXT_WORKER_WORKER_H
+
+/* shared.c */
+extern void workers_init(void);
+extern void workers_require(void);
+extern void workers_wake_all(void);
+extern void workers_wake_at_commit(void);
+
+/* launcher.c */
+extern void workers_vacate(Oid database);
+extern void workers_rescan_at_commit(void);
+
+/* status.c */
+extern void status_clear_error(Oid target);
+
+#endif
