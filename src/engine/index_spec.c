@@ -40,11 +40,11 @@ index_spec_find(Relation rel, const IndexSpec *spec)
 	return InvalidOid;
 }
 
-/* Such an index of a locked table, which is created if need be. */
+/* Such an index of a table, which is created if need be. */
 Oid
 index_spec_ensure(Oid relid, const IndexSpec *spec)
 {
-	Relation rel = table_open(relid, NoLock);
+	Relation rel = table_open(relid, AccessShareLock);
 	Oid index = index_spec_find(rel, spec);
 	List *elements = NIL;
 	ListCell *cell;
