@@ -15,7 +15,7 @@ PG_MODULE_MAGIC;
 
 PG_FUNCTION_INFO_V1(streamext_require_preload);
 
-PGDLLEXPORT void _PG_init(void);
+PGDLLEXPORT void _PG_init(void); /* NOLINT(bugprone-reserved-identifier) */
 
 /* Without the preload, only the triggers work: changes are logged, and wait. */
 void

@@ -8,13 +8,14 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
+#include "catalog/pg_depend.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/toasting.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "tcop/utility.h"
-#include "utils/guc.h"
+#include "utils/fmgroids.h"
 
 #include "catalog/ddl.h"
 #include "catalog/streams.h"
@@ -188,6 +189,40 @@ ddl_depend(Oid classid, Oid objid, Oid relid, DependencyType type)
 	ObjectAddressSet(referenced, RelationRelationId, relid);
 	recordDependencyOn(&depender, &referenced, type);
 	CommandCounterIncrement();
+}
+
+/* Whether an object depends on a relation. */
+bool
+ddl_depends_on(Oid classid, Oid objid, Oid relid)
+{
+	return list_member_oid(ddl_dependents(relid, classid), objid);
+}
+
+/* The objects of one class that depend on a relation, or on its columns. */
+List *
+ddl_dependents(Oid relid, Oid classid)
+{
+	Relation depend = table_open(DependRelationId, AccessShareLock);
+	List *objects = NIL;
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(RelationRelationId));
+	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relid));
+	scan = systable_beginscan(depend, DependReferenceIndexId, true, NULL, lengthof(keys), keys);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
+
+		if (dependency->classid == classid)
+			objects = list_append_unique_oid(objects, dependency->objid);
+	}
+	systable_endscan(scan);
+	table_close(depend, AccessShareLock);
+	return objects;
 }
 
 /* Drops an object of ours, even one that is recorded as part of a relation. */

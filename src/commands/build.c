@@ -334,22 +334,22 @@ prepare_target(Stream *stream, const StreamPlan *plan)
 		ddl_alter_table(stream->target, AT_SetRelOptions, (Node *) fillfactor_option());
 }
 
-/* Makes sure of the index by which the target's rows are found, and keeps it from being dropped. */
+/*
+ * Makes sure of the index by which the target's rows are found.  Its dependency
+ * on the view marks it for target_before_drop_index().  An internal dependency
+ * would make dropping a column's type try to drop the column after the table.
+ */
 static void
 provide_target_index(const Stream *stream, const StreamPlan *plan)
 {
+	Oid view = internal_relid(definition_name(stream->id));
 	Oid index;
 
 	if (plan->target.index == NULL)
 		return;
 	index = index_spec_ensure(stream->target, plan->target.index);
-
-	/* An index that belongs to a constraint can have no other owner. */
-	if (OidIsValid(get_index_constraint(index)))
-		return;
-	deleteDependencyRecordsForClass(RelationRelationId, index, RelationRelationId,
-									DEPENDENCY_INTERNAL);
-	ddl_depend(RelationRelationId, index, stream->target, DEPENDENCY_INTERNAL);
+	if (!ddl_depends_on(RelationRelationId, index, view))
+		ddl_depend(RelationRelationId, index, view, DEPENDENCY_AUTO);
 }
 
 /* Gathers statistics on the state that joins read; without, the planner would rather scan it. */

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/heap.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "commands/view.h"
@@ -29,6 +30,7 @@
 static void check_clauses(ParseState *pstate, const StreamStmt *stmt);
 static RangeVar *choose_name(const StreamStmt *stmt);
 static Query *analyze_query(ParseState *pstate, const StreamStmt *stmt);
+static Node *refuse_system_column(ParseState *pstate, ColumnRef *reference, Node *var);
 static List *name_columns(Query *query, List *names);
 static int find_column(ParseState *pstate, List *columns, const char *name, int location,
 					   const char *clause);
@@ -125,6 +127,7 @@ analyze_query(ParseState *pstate, const StreamStmt *stmt)
 	Query *copy;
 
 	own->p_sourcetext = pstate->p_sourcetext;
+	own->p_post_columnref_hook = refuse_system_column;
 	raw->stmt = copyObject(stmt->query);
 	if (IsA(raw->stmt, SelectStmt))
 		query = transformTopLevelStmt(own, raw);
@@ -137,6 +140,18 @@ analyze_query(ParseState *pstate, const StreamStmt *stmt)
 	copy = copyObject(query);
 	plan_prepare(linitial_node(Query, QueryRewrite(copy)));
 	return query;
+}
+
+/* The join with a STREAMING mark hides system columns; say why they cannot be used. */
+static Node *
+refuse_system_column(ParseState *pstate, ColumnRef *reference, Node *var)
+{
+	Node *field = linitial(reference->fields);
+
+	if (var == NULL && list_length(reference->fields) == 1 && IsA(field, String) &&
+		SystemAttributeByName(strVal(field)) != NULL)
+		plan_refuse_system_column(strVal(field));
+	return NULL;
 }
 
 /* Gives the query's columns the listed names, as far as those go, and returns ColumnDefs. */

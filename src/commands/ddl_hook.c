@@ -245,15 +245,13 @@ before_alter_table(AlterTableStmt *statement)
 	return relid;
 }
 
-/* Looks at each table or trigger that DROP names. */
+/* Looks at each table, index or trigger that DROP names. */
 static void
 before_drop(const DropStmt *statement)
 {
 	List *tables = NIL;
 	ListCell *cell;
 
-	if (statement->removeType != OBJECT_TABLE && statement->removeType != OBJECT_TRIGGER)
-		return;
 	foreach(cell, statement->objects)
 	{
 		List *name = lfirst(cell);
@@ -261,7 +259,10 @@ before_drop(const DropStmt *statement)
 		if (statement->removeType == OBJECT_TRIGGER)
 			protect_trigger(makeRangeVarFromNameList(list_delete_last(list_copy(name))),
 							strVal(llast(name)));
-		else
+		else if (statement->removeType == OBJECT_INDEX)
+			target_before_drop_index(
+				RangeVarGetRelid(makeRangeVarFromNameList(name), NoLock, true));
+		else if (statement->removeType == OBJECT_TABLE)
 			tables =
 				lappend_oid(tables, RangeVarGetRelid(makeRangeVarFromNameList(name), NoLock, true));
 	}

@@ -9,14 +9,13 @@
 
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
-#include "catalog/pg_depend.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_rewrite.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/fmgroids.h"
 
 #include "capture/capture.h"
+#include "catalog/ddl.h"
 #include "commands/internal.h"
 #include "compat.h"
 #include "engine/engine.h"
@@ -299,28 +298,16 @@ break_stream(const Stream *stream, const char *reason)
 static List *
 views_over(Oid relid)
 {
-	Relation depend = table_open(DependRelationId, AccessShareLock);
 	List *views = NIL;
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
+	ListCell *cell;
 
-	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(RelationRelationId));
-	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(relid));
-	scan = systable_beginscan(depend, DependReferenceIndexId, true, NULL, lengthof(keys), keys);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	foreach(cell, ddl_dependents(relid, RewriteRelationId))
 	{
-		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
-		Oid owner = dependency->classid == RewriteRelationId ? relation_of_rule(dependency->objid)
-															 : InvalidOid;
+		Oid owner = relation_of_rule(lfirst_oid(cell));
 
 		if (get_rel_relkind(owner) == RELKIND_VIEW)
-			views = list_append_unique_oid(views, owner);
+			views = lappend_oid(views, owner);
 	}
-	systable_endscan(scan);
-	table_close(depend, AccessShareLock);
 	return views;
 }
 

@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/index.h"
 #include "catalog/namespace.h"
 
 #include "catalog/ddl.h"
@@ -108,6 +109,20 @@ target_before_drop(Oid relid, List *also_dropped)
 
 	if (stream != NULL && !list_member_oid(also_dropped, stream->target))
 		refuse_on_stream(relid, "drop a partition of", "The stream manages them itself.");
+}
+
+/* Refuses to drop the index by which a stream's rows are found. */
+void
+target_before_drop_index(Oid index)
+{
+	Stream *stream = catalog_stream_by_target(IndexGetRelation(index, true));
+
+	if (stream != NULL &&
+		ddl_depends_on(RelationRelationId, index, internal_relid(definition_name(stream->id))))
+		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot drop index %s because stream %s requires it", get_rel_name(index),
+					   stream->name),
+				errhint("Maintenance finds the stream's rows by it."));
 }
 
 /* Raises if this is the name of a stream's guard. */

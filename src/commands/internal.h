@@ -54,6 +54,7 @@ extern void target_before_alter(Oid relid, const AlterTableCmd *command);
 extern void target_after_alter(Oid relid, const AlterTableCmd *command);
 extern void target_before_create(const CreateStmt *stmt);
 extern void target_before_drop(Oid relid, List *also_dropped);
+extern void target_before_drop_index(Oid index);
 extern void target_protect_trigger(Oid relid, const char *name);
 
 #endif

@@ -35,6 +35,7 @@ typedef struct BatchResult
 /* Called at the points of a batch where tests want to stop it. */
 extern void (*engine_wait_point_hook)(const char *name);
 
+extern bool engine_is_lock_error(const ErrorData *error);
 extern bool engine_lock_stream(const Stream *stream, bool wait);
 extern List *engine_lock_group(int32 stream_id);
 extern bool engine_holds_stream(const Stream *stream);

@@ -175,6 +175,14 @@ engine_run_group(List *group, BatchResult *results)
 		engine_wait_point_hook("before_commit");
 }
 
+/* Whether an error only means that someone else held a lock. */
+bool
+engine_is_lock_error(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+		   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED;
+}
+
 /* Gives up on the present stream, whose state can no longer be trusted. */
 void
 report_broken(const char *reason)
@@ -205,8 +213,11 @@ may_run(List *group, const BatchResult *results, int position)
 static void
 prepare_stream(Attempt *attempt)
 {
-	attempt->locked = runtime_lock(runtime_get(attempt->stream), attempt->wait) &&
-					  runtime_lock(runtime_get(attempt->stream), attempt->wait);
+	Runtime *runtime = runtime_get(attempt->stream);
+
+	attempt->locked = runtime_lock(runtime, attempt->wait);
+	if (attempt->locked && runtime->stale)
+		attempt->locked = runtime_lock(runtime_get(attempt->stream), attempt->wait);
 }
 
 /* Runs a stream's batch. */
@@ -249,9 +260,8 @@ try_as_owner(void (*action)(Attempt *), Attempt *attempt)
 	CurrentResourceOwner = resources;
 	MemoryContextDelete(work);
 
-	if (error != NULL && (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
-						  error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
-						  error->sqlerrcode == ERRCODE_QUERY_CANCELED))
+	if (error != NULL &&
+		(engine_is_lock_error(error) || error->sqlerrcode == ERRCODE_QUERY_CANCELED))
 		ReThrowError(error);
 	attempt->result->error = error;
 	return error == NULL;

@@ -120,10 +120,10 @@ key_expression(Relation rel, const IndexKey *key)
 
 	if (key->expr != NULL)
 		return (Node *) copyObject(key->expr);
+	if (key->kind == INDEX_KEY_VALUE)
+		return column_reference(rel, linitial_int(key->columns));
 	foreach(cell, key->columns)
 		args = lappend(args, column_reference(rel, lfirst_int(cell)));
-	if (key->kind == INDEX_KEY_VALUE)
-		return linitial(args);
 	return (Node *) makeFuncExpr(
 		public_function(key->kind == INDEX_KEY_IMAGE_HASH ? "image_hash" : "key_hash", ANYOID),
 		INT8OID, args, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);

@@ -20,7 +20,7 @@
 
 #define MAX_BUFFERED_BYTES ((Size) 64 * 1024)
 
-static bool disable_guard(TriggerDesc *triggers);
+static bool adapt_triggers(TriggerDesc *triggers);
 static void flush_inserts(KeyedTable *table);
 static TupleTableSlot *fill_slot(KeyedTable *table, int number, Row row);
 static void begin_write(KeyedTable *table, CmdType command);
@@ -54,7 +54,7 @@ keyed_open(Oid relid, const Locator *locator, RowHints *hints, KeyedTable *root)
 
 	table->info = makeNode(ResultRelInfo);
 	InitResultRelInfo(table->info, table->rel, 1, NULL, 0);
-	table->has_triggers = disable_guard(table->info->ri_TrigDesc) || table->root->has_triggers;
+	table->has_triggers = adapt_triggers(table->info->ri_TrigDesc) || table->root->has_triggers;
 
 	/* UPDATE OF triggers fire on every update.  Without triggers, this is just a hint to btree. */
 	if (table->has_triggers)
@@ -179,14 +179,18 @@ keyed_has_unique_index(const KeyedTable *table)
 	return false;
 }
 
-/* Turns off the guard in our copy of a table's triggers, and returns whether there are others. */
+/*
+ * Turns off the guard in our copy of a table's triggers, and returns whether
+ * there are others.  None is deferred: it must fire while we are the owner.
+ */
 static bool
-disable_guard(TriggerDesc *triggers)
+adapt_triggers(TriggerDesc *triggers)
 {
 	bool others = false;
 
 	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
 	{
+		triggers->triggers[i].tgdeferrable = triggers->triggers[i].tginitdeferred = false;
 		if (strcmp(triggers->triggers[i].tgname, GUARD_TRIGGER) == 0)
 			triggers->triggers[i].tgenabled = TRIGGER_DISABLED;
 		else

@@ -147,6 +147,13 @@ refuse_row_security(Oid relid)
 			errhint("The stream's owner must be exempt from the table's policies."));
 }
 
+/* Refuses a column that is not part of a row's changes. */
+void
+plan_refuse_system_column(const char *name)
+{
+	refuse(psprintf("system column \"%s\"", name), "Use the table's own columns.");
+}
+
 /* Prepares one query level and those below.  mode is set under a STREAMING view. */
 static void
 prepare_query(Query *query, const char *mode)
@@ -357,8 +364,7 @@ check_column(Var *var, void *arg)
 	Node *expr;
 
 	if (var->varattno < 0)
-		refuse(psprintf("system column \"%s\"", get_rte_attribute_name(rte, var->varattno)),
-			   "Use the table's own columns.");
+		plan_refuse_system_column(get_rte_attribute_name(rte, var->varattno));
 	if (!is_input(rte))
 		return NULL;
 	if (var->varattno == 0)

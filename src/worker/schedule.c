@@ -279,8 +279,7 @@ try_group(ScheduledGroup *group)
 		FlushErrorState();
 		worker_abort();
 
-		done = error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE &&
-			   error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED;
+		done = !engine_is_lock_error(error);
 		for (int i = 0; i < list_length(group->streams); i++)
 		{
 			const Stream *stream = list_nth(group->streams, i);
@@ -310,6 +309,8 @@ run_batch(ScheduledGroup *group)
 		catalog_generation() != read_generation)
 		return false;
 
+	/* What the owners' triggers defer could not run at commit, which is not as the owner. */
+	AfterTriggerSetState(&(ConstraintsSetStmt){.type = T_ConstraintsSetStmt, .deferred = false});
 	PushActiveSnapshot(GetTransactionSnapshot());
 	engine_run_group(group->streams, group->results);
 	PopActiveSnapshot();
@@ -336,8 +337,9 @@ record_results(ScheduledGroup *group, uint64 ticket, TimestampTz start)
 		else if (result->outcome == BATCH_FAILED)
 		{
 			status->failed_ticket = Max(status->failed_ticket, ticket);
-			status->retry_at = now + Max(backoff(++status->failures, FIRST_RETRY, LONGEST_RETRY),
-										 result->microseconds);
+			status->failures++;
+			status->retry_at =
+				now + result->microseconds + backoff(status->failures, FIRST_RETRY, LONGEST_RETRY);
 			group->retry_at = Min(group->retry_at, status->retry_at);
 			status_set_error(status, result->error);
 		}
@@ -382,5 +384,5 @@ log_failure(const Stream *stream, const ErrorData *error)
 static int64
 backoff(int failures, int64 first, int64 longest)
 {
-	return Min(first << Min(failures - 1, 20), longest);
+	return Min(first << Min((uint32) failures - 1, 20), longest);
 }
