@@ -122,7 +122,7 @@ read_schedule(void)
 	worker_begin_transaction("reading the stream catalog", false);
 
 	/* We hold nothing that anyone could wait for. */
-	(void) set_config_option("lock_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE, GUC_ACTION_LOCAL, true,
+	(void) set_config_option("lock_timeout", "0", PGC_SUSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true,
 							 0, false);
 	MemoryContextSwitchTo(schedule_context);
 	read_generation = catalog_generation();
