@@ -50,6 +50,19 @@ def test_few_workers_serve_more_databases(private_cluster):
                 assert value(monitor, WORKERS) <= 2
 
 
+def test_workers_trim_and_settle_when_databases_take_turns(private_cluster):
+    private_cluster.restart(settings={"streamext.max_workers": 1})
+    databases = [database_with_stream(private_cluster, f"shop_{n}") for n in range(3)]
+    for db in databases:
+        db.psql("INSERT INTO t VALUES (1)")
+    for db in databases:
+        wait_for_sum(db, 1)
+        with db.connect() as connection:
+            wait_until(lambda: logged_chunks(connection) == 0, "the log is trimmed")
+    with private_cluster.database().connect() as monitor:
+        wait_for(monitor, WORKERS + " AND backend_start < clock_timestamp() - interval '1 s'")
+
+
 def test_busy_database_shares_the_only_worker(private_cluster):
     private_cluster.restart(settings={"streamext.max_workers": 1})
     busy, quiet = (database_with_stream(private_cluster, name) for name in ("busy", "quiet"))

@@ -186,6 +186,12 @@ check_table(Oid source, Oid relid)
 	else if (relid < FirstNormalObjectId ||
 			 strcmp(get_namespace_name(get_rel_namespace(relid)), INTERNAL_SCHEMA) == 0)
 		what = "system table";
+	else if (relid == source && get_rel_relispartition(relid) &&
+			 catalog_stream_holding(relid) != NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("partition \"%s\" of a stream cannot be a STREAMING source",
+					   get_rel_name(relid)),
+				errhint("Read the stream itself, with a condition on its partition column."));
 
 	if (what != NULL)
 		ereport(

@@ -27,6 +27,7 @@ typedef struct SavedUser
 	int security_context;
 } SavedUser;
 
+static List *follow_dependencies(Oid classid, Oid objid, bool forward);
 static SavedUser become_superuser(void);
 static void resume_user(SavedUser saved);
 
@@ -97,6 +98,7 @@ ddl_create_table(CreateStmt *statement)
 Oid
 ddl_create_internal(const char *name, char relkind, List *columns, List *options, Oid owner)
 {
+	static const char *const namespaces[] = HEAP_RELOPT_NAMESPACES;
 	CreateStmt *statement = makeNode(CreateStmt);
 	SavedUser saved = become_superuser();
 	Oid relid;
@@ -110,7 +112,8 @@ ddl_create_internal(const char *name, char relkind, List *columns, List *options
 	CommandCounterIncrement();
 
 	if (relkind == RELKIND_RELATION)
-		NewRelationCreateToastTable(relid, (Datum) 0);
+		NewRelationCreateToastTable(relid, transformRelOptions((Datum) 0, options, "toast",
+															   (void *) namespaces, true, false));
 	resume_user(saved);
 	return relid;
 }
@@ -202,27 +205,24 @@ ddl_depends_on(Oid classid, Oid objid, Oid relid)
 List *
 ddl_dependents(Oid relid, Oid classid)
 {
-	Relation depend = table_open(DependRelationId, AccessShareLock);
 	List *objects = NIL;
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
+	ListCell *cell;
 
-	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(RelationRelationId));
-	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(relid));
-	scan = systable_beginscan(depend, DependReferenceIndexId, true, NULL, lengthof(keys), keys);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	foreach(cell, follow_dependencies(RelationRelationId, relid, false))
 	{
-		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
+		const ObjectAddress *object = lfirst(cell);
 
-		if (dependency->classid == classid)
-			objects = list_append_unique_oid(objects, dependency->objid);
+		if (object->classId == classid)
+			objects = list_append_unique_oid(objects, object->objectId);
 	}
-	systable_endscan(scan);
-	table_close(depend, AccessShareLock);
 	return objects;
+}
+
+/* The ObjectAddresses of what an object depends on. */
+List *
+ddl_dependencies(Oid classid, Oid objid)
+{
+	return follow_dependencies(classid, objid, true);
 }
 
 /* Drops an object of ours, even one that is recorded as part of a relation. */
@@ -236,6 +236,36 @@ ddl_drop(Oid classid, Oid objid)
 	ObjectAddressSet(object, classid, objid);
 	performDeletion(&object, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 	CommandCounterIncrement();
+}
+
+/* The ObjectAddresses at the other end of the dependencies from, or else to, an object. */
+static List *
+follow_dependencies(Oid classid, Oid objid, bool forward)
+{
+	Relation depend = table_open(DependRelationId, AccessShareLock);
+	List *objects = NIL;
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&keys[0], forward ? Anum_pg_depend_classid : Anum_pg_depend_refclassid,
+				BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(classid));
+	ScanKeyInit(&keys[1], forward ? Anum_pg_depend_objid : Anum_pg_depend_refobjid,
+				BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(objid));
+	scan = systable_beginscan(depend, forward ? DependDependerIndexId : DependReferenceIndexId,
+							  true, NULL, lengthof(keys), keys);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_depend row = (Form_pg_depend) GETSTRUCT(tuple);
+		ObjectAddress *object = palloc(sizeof(ObjectAddress));
+
+		ObjectAddressSet(*object, forward ? row->refclassid : row->classid,
+						 forward ? row->refobjid : row->objid);
+		objects = lappend(objects, object);
+	}
+	systable_endscan(scan);
+	table_close(depend, AccessShareLock);
+	return objects;
 }
 
 /*

@@ -28,6 +28,7 @@ extern void ddl_protect_target(Oid relid);
 extern void ddl_depend(Oid classid, Oid objid, Oid relid, DependencyType type);
 extern bool ddl_depends_on(Oid classid, Oid objid, Oid relid);
 extern List *ddl_dependents(Oid relid, Oid classid);
+extern List *ddl_dependencies(Oid classid, Oid objid);
 extern void ddl_drop(Oid classid, Oid objid);
 
 #endif

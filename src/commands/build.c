@@ -133,7 +133,7 @@ lock_connected_streams(const Stream *stream, List *tables)
 
 	foreach(cell, tables)
 	{
-		Stream *source = catalog_stream_holding(lfirst_oid(cell));
+		Stream *source = catalog_stream_by_target(lfirst_oid(cell));
 
 		if (source == NULL)
 			continue;
@@ -265,7 +265,7 @@ provide_join_indexes(const StreamPlan *plan, bool may_refuse)
 
 		if (OidIsValid(join_need_index(need)))
 			continue;
-		if (spec != NULL && catalog_stream_holding(need->relid) != NULL && may_index(need))
+		if (spec != NULL && catalog_stream_by_target(need->relid) != NULL && may_index(need))
 			index_spec_ensure(need->relid, spec);
 		else if (may_refuse && !join_skip_index_check && !domino_skip_index_check)
 			ereport(

@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "catalog/heap.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_rewrite.h"
 #include "catalog/pg_type.h"
 #include "commands/view.h"
 #include "miscadmin.h"
@@ -20,6 +21,7 @@
 #include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
 #include "parser/parse_expr.h"
+#include "rewrite/rewriteSupport.h"
 #include "utils/builtins.h"
 
 #include "catalog/ddl.h"
@@ -75,6 +77,7 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 	stream.id = catalog_next_id();
 	stream.target = create_target(stmt, name, copyObject(columns));
 	create_definition(&stream, query, columns);
+	engine_lock_stream(&stream, true);
 	if (stream.order_by != NIL)
 		create_order_index(&stream);
 	build_stream(&stream, true);
@@ -313,10 +316,25 @@ create_definition(const Stream *stream, Query *query, List *columns)
 {
 	Oid view =
 		ddl_create_internal(definition_name(stream->id), RELKIND_VIEW, columns, NIL, GetUserId());
+	ListCell *cell;
 
 	StoreViewQuery(view, query, false);
 	CommandCounterIncrement();
 	ddl_depend(RelationRelationId, view, stream->target, DEPENDENCY_INTERNAL);
+
+	/* The stream would be dropped, unannounced, when the session ends. */
+	foreach(cell,
+			ddl_dependencies(RewriteRelationId, get_rewrite_oid(view, ViewSelectRuleName, false)))
+	{
+		const ObjectAddress *object = lfirst(cell);
+
+		if (is_objectclass_supported(object->classId) &&
+			isAnyTempNamespace(get_object_namespace(object)))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("temporary %s is not supported in a stream",
+						   getObjectDescription(object, false)),
+					errhint("A stream outlives the session.  Use permanent objects."));
+	}
 }
 
 /* Creates the index that ORDER BY asks for. */

@@ -24,7 +24,10 @@ typedef enum BatchOutcome
 
 typedef struct BatchResult
 {
-	bool held_back; /* set by the caller */
+	/* set by the caller */
+	bool held_back;
+	bool blame_locks; /* a lock that it meets while running is its own failure */
+
 	BatchOutcome outcome;
 	int64 rows_in;
 	int64 rows_out;

@@ -85,8 +85,9 @@ engine_holds_stream(const Stream *stream)
 }
 
 /*
- * Runs a batch of locked groups in a user's transaction, but for one stream and
- * those below it.  The batch's snapshot is left active.
+ * Runs a batch of locked groups in a user's transaction, and leaves its snapshot
+ * active.  One stream is held back, and so are other users': their messages would
+ * reach this client, and this session's settings their rows.
  */
 BatchResult *
 engine_catch_up(List *streams, Oid held_back)
@@ -99,7 +100,9 @@ engine_catch_up(List *streams, Oid held_back)
 	{
 		const Stream *stream = lfirst(cell);
 
-		results[foreach_current_index(cell)].held_back = stream->target == held_back;
+		results[foreach_current_index(cell)].held_back =
+			stream->target == held_back || stream->name == NULL ||
+			!pg_class_ownercheck(stream->target, GetUserId());
 		foreach(source, stream->sources)
 			capture_check_settled(((StreamSource *) lfirst(source))->relid);
 	}
@@ -261,7 +264,8 @@ try_as_owner(void (*action)(Attempt *), Attempt *attempt)
 	MemoryContextDelete(work);
 
 	if (error != NULL &&
-		(engine_is_lock_error(error) || error->sqlerrcode == ERRCODE_QUERY_CANCELED))
+		((engine_is_lock_error(error) && !(action == run_stream && attempt->result->blame_locks)) ||
+		 error->sqlerrcode == ERRCODE_QUERY_CANCELED))
 		ReThrowError(error);
 	attempt->result->error = error;
 	return error == NULL;

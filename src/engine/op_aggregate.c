@@ -56,6 +56,7 @@ typedef struct Aggregator
 	/* the present pass; the table is open only once a row has come */
 	RowMap *groups;
 	KeyedTable *table;
+	bool is_spilling;
 	Spill spill;
 } Aggregator;
 
@@ -139,8 +140,11 @@ fold_row(RowSink *sink, Row row, int64 weight)
 	RowMapEntry *entry = row_map_find(groups, row, hash);
 	TouchedGroup *group;
 
-	if (entry == NULL && groups->first != NULL && row_map_is_full(groups) &&
-		aggregator->spill.depth < SPILL_MAX_DEPTH)
+	/* Memory can be freed again, but a key that may have been spilled must stay so. */
+	if (entry == NULL && !aggregator->is_spilling)
+		aggregator->is_spilling = groups->first != NULL && row_map_is_full(groups) &&
+								  aggregator->spill.depth < SPILL_MAX_DEPTH;
+	if (entry == NULL && aggregator->is_spilling)
 	{
 		spill_add(&aggregator->spill, hash, row, weight);
 		return;
@@ -277,6 +281,7 @@ begin_pass(Aggregator *aggregator, int depth)
 										offsetof(TouchedGroup, accumulators) +
 											aggregator->narguments * sizeof(Accumulator));
 	aggregator->table = NULL;
+	aggregator->is_spilling = false;
 	aggregator->spill = (Spill){desc, depth, aggregator->context};
 }
 

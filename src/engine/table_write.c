@@ -256,6 +256,8 @@ begin_write(KeyedTable *table, CmdType command)
 	KeyedTable *root = table->root;
 	MemoryContext previous;
 
+	if (table->has_triggers)
+		table->estate->es_output_cid = GetCurrentCommandId(true);
 	if (!table->has_triggers || root->began[command])
 		return;
 	if (!root->in_query)

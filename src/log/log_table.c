@@ -68,7 +68,9 @@ log_create(int32 log_id, Oid source)
 	List *columns = list_make4(makeColumnDef("xid", XID8OID, -1, InvalidOid),
 							   makeColumnDef("stamp", TIMESTAMPTZOID, -1, InvalidOid),
 							   makeColumnDef("number", INT4OID, -1, InvalidOid), chunk);
-	List *options = list_make2(
+	List *options = list_make3(
+		makeDefElemExtended("toast", "vacuum_truncate", (Node *) makeString("false"),
+							DEFELEM_UNSPEC, -1),
 		makeDefElem("vacuum_truncate", (Node *) makeString("false"), -1),
 		makeDefElem("toast_tuple_target", (Node *) makeInteger(TOAST_TUPLE_TARGET_MAIN), -1));
 	Oid log;
@@ -300,7 +302,7 @@ read_frontiers(List *readers, Snapshot snapshot)
 		Progress *progress = palloc0(sizeof(Progress));
 		Stream *stream = catalog_stream_by_id(((StreamSource *) lfirst(cell))->stream_id);
 
-		if (stream == NULL || stream->broken != NULL)
+		if (stream == NULL || stream->name == NULL || stream->broken != NULL)
 			continue;
 		progress->stream_id = stream->id;
 		progress_read(progress, snapshot);

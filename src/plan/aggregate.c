@@ -12,6 +12,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
 #include "utils/regproc.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
@@ -22,6 +23,7 @@
 
 typedef struct Grouping
 {
+	const Query *query;
 	AggregateStage *stage;
 	List *keys;		 /* expressions */
 	List *arguments; /* expressions, parallel to stage->arguments */
@@ -32,11 +34,13 @@ typedef struct Grouping
 
 static Node *refer_to_stage(Node *node, Grouping *grouping);
 static int add_key(Grouping *grouping, Expr *key);
+static int add_dependent(Grouping *grouping, Var *column);
 static int add_aggregate(Grouping *grouping, Aggref *call);
 static int add_output(Grouping *grouping, Expr *expr, FoldKind kind, int index);
 static int add_argument(Grouping *grouping, Expr *expr, FoldKind kind);
 static FoldKind fold_kind(const Aggref *call);
 static Expr *filtered(Expr *value, Expr *filter);
+static List *input_columns(Grouping *grouping);
 static void create_tables(Planner *planner, Grouping *grouping, bool append_only);
 static StateTable *create_values_table(Planner *planner, Expr *value);
 
@@ -45,7 +49,7 @@ List *
 compile_aggregate(Planner *planner, Query *query)
 {
 	AggregateStage *stage = palloc0(sizeof(AggregateStage));
-	Grouping grouping = {.stage = stage};
+	Grouping grouping = {.query = query, .stage = stage};
 	bool append_only = true;
 	Collection *output;
 	List *blocks;
@@ -63,7 +67,7 @@ compile_aggregate(Planner *planner, Query *query)
 	having = refer_to_stage(query->havingQual, &grouping);
 
 	stage->nkeys = list_length(grouping.keys);
-	query_set_outputs(query, list_concat_copy(grouping.keys, grouping.arguments));
+	query_set_outputs(query, input_columns(&grouping));
 	stage->stage.input_desc = desc_of_exprs(query_outputs(query));
 	blocks = settle_blocks(planner, compile_select(planner, query));
 	foreach(cell, blocks)
@@ -96,7 +100,6 @@ refer_to_stage(Node *node, Grouping *grouping)
 	if (IsA(node, GroupingFunc))
 		refuse("GROUPING()", "It is only of use with grouping sets.");
 
-	/* A column outside GROUP BY depends on a grouped primary key, so it can be a key too. */
 	if (is_own_var || is_own_call ||
 		(grouping->depth == 0 && !IsA(node, Const) && list_member(grouping->keys, node)))
 	{
@@ -104,8 +107,12 @@ refer_to_stage(Node *node, Grouping *grouping)
 		int column;
 
 		IncrementVarSublevelsUp(expr, -grouping->depth, grouping->depth);
-		column = is_own_call ? add_aggregate(grouping, (Aggref *) expr)
-							 : add_key(grouping, (Expr *) expr);
+		if (is_own_call)
+			column = add_aggregate(grouping, (Aggref *) expr);
+		else if (list_member(grouping->keys, expr))
+			column = add_key(grouping, (Expr *) expr);
+		else
+			column = add_dependent(grouping, (Var *) expr);
 		return (Node *) makeVar(1, (AttrNumber) column, exprType(expr), exprTypmod(expr),
 								exprCollation(expr), grouping->depth);
 	}
@@ -142,6 +149,26 @@ add_key(Grouping *grouping, Expr *key)
 		column = add_output(grouping, key, FOLD_MIN, add_argument(grouping, key, FOLD_MIN));
 	grouping->key_outputs = lappend_int(grouping->key_outputs, column);
 	return column;
+}
+
+/*
+ * The output column for a column that is not grouped by, as its table's primary
+ * key is.  If the stream holds that table's present rows, it can be a key too.
+ * Otherwise a group may have seen several values, and shows the greatest.
+ */
+static int
+add_dependent(Grouping *grouping, Var *column)
+{
+	RangeTblEntry *rte = rt_fetch(column->varno, grouping->query->rtable);
+
+	if (rte->rtekind == RTE_RELATION && is_input(rte) && source_mode(rte) == SOURCE_ALL)
+		return add_key(grouping, (Expr *) column);
+	if (!OidIsValid(lookup_type_cache(column->vartype, TYPECACHE_LT_OPR)->lt_opr))
+		refuse(psprintf("selecting ungrouped column \"%s\" of a lookup or an event",
+						get_rte_attribute_name(rte, column->varattno)),
+			   "Join to its table when you select from the stream.");
+	return add_output(grouping, (Expr *) column, FOLD_MAX,
+					  add_argument(grouping, (Expr *) column, FOLD_MAX));
 }
 
 /* The output column of an aggregate, which is added if need be. */
@@ -240,6 +267,19 @@ filtered(Expr *value, Expr *filter)
 	return (Expr *) choice;
 }
 
+/* Lays out the stage's input.  An argument that is also a key must be evaluated only once. */
+static List *
+input_columns(Grouping *grouping)
+{
+	List *columns = list_copy(grouping->keys);
+	ListCell *argument;
+	ListCell *expr;
+
+	forboth(argument, grouping->stage->arguments, expr, grouping->arguments)
+		((FoldArgument *) lfirst(argument))->column = position_in(&columns, lfirst(expr));
+	return columns;
+}
+
 /* Lays out the stage's state. */
 static void
 create_tables(Planner *planner, Grouping *grouping, bool append_only)
@@ -255,7 +295,6 @@ create_tables(Planner *planner, Grouping *grouping, bool append_only)
 		FoldArgument *argument = lfirst(cell);
 		Expr *expr = list_nth(grouping->arguments, foreach_current_index(cell));
 
-		argument->column = stage->nkeys + foreach_current_index(cell) + 1;
 		if (argument->min_column != 0)
 			argument->min_column = list_length(columns = lappend(columns, expr));
 		if (argument->max_column != 0)

@@ -94,6 +94,10 @@ collect_blocks(Planner *planner, List *blocks)
 		output->append_only &= block_is_append_only(planner, lfirst(cell));
 	if (list_length(blocks) == 1)
 		collection_set_key(output, block_key(planner, linitial(blocks)));
+
+	/* A stage that remembers may come to rely on this key, and so on those that it comes from. */
+	if (output->unique && planner->plan->steadiness != STEADY_ALWAYS)
+		(void) input_key_vars(planner, linitial(blocks), block_inputs(linitial(blocks)));
 	stage_add(planner, palloc0(sizeof(Stage)), STAGE_COLLECT, blocks, output);
 	return output;
 }

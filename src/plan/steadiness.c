@@ -93,6 +93,8 @@ node_steadiness(Node *node)
 		case T_SQLValueFunction:
 		case T_NextValueExpr:
 			return STEADY_NEVER;
+		case T_CoerceToDomain:
+			return STEADY_BARRING_DDL; /* a new constraint may reject the retraction */
 		case T_FuncExpr:
 			return call_steadiness(((FuncExpr *) node)->funcid, ((FuncExpr *) node)->args);
 		case T_OpExpr:

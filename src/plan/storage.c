@@ -6,8 +6,10 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "parser/parsetree.h"
+#include "utils/builtins.h"
 
 #include "compat.h"
 #include "functions/row_key.h"
@@ -28,6 +30,13 @@ state_table_create(Planner *planner, const char *purpose, TupleDesc desc)
 {
 	StateTable *table = palloc0(sizeof(StateTable));
 
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (get_typtype(TupleDescAttr(desc, i)->atttypid) == TYPTYPE_PSEUDO)
+			refuse(psprintf("storing a value of type %s",
+							format_type_be(TupleDescAttr(desc, i)->atttypid)),
+				   "Cast it to a named type, or use its fields.");
+	}
 	planner->plan->tables = lappend(planner->plan->tables, table);
 	table->number = list_length(planner->plan->tables);
 	table->purpose = purpose;

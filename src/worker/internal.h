@@ -131,7 +131,7 @@ extern void worker_abort(void);
 /* trim.c */
 extern void trim_reset(void);
 extern void trim_note_consumed(const Stream *stream);
-extern TimestampTz trim_run_if_due(void);
+extern TimestampTz trim_run(bool at_once);
 
 /* wait_point.c */
 extern void wait_point_define(void);

@@ -29,6 +29,9 @@
 #define FIRST_LOCK_RETRY MILLISECONDS(2)
 #define LONGEST_LOCK_RETRY MILLISECONDS(100)
 
+/* After about ten seconds, a stream that keeps meeting a lock no longer holds up those above it. */
+#define LOCK_FAILURES_TO_BLAME 100
+
 typedef struct ScheduledGroup
 {
 	List *streams;
@@ -48,13 +51,14 @@ static MemoryContext schedule_context = NULL;
 static MemoryContext batch_context = NULL;
 static List *groups = NIL;
 static uint64 read_generation = 0;
-static uint64 read_changes = 0;
+static uint64 checked_changes = 0;
 static uint64 passed_changes = 0;
 
+static void check_schedule(void);
 static void read_schedule(void);
 static ScheduledGroup *describe_group(List *streams);
 static uint64 group_changes(const ScheduledGroup *group);
-static uint64 all_changes(void);
+static uint64 log_changes(void);
 static TimestampTz consider_group(ScheduledGroup *group);
 static bool try_group(ScheduledGroup *group);
 static bool run_batch(ScheduledGroup *group);
@@ -67,29 +71,29 @@ Pass
 schedule_run_pass(void)
 {
 	Pass pass = {.next_due = NEVER, .shortest_interval = PG_INT64_MAX};
-	uint64 changes = all_changes();
-	TimestampTz due;
+	uint64 any_changes = change_count(ANY_LOG);
+	uint64 changes;
 	ListCell *cell;
 
-	if (schedule_context == NULL || read_changes != change_count(ANY_LOG) ||
+	if (schedule_context == NULL || checked_changes != any_changes ||
 		read_generation != catalog_generation_seen())
-	{
-		read_schedule();
-		changes = all_changes() - change_count(ANY_LOG) + read_changes;
-	}
+		check_schedule();
+	checked_changes = any_changes;
+	changes = any_changes + log_changes();
 	pass.has_streams = groups != NIL;
 	pass.saw_changes = changes != passed_changes;
 	passed_changes = changes;
 
 	foreach(cell, groups)
 	{
-		due = consider_group(lfirst(cell));
+		TimestampTz due = consider_group(lfirst(cell));
+
 		pass.next_due = Min(pass.next_due, due);
 		pass.shortest_interval =
 			Min(pass.shortest_interval, ((ScheduledGroup *) lfirst(cell))->interval);
 	}
-	due = trim_run_if_due();
-	pass.next_due = read_generation != catalog_generation_seen() ? 0 : Min(pass.next_due, due);
+	if (read_generation != catalog_generation_seen())
+		pass.next_due = 0;
 	return pass;
 }
 
@@ -97,10 +101,20 @@ schedule_run_pass(void)
 bool
 schedule_has_news(void)
 {
-	return all_changes() != passed_changes;
+	return change_count(ANY_LOG) + log_changes() != passed_changes;
 }
 
-/* Reads the streams from the catalog.  An error ends the worker, and another is started. */
+/* Reads the schedule if the catalog has changed.  An error ends the worker, and another starts. */
+static void
+check_schedule(void)
+{
+	worker_begin_transaction("reading the stream catalog", false);
+	if (schedule_context == NULL || read_generation != catalog_generation())
+		read_schedule();
+	worker_commit();
+}
+
+/* Reads the streams from the catalog. */
 static void
 read_schedule(void)
 {
@@ -118,9 +132,6 @@ read_schedule(void)
 	MemoryContextReset(schedule_context);
 	trim_reset();
 
-	read_changes = change_count(ANY_LOG);
-	worker_begin_transaction("reading the stream catalog", false);
-
 	/* We hold nothing that anyone could wait for. */
 	(void) set_config_option("lock_timeout", "0", PGC_SUSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true,
 							 0, false);
@@ -137,7 +148,6 @@ read_schedule(void)
 	foreach(cell, catalog_stream_groups(streams))
 		groups = lappend(groups, describe_group(lfirst(cell)));
 	status_forget_others(MyDatabaseId, streams);
-	worker_commit();
 }
 
 /* A new ScheduledGroup of these streams. */
@@ -181,11 +191,11 @@ group_changes(const ScheduledGroup *group)
 	return changes;
 }
 
-/* A number that grows when anything happens in this database. */
+/* A number that grows when any log of this database is written. */
 static uint64
-all_changes(void)
+log_changes(void)
 {
-	uint64 changes = change_count(ANY_LOG);
+	uint64 changes = 0;
 	ListCell *cell;
 
 	foreach(cell, groups)
@@ -197,7 +207,7 @@ all_changes(void)
 static TimestampTz
 consider_group(ScheduledGroup *group)
 {
-	uint64 changes = group_changes(group);
+	uint64 changes = checked_changes + group_changes(group);
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz not_before = 0;
 	bool is_wanted = false;
@@ -220,6 +230,9 @@ consider_group(ScheduledGroup *group)
 
 		group->results[i] = (BatchResult){.held_back = status->failures > 0 && !group->is_new &&
 													   !is_awaited && now < status->retry_at};
+		group->results[i].blame_locks =
+			group->lock_failures >= LOCK_FAILURES_TO_BLAME ||
+			(status->failures > 0 && status->error_code == ERRCODE_LOCK_NOT_AVAILABLE);
 		if (group->results[i].held_back)
 			group->retry_at = Min(group->retry_at, status->retry_at);
 		else if (!stream->paused && stream->broken == NULL)
@@ -240,8 +253,12 @@ consider_group(ScheduledGroup *group)
 	if (has_work && !try_group(group))
 	{
 		group->retry_at = 0;
-		group->locked_at = GetCurrentTimestamp() +
-						   backoff(++group->lock_failures, FIRST_LOCK_RETRY, LONGEST_LOCK_RETRY);
+		group->lock_failures++;
+
+		/* What was undone may have been a long batch, so wait at least as long again. */
+		group->locked_at = GetCurrentTimestamp();
+		group->locked_at += group->locked_at - now +
+							backoff(group->lock_failures, FIRST_LOCK_RETRY, LONGEST_LOCK_RETRY);
 		return group->locked_at;
 	}
 

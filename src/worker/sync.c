@@ -78,7 +78,8 @@ streamext_sync(PG_FUNCTION_ARGS)
 			break;
 		if (GetCurrentTimestamp() >= deadline)
 			ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
-					errmsg("timed out waiting for stream \"%s\"", unfinished->name),
+					errmsg("timed out waiting for stream \"%s\"",
+						   OidIsValid(target) ? get_rel_name(target) : unfinished->name),
 					errhint("Its batch may be long, or a transaction, perhaps this one, may hold a "
 							"lock on a table that it uses."));
 		(void) ConditionVariableTimedSleep(
@@ -156,6 +157,13 @@ catch_up_own(List *streams)
 				if (((Stream *) lfirst(cell))->id != stream->id)
 					continue;
 				streams = foreach_delete_current(streams, cell);
+				if (result->outcome == BATCH_SKIPPED)
+					ereport(
+						ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+						errmsg("cannot wait for stream \"%s\", which this transaction has locked",
+							   stream->name),
+						errdetail("It, or a stream above it, belongs to another role."),
+						errhint("Commit first."));
 				if (result->outcome != BATCH_FAILED)
 					continue;
 				status_set_error(&status, result->error);

@@ -64,13 +64,13 @@ trim_note_consumed(const Stream *stream)
 	MemoryContextSwitchTo(previous);
 }
 
-/* Trims those logs, if it is time, and returns when it next is. */
+/* Trims those logs, at once or if it is time, and returns when it next is. */
 TimestampTz
-trim_run_if_due(void)
+trim_run(bool at_once)
 {
 	ListCell *cell;
 
-	if (GetCurrentTimestamp() < due)
+	if (!at_once && GetCurrentTimestamp() < due)
 		return due;
 	due = NEVER;
 	foreach(cell, logs)

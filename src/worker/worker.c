@@ -65,6 +65,8 @@ streamext_worker_main(Datum arg)
 
 	for (;;)
 	{
+		TimestampTz trim_due;
+		TimestampTz next_due;
 		TimestampTz now;
 
 		ResetLatch(MyLatch);
@@ -76,6 +78,7 @@ streamext_worker_main(Datum arg)
 		}
 
 		pass = schedule_run_pass();
+		trim_due = trim_run(false);
 		now = GetCurrentTimestamp();
 		if (pass.saw_changes)
 			last_change = now;
@@ -83,18 +86,21 @@ streamext_worker_main(Datum arg)
 			(pass.next_due == NEVER && now >= last_change + EXIT_WHEN_IDLE_FOR))
 			break;
 
+		next_due = Min(pass.next_due, trim_due);
 		if (pass.saw_changes)
 		{
-			wait_until(Min(pass.next_due, now + Min(pass.shortest_interval, LONGEST_NAP)));
+			wait_until(Min(next_due, now + Min(pass.shortest_interval, LONGEST_NAP)));
 			continue;
 		}
 
 		pgstat_report_stat(true);
 		(void) pg_atomic_exchange_u32(&my_slot->sleeping, 1);
 		if (!schedule_has_news())
-			wait_until(pass.next_due != NEVER ? pass.next_due : last_change + EXIT_WHEN_IDLE_FOR);
+			wait_until(next_due != NEVER ? next_due : last_change + EXIT_WHEN_IDLE_FOR);
 		pg_atomic_write_u32(&my_slot->sleeping, 0);
 	}
+
+	(void) trim_run(true);
 
 	/* From here on a commit asks the launcher; one that came just before shows as news. */
 	(void) pg_atomic_exchange_u32(&my_slot->database, InvalidOid);
