@@ -116,6 +116,16 @@ def test_batch_interval_spaces_batches(conn):
     assert time.monotonic() - started >= 0.6
 
 
+def test_resume_is_never_missed(conn):
+    conn.execute(TOTAL)
+    for round_ in range(1, 301):
+        conn.execute("ALTER STREAM total PAUSE")
+        conn.execute("INSERT INTO t VALUES (1)")
+        conn.execute("ALTER STREAM total RESUME")
+        conn.execute("SELECT streamext.sync('total', '10 s')")
+        assert value(conn, "SELECT count FROM total") == round_
+
+
 def test_commit_of_prepared_transaction_wakes_a_worker(db, conn):
     conn.execute(TOTAL)
     db.psql("BEGIN; INSERT INTO t VALUES (1); PREPARE TRANSACTION 'late'")

@@ -7,13 +7,13 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
 #include "utils/guc.h"
+#include "utils/resowner.h"
 #include "utils/timestamp.h"
 
 #include "capture/capture.h"
@@ -35,7 +35,7 @@ static void start_shared_memory(void);
 static pg_atomic_uint64 *change_counter(int32 log_id);
 static void on_log_committed(int32 log_id);
 static TimestampTz next_stamp(TimestampTz now);
-static void on_transaction(XactEvent event, void *arg);
+static void on_resource_release(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *arg);
 
 /* Called while the library is preloaded. */
 void
@@ -85,7 +85,7 @@ workers_wake_at_commit(void)
 	static bool registered = false;
 
 	if (!registered)
-		RegisterXactCallback(on_transaction, NULL);
+		RegisterResourceReleaseCallback(on_resource_release, NULL);
 	registered = wake_at_commit = true;
 }
 
@@ -229,12 +229,16 @@ next_stamp(TimestampTz now)
 	return stamp;
 }
 
-/* Carries out workers_wake_at_commit().  For a prepared transaction, COMMIT PREPARED does. */
+/*
+ * Carries out workers_wake_at_commit().  A transaction callback would be too
+ * early: the worker could look before the catalog's invalidation has been sent.
+ */
 static void
-on_transaction(XactEvent event, void *arg)
+on_resource_release(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *arg)
 {
-	if (event == XACT_EVENT_COMMIT && wake_at_commit)
+	if (!wake_at_commit || !is_top_level || phase != RESOURCE_RELEASE_AFTER_LOCKS)
+		return;
+	wake_at_commit = false;
+	if (is_commit)
 		workers_wake_all();
-	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
-		wake_at_commit = false;
 }
