@@ -76,6 +76,15 @@ CREATE FUNCTION streamext.key_hash(VARIADIC "any") RETURNS bigint
 	LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'streamext_key_hash';
 COMMENT ON FUNCTION streamext.key_hash IS 'hash under which equal values agree';
 
+CREATE FUNCTION streamext.keep_value(anyelement, anyelement) RETURNS anyelement
+	LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'streamext_keep_value';
+CREATE AGGREGATE streamext.some_value(anyelement) (sfunc = streamext.keep_value, stype = anyelement);
+COMMENT ON AGGREGATE streamext.some_value(anyelement) IS 'one of the values that are not NULL';
+
+CREATE FUNCTION streamext.only_value(value anyelement, rows bigint) RETURNS anyelement
+	LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'streamext_only_value';
+COMMENT ON FUNCTION streamext.only_value IS 'the value of a scalar subquery that had so many rows';
+
 CREATE FUNCTION streamext.capture() RETURNS trigger
 	LANGUAGE c AS 'MODULE_PATHNAME', 'streamext_capture';
 COMMENT ON FUNCTION streamext.capture IS 'logs the changes of a STREAMING table';

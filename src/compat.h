@@ -124,6 +124,28 @@ compat_flatten_group_references(Query *query)
 #endif
 }
 
+/* Whether an entry holds the GROUP BY expressions that its query refers to. */
+static inline bool
+compat_is_group_entry(const Query *query, const RangeTblEntry *rte)
+{
+#if PG_VERSION_NUM >= 180000
+	return query->hasGroupRTE && rte->rtekind == RTE_GROUP;
+#else
+	return false;
+#endif
+}
+
+/* Whether an outer join can null a column reference, as far as the reference itself says. */
+static inline bool
+compat_is_nulled(const Var *var)
+{
+#if PG_VERSION_NUM >= 160000
+	return var->varnullingrels != NULL;
+#else
+	return false;
+#endif
+}
+
 /* Records the outer joins that can null a column reference. */
 static inline void
 compat_set_nulling_joins(Var *var, const Bitmapset *joins)

@@ -267,6 +267,12 @@ provide_join_indexes(const StreamPlan *plan, bool may_refuse)
 			continue;
 		if (spec != NULL && catalog_stream_by_target(need->relid) != NULL && may_index(need))
 			index_spec_ensure(need->relid, spec);
+		else if (may_refuse && need->is_optional)
+			ereport(NOTICE,
+					errmsg("a change to a subquery's result will scan table \"%s\"",
+						   get_rel_name(need->relid)),
+					errhint("Run: CREATE INDEX ON %s (%s);", qualified_relation_name(need->relid),
+							join_need_columns(need)));
 		else if (may_refuse && !join_skip_index_check && !domino_skip_index_check)
 			ereport(
 				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -390,6 +396,13 @@ give_notices(const Stream *stream, const StreamPlan *plan)
 							  "stream \"%s\" reads these tables as lookups: %s",
 							  list_length(plan->lookups), stream->name, names.data),
 				errhint("Changes to a lookup revise nothing.  Mark it STREAMING if they should."));
+	if (plan->recomputes_all)
+		ereport(
+			NOTICE,
+			errmsg("stream \"%s\" has a stage that is recomputed whole for each batch",
+				   stream->name),
+			errhint(
+				"EXPLAIN STREAM shows which.  GROUP BY or PARTITION BY would confine a change to its group."));
 	if (plan->filters_on_clock)
 		ereport(WARNING, errcode(ERRCODE_WARNING),
 				errmsg("a condition on the current time expires no rows from stream \"%s\"",

@@ -16,10 +16,9 @@
 #include "engine/internal.h"
 
 static Operator *(*const begin_operator[STAGE_KINDS])(Batch *batch, const Stage *stage) = {
-	[STAGE_COLLECT] = collect_begin,
-	[STAGE_ADMIT] = admit_begin,
-	[STAGE_REMEMBER] = remember_begin,
-	[STAGE_AGGREGATE] = aggregate_begin,
+	[STAGE_COLLECT] = collect_begin,   [STAGE_ADMIT] = admit_begin,
+	[STAGE_REMEMBER] = remember_begin, [STAGE_AGGREGATE] = aggregate_begin,
+	[STAGE_PROBE] = probe_begin,	   [STAGE_RECOMPUTE] = recompute_operator_begin,
 };
 
 static Batch begin_batch(Runtime *runtime);
@@ -165,8 +164,8 @@ run_stages(Batch *batch)
 		if (output->append_only && (*delta)->retractions > 0)
 			*delta = delta_consolidate(*delta, NULL);
 
-		/* Admitting rows is storing them. */
-		if (output->table != NULL && stage->kind != STAGE_ADMIT)
+		/* For these two operators, storing the rows is part of their work. */
+		if (output->table != NULL && stage->kind != STAGE_ADMIT && stage->kind != STAGE_PROBE)
 			store_changes(batch, output->table->number, &output->table->locator, output->keyed,
 						  delta);
 	}

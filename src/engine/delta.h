@@ -117,13 +117,13 @@ typedef struct RowMapEntry
 typedef struct RowMap
 {
 	MemoryContext context; /* callers may put what belongs to entries here */
+	const RowKey *key;
 	RowMapEntry *first;
 
 	/* private to row_map.c */
 	RowMapEntry *last;
 	TupleDesc desc;
 	int ncolumns;
-	const RowKey *key;
 	Size extra_size;
 	struct row_table_hash *table;
 } RowMap;

@@ -62,6 +62,8 @@ extern Operator *collect_begin(Batch *batch, const Stage *stage);
 extern Operator *admit_begin(Batch *batch, const Stage *stage);
 extern Operator *remember_begin(Batch *batch, const Stage *stage);
 extern Operator *aggregate_begin(Batch *batch, const Stage *stage);
+extern Operator *probe_begin(Batch *batch, const Stage *stage);
+extern Operator *recompute_operator_begin(Batch *batch, const Stage *stage);
 
 /* op_collect.c: the start of an operator that wants all its input at once */
 typedef struct Collector

@@ -10,7 +10,7 @@
  * For the few inputs with the most changes, "old" is multiplied out, which gives
  * terms of plain tables and deltas that the planner handles best: for two,
  * da b + a db - da db.  That doubles the terms with each input, so the others
- * are read in their old form.
+ * are read in their old form.  A probe has none, and is always multiplied out.
  */
 #include "postgres.h"
 
@@ -20,7 +20,9 @@
 
 static void evaluate_whole(Batch *batch, const SelectBlock *block, RowSink *sink);
 static void evaluate_changes(Batch *batch, const SelectBlock *block, RowSink *sink);
-static int find_changed(Batch *batch, const SelectBlock *block, int *changed);
+static int find_changed(Batch *batch, const SelectBlock *block, int *changed, int *nmultiplied);
+static int64 multiplying_gain(Batch *batch, const SelectBlock *block, int input);
+static bool is_probe_input(const SelectBlock *block, int input);
 static Delta **input_delta(Batch *batch, const SelectBlock *block, int input);
 
 /* Sends the changes of a block to a sink, and returns their form. */
@@ -67,7 +69,7 @@ evaluate_whole(Batch *batch, const SelectBlock *block, RowSink *sink)
 
 	for (int i = 0; i < list_length(block->inputs); i++)
 	{
-		const Delta *delta = *input_delta(batch, block, i);
+		const Delta *delta = is_probe_input(block, i) ? NULL : *input_delta(batch, block, i);
 
 		if (delta != NULL && delta->rows == 0)
 			return;
@@ -83,8 +85,8 @@ evaluate_changes(Batch *batch, const SelectBlock *block, RowSink *sink)
 	int ninputs = list_length(block->inputs);
 	InputForm *forms = palloc(ninputs * sizeof(InputForm));
 	int *changed = palloc(ninputs * sizeof(int));
-	int nchanged = find_changed(batch, block, changed);
-	int nmultiplied = Min(nchanged, MAX_MULTIPLIED_OUT);
+	int nmultiplied;
+	int nchanged = find_changed(batch, block, changed, &nmultiplied);
 
 	for (int i = 0; i < ninputs; i++)
 		forms[i] = FORM_NEW;
@@ -120,24 +122,29 @@ evaluate_changes(Batch *batch, const SelectBlock *block, RowSink *sink)
  * batch runs the same terms.
  */
 static int
-find_changed(Batch *batch, const SelectBlock *block, int *changed)
+find_changed(Batch *batch, const SelectBlock *block, int *changed, int *nmultiplied)
 {
 	int count = 0;
+	int nprobes = 0;
 
 	for (int i = 0; i < list_length(block->inputs); i++)
 	{
-		if ((*input_delta(batch, block, i))->rows > 0)
-			changed[count++] = i;
+		if ((*input_delta(batch, block, i))->rows == 0)
+			continue;
+		changed[count++] = i;
+		nprobes += is_probe_input(block, i);
 	}
-	for (int front = 0; front < MAX_MULTIPLIED_OUT && count > MAX_MULTIPLIED_OUT; front++)
+
+	*nmultiplied = Min(count, Max(MAX_MULTIPLIED_OUT, nprobes));
+	for (int front = 0; front < *nmultiplied && count > *nmultiplied; front++)
 	{
 		int largest = front;
 		int input;
 
 		for (int i = front + 1; i < count; i++)
 		{
-			if ((*input_delta(batch, block, changed[i]))->rows >
-				(*input_delta(batch, block, changed[largest]))->rows)
+			if (multiplying_gain(batch, block, changed[i]) >
+				multiplying_gain(batch, block, changed[largest]))
 				largest = i;
 		}
 		input = changed[largest];
@@ -145,6 +152,20 @@ find_changed(Batch *batch, const SelectBlock *block, int *changed)
 		changed[front] = input;
 	}
 	return count;
+}
+
+/* How much it matters that an input is multiplied out. */
+static int64
+multiplying_gain(Batch *batch, const SelectBlock *block, int input)
+{
+	return is_probe_input(block, input) ? PG_INT64_MAX : (*input_delta(batch, block, input))->rows;
+}
+
+/* Whether an input is a probe. */
+static bool
+is_probe_input(const SelectBlock *block, int input)
+{
+	return ((BlockInput *) list_nth(block->inputs, input))->collection->is_probe;
 }
 
 /* Where the batch keeps the changes of one input. */

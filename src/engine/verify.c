@@ -218,7 +218,8 @@ has_aggregates(const StreamPlan *plan)
 
 	foreach(cell, plan->stages)
 	{
-		if (((Stage *) lfirst(cell))->kind == STAGE_AGGREGATE)
+		if (((Stage *) lfirst(cell))->kind == STAGE_AGGREGATE ||
+			((Stage *) lfirst(cell))->kind == STAGE_RECOMPUTE)
 			return true;
 	}
 	return false;

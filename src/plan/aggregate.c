@@ -1,86 +1,96 @@
 /*
  * aggregate.c
- *	  Compiles GROUP BY and aggregates.
+ *	  Compiles GROUP BY, grouping sets and aggregates.
  *
- * The stage takes the keys and the aggregates' arguments, and yields one column
- * for each key and aggregate.  HAVING and the select list become a block on top.
+ * Each grouping set gets a stage that yields its keys and aggregates: one that
+ * folds, if all aggregates allow, and otherwise one that recomputes.  HAVING and
+ * the select list become a block on top.
  */
 #include "postgres.h"
 
-#include "catalog/pg_aggregate.h"
-#include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_agg.h"
 #include "parser/parsetree.h"
-#include "utils/regproc.h"
-#include "utils/syscache.h"
 #include "utils/typcache.h"
 
-#include "compat.h"
 #include "functions/row_key.h"
 #include "plan/internal.h"
 
 typedef struct Grouping
 {
 	const Query *query;
-	AggregateStage *stage;
-	List *keys;		 /* expressions */
-	List *arguments; /* expressions, parallel to stage->arguments */
-	List *outputs;	 /* expressions, parallel to stage->outputs */
-	List *key_outputs;
+	List *set;	  /* the sort references of this set's keys */
+	List *keys;	  /* expressions */
+	List *absent; /* those of other sets, which are NULL in this one */
+	List *calls;  /* aggregates, and columns of which a group shows the greatest */
 	int depth;
 } Grouping;
 
+static List *compile_grouping_set(Planner *planner, Query *query, List *set);
 static Node *refer_to_stage(Node *node, Grouping *grouping);
-static int add_key(Grouping *grouping, Expr *key);
-static int add_dependent(Grouping *grouping, Var *column);
-static int add_aggregate(Grouping *grouping, Aggref *call);
-static int add_output(Grouping *grouping, Expr *expr, FoldKind kind, int index);
-static int add_argument(Grouping *grouping, Expr *expr, FoldKind kind);
-static FoldKind fold_kind(const Aggref *call);
-static Expr *filtered(Expr *value, Expr *filter);
-static List *input_columns(Grouping *grouping);
-static void create_tables(Planner *planner, Grouping *grouping, bool append_only);
-static StateTable *create_values_table(Planner *planner, Expr *value);
+static Node *stage_column(Grouping *grouping, Node *expr);
+static bool can_be_key(const Grouping *grouping, const Var *column);
+static Node *grouping_mask(const Grouping *grouping, const GroupingFunc *call);
+static Query *recompute_groups(Planner *planner, Query *query, List *keys, List *calls);
+static Expr *input_column(List **inputs, Expr *expr);
 
 /* The blocks of a grouped query.  The query is consumed. */
 List *
 compile_aggregate(Planner *planner, Query *query)
 {
-	AggregateStage *stage = palloc0(sizeof(AggregateStage));
-	Grouping grouping = {.query = query, .stage = stage};
-	bool append_only = true;
-	Collection *output;
-	List *blocks;
+	List *blocks = NIL;
+	List *all = NIL;
+	ListCell *cell;
+
+	foreach(cell, query->groupClause)
+		all = lappend_int(all, (int) lfirst_node(SortGroupClause, cell)->tleSortGroupRef);
+	if (query->groupingSets == NIL)
+		return compile_grouping_set(planner, query, all);
+
+	if (contain_volatile_functions((Node *) query))
+		refuse("a volatile function together with grouping sets",
+			   "Call it in a stream that feeds this one.");
+	foreach(cell, expand_grouping_sets(query->groupingSets, query->groupDistinct, -1))
+		blocks =
+			list_concat(blocks, compile_grouping_set(planner, copyObject(query), lfirst(cell)));
+	return blocks;
+}
+
+/* The blocks for one grouping set of a query, which is consumed. */
+static List *
+compile_grouping_set(Planner *planner, Query *query, List *set)
+{
+	Grouping grouping = {query, set};
+	bool folds = true;
 	List *outputs;
 	Node *having;
 	Query *result;
 	ListCell *cell;
 
-	if (query->groupingSets != NIL)
-		refuse("GROUPING SETS, ROLLUP or CUBE", "Use UNION ALL of one query for each grouping.");
-
 	foreach(cell, query->groupClause)
-		add_key(&grouping, (Expr *) get_sortgroupclause_expr(lfirst(cell), query->targetList));
+	{
+		TargetEntry *entry = get_sortgroupclause_tle(lfirst(cell), query->targetList);
+
+		if (list_member_int(set, (int) entry->ressortgroupref))
+			grouping.keys = list_append_unique(grouping.keys, entry->expr);
+		else
+		{
+			grouping.absent = lappend(grouping.absent, entry->expr);
+			entry->expr = IsA(entry->expr, Const) ? null_like((Node *) entry->expr) : entry->expr;
+		}
+	}
+
+	/* The calls' columns follow the keys', and the first pass may find more keys. */
+	(void) refer_to_stage((Node *) lappend(query_outputs(query), query->havingQual), &grouping);
 	outputs = (List *) refer_to_stage((Node *) query_outputs(query), &grouping);
 	having = refer_to_stage(query->havingQual, &grouping);
 
-	stage->nkeys = list_length(grouping.keys);
-	query_set_outputs(query, input_columns(&grouping));
-	stage->stage.input_desc = desc_of_exprs(query_outputs(query));
-	blocks = settle_blocks(planner, compile_select(planner, query));
-	foreach(cell, blocks)
-		append_only &= block_is_append_only(planner, lfirst(cell)) &&
-					   bms_num_members(block_inputs(lfirst(cell))) <= 1;
-	create_tables(planner, &grouping, append_only);
-
-	output = collection_create(planner, desc_of_exprs(grouping.outputs));
-	collection_set_key(output,
-					   (BlockKey){.known = true, .unique = true, .columns = grouping.key_outputs});
-	stage_add(planner, &stage->stage, STAGE_AGGREGATE, blocks, output);
-
-	result = block_over(output, 0);
+	foreach(cell, grouping.calls)
+		folds &= !IsA(lfirst(cell), Aggref) || can_fold(lfirst(cell));
+	result =
+		(folds ? fold_groups : recompute_groups)(planner, query, grouping.keys, grouping.calls);
 	query_set_outputs(result, outputs);
 	query_add_condition(result, having);
 	return compile_select(planner, result);
@@ -90,33 +100,18 @@ compile_aggregate(Planner *planner, Query *query)
 static Node *
 refer_to_stage(Node *node, Grouping *grouping)
 {
-	bool is_own_var =
-		node != NULL && IsA(node, Var) && ((Var *) node)->varlevelsup == grouping->depth;
-	bool is_own_call =
-		node != NULL && IsA(node, Aggref) && ((Aggref *) node)->agglevelsup == grouping->depth;
-
 	if (node == NULL)
 		return NULL;
-	if (IsA(node, GroupingFunc))
-		refuse("GROUPING()", "It is only of use with grouping sets.");
-
-	if (is_own_var || is_own_call ||
-		(grouping->depth == 0 && !IsA(node, Const) && list_member(grouping->keys, node)))
+	if (belongs_to_level(node, grouping->depth) ||
+		(grouping->depth == 0 && !IsA(node, Const) &&
+		 (list_member(grouping->keys, node) || list_member(grouping->absent, node))))
 	{
-		Node *expr = copyObject(node);
-		int column;
-
-		IncrementVarSublevelsUp(expr, -grouping->depth, grouping->depth);
-		if (is_own_call)
-			column = add_aggregate(grouping, (Aggref *) expr);
-		else if (list_member(grouping->keys, expr))
-			column = add_key(grouping, (Expr *) expr);
-		else
-			column = add_dependent(grouping, (Var *) expr);
-		return (Node *) makeVar(1, (AttrNumber) column, exprType(expr), exprTypmod(expr),
-								exprCollation(expr), grouping->depth);
+		node = copyObject(node);
+		IncrementVarSublevelsUp(node, -grouping->depth, grouping->depth);
+		node = stage_column(grouping, node);
+		IncrementVarSublevelsUp(node, grouping->depth, 0);
+		return node;
 	}
-
 	if (IsA(node, Query))
 	{
 		grouping->depth++;
@@ -127,212 +122,106 @@ refer_to_stage(Node *node, Grouping *grouping)
 	return expression_tree_mutator(node, refer_to_stage, grouping);
 }
 
-/*
- * The output column of a key, which is added if need be.  Where equal keys can
- * look different, as 1.0 and 1.00 do, the group must show one that a present
- * row has; min() picks such a one.
- */
-static int
-add_key(Grouping *grouping, Expr *key)
+/* What stands for a key, aggregate or column above the stage.  A new one is added to the stage. */
+static Node *
+stage_column(Grouping *grouping, Node *expr)
 {
-	int index = position_in(&grouping->keys, key) - 1;
-	Oid type = exprType((Node *) key);
-	int column;
-
-	if (index < list_length(grouping->key_outputs))
-		return list_nth_int(grouping->key_outputs, index);
-
-	if (equality_is_image(type, exprTypmod((Node *) key), exprCollation((Node *) key)) ||
-		!OidIsValid(lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr))
-		column = add_output(grouping, key, FOLD_KEY, index);
-	else
-		column = add_output(grouping, key, FOLD_MIN, add_argument(grouping, key, FOLD_MIN));
-	grouping->key_outputs = lappend_int(grouping->key_outputs, column);
-	return column;
+	if (IsA(expr, GroupingFunc))
+		return grouping_mask(grouping, (GroupingFunc *) expr);
+	if (!list_member(grouping->keys, expr) && list_member(grouping->absent, expr))
+		return (Node *) null_like(expr);
+	if (list_member(grouping->keys, expr) || (IsA(expr, Var) && can_be_key(grouping, (Var *) expr)))
+		return (Node *) column_like(1, position_in(&grouping->keys, expr), expr);
+	return (Node *) column_like(
+		1, list_length(grouping->keys) + position_in(&grouping->calls, expr), expr);
 }
 
 /*
- * The output column for a column that is not grouped by, as its table's primary
- * key is.  If the stream holds that table's present rows, it can be a key too.
- * Otherwise a group may have seen several values, and shows the greatest.
+ * A column need not be grouped by if its table's primary key is.  If the stream
+ * holds that table's present rows, the column can be a key too.  Otherwise a group
+ * may have seen several values, and shows the greatest.
  */
-static int
-add_dependent(Grouping *grouping, Var *column)
+static bool
+can_be_key(const Grouping *grouping, const Var *column)
 {
 	RangeTblEntry *rte = rt_fetch(column->varno, grouping->query->rtable);
 
 	if (rte->rtekind == RTE_RELATION && is_input(rte) && source_mode(rte) == SOURCE_ALL)
-		return add_key(grouping, (Expr *) column);
+		return true;
 	if (!OidIsValid(lookup_type_cache(column->vartype, TYPECACHE_LT_OPR)->lt_opr))
 		refuse(psprintf("selecting ungrouped column \"%s\" of a lookup or an event",
 						get_rte_attribute_name(rte, column->varattno)),
 			   "Join to its table when you select from the stream.");
-	return add_output(grouping, (Expr *) column, FOLD_MAX,
-					  add_argument(grouping, (Expr *) column, FOLD_MAX));
+	return false;
 }
 
-/* The output column of an aggregate, which is added if need be. */
-static int
-add_aggregate(Grouping *grouping, Aggref *call)
+/* The value of GROUPING() in this set. */
+static Node *
+grouping_mask(const Grouping *grouping, const GroupingFunc *call)
 {
-	FoldKind kind = fold_kind(call);
-	Expr *value;
-
-	if (call->aggstar && call->aggfilter == NULL)
-		return add_output(grouping, (Expr *) call, FOLD_COUNT_ROWS, 0);
-	value = call->aggstar ? (Expr *) makeBoolConst(true, false)
-						  : linitial_node(TargetEntry, call->args)->expr;
-	return add_output(grouping, (Expr *) call, kind,
-					  add_argument(grouping, filtered(value, call->aggfilter), kind));
-}
-
-/* The output column for an expression, which is added if need be. */
-static int
-add_output(Grouping *grouping, Expr *expr, FoldKind kind, int index)
-{
-	int column = position_in(&grouping->outputs, expr);
-
-	if (column > list_length(grouping->stage->outputs))
-	{
-		FoldOutput *output = palloc(sizeof(FoldOutput));
-
-		*output = (FoldOutput){kind, index};
-		grouping->stage->outputs = lappend(grouping->stage->outputs, output);
-	}
-	return column;
-}
-
-/* The index of an argument, which is added if need be, and made to serve this kind of aggregate. */
-static int
-add_argument(Grouping *grouping, Expr *expr, FoldKind kind)
-{
-	AggregateStage *stage = grouping->stage;
-	int index = position_in(&grouping->arguments, expr) - 1;
-	FoldArgument *argument;
-
-	if (index == list_length(stage->arguments))
-		stage->arguments = lappend(stage->arguments, palloc0(sizeof(FoldArgument)));
-	argument = list_nth(stage->arguments, index);
-	argument->type = getBaseType(exprType((Node *) expr));
-	argument->summed |= kind == FOLD_SUM || kind == FOLD_AVG;
-
-	/* create_tables() turns these into column numbers. */
-	argument->min_column |= kind == FOLD_MIN;
-	argument->max_column |= kind == FOLD_MAX;
-	return index;
-}
-
-/* How an aggregate is maintained; an error if it is not. */
-static FoldKind
-fold_kind(const Aggref *call)
-{
-	const char *name = get_func_name(call->aggfnoid);
-
-	if (call->aggfnoid < FirstNormalObjectId)
-	{
-		if (strcmp(name, "min") == 0 || strcmp(name, "bool_and") == 0 || strcmp(name, "every") == 0)
-			return FOLD_MIN;
-		if (strcmp(name, "max") == 0 || strcmp(name, "bool_or") == 0)
-			return FOLD_MAX;
-		if (call->aggdistinct != NIL)
-			refuse("DISTINCT in an aggregate", "Aggregate over a subquery with SELECT DISTINCT.");
-		if (strcmp(name, "count") == 0)
-			return FOLD_COUNT;
-		if (strcmp(name, "sum") == 0)
-			return FOLD_SUM;
-		if (strcmp(name, "avg") == 0)
-			return FOLD_AVG;
-	}
-	refuse(
-		psprintf("aggregate %s", format_procedure(call->aggfnoid)),
-		"The aggregates that are maintained are count, sum, avg, min, max, bool_and and bool_or.");
-}
-
-/* The value where the filter holds, and otherwise NULL, which these aggregates skip. */
-static Expr *
-filtered(Expr *value, Expr *filter)
-{
-	CaseExpr *choice = makeNode(CaseExpr);
-	CaseWhen *when = makeNode(CaseWhen);
-
-	if (filter == NULL)
-		return value;
-	when->expr = filter;
-	when->result = value;
-	when->location = choice->location = -1;
-	choice->casetype = exprType((Node *) value);
-	choice->casecollid = exprCollation((Node *) value);
-	choice->args = list_make1(when);
-	choice->defresult = (Expr *) makeNullConst(choice->casetype, -1, choice->casecollid);
-	return (Expr *) choice;
-}
-
-/* Lays out the stage's input.  An argument that is also a key must be evaluated only once. */
-static List *
-input_columns(Grouping *grouping)
-{
-	List *columns = list_copy(grouping->keys);
-	ListCell *argument;
-	ListCell *expr;
-
-	forboth(argument, grouping->stage->arguments, expr, grouping->arguments)
-		((FoldArgument *) lfirst(argument))->column = position_in(&columns, lfirst(expr));
-	return columns;
-}
-
-/* Lays out the stage's state. */
-static void
-create_tables(Planner *planner, Grouping *grouping, bool append_only)
-{
-	AggregateStage *stage = grouping->stage;
-	List *columns = list_copy(grouping->keys);
+	int32 mask = 0;
 	ListCell *cell;
 
-	columns = lappend(columns, makeNullConst(INT8OID, -1, InvalidOid));
-	columns = lappend(columns, makeNullConst(BYTEAOID, -1, InvalidOid));
-	foreach(cell, stage->arguments)
-	{
-		FoldArgument *argument = lfirst(cell);
-		Expr *expr = list_nth(grouping->arguments, foreach_current_index(cell));
-
-		if (argument->min_column != 0)
-			argument->min_column = list_length(columns = lappend(columns, expr));
-		if (argument->max_column != 0)
-			argument->max_column = list_length(columns = lappend(columns, expr));
-		if ((argument->min_column != 0 || argument->max_column != 0) && !append_only)
-		{
-			argument->values = create_values_table(planner, expr);
-			stage->stage.tables = lappend(stage->stage.tables, argument->values);
-		}
-	}
-
-	stage->groups = state_table_create(planner, "groups", desc_of_exprs(columns));
-	stage->groups->locator = locator_create(stage->groups->desc, first_columns(stage->nkeys), true);
-	stage->groups->is_updated = stage->groups->is_folded = true;
-	stage->stage.tables = lcons(stage->groups, stage->stage.tables);
+	foreach(cell, call->refs)
+		mask = mask << 1 | !list_member_int(grouping->set, lfirst_int(cell));
+	return (Node *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(mask), false,
+							  true);
 }
 
-/* The table that counts each group's values, and has them in order. */
-static StateTable *
-create_values_table(Planner *planner, Expr *value)
+/* As fold_groups(), for any aggregates. */
+static Query *
+recompute_groups(Planner *planner, Query *query, List *keys, List *calls)
 {
-	Const *number = makeNullConst(INT8OID, -1, InvalidOid);
-	bool can_be_wide = get_typlen(exprType((Node *) value)) < 0;
-	List *columns = list_make3(number, number, value);
-	IndexSpec *index = palloc0(sizeof(IndexSpec));
-	StateTable *table;
+	List *inputs = list_copy(keys);
+	List *key_columns;
+	RecomputeStage *stage;
+	ListCell *cell;
+	ListCell *argument;
 
-	table = state_table_create(planner, "values in order",
-							   desc_of_exprs(can_be_wide ? lappend(columns, value) : columns));
-	table->locator.columns = list_make2_int(VALUES_GROUP, VALUES_NARROW);
-	table->locator.index = index;
-	index->keys = list_make2(index_key(INDEX_KEY_VALUE, list_make1_int(VALUES_GROUP)),
-							 index_key(INDEX_KEY_VALUE, list_make1_int(VALUES_NARROW)));
-	if (can_be_wide)
+	calls = copyObject(calls);
+	foreach(cell, calls)
 	{
-		table->locator.columns = lappend_int(table->locator.columns, VALUES_WIDE);
-		index->keys =
-			lappend(index->keys, index_key(INDEX_KEY_IMAGE_HASH, list_make1_int(VALUES_WIDE)));
+		Aggref *call = lfirst(cell);
+
+		if (!IsA(call, Aggref))
+			refuse("selecting an ungrouped column of a lookup or an event beside this aggregate",
+				   "Add the column to GROUP BY.");
+
+		/* An argument is evaluated only for rows that pass the filter. */
+		foreach(argument, call->args)
+		{
+			TargetEntry *entry = lfirst(argument);
+
+			if (!IsA(entry->expr, Const))
+				entry->expr = input_column(&inputs, filtered(entry->expr, call->aggfilter));
+		}
+		foreach(argument, call->aggdirectargs)
+		{
+			if (contain_var_clause(lfirst(argument)))
+				lfirst(argument) = input_column(&inputs, lfirst(argument));
+			else if (checkExprHasSubLink(lfirst(argument)) ||
+					 contain_mutable_functions(lfirst(argument)))
+				refuse("a direct argument of an aggregate that is not constant", "Use a constant.");
+		}
+		if (call->aggfilter != NULL)
+			call->aggfilter = input_column(&inputs, call->aggfilter);
 	}
-	return table;
+
+	stage = recompute_begin(planner, inputs);
+	stage->input_key = stage->output_key = first_columns(list_length(keys));
+	key_columns = list_truncate(query_outputs(stage->query), list_length(keys));
+	query_set_outputs(stage->query, list_concat_copy(key_columns, calls));
+	stage->query->hasAggs = true;
+	if (keys != NIL)
+		query_group_by(stage->query, key_columns);
+
+	query_set_outputs(query, inputs);
+	return recompute_finish(planner, stage, compile_select(planner, query), true);
+}
+
+/* The input column for an expression, which is added if need be. */
+static Expr *
+input_column(List **inputs, Expr *expr)
+{
+	return (Expr *) column_like(1, position_in(inputs, expr), (Node *) expr);
 }

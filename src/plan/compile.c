@@ -10,8 +10,6 @@
 
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parse_coerce.h"
-#include "parser/parse_oper.h"
 #include "parser/parsetree.h"
 
 #include "compat.h"
@@ -24,10 +22,6 @@ typedef struct CompiledQuery
 } CompiledQuery;
 
 static List *compile_clauses(Planner *planner, Query *query);
-static Node *forget_nulling_joins(Var *var, void *arg);
-static List *compile_distinct(Planner *planner, Query *query);
-static List *compile_set_operation(Planner *planner, Query *query, Node *operation);
-static void coerce_outputs(Query *block, List *types);
 static Collection *passed_through(Planner *planner, Query *block);
 
 /* Plans a prepared query, given SourceFacts for its tables. */
@@ -40,7 +34,7 @@ plan_compile(Query *prepared, List *facts, bool partitioned_target)
 	plan->lookups = lookup_tables(prepared);
 	plan->steadiness = steadiness((Node *) prepared);
 	plan->filters_on_clock = filters_on_clock(prepared);
-	plan->result = collect_blocks(&planner, compile_query(&planner, prepared));
+	plan->result = collect_blocks(&planner, compile_query(&planner, forget_nulling(prepared)));
 	plan_finish(&planner, partitioned_target);
 	return plan;
 }
@@ -109,107 +103,15 @@ compile_clauses(Planner *planner, Query *query)
 	query->queryId = 0;
 	if (!is_streaming((Node *) query))
 		return list_make1(query_select_from(query));
-	query = query_replace_vars(query, forget_nulling_joins, NULL);
 
-	if (query->limitCount != NULL || query->limitOffset != NULL)
-		refuse("LIMIT or OFFSET", "Apply it when you select from the stream.");
-	if (query->hasDistinctOn)
-		refuse("DISTINCT ON", "Apply it when you select from the stream.");
-	if (query->hasWindowFuncs)
-		refuse("a window function", "Apply it when you select from the stream.");
-
+	query = lower_row_limits(query);
 	if (query->setOperations != NULL)
-		return compile_set_operation(planner, query, query->setOperations);
+		return compile_set_operation(planner, query);
 	if (query->distinctClause != NIL)
 		return compile_distinct(planner, query);
-	if (query->hasAggs || query->groupClause != NIL || query->groupingSets != NIL ||
-		query->havingQual != NULL)
-		return compile_aggregate(planner, query);
-	return compile_select(planner, query);
-}
-
-/* A VarReplacer.  Joins are about to move; each term works out afresh which of them null what. */
-static Node *
-forget_nulling_joins(Var *var, void *arg)
-{
-	compat_set_nulling_joins(var, NULL);
-	return (Node *) var;
-}
-
-/* SELECT DISTINCT is a grouping by all columns. */
-static List *
-compile_distinct(Planner *planner, Query *query)
-{
-	List *clauses = query->distinctClause;
-	Query *grouping;
-	ListCell *cell;
-
-	query->distinctClause = NIL;
-	grouping = query_select_from(query);
-	grouping->groupClause = clauses;
-	foreach(cell, grouping->targetList)
-		lfirst_node(TargetEntry, cell)->ressortgroupref =
-			list_nth_node(TargetEntry, query->targetList, foreach_current_index(cell))
-				->ressortgroupref;
-	return compile_aggregate(planner, grouping);
-}
-
-/* The blocks of one node in a tree of set operations. */
-static List *
-compile_set_operation(Planner *planner, Query *query, Node *operation)
-{
-	SetOperationStmt *node = (SetOperationStmt *) operation;
-	List *blocks;
-	ListCell *cell;
-
-	check_stack_depth();
-	if (IsA(operation, RangeTblRef))
-		return compile_select(
-			planner, query_select_from(
-						 rt_fetch(((RangeTblRef *) operation)->rtindex, query->rtable)->subquery));
-
-	if (node->op != SETOP_UNION || !node->all)
-		refuse(node->op == SETOP_UNION		 ? "UNION without ALL"
-			   : node->op == SETOP_INTERSECT ? "INTERSECT"
-											 : "EXCEPT",
-			   "Of the set operations, only UNION ALL is maintained.");
-
-	blocks = compile_set_operation(planner, query, node->larg);
-	blocks = list_concat(blocks, compile_set_operation(planner, query, node->rarg));
-	foreach(cell, blocks)
-	{
-		Query *block = lfirst(cell);
-		ListCell *entry;
-
-		coerce_outputs(block, node->colTypes);
-		foreach(entry, block->targetList)
-		{
-			TargetEntry *output = lfirst(entry);
-			int i = foreach_current_index(entry);
-
-			output->expr = (Expr *) applyRelabelType(
-				(Node *) output->expr, list_nth_oid(node->colTypes, i),
-				list_nth_int(node->colTypmods, i), list_nth_oid(node->colCollations, i),
-				COERCE_IMPLICIT_CAST, -1, false);
-		}
-	}
-	return blocks;
-}
-
-/* Casts a block's columns to the types that a set operation resolved them to. */
-static void
-coerce_outputs(Query *block, List *types)
-{
-	ListCell *entry;
-	ListCell *type;
-
-	forboth(entry, block->targetList, type, types)
-	{
-		TargetEntry *output = lfirst(entry);
-
-		output->expr =
-			(Expr *) coerce_to_common_type(NULL, (Node *) output->expr, lfirst_oid(type), "UNION");
-	}
+	if (query->hasWindowFuncs)
+		return compile_windows(planner, query);
+	return is_grouped(query) ? compile_aggregate(planner, query) : compile_select(planner, query);
 }
 
 /* The stage output that a block merely repeats, or NULL. */

@@ -26,6 +26,8 @@ static const struct
 	[STAGE_ADMIT] = {"Admit", "an index probe per row"},
 	[STAGE_REMEMBER] = {"Remember", NULL},
 	[STAGE_AGGREGATE] = {"Aggregate", "an index probe per touched group"},
+	[STAGE_PROBE] = {"Subquery", "an index probe per touched key"},
+	[STAGE_RECOMPUTE] = {"Recompute", "the touched group or partition"},
 };
 
 static const char *const mode_words[] = {

@@ -23,6 +23,7 @@
 
 static List *linking_exprs(const SelectBlock *block, const BlockInput *input,
 						   const BlockInput *other);
+static List *join_conditions(const Query *block);
 static Node *as_index_expr(Expr *expr, const BlockInput *input);
 static void add_state_index(StateTable *table, List *exprs);
 static Oid own_index(Oid relid, Oid parent, List *exprs);
@@ -52,7 +53,8 @@ plan_join_indexes(StreamPlan *plan, const SelectBlock *block)
 				continue;
 			}
 			need = palloc(sizeof(JoinNeed));
-			*need = (JoinNeed){input->collection->source->facts.relid, exprs};
+			*need = (JoinNeed){input->collection->source->facts.relid, exprs,
+							   ((BlockInput *) lfirst(other))->collection->is_probe};
 			plan->join_needs = lappend(plan->join_needs, need);
 		}
 	}
@@ -148,7 +150,7 @@ linking_exprs(const SelectBlock *block, const BlockInput *input, const BlockInpu
 	List *ordered = NIL;
 	ListCell *cell;
 
-	foreach(cell, conjuncts(block->query->jointree->quals))
+	foreach(cell, join_conditions(block->query))
 	{
 		Bitmapset *varnos = referenced_varnos(lfirst(cell));
 		Expr *left;
@@ -163,12 +165,32 @@ linking_exprs(const SelectBlock *block, const BlockInput *input, const BlockInpu
 		expr = as_index_expr(
 			bms_is_member((int) input->varno, referenced_varnos((Node *) left)) ? left : right,
 			input);
-		if (expr != NULL && is_equality)
+
+		/* A user's table is searched for a key that may be NULL by the column, not by its hash. */
+		if (expr != NULL && input->collection->table == NULL && IsA(expr, FuncExpr) &&
+			((FuncExpr *) expr)->funcid == own_function("key_hash"))
+			equated = list_concat_unique(equated, ((FuncExpr *) expr)->args);
+		else if (expr != NULL && is_equality)
 			equated = list_append_unique(equated, expr);
 		else if (expr != NULL)
 			ordered = list_append_unique(ordered, expr);
 	}
 	return equated != NIL ? equated : ordered;
+}
+
+/* The conditions of a block's WHERE clause, and those that attach its probes. */
+static List *
+join_conditions(const Query *block)
+{
+	List *conditions = conjuncts(block->jointree->quals);
+	ListCell *cell;
+
+	foreach(cell, block->jointree->fromlist)
+	{
+		if (is_probe(block, lfirst(cell)))
+			conditions = list_concat(conditions, conjuncts(lfirst_node(JoinExpr, cell)->quals));
+	}
+	return conditions;
 }
 
 /* An expression of one input as an index on its table would have it; NULL if none could. */

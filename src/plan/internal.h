@@ -6,7 +6,8 @@
  * range table entries: a table with its mode in "enrname", or a named
  * tuplestore that stands for a stage's output.  In normal form its FROM list is
  * flat, and each item is a reference to one entry, a join of lookups, or a LEFT
- * JoinExpr with no left side, which attaches to all that precedes it.
+ * JoinExpr with no left side, which attaches to all that precedes it.  The right
+ * side of that is a lookup or a probe.
  */
 #ifndef STREAMEXT_PLAN_INTERNAL_H
 #define STREAMEXT_PLAN_INTERNAL_H
@@ -29,9 +30,18 @@ typedef struct BlockKey
 	List *columns;
 } BlockKey;
 
+/* How the rows of a decorrelated subquery are matched with those of its outer query. */
+typedef struct Correlation
+{
+	List *outer;		 /* for each key column of the subquery, an expression of the outer query */
+	List *operators;	 /* that compare them; NIL for the types' own, under which NULLs match */
+	Bitmapset *not_null; /* the keys, from 0, that have no rows when NULL */
+} Correlation;
+
 typedef Node *(*VarReplacer)(Var *var, void *arg);
 
 /* prepare.c */
+extern Query *forget_nulling(Query *prepared);
 extern bool is_streaming(Node *node);
 extern bool is_input(const RangeTblEntry *rte);
 extern SourceMode source_mode(const RangeTblEntry *rte);
@@ -63,8 +73,36 @@ extern Node *conjunction(List *conditions);
 extern Bitmapset *referenced_varnos(Node *node);
 extern Bitmapset *item_varnos(Node *item);
 extern Bitmapset *item_references(Query *query, Node *item);
+extern List *entry_vars(RangeTblEntry *rte);
+extern List *entry_columns(Query *query, Index varno);
+extern Var *column_like(Index varno, int column, Node *expr);
+extern bool is_grouped(const Query *query);
 extern TupleDesc desc_of_exprs(List *exprs);
 extern int position_in(List **list, void *node);
+
+/* expression.c */
+extern Aggref *aggregate_call(Oid function, Oid type, Expr *argument);
+extern Expr *binary_call(Oid function, Oid type, void *left, void *right);
+extern Expr *sublink_create(SubLinkType type, Query *subquery);
+extern Expr *hash_call(const char *name, List *args);
+extern Oid own_function(const char *name);
+extern Expr *bigint_constant(int64 value);
+extern Expr *coalesce(Expr *value, Expr *otherwise);
+extern Expr *filtered(Expr *value, Expr *filter);
+extern Expr *null_test(Expr *value, NullTestType kind);
+extern Expr *null_like(Node *expr);
+extern bool belongs_to_level(Node *node, int depth);
+extern List *aggregates_in(Node *node);
+
+/* reshape.c */
+extern Query *subquery_over_item(const Query *query, Node *item, Node *condition, List *outputs);
+extern RangeTblEntry *wrap_item(Query *query, Node **place, List *outputs);
+extern Query *query_union_all(Query *left, Query *right);
+extern void set_operation_add_column(Node *node, Node *expr);
+extern SortGroupClause *grouping_clause(Query *query, Expr *expr);
+extern void query_group_by(Query *query, List *exprs);
+extern Query *lower_row_limits(Query *query);
+extern Query *expose_sort_keys(Query *query);
 
 /* block.c: queries in normal form */
 extern Collection *collection_create(Planner *planner, TupleDesc desc);
@@ -89,6 +127,39 @@ extern Collection *collect_blocks(Planner *planner, List *blocks);
 
 /* select.c */
 extern List *compile_select(Planner *planner, Query *query);
+extern Query *store_items(Planner *planner, Query *query, Bitmapset *varnos);
+
+/* outer_join.c */
+extern void rewrite_outer_joins(Planner *planner, Query *query);
+extern bool item_is_streaming(Query *query, Node *item);
+
+/* correlation.c */
+extern void decorrelate_entry(Query *query, Index varno);
+extern Query *decorrelate(Query *query, Query *subquery, bool may_drop_empty,
+						  Correlation *correlation);
+extern Node *correlation_condition(const Correlation *correlation, List *keys);
+extern Bitmapset *items_needed_for(Query *query, Bitmapset *varnos);
+
+/* sublink.c */
+extern Query *compile_sublinks(Planner *planner, Query *block);
+extern bool is_probe(const Query *block, Node *item);
+extern bool block_has_probes(const Query *block);
+
+/* set_operation.c */
+extern List *compile_distinct(Planner *planner, Query *query);
+extern List *compile_set_operation(Planner *planner, Query *query);
+
+/* window.c */
+extern List *compile_windows(Planner *planner, Query *query);
+
+/* recompute.c */
+extern RecomputeStage *recompute_begin(Planner *planner, List *inputs);
+extern Query *recompute_finish(Planner *planner, RecomputeStage *stage, List *blocks,
+							   bool one_row_per_key);
+
+/* fold.c */
+extern bool can_fold(const Aggref *call);
+extern Query *fold_groups(Planner *planner, Query *query, List *keys, List *calls);
 
 /* aggregate.c */
 extern List *compile_aggregate(Planner *planner, Query *query);
@@ -96,9 +167,11 @@ extern List *compile_aggregate(Planner *planner, Query *query);
 /* remember.c */
 extern List *settle_blocks(Planner *planner, List *blocks);
 extern List *input_conditions(Query *block);
+extern List *conditions_within(Query *block, Bitmapset *varnos);
 
 /* storage.c */
 extern StateTable *state_table_create(Planner *planner, const char *purpose, TupleDesc desc);
+extern void store_collection(Planner *planner, Collection *collection, const char *purpose);
 extern Locator locator_create(TupleDesc desc, List *columns, bool by_equality);
 extern IndexKey *index_key(IndexKeyKind kind, List *columns);
 extern void plan_finish(Planner *planner, bool partitioned_target);

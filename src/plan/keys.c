@@ -14,6 +14,7 @@
 
 #include "plan/internal.h"
 
+static Bitmapset *joined_inputs(Planner *planner, const Query *block);
 static List *key_vars(Planner *planner, Query *block, int varno);
 static int output_position(Query *block, const Var *var);
 static bool is_fixed_by(Query *block, List *vars, Bitmapset *others);
@@ -23,7 +24,7 @@ static bool is_same_column(Node *node, const Var *var);
 BlockKey
 block_key(Planner *planner, Query *block)
 {
-	Bitmapset *inputs = block_inputs(block);
+	Bitmapset *inputs = joined_inputs(planner, block);
 	Bitmapset *kept = bms_copy(inputs);
 	BlockKey key = {.known = !bms_is_empty(inputs), .identifies_inputs = true};
 	int varno = -1;
@@ -55,7 +56,7 @@ block_key(Planner *planner, Query *block)
 	}
 
 	key.unique = key.known && key.identifies_inputs && !block->hasTargetSRFs &&
-				 bms_equal(item_varnos((Node *) block->jointree), inputs);
+				 bms_equal(item_varnos((Node *) block->jointree), block_inputs(block));
 	return key;
 }
 
@@ -66,7 +67,7 @@ block_key(Planner *planner, Query *block)
 List *
 input_key_vars(Planner *planner, Query *block, Bitmapset *varnos)
 {
-	Bitmapset *inputs = bms_intersect(varnos, block_inputs(block));
+	Bitmapset *inputs = bms_intersect(varnos, joined_inputs(planner, block));
 	List *vars = NIL;
 	int varno = -1;
 
@@ -88,6 +89,21 @@ collection_set_key(Collection *collection, BlockKey key)
 	collection->keyed = key.known;
 	collection->unique = key.unique;
 	collection->key = key.columns;
+}
+
+/* A block's inputs other than its probes, which only add columns to their rows. */
+static Bitmapset *
+joined_inputs(Planner *planner, const Query *block)
+{
+	Bitmapset *inputs = block_inputs(block);
+	int varno = -1;
+
+	while ((varno = bms_next_member(block_inputs(block), varno)) >= 0)
+	{
+		if (input_collection(planner, rt_fetch(varno, block->rtable))->is_probe)
+			inputs = bms_del_member(inputs, varno);
+	}
+	return inputs;
 }
 
 /* References to the key columns of one input. */

@@ -100,6 +100,7 @@ typedef struct Collection
 	TupleDesc desc;
 	Bitmapset *attnums; /* what blocks call those columns; a source keeps its table's numbers */
 	bool append_only;
+	bool is_probe; /* blocks left-join it on its key, which is its last columns */
 
 	/* The attnums that tell rows apart, if known.  Only if unique may results depend on them. */
 	bool keyed;
@@ -146,6 +147,8 @@ typedef enum StageKind
 	STAGE_ADMIT,	 /* passes on all but retractions of rows that it never saw */
 	STAGE_REMEMBER,	 /* evaluates what cannot be evaluated again, and keeps the result */
 	STAGE_AGGREGATE, /* GROUP BY */
+	STAGE_PROBE,	 /* stores a subquery's result, for blocks to left-join */
+	STAGE_RECOMPUTE, /* evaluates touched groups or partitions afresh */
 	STAGE_KINDS
 } StageKind;
 
@@ -179,6 +182,17 @@ typedef struct RememberStage
 	List *target_key;  /* where the output has the same values, or NIL */
 	bool input_unique; /* no two input rows share them */
 } RememberStage;
+
+typedef struct RecomputeStage
+{
+	Stage stage;
+	Collection *rows; /* the input, which is stored; "query" reads that of the touched keys */
+	Query *query;
+	List *input_key; /* the columns of a group or partition */
+	List *output_key;
+	Locator input_locator; /* on those */
+	Locator output_locator;
+} RecomputeStage;
 
 /* A value that aggregates take as argument. */
 typedef struct FoldArgument
@@ -243,7 +257,8 @@ typedef enum Steadiness
 typedef struct JoinNeed
 {
 	Oid relid;
-	List *exprs; /* over range table entry 1 */
+	List *exprs;	  /* over range table entry 1 */
+	bool is_optional; /* it serves a subquery, so its lack is no reason to refuse */
 } JoinNeed;
 
 typedef struct StreamPlan
@@ -260,6 +275,7 @@ typedef struct StreamPlan
 	List *join_needs;
 	Steadiness steadiness;
 	bool filters_on_clock;
+	bool recomputes_all; /* some stage has one group or partition, which it recomputes */
 } StreamPlan;
 
 /* prepare.c */
@@ -287,6 +303,7 @@ typedef struct TermInput
 } TermInput;
 
 extern Query *plan_term(const SelectBlock *block, const TermInput *inputs);
+extern Query *plan_recomputation(const RecomputeStage *stage, double rows);
 extern void plan_replace_source(Query *prepared, const Source *source, double rows);
 extern char *delta_scan_name(int collection_id);
 extern bool is_delta_scan(const RangeTblEntry *rte);

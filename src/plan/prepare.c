@@ -42,6 +42,7 @@ static const char *marked_mode(Query *query, Node *item);
 static Node *resolve_marks(Query *query, Node *item);
 static Node *flatten_join_aliases(Node *node, Query *query);
 static Node *check_column(Var *var, void *arg);
+static bool forget_nulling_walker(Node *node, void *context);
 static bool collect_tables(Node *node, List **entries);
 static List *tables_in(Query *query, bool streaming);
 static bool contains_input(Node *node, void *context);
@@ -99,6 +100,19 @@ lookup_tables(Query *query)
 	foreach(cell, tables_in(query, false))
 		relids = list_append_unique_oid(relids, lfirst_node(RangeTblEntry, cell)->relid);
 	return relids;
+}
+
+/*
+ * A copy of a prepared query that is fit to be taken apart, though not to be run:
+ * in its streaming parts, no reference says which joins or grouping sets null it.
+ */
+Query *
+forget_nulling(Query *prepared)
+{
+	Query *query = copyObject(prepared);
+
+	forget_nulling_walker((Node *) query, NULL);
+	return query;
 }
 
 /* Whether a query, or a subquery of an expression, has a streaming input. */
@@ -185,7 +199,6 @@ prepare_query(Query *query, const char *mode)
 
 	if (!is_streaming((Node *) query) || query->setOperations != NULL)
 		return;
-	compat_flatten_group_references(query);
 	*query = *query_tree_mutator(query, flatten_join_aliases, query, QTW_IGNORE_JOINALIASES);
 	query_clear_unused_entries(query);
 	foreach(cell, query->rtable)
@@ -378,9 +391,34 @@ check_column(Var *var, void *arg)
 	table_close(rel, NoLock);
 	if (expr == NULL)
 		return NULL;
+	if (compat_is_nulled(var))
+		refuse("a virtual column of a STREAMING table on the nullable side of an outer join",
+			   "Select the column in a subquery, and join to that.");
 	if (!bms_is_empty(referenced_varnos(expr)))
 		ChangeVarNodes(expr, 1, var->varno, 0);
 	return expr;
+}
+
+/* The work of forget_nulling(). */
+static bool
+forget_nulling_walker(Node *node, void *context)
+{
+	Query *query = (Query *) node;
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, forget_nulling_walker, context);
+	if (!is_streaming(node))
+		return false;
+
+	compat_flatten_group_references(query);
+	if (query->setOperations == NULL)
+		query_clear_unused_entries(query);
+	foreach(cell, pull_vars_of_level(node, 0))
+		compat_set_nulling_joins(lfirst(cell), NULL);
+	return query_tree_walker(query, forget_nulling_walker, context, 0);
 }
 
 /* Collects the entries of tables, at all levels. */

@@ -21,7 +21,6 @@ static Query *settle_block(Planner *planner, Query *block);
 static Bitmapset *detachable_part(Query *block);
 static Bitmapset *connected_inputs(Query *block, int varno);
 static bool attaches_to(Query *block, Node *item, Bitmapset *part);
-static List *conditions_within(Query *block, Bitmapset *varnos);
 static Query *remember(Planner *planner, Query *block);
 static List *memory_columns(RememberStage *stage, Query *evaluation);
 
@@ -48,6 +47,22 @@ input_conditions(Query *block)
 	{
 		if (steadiness(lfirst(cell)) != STEADY_ALWAYS)
 			conditions = foreach_delete_current(conditions, cell);
+	}
+	return conditions;
+}
+
+/* The conditions of the WHERE clause that involve only these entries, and can be moved. */
+List *
+conditions_within(Query *block, Bitmapset *varnos)
+{
+	List *conditions = NIL;
+	ListCell *cell;
+
+	foreach(cell, conjuncts(block->jointree->quals))
+	{
+		if (bms_is_subset(referenced_varnos(lfirst(cell)), varnos) &&
+			!contain_volatile_functions(lfirst(cell)))
+			conditions = lappend(conditions, lfirst(cell));
 	}
 	return conditions;
 }
@@ -159,22 +174,6 @@ attaches_to(Query *block, Node *item, Bitmapset *part)
 			return true;
 	}
 	return false;
-}
-
-/* The conditions of the WHERE clause that involve only these entries, and can be moved. */
-static List *
-conditions_within(Query *block, Bitmapset *varnos)
-{
-	List *conditions = NIL;
-	ListCell *cell;
-
-	foreach(cell, conjuncts(block->jointree->quals))
-	{
-		if (bms_is_subset(referenced_varnos(lfirst(cell)), varnos) &&
-			!contain_volatile_functions(lfirst(cell)))
-			conditions = lappend(conditions, lfirst(cell));
-	}
-	return conditions;
 }
 
 /* Adds a stage that remembers the block's rows, and returns the block that reads them. */

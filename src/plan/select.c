@@ -20,10 +20,11 @@
 #define MAX_BLOCKS 64
 
 static void normalize(Query *query, Node *item, List **items, List **conditions);
-static bool item_is_streaming(Query *query, Node *item);
-static bool has_streaming_sublink(Query *query);
-static bool streaming_sublink_walker(Node *node, void *context);
-static List *subquery_blocks(Planner *planner, const RangeTblEntry *rte, int copies);
+static void check_entries(Query *query);
+static bool streaming_walker(Node *node, void *context);
+static Query *decorrelate_laterals(Planner *planner, Query *query);
+static List *subquery_blocks(Planner *planner, const RangeTblEntry *rte, int copies,
+							 bool is_joined);
 static Query *merge_subquery(Query *block, Index varno, Query *subquery);
 
 /* The blocks of a query with no clauses but those.  The query is consumed. */
@@ -36,12 +37,12 @@ compile_select(Planner *planner, Query *query)
 	ListCell *cell;
 
 	query_set_outputs(query, query_outputs(query));
-	if (has_streaming_sublink(query))
-		refuse("STREAMING in a subquery outside FROM", "Join to the table instead.");
-
+	check_entries(query);
+	rewrite_outer_joins(planner, query);
 	normalize(query, (Node *) query->jointree, &items, &conditions);
 	query->jointree = makeFromExpr(items, conjunction(conditions));
 	query_clear_unused_entries(query);
+	query = decorrelate_laterals(planner, query);
 
 	blocks = list_make1(query);
 	foreach(cell, query->rtable)
@@ -53,7 +54,8 @@ compile_select(Planner *planner, Query *query)
 
 		if (rte->rtekind != RTE_SUBQUERY || !is_streaming((Node *) rte->subquery))
 			continue;
-		foreach(branch, subquery_blocks(planner, rte, list_length(blocks)))
+		foreach(branch, subquery_blocks(planner, rte, list_length(blocks),
+										list_length(query->jointree->fromlist) > 1))
 		{
 			foreach(block, blocks)
 				merged =
@@ -62,13 +64,35 @@ compile_select(Planner *planner, Query *query)
 		}
 		blocks = merged;
 	}
+	foreach(cell, blocks)
+		lfirst(cell) = compile_sublinks(planner, lfirst(cell));
 	return blocks;
+}
+
+/* A query in normal form, with the FROM items in these entries replaced by a stage's output. */
+Query *
+store_items(Planner *planner, Query *query, Bitmapset *varnos)
+{
+	List *conditions = conditions_within(query, varnos);
+	Query *part;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		if (is_streaming(lfirst(cell)))
+			conditions = foreach_delete_current(conditions, cell);
+	}
+	part = block_extract(
+		&query, varnos, conditions,
+		steadiness((Node *) query) != STEADY_ALWAYS ? input_key_vars(planner, query, varnos) : NIL);
+	block_bind_extracted(query, collect_blocks(planner, compile_select(planner, part)));
+	return query;
 }
 
 /*
  * Appends the normal form of a FROM item to "items", and the conditions of its
- * inner joins to "conditions".  Neither changes the result, since no streaming
- * input is on the nullable side of a join.
+ * inner joins to "conditions".  The outer joins that are left only attach lookups
+ * and probes.
  */
 static void
 normalize(Query *query, Node *item, List **items, List **conditions)
@@ -83,8 +107,7 @@ normalize(Query *query, Node *item, List **items, List **conditions)
 			normalize(query, lfirst(cell), items, conditions);
 		*conditions = list_concat(*conditions, conjuncts(((FromExpr *) item)->quals));
 	}
-	else if (!IsA(item, JoinExpr) ||
-			 (join->jointype == JOIN_FULL && !item_is_streaming(query, item)))
+	else if (!IsA(item, JoinExpr) || join->jointype == JOIN_FULL)
 		*items = lappend(*items, item);
 	else if (join->jointype == JOIN_INNER)
 	{
@@ -97,9 +120,6 @@ normalize(Query *query, Node *item, List **items, List **conditions)
 		Node *preserved = join->jointype == JOIN_RIGHT ? join->rarg : join->larg;
 		Node *nullable = join->jointype == JOIN_RIGHT ? join->larg : join->rarg;
 
-		if (join->jointype == JOIN_FULL || item_is_streaming(query, nullable))
-			refuse("STREAMING on the nullable side of an outer join",
-				   "Use an inner join, or read that table as a lookup, without STREAMING.");
 		if (preserved != NULL)
 			normalize(query, preserved, items, conditions);
 		join->jointype = rt_fetch(join->rtindex, query->rtable)->jointype = JOIN_LEFT;
@@ -109,58 +129,67 @@ normalize(Query *query, Node *item, List **items, List **conditions)
 	}
 }
 
-/* Whether a FROM item holds a streaming input. */
-static bool
-item_is_streaming(Query *query, Node *item)
+/* Refuses a streaming subquery in the arguments of a FROM item. */
+static void
+check_entries(Query *query)
 {
-	Bitmapset *varnos = item_varnos(item);
-	int varno = -1;
-
-	while ((varno = bms_next_member(varnos, varno)) >= 0)
-	{
-		RangeTblEntry *rte = rt_fetch(varno, query->rtable);
-
-		if (is_input(rte) || is_streaming((Node *) rte->subquery))
-			return true;
-	}
-	return false;
+	if (range_table_walker(query->rtable, streaming_walker, NULL, QTW_IGNORE_RT_SUBQUERIES))
+		refuse("a streaming subquery in VALUES, or in an argument of a function in FROM",
+			   "Select the subquery's value in a subquery in FROM, and refer to that.");
 }
 
-/* Whether an expression of this query level has a streaming subquery. */
+/* is_streaming(), as a walker. */
 static bool
-has_streaming_sublink(Query *query)
-{
-	return query_tree_walker(query, streaming_sublink_walker, NULL, QTW_IGNORE_RT_SUBQUERIES);
-}
-
-/* The work of has_streaming_sublink(). */
-static bool
-streaming_sublink_walker(Node *node, void *context)
+streaming_walker(Node *node, void *context)
 {
 	return is_streaming(node);
 }
 
 /*
+ * A query in normal form, without streaming subqueries that refer to its other
+ * items.  Those items will be read twice, so they are stored unless they are steady.
+ */
+static Query *
+decorrelate_laterals(Planner *planner, Query *query)
+{
+	for (int i = 0; i < list_length(query->jointree->fromlist); i++)
+	{
+		RangeTblRef *item = list_nth(query->jointree->fromlist, i);
+		Bitmapset *needed = items_needed_for(query, item_references(query, (Node *) item));
+		Query *rest = query;
+
+		if (!IsA(item, RangeTblRef) || bms_is_empty(needed) ||
+			!item_is_streaming(query, (Node *) item))
+			continue;
+		if (steadiness((Node *) block_extract(&rest, needed, NIL, NIL)) != STEADY_ALWAYS)
+		{
+			query = store_items(planner, query, needed);
+			i = 0;
+		}
+		else
+			decorrelate_entry(query, item->rtindex);
+	}
+	return query;
+}
+
+/*
  * The blocks to merge in place of a subquery.  It gets a stage of its own if
  * merging would evaluate something a different number of times, or before a
- * security barrier's conditions.
+ * security barrier's conditions, or would multiply the terms of its probes.
  */
 static List *
-subquery_blocks(Planner *planner, const RangeTblEntry *rte, int copies)
+subquery_blocks(Planner *planner, const RangeTblEntry *rte, int copies, bool is_joined)
 {
 	int ncolumns = list_length(query_outputs(rte->subquery));
 	bool needs_stage = rte->security_barrier;
 	List *blocks;
 	ListCell *cell;
 
-	if (contain_vars_of_level((Node *) rte->subquery, 1))
-		refuse("STREAMING in a LATERAL subquery that refers to other tables",
-			   "Join to the table instead.");
-
 	blocks = compile_query(planner, rte->subquery);
 	foreach(cell, blocks)
-		needs_stage |=
-			lfirst_node(Query, cell)->hasTargetSRFs || contain_volatile_functions(lfirst(cell));
+		needs_stage |= lfirst_node(Query, cell)->hasTargetSRFs ||
+					   contain_volatile_functions(lfirst(cell)) ||
+					   (is_joined && block_has_probes(lfirst(cell)));
 	if (!needs_stage && (copies == 1 || copies * list_length(blocks) <= MAX_BLOCKS))
 		return blocks;
 

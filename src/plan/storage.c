@@ -18,7 +18,6 @@
 static void find_read_columns(Planner *planner, Query *block, Bitmapset **joined);
 static void finish_source(Planner *planner, Source *source, bool is_joined);
 static Query *block_over_source(const Source *source);
-static void store_collection(Planner *planner, Collection *collection, const char *purpose);
 static Locator collection_locator(const Collection *collection);
 static void finish_remember(Planner *planner, RememberStage *stage, bool partitioned_target);
 static SelectBlock *finish_block(Planner *planner, Query *query);
@@ -42,6 +41,17 @@ state_table_create(Planner *planner, const char *purpose, TupleDesc desc)
 	table->purpose = purpose;
 	table->desc = desc;
 	return table;
+}
+
+/* Gives a collection a table, unless it has one. */
+void
+store_collection(Planner *planner, Collection *collection, const char *purpose)
+{
+	if (collection->table != NULL)
+		return;
+	collection->table = state_table_create(planner, purpose, collection->desc);
+	collection->table->locator = collection_locator(collection);
+	collection->table->is_updated = collection->keyed;
 }
 
 /*
@@ -209,17 +219,6 @@ block_over_source(const Source *source)
 		lfirst_node(Var, cell)->varattno = (AttrNumber) attnum;
 	}
 	return block;
-}
-
-/* Gives a collection a table, unless it has one. */
-static void
-store_collection(Planner *planner, Collection *collection, const char *purpose)
-{
-	if (collection->table != NULL)
-		return;
-	collection->table = state_table_create(planner, purpose, collection->desc);
-	collection->table->locator = collection_locator(collection);
-	collection->table->is_updated = collection->keyed;
 }
 
 /* How to find a collection's rows in a table.  If none is ever retracted, no index is needed. */

@@ -35,9 +35,7 @@ static Node *renumber_var(Var *var, void *arg);
 static RangeTblEntry *delta_entry(const Collection *collection, double rows);
 static RangeTblEntry *table_entry(Query *query, Oid relid);
 static Query *old_form(const Query *block, const BlockInput *input, const TermInput *term);
-static Query *union_all(Query *left, Query *right);
 static Var *weight_column(Index varno, const Collection *collection);
-static Expr *weight_constant(int64 weight);
 static Expr *call_on_weights(Oid function, List *args);
 static void attach_left_joins(Query *query);
 
@@ -57,9 +55,19 @@ plan_term(const SelectBlock *block, const TermInput *inputs)
 			product =
 				product == NULL ? weight : call_on_weights(F_INT8MUL, list_make2(product, weight));
 	}
-	query_add_output(query, product != NULL ? product : weight_constant(1));
+	query_add_output(query, product != NULL ? product : bigint_constant(1));
 	attach_left_joins(query);
 	query_mark_nulled_vars(query);
+	return query;
+}
+
+/* The query of a recomputing stage, over a delta whose weights are all 1.  It yields no weight. */
+Query *
+plan_recomputation(const RecomputeStage *stage, double rows)
+{
+	Query *query = copyObject(stage->query);
+
+	linitial(query->rtable) = delta_entry(stage->rows, rows);
 	return query;
 }
 
@@ -240,36 +248,11 @@ old_form(const Query *block, const BlockInput *input, const TermInput *term)
 	}
 	else
 		query_add_entry(present, table_entry(present, term->table));
-	query_add_output(present, weight_constant(1));
+	query_add_output(present, bigint_constant(1));
 
 	linitial(undo->rtable) = delta_entry(collection, term->delta_rows);
 	query_add_output(undo, call_on_weights(F_INT8UM, list_make1(weight_column(1, collection))));
-	return union_all(present, undo);
-}
-
-/* UNION ALL of two queries with the same column types. */
-static Query *
-union_all(Query *left, Query *right)
-{
-	Query *query = query_select_from(left);
-	SetOperationStmt *operation = makeNode(SetOperationStmt);
-	ListCell *cell;
-
-	operation->op = SETOP_UNION;
-	operation->all = true;
-	operation->larg = linitial(query->jointree->fromlist);
-	operation->rarg =
-		(Node *) table_reference(query_add_entry(query, subquery_entry(right, "undo")));
-	foreach(cell, query_outputs(query))
-	{
-		operation->colTypes = lappend_oid(operation->colTypes, exprType(lfirst(cell)));
-		operation->colTypmods = lappend_int(operation->colTypmods, exprTypmod(lfirst(cell)));
-		operation->colCollations =
-			lappend_oid(operation->colCollations, exprCollation(lfirst(cell)));
-	}
-	query->jointree->fromlist = NIL;
-	query->setOperations = (Node *) operation;
-	return query;
+	return query_union_all(present, undo);
 }
 
 /* The column after a collection's own. */
@@ -278,14 +261,6 @@ weight_column(Index varno, const Collection *collection)
 {
 	return makeVar((int) varno, (AttrNumber) (collection->desc->natts + 1), INT8OID, -1, InvalidOid,
 				   0);
-}
-
-/* A bigint constant. */
-static Expr *
-weight_constant(int64 weight)
-{
-	return (Expr *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(weight), false,
-							  FLOAT8PASSBYVAL);
 }
 
 /* A call of a bigint function. */
@@ -311,6 +286,11 @@ attach_left_joins(Query *query)
 		{
 			join->larg = (Node *) makeFromExpr(items, NULL);
 			items = NIL;
+
+			/* A probe's changes cover the keys without a row too, and concern no other keys. */
+			if (IsA(join->rarg, RangeTblRef) &&
+				is_delta_scan(rt_fetch(((RangeTblRef *) join->rarg)->rtindex, query->rtable)))
+				join->jointype = rt_fetch(join->rtindex, query->rtable)->jointype = JOIN_INNER;
 		}
 		items = lappend(items, join);
 	}

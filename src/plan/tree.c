@@ -32,7 +32,6 @@ static Node *substitute_var(Var *var, void *arg);
 static void collect_varnos(Node *item, Bitmapset **varnos, bool with_joins);
 static void mark_nulled_in_item(Query *query, Node *item, Bitmapset **nulled_by);
 static void mark_nulled_in(Node *node, Bitmapset **nulled_by);
-static List *entry_vars(RangeTblEntry *rte);
 
 /* An empty SELECT. */
 Query *
@@ -51,16 +50,11 @@ Query *
 query_select_from(Query *subquery)
 {
 	Query *query = query_create();
-	ListCell *cell;
 
 	IncrementVarSublevelsUp((Node *) subquery, 1, 1);
 	query->jointree->fromlist =
 		list_make1(table_reference(query_add_entry(query, subquery_entry(subquery, "subquery"))));
-	foreach(cell, subquery->targetList)
-	{
-		if (!lfirst_node(TargetEntry, cell)->resjunk)
-			query_add_output(query, (Expr *) makeVarFromTargetEntry(1, lfirst(cell)));
-	}
+	query_set_outputs(query, entry_columns(query, 1));
 	return query;
 }
 
@@ -98,7 +92,7 @@ table_reference(Index varno)
 	return reference;
 }
 
-/* Appends a column to a select list that has no junk. */
+/* Appends a column to a select list.  PostgreSQL can only run a query whose junk comes last. */
 void
 query_add_output(Query *query, Expr *expr)
 {
@@ -184,7 +178,8 @@ query_clear_unused_entries(Query *query)
 	collect_varnos((Node *) query->jointree, &used, true);
 	foreach(cell, query->rtable)
 	{
-		if (!bms_is_member(foreach_current_index(cell) + 1, used))
+		if (!bms_is_member(foreach_current_index(cell) + 1, used) &&
+			!compat_is_group_entry(query, lfirst(cell)))
 			clear_entry(lfirst(cell));
 	}
 }
@@ -268,6 +263,54 @@ item_references(Query *query, Node *item)
 			references = bms_add_member(references, lfirst_node(Var, cell)->varno);
 	}
 	return bms_del_members(references, own);
+}
+
+/* The references that a range table entry makes to its own query. */
+List *
+entry_vars(RangeTblEntry *rte)
+{
+	switch (rte->rtekind)
+	{
+		case RTE_SUBQUERY:
+			return pull_vars_of_level((Node *) rte->subquery, 1);
+		case RTE_FUNCTION:
+			return pull_vars_of_level((Node *) rte->functions, 0);
+		case RTE_TABLEFUNC:
+			return pull_vars_of_level((Node *) rte->tablefunc, 0);
+		case RTE_VALUES:
+			return pull_vars_of_level((Node *) rte->values_lists, 0);
+		default:
+			return NIL;
+	}
+}
+
+/* References to all columns of a subquery's entry. */
+List *
+entry_columns(Query *query, Index varno)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, query_outputs(rt_fetch(varno, query->rtable)->subquery))
+		columns =
+			lappend(columns, column_like(varno, foreach_current_index(cell) + 1, lfirst(cell)));
+	return columns;
+}
+
+/* A reference to a column that has the type of this expression. */
+Var *
+column_like(Index varno, int column, Node *expr)
+{
+	return makeVar((int) varno, (AttrNumber) column, exprType(expr), exprTypmod(expr),
+				   exprCollation(expr), 0);
+}
+
+/* Whether a query's rows are groups. */
+bool
+is_grouped(const Query *query)
+{
+	return query->hasAggs || query->groupClause != NIL || query->groupingSets != NIL ||
+		   query->havingQual != NULL;
 }
 
 /* A descriptor for rows of these expressions. */
@@ -423,23 +466,4 @@ mark_nulled_in(Node *node, Bitmapset **nulled_by)
 
 	foreach(cell, pull_vars_of_level(node, 0))
 		compat_set_nulling_joins(lfirst(cell), nulled_by[lfirst_node(Var, cell)->varno]);
-}
-
-/* The references that a range table entry makes to its own query. */
-static List *
-entry_vars(RangeTblEntry *rte)
-{
-	switch (rte->rtekind)
-	{
-		case RTE_SUBQUERY:
-			return pull_vars_of_level((Node *) rte->subquery, 1);
-		case RTE_FUNCTION:
-			return pull_vars_of_level((Node *) rte->functions, 0);
-		case RTE_TABLEFUNC:
-			return pull_vars_of_level((Node *) rte->tablefunc, 0);
-		case RTE_VALUES:
-			return pull_vars_of_level((Node *) rte->values_lists, 0);
-		default:
-			return NIL;
-	}
 }

@@ -35,7 +35,8 @@ static void start_shared_memory(void);
 static pg_atomic_uint64 *change_counter(int32 log_id);
 static void on_log_committed(int32 log_id);
 static TimestampTz next_stamp(TimestampTz now);
-static void on_resource_release(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *arg);
+static void on_resource_release(ResourceReleasePhase phase, bool is_commit, bool is_top_level,
+								void *arg);
 
 /* Called while the library is preloaded. */
 void

@@ -1,0 +1,236 @@
+/*
+ * fold.c
+ *	  Builds the stage for aggregates that rows can be taken out of again.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/typcache.h"
+
+#include "functions/row_key.h"
+#include "plan/internal.h"
+
+typedef struct Folding
+{
+	AggregateStage *stage;
+	List *keys;		 /* expressions */
+	List *arguments; /* expressions, parallel to stage->arguments */
+	List *outputs;	 /* expressions, parallel to stage->outputs */
+} Folding;
+
+static void add_key(Folding *folding, Expr *key, int index);
+static void add_aggregate(Folding *folding, Aggref *call);
+static void add_output(Folding *folding, Expr *expr, FoldKind kind, int index);
+static int add_argument(Folding *folding, Expr *expr, FoldKind kind);
+static bool find_fold_kind(const Aggref *call, FoldKind *kind);
+static List *input_columns(Folding *folding);
+static void create_tables(Planner *planner, Folding *folding, bool append_only);
+static StateTable *create_values_table(Planner *planner, Expr *value);
+
+/* Whether an aggregate is one of those. */
+bool
+can_fold(const Aggref *call)
+{
+	FoldKind kind;
+
+	return find_fold_kind(call, &kind);
+}
+
+/*
+ * Adds a stage that groups the rows of a query's FROM and WHERE clauses, and
+ * returns the block that reads it: the keys, then the calls.  A call that is no
+ * aggregate stands for its own maximum.  The query is consumed.
+ */
+Query *
+fold_groups(Planner *planner, Query *query, List *keys, List *calls)
+{
+	AggregateStage *stage = palloc0(sizeof(AggregateStage));
+	Folding folding = {stage, keys};
+	bool append_only = true;
+	Collection *output;
+	List *blocks;
+	ListCell *cell;
+
+	stage->nkeys = list_length(keys);
+	foreach(cell, keys)
+		add_key(&folding, lfirst(cell), foreach_current_index(cell));
+	foreach(cell, calls)
+	{
+		if (IsA(lfirst(cell), Aggref))
+			add_aggregate(&folding, lfirst(cell));
+		else
+			add_output(&folding, lfirst(cell), FOLD_MAX,
+					   add_argument(&folding, lfirst(cell), FOLD_MAX));
+	}
+
+	query_set_outputs(query, input_columns(&folding));
+	stage->stage.input_desc = desc_of_exprs(query_outputs(query));
+	blocks = settle_blocks(planner, compile_select(planner, query));
+	foreach(cell, blocks)
+		append_only &= block_is_append_only(planner, lfirst(cell)) &&
+					   bms_num_members(block_inputs(lfirst(cell))) <= 1;
+	create_tables(planner, &folding, append_only);
+
+	output = collection_create(planner, desc_of_exprs(folding.outputs));
+	collection_set_key(
+		output, (BlockKey){.known = true, .unique = true, .columns = first_columns(stage->nkeys)});
+	stage_add(planner, &stage->stage, STAGE_AGGREGATE, blocks, output);
+	return block_over(output, output->desc->natts);
+}
+
+/*
+ * Adds the output column of a key.  Where equal keys can look different, as 1.0
+ * and 1.00 do, the group must show one that a present row has; min() picks one.
+ */
+static void
+add_key(Folding *folding, Expr *key, int index)
+{
+	Oid type = exprType((Node *) key);
+
+	if (equality_is_image(type, exprTypmod((Node *) key), exprCollation((Node *) key)) ||
+		!OidIsValid(lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr))
+		add_output(folding, key, FOLD_KEY, index);
+	else
+		add_output(folding, key, FOLD_MIN, add_argument(folding, key, FOLD_MIN));
+}
+
+/* Adds the output column of an aggregate. */
+static void
+add_aggregate(Folding *folding, Aggref *call)
+{
+	Expr *value = call->aggstar ? (Expr *) makeBoolConst(true, false)
+								: linitial_node(TargetEntry, call->args)->expr;
+	FoldKind kind = FOLD_COUNT;
+
+	find_fold_kind(call, &kind);
+	if (call->aggstar && call->aggfilter == NULL)
+		add_output(folding, (Expr *) call, FOLD_COUNT_ROWS, 0);
+	else
+		add_output(folding, (Expr *) call, kind,
+				   add_argument(folding, filtered(value, call->aggfilter), kind));
+}
+
+/* Adds an output column, of an expression's type. */
+static void
+add_output(Folding *folding, Expr *expr, FoldKind kind, int index)
+{
+	FoldOutput *output = palloc(sizeof(FoldOutput));
+
+	*output = (FoldOutput){kind, index};
+	folding->stage->outputs = lappend(folding->stage->outputs, output);
+	folding->outputs = lappend(folding->outputs, expr);
+}
+
+/* The index of an argument, which is added if need be, and made to serve this kind of aggregate. */
+static int
+add_argument(Folding *folding, Expr *expr, FoldKind kind)
+{
+	AggregateStage *stage = folding->stage;
+	int index = position_in(&folding->arguments, expr) - 1;
+	FoldArgument *argument;
+
+	if (index == list_length(stage->arguments))
+		stage->arguments = lappend(stage->arguments, palloc0(sizeof(FoldArgument)));
+	argument = list_nth(stage->arguments, index);
+	argument->type = getBaseType(exprType((Node *) expr));
+	argument->summed |= kind == FOLD_SUM || kind == FOLD_AVG;
+
+	/* create_tables() turns these into column numbers. */
+	argument->min_column |= kind == FOLD_MIN;
+	argument->max_column |= kind == FOLD_MAX;
+	return index;
+}
+
+/* Finds how an aggregate is folded; false if it is not. */
+static bool
+find_fold_kind(const Aggref *call, FoldKind *kind)
+{
+	static const struct
+	{
+		const char *name;
+		FoldKind kind;
+	} kinds[] = {{"count", FOLD_COUNT}, {"sum", FOLD_SUM},		{"avg", FOLD_AVG},
+				 {"min", FOLD_MIN},		{"bool_and", FOLD_MIN}, {"every", FOLD_MIN},
+				 {"max", FOLD_MAX},		{"bool_or", FOLD_MAX}};
+
+	for (size_t i = 0; i < lengthof(kinds) && call->aggfnoid < FirstNormalObjectId; i++)
+	{
+		if (strcmp(get_func_name(call->aggfnoid), kinds[i].name) != 0)
+			continue;
+		*kind = kinds[i].kind;
+		return call->aggdistinct == NIL || *kind == FOLD_MIN || *kind == FOLD_MAX;
+	}
+	return false;
+}
+
+/* Lays out the stage's input.  An argument that is also a key must be evaluated only once. */
+static List *
+input_columns(Folding *folding)
+{
+	List *columns = list_copy(folding->keys);
+	ListCell *argument;
+	ListCell *expr;
+
+	forboth(argument, folding->stage->arguments, expr, folding->arguments)
+		((FoldArgument *) lfirst(argument))->column = position_in(&columns, lfirst(expr));
+	return columns;
+}
+
+/* Lays out the stage's state. */
+static void
+create_tables(Planner *planner, Folding *folding, bool append_only)
+{
+	AggregateStage *stage = folding->stage;
+	List *columns = list_copy(folding->keys);
+	ListCell *cell;
+
+	columns = lappend(columns, makeNullConst(INT8OID, -1, InvalidOid));
+	columns = lappend(columns, makeNullConst(BYTEAOID, -1, InvalidOid));
+	foreach(cell, stage->arguments)
+	{
+		FoldArgument *argument = lfirst(cell);
+		Expr *expr = list_nth(folding->arguments, foreach_current_index(cell));
+
+		if (argument->min_column != 0)
+			argument->min_column = list_length(columns = lappend(columns, expr));
+		if (argument->max_column != 0)
+			argument->max_column = list_length(columns = lappend(columns, expr));
+		if ((argument->min_column != 0 || argument->max_column != 0) && !append_only)
+		{
+			argument->values = create_values_table(planner, expr);
+			stage->stage.tables = lappend(stage->stage.tables, argument->values);
+		}
+	}
+
+	stage->groups = state_table_create(planner, "groups", desc_of_exprs(columns));
+	stage->groups->locator = locator_create(stage->groups->desc, first_columns(stage->nkeys), true);
+	stage->groups->is_updated = stage->groups->is_folded = true;
+	stage->stage.tables = lcons(stage->groups, stage->stage.tables);
+}
+
+/* The table that counts each group's values, and has them in order. */
+static StateTable *
+create_values_table(Planner *planner, Expr *value)
+{
+	Const *number = makeNullConst(INT8OID, -1, InvalidOid);
+	bool can_be_wide = get_typlen(exprType((Node *) value)) < 0;
+	List *columns = list_make3(number, number, value);
+	IndexSpec *index = palloc0(sizeof(IndexSpec));
+	StateTable *table;
+
+	table = state_table_create(planner, "values in order",
+							   desc_of_exprs(can_be_wide ? lappend(columns, value) : columns));
+	table->locator.columns = list_make2_int(VALUES_GROUP, VALUES_NARROW);
+	table->locator.index = index;
+	index->keys = list_make2(index_key(INDEX_KEY_VALUE, list_make1_int(VALUES_GROUP)),
+							 index_key(INDEX_KEY_VALUE, list_make1_int(VALUES_NARROW)));
+	if (can_be_wide)
+	{
+		table->locator.columns = lappend_int(table->locator.columns, VALUES_WIDE);
+		index->keys =
+			lappend(index->keys, index_key(INDEX_KEY_IMAGE_HASH, list_make1_int(VALUES_WIDE)));
+	}
+	return table;
+}
