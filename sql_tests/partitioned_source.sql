@@ -26,7 +26,7 @@ CREATE VIEW events AS
 SELECT ARRAY(SELECT id FROM inserted ORDER BY id) AS inserted,
     ARRAY(SELECT id FROM updated ORDER BY id) AS updated,
     ARRAY(SELECT id FROM deleted ORDER BY id) AS deleted;
-\set compare 'SELECT compare(''all%'', verify => false);'
+\set compare 'CALL sync(); SELECT compare(''all%'', verify => false);'
 
 -- Through the parent and through a leaf
 INSERT INTO t VALUES (2, 'a', 2), (12, 'b', 12);
