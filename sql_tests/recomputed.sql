@@ -1,4 +1,4 @@
--- Window functions, row limits, and aggregates that are recomputed.
+-- Window functions and aggregates that are recomputed.
 \set topic recomputed
 \getenv tests PG_ABS_SRCDIR
 \i :tests/sql/include/setup.psql
@@ -7,12 +7,9 @@ CREATE TABLE scores (id int PRIMARY KEY, team text, points int, name text);
 INSERT INTO scores VALUES (1, 'a', 30, 'x'), (2, 'a', 20, 'Y'), (3, 'b', 20, 'z'), (4, NULL, 10, 'W');
 
 -- Creation says when everything will be recomputed.
-CREATE STREAM podium AS SELECT id, points FROM STREAMING scores ORDER BY points DESC, id LIMIT 2;
+CREATE STREAM everyone AS SELECT array_agg(id ORDER BY id) FROM STREAMING scores;
 SET client_min_messages = warning;
-CREATE STREAM tied AS
-    SELECT id FROM STREAMING scores ORDER BY points DESC FETCH FIRST 2 ROWS WITH TIES;
-CREATE STREAM best AS
-    SELECT DISTINCT ON (team) team, id FROM STREAMING scores ORDER BY team, name COLLATE "C", id;
+
 CREATE STREAM ranked AS
     SELECT id, rank() OVER (PARTITION BY team ORDER BY points), lag(id, 1, 0) OVER (ORDER BY id),
         sum(points) FILTER (WHERE id > 1) OVER (ORDER BY points RANGE 10 PRECEDING)
@@ -25,11 +22,9 @@ CREATE STREAM summary AS
         percentile_cont(0.5) WITHIN GROUP (ORDER BY points), product(id % 3 + 1)
     FROM STREAMING scores GROUP BY ROLLUP (team);
 
--- A member of the top two goes, and the next moves up.
 DELETE FROM scores WHERE id = 1;
-CALL sync();
-SELECT * FROM podium ORDER BY id;
 SELECT compare();
+TABLE everyone;
 
 -- Partition keys too wide for a btree.
 INSERT INTO scores SELECT g, noise(g % 2, 9000), g, 'n' FROM generate_series(10, 15) g;

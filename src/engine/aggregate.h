@@ -38,6 +38,13 @@ extern const SumMethods sum_float8;
 /* sum_numeric.c */
 extern const SumMethods sum_numeric;
 
+/* variance.c */
+extern Size variance_size(void);
+extern void variance_add(void *state, Oid type, Datum value, int64 weight, MemoryContext context);
+extern void variance_save(void *state, StringInfo buffer);
+extern void variance_load(void *state, StringInfo buffer, MemoryContext context);
+extern Datum variance_result(void *state, Oid type, int64 count, FoldKind kind, bool *isnull);
+
 /*
  * extremes.c: min and max of one argument, for all groups
  */

@@ -16,9 +16,10 @@
 #include "engine/internal.h"
 
 static Operator *(*const begin_operator[STAGE_KINDS])(Batch *batch, const Stage *stage) = {
-	[STAGE_COLLECT] = collect_begin,   [STAGE_ADMIT] = admit_begin,
-	[STAGE_REMEMBER] = remember_begin, [STAGE_AGGREGATE] = aggregate_begin,
-	[STAGE_PROBE] = probe_begin,	   [STAGE_RECOMPUTE] = recompute_operator_begin,
+	[STAGE_COLLECT] = collect_begin,	 [STAGE_ADMIT] = admit_begin,
+	[STAGE_REMEMBER] = remember_begin,	 [STAGE_AGGREGATE] = aggregate_begin,
+	[STAGE_PROBE] = probe_begin,		 [STAGE_RECOMPUTE] = recompute_operator_begin,
+	[STAGE_NEIGHBORS] = neighbors_begin,
 };
 
 static Batch begin_batch(Runtime *runtime);

@@ -16,9 +16,6 @@
 #include "compat.h"
 #include "engine/aggregate.h"
 
-/* Safely below a btree's limit, which is a third of a page. */
-#define MAX_NARROW_BYTES (BLCKSZ / 8)
-
 struct Extremes
 {
 	Batch *batch;
@@ -126,14 +123,15 @@ extremes_settle(Extremes *extremes, Extreme *extreme, bool is_max, int64 group)
 	table = extremes->table;
 
 	*extreme = (Extreme){0};
-	keyed_search_second(table, key, false, is_max ? BackwardScanDirection : ForwardScanDirection);
+	keyed_search_range(table, key, 1, RANGE_NOT_NULL,
+					   is_max ? BackwardScanDirection : ForwardScanDirection);
 	if (keyed_next(table))
 		extremes_fold(extremes, extreme, is_max, table->found.values[VALUES_NARROW - 1], 1,
 					  scratch);
 
 	if (extremes->length > 0)
 		return;
-	keyed_search_second(table, key, true, ForwardScanDirection);
+	keyed_search_range(table, key, 1, RANGE_NULL, ForwardScanDirection);
 	while (keyed_next(table))
 		extremes_fold(extremes, extreme, is_max, table->found.values[VALUES_WIDE - 1], 1, scratch);
 }

@@ -61,6 +61,12 @@ index_spec_ensure(Oid relid, const IndexSpec *spec)
 			element->expr = expr;
 			element->indexcolname = ((IndexKey *) lfirst(cell))->expr != NULL ? "expr" : "hash";
 		}
+		if (!spec->use_hash_method)
+		{
+			element->ordering = ((IndexKey *) lfirst(cell))->descending ? SORTBY_DESC : SORTBY_ASC;
+			element->nulls_ordering =
+				((IndexKey *) lfirst(cell))->nulls_first ? SORTBY_NULLS_FIRST : SORTBY_NULLS_LAST;
+		}
 		elements = lappend(elements, element);
 	}
 	table_close(rel, NoLock);
@@ -70,7 +76,7 @@ index_spec_ensure(Oid relid, const IndexSpec *spec)
 	return ddl_create_index(relid, NULL, spec->use_hash_method ? "hash" : "btree", elements);
 }
 
-/* Whether an index starts with the keys of the spec, in their default order. */
+/* Whether an index starts with the keys of the spec. */
 static bool
 index_matches(Relation rel, Relation index, const IndexSpec *spec)
 {
@@ -86,14 +92,17 @@ index_matches(Relation rel, Relation index, const IndexSpec *spec)
 	expressions = RelationGetIndexExpressions(index);
 	for (int i = 0; i < list_length(spec->keys); i++)
 	{
-		Node *wanted = key_expression(rel, list_nth(spec->keys, i));
+		const IndexKey *key = list_nth(spec->keys, i);
+		Node *wanted = key_expression(rel, key);
+		int options =
+			(key->descending ? INDOPTION_DESC : 0) | (key->nulls_first ? INDOPTION_NULLS_FIRST : 0);
 		AttrNumber column = index->rd_index->indkey.values[i];
 		Node *actual = column != InvalidAttrNumber ? column_reference(rel, column)
 												   : list_nth(expressions, nexpressions++);
 		TypeCacheEntry *type =
 			lookup_type_cache(exprType(wanted), TYPECACHE_BTREE_OPFAMILY | TYPECACHE_HASH_OPFAMILY);
 
-		if (!same_expression(wanted, actual) || index->rd_indoption[i] != 0 ||
+		if (!same_expression(wanted, actual) || index->rd_indoption[i] != options ||
 			index->rd_indcollation[i] != exprCollation(wanted) ||
 			index->rd_opfamily[i] != (spec->use_hash_method ? type->hash_opf : type->btree_opf))
 			return false;

@@ -64,6 +64,7 @@ extern Operator *remember_begin(Batch *batch, const Stage *stage);
 extern Operator *aggregate_begin(Batch *batch, const Stage *stage);
 extern Operator *probe_begin(Batch *batch, const Stage *stage);
 extern Operator *recompute_operator_begin(Batch *batch, const Stage *stage);
+extern Operator *neighbors_begin(Batch *batch, const Stage *stage);
 
 /* op_collect.c: the start of an operator that wants all its input at once */
 typedef struct Collector
@@ -96,6 +97,7 @@ extern DeltaForm block_evaluate(Batch *batch, const SelectBlock *block, RowSink 
 extern void term_check_sizes(Runtime *runtime);
 extern void term_run(Batch *batch, const SelectBlock *block, const InputForm *forms, int sign,
 					 RowSink *sink);
+extern void term_run_over(Batch *batch, const SelectBlock *block, Delta *rows, RowSink *sink);
 extern void term_bind_delta(QueryEnvironment *environment, int collection_id, Delta *delta);
 extern void term_execute(PlannedStmt *statement, QueryEnvironment *environment, int sign,
 						 RowSink *sink);

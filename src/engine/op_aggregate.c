@@ -22,6 +22,7 @@ typedef struct Accumulator
 {
 	int64 count; /* of values that are not NULL */
 	void *sum;
+	void *squares;
 	Extreme min;
 	Extreme max;
 } Accumulator;
@@ -163,6 +164,9 @@ fold_row(RowSink *sink, Row row, int64 weight)
 		accumulator->count += weight;
 		if (argument->sum != NULL)
 			argument->sum->add(accumulator->sum, value, weight, groups->context);
+		if (argument->spec->squared)
+			variance_add(accumulator->squares, argument->spec->type, value, weight,
+						 groups->context);
 		if (argument->extremes == NULL)
 			continue;
 		extremes_count(argument->extremes, group->serial, value, weight);
@@ -195,6 +199,9 @@ touch_group(Aggregator *aggregator, Row row, uint64 hash)
 		if (aggregator->arguments[i].sum != NULL)
 			group->accumulators[i].sum = MemoryContextAllocZero(aggregator->groups->context,
 																aggregator->arguments[i].sum->size);
+		if (aggregator->arguments[i].spec->squared)
+			group->accumulators[i].squares =
+				MemoryContextAllocZero(aggregator->groups->context, variance_size());
 	}
 	if (batch->filling || !keyed_find(aggregator->table, row, aggregator->key))
 	{
@@ -235,6 +242,8 @@ load_group(Aggregator *aggregator, TouchedGroup *group, Row stored)
 		accumulator->count = pq_getmsgint64(&buffer);
 		if (argument->sum != NULL && accumulator->count > 0)
 			argument->sum->load(accumulator->sum, &buffer, aggregator->groups->context);
+		if (argument->spec->squared && accumulator->count > 0)
+			variance_load(accumulator->squares, &buffer, aggregator->groups->context);
 		accumulator->min = load_extreme(aggregator, stored, argument->spec->min_column);
 		accumulator->max = load_extreme(aggregator, stored, argument->spec->max_column);
 	}
@@ -379,6 +388,8 @@ stored_form(Aggregator *aggregator, Row key, TouchedGroup *group)
 		pq_sendint64(&buffer, accumulator->count);
 		if (argument->sum != NULL && accumulator->count > 0)
 			argument->sum->save(accumulator->sum, &buffer);
+		if (argument->spec->squared && accumulator->count > 0)
+			variance_save(accumulator->squares, &buffer);
 		if (argument->spec->min_column != 0)
 		{
 			row.values[argument->spec->min_column - 1] = accumulator->min.value;
@@ -426,6 +437,10 @@ output_of(const Aggregator *aggregator, Row key, TouchedGroup *group)
 		else if (output->kind == FOLD_AVG)
 			*value = aggregator->arguments[output->index].sum->average(accumulator->sum,
 																	   accumulator->count);
+		else if (output->kind != FOLD_MIN && output->kind != FOLD_MAX)
+			*value = variance_result(accumulator->squares,
+									 aggregator->arguments[output->index].spec->type,
+									 accumulator->count, output->kind, isnull);
 		else
 		{
 			const Extreme *extreme =

@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "tcop/tcopprot.h"
 #include "utils/memutils.h"
 
 #include "engine/internal.h"
@@ -93,19 +92,14 @@ recompute_touched(Recomputer *recomputer)
 	const RecomputeStage *stage = recomputer->stage;
 	MemoryContext scratch = scratch_create();
 	MemoryContext previous = MemoryContextSwitchTo(scratch);
-	QueryEnvironment *environment = create_queryEnv();
+
 	Delta *rows = delta_create(stage->rows->desc);
-	PlannedStmt *statement;
 
 	read_rows(recomputer, stage->stage.output->table, &stage->output_locator, recomputer->output,
 			  -1);
 	read_rows(recomputer, stage->rows->table, &stage->input_locator, rows, 1);
 
-	statement = pg_plan_query(plan_recomputation(stage, (double) rows->rows), "stream maintenance",
-							  0, NULL);
-	statement->jitFlags = 0;
-	term_bind_delta(environment, stage->rows->id, rows);
-	term_execute(statement, environment, 0, &recomputer->output->sink);
+	term_run_over(recomputer->batch, stage->block, rows, &recomputer->output->sink);
 	delta_destroy(rows);
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(scratch);

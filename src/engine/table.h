@@ -18,6 +18,19 @@
 
 #define MAX_BUFFERED_ROWS 256
 
+/* Of the values in one index entry; safely below a btree's limit, which is a third of a page. */
+#define MAX_NARROW_BYTES (BLCKSZ / 8)
+
+/* Which values of an index key a search yields. */
+typedef enum KeyRange
+{
+	RANGE_ALL,
+	RANGE_NULL,
+	RANGE_NOT_NULL,
+	RANGE_BEYOND, /* those after a row's, in the search's direction */
+	RANGE_FROM	  /* and the row's own */
+} KeyRange;
+
 /* Where recently updated rows were last seen. */
 typedef struct RowHints RowHints;
 
@@ -40,8 +53,8 @@ typedef struct KeyedTable
 	Relation index;
 	IndexScanDesc index_scan;
 	TableScanDesc table_scan;
-	ScanKey scan_keys;
-	RowKey **hashers; /* for each index key that is a hash */
+	ScanKey scan_keys; /* by index key, then by strategy; made on need */
+	RowKey **hashers;  /* for each index key that is a hash */
 	ScanDirection direction;
 
 	/* table_write.c */
@@ -69,7 +82,8 @@ extern RowHints *row_hints_create(void);
 extern void row_hints_remember(KeyedTable *table, Row row, ItemPointer tid);
 extern bool keyed_find(KeyedTable *table, Row row, const RowKey *match);
 extern void keyed_search(KeyedTable *table, Row row);
-extern void keyed_search_second(KeyedTable *table, Row row, bool nulls, ScanDirection direction);
+extern void keyed_search_range(KeyedTable *table, Row row, int nequal, KeyRange range,
+							   ScanDirection direction);
 extern void keyed_search_all(KeyedTable *table);
 extern bool keyed_next(KeyedTable *table);
 extern bool keyed_next_match(KeyedTable *table, Row row, const RowKey *match);

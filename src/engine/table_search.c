@@ -9,7 +9,7 @@
  */
 #include "postgres.h"
 
-#include "access/stratnum.h"
+#include "access/nbtree.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 
@@ -34,7 +34,8 @@ struct RowHints
 
 static bool follow_hint(KeyedTable *table, Row row);
 static void open_index(KeyedTable *table);
-static void set_scan_key(KeyedTable *table, int number, Row row, ScanKey key);
+static void set_scan_key(KeyedTable *table, int number, StrategyNumber strategy, Row row,
+						 ScanKey key);
 static void start_index_scan(KeyedTable *table, ScanKey keys, int nkeys, ScanDirection direction);
 static TupleTableSlot *found_slot(KeyedTable *table);
 static void expose_found(KeyedTable *table);
@@ -90,7 +91,6 @@ keyed_find(KeyedTable *table, Row row, const RowKey *match)
 void
 keyed_search(KeyedTable *table, Row row)
 {
-	ScanKeyData keys[INDEX_MAX_KEYS];
 	int nkeys = 0;
 	ListCell *cell;
 
@@ -100,32 +100,47 @@ keyed_search(KeyedTable *table, Row row)
 		return;
 	}
 
-	open_index(table);
 	foreach(cell, table->locator->index->keys)
 	{
 		if (!list_member_int(table->locator->columns,
 							 linitial_int(((IndexKey *) lfirst(cell))->columns)))
 			break;
-		set_scan_key(table, nkeys, row, &keys[nkeys]);
 		nkeys++;
 	}
-	start_index_scan(table, keys, nkeys, ForwardScanDirection);
+	keyed_search_range(table, row, nkeys, RANGE_ALL, ForwardScanDirection);
 }
 
 /*
- * Starts a search for the rows that share this one's first index key, and whose
- * second is or is not NULL, in the order of the second.
+ * Starts a search, in the index's order, for the rows that agree with this one in
+ * the first index keys, and whose next key is in a range.
  */
 void
-keyed_search_second(KeyedTable *table, Row row, bool nulls, ScanDirection direction)
+keyed_search_range(KeyedTable *table, Row row, int nequal, KeyRange range, ScanDirection direction)
 {
-	ScanKeyData keys[2];
+	ScanKeyData keys[INDEX_MAX_KEYS];
 
 	open_index(table);
-	set_scan_key(table, 0, row, &keys[0]);
-	ScanKeyEntryInitialize(&keys[1], SK_ISNULL | (nulls ? SK_SEARCHNULL : SK_SEARCHNOTNULL), 2,
-						   InvalidStrategy, InvalidOid, InvalidOid, InvalidOid, (Datum) 0);
-	start_index_scan(table, keys, lengthof(keys), direction);
+	for (int i = 0; i < nequal; i++)
+		set_scan_key(table, i, BTEqualStrategyNumber, row, &keys[i]);
+
+	if (range == RANGE_NULL || range == RANGE_NOT_NULL)
+		ScanKeyEntryInitialize(&keys[nequal],
+							   SK_ISNULL | (range == RANGE_NULL ? SK_SEARCHNULL : SK_SEARCHNOTNULL),
+							   (AttrNumber) (nequal + 1), InvalidStrategy, InvalidOid, InvalidOid,
+							   InvalidOid, (Datum) 0);
+	else if (range != RANGE_ALL)
+	{
+		const IndexKey *key = list_nth(table->locator->index->keys, nequal);
+		StrategyNumber rising =
+			range == RANGE_FROM ? BTGreaterEqualStrategyNumber : BTGreaterStrategyNumber;
+
+		set_scan_key(table, nequal,
+					 key->descending == ScanDirectionIsBackward(direction)
+						 ? rising
+						 : BTCommuteStrategyNumber(rising),
+					 row, &keys[nequal]);
+	}
+	start_index_scan(table, keys, nequal + (range != RANGE_ALL), direction);
 }
 
 /* Starts a search that yields every row. */
@@ -209,7 +224,7 @@ follow_hint(KeyedTable *table, Row row)
 	return true;
 }
 
-/* Opens the locator's index and prepares a scan key for each of its keys. */
+/* Opens the locator's index. */
 static void
 open_index(KeyedTable *table)
 {
@@ -226,18 +241,12 @@ open_index(KeyedTable *table)
 							   RelationGetRelationName(table->rel)));
 	table->index = index_open(index, AccessShareLock);
 
-	table->scan_keys = palloc(list_length(keys) * sizeof(ScanKeyData));
+	table->scan_keys = palloc0(sizeof(ScanKeyData) * BTMaxStrategyNumber * list_length(keys));
 	table->hashers = palloc0(list_length(keys) * sizeof(RowKey *));
 	for (int i = 0; i < list_length(keys); i++)
 	{
 		IndexKey *key = list_nth(keys, i);
-		Oid type = table->index->rd_opcintype[i];
-		Oid equal =
-			get_opfamily_member(table->index->rd_opfamily[i], type, type, BTEqualStrategyNumber);
 
-		ScanKeyEntryInitialize(&table->scan_keys[i], 0, (AttrNumber) (i + 1), BTEqualStrategyNumber,
-							   InvalidOid, table->index->rd_indcollation[i], get_opcode(equal),
-							   (Datum) 0);
 		if (key->kind != INDEX_KEY_VALUE)
 			table->hashers[i] =
 				row_key_create(RelationGetDescr(table->rel), key->columns,
@@ -246,14 +255,27 @@ open_index(KeyedTable *table)
 	MemoryContextSwitchTo(previous);
 }
 
-/* Makes the scan key under which the index has this row, for one of its keys. */
+/* Makes the scan key that compares one of the index's keys with this row's. */
 static void
-set_scan_key(KeyedTable *table, int number, Row row, ScanKey key)
+set_scan_key(KeyedTable *table, int number, StrategyNumber strategy, Row row, ScanKey key)
 {
 	IndexKey *index_key = list_nth(table->locator->index->keys, number);
 	int position = linitial_int(index_key->columns) - 1;
+	ScanKey prepared = &table->scan_keys[number * BTMaxStrategyNumber + strategy - 1];
 
-	*key = table->scan_keys[number];
+	if (prepared->sk_attno == InvalidAttrNumber)
+	{
+		Oid type = table->index->rd_opcintype[number];
+		Oid comparison =
+			get_opfamily_member(table->index->rd_opfamily[number], type, type, (int16) strategy);
+		MemoryContext previous = MemoryContextSwitchTo(table->estate->es_query_cxt);
+
+		ScanKeyEntryInitialize(prepared, 0, (AttrNumber) (number + 1), strategy, InvalidOid,
+							   table->index->rd_indcollation[number], get_opcode(comparison),
+							   (Datum) 0);
+		MemoryContextSwitchTo(previous);
+	}
+	*key = *prepared;
 	if (table->hashers[number] != NULL)
 		key->sk_argument = Int64GetDatum((int64) row_key_hash(table->hashers[number], row));
 	else if (row.nulls[position])

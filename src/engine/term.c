@@ -95,9 +95,22 @@ term_run(Batch *batch, const SelectBlock *block, const InputForm *forms, int sig
 		}
 	}
 
-	term_execute(get_plan(runtime, block, inputs), environment, sign, sink);
+	term_execute(get_plan(runtime, block, inputs), environment, block->is_unweighted ? 0 : sign,
+				 sink);
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(scratch);
+}
+
+/* Runs an unweighted block over these rows, whose weights are all 1. */
+void
+term_run_over(Batch *batch, const SelectBlock *block, Delta *rows, RowSink *sink)
+{
+	Delta **input = &batch->deltas[((BlockInput *) linitial(block->inputs))->collection->id];
+	InputForm form = FORM_DELTA;
+
+	*input = rows;
+	term_run(batch, block, &form, 1, sink);
+	*input = NULL;
 }
 
 /* Makes a delta what scans of a collection's changes read. */
@@ -139,13 +152,13 @@ static PlannedStmt *
 get_plan(Runtime *runtime, const SelectBlock *block, const TermInput *inputs)
 {
 	int ninputs = list_length(block->inputs);
-	bool joins = ninputs > 1 || runtime->tables_read != NIL;
+	bool size_matters = ninputs > 1 || runtime->tables_read != NIL || block->is_unweighted;
 	uint8 *shape = palloc(ninputs);
 	PlannedStmt *statement;
 
 	for (int i = 0; i < ninputs; i++)
-		shape[i] =
-			(uint8) (inputs[i].form << 6 | (joins ? size_class((uint64) inputs[i].delta_rows) : 0));
+		shape[i] = (uint8) (inputs[i].form << 6 |
+							(size_matters ? size_class((uint64) inputs[i].delta_rows) : 0));
 
 	statement = find_cached(runtime, block, shape);
 	if (statement == NULL)

@@ -64,6 +64,7 @@ compile_grouping_set(Planner *planner, Query *query, List *set)
 {
 	Grouping grouping = {query, set};
 	bool folds = true;
+	bool has_distinct = false;
 	List *outputs;
 	Node *having;
 	Query *result;
@@ -88,7 +89,12 @@ compile_grouping_set(Planner *planner, Query *query, List *set)
 	having = refer_to_stage(query->havingQual, &grouping);
 
 	foreach(cell, grouping.calls)
+	{
 		folds &= !IsA(lfirst(cell), Aggref) || can_fold(lfirst(cell));
+		has_distinct |= is_distinct_call(lfirst(cell));
+	}
+	if (folds && has_distinct)
+		query = spread_distinct_calls(planner, query, grouping.keys, grouping.calls);
 	result =
 		(folds ? fold_groups : recompute_groups)(planner, query, grouping.keys, grouping.calls);
 	query_set_outputs(result, outputs);

@@ -18,10 +18,11 @@
 typedef struct CompiledQuery
 {
 	Query *query;
+	RankLimit limit;
 	List *blocks;
 } CompiledQuery;
 
-static List *compile_clauses(Planner *planner, Query *query);
+static List *compile_clauses(Planner *planner, Query *query, RankLimit limit);
 static Collection *passed_through(Planner *planner, Query *block);
 
 /* Plans a prepared query, given SourceFacts for its tables. */
@@ -46,6 +47,13 @@ plan_compile(Query *prepared, List *facts, bool partitioned_target)
 List *
 compile_query(Planner *planner, Query *query)
 {
+	return compile_limited(planner, query, (RankLimit){0});
+}
+
+/* The same, for a caller that drops the rows beyond a limit; they may be missing. */
+List *
+compile_limited(Planner *planner, Query *query, RankLimit limit)
+{
 	bool is_shared_cte = query->queryId != 0;
 	CompiledQuery *compiled;
 	ListCell *cell;
@@ -55,13 +63,15 @@ compile_query(Planner *planner, Query *query)
 	foreach(cell, planner->compiled)
 	{
 		compiled = lfirst(cell);
-		if (compiled->query->queryId == query->queryId && equal(compiled->query, query))
+		if (compiled->query->queryId == query->queryId && equal(compiled->query, query) &&
+			equal(compiled->limit.call, limit.call) && compiled->limit.count == limit.count)
 			return copyObject(compiled->blocks);
 	}
 
 	compiled = palloc(sizeof(CompiledQuery));
 	compiled->query = copyObject(query);
-	compiled->blocks = compile_clauses(planner, copyObject(query));
+	compiled->limit = (RankLimit){copyObject(limit.call), limit.count};
+	compiled->blocks = compile_clauses(planner, copyObject(query), limit);
 	if (is_shared_cte)
 		compiled->blocks = list_make1(block_over(collect_blocks(planner, compiled->blocks),
 												 list_length(query_outputs(query))));
@@ -98,7 +108,7 @@ collect_blocks(Planner *planner, List *blocks)
 
 /* Compiles the clause of a query that is evaluated last, and through it the others. */
 static List *
-compile_clauses(Planner *planner, Query *query)
+compile_clauses(Planner *planner, Query *query, RankLimit limit)
 {
 	query->queryId = 0;
 	if (!is_streaming((Node *) query))
@@ -110,7 +120,7 @@ compile_clauses(Planner *planner, Query *query)
 	if (query->distinctClause != NIL)
 		return compile_distinct(planner, query);
 	if (query->hasWindowFuncs)
-		return compile_windows(planner, query);
+		return compile_windows(planner, query, limit);
 	return is_grouped(query) ? compile_aggregate(planner, query) : compile_select(planner, query);
 }
 

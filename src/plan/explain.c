@@ -28,6 +28,7 @@ static const struct
 	[STAGE_AGGREGATE] = {"Aggregate", "an index probe per touched group"},
 	[STAGE_PROBE] = {"Subquery", "an index probe per touched key"},
 	[STAGE_RECOMPUTE] = {"Recompute", "the touched group or partition"},
+	[STAGE_NEIGHBORS] = {"Ordered", "its neighbours"},
 };
 
 static const char *const mode_words[] = {

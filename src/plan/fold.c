@@ -38,10 +38,19 @@ can_fold(const Aggref *call)
 	return find_fold_kind(call, &kind);
 }
 
+/* Whether an aggregate is a minimum or maximum, by whatever name. */
+bool
+is_extreme(const Aggref *call)
+{
+	FoldKind kind;
+
+	return find_fold_kind(call, &kind) && (kind == FOLD_MIN || kind == FOLD_MAX);
+}
+
 /*
  * Adds a stage that groups the rows of a query's FROM and WHERE clauses, and
  * returns the block that reads it: the keys, then the calls.  A call that is no
- * aggregate stands for its own maximum.  The query is consumed.
+ * aggregate stands for its own maximum.  DISTINCT is ignored.  The query is consumed.
  */
 Query *
 fold_groups(Planner *planner, Query *query, List *keys, List *calls)
@@ -136,6 +145,7 @@ add_argument(Folding *folding, Expr *expr, FoldKind kind)
 	argument = list_nth(stage->arguments, index);
 	argument->type = getBaseType(exprType((Node *) expr));
 	argument->summed |= kind == FOLD_SUM || kind == FOLD_AVG;
+	argument->squared |= kind >= FOLD_VAR_POP && kind <= FOLD_STDDEV_SAMP;
 
 	/* create_tables() turns these into column numbers. */
 	argument->min_column |= kind == FOLD_MIN;
@@ -151,16 +161,27 @@ find_fold_kind(const Aggref *call, FoldKind *kind)
 	{
 		const char *name;
 		FoldKind kind;
-	} kinds[] = {{"count", FOLD_COUNT}, {"sum", FOLD_SUM},		{"avg", FOLD_AVG},
-				 {"min", FOLD_MIN},		{"bool_and", FOLD_MIN}, {"every", FOLD_MIN},
-				 {"max", FOLD_MAX},		{"bool_or", FOLD_MAX}};
+	} kinds[] = {{"count", FOLD_COUNT},
+				 {"sum", FOLD_SUM},
+				 {"avg", FOLD_AVG},
+				 {"var_pop", FOLD_VAR_POP},
+				 {"var_samp", FOLD_VAR_SAMP},
+				 {"variance", FOLD_VAR_SAMP},
+				 {"stddev_pop", FOLD_STDDEV_POP},
+				 {"stddev_samp", FOLD_STDDEV_SAMP},
+				 {"stddev", FOLD_STDDEV_SAMP},
+				 {"min", FOLD_MIN},
+				 {"bool_and", FOLD_MIN},
+				 {"every", FOLD_MIN},
+				 {"max", FOLD_MAX},
+				 {"bool_or", FOLD_MAX}};
 
 	for (size_t i = 0; i < lengthof(kinds) && call->aggfnoid < FirstNormalObjectId; i++)
 	{
 		if (strcmp(get_func_name(call->aggfnoid), kinds[i].name) != 0)
 			continue;
 		*kind = kinds[i].kind;
-		return call->aggdistinct == NIL || *kind == FOLD_MIN || *kind == FOLD_MAX;
+		return true;
 	}
 	return false;
 }

@@ -38,6 +38,13 @@ typedef struct Correlation
 	Bitmapset *not_null; /* the keys, from 0, that have no rows when NULL */
 } Correlation;
 
+/* That a query's rows are wanted only while one of its ranking functions is at most so much. */
+typedef struct RankLimit
+{
+	WindowFunc *call; /* NULL if all are wanted */
+	int64 count;
+} RankLimit;
+
 typedef Node *(*VarReplacer)(Var *var, void *arg);
 
 /* prepare.c */
@@ -123,6 +130,7 @@ extern void collection_set_key(Collection *collection, BlockKey key);
 
 /* compile.c */
 extern List *compile_query(Planner *planner, Query *query);
+extern List *compile_limited(Planner *planner, Query *query, RankLimit limit);
 extern Collection *collect_blocks(Planner *planner, List *blocks);
 
 /* select.c */
@@ -150,7 +158,16 @@ extern List *compile_distinct(Planner *planner, Query *query);
 extern List *compile_set_operation(Planner *planner, Query *query);
 
 /* window.c */
-extern List *compile_windows(Planner *planner, Query *query);
+extern List *compile_windows(Planner *planner, Query *query, RankLimit limit);
+
+/* neighbors.c */
+extern RankLimit rank_limit_on(Query *query, Index varno);
+extern Query *neighbors_try(Planner *planner, const RecomputeStage *recomputation, List *blocks,
+							const RankLimit *limit);
+
+/* distinct_calls.c */
+extern bool is_distinct_call(const Node *call);
+extern Query *spread_distinct_calls(Planner *planner, Query *query, List *keys, List *calls);
 
 /* recompute.c */
 extern RecomputeStage *recompute_begin(Planner *planner, List *inputs);
@@ -159,6 +176,7 @@ extern Query *recompute_finish(Planner *planner, RecomputeStage *stage, List *bl
 
 /* fold.c */
 extern bool can_fold(const Aggref *call);
+extern bool is_extreme(const Aggref *call);
 extern Query *fold_groups(Planner *planner, Query *query, List *keys, List *calls);
 
 /* aggregate.c */

@@ -33,6 +33,8 @@ typedef struct IndexKey
 	IndexKeyKind kind;
 	List *columns;
 	Expr *expr; /* over range table entry 1, if columns is NIL */
+	bool descending;
+	bool nulls_first;
 } IndexKey;
 
 typedef struct IndexSpec
@@ -126,6 +128,7 @@ typedef struct SelectBlock
 	int id; /* from 0 */
 	Query *query;
 	List *inputs;
+	bool is_unweighted; /* it may be any query over one input, of which it sees no weights */
 
 	/*
 	 * A join's terms pair rows that never coexisted, which may raise errors.
@@ -149,6 +152,7 @@ typedef enum StageKind
 	STAGE_AGGREGATE, /* GROUP BY */
 	STAGE_PROBE,	 /* stores a subquery's result, for blocks to left-join */
 	STAGE_RECOMPUTE, /* evaluates touched groups or partitions afresh */
+	STAGE_NEIGHBORS, /* evaluates a window near the changes, or on its first rows */
 	STAGE_KINDS
 } StageKind;
 
@@ -188,11 +192,48 @@ typedef struct RecomputeStage
 	Stage stage;
 	Collection *rows; /* the input, which is stored; "query" reads that of the touched keys */
 	Query *query;
+	SelectBlock *block;
 	List *input_key; /* the columns of a group or partition */
 	List *output_key;
 	Locator input_locator; /* on those */
 	Locator output_locator;
 } RecomputeStage;
+
+/* How a limit treats rows that the window's order does not tell apart. */
+typedef enum TieRule
+{
+	TIES_BROKEN,	 /* row_number() */
+	TIES_COUNT_EACH, /* rank() */
+	TIES_COUNT_ONCE	 /* dense_rank() */
+} TieRule;
+
+typedef struct NeighborStage
+{
+	Stage stage;
+	Collection *rows; /* some of the input, over which "query" evaluates the window */
+	Query *query;
+	SelectBlock *block;
+	List *partition; /* input columns */
+	List *order;
+
+	/* Either rows are wanted only while an output column is within a limit, */
+	int limit_column;
+	int64 limit;
+	TieRule ties;
+	bool keeps_output_only; /* because no other row can move up */
+
+	/* or this is how far the window looks back, plus how far it looks ahead. */
+	int reach;
+
+	/*
+	 * The input; then the sort columns of variable width again, or NULLs if they are too
+	 * wide; then, if there are any, whether they are.  The index has the partition and
+	 * that flag, which are the unordered keys, then the order and a hash of the input.
+	 */
+	StateTable *table;
+	List *copied;
+	int unordered_keys;
+} NeighborStage;
 
 /* A value that aggregates take as argument. */
 typedef struct FoldArgument
@@ -200,6 +241,7 @@ typedef struct FoldArgument
 	int column; /* of the input */
 	Oid type;
 	bool summed;
+	bool squared;	/* for a variance */
 	int min_column; /* of the groups table, or 0 */
 	int max_column;
 	StateTable *values; /* for min and max, unless rows are never retracted */
@@ -212,6 +254,10 @@ typedef enum FoldKind
 	FOLD_COUNT,
 	FOLD_SUM,
 	FOLD_AVG,
+	FOLD_VAR_POP,
+	FOLD_VAR_SAMP,
+	FOLD_STDDEV_POP,
+	FOLD_STDDEV_SAMP,
 	FOLD_MIN,
 	FOLD_MAX
 } FoldKind;
@@ -303,7 +349,7 @@ typedef struct TermInput
 } TermInput;
 
 extern Query *plan_term(const SelectBlock *block, const TermInput *inputs);
-extern Query *plan_recomputation(const RecomputeStage *stage, double rows);
+
 extern void plan_replace_source(Query *prepared, const Source *source, double rows);
 extern char *delta_scan_name(int collection_id);
 extern bool is_delta_scan(const RangeTblEntry *rte);

@@ -5,7 +5,10 @@
  */
 #include "postgres.h"
 
+#include "access/stratnum.h"
+#include "catalog/pg_opfamily.h"
 #include "catalog/pg_type.h"
+#include "common/int.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_oper.h"
@@ -27,7 +30,8 @@ static Query *lower_limit(Query *query);
 static Query *lower_distinct_on(Query *query);
 
 static Query *number_rows(Query *query, List *partition, List *order, Oid function);
-static Node *bigint_argument(Node *limit);
+static int64 bigint_argument(Node *limit, int64 otherwise);
+static Expr *at_most(Expr *value, int64 limit);
 
 /*
  * A subquery for use inside a query, over one of its FROM items.  What refers to
@@ -197,31 +201,27 @@ static Query *
 lower_limit(Query *query)
 {
 	int ncolumns = list_length(query_outputs(query));
-	Node *count = bigint_argument(query->limitCount);
-	Node *offset = bigint_argument(query->limitOffset);
+	int64 count = bigint_argument(query->limitCount, PG_INT64_MAX);
+	int64 offset = bigint_argument(query->limitOffset, 0);
 	bool with_ties = query->limitOption == LIMIT_OPTION_WITH_TIES;
 	List *order = query->sortClause;
-	Expr *skipped =
-		offset != NULL ? coalesce((Expr *) offset, bigint_constant(0)) : bigint_constant(0);
 	List *columns;
-	Expr *position;
+	int64 last;
 
-	if (with_ties && offset != NULL)
+	if (with_ties && offset > 0)
 		refuse("OFFSET together with WITH TIES",
 			   "Apply the offset when you select from the stream.");
 	query->limitCount = query->limitOffset = NULL;
 	query->limitOption = LIMIT_OPTION_COUNT;
+	if (count == PG_INT64_MAX && offset == 0)
+		return lower_row_limits(query);
 	query = number_rows(expose_sort_keys(query), NIL, order, with_ties ? F_RANK_ : F_ROW_NUMBER);
 
 	columns = query_outputs(query);
-	position = binary_call(F_INT8MI, INT8OID, llast(columns), skipped);
-	if (offset != NULL)
-		query_add_condition(query,
-							(Node *) binary_call(F_INT8GT, BOOLOID, position, bigint_constant(0)));
-	if (count != NULL)
-		query_add_condition(
-			query, (Node *) binary_call(F_INT8LE, BOOLOID, position,
-										coalesce((Expr *) count, bigint_constant(PG_INT64_MAX))));
+	if (offset > 0)
+		query_add_condition(query, (Node *) make_notclause(at_most(llast(columns), offset)));
+	if (!pg_add_s64_overflow(offset, count, &last) && last < PG_INT64_MAX)
+		query_add_condition(query, (Node *) at_most(llast(columns), last));
 	query_set_outputs(query, list_truncate(columns, ncolumns));
 	return query;
 }
@@ -239,8 +239,7 @@ lower_distinct_on(Query *query)
 	query->hasDistinctOn = false;
 	query = number_rows(expose_sort_keys(query), partition, order, F_ROW_NUMBER);
 	columns = query_outputs(query);
-	query_add_condition(
-		query, (Node *) binary_call(F_INT8EQ, BOOLOID, llast(columns), bigint_constant(1)));
+	query_add_condition(query, (Node *) at_most(llast(columns), 1));
 	query_set_outputs(query, list_truncate(columns, ncolumns));
 	return query;
 }
@@ -266,19 +265,29 @@ number_rows(Query *query, List *partition, List *order, Oid function)
 	return query_select_from(query);
 }
 
-/* The argument of LIMIT or OFFSET, which may be NULL, once it is known to be a good one. */
-static Node *
-bigint_argument(Node *limit)
+/* The value of LIMIT or OFFSET, which may be absent or NULL. */
+static int64
+bigint_argument(Node *limit, int64 otherwise)
 {
-	Node *value = eval_const_expressions(NULL, limit);
+	Const *value = (Const *) eval_const_expressions(NULL, limit);
 
 	if (value != NULL && !IsA(value, Const))
 		refuse("a LIMIT or OFFSET that is not a constant",
 			   "Use a condition on row_number() instead.");
-	if (value != NULL && !((Const *) value)->constisnull &&
-		DatumGetInt64(((Const *) value)->constvalue) < 0)
+	if (value == NULL || value->constisnull)
+		return otherwise;
+	if (DatumGetInt64(value->constvalue) < 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_ROW_COUNT_IN_LIMIT_CLAUSE),
 				errmsg("LIMIT and OFFSET must not be negative"),
 				errhint("Give zero or more rows."));
-	return value;
+	return DatumGetInt64(value->constvalue);
+}
+
+/* The condition that a bigint is no more than this. */
+static Expr *
+at_most(Expr *value, int64 limit)
+{
+	return make_opclause(
+		get_opfamily_member(INTEGER_BTREE_FAM_OID, INT8OID, INT8OID, BTLessEqualStrategyNumber),
+		BOOLOID, false, value, bigint_constant(limit), InvalidOid, InvalidOid);
 }

@@ -23,8 +23,7 @@ static void normalize(Query *query, Node *item, List **items, List **conditions)
 static void check_entries(Query *query);
 static bool streaming_walker(Node *node, void *context);
 static Query *decorrelate_laterals(Planner *planner, Query *query);
-static List *subquery_blocks(Planner *planner, const RangeTblEntry *rte, int copies,
-							 bool is_joined);
+static List *subquery_blocks(Planner *planner, Query *query, Index varno, int copies);
 static Query *merge_subquery(Query *block, Index varno, Query *subquery);
 
 /* The blocks of a query with no clauses but those.  The query is consumed. */
@@ -54,8 +53,8 @@ compile_select(Planner *planner, Query *query)
 
 		if (rte->rtekind != RTE_SUBQUERY || !is_streaming((Node *) rte->subquery))
 			continue;
-		foreach(branch, subquery_blocks(planner, rte, list_length(blocks),
-										list_length(query->jointree->fromlist) > 1))
+		foreach(branch, subquery_blocks(planner, query, foreach_current_index(cell) + 1,
+										list_length(blocks)))
 		{
 			foreach(block, blocks)
 				merged =
@@ -178,14 +177,16 @@ decorrelate_laterals(Planner *planner, Query *query)
  * security barrier's conditions, or would multiply the terms of its probes.
  */
 static List *
-subquery_blocks(Planner *planner, const RangeTblEntry *rte, int copies, bool is_joined)
+subquery_blocks(Planner *planner, Query *query, Index varno, int copies)
 {
+	const RangeTblEntry *rte = rt_fetch(varno, query->rtable);
+	bool is_joined = list_length(query->jointree->fromlist) > 1;
 	int ncolumns = list_length(query_outputs(rte->subquery));
 	bool needs_stage = rte->security_barrier;
 	List *blocks;
 	ListCell *cell;
 
-	blocks = compile_query(planner, rte->subquery);
+	blocks = compile_limited(planner, rte->subquery, rank_limit_on(query, varno));
 	foreach(cell, blocks)
 		needs_stage |= lfirst_node(Query, cell)->hasTargetSRFs ||
 					   contain_volatile_functions(lfirst(cell)) ||

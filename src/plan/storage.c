@@ -21,6 +21,7 @@ static Query *block_over_source(const Source *source);
 static Locator collection_locator(const Collection *collection);
 static void finish_remember(Planner *planner, RememberStage *stage, bool partitioned_target);
 static SelectBlock *finish_block(Planner *planner, Query *query);
+static SelectBlock *finish_unweighted(Planner *planner, Query *query);
 static void finish_join(Planner *planner, SelectBlock *block);
 
 /* A new state table, with no index yet. */
@@ -133,6 +134,12 @@ plan_finish(Planner *planner, bool partitioned_target)
 		}
 		if (stage->kind == STAGE_REMEMBER)
 			finish_remember(planner, (RememberStage *) stage, partitioned_target);
+		else if (stage->kind == STAGE_RECOMPUTE)
+			((RecomputeStage *) stage)->block =
+				finish_unweighted(planner, ((RecomputeStage *) stage)->query);
+		else if (stage->kind == STAGE_NEIGHBORS)
+			((NeighborStage *) stage)->block =
+				finish_unweighted(planner, ((NeighborStage *) stage)->query);
 	}
 }
 
@@ -291,6 +298,16 @@ finish_block(Planner *planner, Query *query)
 		*input = (BlockInput){varno, input_collection(planner, rt_fetch(varno, query->rtable))};
 		block->inputs = lappend(block->inputs, input);
 	}
+	return block;
+}
+
+/* The same, for a query that an operator runs over rows of its choice. */
+static SelectBlock *
+finish_unweighted(Planner *planner, Query *query)
+{
+	SelectBlock *block = finish_block(planner, query);
+
+	block->is_unweighted = true;
 	return block;
 }
 

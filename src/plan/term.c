@@ -55,19 +55,10 @@ plan_term(const SelectBlock *block, const TermInput *inputs)
 			product =
 				product == NULL ? weight : call_on_weights(F_INT8MUL, list_make2(product, weight));
 	}
-	query_add_output(query, product != NULL ? product : bigint_constant(1));
+	if (!block->is_unweighted)
+		query_add_output(query, product != NULL ? product : bigint_constant(1));
 	attach_left_joins(query);
 	query_mark_nulled_vars(query);
-	return query;
-}
-
-/* The query of a recomputing stage, over a delta whose weights are all 1.  It yields no weight. */
-Query *
-plan_recomputation(const RecomputeStage *stage, double rows)
-{
-	Query *query = copyObject(stage->query);
-
-	linitial(query->rtable) = delta_entry(stage->rows, rows);
 	return query;
 }
 

@@ -3,8 +3,8 @@
  *	  Compiles window functions.
  *
  * The query without them yields all that they and the select list need.  Each
- * window then gets a stage that recomputes touched partitions, and passes its
- * input on with the window's results added.
+ * window then gets a stage that passes its input on with the window's results
+ * added: one that works near the changes if it can, else one that recomputes.
  */
 #include "postgres.h"
 
@@ -21,6 +21,8 @@ typedef struct Windowing
 	int depth;
 } Windowing;
 
+static List *add_window(Planner *planner, Windowing *windowing, const Query *query,
+						WindowClause *clause, List *blocks, RankLimit limit);
 static Node *refer_to_windows(Node *node, Windowing *windowing);
 static Expr *input_column(Windowing *windowing, Node *expr);
 static List *input_columns(Windowing *windowing, List *clauses, List *target_list);
@@ -30,18 +32,29 @@ static void copy_sort_keys(Query *query, List *clauses, List *columns);
 
 /* The blocks of a query with window functions.  The query is consumed. */
 List *
-compile_windows(Planner *planner, Query *query)
+compile_windows(Planner *planner, Query *query, RankLimit limit)
 {
 	Windowing windowing = {.grouped =
 							   get_sortgrouplist_exprs(query->groupClause, query->targetList)};
+	List *windows = NIL;
 	List *calls = NIL;
 	List *blocks;
 	Query *result;
 	ListCell *window;
 	ListCell *cell;
 
-	(void) refer_to_windows((Node *) query_outputs(query), &windowing);
+	/* A window that drops rows comes last. */
 	foreach(window, query->windowClause)
+	{
+		WindowClause *clause = lfirst(window);
+
+		windows = limit.call != NULL && limit.call->winref == clause->winref
+					  ? lappend(windows, clause)
+					  : lcons(clause, windows);
+	}
+
+	(void) refer_to_windows((Node *) query_outputs(query), &windowing);
+	foreach(window, windows)
 	{
 		WindowClause *clause = lfirst(window);
 
@@ -58,36 +71,9 @@ compile_windows(Planner *planner, Query *query)
 	windowing.calls = calls;
 
 	blocks = compile_query(planner, without_windows(copyObject(query), windowing.inputs));
-	foreach(window, query->windowClause)
-	{
-		WindowClause *clause = copyObject(lfirst_node(WindowClause, window));
-		RecomputeStage *stage = NULL;
-		List *partition;
-
-		foreach(cell, calls)
-		{
-			if (lfirst_node(WindowFunc, cell)->winref != clause->winref)
-				continue;
-			if (stage == NULL)
-				stage = recompute_begin(planner, query_outputs(linitial(blocks)));
-			query_add_output(stage->query, (Expr *) call_over_inputs(&windowing, lfirst(cell)));
-		}
-		if (stage == NULL)
-			continue;
-
-		partition = input_columns(&windowing, clause->partitionClause, query->targetList);
-		foreach(cell, partition)
-			stage->input_key =
-				list_append_unique_int(stage->input_key, lfirst_node(Var, cell)->varattno);
-		stage->output_key = stage->input_key;
-		copy_sort_keys(stage->query, clause->orderClause,
-					   input_columns(&windowing, clause->orderClause, query->targetList));
-		copy_sort_keys(stage->query, clause->partitionClause, partition);
-		clause->winref = 1;
-		stage->query->windowClause = list_make1(clause);
-		stage->query->hasWindowFuncs = true;
-		blocks = list_make1(recompute_finish(planner, stage, blocks, false));
-	}
+	foreach(window, windows)
+		blocks = add_window(planner, &windowing, query,
+							copyObject(lfirst_node(WindowClause, window)), blocks, limit);
 
 	result =
 		query_select_from(list_length(blocks) == 1 ? linitial(blocks)
@@ -95,6 +81,46 @@ compile_windows(Planner *planner, Query *query)
 																list_length(windowing.inputs)));
 	query_set_outputs(result, (List *) refer_to_windows((Node *) query_outputs(query), &windowing));
 	return compile_select(planner, result);
+}
+
+/* Adds the stage for one window of a query, if it is used, and returns the blocks that read it. */
+static List *
+add_window(Planner *planner, Windowing *windowing, const Query *query, WindowClause *clause,
+		   List *blocks, RankLimit limit)
+{
+	bool is_limited = limit.call != NULL && limit.call->winref == clause->winref;
+	RecomputeStage *stage = NULL;
+	List *partition;
+	Query *result;
+	ListCell *cell;
+
+	foreach(cell, windowing->calls)
+	{
+		if (lfirst_node(WindowFunc, cell)->winref != clause->winref)
+			continue;
+		if (stage == NULL)
+			stage = recompute_begin(planner, query_outputs(linitial(blocks)));
+		query_add_output(stage->query, (Expr *) call_over_inputs(windowing, lfirst(cell)));
+	}
+	if (stage == NULL)
+		return blocks;
+
+	partition = input_columns(windowing, clause->partitionClause, query->targetList);
+	foreach(cell, partition)
+		stage->input_key =
+			list_append_unique_int(stage->input_key, lfirst_node(Var, cell)->varattno);
+	stage->output_key = stage->input_key;
+	copy_sort_keys(stage->query, clause->orderClause,
+				   input_columns(windowing, clause->orderClause, query->targetList));
+	copy_sort_keys(stage->query, clause->partitionClause, partition);
+	clause->winref = 1;
+	stage->query->windowClause = list_make1(clause);
+	stage->query->hasWindowFuncs = true;
+
+	if (is_limited)
+		limit.call = call_over_inputs(windowing, limit.call);
+	result = neighbors_try(planner, stage, blocks, is_limited ? &limit : NULL);
+	return list_make1(result != NULL ? result : recompute_finish(planner, stage, blocks, false));
 }
 
 /* A mutator that replaces window functions, and all that is computed before them, by columns. */
