@@ -69,6 +69,7 @@ batch_run(Runtime *runtime, bool careful, BatchResult *result)
 	runtime->progress_tid = progress.tid;
 	result->rows_in = batch.rows_in;
 	result->rows_out = batch.rows_out;
+	result->due_at = batch.due_at;
 	end_batch(&batch);
 	PopActiveSnapshot();
 	return found_chunks;
@@ -118,6 +119,17 @@ engine_fill(const Stream *stream)
 	CommandCounterIncrement();
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
+}
+
+/*
+ * Asks for another batch by this time, even if nothing changes.  The request
+ * lasts until the next batch, which may come sooner and must then repeat it.
+ */
+void
+batch_due_by(Batch *batch, TimestampTz when)
+{
+	if (batch->due_at == 0 || when < batch->due_at)
+		batch->due_at = when;
 }
 
 /* Opens one of the stream's state tables. */

@@ -5,6 +5,7 @@
 #ifndef STREAMEXT_ENGINE_ENGINE_H
 #define STREAMEXT_ENGINE_ENGINE_H
 
+#include "datatype/timestamp.h"
 #include "utils/relcache.h"
 
 #include "catalog/streams.h"
@@ -32,6 +33,7 @@ typedef struct BatchResult
 	int64 rows_in;
 	int64 rows_out;
 	int64 microseconds;
+	TimestampTz due_at; /* when it needs a batch even if nothing changes; 0 for never */
 	ErrorData *error;
 } BatchResult;
 

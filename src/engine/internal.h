@@ -44,6 +44,7 @@ typedef struct Batch
 	int64 next_serial;
 	int64 rows_in;
 	int64 rows_out;
+	TimestampTz due_at; /* see batch_due_by() */
 } Batch;
 
 /* A stage's operator at work.  The rows of the stage's blocks go to its sink. */
@@ -84,6 +85,7 @@ pg_noreturn extern void report_broken(const char *reason);
 
 /* batch.c */
 extern bool batch_run(Runtime *runtime, bool careful, BatchResult *result);
+extern void batch_due_by(Batch *batch, TimestampTz when);
 extern KeyedTable *batch_open_table(Batch *batch, const StateTable *table);
 
 /* source.c */

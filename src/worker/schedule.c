@@ -41,7 +41,7 @@ typedef struct ScheduledGroup
 
 	bool is_new;		   /* it has not run since the schedule was read */
 	uint64 changes;		   /* the count that its last batch covered */
-	TimestampTz retry_at;  /* of a stream that fails */
+	TimestampTz retry_at;  /* of a stream that fails, or has asked for a batch */
 	TimestampTz locked_at; /* not before this, having found a lock held */
 	int lock_failures;
 	BatchResult *results;
@@ -364,6 +364,8 @@ record_results(ScheduledGroup *group, uint64 ticket, TimestampTz start)
 		{
 			status->done_ticket = Max(status->done_ticket, ticket);
 			status->failures = 0;
+			if (result->due_at != 0)
+				group->retry_at = Min(group->retry_at, result->due_at);
 		}
 
 		if (result->outcome == BATCH_APPLIED)

@@ -83,7 +83,7 @@ streamext_worker_main(Datum arg)
 		if (pass.saw_changes)
 			last_change = now;
 		if (!pass.has_streams || pg_atomic_read_u32(&my_slot->dismissed) != 0 || is_superfluous() ||
-			(pass.next_due == NEVER && now >= last_change + EXIT_WHEN_IDLE_FOR))
+			(pass.next_due > now + EXIT_WHEN_IDLE_FOR && now >= last_change + EXIT_WHEN_IDLE_FOR))
 			break;
 
 		next_due = Min(pass.next_due, trim_due);
