@@ -14,6 +14,7 @@
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_rewrite.h"
+#include "commands/tablecmds.h"
 #include "commands/vacuum.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -35,13 +36,15 @@
 #define UPDATED_FILLFACTOR 50
 
 static List *lock_connected_streams(const Stream *stream, List *tables);
-static void lock_source(Oid relid);
-static StreamSource *describe_source(const Stream *stream, Oid relid);
+static void lock_source(Oid relid, LOCKMODE lockmode);
+static void take_snapshot(const Stream *stream, List *relations, List *connected);
+static StreamSource *describe_source(Oid relid, bool has_uncounted_rows);
 static bool has_rows(Oid relid);
 static void start_capture(const Stream *stream, const StreamPlan *plan);
 static void protect_key(const Stream *stream, Oid relid);
-static void provide_join_indexes(const StreamPlan *plan, bool may_refuse);
+static void provide_join_indexes(const Stream *stream, const StreamPlan *plan, bool may_refuse);
 static bool may_index(const JoinNeed *need);
+static void fill_stream(Stream *stream, const StreamPlan *plan);
 static void create_state_tables(const Stream *stream, const StreamPlan *plan);
 static void prepare_target(Stream *stream, const StreamPlan *plan);
 static void provide_target_index(const Stream *stream, const StreamPlan *plan);
@@ -66,35 +69,76 @@ build_stream(Stream *stream, bool is_new)
 	ListCell *cell;
 
 	foreach(cell, tables)
-		lock_source(lfirst_oid(cell));
-	foreach(cell, relations)
-		find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL);
-	engine_catch_up(connected, stream->target);
+		lock_source(lfirst_oid(cell), ShareRowExclusiveLock);
+	take_snapshot(stream, relations, connected);
 
 	stream->sources = NIL;
 	foreach(cell, tables)
-		stream->sources = lappend(stream->sources, describe_source(stream, lfirst_oid(cell)));
+		stream->sources = lappend(
+			stream->sources,
+			describe_source(lfirst_oid(cell), !stream->with_data && has_rows(lfirst_oid(cell))));
 	plan = engine_compile(stream, definition);
-	provide_join_indexes(plan, is_new);
+	provide_join_indexes(stream, plan, is_new);
 	start_capture(stream, plan);
-	create_state_tables(stream, plan);
 	if (is_new)
 		prepare_target(stream, plan);
 	else
 		provide_target_index(stream, plan);
+	fill_stream(stream, plan);
 
-	stream->key_columns = plan->result->keyed ? plan->result->key : NIL;
-	stream->broken = NULL;
-	catalog_store_stream(stream);
-	engine_fill(stream);
-	PopActiveSnapshot();
-
-	provide_target_index(stream, plan);
-	analyze_joined_state(stream, plan);
 	engine_leave_owner(owner);
 	release_sources(former_sources);
 	if (is_new)
 		give_notices(stream, plan);
+}
+
+/* The first half of a concurrent build: starts capture, and records the stream as broken. */
+void
+announce_stream(Stream *stream)
+{
+	OwnerContext owner = engine_become_owner(stream);
+	List *relations;
+	Query *definition = engine_definition(stream, &relations);
+	List *tables = plan_streamed_tables(definition);
+	StreamPlan *plan;
+	ListCell *cell;
+
+	(void) lock_connected_streams(stream, tables);
+	foreach(cell, tables)
+	{
+		lock_source(lfirst_oid(cell), ShareUpdateExclusiveLock);
+
+		/* Even an empty table may have rows by the time of the snapshot. */
+		stream->sources =
+			lappend(stream->sources, describe_source(lfirst_oid(cell), !stream->with_data));
+	}
+	plan = engine_compile(stream, definition);
+	provide_join_indexes(stream, plan, true);
+	start_capture(stream, plan);
+	prepare_target(stream, plan);
+
+	stream->broken = "its concurrent build has not finished";
+	catalog_store_stream(stream);
+	engine_leave_owner(owner);
+	give_notices(stream, plan);
+}
+
+/* The second half, for when all transactions that write to the sources are being captured. */
+void
+fill_announced_stream(Stream *stream)
+{
+	OwnerContext owner = engine_become_owner(stream);
+	List *relations;
+	Query *definition = engine_definition(stream, &relations);
+	List *connected = lock_connected_streams(stream, plan_streamed_tables(definition));
+	ListCell *cell;
+
+	foreach(cell, stream->sources)
+		log_prevent_trimming(
+			internal_relid(log_table_name(((StreamSource *) lfirst(cell))->log_id)));
+	take_snapshot(stream, relations, connected);
+	fill_stream(stream, engine_compile(stream, definition));
+	engine_leave_owner(owner);
 }
 
 /* Sets a broken stream going again from now, with its contents and state as they are. */
@@ -109,13 +153,16 @@ resume_after_gap(Stream *stream)
 	{
 		const StreamSource *source = lfirst(cell);
 
-		lock_source(source->relid);
+		lock_source(source->relid, ShareRowExclusiveLock);
 		capture_install(source->relid, source->log_id);
 	}
 
 	capture_flush();
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	progress_read(&progress, snapshot);
+	if (!progress_read(&progress, snapshot))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("stream \"%s\" has never been filled", stream->name),
+				errhint("Run: REFRESH STREAM %s FORCE;", qualified_relation_name(stream->target)));
 	progress.frontier = frontier_from_snapshot(snapshot);
 	progress_store(&progress);
 	UnregisterSnapshot(snapshot);
@@ -153,19 +200,30 @@ lock_connected_streams(const Stream *stream, List *tables)
 	return connected;
 }
 
-/* Waits for the writers of a source and keeps others out, and checks that it can be captured. */
+/* Locks a source and its partitions, and checks that it can be captured. */
 static void
-lock_source(Oid relid)
+lock_source(Oid relid, LOCKMODE lockmode)
 {
 	capture_check_source(relid, AccessShareLock);
-	LockRelationOid(relid, ShareRowExclusiveLock);
-	capture_check_source(relid, ShareRowExclusiveLock);
+	LockRelationOid(relid, lockmode);
+	capture_check_source(relid, lockmode);
 	capture_check_settled(relid);
+}
+
+/* Locks what a stream reads, and makes active a snapshot that the streams above have reached. */
+static void
+take_snapshot(const Stream *stream, List *relations, List *connected)
+{
+	ListCell *cell;
+
+	foreach(cell, relations)
+		find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL);
+	engine_catch_up(connected, stream->target);
 }
 
 /* The record of a locked source, with the facts that the plan is to rest on. */
 static StreamSource *
-describe_source(const Stream *stream, Oid relid)
+describe_source(Oid relid, bool has_uncounted_rows)
 {
 	StreamSource *source = palloc0(sizeof(StreamSource));
 	List *readers = catalog_readers_of(relid);
@@ -177,7 +235,7 @@ describe_source(const Stream *stream, Oid relid)
 	source->relid = relid;
 	source->log_id =
 		readers != NIL ? ((StreamSource *) linitial(readers))->log_id : catalog_next_id();
-	source->has_uncounted_rows = !stream->with_data && has_rows(relid);
+	source->has_uncounted_rows = has_uncounted_rows;
 
 	while ((member = bms_next_member(key, member)) >= 0)
 		source->key_columns =
@@ -254,7 +312,7 @@ protect_key(const Stream *stream, Oid relid)
 
 /* Creates the indexes that joins need on streams, and asks for those on users' tables. */
 static void
-provide_join_indexes(const StreamPlan *plan, bool may_refuse)
+provide_join_indexes(const Stream *stream, const StreamPlan *plan, bool may_refuse)
 {
 	ListCell *cell;
 
@@ -265,7 +323,8 @@ provide_join_indexes(const StreamPlan *plan, bool may_refuse)
 
 		if (OidIsValid(join_need_index(need)))
 			continue;
-		if (spec != NULL && catalog_stream_by_target(need->relid) != NULL && may_index(need))
+		if (spec != NULL && catalog_stream_by_target(need->relid) != NULL && may_index(need) &&
+			!stream_is_temporary(stream))
 			index_spec_ensure(need->relid, spec);
 		else if (may_refuse && need->is_optional)
 			ereport(NOTICE,
@@ -298,6 +357,21 @@ may_index(const JoinNeed *need)
 			return relation_owner(need->relid) == GetUserId();
 	}
 	return true;
+}
+
+/* Records the stream, and computes its state and contents under the snapshot, which it ends. */
+static void
+fill_stream(Stream *stream, const StreamPlan *plan)
+{
+	create_state_tables(stream, plan);
+	stream->key_columns = plan->result->keyed ? plan->result->key : NIL;
+	stream->broken = NULL;
+	catalog_store_stream(stream);
+	engine_fill(stream);
+	PopActiveSnapshot();
+
+	provide_target_index(stream, plan);
+	analyze_joined_state(stream, plan);
 }
 
 /* Replaces the stream's state tables by empty ones. */
@@ -337,7 +411,19 @@ prepare_target(Stream *stream, const StreamPlan *plan)
 	if (stream->partitioning != NIL)
 		partition_create_declared(stream);
 	else if (is_folded && plan->result->keyed && stream_option(stream, "fillfactor") == NULL)
-		ddl_alter_table(stream->target, AT_SetRelOptions, (Node *) fillfactor_option());
+		alter_target(stream, AT_SetRelOptions, (Node *) fillfactor_option());
+}
+
+/* Runs a simple subcommand of ALTER TABLE.  The owner of a temporary stream cannot name it. */
+void
+alter_target(const Stream *stream, AlterTableType type, Node *definition)
+{
+	AlterTableCmd *command = makeNode(AlterTableCmd);
+
+	command->subtype = type;
+	command->def = definition;
+	AlterTableInternal(stream->target, list_make1(command), false);
+	CommandCounterIncrement();
 }
 
 /*

@@ -80,7 +80,42 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 	engine_lock_stream(&stream, true);
 	if (stream.order_by != NIL)
 		create_order_index(&stream);
-	build_stream(&stream, true);
+	if (stmt->concurrently)
+		build_concurrently(&stream);
+	else
+		build_stream(&stream, true);
+}
+
+/* Makes the stream for the query of a SUBSCRIBE, in several transactions, and returns its table. */
+Oid
+create_temporary_stream(ParseState *pstate, const StreamStmt *stmt)
+{
+	Stream stream = {.format = STREAM_FORMAT, .query_text = stmt->query_text};
+	Query *query = analyze_query(pstate, stmt);
+	ReplicaIdentityStmt *identity = makeNode(ReplicaIdentityStmt);
+	List *names = NIL;
+	List *columns;
+
+	/* A query's own names may repeat. */
+	for (int i = 1; i <= ExecCleanTargetListLength(query->targetList); i++)
+		names = lappend(names, makeString(psprintf("column%d", i)));
+	columns = name_columns(query, names);
+
+	stream.id = catalog_next_id();
+	stream.name = psprintf("subscribed_query_%d", stream.id);
+	stream.with_data = stmt->with_data;
+	stream.settings = engine_current_settings();
+	stream.target =
+		ddl_create_internal(stream.name, RELKIND_RELATION, copyObject(columns), NIL, GetUserId());
+	stream_claim(&stream);
+
+	/* It cannot be kept out of a publication FOR ALL TABLES, which needs this. */
+	identity->identity_type = REPLICA_IDENTITY_FULL;
+	alter_target(&stream, AT_ReplicaIdentity, (Node *) identity);
+	create_definition(&stream, query, columns);
+	engine_lock_stream(&stream, true);
+	build_concurrently(&stream);
+	return stream.target;
 }
 
 /* Refuses the clauses that are not supported. */
@@ -90,8 +125,6 @@ check_clauses(ParseState *pstate, const StreamStmt *stmt)
 	if (stmt->replace)
 		not_supported(pstate, -1, "CREATE OR REPLACE STREAM",
 					  "Drop the stream and create it again.");
-	if (stmt->concurrently)
-		not_supported(pstate, -1, "CREATE STREAM CONCURRENTLY", "Leave out CONCURRENTLY.");
 	if (stmt->access_method != NULL && strcmp(stmt->access_method, "heap") != 0)
 		not_supported(pstate, -1, psprintf("access method \"%s\"", stmt->access_method),
 					  "A stream is stored in a heap table; leave out USING.");

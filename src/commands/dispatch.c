@@ -4,9 +4,11 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/namespace.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
+#include "utils/snapmgr.h"
 
 #include "commands/internal.h"
 #include "compat.h"
@@ -20,6 +22,8 @@ static List *explain_stream(const StreamStmt *stmt);
 List *
 command_run(ParseState *pstate, const StreamStmt *stmt)
 {
+	bool commits = stmt->concurrently || stmt->kind == STREAM_STMT_SUBSCRIBE;
+
 	if (!catalog_is_installed())
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("extension \"streamext\" is not installed in this database"),
@@ -35,15 +39,28 @@ command_run(ParseState *pstate, const StreamStmt *stmt)
 			errmsg("cannot execute %s within a security-restricted operation", command_name(stmt)),
 			errhint("A stream's query and triggers cannot change streams."));
 
+	/* streamext.execute() does not pass such statements on, so this is the top level. */
+	if (commits)
+	{
+		PreventInTransactionBlock(true, command_name(stmt));
+		next_transaction();
+		PushActiveSnapshot(GetTransactionSnapshot());
+	}
+
 	workers_wake_at_commit();
 	if (stmt->kind == STREAM_STMT_CREATE)
 		create_stream(pstate, stmt);
+	else if (stmt->kind == STREAM_STMT_SUBSCRIBE)
+		run_subscription(pstate, stmt);
 	else if (stmt->kind == STREAM_STMT_REFRESH)
 		refresh_stream(stmt);
 	else if (stmt->kind == STREAM_STMT_DROP)
 		drop_streams(stmt);
 	else
 		alter_stream(pstate, stmt);
+
+	if (commits)
+		PopActiveSnapshot();
 	return NIL;
 }
 
@@ -100,7 +117,9 @@ command_name(const StreamStmt *stmt)
 	switch (stmt->kind)
 	{
 		case STREAM_STMT_CREATE:
-			return "CREATE STREAM";
+			return stmt->concurrently ? "CREATE STREAM CONCURRENTLY" : "CREATE STREAM";
+		case STREAM_STMT_SUBSCRIBE:
+			return "SUBSCRIBE";
 		case STREAM_STMT_REFRESH:
 			return "REFRESH STREAM";
 		case STREAM_STMT_DROP:

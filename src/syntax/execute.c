@@ -129,6 +129,11 @@ parse_statement(ParseState *pstate, const Span *span)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("CREATE STREAM CONCURRENTLY is not supported in streamext.execute()"),
 				errhint("Leave out CONCURRENTLY."), parser_errposition(pstate, location));
+	if (span->kind == SPAN_SUBSCRIBE)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("SUBSCRIBE is not supported in streamext.execute()"),
+				errhint("Send it from the client, as a statement of its own."),
+				parser_errposition(pstate, location));
 	return statement;
 }
 

@@ -10,6 +10,7 @@
 #include "syntax/grammar.h"
 #include "syntax/reader.h"
 #include "syntax/span.h"
+#include "syntax/unmarked.h"
 
 /*
  * Lead-ins under which PostgreSQL's grammar reads our options and roles.  Each
@@ -33,6 +34,7 @@ static List *parse_options(Reader *reader);
 static List *parse_option_names(Reader *reader);
 static RoleSpec *parse_owner(Reader *reader);
 static void parse_drop(Reader *reader, StreamStmt *stmt);
+static void parse_subscribe(Reader *reader, StreamStmt *stmt);
 
 /*
  * Parses the part of pstate's text between the two pointers, whose first words
@@ -71,9 +73,7 @@ grammar_parse(ParseState *pstate, const char *start, const char *end)
 		stmt->names = list_make1(reader_relation(&reader));
 	}
 	else
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("SUBSCRIBE is not supported"),
-				errhint("Create a stream, and follow it with a trigger or a publication."),
-				reader_errposition(&reader, reader.token));
+		parse_subscribe(&reader, stmt);
 
 	reader_expect_end(&reader);
 	return stmt;
@@ -101,6 +101,8 @@ grammar_command_tag(const StreamStmt *stmt)
 			return "DROP STREAM";
 		case STREAM_STMT_EXPLAIN:
 			return "EXPLAIN STREAM";
+		case STREAM_STMT_SUBSCRIBE:
+			return "SUBSCRIBE";
 	}
 	pg_unreachable();
 }
@@ -461,4 +463,23 @@ parse_drop(Reader *reader, StreamStmt *stmt)
 		stmt->behavior = DROP_CASCADE;
 	else
 		reader_accept(reader, "RESTRICT");
+}
+
+/* Parses SUBSCRIBE. */
+static void
+parse_subscribe(Reader *reader, StreamStmt *stmt)
+{
+	stmt->kind = STREAM_STMT_SUBSCRIBE;
+	stmt->with_data = true;
+	reader_expect(reader, "SUBSCRIBE");
+
+	if (token_is_name(reader->token))
+		stmt->names = list_make1(reader_relation(reader));
+	else if (token_is(reader->token, "("))
+	{
+		(void) parse_query(reader, stmt);
+		stmt->query = unmarked_stream_all(reader, stmt->query);
+	}
+	else
+		reader_syntax_error(reader, "a stream's name, or a query in parentheses");
 }

@@ -1,0 +1,101 @@
+/*
+ * concurrent.c
+ *	  Builds a stream without blocking the writers of its sources.
+ *
+ * As for CREATE INDEX CONCURRENTLY, one transaction announces the stream, so that
+ * whoever starts to write from then on logs what it needs.  Once the earlier
+ * writers have ended, another fills it under a snapshot: every change is then
+ * either visible to that snapshot or in the log.  In between, and for good if the
+ * second transaction fails, the stream is broken.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "storage/lmgr.h"
+#include "utils/snapmgr.h"
+
+#include "commands/internal.h"
+#include "engine/engine.h"
+#include "log/log.h"
+#include "worker/worker.h"
+
+static void wait_for_writers(const Stream *stream);
+static bool has_been_filled(const Stream *stream);
+
+/*
+ * Builds a new stream whose table and view exist.  It commits, and returns in a new
+ * transaction with an active snapshot.
+ */
+void
+build_concurrently(Stream *stream)
+{
+	Stream *announced;
+
+	announce_stream(stream);
+	next_transaction();
+	wait_for_writers(stream);
+
+	(void) engine_lock_group(stream->id);
+	announced = catalog_stream_by_id(stream->id);
+	if (announced == NULL || announced->name == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("stream \"%s\" was dropped while it was being built", stream->name));
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	if (!has_been_filled(announced))
+		fill_announced_stream(announced);
+	workers_wake_at_commit();
+}
+
+/*
+ * Commits in the middle of a statement, and starts a transaction that holds no
+ * snapshot and keeps none from one use to the next.  The memory context stays.
+ */
+void
+next_transaction(void)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	while (ActiveSnapshotSet())
+		PopActiveSnapshot();
+	CommitTransactionCommand();
+	StartTransactionCommand();
+	XactIsoLevel = XACT_READ_COMMITTED;
+	InvalidateCatalogSnapshot();
+	MemoryContextSwitchTo(context);
+}
+
+/* Waits for the transactions that may have written to a source without knowing of the stream. */
+static void
+wait_for_writers(const Stream *stream)
+{
+	List *tags = NIL;
+	ListCell *source;
+	ListCell *table;
+
+	foreach(source, stream->sources)
+	{
+		foreach(table, find_all_inheritors(((StreamSource *) lfirst(source))->relid, NoLock, NULL))
+		{
+			LOCKTAG *tag = palloc(sizeof(LOCKTAG));
+
+			SET_LOCKTAG_RELATION(*tag, MyDatabaseId, lfirst_oid(table));
+			tags = lappend(tags, tag);
+		}
+	}
+	InvalidateCatalogSnapshot();
+	WaitForLockersMultiple(tags, ShareLock, false);
+}
+
+/* Whether a REFRESH has come first. */
+static bool
+has_been_filled(const Stream *stream)
+{
+	Progress progress = {.stream_id = stream->id};
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	bool found = progress_read(&progress, snapshot);
+
+	UnregisterSnapshot(snapshot);
+	return found;
+}

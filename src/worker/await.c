@@ -1,0 +1,42 @@
+/*
+ * await.c
+ *	  Lets a subscriber's process wait for what workers do.
+ */
+#include "postgres.h"
+
+#include "utils/wait_event.h"
+
+#include "worker/internal.h"
+
+/* A number that has grown whenever a transaction that wrote to the log has become visible. */
+uint64
+workers_change_count(int32 log_id)
+{
+	return change_count(log_id);
+}
+
+/* Whether that number is no longer the one seen, after waiting for any batch or the timeout. */
+bool
+workers_await_change(int32 log_id, uint64 seen, long timeout_ms)
+{
+	ConditionVariablePrepareToSleep(&shared->batch_done);
+	if (change_count(log_id) == seen)
+		(void) ConditionVariableTimedSleep(&shared->batch_done, timeout_ms, PG_WAIT_EXTENSION);
+	ConditionVariableCancelSleep();
+	return change_count(log_id) != seen;
+}
+
+/* If the last batch of a stream failed, and not for a lock, raises its error.  For its owner only.
+ */
+void
+workers_raise_failure(Oid target)
+{
+	StreamStatus status;
+
+	status_read(target, &status);
+	if (status.failures == 0 || engine_is_lock_error(&(ErrorData){.sqlerrcode = status.error_code}))
+		return;
+	ereport(ERROR, errcode(status.error_code), errmsg_internal("%s", status.error_message),
+			status.error_detail[0] != '\0' ? errdetail_internal("%s", status.error_detail) : 0,
+			status.error_hint[0] != '\0' ? errhint("%s", status.error_hint) : 0);
+}
