@@ -136,7 +136,9 @@ SELECT s.target AS stream,
 		  ORDER BY c.n) AS order_by,
 	t.state,
 	t.last_error
-FROM streamext_internal.stream s, streamext_internal.status(s.target) t;
+FROM streamext_internal.stream s, streamext_internal.status(s.target) t
+WHERE NOT EXISTS (SELECT FROM pg_class c
+				  WHERE c.oid = s.target AND c.relnamespace = 'streamext_internal'::regnamespace);
 COMMENT ON VIEW streamext.streams IS 'the streams of this database';
 
 CREATE VIEW streamext.stat_streams AS

@@ -139,7 +139,7 @@ def test_jdbc(db, run_jdbc, api, options, block):
 def test_jdbc_after_errors(db, run_jdbc):
     statements = ["SELEC", "DROP STREAM s s", "SUBSCRIBE s", f"{CREATE}; DROP STREAM s", CREATE]
     assert run_jdbc(db.jdbc_url, "statement", False, statements) == [
-        "error 42601", "error 42601", "error 0A000", "done", "done",
+        "error 42601", "error 42601", "error 42P01", "done", "done",
     ]
 
 

@@ -95,13 +95,13 @@ capture_install(Oid source, int32 log_id)
 
 /* Removes the triggers and the log of a source that no stream reads any more. */
 void
-capture_uninstall(Oid source, int32 log_id)
+capture_uninstall(Oid source, int32 log_id, LOCKMODE lockmode)
 {
 	Oid log = internal_relid(log_table_name(log_id));
 	ListCell *cell;
 
-	LockRelationOid(source, AccessExclusiveLock);
-	foreach(cell, leaves_of(source, AccessExclusiveLock))
+	LockRelationOid(source, lockmode);
+	foreach(cell, leaves_of(source, lockmode))
 		drop_triggers(lfirst_oid(cell), log_id);
 	if (OidIsValid(log))
 		ddl_drop(RelationRelationId, log);
@@ -229,13 +229,13 @@ create_triggers(Oid leaf, int32 log_id)
 	trigger->row = true;
 	trigger->timing = TRIGGER_TYPE_AFTER;
 	trigger->events = TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE;
-	ddl_create_trigger(leaf, trigger, "capture");
+	ddl_add_trigger(leaf, trigger, "capture");
 
 	trigger->trigname = psprintf(TRUNCATE_TRIGGER "%d", log_id);
 	trigger->row = false;
 	trigger->timing = TRIGGER_TYPE_BEFORE;
 	trigger->events = TRIGGER_TYPE_TRUNCATE;
-	ddl_create_trigger(leaf, trigger, "capture");
+	ddl_add_trigger(leaf, trigger, "capture");
 }
 
 /* Drops whichever of a leaf's two triggers exist. */
@@ -246,9 +246,9 @@ drop_triggers(Oid leaf, int32 log_id)
 	Oid truncate = get_trigger_oid(leaf, psprintf(TRUNCATE_TRIGGER "%d", log_id), true);
 
 	if (OidIsValid(row))
-		ddl_drop(TriggerRelationId, row);
+		ddl_remove_trigger(leaf, row);
 	if (OidIsValid(truncate))
-		ddl_drop(TriggerRelationId, truncate);
+		ddl_remove_trigger(leaf, truncate);
 }
 
 /* Whether a leaf has both triggers, firing always. */

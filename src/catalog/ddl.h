@@ -31,4 +31,8 @@ extern List *ddl_dependents(Oid relid, Oid classid);
 extern List *ddl_dependencies(Oid classid, Oid objid);
 extern void ddl_drop(Oid classid, Oid objid);
 
+/* trigger_rows.c */
+extern void ddl_add_trigger(Oid relid, CreateTrigStmt *statement, const char *function);
+extern void ddl_remove_trigger(Oid relid, Oid trigger);
+
 #endif

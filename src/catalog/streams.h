@@ -81,6 +81,11 @@ extern List *stream_storage_options(const Stream *stream);
 extern int64 stream_batch_interval(const Stream *stream);
 extern int64 parse_duration(const char *text);
 
+/* temporary.c */
+extern bool stream_is_temporary(const Stream *stream);
+extern void stream_claim(const Stream *stream);
+extern bool stream_is_abandoned(const Stream *stream);
+
 /* names.c: each returns InvalidOid if there is no such object */
 extern bool catalog_is_installed(void);
 extern Oid internal_relid(const char *name);

@@ -63,6 +63,6 @@ release_sources(List *sources)
 
 		LockRelationOid(source->relid, ShareUpdateExclusiveLock);
 		if (get_rel_name(source->relid) != NULL && catalog_readers_of(source->relid) == NIL)
-			capture_uninstall(source->relid, source->log_id);
+			capture_uninstall(source->relid, source->log_id, AccessExclusiveLock);
 	}
 }

@@ -17,10 +17,21 @@ pg_noreturn extern void not_supported(ParseState *pstate, int location, const ch
 
 /* create.c */
 extern void create_stream(ParseState *pstate, const StreamStmt *stmt);
+extern Oid create_temporary_stream(ParseState *pstate, const StreamStmt *stmt);
+
+/* concurrent.c */
+extern void build_concurrently(Stream *stream);
+extern void next_transaction(void);
+
+/* subscribe.c */
+pg_noreturn extern void run_subscription(ParseState *pstate, const StreamStmt *stmt);
 
 /* build.c */
 extern void build_stream(Stream *stream, bool is_new);
+extern void announce_stream(Stream *stream);
+extern void fill_announced_stream(Stream *stream);
 extern void resume_after_gap(Stream *stream);
+extern void alter_target(const Stream *stream, AlterTableType type, Node *definition);
 
 /* alter.c */
 extern void alter_stream(ParseState *pstate, const StreamStmt *stmt);

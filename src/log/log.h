@@ -121,6 +121,7 @@ extern int32 log_chunks_written(void);
 extern LogScan *log_scan_begin(Oid log, const Frontier *after, Snapshot snapshot);
 extern bool log_scan_next(LogScan *scan, LogEntry *entry);
 extern void log_scan_end(LogScan *scan);
+extern void log_prevent_trimming(Oid log);
 extern bool log_trim(Oid source, Frontier *trimmed);
 
 #endif

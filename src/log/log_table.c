@@ -181,6 +181,13 @@ log_scan_end(LogScan *scan)
 	pfree(scan);
 }
 
+/* Keeps all chunks until this transaction ends, for a frontier that it has yet to commit. */
+void
+log_prevent_trimming(Oid log)
+{
+	LockDatabaseObject(RelationRelationId, log, 0, ShareLock);
+}
+
 /*
  * Deletes the chunks of a source that every stream on it has passed.  Broken
  * streams do not count: they start afresh.  *trimmed is how far an earlier call

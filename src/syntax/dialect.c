@@ -86,6 +86,13 @@ dialect_parse_query(Reader *reader, Token first, const char *end)
 	return query;
 }
 
+/* A FROM item, lowered as if STREAMING stood before it. */
+Node *
+dialect_mark_item(Node *item)
+{
+	return make_marked_item(item, &(Mark){"all", -1, -1}, 0);
+}
+
 /* Returns the query's Marks, and blanks them out of the reader's text. */
 static List *
 take_marks(Reader *reader, Token first, const char *end)

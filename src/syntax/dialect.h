@@ -7,6 +7,7 @@
 
 #include "syntax/reader.h"
 
+extern Node *dialect_mark_item(Node *item);
 extern Node *dialect_parse_query(Reader *reader, Token first, const char *end);
 
 #endif

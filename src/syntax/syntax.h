@@ -21,7 +21,8 @@ typedef enum StreamStmtKind
 	STREAM_STMT_SET_SCHEMA,
 	STREAM_STMT_REFRESH,
 	STREAM_STMT_DROP,
-	STREAM_STMT_EXPLAIN
+	STREAM_STMT_EXPLAIN,
+	STREAM_STMT_SUBSCRIBE /* to a name or, if there is none, to a query */
 } StreamStmtKind;
 
 /* PARTITION BY RANGE (column) (START (start) END (end) EVERY (every)) */

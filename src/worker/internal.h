@@ -80,6 +80,7 @@ typedef struct StreamStatus
 	char error_message[512];
 	char error_detail[512];
 	char error_hint[256];
+	int backlog_tenths; /* of streamext.max_backlog, when last measured */
 
 	int64 rows_in;
 	int64 rows_out;
@@ -133,11 +134,16 @@ extern void trim_reset(void);
 extern void trim_note_consumed(const Stream *stream);
 extern TimestampTz trim_run(bool at_once);
 
+/* upkeep.c */
+extern void upkeep_define(void);
+extern TimestampTz upkeep_run(bool saw_changes);
+
 /* wait_point.c */
 extern void wait_point_define(void);
 extern void wait_point_reached(const char *name);
 
 /* views.c */
 extern Stream *stream_holding_back(const Stream *stream, bool count_failing);
+extern int64 stream_backlog_bytes(const Stream *stream);
 
 #endif

@@ -46,6 +46,7 @@ workers_init(void)
 							"Maximum number of processes that maintain streams.",
 							"They and one launcher count against max_worker_processes.",
 							&max_workers, 4, 1, 1024, PGC_POSTMASTER, 0, NULL, NULL, NULL);
+	upkeep_define();
 	wait_point_define();
 
 	next_request_hook = shmem_request_hook;

@@ -149,6 +149,16 @@ stream_holding_back(const Stream *stream, bool count_failing)
 	return NULL;
 }
 
+/* The size of a stream's unconsumed chunks, as far as they can be read now. */
+int64
+stream_backlog_bytes(const Stream *stream)
+{
+	Backlog backlog = {0};
+
+	(void) measure_backlog(stream, &backlog);
+	return backlog.bytes;
+}
+
 /* Adds up a stream's unconsumed chunks; false if that cannot be done now. */
 static bool
 measure_backlog(const Stream *stream, Backlog *backlog)

@@ -78,6 +78,8 @@ streamext_worker_main(Datum arg)
 		}
 
 		pass = schedule_run_pass();
+		next_due = upkeep_run(pass.saw_changes);
+		pass.next_due = Min(pass.next_due, next_due);
 		trim_due = trim_run(false);
 		now = GetCurrentTimestamp();
 		if (pass.saw_changes)

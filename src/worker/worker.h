@@ -11,6 +11,11 @@ extern void workers_require(void);
 extern void workers_wake_all(void);
 extern void workers_wake_at_commit(void);
 
+/* await.c */
+extern uint64 workers_change_count(int32 log_id);
+extern bool workers_await_change(int32 log_id, uint64 seen, long timeout_ms);
+extern void workers_raise_failure(Oid target);
+
 /* launcher.c */
 extern void workers_vacate(Oid database);
 extern void workers_rescan_at_commit(void);
