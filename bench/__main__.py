@@ -39,7 +39,7 @@ def find_measures() -> dict[str, ModuleType]:
     names = [module.name for module in pkgutil.iter_modules(measures.__path__)]
     return {
         name.upper(): importlib.import_module(f"{measures.__name__}.{name}")
-        for name in sorted(names, key=lambda name: int(name[1:]))
+        for name in sorted(names, key=lambda name: (name[0] != "p", len(name), name))
     }
 
 

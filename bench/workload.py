@@ -1,8 +1,9 @@
 """The tables, the writers and the queries that the measures share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from harness import Cluster, Connection, Database
+from harness import Cluster, Connection, Database, value
 
 from .pgbench import Report, pgbench
 
@@ -58,7 +59,7 @@ class Query:
     text: str
 
     def plain(self, ev: str = "ev") -> str:
-        return self.text.format(ev=ev, dim="dim")
+        return self.text.format(ev=ev, dim="dim").replace("STREAMING ", "")
 
     def create_stream(self, connection: Connection, data: str = "WITH DATA") -> None:
         query = self.text.format(ev="STREAMING ev", dim="STREAMING dim")
@@ -79,6 +80,17 @@ class Query:
 
 def sync(connection: Connection) -> None:
     connection.execute("SELECT streamext.sync('target', '10 min')")
+
+
+def time_batch(connection: Connection, commit: Callable[[], object]) -> float:
+    """The milliseconds that the worker spends on one transaction, so that no waiting counts."""
+    total = """
+        SELECT coalesce(extract(epoch FROM total_batch_time), 0)::float8 * 1000
+        FROM streamext.stat_streams WHERE stream = 'target'::regclass"""
+    before = value(connection, total)
+    commit()
+    sync(connection)
+    return float(value(connection, total) - before)
 
 
 FILTER = Query(

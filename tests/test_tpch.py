@@ -1,20 +1,13 @@
 """Streams of the 22 TPC-H queries stay equal to the plain queries while every table changes."""
 
-import re
 from collections import Counter
-from pathlib import Path
 
 import psycopg
 
+from bench import tpch
+from bench.tpch import QUERIES
 from query_generator import plain
 
-FOLDER = Path(__file__).with_name("tpch")
-QUERIES = {
-    f"q{number}": query
-    for number, query in re.findall(
-        r"^-- Q(\d+) .*\n([^;]+);", (FOLDER / "queries.sql").read_text(), re.MULTILINE
-    )
-}
 ROUNDS = [
     "CALL tpch_change(0.001)",
     "CALL tpch_change(0.05)",
@@ -26,10 +19,7 @@ ROUNDS = [
 
 
 def load(conn):
-    conn.execute("SET jit = off; SELECT setseed(0.5)")
-    for name in ("schema.sql", "generator.sql"):
-        conn.execute((FOLDER / name).read_text())
-    conn.execute("CALL tpch_load(0.001, skew => 0.3)")
+    tpch.load(conn, 0.001, skew=0.3)
 
 
 def rows(conn, query):

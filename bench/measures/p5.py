@@ -5,7 +5,6 @@ table. Its time is the worker's own, from streamext.stat_streams, so that no wai
 """
 
 import random
-import time
 from collections.abc import Iterator
 from statistics import median
 
@@ -13,7 +12,7 @@ from harness import Connection, value
 
 from ..report import Goal, Ratio
 from ..run import Run
-from ..workload import AGG, FILTER, JOIN_AGG, LOOKUP, Query, Tables, sync
+from ..workload import AGG, FILTER, JOIN_AGG, LOOKUP, Query, Tables, sync, time_batch
 
 GOAL = Goal(1.5, aim=1.1, at_most=True)
 INSERTS, UPDATES, DELETES = 334, 333, 333
@@ -38,6 +37,34 @@ QUERIES = [
         "SELECT b.id, -b.amount FROM {ev} b WHERE b.amount >= 750",
     ),
     NO_DATA,
+    Query(
+        "variance", "*", "SELECT k, stddev(amount), bool_or(amount > 990) FROM {ev} GROUP BY k"
+    ),
+    Query("DISTINCT aggregate", "*", "SELECT k, count(DISTINCT amount) FROM {ev} GROUP BY k"),
+    Query("ROLLUP", "*", "SELECT k, sum(amount) FROM {ev} GROUP BY ROLLUP (k)"),
+    Query(
+        "EXCEPT", "*",
+        "SELECT k FROM {ev} WHERE amount < 50 EXCEPT SELECT k FROM {ev} WHERE amount >= 950",
+    ),
+    Query(
+        "full join", "*",
+        "SELECT e.id, d.name FROM {dim} d FULL JOIN {ev} e ON d.id = e.k AND e.amount < 100",
+    ),
+    Query(
+        "NOT IN", "*",
+        "SELECT id FROM {dim} WHERE id NOT IN (SELECT k FROM {ev} WHERE amount < 50)",
+    ),
+    Query(
+        "scalar subquery", "*",
+        "SELECT id, (SELECT sum(amount) FROM {ev} WHERE k = d.id) FROM {dim} d",
+    ),
+    Query("LIMIT", "*", "SELECT id, amount FROM {ev} ORDER BY amount DESC, id LIMIT 10"),
+    Query("DISTINCT ON", "*", "SELECT DISTINCT ON (k) k, id FROM {ev} ORDER BY k, amount, id"),
+    Query("lag", "*", "SELECT id, lag(amount) OVER (ORDER BY id) FROM {ev}"),
+    Query("array_agg", "*", "SELECT k, array_agg(amount ORDER BY id) FROM {ev} GROUP BY k"),
+    Query(
+        "running sum", "*", "SELECT id, sum(amount) OVER (PARTITION BY k ORDER BY id) FROM {ev}"
+    ),
 ]
 
 
@@ -68,15 +95,7 @@ class Size:
         self.connection.execute("DROP STREAM target")
 
     def time_batch(self) -> float:
-        before = self._total_batch_time()
-        self._commit_changes()
-        sync(self.connection)
-        # The counters may move just after the batch's commit, which is what ends sync().
-        for _ in range(1000):
-            if (after := self._total_batch_time()) > before:
-                return after - before
-            time.sleep(0.001)
-        raise RuntimeError("streamext.stat_streams did not count the batch")
+        return time_batch(self.connection, self._commit_changes)
 
     def _commit_changes(self) -> None:
         deleted = [self._take_id() for _ in range(DELETES)]
@@ -91,11 +110,6 @@ class Size:
         ids, place = self.live_ids, random.randrange(len(self.live_ids))
         ids[place], ids[-1] = ids[-1], ids[place]
         return ids.pop()
-
-    def _total_batch_time(self) -> float:
-        return float(value(self.connection, """
-            SELECT coalesce(extract(epoch FROM total_batch_time), 0) * 1000
-            FROM streamext.stat_streams WHERE stream = 'target'::regclass"""))
 
 
 def measure(run: Run) -> Iterator[Ratio]:
