@@ -1,7 +1,8 @@
 """Time of a 1,000-change batch at 10 times the stored rows, against 1 time, for every operator.
 
-A batch is one transaction that inserts, updates and deletes events in equal parts, anywhere in the
-table. Its time is the worker's own, from streamext.stat_streams, so that no waiting dilutes it.
+A batch is one transaction that inserts, updates and deletes events in equal parts. It draws a new
+sample of as many regions as the smaller tables have, so it touches as many groups at both sizes.
+Its time is the worker's own, from streamext.stat_streams, so that no waiting dilutes it.
 """
 
 import random
@@ -17,6 +18,9 @@ from ..workload import AGG, FILTER, JOIN_AGG, LOOKUP, Query, Tables, sync, time_
 GOAL = Goal(1.5, aim=1.1, at_most=True)
 INSERTS, UPDATES, DELETES = 334, 333, 333
 BATCHES_PER_TURN = 5
+INSERT = """
+    INSERT INTO ev (k, amount, ts) SELECT unnest(%s::int[]), floor(random() * 1000), now()
+    RETURNING id, k"""
 UPDATE = "UPDATE ev SET amount = amount + 1, ts = now()"
 
 NO_DATA = Query("agg WITH NO DATA", AGG.columns, AGG.text)
@@ -71,10 +75,13 @@ QUERIES = [
 class Size:
     """The tables at one size, with one stream at a time."""
 
-    def __init__(self, connection: Connection, tables: Tables) -> None:
+    def __init__(self, connection: Connection, tables: Tables, sampled_regions: int) -> None:
         self.connection = connection
         self.tables = tables
-        self.live_ids = list(range(1, tables.events + 1))
+        self.sampled_regions = sampled_regions
+        self.ids_by_region: dict[int, list[int]] = dict(
+            connection.execute(f"SELECT k % {tables.regions}, array_agg(id) FROM ev GROUP BY 1")
+        )
         self.counted_events = "ev"
 
     def create_stream(self, query: Query) -> None:
@@ -98,18 +105,28 @@ class Size:
         return time_batch(self.connection, self._commit_changes)
 
     def _commit_changes(self) -> None:
-        deleted = [self._take_id() for _ in range(DELETES)]
-        updated = random.sample(self.live_ids, UPDATES)
+        regions = random.sample(range(self.tables.regions), self.sampled_regions)
+        deleted = [self._take_id(region) for region in random.choices(regions, k=DELETES)]
+        updated = [
+            random.choice(self.ids_by_region[region])
+            for region in random.choices(regions, k=UPDATES)
+        ]
+        keys = [self._draw_key(region) for region in random.choices(regions, k=INSERTS)]
         with self.connection.transaction():
-            inserted = self.connection.execute(f"{self.tables.insert(INSERTS)} RETURNING id")
-            self.live_ids += [event for (event,) in inserted]
+            for event, key in self.connection.execute(INSERT, [keys]):
+                self.ids_by_region[key % self.tables.regions].append(event)
             self.connection.execute(f"{UPDATE} WHERE id = ANY(%s::bigint[])", [updated])
             self.connection.execute("DELETE FROM ev WHERE id = ANY(%s::bigint[])", [deleted])
 
-    def _take_id(self) -> int:
-        ids, place = self.live_ids, random.randrange(len(self.live_ids))
+    def _take_id(self, region: int) -> int:
+        ids = self.ids_by_region[region]
+        place = random.randrange(len(ids))
         ids[place], ids[-1] = ids[-1], ids[place]
         return ids.pop()
+
+    def _draw_key(self, region: int) -> int:
+        step = self.tables.regions
+        return random.randrange(region or step, self.tables.keys + 1, step)
 
 
 def measure(run: Run) -> Iterator[Ratio]:
@@ -118,7 +135,8 @@ def measure(run: Run) -> Iterator[Ratio]:
         base.create(run.cluster, "small").connect() as to_small,
         tenfold.create(run.cluster, "large").connect() as to_large,
     ):
-        sizes = small, large = Size(to_small, base), Size(to_large, tenfold)
+        small, large = Size(to_small, base, base.regions), Size(to_large, tenfold, base.regions)
+        sizes = small, large
         for query in QUERIES:
             times: dict[Size, list[float]] = {small: [], large: []}
             for size in sizes:

@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/nbtree.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
@@ -33,6 +34,7 @@ struct RowHints
 };
 
 static bool follow_hint(KeyedTable *table, Row row);
+static void prune_if_crowded(KeyedTable *table, BlockNumber block);
 static void open_index(KeyedTable *table);
 static void set_scan_key(KeyedTable *table, int number, StrategyNumber strategy, Row row,
 						 ScanKey key);
@@ -216,12 +218,35 @@ follow_hint(KeyedTable *table, Row row)
 	/* Vacuum may have shortened the table since. */
 	if (table->nblocks == 0)
 		table->nblocks = RelationGetNumberOfBlocks(table->rel);
-	if (ItemPointerGetBlockNumber(&hint.tid) >= table->nblocks ||
-		!table_tuple_fetch_row_version(table->rel, &hint.tid, table->estate->es_snapshot,
+	if (ItemPointerGetBlockNumber(&hint.tid) >= table->nblocks)
+		return false;
+	prune_if_crowded(table, ItemPointerGetBlockNumber(&hint.tid));
+	if (!table_tuple_fetch_row_version(table->rel, &hint.tid, table->estate->es_snapshot,
 									   found_slot(table)))
 		return false;
 	expose_found(table);
 	return true;
+}
+
+/*
+ * Frees a page of dead row versions, as an index scan would, so that updates stay on
+ * it.  Waiting until it is crowded spreads that work over many updates.
+ */
+static void
+prune_if_crowded(KeyedTable *table, BlockNumber block)
+{
+	Buffer buffer;
+
+	if (table->rel->rd_tableam != GetHeapamTableAmRoutine())
+		return;
+
+	/* Pruning needs the only pin.  The free space is just a guide, so no lock is taken to read it.
+	 */
+	ExecClearTuple(found_slot(table));
+	buffer = ReadBuffer(table->rel, block);
+	if (PageGetFreeSpace(BufferGetPage(buffer)) < BLCKSZ / 4)
+		heap_page_prune_opt(table->rel, buffer);
+	ReleaseBuffer(buffer);
 }
 
 /* Opens the locator's index. */

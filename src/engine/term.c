@@ -8,10 +8,12 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
 #include "port/pg_bitutils.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "tcop/tcopprot.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -19,6 +21,7 @@
 #include "engine/internal.h"
 
 #define MAX_CACHED_TERMS 256
+#define CACHED_PAGE_COST 0.25 /* of seq_page_cost */
 #define TERM_TEXT "stream maintenance"
 
 typedef struct CachedTerm
@@ -36,6 +39,7 @@ typedef struct SinkReceiver
 } SinkReceiver;
 
 static PlannedStmt *get_plan(Runtime *runtime, const SelectBlock *block, const TermInput *inputs);
+static PlannedStmt *make_plan(Query *query);
 static PlannedStmt *find_cached(Runtime *runtime, const SelectBlock *block, const uint8 *shape);
 static void cache_plan(Runtime *runtime, const SelectBlock *block, const uint8 *shape,
 					   PlannedStmt *statement);
@@ -163,11 +167,29 @@ get_plan(Runtime *runtime, const SelectBlock *block, const TermInput *inputs)
 	statement = find_cached(runtime, block, shape);
 	if (statement == NULL)
 	{
-		statement = pg_plan_query(plan_term(block, inputs), TERM_TEXT, 0, NULL);
-		statement->jitFlags = 0;
+		statement = make_plan(plan_term(block, inputs));
 		if (!statement->transientPlan)
 			cache_plan(runtime, block, shape, statement);
 	}
+	return statement;
+}
+
+/*
+ * Plans a term.  Batch after batch probes the same indexes, so their pages count as
+ * cached; otherwise a few thousand changes would be worth a scan of a large table.
+ */
+static PlannedStmt *
+make_plan(Query *query)
+{
+	int guc_level = NewGUCNestLevel();
+	PlannedStmt *statement;
+
+	set_config_option("random_page_cost",
+					  psprintf("%g", Min(random_page_cost, seq_page_cost * CACHED_PAGE_COST)),
+					  PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	statement = pg_plan_query(query, TERM_TEXT, 0, NULL);
+	statement->jitFlags = 0;
+	AtEOXact_GUC(true, guc_level);
 	return statement;
 }
 
