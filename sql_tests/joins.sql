@@ -128,4 +128,16 @@ COMMIT;
 SELECT compare();
 SELECT * FROM ratio ORDER BY r;
 
+-- An input that is read as it was, under an equality with itself on both sides
+CREATE TABLE chain (a int, b int);
+CREATE INDEX ON chain (a);
+CREATE INDEX ON chain (b);
+INSERT INTO chain SELECT g, 2 * g FROM generate_series(1, 2000) g;
+ANALYZE chain;
+CREATE STREAM doubled AS
+SELECT p.a FROM STREAMING chain p, STREAMING chain q, STREAMING chain r, STREAMING chain s
+WHERE q.a = p.a AND r.a = q.a AND s.a = r.a AND s.b = s.a + r.a;
+UPDATE chain SET b = 0 WHERE a = 7;
+SELECT compare('doubled');
+
 \i :tests/sql/include/teardown.psql

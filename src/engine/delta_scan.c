@@ -201,7 +201,7 @@ probe_condition(const RelOptInfo *rel, const RestrictInfo *clause)
 	OpExpr *condition;
 	Node *column;
 
-	if (!OidIsValid(clause->hashjoinoperator) || !IsA(clause->clause, OpExpr))
+	if (!clause->can_join || !OidIsValid(clause->hashjoinoperator) || !IsA(clause->clause, OpExpr))
 		return NULL;
 	condition = (OpExpr *) copyObject(clause->clause);
 	if (bms_equal(clause->right_relids, rel->relids))

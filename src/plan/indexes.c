@@ -23,7 +23,8 @@
 
 static List *linking_exprs(const SelectBlock *block, const BlockInput *input,
 						   const BlockInput *other);
-static List *join_conditions(const Query *block);
+static bool is_keyed_probe(const BlockInput *input);
+static List *join_conditions(const Query *block, bool of_probes);
 static Node *as_index_expr(Expr *expr, const BlockInput *input);
 static void add_state_index(StateTable *table, List *exprs);
 static Oid own_index(Oid relid, Oid parent, List *exprs);
@@ -150,7 +151,7 @@ linking_exprs(const SelectBlock *block, const BlockInput *input, const BlockInpu
 	List *ordered = NIL;
 	ListCell *cell;
 
-	foreach(cell, join_conditions(block->query))
+	foreach(cell, join_conditions(block->query, is_keyed_probe(input) || is_keyed_probe(other)))
 	{
 		Bitmapset *varnos = referenced_varnos(lfirst(cell));
 		Expr *left;
@@ -178,13 +179,22 @@ linking_exprs(const SelectBlock *block, const BlockInput *input, const BlockInpu
 	return equated != NIL ? equated : ordered;
 }
 
-/* The conditions of a block's WHERE clause, and those that attach its probes. */
-static List *
-join_conditions(const Query *block)
+/* Whether an input is joined to the others by its key, whatever else is said of it. */
+static bool
+is_keyed_probe(const BlockInput *input)
 {
-	List *conditions = conjuncts(block->jointree->quals);
+	return input->collection->is_probe && input->collection->key != NIL;
+}
+
+/* The conditions that attach a block's probes, or else those of its WHERE clause. */
+static List *
+join_conditions(const Query *block, bool of_probes)
+{
+	List *conditions = NIL;
 	ListCell *cell;
 
+	if (!of_probes)
+		return conjuncts(block->jointree->quals);
 	foreach(cell, block->jointree->fromlist)
 	{
 		if (is_probe(block, lfirst(cell)))

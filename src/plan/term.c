@@ -30,6 +30,10 @@ typedef struct Renumbering
 	Bitmapset *attnums;
 } Renumbering;
 
+static Expr *skip_unaffected_rows(Query *query, const SelectBlock *block, const BlockInput *input,
+								  Expr *weight);
+static Expr *conditions_for_row(const Query *query, List *conditions, const BlockInput *input,
+								int weight);
 static Expr *bind_input(Query **query, const BlockInput *input, const TermInput *term);
 static Node *renumber_var(Var *var, void *arg);
 static RangeTblEntry *delta_entry(const Collection *collection, double rows);
@@ -45,15 +49,23 @@ plan_term(const SelectBlock *block, const TermInput *inputs)
 {
 	Query *query = copyObject(block->query);
 	Expr *product = NULL;
+	List *weights = NIL;
 	ListCell *cell;
 
 	foreach(cell, block->inputs)
+		weights = lappend(weights,
+						  bind_input(&query, lfirst(cell), &inputs[foreach_current_index(cell)]));
+	foreach(cell, block->inputs)
 	{
-		Expr *weight = bind_input(&query, lfirst(cell), &inputs[foreach_current_index(cell)]);
+		const BlockInput *input = lfirst(cell);
+		Expr *weight = list_nth(weights, foreach_current_index(cell));
 
-		if (weight != NULL)
-			product =
-				product == NULL ? weight : call_on_weights(F_INT8MUL, list_make2(product, weight));
+		if (weight == NULL)
+			continue;
+		if (input->collection->is_probe && input->collection->key == NIL)
+			weight = skip_unaffected_rows(query, block, input, weight);
+		product =
+			product == NULL ? weight : call_on_weights(F_INT8MUL, list_make2(product, weight));
 	}
 	if (!block->is_unweighted)
 		query_add_output(query, product != NULL ? product : bigint_constant(1));
@@ -133,6 +145,74 @@ table_under_old_form(const RangeTblEntry *rte, AttrNumber *attnum)
 		return NULL;
 	*attnum = var->varattno;
 	return linitial(present->rtable);
+}
+
+/*
+ * The changes of a probe without a key are its old row and its new one.  If only
+ * conditions use it, a row that meets them both ways would just cancel out.  So the
+ * new row alone is joined, to the rows on which the two disagree.  Returns the weight.
+ */
+static Expr *
+skip_unaffected_rows(Query *query, const SelectBlock *block, const BlockInput *input, Expr *weight)
+{
+	const Collection *probe = input->collection;
+	List *conditions = NIL;
+	Bitmapset *varnos;
+	Expr *before;
+	Expr *after;
+	ListCell *cell;
+
+	foreach(cell, conjuncts(query->jointree->quals))
+	{
+		if (bms_is_member((int) input->varno, referenced_varnos(lfirst(cell))))
+			conditions = lappend(conditions, lfirst(cell));
+	}
+	varnos = referenced_varnos((Node *) conditions);
+	foreach(cell, block->inputs)
+	{
+		const BlockInput *other = lfirst(cell);
+
+		if (other != input && other->collection->is_probe &&
+			bms_is_member((int) other->varno, varnos))
+			return weight;
+	}
+	if (conditions == NIL ||
+		bms_is_member((int) input->varno, referenced_varnos((Node *) list_make2(
+											  query->targetList, query->jointree->fromlist))))
+		return weight;
+
+	before = conditions_for_row(query, conditions, input, -1);
+	after = conditions_for_row(query, conditions, input, 1);
+	query->jointree->quals =
+		conjunction(list_difference_ptr(conjuncts(query->jointree->quals), conditions));
+	query_add_condition(query, (Node *) binary_call(F_BOOLNE, BOOLOID, before, after));
+	query_add_condition(query,
+						(Node *) binary_call(F_INT8EQ, BOOLOID, weight_column(input->varno, probe),
+											 bigint_constant(1)));
+	return coalesce(filtered(bigint_constant(1), copyObject(after)), bigint_constant(-1));
+}
+
+/* Whether conditions hold for the one row of an input's changes that has this weight. */
+static Expr *
+conditions_for_row(const Query *query, List *conditions, const BlockInput *input, int weight)
+{
+	const Collection *collection = input->collection;
+	Query *row = block_over(collection, collection->desc->natts);
+	Query *test = copyObject(unconstify(Query *, query));
+	List *values = NIL;
+	ListCell *cell;
+
+	linitial(row->rtable) = delta_entry(collection, 2);
+	query_add_condition(row, (Node *) binary_call(F_INT8EQ, BOOLOID, weight_column(1, collection),
+												  bigint_constant(weight)));
+	foreach(cell, query_outputs(row))
+	{
+		query_set_outputs(row, list_make1(lfirst(cell)));
+		values = lappend(values, sublink_create(EXPR_SUBLINK, copyObject(row)));
+	}
+	test->jointree->quals = conjunction(conditions);
+	return coalesce((Expr *) query_substitute(test, input->varno, values)->jointree->quals,
+					(Expr *) makeBoolConst(false, false));
 }
 
 /* Puts one input into the form that the term wants, and returns its weight, or NULL for 1. */
