@@ -13,7 +13,6 @@ SELECT outcome('CREATE STREAM s AS ' || query) FROM unnest(ARRAY[
     'SELECT id FROM STREAMING a WHERE v + random() IN (SELECT v FROM STREAMING b)',
     'SELECT (SELECT count(*) FROM STREAMING b FULL JOIN b c ON b.id = c.id AND b.v = a.v)
         FROM STREAMING a',
-    'SELECT v, sum(random()) FROM STREAMING a GROUP BY ROLLUP (v)',
     'SELECT id FROM STREAMING a ORDER BY id LIMIT (SELECT count(*) FROM b)',
     'SELECT id FROM STREAMING a ORDER BY v OFFSET 1 FETCH FIRST 2 ROWS WITH TIES'
 ]) query;

@@ -44,4 +44,22 @@ INSERT INTO scores VALUES (2, 'a', 1, 'x');
 CALL sync('draws');
 SELECT drawn[1] = :first AS is_kept, cardinality(drawn) FROM draws;
 
+-- All grouping sets see the same draws, and so do a FILTER and its argument.
+CREATE STREAM lottery AS
+    SELECT (random() * 3)::int AS pot, sum((random() * 1000)::int) AS prize,
+        array_agg(id) FILTER (WHERE random() < 0.5) AS lucky
+    FROM STREAMING scores GROUP BY ROLLUP (1);
+INSERT INTO scores SELECT generate_series(100, 200);
+CALL sync('lottery');
+DELETE FROM scores WHERE id % 3 = 0;
+CALL sync('lottery');
+SELECT sum(prize) FILTER (WHERE pot IS NULL) = sum(prize) FILTER (WHERE pot IS NOT NULL) AS adds_up,
+    bool_and(array_position(lucky, NULL) IS NULL) AS no_nulls
+FROM lottery;
+
+-- A limit leaves DISTINCT to the selected columns, whatever else is grouped by.
+CREATE STREAM later_teams AS
+    SELECT DISTINCT team FROM STREAMING scores GROUP BY team, id ORDER BY team OFFSET 1;
+TABLE later_teams;
+
 \i :tests/sql/include/teardown.psql

@@ -81,6 +81,14 @@ def plain(query: str) -> str:
     return query.replace("STREAMING ", "")
 
 
+# It never changes, so streams that look rows up in it still equal their queries.
+LOOKUP = Table("fixed", [Expr("a", INT), Expr("s", TEXT), Expr("n", DECIMAL)], keyed=True)
+VOLATILE_IDENTITY = (
+    "CREATE FUNCTION same(x anyelement) RETURNS anyelement VOLATILE LANGUAGE plpgsql"
+    " AS 'BEGIN RETURN x; END'"
+)
+
+
 def random_tables(rng: Random) -> list[Table]:
     """Three or four tables, at least one with a primary key and one without."""
     columns = [Expr("a", INT), Expr("b", INT), Expr("s", TEXT), Expr("n", DECIMAL)]
@@ -96,8 +104,8 @@ class ChangeGenerator:
         self.tables = tables
 
     def setup(self) -> list[str]:
-        statements = []
-        for table in self.tables:
+        statements = [VOLATILE_IDENTITY]
+        for table in [*self.tables, LOOKUP]:
             columns = ["id int PRIMARY KEY"] * table.keyed
             columns += [f"{column.sql} {column.type}" for column in table.columns]
             statements.append(f"CREATE TABLE {table.name} ({', '.join(columns)})")
@@ -161,7 +169,7 @@ class ChangeGenerator:
 
 
 class QueryGenerator:
-    """Queries in which every table is STREAMING.
+    """Queries over STREAMING tables. Some also have lookups and volatile calls.
 
     `depth` is how many more levels may nest. `outer` holds the columns of enclosing queries.
     """
@@ -172,6 +180,7 @@ class QueryGenerator:
         self.names = 0
         self.references = 0
         self.budget = 0
+        self.unsteadiness = 0.0
         # The CTEs in scope, each with the number of table references it expands to.
         self.ctes: list[tuple[Relation, int]] = []
 
@@ -180,8 +189,9 @@ class QueryGenerator:
             self.names = self.references = 0
             self.budget = self.rng.choice([2, 3, 3, 4, 4, 5, 6, 8])
             depth = self.rng.choice([1, 2, 2, MAX_DEPTH, MAX_DEPTH])
+            self.unsteadiness = self.rng.choice([0, 0, 0.25])
             query = self.subquery(depth, [], self.some_types())
-            if self.references <= MAX_REFERENCES:
+            if self.references <= MAX_REFERENCES and "STREAMING" in query.sql:
                 return query.sql
 
     def chance(self, probability: float) -> bool:
@@ -394,6 +404,8 @@ class QueryGenerator:
         if self.may_nest(depth, 0.3):
             return self.derived_table(depth, outer if self.chance(0.3) else [])
         self.references += 1
+        if self.chance(self.unsteadiness):
+            return self.aliased(LOOKUP.name, LOOKUP.all_columns, TABLE_ROWS)
         table = self.rng.choice(self.tables)
         return self.aliased(f"STREAMING {table.name}", table.all_columns, TABLE_ROWS)
 
@@ -481,6 +493,8 @@ class QueryGenerator:
         return self.constant(kind)
 
     def expression(self, scope: Scope, kind: str) -> Expr:
+        if self.chance(self.unsteadiness / 3):
+            return Expr(f"same({self.column(scope, kind).sql})", kind)
         if not scope or self.chance(0.75):
             return self.column(scope, kind)
         a, b = self.column(scope, kind).sql, self.column(scope, kind).sql

@@ -28,12 +28,22 @@ typedef struct Grouping
 	int depth;
 } Grouping;
 
+typedef struct Hoisting
+{
+	List *keys;
+	Index varno; /* of the subquery to be */
+	List *columns;
+} Hoisting;
+
+static void share_input(Planner *planner, Query *query);
+static Node *hoist_volatile(Node *node, Hoisting *hoisting);
 static List *compile_grouping_set(Planner *planner, Query *query, List *set);
 static Node *refer_to_stage(Node *node, Grouping *grouping);
 static Node *stage_column(Grouping *grouping, Node *expr);
 static bool can_be_key(const Grouping *grouping, const Var *column);
 static Node *grouping_mask(const Grouping *grouping, const GroupingFunc *call);
 static Query *recompute_groups(Planner *planner, Query *query, List *keys, List *calls);
+static Expr *guarded_argument(const Aggref *call, Expr *argument);
 static Expr *input_column(List **inputs, Expr *expr);
 
 /* The blocks of a grouped query.  The query is consumed. */
@@ -50,12 +60,56 @@ compile_aggregate(Planner *planner, Query *query)
 		return compile_grouping_set(planner, query, all);
 
 	if (contain_volatile_functions((Node *) query))
-		refuse("a volatile function together with grouping sets",
-			   "Call it in a stream that feeds this one.");
+		share_input(planner, query);
 	foreach(cell, expand_grouping_sets(query->groupingSets, query->groupDistinct, -1))
 		blocks =
 			list_concat(blocks, compile_grouping_set(planner, copyObject(query), lfirst(cell)));
 	return blocks;
+}
+
+/* Moves FROM, WHERE and the volatile keys and arguments into a subquery that is evaluated once. */
+static void
+share_input(Planner *planner, Query *query)
+{
+	Hoisting hoisting = {get_sortgrouplist_exprs(query->groupClause, query->targetList),
+						 list_length(query->rtable) + 1};
+
+	query->targetList = (List *) hoist_volatile((Node *) query->targetList, &hoisting);
+	query->havingQual = hoist_volatile(query->havingQual, &hoisting);
+	query->jointree = makeFromExpr(list_make1(query->jointree), NULL);
+
+	/* As for a CTE, but beyond the numbers that those have. */
+	wrap_item(query, (Node **) &linitial(query->jointree->fromlist), hoisting.columns)
+		->subquery->queryId = (int64) PG_UINT32_MAX + 1 + list_length(planner->compiled);
+}
+
+/* The mutator of share_input(). */
+static Node *
+hoist_volatile(Node *node, Hoisting *hoisting)
+{
+	Aggref *call = (Aggref *) node;
+	ListCell *cell;
+
+	if (node == NULL || !contain_volatile_functions(node))
+		return node;
+	if (list_member(hoisting->keys, node))
+		return (Node *) column_like(hoisting->varno, position_in(&hoisting->columns, node), node);
+	if (!IsA(node, Aggref))
+		return expression_tree_mutator(node, hoist_volatile, hoisting);
+
+	foreach(cell, call->args)
+	{
+		TargetEntry *entry = lfirst(cell);
+		Expr *value = guarded_argument(call, entry->expr);
+
+		entry->expr = (Expr *) column_like(hoisting->varno, position_in(&hoisting->columns, value),
+										   (Node *) value);
+	}
+	if (call->aggfilter != NULL)
+		call->aggfilter =
+			(Expr *) column_like(hoisting->varno, position_in(&hoisting->columns, call->aggfilter),
+								 (Node *) call->aggfilter);
+	return node;
 }
 
 /* The blocks for one grouping set of a query, which is consumed. */
@@ -193,13 +247,12 @@ recompute_groups(Planner *planner, Query *query, List *keys, List *calls)
 			refuse("selecting an ungrouped column of a lookup or an event beside this aggregate",
 				   "Add the column to GROUP BY.");
 
-		/* An argument is evaluated only for rows that pass the filter. */
 		foreach(argument, call->args)
 		{
 			TargetEntry *entry = lfirst(argument);
 
 			if (!IsA(entry->expr, Const))
-				entry->expr = input_column(&inputs, filtered(entry->expr, call->aggfilter));
+				entry->expr = input_column(&inputs, guarded_argument(call, entry->expr));
 		}
 		foreach(argument, call->aggdirectargs)
 		{
@@ -223,6 +276,15 @@ recompute_groups(Planner *planner, Query *query, List *keys, List *calls)
 
 	query_set_outputs(query, inputs);
 	return recompute_finish(planner, stage, compile_select(planner, query), true);
+}
+
+/* An argument, evaluated only for rows that pass the call's filter, if that can be asked twice. */
+static Expr *
+guarded_argument(const Aggref *call, Expr *argument)
+{
+	return contain_volatile_functions((Node *) call->aggfilter)
+			   ? argument
+			   : filtered(argument, call->aggfilter);
 }
 
 /* The input column for an expression, which is added if need be. */

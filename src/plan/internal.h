@@ -109,7 +109,7 @@ extern void set_operation_add_column(Node *node, Node *expr);
 extern SortGroupClause *grouping_clause(Query *query, Expr *expr);
 extern void query_group_by(Query *query, List *exprs);
 extern Query *lower_row_limits(Query *query);
-extern Query *expose_sort_keys(Query *query);
+extern Query *expose_sort_keys(Query *query, List *clauses);
 
 /* block.c: queries in normal form */
 extern Collection *collection_create(Planner *planner, TupleDesc desc);

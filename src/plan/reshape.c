@@ -157,20 +157,26 @@ lower_row_limits(Query *query)
 	return query->hasDistinctOn ? lower_distinct_on(query) : query;
 }
 
-/* Selects from a query with its junk columns made real, under the same sort references. */
+/* Selects from a query whose junk columns that these clauses sort by are made real ones. */
 Query *
-expose_sort_keys(Query *query)
+expose_sort_keys(Query *query, List *clauses)
 {
+	List *references = NIL;
 	Query *outer;
-	ListCell *inner;
+	ListCell *reference;
 	ListCell *cell;
 
+	foreach(cell, clauses)
+		get_sortgroupclause_tle(lfirst(cell), query->targetList)->resjunk = false;
 	foreach(cell, query->targetList)
-		lfirst_node(TargetEntry, cell)->resjunk = false;
+	{
+		if (!lfirst_node(TargetEntry, cell)->resjunk)
+			references =
+				lappend_int(references, (int) lfirst_node(TargetEntry, cell)->ressortgroupref);
+	}
 	outer = query_select_from(query);
-	forboth(inner, query->targetList, cell, outer->targetList)
-		lfirst_node(TargetEntry, cell)->ressortgroupref =
-			lfirst_node(TargetEntry, inner)->ressortgroupref;
+	forboth(reference, references, cell, outer->targetList)
+		lfirst_node(TargetEntry, cell)->ressortgroupref = lfirst_int(reference);
 	return outer;
 }
 
@@ -215,7 +221,8 @@ lower_limit(Query *query)
 	query->limitOption = LIMIT_OPTION_COUNT;
 	if (count == PG_INT64_MAX && offset == 0)
 		return lower_row_limits(query);
-	query = number_rows(expose_sort_keys(query), NIL, order, with_ties ? F_RANK_ : F_ROW_NUMBER);
+	query =
+		number_rows(expose_sort_keys(query, order), NIL, order, with_ties ? F_RANK_ : F_ROW_NUMBER);
 
 	columns = query_outputs(query);
 	if (offset > 0)
@@ -237,7 +244,8 @@ lower_distinct_on(Query *query)
 
 	query->distinctClause = NIL;
 	query->hasDistinctOn = false;
-	query = number_rows(expose_sort_keys(query), partition, order, F_ROW_NUMBER);
+	query = number_rows(expose_sort_keys(query, list_concat_copy(partition, order)), partition,
+						order, F_ROW_NUMBER);
 	columns = query_outputs(query);
 	query_add_condition(query, (Node *) at_most(llast(columns), 1));
 	query_set_outputs(query, list_truncate(columns, ncolumns));

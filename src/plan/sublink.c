@@ -201,8 +201,8 @@ compile_any(Probing *probing, Node *test, Query *subquery, bool null_is_false)
 static Expr *
 exists_where(Probing *probing, Query *subquery, Node *test)
 {
-	if (contain_volatile_functions(test) || contain_volatile_functions((Node *) subquery))
-		refuse("a volatile function in IN, ANY or ALL with a streaming subquery",
+	if (contain_volatile_functions(test))
+		refuse("a volatile function to the left of IN, ANY or ALL with a streaming subquery",
 			   "Call the function in a subquery in FROM.");
 
 	subquery = is_plain(subquery) ? copyObject(subquery) : query_select_from(copyObject(subquery));
@@ -236,7 +236,7 @@ has_parameter(Node *node, void *context)
 static Expr *
 compile_array(Probing *probing, Query *subquery, Oid type)
 {
-	Query *query = expose_sort_keys(subquery);
+	Query *query = expose_sort_keys(subquery, subquery->sortClause);
 	Expr *element = linitial(query_outputs(query));
 	Aggref *call = aggregate_call(exprType((Node *) element) == type ? F_ARRAY_AGG_ANYARRAY
 																	 : F_ARRAY_AGG_ANYNONARRAY,
