@@ -14,6 +14,8 @@
 
 #define DEFAULT_BATCH_INTERVAL_USECS 5000
 
+static Interval *parse_interval(const char *text);
+
 /* The text of an option, or NULL if it is not set. */
 const char *
 stream_option(const Stream *stream, const char *name)
@@ -79,12 +81,20 @@ stream_batch_interval(const Stream *stream)
 	return value != NULL ? parse_duration(value) : DEFAULT_BATCH_INTERVAL_USECS;
 }
 
+/* How long the stream keeps rows, or NULL for ever. */
+Interval *
+stream_retention(const Stream *stream)
+{
+	const char *value = stream_option(stream, "retention");
+
+	return value != NULL ? parse_interval(value) : NULL;
+}
+
 /* The microseconds in an interval literal, or -1 if it is negative or counts months or more. */
 int64
 parse_duration(const char *text)
 {
-	Interval *interval = DatumGetIntervalP(DirectFunctionCall3(
-		interval_in, CStringGetDatum(text), ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+	Interval *interval = parse_interval(text);
 	int64 usecs;
 
 	if (interval->month != 0 || interval->day < 0 || interval->time < 0 ||
@@ -92,4 +102,12 @@ parse_duration(const char *text)
 		pg_add_s64_overflow(usecs, interval->time, &usecs))
 		return -1;
 	return usecs;
+}
+
+/* The value of an interval literal. */
+static Interval *
+parse_interval(const char *text)
+{
+	return DatumGetIntervalP(DirectFunctionCall3(interval_in, CStringGetDatum(text),
+												 ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
 }

@@ -80,10 +80,12 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 	engine_lock_stream(&stream, true);
 	if (stream.order_by != NIL)
 		create_order_index(&stream);
+	configure_retention(pstate, &stream, stmt->options);
 	if (stmt->concurrently)
 		build_concurrently(&stream);
 	else
 		build_stream(&stream, true);
+	give_retention_notice(&stream, stmt->options);
 }
 
 /* Makes the stream for the query of a SUBSCRIBE, in several transactions, and returns its table. */

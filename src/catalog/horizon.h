@@ -1,0 +1,35 @@
+/*
+ * horizon.h
+ *	  How far retention has got in a stream.
+ *
+ * Times are those of the time column: local ones unless that has a time zone.
+ */
+#ifndef STREAMEXT_CATALOG_HORIZON_H
+#define STREAMEXT_CATALOG_HORIZON_H
+
+#include "datatype/timestamp.h"
+#include "storage/itemptr.h"
+#include "utils/snapshot.h"
+
+#include "catalog/streams.h"
+
+typedef struct Horizon
+{
+	int32 stream_id;
+	AttrNumber column;
+
+	/* The stream is its query less the rows before this.  It never goes back. */
+	Timestamp expired_before;
+
+	/* Nothing that is stored expires until the horizon has passed this. */
+	Timestamp oldest;
+	int64 rows_dropped;
+	ItemPointerData tid; /* invalid if it has not been stored */
+} Horizon;
+
+extern Horizon *horizon_read(int32 stream_id, Snapshot snapshot);
+extern void horizon_store(Horizon *horizon);
+extern void horizon_delete(int32 stream_id);
+extern bool stream_outlives_sources(const Stream *stream);
+
+#endif

@@ -1,0 +1,38 @@
+/*
+ * expiry.h
+ *	  Retention in one batch of one stream.
+ */
+#ifndef STREAMEXT_ENGINE_EXPIRY_H
+#define STREAMEXT_ENGINE_EXPIRY_H
+
+#include "catalog/horizon.h"
+#include "engine/internal.h"
+#include "plan/expiry.h"
+
+typedef struct Expiry
+{
+	const ExpiryPlan *plan;
+	Horizon stored;	  /* as the batch found it */
+	Horizon horizon;  /* as the batch leaves it */
+	Timestamp cutoff; /* rows before it have expired */
+	Timestamp clock;  /* now less the retention, or DT_NOBEGIN */
+	Timestamp step;	  /* until the clock reaches this, the cutoff stays */
+} Expiry;
+
+/* expiry.c: where there is a batch, these do nothing unless its stream has a time column */
+extern ExpiryPlan *expiry_compile(const Stream *stream, const StreamPlan *plan);
+extern void expiry_begin(Batch *batch);
+extern RowSink *expiry_guard_input(Batch *batch, const Stage *stage, RowSink *sink);
+extern Delta *expiry_filter_output(Batch *batch, const Stage *stage, Delta *delta);
+extern Delta *expiry_filter_result(Batch *batch, Delta *delta);
+extern void expiry_finish(Batch *batch);
+extern Delta *expiry_filter_stored(const Stream *stream, const StreamPlan *plan, Delta *delta);
+extern bool expiry_judge(Expiry *expiry, Timestamp time);
+extern Timestamp expiry_time(const Expiry *expiry, Datum value, int64 slack);
+
+/* purge.c */
+extern bool purge_range_around(const Runtime *runtime, const Expiry *expiry, Timestamp time,
+							   Timestamp *lower, Timestamp *upper);
+extern void purge_expired(Batch *batch);
+
+#endif

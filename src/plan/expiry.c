@@ -1,0 +1,195 @@
+/*
+ * expiry.c
+ *	  Follows a stream's time column back through its stages.
+ *
+ * Wherever the time of the result rows that a row bears on is known, changes to
+ * expired rows are dropped and stored ones deleted.  Further up, as above an
+ * aggregate whose groups are not by time, old input still counts and is kept.
+ * Nothing here changes the plan, so retention can be added to any stream.
+ */
+#include "postgres.h"
+
+#include "plan/expiry.h"
+#include "plan/internal.h"
+
+/* What all readers of a collection so far have in common. */
+typedef struct Demand
+{
+	bool has_readers;
+	TimeColumn time;
+} Demand;
+
+static void add_reader(Demand *demand, TimeColumn time);
+static StageExpiry plan_stage(ExpiryPlan *expiry, const Stage *stage, TimeColumn output);
+static TimeColumn plan_remember(ExpiryPlan *expiry, const RememberStage *stage, TimeColumn output);
+static TimeColumn plan_aggregate(ExpiryPlan *expiry, const AggregateStage *stage,
+								 TimeColumn output);
+static TimeColumn recompute_input(const RecomputeStage *stage, TimeColumn output);
+static TimeColumn neighbors_input(const NeighborStage *stage, TimeColumn output);
+static ExpiringTable *expire_table(ExpiryPlan *expiry, const StateTable *table, TimeColumn time);
+
+/* Plans the expiry of rows by this column of the result. */
+ExpiryPlan *
+plan_expiry(const StreamPlan *plan, int time_column)
+{
+	ExpiryPlan *expiry = palloc0(sizeof(ExpiryPlan));
+	Demand *demands = palloc0(list_length(plan->collections) * sizeof(Demand));
+
+	expiry->type = getBaseType(TupleDescAttr(plan->result->desc, time_column - 1)->atttypid);
+	expiry->result.column = time_column;
+	expiry->stages = palloc0(list_length(plan->collections) * sizeof(StageExpiry));
+	expiry->kept_tables = list_copy(plan->tables);
+	add_reader(&demands[plan->result->id], expiry->result);
+
+	for (int i = list_length(plan->stages) - 1; i >= 0; i--)
+	{
+		const Stage *stage = list_nth(plan->stages, i);
+		StageExpiry *own = &expiry->stages[stage->output->id];
+		ListCell *block;
+		ListCell *input;
+
+		*own = plan_stage(expiry, stage, demands[stage->output->id].time);
+		foreach(block, stage->blocks)
+		{
+			TimeColumn *origins = time_origins(lfirst(block), own->input);
+
+			foreach(input, ((SelectBlock *) lfirst(block))->inputs)
+				add_reader(&demands[((BlockInput *) lfirst(input))->collection->id],
+						   origins[foreach_current_index(input)]);
+		}
+	}
+	return expiry;
+}
+
+/* A row has expired only once it has for every reader. */
+static void
+add_reader(Demand *demand, TimeColumn time)
+{
+	if (demand->has_readers && demand->time.column != time.column)
+		time.column = 0;
+	*demand = (Demand){true, {time.column, Max(demand->time.slack, time.slack)}};
+}
+
+/* Plans one stage, given the time column of its output. */
+static StageExpiry
+plan_stage(ExpiryPlan *expiry, const Stage *stage, TimeColumn output)
+{
+	StageExpiry own = {{0}};
+
+	if (output.column == 0)
+		return own;
+	switch (stage->kind)
+	{
+		case STAGE_COLLECT:
+		case STAGE_ADMIT:
+		case STAGE_PROBE:
+			own.input = output;
+			break;
+		case STAGE_REMEMBER:
+			own.input = plan_remember(expiry, (const RememberStage *) stage, output);
+			own.output = output;
+			break;
+		case STAGE_AGGREGATE:
+			own.input = plan_aggregate(expiry, (const AggregateStage *) stage, output);
+			if (own.input.column == 0)
+				own.output = output;
+			break;
+		case STAGE_RECOMPUTE:
+			own.input = recompute_input((const RecomputeStage *) stage, output);
+			expire_table(expiry, ((const RecomputeStage *) stage)->rows->table, own.input);
+			break;
+		case STAGE_NEIGHBORS:
+			own.input = neighbors_input((const NeighborStage *) stage, output);
+			expire_table(expiry, ((const NeighborStage *) stage)->table, own.input);
+			if (own.input.column == 0)
+				own.output = output;
+			break;
+		default:
+			break;
+	}
+
+	/* Rows may leave a table only if no change to them gets there. */
+	if (own.input.column != 0 || own.output.column != 0)
+		expire_table(expiry, stage->output->table, output);
+	return own;
+}
+
+/* Where rows can be alike, each must be remembered for as long as it can be retracted. */
+static TimeColumn
+plan_remember(ExpiryPlan *expiry, const RememberStage *stage, TimeColumn output)
+{
+	TimeColumn remembered = {list_length(stage->identity) + 2 + output.column, output.slack};
+	TimeColumn input = time_origins(stage->block, remembered)[0];
+
+	expire_table(expiry, stage->memory, stage->input_unique ? remembered : input);
+	return input;
+}
+
+/* Groups expire if the time is one of their keys. */
+static TimeColumn
+plan_aggregate(ExpiryPlan *expiry, const AggregateStage *stage, TimeColumn output)
+{
+	const FoldOutput *fold = list_nth(stage->outputs, output.column - 1);
+	TimeColumn key = {fold->index + 1, output.slack};
+	ExpiringTable *groups;
+
+	if (fold->kind != FOLD_KEY)
+		return (TimeColumn){0};
+	groups = expire_table(expiry, stage->groups, key);
+	groups->serial_column = stage->nkeys + GROUP_SERIAL;
+	groups->value_tables = list_copy_tail(stage->stage.tables, 1);
+	expiry->kept_tables = list_difference_ptr(expiry->kept_tables, groups->value_tables);
+	return key;
+}
+
+/* The same for the groups or partitions that are recomputed. */
+static TimeColumn
+recompute_input(const RecomputeStage *stage, TimeColumn output)
+{
+	ListCell *from;
+	ListCell *to;
+
+	forboth(from, stage->input_key, to, stage->output_key)
+	{
+		if (lfirst_int(to) == output.column)
+			return (TimeColumn){lfirst_int(from), output.slack};
+	}
+	return (TimeColumn){0};
+}
+
+/* The same for ordered partitions.  Also, if the newest rows rank first, no older one moves them.
+ */
+static TimeColumn
+neighbors_input(const NeighborStage *stage, TimeColumn output)
+{
+	ListCell *cell;
+
+	if (list_member_int(stage->partition, output.column))
+		return output;
+	foreach(cell, stage->limit_column != 0 ? stage->order : NIL)
+	{
+		const IndexKey *key = list_nth(stage->table->locator.index->keys,
+									   stage->unordered_keys + foreach_current_index(cell));
+
+		if (lfirst_int(cell) == output.column && key->descending && key->nulls_first)
+			return output;
+		if (!list_member_int(stage->partition, lfirst_int(cell)))
+			break;
+	}
+	return (TimeColumn){0};
+}
+
+/* Notes that a table's rows expire, unless there is no table or no time column. */
+static ExpiringTable *
+expire_table(ExpiryPlan *expiry, const StateTable *table, TimeColumn time)
+{
+	ExpiringTable *entry;
+
+	if (table == NULL || time.column == 0)
+		return NULL;
+	entry = palloc(sizeof(ExpiringTable));
+	*entry = (ExpiringTable){table, time};
+	expiry->expiring_tables = lappend(expiry->expiring_tables, entry);
+	expiry->kept_tables = list_delete_ptr(expiry->kept_tables, unconstify(StateTable *, table));
+	return entry;
+}

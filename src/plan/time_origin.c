@@ -1,0 +1,142 @@
+/*
+ * time_origin.c
+ *	  Finds the columns of a block's inputs that bound a time in its output.
+ */
+#include "postgres.h"
+
+#include "datatype/timestamp.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "utils/fmgroids.h"
+#include "utils/typcache.h"
+
+#include "plan/expiry.h"
+#include "plan/internal.h"
+
+static List *equal_times(Query *query, Node *time);
+static List *probe_keys(const SelectBlock *block, List *times);
+static bool is_equality(Node *condition);
+static Var *bounding_column(Query *query, Node *time, int64 *slack);
+
+/* For each input, the column by which its rows expire if the block's do by this one. */
+TimeColumn *
+time_origins(const SelectBlock *block, TimeColumn output)
+{
+	TimeColumn *origins = palloc0(list_length(block->inputs) * sizeof(TimeColumn));
+	List *times;
+	List *keys;
+	ListCell *time;
+	ListCell *cell;
+
+	if (output.column == 0)
+		return origins;
+	times = equal_times(block->query, list_nth(query_outputs(block->query), output.column - 1));
+	keys = probe_keys(block, times);
+
+	foreach(time, list_concat_copy(times, keys))
+	{
+		int64 slack = output.slack;
+		Var *var = bounding_column(block->query, lfirst(time), &slack);
+
+		foreach(cell, var != NULL ? block->inputs : NIL)
+		{
+			const BlockInput *input = lfirst(cell);
+			TimeColumn *origin = &origins[foreach_current_index(cell)];
+
+			/* Without its row in a probe, a time from there would be NULL, and never expire. */
+			if (input->varno == (Index) var->varno && origin->column == 0 &&
+				(!input->collection->is_probe || list_member_ptr(keys, var)))
+				*origin = (TimeColumn){
+					bms_member_index(input->collection->attnums, var->varattno) + 1, slack};
+		}
+	}
+	return origins;
+}
+
+/* An expression, and all that the WHERE clause makes equal to it. */
+static List *
+equal_times(Query *query, Node *time)
+{
+	List *times = list_make1(time);
+
+	for (int i = 0; i < list_length(times); i++)
+	{
+		ListCell *cell;
+
+		foreach(cell, conjuncts(query->jointree->quals))
+		{
+			if (is_equality(lfirst(cell)) &&
+				list_member(lfirst_node(OpExpr, cell)->args, list_nth(times, i)))
+				times = list_concat_unique(times, lfirst_node(OpExpr, cell)->args);
+		}
+	}
+	return times;
+}
+
+/*
+ * The key columns of probes that are matched with one of these times.  A source's
+ * expired rows are still evaluated, and could raise errors on finding no match, so
+ * a block that reads one keeps its probes.
+ */
+static List *
+probe_keys(const SelectBlock *block, List *times)
+{
+	List *keys = NIL;
+	ListCell *item;
+	ListCell *cell;
+
+	foreach(cell, block->inputs)
+	{
+		const Collection *input = ((BlockInput *) lfirst(cell))->collection;
+
+		if (input->source != NULL)
+			return NIL;
+	}
+	foreach(item, block->query->jointree->fromlist)
+	{
+		if (!is_probe(block->query, lfirst(item)))
+			continue;
+		foreach(cell, conjuncts(lfirst_node(JoinExpr, item)->quals))
+		{
+			/* The other alternative of an OR matches NULLs. */
+			Node *match = is_orclause(lfirst(cell)) ? linitial(lfirst_node(BoolExpr, cell)->args)
+													: lfirst(cell);
+
+			if (is_equality(match) && list_member(times, get_rightop(match)))
+				keys = lappend(keys, get_leftop(match));
+		}
+	}
+	return keys;
+}
+
+/* Whether a condition is the usual equality of two values of one type. */
+static bool
+is_equality(Node *condition)
+{
+	return IsA(condition, OpExpr) && get_rightop(condition) != NULL &&
+		   ((OpExpr *) condition)->opno ==
+			   lookup_type_cache(exprType(get_leftop(condition)), TYPECACHE_EQ_OPR)->eq_opr;
+}
+
+/* A column of the same type that a time cannot exceed by more than is added to *slack, or NULL. */
+static Var *
+bounding_column(Query *query, Node *time, int64 *slack)
+{
+	FuncExpr *call = (FuncExpr *) time;
+
+	check_stack_depth();
+	if (IsA(time, Var))
+		return (Var *) time;
+	if (!IsA(time, FuncExpr))
+		return NULL;
+
+	/* A midnight that comes twice is read as the later one. */
+	if (call->funcid == F_DATE_TRUNC_TEXT_TIMESTAMPTZ ||
+		call->funcid == F_DATE_TRUNC_TEXT_TIMESTAMPTZ_TEXT)
+		*slack += USECS_PER_HOUR;
+	else if (call->funcid != F_DATE_TRUNC_TEXT_TIMESTAMP &&
+			 call->funcid != F_DATE_BIN_INTERVAL_TIMESTAMP_TIMESTAMP &&
+			 call->funcid != F_DATE_BIN_INTERVAL_TIMESTAMPTZ_TIMESTAMPTZ)
+		return NULL;
+	return bounding_column(query, lsecond(call->args), slack);
+}
