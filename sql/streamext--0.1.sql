@@ -49,6 +49,14 @@ CREATE TABLE streamext_internal.source (
 );
 CREATE INDEX source_source_idx ON streamext_internal.source (source);
 
+CREATE TABLE streamext_internal.horizon (
+	stream_id integer PRIMARY KEY,
+	time_column smallint NOT NULL,
+	expired_before timestamp NOT NULL,
+	oldest timestamp NOT NULL,
+	rows_dropped bigint NOT NULL
+) WITH (fillfactor = 25, vacuum_truncate = false);
+
 CREATE TABLE streamext_internal.progress (
 	stream_id integer PRIMARY KEY,
 	next_xid xid8 NOT NULL,
@@ -142,7 +150,9 @@ WHERE NOT EXISTS (SELECT FROM pg_class c
 COMMENT ON VIEW streamext.streams IS 'the streams of this database';
 
 CREATE VIEW streamext.stat_streams AS
-SELECT s.target AS stream, t.*
+SELECT s.target AS stream, t.*,
+	coalesce((SELECT h.rows_dropped FROM streamext_internal.horizon h WHERE h.stream_id = s.id), 0)
+		AS rows_too_old
 FROM streamext_internal.stream s, streamext_internal.statistics(s.target) t;
 COMMENT ON VIEW streamext.stat_streams IS 'backlog and activity of each stream';
 

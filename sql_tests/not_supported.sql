@@ -20,8 +20,7 @@ SELECT outcome('CREATE STREAM s AS ' || query) FROM unnest(ARRAY[
 SELECT outcome('CREATE STREAM s AS (SELECT * FROM STREAMING a) ' || clause) FROM unnest(ARRAY[
     'USING mars3',
     $$WITH (on_error = 'skip')$$,
-    $$WITH (capture = 'logical')$$,
-    $$WITH (retention = '1 year', time_column = at)$$
+    $$WITH (capture = 'logical')$$
 ]) clause;
 
 CREATE OR REPLACE STREAM s AS SELECT id FROM STREAMING a;

@@ -5,6 +5,7 @@
 #ifndef STREAMEXT_CATALOG_STREAMS_H
 #define STREAMEXT_CATALOG_STREAMS_H
 
+#include "datatype/timestamp.h"
 #include "nodes/bitmapset.h"
 #include "nodes/pg_list.h"
 
@@ -79,6 +80,7 @@ extern const char *stream_option(const Stream *stream, const char *name);
 extern bool is_stream_option(const char *name);
 extern List *stream_storage_options(const Stream *stream);
 extern int64 stream_batch_interval(const Stream *stream);
+extern Interval *stream_retention(const Stream *stream);
 extern int64 parse_duration(const char *text);
 
 /* temporary.c */

@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/ddl.h"
+#include "catalog/horizon.h"
 #include "commands/internal.h"
 #include "compat.h"
 #include "engine/engine.h"
@@ -59,8 +60,10 @@ refresh_stream(const StreamStmt *stmt)
 	if (holds_history(stream) && !stmt->force)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("refreshing stream \"%s\" would discard its history", stream->name),
-				errdetail("It reads events or was created WITH NO DATA, so it holds what its "
-						  "sources cannot give again."),
+				stream_outlives_sources(stream)
+					? errdetail("It keeps what it derived from rows that retention has removed.")
+					: errdetail("It reads events or was created WITH NO DATA, so it holds what its "
+								"sources cannot give again."),
 				errhint("To recompute it all the same, run: REFRESH STREAM %s FORCE;",
 						qualified_relation_name(stream->target)));
 
@@ -123,6 +126,8 @@ change_options(ParseState *pstate, Stream *stream, const StreamStmt *stmt)
 
 	stream->options = sets ? options_set(pstate, stream->options, stmt->options)
 						   : options_reset(stream->options, stmt->options);
+	configure_retention(pstate, stream, stmt->options);
+	give_retention_notice(stream, stmt->options);
 	if (storage == NIL)
 		return;
 	foreach(cell, find_all_inheritors(stream->target, ShareUpdateExclusiveLock, NULL))
@@ -197,5 +202,5 @@ change_owner(const Stream *stream, RoleSpec *owner)
 static bool
 holds_history(const Stream *stream)
 {
-	return !stream->with_data || stream_reads_events(stream);
+	return !stream->with_data || stream_reads_events(stream) || stream_outlives_sources(stream);
 }

@@ -10,6 +10,7 @@
 
 #include "capture/capture.h"
 #include "catalog/ddl.h"
+#include "catalog/horizon.h"
 #include "commands/internal.h"
 #include "log/log.h"
 #include "worker/worker.h"
@@ -44,6 +45,7 @@ forget_dropped_stream(Stream *stream)
 {
 	catalog_delete_stream(stream->id);
 	progress_delete(stream->id);
+	horizon_delete(stream->id);
 	release_sources(stream->sources);
 	workers_wake_at_commit();
 }

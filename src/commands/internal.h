@@ -48,6 +48,10 @@ extern List *options_set(ParseState *pstate, List *options, List *changes);
 extern List *options_reset(List *options, List *changes);
 extern List *storage_options_among(List *changes);
 
+/* retention.c */
+extern void configure_retention(ParseState *pstate, const Stream *stream, List *changes);
+extern void give_retention_notice(const Stream *stream, List *changes);
+
 /* ddl_hook.c */
 extern void clean_up_after_drops(void);
 

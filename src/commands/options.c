@@ -83,9 +83,6 @@ check_option(ParseState *pstate, const DefElem *option, const char *value)
 		check_choice(pstate, option, value, "trigger", "logical");
 	else if (strcmp(name, "on_error") == 0)
 		check_choice(pstate, option, value, "retry", "skip");
-	else if (strcmp(name, "retention") == 0 || strcmp(name, "time_column") == 0)
-		not_supported(pstate, option->location, psprintf("option \"%s\"", name),
-					  "A stream keeps all rows of its query.");
 	else if (strcmp(name, "batch_interval") == 0)
 	{
 		int64 interval = parse_duration(value);

@@ -13,7 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "capture/capture.h"
-#include "engine/internal.h"
+#include "engine/expiry.h"
 
 static Operator *(*const begin_operator[STAGE_KINDS])(Batch *batch, const Stage *stage) = {
 	[STAGE_COLLECT] = collect_begin,	 [STAGE_ADMIT] = admit_begin,
@@ -45,6 +45,7 @@ batch_run(Runtime *runtime, bool careful, BatchResult *result)
 		report_broken("its position in the change log is gone");
 	batch.careful = careful;
 	batch.next_serial = progress.next_serial;
+	expiry_begin(&batch);
 
 	foreach(cell, runtime->plan->sources)
 	{
@@ -66,6 +67,7 @@ batch_run(Runtime *runtime, bool careful, BatchResult *result)
 		progress.next_serial = batch.next_serial;
 		progress_store(&progress);
 	}
+	expiry_finish(&batch);
 	runtime->progress_tid = progress.tid;
 	result->rows_in = batch.rows_in;
 	result->rows_out = batch.rows_out;
@@ -94,6 +96,7 @@ engine_fill(const Stream *stream)
 	push_batch_snapshot();
 	progress.frontier = frontier_from_snapshot(GetActiveSnapshot());
 	batch.filling = true;
+	expiry_begin(&batch);
 
 	/* A source without a delta is read from its table. */
 	foreach(cell, plan->sources)
@@ -110,6 +113,7 @@ engine_fill(const Stream *stream)
 	result->form = DELTA_RAW;
 	scan_table(stream->target, plan->result->attnums, &result->sink, -1);
 	write_target(&batch);
+	expiry_finish(&batch);
 
 	progress.next_serial = batch.next_serial;
 	progress_delete(stream->id);
@@ -189,16 +193,17 @@ static Delta *
 run_stage(Batch *batch, const Stage *stage)
 {
 	Operator *operator= begin_operator[stage->kind](batch, stage);
+	RowSink *sink = expiry_guard_input(batch, stage, &operator->sink);
 	DeltaForm form = list_length(stage->blocks) > 1 ? DELTA_SETTLED : DELTA_PAIRED;
 	ListCell *cell;
 
 	foreach(cell, stage->blocks)
 	{
-		DeltaForm own = block_evaluate(batch, lfirst(cell), &operator->sink);
+		DeltaForm own = block_evaluate(batch, lfirst(cell), sink);
 
 		form = Min(form, own);
 	}
-	return operator->finish(operator, form);
+	return expiry_filter_output(batch, stage, operator->finish(operator, form));
 }
 
 /* Whether anything that a stage reads has changed. */
@@ -225,6 +230,7 @@ write_target(Batch *batch)
 {
 	const StreamPlan *plan = batch->runtime->plan;
 
+	batch->deltas[plan->result->id] = expiry_filter_result(batch, batch->deltas[plan->result->id]);
 	store_changes(batch, 0, &plan->target, plan->result->keyed && !plan->result->append_only,
 				  &batch->deltas[plan->result->id]);
 }

@@ -20,11 +20,12 @@ typedef struct Runtime
 	bool stale;
 	Stream *stream;
 	StreamPlan *plan;
-	Oid *logs;		   /* parallel to plan->sources */
-	Oid *tables;	   /* the target, then the state tables by number */
-	RowHints **hints;  /* parallel to those */
-	List *relations;   /* OIDs of all that it depends on */
-	List *tables_read; /* OIDs of those that terms scan, with their partitions */
+	struct ExpiryPlan *expiry; /* NULL if it has no time column */
+	Oid *logs;				   /* parallel to plan->sources */
+	Oid *tables;			   /* the target, then the state tables by number */
+	RowHints **hints;		   /* parallel to those */
+	List *relations;		   /* OIDs of all that it depends on */
+	List *tables_read;		   /* OIDs of those that terms scan, with their partitions */
 	ItemPointerData progress_tid;
 
 	/* term.c */
@@ -44,6 +45,7 @@ typedef struct Batch
 	int64 next_serial;
 	int64 rows_in;
 	int64 rows_out;
+	struct Expiry *expiry;
 	TimestampTz due_at; /* see batch_due_by() */
 } Batch;
 

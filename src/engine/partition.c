@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
 #include "nodes/makefuncs.h"
 #include "commands/tablespace.h"
 #include "partitioning/partbounds.h"
@@ -29,6 +30,7 @@ typedef struct Provider
 
 static void provide_for_row(RowSink *sink, Row row, int64 weight);
 static PartitionRange *range_of(const Stream *stream);
+static int last_suffix(const Stream *stream, int nranged);
 static int ranged_partition_index(Relation parent, Row row);
 static void create_ranged(const Stream *stream, const PartitionRange *range, int number,
 						  int suffix);
@@ -96,7 +98,8 @@ provide_for_row(RowSink *sink, Row row, int64 weight)
 
 	if (!row.nulls[position] && nranged < MAX_PARTITIONS &&
 		partition_range_locate(provider->range, row.values[position], &number))
-		create_ranged(provider->stream, provider->range, number, nranged + 1);
+		create_ranged(provider->stream, provider->range, number,
+					  last_suffix(provider->stream, nranged) + 1);
 	else if (!has_default)
 	{
 		PartitionBoundSpec *bound = makeNode(PartitionBoundSpec);
@@ -117,6 +120,23 @@ range_of(const Stream *stream)
 
 	table_close(parent, NoLock);
 	return range;
+}
+
+/* The greatest number in a partition's name.  After retention, that exceeds how many there are. */
+static int
+last_suffix(const Stream *stream, int nranged)
+{
+	int last = nranged;
+	ListCell *cell;
+
+	foreach(cell, find_inheritance_children(stream->target, NoLock))
+	{
+		const char *tail = strrchr(get_rel_name(lfirst_oid(cell)), '_');
+
+		if (tail != NULL && strlen(tail) < 10)
+			last = Max(last, (int) strtol(tail + 1, NULL, 10));
+	}
+	return last;
 }
 
 /* The index of the partition whose range holds a row, or -1. */

@@ -15,7 +15,7 @@
 
 #include "capture/capture.h"
 #include "compat.h"
-#include "engine/internal.h"
+#include "engine/expiry.h"
 
 /* All runtimes of this process, in CacheMemoryContext. */
 static List *runtimes = NIL;
@@ -81,6 +81,7 @@ runtime_create(const Stream *stream)
 	runtime->relations = list_concat(runtime->relations, runtime->tables_read);
 	find_logs(runtime);
 	find_tables(runtime);
+	runtime->expiry = expiry_compile(stream, runtime->plan);
 
 	runtime->term_context =
 		AllocSetContextCreate(context, "streamext terms", ALLOCSET_START_SMALL_SIZES);

@@ -23,7 +23,7 @@
 
 #include "capture/capture.h"
 #include "compat.h"
-#include "engine/internal.h"
+#include "engine/expiry.h"
 
 /* How far a plain sum, rounded at every step, may be from the exact one. */
 #define FLOAT8_TOLERANCE 1e-9
@@ -87,7 +87,7 @@ streamext_verify(PG_FUNCTION_ARGS)
 	capture_flush();
 	CommandCounterIncrement();
 	PushCopiedSnapshot(GetLatestSnapshot());
-	differences = find_differences(stream, plan, query);
+	differences = expiry_filter_stored(stream, plan, find_differences(stream, plan, query));
 	count = differences->rows > 0 && has_aggregates(plan) ? count_beyond_tolerance(differences)
 														  : differences->magnitude;
 	delta_destroy(differences);
@@ -107,6 +107,8 @@ check_verifiable(const Stream *stream, const StreamPlan *plan)
 		reason = "It reads lookups, which may have changed since.";
 	else if (plan->steadiness == STEADY_NEVER)
 		reason = "It calls functions that may not give the same result again.";
+	else if (stream_outlives_sources(stream))
+		reason = "It keeps what it derived from rows that retention has removed.";
 	foreach(cell, plan->sources)
 	{
 		const Source *source = lfirst(cell);
