@@ -5,46 +5,45 @@
 #include "postgres.h"
 
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_operator.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
-#include "utils/tuplesort.h"
 
 #include "compat.h"
-#include "engine/internal.h"
+#include "engine/ordered.h"
 
-/* What follows a row's own columns while changes are sorted into their true order. */
-enum OrderColumn
+/* A scan that runs ahead to the last chunk of each transaction. */
+typedef struct Scout
 {
-	ORDER_STAMP,
-	ORDER_COMMAND,
-	ORDER_WEIGHT,
-	ORDER_COLUMNS
-};
+	LogScan *scan;
+	LogEntry entry;
+	bool has_entry;
+} Scout;
 
 typedef struct SourceReader
 {
 	const Source *source;
+	List *stamped_logs; /* if rows get their places: the logs whose stamps date a transaction */
 	int ncolumns;
 	RowKey *whole;
 	int *positions; /* of our columns in the present chunk */
 	Row rows[2];
-
-	/* Changes go to one of these. */
 	Delta *delta;
-	Tuplesortstate *sort;
-	TupleTableSlot *slot;
+
+	/* the present change */
+	uint64 xid;
 	TimestampTz commit_stamp;
+	int64 position;
 } SourceReader;
 
-static Delta *read_in_order(SourceReader *reader, Oid log, const Frontier *after);
+static Delta *read_changes(const Source *source, Oid log, List *stamped_logs, const Frontier *after,
+						   bool *found_chunks);
 static bool read_chunks(SourceReader *reader, Oid log, const Frontier *after);
+static TimestampTz commit_stamp(Scout *scouts, int count, uint64 xid);
 static void locate_columns(SourceReader *reader, const ChunkReader *chunk);
 static void read_change(SourceReader *reader, const ChunkReader *chunk);
 static Row pick_columns(SourceReader *reader, const ChunkRow *logged, int which);
-static void emit(SourceReader *reader, Row row, int weight, CommandId command);
+static void emit(SourceReader *reader, Row row, int sign, CommandId command);
 static void scan_leaf(Relation rel, Oid parent, Bitmapset *attnums, RowSink *sink, int64 weight);
 
 /*
@@ -54,16 +53,11 @@ static void scan_leaf(Relation rel, Oid parent, Bitmapset *attnums, RowSink *sin
 Delta *
 source_read(const Source *source, Oid log, const Frontier *after, bool *found_chunks)
 {
-	TupleDesc desc = source->changes->desc;
-	SourceReader reader = {source, desc->natts, row_key_whole(desc)};
-	Delta *delta = delta_create(desc);
+	Delta *delta = read_changes(source, log, NIL, after, found_chunks);
+	Delta *placed;
 	int64 magnitude;
+	int first;
 
-	reader.positions = palloc(desc->natts * sizeof(int));
-	reader.rows[0] = row_create(desc->natts);
-	reader.rows[1] = row_create(desc->natts);
-	reader.delta = delta;
-	*found_chunks |= read_chunks(&reader, log, after);
 	if (!source->needs_order || delta->retractions == 0)
 		return delta;
 
@@ -73,7 +67,31 @@ source_read(const Source *source, Oid log, const Frontier *after, bool *found_ch
 	if (delta->magnitude == magnitude)
 		return delta;
 	delta_destroy(delta);
-	return delta_settle_in_order(read_in_order(&reader, log, after));
+
+	/* Within a command the retractions come first: it cannot change a row that it wrote itself. */
+	first = source->changes->desc->natts + 1;
+	placed = delta_sort(read_changes(source, log, list_make1_oid(log), after, found_chunks),
+						list_make4_int(first + PLACE_STAMP, first + PLACE_XID,
+									   first + PLACE_COMMAND, first + PLACE_SIGN));
+	delta = delta_create(source->changes->desc);
+	delta_replay(placed, &delta->sink);
+	delta_destroy(placed);
+	return delta_settle_in_order(delta);
+}
+
+/*
+ * The same changes in the order of their places, which follow the table's columns.
+ * A transaction's stamp is its last in any of stamped_logs, which include this one.
+ */
+Delta *
+source_read_placed(const Source *source, Oid log, List *stamped_logs, const Frontier *after,
+				   bool *found_chunks)
+{
+	Delta *delta = read_changes(source, log, stamped_logs, after, found_chunks);
+	int first = delta->desc->natts - PLACE_COLUMNS + 1;
+
+	return delta_sort(delta, list_make4_int(first + PLACE_STAMP, first + PLACE_XID,
+											first + PLACE_COMMAND, first + PLACE_POSITION));
 }
 
 /* Sends these columns of all rows that the active snapshot sees in a locked table to a sink. */
@@ -92,73 +110,59 @@ scan_table(Oid relid, Bitmapset *attnums, RowSink *sink, int64 weight)
 	}
 }
 
-/*
- * Reads the changes again, in the order in which they happened to each row:
- * by transaction, by command, and within a command the retractions first, since
- * a command cannot change a row that it wrote itself.
- */
+/* Reads the changes as the log has them. */
 static Delta *
-read_in_order(SourceReader *reader, Oid log, const Frontier *after)
+read_changes(const Source *source, Oid log, List *stamped_logs, const Frontier *after,
+			 bool *found_chunks)
 {
-	TupleDesc desc = desc_with_bigints(reader->source->changes->desc, ORDER_COLUMNS);
-	Delta *delta = delta_create(reader->source->changes->desc);
-	AttrNumber keys[ORDER_COLUMNS];
-	Oid operators[ORDER_COLUMNS];
-	Oid collations[ORDER_COLUMNS] = {0};
-	bool nulls_first[ORDER_COLUMNS] = {0};
-	TupleTableSlot *sorted = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	SourceReader reader = {source, stamped_logs, bms_num_members(source_table_columns(source))};
+	TupleDesc desc = source->changes->desc;
 
-	for (int i = 0; i < ORDER_COLUMNS; i++)
-	{
-		keys[i] = (AttrNumber) (reader->ncolumns + i + 1);
-		operators[i] = Int8LessOperator;
-	}
-	reader->slot = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
-	reader->sort = tuplesort_begin_heap(desc, ORDER_COLUMNS, keys, operators, collations,
-										nulls_first, work_mem, NULL, TUPLESORT_NONE);
-	read_chunks(reader, log, after);
-	tuplesort_performsort(reader->sort);
-
-	while (tuplesort_gettupleslot(reader->sort, true, false, sorted, NULL))
-	{
-		slot_getallattrs(sorted);
-		delta_add(delta, (Row){sorted->tts_values, sorted->tts_isnull},
-				  DatumGetInt64(sorted->tts_values[reader->ncolumns + ORDER_WEIGHT]));
-	}
-	ExecDropSingleTupleTableSlot(sorted);
-	ExecDropSingleTupleTableSlot(reader->slot);
-	tuplesort_end(reader->sort);
-	return delta;
+	reader.whole = row_key_create(desc, first_columns(reader.ncolumns), MATCH_IMAGE);
+	if (stamped_logs != NIL)
+		desc = desc_with_bigints(desc_of_first(desc, reader.ncolumns), PLACE_COLUMNS);
+	reader.positions = palloc(reader.ncolumns * sizeof(int));
+	reader.rows[0] = row_create(desc->natts);
+	reader.rows[1] = row_create(desc->natts);
+	reader.delta = delta_create(desc);
+	*found_chunks |= read_chunks(&reader, log, after);
+	return reader.delta;
 }
 
-/*
- * Reads all chunks, and returns whether there were any.  When sorting, a second
- * scan runs ahead to the last chunk of each transaction, whose stamp is later
- * than the commit of any transaction that it waited for.
- */
+/* Reads all chunks, and returns whether there were any. */
 static bool
 read_chunks(SourceReader *reader, Oid log, const Frontier *after)
 {
 	LogScan *scan = log_scan_begin(log, after, GetActiveSnapshot());
-	LogScan *scout = reader->sort != NULL ? log_scan_begin(log, after, GetActiveSnapshot()) : NULL;
+	int nscouts = list_length(reader->stamped_logs);
+	Scout *scouts = palloc(nscouts * sizeof(Scout));
 	MemoryContext scratch = scratch_create();
 	LogEntry entry;
-	LogEntry ahead;
-	bool more_ahead = scout != NULL && log_scan_next(scout, &ahead);
 	bool found = false;
+
+	for (int i = 0; i < nscouts; i++)
+	{
+		scouts[i].scan =
+			log_scan_begin(list_nth_oid(reader->stamped_logs, i), after, GetActiveSnapshot());
+		scouts[i].has_entry = log_scan_next(scouts[i].scan, &scouts[i].entry);
+	}
 
 	while (log_scan_next(scan, &entry))
 	{
 		MemoryContext previous;
 		ChunkReader chunk;
 
-		for (; more_ahead && ahead.xid == entry.xid; more_ahead = log_scan_next(scout, &ahead))
-			reader->commit_stamp = ahead.stamp;
+		if (entry.xid != reader->xid)
+		{
+			reader->xid = entry.xid;
+			reader->commit_stamp = commit_stamp(scouts, nscouts, entry.xid);
+			reader->position = 0;
+		}
 
 		previous = MemoryContextSwitchTo(scratch);
 		chunk_reader_open(&chunk, entry.chunk);
 		locate_columns(reader, &chunk);
-		while (chunk_reader_next(&chunk))
+		for (; chunk_reader_next(&chunk); reader->position++)
 			read_change(reader, &chunk);
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(scratch);
@@ -166,10 +170,31 @@ read_chunks(SourceReader *reader, Oid log, const Frontier *after)
 	}
 
 	MemoryContextDelete(scratch);
-	if (scout != NULL)
-		log_scan_end(scout);
+	for (int i = 0; i < nscouts; i++)
+		log_scan_end(scouts[i].scan);
 	log_scan_end(scan);
 	return found;
+}
+
+/*
+ * Moves the scouts past a transaction, and returns the stamp of its last chunk.  That
+ * is later than the commit of any transaction that it waited for.
+ */
+static TimestampTz
+commit_stamp(Scout *scouts, int count, uint64 xid)
+{
+	TimestampTz stamp = DT_NOBEGIN;
+
+	for (Scout *scout = scouts; scout < scouts + count; scout++)
+	{
+		while (scout->has_entry && scout->entry.xid <= xid)
+		{
+			if (scout->entry.xid == xid)
+				stamp = Max(stamp, scout->entry.stamp);
+			scout->has_entry = log_scan_next(scout->scan, &scout->entry);
+		}
+	}
+	return stamp;
 }
 
 /* Finds our columns among those of a chunk.  Both are in the order of their numbers. */
@@ -197,7 +222,7 @@ locate_columns(SourceReader *reader, const ChunkReader *chunk)
 static void
 read_change(SourceReader *reader, const ChunkReader *chunk)
 {
-	SourceMode mode = reader->source->mode;
+	SourceMode mode = reader->source->mode == SOURCE_LEDGER ? SOURCE_ALL : reader->source->mode;
 	Row row = pick_columns(reader, &chunk->row, 0);
 	Row new_row;
 
@@ -234,25 +259,19 @@ pick_columns(SourceReader *reader, const ChunkRow *logged, int which)
 	return row;
 }
 
-/* Sends a row to the delta or the sort. */
+/* Adds a row to the delta, with its place in the order of events if that is wanted. */
 static void
-emit(SourceReader *reader, Row row, int weight, CommandId command)
+emit(SourceReader *reader, Row row, int sign, CommandId command)
 {
-	TupleTableSlot *slot = reader->slot;
+	int64 place[PLACE_COLUMNS] = {[PLACE_STAMP] = reader->commit_stamp,
+								  [PLACE_XID] = (int64) reader->xid,
+								  [PLACE_COMMAND] = command,
+								  [PLACE_POSITION] = reader->position,
+								  [PLACE_SIGN] = sign};
 
-	if (reader->sort == NULL)
-	{
-		delta_add(reader->delta, row, weight);
-		return;
-	}
-	ExecClearTuple(slot);
-	memcpy(slot->tts_values, row.values, reader->ncolumns * sizeof(Datum));
-	memcpy(slot->tts_isnull, row.nulls, reader->ncolumns * sizeof(bool));
-	memset(slot->tts_isnull + reader->ncolumns, 0, ORDER_COLUMNS * sizeof(bool));
-	slot->tts_values[reader->ncolumns + ORDER_STAMP] = Int64GetDatum(reader->commit_stamp);
-	slot->tts_values[reader->ncolumns + ORDER_COMMAND] = Int64GetDatum(command);
-	slot->tts_values[reader->ncolumns + ORDER_WEIGHT] = Int64GetDatum(weight);
-	tuplesort_puttupleslot(reader->sort, ExecStoreVirtualTuple(slot));
+	for (int i = 0; i < PLACE_COLUMNS && reader->stamped_logs != NIL; i++)
+		row.values[reader->ncolumns + i] = Int64GetDatum(place[i]);
+	delta_add(reader->delta, row, reader->source->mode == SOURCE_LEDGER ? 1 : sign);
 }
 
 /* The work of scan_table(), for one table that holds rows. */

@@ -5,19 +5,19 @@
  * Afterwards there are no CTEs and no calls of streamext.streaming(): a
  * STREAMING table has its mode in the "enrname" of its range table entry, which
  * is otherwise unused for a relation and survives copying.  In queries that hold
- * such a table, no column reference goes through a join.
+ * such a table, no column reference goes through a join.  What depends on arrival
+ * refers to columns that the sources of events are given.
  */
 #include "postgres.h"
 
 #include "access/table.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
-#include "utils/builtins.h"
 
 #include "compat.h"
 #include "plan/internal.h"
+#include "plan/streaming.h"
 
 typedef struct CteUse
 {
@@ -25,21 +25,20 @@ typedef struct CteUse
 	int depth;
 } CteUse;
 
-static const char *const mode_names[] = {
-	[SOURCE_ALL] = "all",
-	[SOURCE_INSERTS] = "insert",
-	[SOURCE_UPDATES] = "update",
-	[SOURCE_DELETES] = "delete",
-};
+/* What a query level inherits */
+typedef struct Preparation
+{
+	ParseState *pstate; /* only while the stream is created */
+	const char *mode;	/* of the nearest mark above, or NULL */
+} Preparation;
 
-static void prepare_query(Query *query, const char *mode);
-static bool prepare_sublinks(Node *node, const char *mode);
+static Query *prepare(ParseState *pstate, Query *rewritten);
+static void prepare_query(Query *query, Preparation *preparation);
+static bool prepare_sublinks(Node *node, Preparation *preparation);
 static void check_query(Query *query);
 static void check_entry(const RangeTblEntry *rte);
 static void inline_ctes(Query *query);
 static bool inline_cte(Node *node, CteUse *use);
-static const char *marked_mode(Query *query, Node *item);
-static Node *resolve_marks(Query *query, Node *item);
 static Node *flatten_join_aliases(Node *node, Query *query);
 static Node *check_column(Var *var, void *arg);
 static bool forget_nulling_walker(Node *node, void *context);
@@ -51,10 +50,25 @@ static bool contains_input(Node *node, void *context);
 Query *
 plan_prepare(Query *rewritten)
 {
+	return prepare(NULL, rewritten);
+}
+
+/* Checks a new stream's query in the same way, with notices, and errors that point into its text.
+ */
+void
+plan_check(ParseState *pstate, Query *rewritten)
+{
+	notice_purged_windows(prepare(pstate, rewritten));
+}
+
+/* The work of both. */
+static Query *
+prepare(ParseState *pstate, Query *rewritten)
+{
 	Query *query = copyObject(rewritten);
 	int references;
 
-	prepare_query(query, NULL);
+	prepare_query(query, &(Preparation){pstate});
 
 	references = list_length(streaming_entries(query));
 	if (references == 0)
@@ -130,26 +144,20 @@ is_input(const RangeTblEntry *rte)
 		   (rte->rtekind == RTE_RELATION && rte->enrname != NULL);
 }
 
-/* The mode of a STREAMING table. */
-SourceMode
-source_mode(const RangeTblEntry *rte)
-{
-	for (int mode = 0; mode < (int) lengthof(mode_names); mode++)
-	{
-		if (strcmp(rte->enrname, mode_names[mode]) == 0)
-			return (SourceMode) mode;
-	}
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("unrecognized STREAMING mode \"%s\"", rte->enrname),
-			errhint("The modes are ALL, INSERT, UPDATE and DELETE."));
-}
-
 /* Refuses a construct by name. */
 void
 refuse(const char *construct, const char *hint)
 {
 	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("%s is not supported in a stream", construct), errhint("%s", hint));
+}
+
+/* The same for a call at this location in the text, which pstate has unless it is NULL. */
+void
+refuse_at(ParseState *pstate, int location, const char *message, const char *hint)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s", message),
+			errhint("%s", hint), parser_errposition(pstate, location));
 }
 
 /* Refuses a STREAMING table of which the owner may see only some rows. */
@@ -168,9 +176,9 @@ plan_refuse_system_column(const char *name)
 	refuse(psprintf("system column \"%s\"", name), "Use the table's own columns.");
 }
 
-/* Prepares one query level and those below.  mode is set under a STREAMING view. */
+/* Prepares one query level and those below. */
 static void
-prepare_query(Query *query, const char *mode)
+prepare_query(Query *query, Preparation *preparation)
 {
 	ListCell *cell;
 
@@ -185,17 +193,18 @@ prepare_query(Query *query, const char *mode)
 
 		if (rte->rtekind == RTE_SUBQUERY)
 		{
-			prepare_query(rte->subquery, rte->enrname != NULL ? rte->enrname : mode);
+			prepare_query(rte->subquery,
+						  &(Preparation){preparation->pstate, entry_mode(rte, preparation->mode)});
 			rte->enrname = NULL;
 		}
 		else if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW)
 		{
-			if (rte->enrname == NULL)
-				rte->enrname = unconstify(char *, mode);
+			rte->enrname = unconstify(char *, entry_mode(rte, preparation->mode));
 			check_entry(rte);
 		}
 	}
-	query_tree_walker(query, prepare_sublinks, unconstify(char *, mode), QTW_IGNORE_RT_SUBQUERIES);
+	query_tree_walker(query, prepare_sublinks, preparation, QTW_IGNORE_RT_SUBQUERIES);
+	resolve_arrival(preparation->pstate, query);
 
 	if (!is_streaming((Node *) query) || query->setOperations != NULL)
 		return;
@@ -204,20 +213,21 @@ prepare_query(Query *query, const char *mode)
 	foreach(cell, query->rtable)
 		lfirst_node(RangeTblEntry, cell)->joinaliasvars = NIL;
 	*query = *query_replace_vars(query, check_column, query);
+	check_asof_joins(preparation->pstate, query);
 }
 
 /* Prepares the subqueries in an expression. */
 static bool
-prepare_sublinks(Node *node, const char *mode)
+prepare_sublinks(Node *node, Preparation *preparation)
 {
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
 	{
-		prepare_query((Query *) node, mode);
+		prepare_query((Query *) node, preparation);
 		return false;
 	}
-	return expression_tree_walker(node, prepare_sublinks, unconstify(char *, mode));
+	return expression_tree_walker(node, prepare_sublinks, preparation);
 }
 
 /* Refuses what no level of a stream's query may have. */
@@ -304,63 +314,6 @@ inline_cte(Node *node, CteUse *use)
 	return expression_tree_walker(node, inline_cte, use);
 }
 
-/* The mode, if this FROM item is a call of streamext.streaming(); otherwise NULL. */
-static const char *
-marked_mode(Query *query, Node *item)
-{
-	RangeTblEntry *rte;
-	FuncExpr *call;
-	Const *mode;
-
-	if (!IsA(item, RangeTblRef))
-		return NULL;
-	rte = rt_fetch(((RangeTblRef *) item)->rtindex, query->rtable);
-	if (rte->rtekind != RTE_FUNCTION || list_length(rte->functions) != 1 || rte->funcordinality)
-		return NULL;
-	call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
-	if (!IsA(call, FuncExpr) || list_length(call->args) != 1 ||
-		strcmp(get_func_name(call->funcid), "streaming") != 0 ||
-		strcmp(get_namespace_name(get_func_namespace(call->funcid)), "streamext") != 0)
-		return NULL;
-	mode = linitial(call->args);
-	if (!IsA(mode, Const) || mode->consttype != TEXTOID || mode->constisnull)
-		return NULL;
-	return TextDatumGetCString(mode->constvalue);
-}
-
-/* Replaces each join of a table with a mark by the table, and gives its entry the mode. */
-static Node *
-resolve_marks(Query *query, Node *item)
-{
-	ListCell *cell;
-
-	if (IsA(item, FromExpr))
-	{
-		foreach(cell, ((FromExpr *) item)->fromlist)
-			lfirst(cell) = resolve_marks(query, lfirst(cell));
-	}
-	else if (IsA(item, JoinExpr))
-	{
-		JoinExpr *join = (JoinExpr *) item;
-		const char *mode = marked_mode(query, join->rarg);
-
-		if (mode != NULL && join->jointype == JOIN_INNER && join->quals == NULL &&
-			IsA(join->larg, RangeTblRef))
-		{
-			RangeTblEntry *rte = rt_fetch(((RangeTblRef *) join->larg)->rtindex, query->rtable);
-
-			if (rte->rtekind != RTE_RELATION && rte->rtekind != RTE_SUBQUERY)
-				refuse("STREAMING on anything but a table, stream, view or CTE",
-					   "Write STREAMING directly before a table's name.");
-			rte->enrname = pstrdup(mode);
-			return join->larg;
-		}
-		join->larg = resolve_marks(query, join->larg);
-		join->rarg = resolve_marks(query, join->rarg);
-	}
-	return item;
-}
-
 /* A mutator that makes references to a join's columns refer to the joined tables. */
 static Node *
 flatten_join_aliases(Node *node, Query *query)
@@ -378,7 +331,7 @@ check_column(Var *var, void *arg)
 
 	if (var->varattno < 0)
 		plan_refuse_system_column(get_rte_attribute_name(rte, var->varattno));
-	if (!is_input(rte))
+	if (!is_input(rte) || var->varattno >= ARRIVAL_NUMBER_ATTNUM)
 		return NULL;
 	if (var->varattno == 0)
 		refuse(

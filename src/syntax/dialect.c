@@ -1,15 +1,19 @@
 /*
  * dialect.c
- *	  Lowers the additions to SQL that a stream's query may use.
+ *	  Parses a query that may have our additions to SQL.
  *
- * There are three steps.  A pass over the tokens notes each addition and its
- * location, and blanks it out; PostgreSQL parses what is left; and a walk over
- * the raw tree rewrites the nodes at the noted locations.  So far the only
- * addition is the STREAMING mark.
+ * additions.c hides them, PostgreSQL parses what is left, and a walk over the raw
+ * tree puts them back in forms that a raw tree can hold:
  *
- * STREAMING is not reserved.  It is a mark only where an item of a FROM list
- * starts and a table's name follows, so the first pass keeps track of where
- * those items start.
+ *	5s						'5 seconds'::interval
+ *	STREAMING item			item CROSS JOIN streamext.streaming('mode')
+ *	f(STREAMING input)		f(streamext.streaming('mode', input))
+ *	session(..., (a, b])	session(..., a, b, '(]')
+ *	PARTITION BY k			the call's agg_order
+ *	ASOF JOIN r ON c		JOIN r ON streamext.asof_join(false) AND c
+ *
+ * Calls of the streaming functions stay as they are until lower.c sees them, since
+ * the tables that they name may not exist yet.
  */
 #include "postgres.h"
 
@@ -17,285 +21,246 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
+#include "syntax/additions.h"
 #include "syntax/dialect.h"
-#include "syntax/grammar.h"
+#include "syntax/lowering.h"
 
-/* One "STREAMING [mode]" */
-typedef struct Mark
+#define MONTHS_PER_QUARTER 3
+
+typedef struct Restoring
 {
-	const char *mode;
-	int location;		/* of the word STREAMING */
-	int table_location; /* of the name that it applies to */
-} Mark;
+	ParseState *pstate;
+	List *additions; /* those not yet put back, in the order of the text */
+	int marks;
+} Restoring;
 
-/* How far a query has got, at one level of parentheses */
-typedef enum Clause
-{
-	CLAUSE_NONE,	/* past FROM, or no query at all, as in extract(x FROM y) */
-	CLAUSE_TARGETS, /* a query, before its FROM */
-	CLAUSE_FROM
-} Clause;
-
-/* The state of the pass over the tokens */
-typedef struct FromScan
-{
-	Clause clauses[MAX_NESTING_DEPTH + 1];
-	int depth;
-	Token previous;
-	bool after_is_distinct; /* a FROM here belongs to IS [NOT] DISTINCT FROM */
-	bool at_from_item;		/* the next token starts an item of a FROM list */
-} FromScan;
-
-/* The state of the walk over the tree */
-typedef struct Lowering
-{
-	List *marks; /* those not yet lowered, in the order of the text */
-	int lowered;
-} Lowering;
-
-static List *take_marks(Reader *reader, Token first, const char *end);
-static Mark *take_mark(Reader *reader, Token streaming);
-static bool starts_table(Token token);
-static void scan_advance(FromScan *scan, Token token);
-static bool scan_keyword(FromScan *scan, Token token);
-static bool starts_subquery(Token token);
-static bool lower_walker(Node *node, void *context);
-static Node *lower_from_item(Node *item, Lowering *lowering);
-static Node *make_marked_item(Node *item, const Mark *mark, int number);
+static Node *parse(Reader *reader, Token first, const char *end, bool takes_marks);
+static bool restore_walker(Node *node, void *context);
+static void restore_duration(Restoring *restoring, A_Const *constant);
+static void restore_call(Restoring *restoring, FuncCall *call);
+static Node *restore_from_item(Restoring *restoring, Node *item);
+static void restore_join(Restoring *restoring, JoinExpr *join);
+static Addition *take_addition(Restoring *restoring, AdditionKind kind, int anchor);
+static Token written_at(const Restoring *restoring, int location);
 
 /*
- * Parses the query that runs from the token to the given end.  Its nesting has
- * been checked against MAX_NESTING_DEPTH.
+ * Parses a stream's query, which runs from the token to the given end.  Its
+ * nesting has been checked against MAX_NESTING_DEPTH.
  */
 Node *
 dialect_parse_query(Reader *reader, Token first, const char *end)
 {
-	Lowering lowering = {.marks = take_marks(reader, first, end)};
-	Node *query = reader_delegate(reader, "", first.start, end)->stmt;
-
-	/* Other statements are for the caller to refuse. */
-	if (!IsA(query, SelectStmt))
-		return query;
-
-	lower_walker(query, &lowering);
-	if (lowering.marks != NIL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("STREAMING can only mark a table, stream or view that a SELECT reads"),
-				errhint("To give an alias to a table named \"streaming\", use AS."),
-				parser_errposition(reader->pstate, ((Mark *) linitial(lowering.marks))->location));
-	return query;
+	return parse(reader, first, end, true);
 }
 
-/* A FROM item, lowered as if STREAMING stood before it. */
+/* Parses an ordinary statement with a historical query, in which STREAMING is only a name. */
+Node *
+dialect_parse_historical(Reader *reader, const char *end)
+{
+	return parse(reader, reader->token, end, false);
+}
+
+/* A FROM item as it is parsed when STREAMING stands before it. */
 Node *
 dialect_mark_item(Node *item)
 {
-	return make_marked_item(item, &(Mark){"all", -1, -1}, 0);
+	return marked_item(item, MODE_BARE, "*STREAMING*", -1);
 }
 
-/* Returns the query's Marks, and blanks them out of the reader's text. */
-static List *
-take_marks(Reader *reader, Token first, const char *end)
+/* Parses a statement, and puts its additions back. */
+static Node *
+parse(Reader *reader, Token first, const char *end, bool takes_marks)
 {
-	/* Any statement may have a FROM, and should parse so as to be refused by name. */
-	FromScan scan = {.clauses = {CLAUSE_TARGETS}, .previous = first};
-	List *marks = NIL;
+	Restoring restoring = {reader->pstate, additions_take(reader, first, end, takes_marks)};
+	Node *statement = reader_delegate(reader, "", first.start, end)->stmt;
+	Node *query = *query_of_statement(&statement);
+	Addition *left;
 
-	for (Token token = first; token.start < end; token = token_after(token))
-	{
-		if (scan.at_from_item && token_is(token, "streaming"))
-		{
-			Mark *mark = take_mark(reader, token);
+	/* Other statements are for the caller to refuse. */
+	if (!IsA(query, SelectStmt))
+		return statement;
 
-			if (mark != NULL)
-				marks = lappend(marks, mark);
-		}
-		scan_advance(&scan, token);
-	}
-	return marks;
+	restore_walker(query, &restoring);
+	if (restoring.additions == NIL)
+		return statement;
+
+	left = linitial(restoring.additions);
+	if (left->kind != ADDITION_MARK)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("this streaming syntax can only be used in the FROM clause of a SELECT"),
+				errhint("Move it into a subquery."),
+				parser_errposition(reader->pstate, left->location));
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("STREAMING can only mark a table, stream or view that a SELECT reads"),
+			errhint("To give an alias to a table named \"streaming\", use AS."),
+			parser_errposition(reader->pstate, left->location));
 }
 
-/*
- * Blanks out and returns the mark that starts at this word, or returns NULL if
- * the word is itself a name.
- *
- * Two readings are ambiguous, and the mark wins both: "streaming t" could be a
- * table with an alias, and so could the "insert t" of "STREAMING insert t".
- */
-static Mark *
-take_mark(Reader *reader, Token streaming)
-{
-	static const char *const modes[] = {"all", "insert", "update", "delete"};
-	Token table = token_after(streaming);
-	const char *mode = NULL;
-	Mark *mark;
-
-	for (size_t i = 0; i < lengthof(modes) && mode == NULL; i++)
-	{
-		if (token_is(table, modes[i]) && starts_table(token_after(table)))
-		{
-			mode = modes[i];
-			table = token_after(table);
-		}
-	}
-	if (!starts_table(table))
-		return NULL;
-
-	reader_blank(reader, streaming.start, table.start);
-
-	if (token_is(table, "only"))
-		table = token_after(table);
-	if (token_is(table, "("))
-		table = token_after(table);
-
-	mark = palloc(sizeof(Mark));
-	mark->mode = mode != NULL ? mode : "all";
-	mark->location = reader_location(reader, streaming);
-	mark->table_location = reader_location(reader, table);
-	return mark;
-}
-
-/* Can a reference to a table start with this token? */
+/* Puts back the additions under a node. */
 static bool
-starts_table(Token token)
+restore_walker(Node *node, void *context)
 {
-	return token_is_name(token) || token_is(token, "only");
-}
+	Restoring *restoring = context;
+	ListCell *cell;
 
-/* Moves the scan past a token. */
-static void
-scan_advance(FromScan *scan, Token token)
-{
-	int nesting = token_nesting(token);
+	if (node == NULL)
+		return false;
+	CHECK_FOR_INTERRUPTS();
 
-	if (nesting > 0 && scan->depth < MAX_NESTING_DEPTH)
+	/* Children first: the nodes that are made here must not be taken for the user's. */
+	raw_expression_tree_walker(node, restore_walker, context);
+
+	if (IsA(node, A_Const))
+		restore_duration(restoring, (A_Const *) node);
+	else if (IsA(node, FuncCall))
+		restore_call(restoring, (FuncCall *) node);
+	else if (IsA(node, JoinExpr))
+		restore_join(restoring, (JoinExpr *) node);
+	else if (IsA(node, SelectStmt))
 	{
-		/* Where an item starts, this is a join in parentheses until a subquery shows. */
-		scan->clauses[++scan->depth] = scan->at_from_item ? CLAUSE_FROM : CLAUSE_NONE;
-	}
-	else if (nesting < 0 && scan->depth > 0)
-	{
-		scan->depth--;
-		scan->at_from_item = false;
-	}
-	else if (token_is(scan->previous, ".") || token_is(scan->previous, "as"))
-		scan->at_from_item = false; /* even a reserved word is a name here */
-	else
-		scan->at_from_item = scan_keyword(scan, token);
-
-	scan->after_is_distinct = token_is(token, "distinct") &&
-							  (token_is(scan->previous, "is") || token_is(scan->previous, "not"));
-	scan->previous = token;
-}
-
-/*
- * Notes the clause that the token starts, if any.  Returns true if an item of a
- * FROM list comes after the token.
- */
-static bool
-scan_keyword(FromScan *scan, Token token)
-{
-	static const char *const after_from[] = {"where",	  "group",	"having",	 "window", "order",
-											 "limit",	  "offset", "fetch",	 "for",	   "union",
-											 "intersect", "except", "returning", NULL};
-	Clause *clause = &scan->clauses[scan->depth];
-
-	if (token_is(token, "select"))
-		*clause = CLAUSE_TARGETS;
-	else if (*clause == CLAUSE_TARGETS && token_is(token, "from") && !scan->after_is_distinct)
-	{
-		*clause = CLAUSE_FROM;
-		return true;
-	}
-	else if (*clause == CLAUSE_FROM)
-	{
-		if (token_is(token, ",") || token_is(token, "join"))
-			return true;
-		if ((token_is_any(token, after_from) && !token_is(scan->previous, "collation")) ||
-			(scan->at_from_item && starts_subquery(token)))
-			*clause = CLAUSE_NONE;
+		foreach(cell, ((SelectStmt *) node)->fromClause)
+			lfirst(cell) = restore_from_item(restoring, lfirst(cell));
 	}
 	return false;
 }
 
-/* Does the token start a subquery that has lists before any SELECT? */
-static bool
-starts_subquery(Token token)
+/* Turns a constant into an interval, in place, if the user wrote a duration there. */
+static void
+restore_duration(Restoring *restoring, A_Const *constant)
 {
-	return token_is(token, "with") ||
-		   (token_is(token, "values") && token_is(token_after(token), "("));
+	Token token = written_at(restoring, constant->location);
+	const char *unit = token_duration_unit(token);
+	char *count;
+
+	if (unit == NULL || constant->isnull || !IsA(&constant->val, String))
+		return;
+
+	count = pnstrdup(token.start, strspn(token.start, "0123456789"));
+	if (strcmp(unit, "quarters") == 0)
+	{
+		int64 quarters = strtoi64(count, NULL, 10);
+
+		count = psprintf(INT64_FORMAT, Min(quarters, PG_INT32_MAX) * MONTHS_PER_QUARTER);
+		unit = "months";
+	}
+
+	StaticAssertStmt(sizeof(TypeCast) <= sizeof(A_Const), "a cast must fit in a constant's place");
+	memcpy(constant,
+		   raw_cast(raw_string(psprintf("%s %s", count, unit), constant->location), "interval"),
+		   sizeof(TypeCast));
 }
 
-/* Lowers the marked items of every FROM list and join under the node. */
-static bool
-lower_walker(Node *node, void *context)
+/* Restores the name of table(), the mark on a function's input, and the syntax of session(). */
+static void
+restore_call(Restoring *restoring, FuncCall *call)
 {
-	Lowering *lowering = context;
+	Addition *addition;
+	RowExpr *pair;
 
-	if (node == NULL || lowering->marks == NIL)
-		return false;
+	if (list_length(call->funcname) == 1 &&
+		token_is(written_at(restoring, call->location), "table"))
+		call->funcname = list_make1(makeString("table"));
+	if (table_function_call((Node *) call) == NULL || call->args == NIL)
+		return;
 
-	if (IsA(node, SelectStmt))
+	addition = take_addition(restoring, ADDITION_MARK, exprLocation(linitial(call->args)));
+	if (addition != NULL)
+		linitial(call->args) = own_call(
+			"streaming",
+			list_make2(raw_string(addition->word, addition->location), linitial(call->args)),
+			addition->location);
+	if (!is_call_of((Node *) call, "session"))
+		return;
+
+	pair = llast(call->args);
+	if (IsA(pair, RowExpr) && list_length(pair->args) == 2 &&
+		token_nesting(written_at(restoring, pair->location)) > 0)
 	{
-		ListCell *cell;
+		Token open = written_at(restoring, pair->location);
+		char *brackets = psprintf("%c%c", *open.start, *token_closing(open).start);
 
-		foreach(cell, ((SelectStmt *) node)->fromClause)
-			lfirst(cell) = lower_from_item(lfirst(cell), lowering);
+		call->args = list_concat(list_delete_last(call->args), pair->args);
+		call->args = lappend(call->args, raw_string(brackets, pair->location));
 	}
-	else if (IsA(node, JoinExpr))
-	{
-		JoinExpr *join = (JoinExpr *) node;
 
-		join->larg = lower_from_item(join->larg, lowering);
-		join->rarg = lower_from_item(join->rarg, lowering);
-	}
-	return raw_expression_tree_walker(node, lower_walker, context);
+	addition = take_addition(restoring, ADDITION_PARTITION, call->location);
+	if (addition != NULL && call->agg_order == NIL)
+		call->agg_order = addition->columns;
 }
 
-/* Returns the item, lowered if it is a table that has a mark. */
+/* Returns the item, with its mark if it is a table or a table function that has one. */
 static Node *
-lower_from_item(Node *item, Lowering *lowering)
+restore_from_item(Restoring *restoring, Node *item)
 {
 	Node *table = IsA(item, RangeTableSample) ? ((RangeTableSample *) item)->relation : item;
-	ListCell *cell;
+	FuncCall *call = table_function_item(item);
+	Addition *mark;
 
-	if (!IsA(table, RangeVar))
+	if (call == NULL && !IsA(table, RangeVar))
 		return item;
-
-	CHECK_FOR_INTERRUPTS();
-	foreach(cell, lowering->marks)
-	{
-		Mark *mark = lfirst(cell);
-
-		if (mark->table_location == ((RangeVar *) table)->location)
-		{
-			lowering->marks = list_delete_cell(lowering->marks, cell);
-			return make_marked_item(item, mark, ++lowering->lowered);
-		}
-	}
-	return item;
+	mark = take_addition(restoring, ADDITION_MARK,
+						 call != NULL ? call->location : ((RangeVar *) table)->location);
+	if (mark == NULL)
+		return item;
+	return marked_item(item, mark->word, psprintf("*STREAMING %d*", ++restoring->marks),
+					   mark->location);
 }
 
-/* Builds "(item CROSS JOIN streamext.streaming('mode') AS "*STREAMING n*")". */
-static Node *
-make_marked_item(Node *item, const Mark *mark, int number)
+/*
+ * Restores the marks of a join's sides, and its ASOF or LATEST.  A join has no
+ * location, so it is known by the first token of its condition.
+ */
+static void
+restore_join(Restoring *restoring, JoinExpr *join)
 {
-	A_Const *mode = makeNode(A_Const);
-	RangeFunction *function = makeNode(RangeFunction);
-	JoinExpr *join = makeNode(JoinExpr);
-	FuncCall *call;
+	int start = exprLocation(join->quals);
+	ListCell *cell;
 
-	mode->val.sval = *makeString(pstrdup(mark->mode));
-	mode->location = mark->location;
+	join->larg = restore_from_item(restoring, join->larg);
+	join->rarg = restore_from_item(restoring, join->rarg);
 
-	call = makeFuncCall(list_make2(makeString("streamext"), makeString("streaming")),
-						list_make1(mode), COERCE_EXPLICIT_CALL, mark->location);
+	foreach(cell, restoring->additions)
+	{
+		Addition *addition = lfirst(cell);
+		Token token = token_after(written_at(restoring, addition->anchor));
+		FuncCall *mark;
 
-	function->functions = list_make1(list_make2(call, NIL));
-	function->alias = makeAlias(psprintf("*STREAMING %d*", number), NIL);
+		while (token_is(token, "("))
+			token = token_after(token);
+		if (addition->kind != ADDITION_JOIN || start <= addition->anchor ||
+			start > token.start - restoring->pstate->p_sourcetext)
+			continue;
 
-	join->jointype = JOIN_INNER;
-	join->larg = item;
-	join->rarg = (Node *) function;
-	return (Node *) join;
+		mark = own_call("asof_join", list_make1(raw_boolean(strcmp(addition->word, "latest") == 0)),
+						addition->location);
+		join->quals = (Node *) makeBoolExpr(AND_EXPR, list_make2(mark, join->quals), start);
+		restoring->additions = list_delete_cell(restoring->additions, cell);
+		return;
+	}
+}
+
+/* Removes and returns the addition with this anchor, if there is one. */
+static Addition *
+take_addition(Restoring *restoring, AdditionKind kind, int anchor)
+{
+	ListCell *cell;
+
+	foreach(cell, restoring->additions)
+	{
+		Addition *addition = lfirst(cell);
+
+		if (addition->kind == kind && addition->anchor == anchor)
+		{
+			restoring->additions = list_delete_cell(restoring->additions, cell);
+			return addition;
+		}
+	}
+	return NULL;
+}
+
+/* The token that the user wrote at a location; the end of a text if that is unknown. */
+static Token
+written_at(const Restoring *restoring, int location)
+{
+	return token_at(location >= 0 ? restoring->pstate->p_sourcetext + location : "");
 }

@@ -29,6 +29,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "syntax/historical.h"
 #include "syntax/intercept.h"
 #include "syntax/placeholder.h"
 #include "compat.h"
@@ -226,7 +227,7 @@ inspect_text(void)
 
 	for (const char *position = text; swap && span_next(position, &span); position = span.end)
 	{
-		if (span.kind == SPAN_OTHER)
+		if (span.kind == SPAN_OTHER && !historical_find_query(&span))
 			continue;
 
 		if (phase == PHASE_IDLE)

@@ -18,6 +18,7 @@
 #include "syntax/distributed.h"
 #include "syntax/grammar.h"
 #include "syntax/hint.h"
+#include "syntax/historical.h"
 #include "syntax/intercept.h"
 #include "syntax/native.h"
 #include "syntax/placeholder.h"
@@ -83,20 +84,25 @@ native_init(StreamStmtHandler handler)
 }
 
 /*
- * Restores the user's text, and derives the query identifier from it.  All
- * placeholders would otherwise share one entry in pg_stat_statements.
+ * Restores the user's text, analyzes it if it is a historical query, and derives the
+ * query identifier from it.  All placeholders would otherwise share one entry in
+ * pg_stat_statements.
  */
 static void
 on_post_parse_analyze(ParseState *pstate, Query *query, JumbleState *jumble)
 {
+	bool has_identifier = query->queryId != 0;
+	bool is_ours;
 	Span span;
 
 	intercept_after_analysis(pstate->p_sourcetext);
 
-	if (query->utilityStmt != NULL && query->queryId != 0 &&
-		placeholder_recognize(query->utilityStmt, pstate->p_sourcetext, query->stmt_location,
-							  query->stmt_len, &span) &&
-		span.kind != SPAN_DISTRIBUTED_TABLE)
+	is_ours = historical_replace(pstate, query, &span) ||
+			  (query->utilityStmt != NULL && has_identifier &&
+			   placeholder_recognize(query->utilityStmt, pstate->p_sourcetext, query->stmt_location,
+									 query->stmt_len, &span) &&
+			   span.kind != SPAN_DISTRIBUTED_TABLE);
+	if (is_ours && has_identifier)
 	{
 		uint64 hash = hash_bytes_extended((const unsigned char *) span.start,
 										  (int) (span.end - span.start), 0);

@@ -33,8 +33,9 @@ placeholder_write(char *text, const Span *span)
 	char *start = text + (span->start - text);
 	char *end = text + (span->end - text);
 
-	if (span->kind == SPAN_DISTRIBUTED_TABLE)
-		overwrite(text + (span->clause_start - text), text + (span->clause_end - text), "");
+	if (span->kind == SPAN_DISTRIBUTED_TABLE || span->kind == SPAN_OTHER)
+		overwrite(text + (span->clause_start - text), text + (span->clause_end - text),
+				  span->kind == SPAN_OTHER ? QUERY_PLACEHOLDER : "");
 	else if (span->kind == SPAN_EXPLAIN_STREAM)
 		overwrite(start, end, EXPLAIN_PLACEHOLDER);
 	else if (span->kind == SPAN_STREAM_DDL && (size_t) (end - start) >= strlen(DDL_PLACEHOLDER))

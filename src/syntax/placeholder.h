@@ -9,6 +9,9 @@
 
 #include "syntax/span.h"
 
+/* Takes the place of a historical query */
+#define QUERY_PLACEHOLDER "SELECT"
+
 extern void placeholder_write(char *text, const Span *span);
 extern bool placeholder_recognize(const Node *stmt, const char *text, int location, int length,
 								  Span *span);

@@ -10,9 +10,11 @@
 
 #include "parser/scansup.h"
 
+#include "syntax/historical.h"
 #include "syntax/span.h"
 
 static bool may_start_ours(const char *p);
+static bool may_start_query(const char *p);
 static bool is_create_table(Token first);
 static const char *stream_statement_end(Token first);
 static const char *other_statement_end(Token first);
@@ -20,12 +22,16 @@ static const char *other_statement_end(Token first);
 /*
  * Might the text hold a statement of ours?  Every message pays for this test,
  * so it reads only the start of the text and what follows each semicolon,
- * without asking whether that semicolon is inside a string.
+ * without asking whether that semicolon is inside a string.  Only a text with a
+ * query is read in full.
  */
 bool
 span_text_may_be_ours(const char *text)
 {
-	if (may_start_ours(token_skip_space(text)))
+	const char *first = token_skip_space(text);
+	bool has_query = may_start_query(first);
+
+	if (may_start_ours(first))
 		return true;
 
 	for (const char *p = strchr(text, ';'); p != NULL; p = strchr(p, ';'))
@@ -39,8 +45,9 @@ span_text_may_be_ours(const char *text)
 			return true;
 		if (may_start_ours(p))
 			return true;
+		has_query |= may_start_query(p);
 	}
-	return false;
+	return has_query && historical_text_may_hold(text);
 }
 
 /*
@@ -152,6 +159,13 @@ may_start_ours(const char *p)
 		default:
 			return false;
 	}
+}
+
+/* Are the first letters here those of SELECT or WITH, or a parenthesis? */
+static bool
+may_start_query(const char *p)
+{
+	return p[0] == '(' || p[0] == 'w' || p[0] == 'W' || pg_strncasecmp(p, "sel", 3) == 0;
 }
 
 /* Is this CREATE TABLE, of any persistence? */

@@ -23,7 +23,7 @@ typedef struct Span
 	const char *start;
 	const char *end;
 
-	/* The DISTRIBUTED BY (...) of a SPAN_DISTRIBUTED_TABLE */
+	/* The DISTRIBUTED BY (...) of a SPAN_DISTRIBUTED_TABLE, or a historical query */
 	const char *clause_start;
 	const char *clause_end;
 } Span;

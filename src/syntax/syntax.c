@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "syntax/dialect.h"
 #include "syntax/execute.h"
 #include "syntax/native.h"
 #include "syntax/syntax.h"
@@ -15,6 +16,7 @@
 void
 syntax_init(StreamStmtHandler handler)
 {
+	dialect_init();
 	native_init(handler);
 	execute_init(handler);
 }

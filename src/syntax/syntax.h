@@ -52,12 +52,7 @@ typedef struct StreamStmt
 	bool concurrently;
 	List *columns; /* Strings */
 
-	/*
-	 * The raw query, usually a SelectStmt.  Each "STREAMING [mode] t alias" is
-	 * lowered to "(t alias CROSS JOIN streamext.streaming('mode') unique_alias)",
-	 * with mode one of all, insert, update and delete.  That function returns
-	 * one row of no columns, so the query keeps its meaning.
-	 */
+	/* The raw query, usually a SelectStmt, for dialect_analyze() */
 	Node *query;
 	char *query_text; /* as written, without WITH [NO] DATA */
 	bool with_data;

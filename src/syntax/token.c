@@ -148,6 +148,37 @@ token_nesting(Token token)
 	return 0;
 }
 
+/* If the token is a duration such as 5s, returns the name of its unit; otherwise NULL. */
+const char *
+token_duration_unit(Token token)
+{
+	static const char *const units[][2] = {
+		{"us", "microseconds"}, {"ms", "milliseconds"}, {"s", "seconds"}, {"m", "minutes"},
+		{"h", "hours"},			{"d", "days"},			{"w", "weeks"},	  {"M", "months"},
+		{"q", "quarters"},		{"y", "years"}};
+	const char *suffix = token.start;
+
+	if (token.kind != TOKEN_NUMBER)
+		return NULL;
+	while (is_digit(*suffix))
+		suffix++;
+	for (size_t i = 0; i < lengthof(units) && suffix < token.end; i++)
+	{
+		if (strlen(units[i][0]) == (size_t) (token.end - suffix) &&
+			memcmp(units[i][0], suffix, token.end - suffix) == 0)
+			return units[i][1];
+	}
+	return NULL;
+}
+
+/* Does "table(" start here?  In a query, stock SQL has it only as a qualified name. */
+bool
+token_starts_table_call(Token previous, Token token)
+{
+	return token_is(token, "table") && !token_is(previous, ".") &&
+		   token_is(token_after(token), "(");
+}
+
 /* Skips white space and complete comments. */
 const char *
 token_skip_space(const char *p)

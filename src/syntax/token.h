@@ -35,5 +35,7 @@ extern bool token_is_any(Token token, const char *const *spellings);
 extern bool token_is_label(Token token);
 extern bool token_is_name(Token token);
 extern int token_nesting(Token token);
+extern const char *token_duration_unit(Token token);
+extern bool token_starts_table_call(Token previous, Token token);
 
 #endif

@@ -1,0 +1,120 @@
+/*
+ * op_dedup.c
+ *	  The operator for dedup().
+ *
+ * The rows that pass are numbered, and a key is stored with the number and time of its
+ * last.  Keys are forgotten oldest first, whether for their age or for the limit, so
+ * those that count are always the last few.  Whether a stored key still counts follows
+ * from its own row, and deleting the others can wait for the end of the batch.
+ */
+#include "postgres.h"
+
+#include "engine/ordered.h"
+
+typedef struct Deduplicator
+{
+	RowSink sink;
+	Batch *batch;
+	const DedupStage *stage;
+	StateCache *keys;
+	int64 passed; /* the last number */
+	TimestampTz now;
+	Delta *output;
+} Deduplicator;
+
+static Delta *dedup_finish(Operator *self, DeltaForm form);
+static void judge_row(RowSink *sink, Row row, int64 weight);
+static bool is_remembered(const Deduplicator *dedup, Row stored);
+static KeyedTable *search_by_age(const Deduplicator *dedup, ScanDirection direction);
+
+/* Starts the operator. */
+Operator *
+dedup_begin(Batch *batch, const Stage *stage)
+{
+	Operator *self = collect_begin(batch, stage);
+
+	self->finish = dedup_finish;
+	return self;
+}
+
+/* Judges the rows in order, then deletes the keys that are forgotten. */
+static Delta *
+dedup_finish(Operator *self, DeltaForm form)
+{
+	const DedupStage *stage = (const DedupStage *) self->stage;
+	Deduplicator dedup = {{judge_row}, self->batch, stage, .now = DT_NOBEGIN};
+	KeyedTable *table;
+
+	if (stage->by_age.index != NULL)
+	{
+		table = search_by_age(&dedup, BackwardScanDirection);
+		if (keyed_next(table))
+			dedup.passed = row_int64(table->found, stage->ordered.nkeys + DEDUP_NUMBER);
+		keyed_close(table);
+	}
+
+	dedup.output = delta_create(self->stage->output->desc);
+	dedup.keys = state_cache_open(self->batch, stage->ordered.table);
+	replay_singly(ordered_input(self), &dedup.sink);
+	state_cache_close(dedup.keys);
+
+	if (stage->by_age.index != NULL)
+	{
+		table = search_by_age(&dedup, ForwardScanDirection);
+		while (keyed_next(table) && !is_remembered(&dedup, table->found))
+			keyed_delete(table, &table->found_tid);
+		keyed_close(table);
+	}
+	return dedup.output;
+}
+
+/* A RowSink that outputs a row with whether it passes. */
+static void
+judge_row(RowSink *sink, Row row, int64 weight)
+{
+	Deduplicator *dedup = (Deduplicator *) sink;
+	const DedupStage *stage = dedup->stage;
+	int nkeys = stage->ordered.nkeys;
+	const Row *stored = state_cache_get(dedup->keys, row);
+	bool passes;
+
+	if (stage->ttl > 0)
+		dedup->now = row_int64(row, stage->time_column);
+	passes = stored == NULL || !is_remembered(dedup, *stored);
+	row_set(row, stage->result_column, BoolGetDatum(passes));
+	delta_add(dedup->output, row, 1);
+
+	if (passes)
+	{
+		Row key = row_alias(row, nkeys, nkeys + DEDUP_TIME);
+
+		row_set(key, nkeys + DEDUP_NUMBER, Int64GetDatum(++dedup->passed));
+		row_set(key, nkeys + DEDUP_TIME, TimestampTzGetDatum(dedup->now));
+		state_cache_put(dedup->keys, key);
+	}
+	state_cache_relieve(dedup->keys);
+}
+
+/* Whether a stored key still counts. */
+static bool
+is_remembered(const Deduplicator *dedup, Row stored)
+{
+	const DedupStage *stage = dedup->stage;
+	int nkeys = stage->ordered.nkeys;
+
+	return (stage->limit == 0 ||
+			dedup->passed - row_int64(stored, nkeys + DEDUP_NUMBER) < stage->limit) &&
+		   (stage->ttl == 0 || dedup->now < row_int64(stored, nkeys + DEDUP_TIME) + stage->ttl);
+}
+
+/* Opens the table of keys, and starts a search of all in the order of their numbers. */
+static KeyedTable *
+search_by_age(const Deduplicator *dedup, ScanDirection direction)
+{
+	const DedupStage *stage = dedup->stage;
+	KeyedTable *table = keyed_open(dedup->batch->runtime->tables[stage->ordered.table->number],
+								   &stage->by_age, NULL, NULL);
+
+	keyed_search_range(table, (Row){0}, 0, RANGE_NOT_NULL, direction);
+	return table;
+}
