@@ -104,6 +104,83 @@ COMMENT ON FUNCTION streamext.guard IS 'refuses direct writes to a stream';
 REVOKE ALL ON FUNCTION streamext.guard FROM PUBLIC;
 
 --
+-- What the streaming functions are lowered to.  docs/architecture.md has the spellings.
+--
+
+CREATE FUNCTION streamext.tumble_bound("time" anyelement, size interval, is_end boolean)
+	RETURNS anyelement
+	LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'streamext_tumble_bound';
+CREATE FUNCTION streamext.tumble("time" anyelement, size interval)
+	RETURNS TABLE (window_start anyelement, window_end anyelement)
+	LANGUAGE sql STABLE PARALLEL SAFE ROWS 1 AS $$
+	SELECT streamext.tumble_bound($1, $2, false), streamext.tumble_bound($1, $2, true)
+	WHERE pg_catalog.isfinite($1) $$;
+COMMENT ON FUNCTION streamext.tumble IS 'the tumbling window that holds a time';
+
+CREATE FUNCTION streamext.hop_starts("time" anyelement, step interval, size interval)
+	RETURNS SETOF anyelement
+	LANGUAGE c STABLE STRICT PARALLEL SAFE ROWS 5 AS 'MODULE_PATHNAME', 'streamext_hop_starts';
+CREATE FUNCTION streamext.hop_end(start anyelement, step interval, size interval) RETURNS anyelement
+	LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'streamext_hop_end';
+CREATE FUNCTION streamext.hop("time" anyelement, step interval, size interval)
+	RETURNS TABLE (window_start anyelement, window_end anyelement)
+	LANGUAGE sql STABLE PARALLEL SAFE ROWS 5 AS $$
+	SELECT start, streamext.hop_end(start, $2, $3)
+	FROM (SELECT streamext.hop_starts($1, $2, $3)) starts (start) $$;
+COMMENT ON FUNCTION streamext.hop IS 'the hopping windows that hold a time';
+
+CREATE FUNCTION streamext.session_rank(opens boolean, closes boolean, hash bigint) RETURNS bigint
+	LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'streamext_session_rank';
+CREATE FUNCTION streamext.session_start(
+	"time" anyelement, rank bigint, idle interval, max_length interval, brackets text)
+	RETURNS anyelement
+	LANGUAGE c WINDOW STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'streamext_session_start';
+CREATE FUNCTION streamext.session_end(
+	"time" anyelement, rank bigint, idle interval, max_length interval, brackets text)
+	RETURNS anyelement
+	LANGUAGE c WINDOW STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'streamext_session_end';
+
+CREATE FUNCTION streamext.lag(value anycompatible, "offset" integer, "default" anycompatible)
+	RETURNS anycompatible
+	LANGUAGE internal WINDOW IMMUTABLE PARALLEL SAFE AS 'window_lag_with_offset_and_default';
+
+CREATE FUNCTION streamext.keep_latest(internal, anyelement, bigint) RETURNS internal
+	LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'streamext_keep_latest';
+CREATE FUNCTION streamext.keep_earliest(internal, anyelement, bigint) RETURNS internal
+	LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'streamext_keep_earliest';
+CREATE FUNCTION streamext.kept_value(internal, anyelement, bigint) RETURNS anyelement
+	LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'streamext_kept_value';
+CREATE AGGREGATE streamext.latest(value anyelement, arrival bigint) (
+	sfunc = streamext.keep_latest, stype = internal,
+	finalfunc = streamext.kept_value, finalfunc_extra);
+CREATE AGGREGATE streamext.earliest(value anyelement, arrival bigint) (
+	sfunc = streamext.keep_earliest, stype = internal,
+	finalfunc = streamext.kept_value, finalfunc_extra);
+
+-- The planner replaces calls of these, which cannot be run.
+CREATE FUNCTION streamext.arrival() RETURNS bigint
+	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'streamext_stream_only';
+CREATE FUNCTION streamext.arrival_time(VARIADIC "any") RETURNS timestamptz
+	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'streamext_stream_only';
+CREATE FUNCTION streamext.change_sign() RETURNS integer
+	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'streamext_stream_only';
+CREATE FUNCTION streamext.lags(
+	value anycompatible, "from" integer, "to" integer, "default" anycompatible)
+	RETURNS anycompatiblearray
+	LANGUAGE c WINDOW STABLE AS 'MODULE_PATHNAME', 'streamext_stream_only';
+CREATE FUNCTION streamext.dedup(ttl interval, "limit" bigint) RETURNS boolean
+	LANGUAGE c WINDOW STABLE AS 'MODULE_PATHNAME', 'streamext_stream_only';
+CREATE FUNCTION streamext.changelog(is_ledger boolean, version "any") RETURNS integer
+	LANGUAGE c WINDOW STABLE AS 'MODULE_PATHNAME', 'streamext_stream_only';
+CREATE FUNCTION streamext.asof_join(is_latest boolean) RETURNS boolean
+	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'streamext_stream_only';
+CREATE FUNCTION streamext.lag_behind("offset" interval, silence interval, "left" "any", "right" "any")
+	RETURNS boolean
+	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'streamext_stream_only';
+CREATE FUNCTION streamext.emit_version(VARIADIC "window" "any") RETURNS bigint
+	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'streamext_stream_only';
+
+--
 -- User interface
 --
 

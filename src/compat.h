@@ -155,6 +155,17 @@ compat_set_nulling_joins(Var *var, const Bitmapset *joins)
 #endif
 }
 
+/* Makes an ascending sort clause descend, given the operator for that. */
+static inline void
+compat_sort_descending(SortGroupClause *clause, Oid greater)
+{
+	clause->sortop = greater;
+	clause->nulls_first = true;
+#if PG_VERSION_NUM >= 180000
+	clause->reverse_sort = true;
+#endif
+}
+
 /* Appends a copy of the whole range table of "from" to that of "to". */
 static inline void
 compat_copy_range_table(Query *to, const Query *from)

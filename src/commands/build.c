@@ -31,6 +31,7 @@
 #include "compat.h"
 #include "engine/engine.h"
 #include "log/log.h"
+#include "plan/streaming.h"
 
 /* Leaves room for every row of a page to be updated in place, in one batch. */
 #define UPDATED_FILLFACTOR 50
@@ -285,7 +286,7 @@ start_capture(const Stream *stream, const StreamPlan *plan)
 		StreamSource *record = stream_source(stream, source->facts.relid);
 
 		record->needs |= source_needs(source);
-		record->read_columns = bms_add_members(record->read_columns, source->changes->attnums);
+		record->read_columns = bms_add_members(record->read_columns, source_table_columns(source));
 		if (source->relies_on_key && record->key_is_unique)
 			protect_key(stream, record->relid);
 	}

@@ -17,7 +17,6 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/analyze.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
 #include "parser/parse_expr.h"
@@ -28,6 +27,7 @@
 #include "commands/internal.h"
 #include "compat.h"
 #include "engine/engine.h"
+#include "syntax/dialect.h"
 
 static void check_clauses(ParseState *pstate, const StreamStmt *stmt);
 static RangeVar *choose_name(const StreamStmt *stmt);
@@ -160,15 +160,13 @@ static Query *
 analyze_query(ParseState *pstate, const StreamStmt *stmt)
 {
 	ParseState *own = make_parsestate(NULL);
-	RawStmt *raw = makeNode(RawStmt);
 	Query *query = NULL;
 	Query *copy;
 
 	own->p_sourcetext = pstate->p_sourcetext;
 	own->p_post_columnref_hook = refuse_system_column;
-	raw->stmt = copyObject(stmt->query);
-	if (IsA(raw->stmt, SelectStmt))
-		query = transformTopLevelStmt(own, raw);
+	if (IsA(stmt->query, SelectStmt))
+		query = dialect_analyze(own, stmt->query);
 	if (query == NULL || query->commandType != CMD_SELECT)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("the query of a stream must be a SELECT, without INTO"),
@@ -176,7 +174,7 @@ analyze_query(ParseState *pstate, const StreamStmt *stmt)
 
 	/* A view would refuse some of the same things, in terms of rules. */
 	copy = copyObject(query);
-	plan_prepare(linitial_node(Query, QueryRewrite(copy)));
+	plan_check(pstate, linitial_node(Query, QueryRewrite(copy)));
 	return query;
 }
 

@@ -54,6 +54,7 @@ typedef struct Extreme
 	Datum value;
 	bool present;
 	bool in_doubt; /* it may have been retracted */
+	int64 arrival; /* if it goes by that: the number of its row, or 0 if from an earlier batch */
 } Extreme;
 
 typedef struct Extremes Extremes;
@@ -64,5 +65,9 @@ extern void extremes_fold(Extremes *extremes, Extreme *extreme, bool is_max, Dat
 						  int64 weight, MemoryContext context);
 extern void extremes_settle(Extremes *extremes, Extreme *extreme, bool is_max, int64 group);
 extern void extremes_flush(Extremes *extremes);
+
+/* latest.c */
+extern void latest_fold(const FoldArgument *argument, TupleDesc input, Row row, Extreme *earliest,
+						Extreme *latest, MemoryContext context);
 
 #endif

@@ -19,7 +19,10 @@ static Operator *(*const begin_operator[STAGE_KINDS])(Batch *batch, const Stage 
 	[STAGE_COLLECT] = collect_begin,	 [STAGE_ADMIT] = admit_begin,
 	[STAGE_REMEMBER] = remember_begin,	 [STAGE_AGGREGATE] = aggregate_begin,
 	[STAGE_PROBE] = probe_begin,		 [STAGE_RECOMPUTE] = recompute_operator_begin,
-	[STAGE_NEIGHBORS] = neighbors_begin,
+	[STAGE_NEIGHBORS] = neighbors_begin, [STAGE_SESSION] = session_begin,
+	[STAGE_DEDUP] = dedup_begin,		 [STAGE_LAG] = lag_begin,
+	[STAGE_CHANGELOG] = changelog_begin, [STAGE_ASOF] = asof_begin,
+	[STAGE_VERSION] = version_begin,
 };
 
 static Batch begin_batch(Runtime *runtime);
@@ -47,17 +50,19 @@ batch_run(Runtime *runtime, bool careful, BatchResult *result)
 	batch.next_serial = progress.next_serial;
 	expiry_begin(&batch);
 
+	arrivals_read(&batch, &progress.frontier, &found_chunks);
 	foreach(cell, runtime->plan->sources)
 	{
 		const Source *source = lfirst(cell);
-		Delta *delta = source_read(source, runtime->logs[foreach_current_index(cell)],
-								   &progress.frontier, &found_chunks);
+		Delta **delta = &batch.deltas[source->changes->id];
 
-		batch.deltas[source->changes->id] = delta;
-		batch.rows_in += delta->magnitude;
+		if (*delta == NULL)
+			*delta = source_read(source, runtime->logs[foreach_current_index(cell)],
+								 &progress.frontier, &found_chunks);
+		batch.rows_in += (*delta)->magnitude;
 	}
 
-	if (found_chunks)
+	if (found_chunks || runtime->plan->is_timed)
 	{
 		/* What triggers on the target write from here on belongs to the next batch. */
 		reached = frontier_from_snapshot(GetActiveSnapshot());
@@ -74,7 +79,7 @@ batch_run(Runtime *runtime, bool careful, BatchResult *result)
 	result->due_at = batch.due_at;
 	end_batch(&batch);
 	PopActiveSnapshot();
-	return found_chunks;
+	return found_chunks || batch.rows_out > 0;
 }
 
 /*
@@ -107,6 +112,7 @@ engine_fill(const Stream *stream)
 			source->mode == SOURCE_DELETES)
 			batch.deltas[source->changes->id] = delta_create(source->changes->desc);
 	}
+	arrivals_fill(&batch);
 	run_stages(&batch);
 
 	result = batch.deltas[plan->result->id];
@@ -174,8 +180,9 @@ run_stages(Batch *batch)
 		const Collection *output = stage->output;
 		Delta **delta = &batch->deltas[output->id];
 
-		*delta = batch->filling || has_changed_input(batch, stage) ? run_stage(batch, stage)
-																   : delta_create(output->desc);
+		*delta = batch->filling || stage->is_timed || has_changed_input(batch, stage)
+					 ? run_stage(batch, stage)
+					 : delta_create(output->desc);
 
 		/* Those who read such a collection count on no retractions; a join's terms have some. */
 		if (output->append_only && (*delta)->retractions > 0)

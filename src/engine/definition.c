@@ -91,6 +91,7 @@ source_needs(const Source *source)
 		[SOURCE_INSERTS] = NEEDS_INSERT_EVENTS,
 		[SOURCE_UPDATES] = NEEDS_UPDATE_EVENTS,
 		[SOURCE_DELETES] = NEEDS_DELETE_EVENTS,
+		[SOURCE_LEDGER] = NEEDS_ROWS | NEEDS_INSERT_EVENTS,
 	};
 
 	return needs[source->mode];

@@ -68,6 +68,12 @@ extern Operator *aggregate_begin(Batch *batch, const Stage *stage);
 extern Operator *probe_begin(Batch *batch, const Stage *stage);
 extern Operator *recompute_operator_begin(Batch *batch, const Stage *stage);
 extern Operator *neighbors_begin(Batch *batch, const Stage *stage);
+extern Operator *session_begin(Batch *batch, const Stage *stage);
+extern Operator *dedup_begin(Batch *batch, const Stage *stage);
+extern Operator *lag_begin(Batch *batch, const Stage *stage);
+extern Operator *changelog_begin(Batch *batch, const Stage *stage);
+extern Operator *asof_begin(Batch *batch, const Stage *stage);
+extern Operator *version_begin(Batch *batch, const Stage *stage);
 
 /* op_collect.c: the start of an operator that wants all its input at once */
 typedef struct Collector
@@ -93,6 +99,10 @@ extern KeyedTable *batch_open_table(Batch *batch, const StateTable *table);
 /* source.c */
 extern Delta *source_read(const Source *source, Oid log, const Frontier *after, bool *found_chunks);
 extern void scan_table(Oid relid, Bitmapset *attnums, RowSink *sink, int64 weight);
+
+/* arrivals.c */
+extern void arrivals_read(Batch *batch, const Frontier *after, bool *found_chunks);
+extern void arrivals_fill(Batch *batch);
 
 /* join.c */
 extern DeltaForm block_evaluate(Batch *batch, const SelectBlock *block, RowSink *sink);

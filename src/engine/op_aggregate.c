@@ -97,7 +97,8 @@ aggregate_begin(Batch *batch, const Stage *stage)
 		argument->spec = list_nth(spec->arguments, i);
 		if (argument->spec->summed)
 			argument->sum = sum_methods(argument->spec->type);
-		if (argument->spec->min_column != 0 || argument->spec->max_column != 0)
+		if ((argument->spec->min_column != 0 || argument->spec->max_column != 0) &&
+			argument->spec->arrival_column == 0)
 			argument->extremes = extremes_begin(batch, argument->spec, stage->input_desc);
 	}
 	begin_pass(aggregator, 0);
@@ -167,6 +168,9 @@ fold_row(RowSink *sink, Row row, int64 weight)
 		if (argument->spec->squared)
 			variance_add(accumulator->squares, argument->spec->type, value, weight,
 						 groups->context);
+		if (argument->spec->arrival_column != 0)
+			latest_fold(argument->spec, aggregator->stage->stage.input_desc, row, &accumulator->min,
+						&accumulator->max, groups->context);
 		if (argument->extremes == NULL)
 			continue;
 		extremes_count(argument->extremes, group->serial, value, weight);

@@ -16,6 +16,7 @@
 #include "capture/capture.h"
 #include "compat.h"
 #include "engine/expiry.h"
+#include "plan/streaming.h"
 
 /* All runtimes of this process, in CacheMemoryContext. */
 static List *runtimes = NIL;
@@ -176,7 +177,7 @@ find_logs(Runtime *runtime)
 		Oid *log = &runtime->logs[foreach_current_index(cell)];
 
 		if (entry == NULL || (entry->needs & source_needs(source)) == 0 ||
-			!bms_is_subset(source->changes->attnums, entry->read_columns) ||
+			!bms_is_subset(source_table_columns(source), entry->read_columns) ||
 			!capture_is_intact(entry->relid, entry->log_id))
 			report_broken(psprintf("changes to \"%s\" are not being captured",
 								   get_rel_name(source->facts.relid)));

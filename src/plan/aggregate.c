@@ -54,6 +54,7 @@ compile_aggregate(Planner *planner, Query *query)
 	List *all = NIL;
 	ListCell *cell;
 
+	store_input_of_latest(planner, query);
 	foreach(cell, query->groupClause)
 		all = lappend_int(all, (int) lfirst_node(SortGroupClause, cell)->tleSortGroupRef);
 	if (query->groupingSets == NIL)
@@ -144,7 +145,8 @@ compile_grouping_set(Planner *planner, Query *query, List *set)
 
 	foreach(cell, grouping.calls)
 	{
-		folds &= !IsA(lfirst(cell), Aggref) || can_fold(lfirst(cell));
+		folds &= !IsA(lfirst(cell), Aggref) || can_fold(lfirst(cell)) ||
+				 folds_by_arrival(planner, query, grouping.calls, lfirst(cell));
 		has_distinct |= is_distinct_call(lfirst(cell));
 	}
 	if (folds && has_distinct)

@@ -110,6 +110,8 @@ collect_blocks(Planner *planner, List *blocks)
 static List *
 compile_clauses(Planner *planner, Query *query, RankLimit limit)
 {
+	List *blocks;
+
 	query->queryId = 0;
 	if (!is_streaming((Node *) query))
 		return list_make1(query_select_from(query));
@@ -119,6 +121,8 @@ compile_clauses(Planner *planner, Query *query, RankLimit limit)
 		return compile_set_operation(planner, query);
 	if (query->distinctClause != NIL)
 		return compile_distinct(planner, query);
+	if ((blocks = compile_streaming_functions(planner, query)) != NIL)
+		return blocks;
 	if (query->hasWindowFuncs)
 		return compile_windows(planner, query, limit);
 	return is_grouped(query) ? compile_aggregate(planner, query) : compile_select(planner, query);

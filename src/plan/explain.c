@@ -29,6 +29,12 @@ static const struct
 	[STAGE_PROBE] = {"Subquery", "an index probe per touched key"},
 	[STAGE_RECOMPUTE] = {"Recompute", "the touched group or partition"},
 	[STAGE_NEIGHBORS] = {"Ordered", "its neighbours"},
+	[STAGE_SESSION] = {"Session", "the touched sessions"},
+	[STAGE_DEDUP] = {"Dedup", "an index probe per touched key"},
+	[STAGE_LAG] = {"Lag", "an index probe per value"},
+	[STAGE_CHANGELOG] = {"Changelog", "an index probe per touched key"},
+	[STAGE_ASOF] = {"As-of join", "an index probe per row"},
+	[STAGE_VERSION] = {"Version", "the touched rows or windows"},
 };
 
 static const char *const mode_words[] = {
@@ -36,6 +42,7 @@ static const char *const mode_words[] = {
 	[SOURCE_INSERTS] = "INSERT ",
 	[SOURCE_UPDATES] = "UPDATE ",
 	[SOURCE_DELETES] = "DELETE ",
+	[SOURCE_LEDGER] = "changes of ",
 };
 
 static void explain_stage(Explanation *out, const Stage *stage, int number);

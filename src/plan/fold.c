@@ -17,11 +17,13 @@ typedef struct Folding
 	AggregateStage *stage;
 	List *keys;		 /* expressions */
 	List *arguments; /* expressions, parallel to stage->arguments */
+	Expr *arrival;	 /* the number by which latest() and earliest() go, or NULL */
 	List *outputs;	 /* expressions, parallel to stage->outputs */
 } Folding;
 
 static void add_key(Folding *folding, Expr *key, int index);
 static void add_aggregate(Folding *folding, Aggref *call);
+static void add_arrival_aggregate(Folding *folding, Aggref *call);
 static void add_output(Folding *folding, Expr *expr, FoldKind kind, int index);
 static int add_argument(Folding *folding, Expr *expr, FoldKind kind);
 static bool find_fold_kind(const Aggref *call, FoldKind *kind);
@@ -67,7 +69,9 @@ fold_groups(Planner *planner, Query *query, List *keys, List *calls)
 		add_key(&folding, lfirst(cell), foreach_current_index(cell));
 	foreach(cell, calls)
 	{
-		if (IsA(lfirst(cell), Aggref))
+		if (IsA(lfirst(cell), Aggref) && is_arrival_aggregate(lfirst(cell)))
+			add_arrival_aggregate(&folding, lfirst(cell));
+		else if (IsA(lfirst(cell), Aggref))
 			add_aggregate(&folding, lfirst(cell));
 		else
 			add_output(&folding, lfirst(cell), FOLD_MAX,
@@ -119,6 +123,24 @@ add_aggregate(Folding *folding, Aggref *call)
 	else
 		add_output(folding, (Expr *) call, kind,
 				   add_argument(folding, filtered(value, call->aggfilter), kind));
+}
+
+/* The same for latest() or earliest().  A relabeling keeps its argument apart from that of max().
+ */
+static void
+add_arrival_aggregate(Folding *folding, Aggref *call)
+{
+	Node *value = (Node *) filtered(linitial_node(TargetEntry, call->args)->expr, call->aggfilter);
+	FoldKind kind = is_own_function(call->aggfnoid, "latest") ? FOLD_MAX : FOLD_MIN;
+	int index =
+		add_argument(folding,
+					 (Expr *) makeRelabelType((Expr *) value, exprType(value), exprTypmod(value),
+											  exprCollation(value), COERCE_IMPLICIT_CAST),
+					 kind);
+
+	folding->arrival = lsecond_node(TargetEntry, call->args)->expr;
+	((FoldArgument *) list_nth(folding->stage->arguments, index))->arrival_column = 1;
+	add_output(folding, (Expr *) call, kind, index);
 }
 
 /* Adds an output column, of an expression's type. */
@@ -195,7 +217,13 @@ input_columns(Folding *folding)
 	ListCell *expr;
 
 	forboth(argument, folding->stage->arguments, expr, folding->arguments)
-		((FoldArgument *) lfirst(argument))->column = position_in(&columns, lfirst(expr));
+	{
+		FoldArgument *spec = lfirst(argument);
+
+		spec->column = position_in(&columns, lfirst(expr));
+		if (spec->arrival_column != 0)
+			spec->arrival_column = position_in(&columns, folding->arrival);
+	}
 	return columns;
 }
 

@@ -51,10 +51,50 @@ typedef Node *(*VarReplacer)(Var *var, void *arg);
 extern Query *forget_nulling(Query *prepared);
 extern bool is_streaming(Node *node);
 extern bool is_input(const RangeTblEntry *rte);
-extern SourceMode source_mode(const RangeTblEntry *rte);
 extern List *streaming_entries(Query *query);
 extern List *lookup_tables(Query *query);
 pg_noreturn extern void refuse(const char *construct, const char *hint);
+pg_noreturn extern void refuse_at(ParseState *pstate, int location, const char *message,
+								  const char *hint);
+
+/* marks.c */
+extern Node *resolve_marks(Query *query, Node *item);
+extern const char *entry_mode(const RangeTblEntry *rte, const char *inherited);
+extern SourceMode source_mode(const RangeTblEntry *rte);
+extern void notice_purged_windows(Query *prepared);
+extern bool is_own_function(Oid function, const char *name);
+extern FuncExpr *own_call_of(Node *node, const char *name);
+
+/* arrival.c */
+extern void resolve_arrival(ParseState *pstate, Query *query);
+extern void describe_arrival(Planner *planner, Source *source);
+
+/* ordered.c */
+struct OrderedStage;
+extern List *compile_streaming_functions(Planner *planner, Query *query);
+extern RangeTblEntry *wrap_from_clause(Query *query, List *outputs);
+extern List *ordered_begin(Planner *planner, struct OrderedStage *stage, List *blocks,
+						   const char *name);
+extern StateTable *keyed_state_create(Planner *planner, Stage *stage, const char *purpose,
+									  List *columns, int nkeys);
+extern Locator order_locator(StateTable *table, int column);
+extern Datum constant_value(Node *expr);
+
+/* ordered_window.c */
+extern bool rewrite_ordered_window(Planner *planner, Query *query);
+
+/* asof.c, asof_condition.c */
+extern bool rewrite_asof_join(Planner *planner, Query *query);
+extern void check_asof_joins(ParseState *pstate, Query *query);
+extern FuncExpr *condition_call(const JoinExpr *join, const char *name);
+
+/* version.c */
+extern List *compile_versions(Planner *planner, Query *query);
+
+/* latest.c */
+extern void store_input_of_latest(Planner *planner, Query *query);
+extern bool folds_by_arrival(Planner *planner, const Query *query, List *calls, const Aggref *call);
+extern bool is_arrival_aggregate(const Aggref *call);
 
 /* steadiness.c */
 extern Steadiness steadiness(Node *node);

@@ -72,7 +72,8 @@ typedef enum SourceMode
 	SOURCE_ALL,
 	SOURCE_INSERTS,
 	SOURCE_UPDATES,
-	SOURCE_DELETES
+	SOURCE_DELETES,
+	SOURCE_LEDGER /* the changes of SOURCE_ALL, as events */
 } SourceMode;
 
 /* What was true of a table when the stream was built, and shapes its state. */
@@ -92,6 +93,7 @@ typedef struct Source
 	bool relies_on_key;
 	bool table_is_joined;
 	bool needs_order;			/* deleting a row and inserting its like must not cancel out */
+	bool arrives_first;			/* its rows at creation come before those of other sources */
 	struct Collection *changes; /* as the log has them */
 	struct Collection *rows;	/* what blocks read: the same, or a stage's stored copy */
 } Source;
@@ -153,6 +155,12 @@ typedef enum StageKind
 	STAGE_PROBE,	 /* stores a subquery's result, for blocks to left-join */
 	STAGE_RECOMPUTE, /* evaluates touched groups or partitions afresh */
 	STAGE_NEIGHBORS, /* evaluates a window near the changes, or on its first rows */
+	STAGE_SESSION,	 /* this and those below are in streaming.h */
+	STAGE_DEDUP,
+	STAGE_LAG,
+	STAGE_CHANGELOG,
+	STAGE_ASOF,
+	STAGE_VERSION,
 	STAGE_KINDS
 } StageKind;
 
@@ -162,7 +170,8 @@ typedef struct Stage
 	List *blocks; /* Queries until the plan is finished, then SelectBlocks */
 	TupleDesc input_desc;
 	Collection *output;
-	List *tables; /* the StateTables of its operator */
+	List *tables;  /* the StateTables of its operator */
+	bool is_timed; /* it may have work when nothing has changed */
 } Stage;
 
 typedef struct RememberStage
@@ -244,6 +253,7 @@ typedef struct FoldArgument
 	bool squared;	/* for a variance */
 	int min_column; /* of the groups table, or 0 */
 	int max_column;
+	int arrival_column; /* of the input, if those two go by arrival rather than by value */
 	StateTable *values; /* for min and max, unless rows are never retracted */
 } FoldArgument;
 
@@ -317,6 +327,9 @@ typedef struct StreamPlan
 	Collection *result;
 	Locator target; /* of the result's rows in the stream's table */
 
+	StateTable *arrival_clock; /* the latest time of arrival, if a source needs those */
+	bool is_timed;			   /* some stage is */
+
 	List *lookups; /* OIDs */
 	List *join_needs;
 	Steadiness steadiness;
@@ -326,6 +339,7 @@ typedef struct StreamPlan
 
 /* prepare.c */
 extern Query *plan_prepare(Query *rewritten);
+extern void plan_check(struct ParseState *pstate, Query *rewritten);
 extern List *plan_streamed_tables(Query *prepared);
 pg_noreturn extern void plan_refuse_system_column(const char *name);
 pg_noreturn extern void refuse_row_security(Oid relid);

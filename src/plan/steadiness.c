@@ -134,10 +134,12 @@ call_steadiness(Oid function, List *args)
 	return STEADY_ALWAYS;
 }
 
-/* Whether a function is not IMMUTABLE. */
+/* Whether a function is not IMMUTABLE.  Our STABLE ones depend at most on the time zone. */
 static bool
 is_mutable(Oid function, void *context)
 {
+	if (func_volatile(function) == PROVOLATILE_STABLE && is_own_function(function, NULL))
+		return is_own_function(function, "emit_version");
 	return func_volatile(function) != PROVOLATILE_IMMUTABLE;
 }
 

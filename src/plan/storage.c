@@ -14,6 +14,7 @@
 #include "compat.h"
 #include "functions/row_key.h"
 #include "plan/internal.h"
+#include "plan/streaming.h"
 
 static void find_read_columns(Planner *planner, Query *block, Bitmapset **joined);
 static void finish_source(Planner *planner, Source *source, bool is_joined);
@@ -191,9 +192,10 @@ finish_source(Planner *planner, Source *source, bool is_joined)
 	}
 
 	changes->desc = CreateTemplateTupleDesc(bms_num_members(changes->attnums));
-	while ((attnum = bms_next_member(changes->attnums, attnum)) >= 0)
+	while ((attnum = bms_next_member(source_table_columns(source), attnum)) >= 0)
 		TupleDescCopyEntry(changes->desc, ++position, RelationGetDescr(rel), (AttrNumber) attnum);
 	table_close(rel, NoLock);
+	describe_arrival(planner, source);
 
 	if (!admits && !(is_joined && source->mode != SOURCE_ALL))
 		return;
