@@ -8,6 +8,9 @@
 # from a private copy of the installation. They touch no existing server.
 #
 #   make test              sql_tests/ (pg_regress), specs/ (isolation) and tests/ (pytest)
+#   make test-all          that for each of PG_CONFIGS=, by default the installed Debian servers
+#   make test-packages     the README's example from the archive, the package and a git clone
+#   make dist, make deb    the source archive and the Debian package, in PACKAGE_DIR= (build/)
 #   make demo              two streams following live writes
 #   make bench             performance ratios; BENCH_ARGS=--help lists the options
 #   make soak-tpcb         streams under pgbench's TPC-B load; SOAK_ARGS=--help lists the options
@@ -33,7 +36,7 @@ PG_CONFIG ?= pg_config
 ROOT := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 
 # These goals must start on a machine that has no PGXS yet.
-DEV_GOALS = build test demo bench soak-tpcb psql lint format
+DEV_GOALS = build test test-all test-packages dist deb demo bench soak-tpcb psql lint format
 ifneq ($(filter $(DEV_GOALS),$(MAKECMDGOALS)),)
 include $(ROOT)/scripts/dev.mk
 else

@@ -3,6 +3,9 @@
 # Debian's Python, which sees the python3-* packages, whatever is first on PATH.
 PYTHON ?= /usr/bin/python3
 
+PACKAGE_DIR ?= build
+PG_CONFIGS ?= $(wildcard /usr/lib/postgresql/1[5-8]/bin/pg_config)
+
 # Expanded only in recipes, by when pg_config is installed.
 BUILD_DIR ?= build/$(word 2,$(shell $(PG_CONFIG) --version))
 WITH_ENV = PG_CONFIG='$(shell command -v $(PG_CONFIG) | xargs realpath -s)' \
@@ -14,6 +17,19 @@ WITH_ENV = PG_CONFIG='$(shell command -v $(PG_CONFIG) | xargs realpath -s)' \
 
 test: packages-test build
 	@$(WITH_ENV) $(PYTHON) scripts/run_tests.py $(TESTS)
+
+test-all:
+	@$(foreach config,$(PG_CONFIGS),$(MAKE) --no-print-directory test PG_CONFIG=$(config) &&) \
+		test -n '$(PG_CONFIGS)'
+
+test-packages:
+	@$(MAKE) --no-print-directory test TESTS=tests/check_packages.py
+
+dist:
+	@PACKAGE_DIR='$(abspath $(PACKAGE_DIR))' scripts/package.sh dist
+
+deb: packages-deb build
+	@$(WITH_ENV) PACKAGE_DIR='$(abspath $(PACKAGE_DIR))' scripts/package.sh deb
 
 demo: packages-run build
 	@$(WITH_ENV) $(PYTHON) scripts/demo.py

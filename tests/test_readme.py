@@ -1,0 +1,27 @@
+"""The README's first example prints what the README says, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def check_first_example(cluster, readme):
+    script, printed = re.search(r"```sql\n(.*?)```\n\n```\n(.*?)```", readme, re.DOTALL).groups()
+    output = cluster.create_database("example", extension=False).psql(script, "-q")
+    assert printed in re.sub(r" +\n", "\n", output)
+    cluster.drop_database("example")
+
+
+def test_first_example(cluster):
+    check_first_example(cluster, (ROOT / "README.md").read_text())
+
+
+def test_links_lead_to_files_and_every_page_is_listed():
+    pages = set((ROOT / "docs").glob("*.md"))
+    for page in [ROOT / "README.md", *pages]:
+        links = re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text())
+        targets = {(page.parent / link).resolve() for link in links}
+        assert [target for target in targets if not target.exists()] == [], page
+        if page.name == "README.md":
+            assert pages <= targets
