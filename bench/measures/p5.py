@@ -79,9 +79,10 @@ class Size:
         self.connection = connection
         self.tables = tables
         self.sampled_regions = sampled_regions
-        self.ids_by_region: dict[int, list[int]] = dict(
-            connection.execute(f"SELECT k % {tables.regions}, array_agg(id) FROM ev GROUP BY 1")
-        )
+        regions = f"SELECT k % {tables.regions}, array_agg(id) FROM ev GROUP BY 1"
+        self.ids_by_region: dict[int, list[int]] = {
+            region: ids for region, ids in connection.execute(regions)
+        }
         self.counted_events = "ev"
 
     def create_stream(self, query: Query) -> None:
