@@ -2,9 +2,16 @@
 
 from dataclasses import dataclass
 
-from harness import Cluster, Connection
+from harness import Cluster, Connection, decoding_settings
 
 from .workload import Query, sync
+
+CAPTURES = ["trigger", "logical"]
+
+
+def allow_logical_capture(cluster: Cluster) -> None:
+    """Restart with wal_level = logical, under which all contenders then run."""
+    cluster.restart(settings=decoding_settings(cluster.installation))
 
 
 class Contender:
@@ -23,15 +30,49 @@ class Contender:
 @dataclass(frozen=True)
 class Stream(Contender):
     query: Query
+    capture: str = "trigger"
+
+    @property
+    def name(self) -> str:
+        return f"{self.query.name}, {self.capture}"
 
     def prepare(self, connection: Connection) -> None:
+        if self.capture == "logical":
+            for table in "ev", "dim":
+                connection.execute(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
+        connection.execute(f"SET streamext.default_capture = '{self.capture}'")
         self.query.create_stream(connection)
+        sync(connection)
 
     def catch_up(self, connection: Connection) -> None:
         sync(connection)
 
     def check(self, connection: Connection) -> None:
         self.query.check(connection)
+
+
+@dataclass(frozen=True)
+class StoppedDecoder(Contender):
+    """A stream with logical capture whose decoder stands still until resume()."""
+
+    query: Query
+
+    def prepare(self, connection: Connection) -> None:
+        Stream(self.query, "logical").prepare(connection)
+        self._set_wait_point(connection, "before_decoding")
+
+    def resume(self, connection: Connection) -> None:
+        """Let the decoder go on, and wait until the target holds every committed write."""
+        self._set_wait_point(connection, "")
+        sync(connection)
+
+    def check(self, connection: Connection) -> None:
+        self.query.check(connection)
+
+    @staticmethod
+    def _set_wait_point(connection: Connection, name: str) -> None:
+        connection.execute(f"ALTER SYSTEM SET streamext.wait_point = '{name}'")
+        connection.execute("SELECT pg_reload_conf()")
 
 
 @dataclass(frozen=True)

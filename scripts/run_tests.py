@@ -1,4 +1,8 @@
-"""Runs the given test files or folders, by default all, and ends with "N passed, N failed"."""
+"""Runs the given test files or folders, by default all, and ends with "N passed, N failed".
+
+CAPTURE lists the kinds of capture that streams default to, each for one pass over sql_tests/,
+specs/ and the random tests. It is "trigger logical" when all tests run, and otherwise "trigger".
+"""
 
 import os
 import re
@@ -10,17 +14,23 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import Installation, ServerFault, private_installation, throwaway_cluster
+from harness import (
+    Installation, ServerFault, capture_settings, private_installation, throwaway_cluster,
+)
 
 MAKEFILE = Path(__file__).resolve().parent.parent / "Makefile"
 FOLDERS = ["sql_tests", "specs", "tests"]
+KINDS = ["trigger", "logical"]
+OUTPUTS = {"REGRESS": "output_regress", "ISOLATION": "output_iso"}
 DIFF_LINES_SHOWN = 200
 
 # A pass as pg_regress prints it up to PostgreSQL 15, and from 16.
 PASSED = re.compile(r"test \S+ +\.\.\. ok |ok \d+ ")
 
 
-def main(paths: list[Path]) -> int:
+def main(paths: list[Path], kinds: list[str]) -> int:
+    if not set(kinds) <= set(KINDS):
+        sys.exit(f"CAPTURE can list {' and '.join(KINDS)}")
     for path in paths:
         if path.parts[0] not in FOLDERS or not Path(str(path).partition("::")[0]).exists():
             sys.exit(f"{path} is not among the tests in {', '.join(FOLDERS)}")
@@ -28,11 +38,13 @@ def main(paths: list[Path]) -> int:
 
     tally: Counter[str] = Counter()
     with private_installation() as installation:
-        if scripts:
-            tally += installcheck(installation, "REGRESS", names(scripts, ".sql"), "output_regress")
-        if specs:
-            tally += installcheck(installation, "ISOLATION", names(specs, ".spec"), "output_iso")
+        for kind in kinds:
+            if scripts:
+                tally += installcheck(installation, "REGRESS", names(scripts, ".sql"), kind)
+            if specs:
+                tally += installcheck(installation, "ISOLATION", names(specs, ".spec"), kind)
         if modules:
+            os.environ["CAPTURE"] = " ".join(kinds)
             tally += run_pytest(installation, modules)
     print(f"{tally['passed']} passed, {tally['failed']} failed")
     return 0 if tally["passed"] and not tally["failed"] else 1
@@ -47,18 +59,28 @@ def names(paths: list[Path], suffix: str) -> list[str]:
 
 
 def installcheck(
-    installation: Installation, suite: str, tests: list[str], output: str
+    installation: Installation, suite: str, tests: list[str], kind: str
 ) -> Counter[str]:
     """Run one of the two suites of "make installcheck" on a server of its own."""
     selection = {"REGRESS": "", "ISOLATION": "", suite: " ".join(tests)}
     command = ["make", "--silent", f"--file={MAKEFILE}", "installcheck"]
     command += [f"{variable}={chosen}" for variable, chosen in selection.items()]
-    diffs = installation.build_dir / output / "regression.diffs"
+    name, output = suite.lower(), installation.build_dir / OUTPUTS[suite]
+    if kind == "logical":
+        name, output = f"{name}_logical", output.with_name(f"{output.name}_logical")
+        options = f"--use-existing --dbname=logical --encoding=UTF8 --outputdir={output}"
+        command += [
+            f"REGRESS_OPTS={options} --inputdir={OUTPUTS[suite]}", f"ISOLATION_OPTS={options}"
+        ]
+    diffs = output / "regression.diffs"
     diffs.unlink(missing_ok=True)
+    print(f"{suite.lower()} with {kind} capture")
 
     passed = faults = 0
     try:
-        with throwaway_cluster(installation, suite.lower()) as cluster:
+        with throwaway_cluster(installation, name, capture_settings(installation, kind)) as cluster:
+            if kind == "logical":
+                cluster.create_database("logical")
             with subprocess.Popen(
                 command, cwd=installation.build_dir, stdout=subprocess.PIPE, text=True,
                 env={**os.environ, **cluster.database().environment, "MAKEFLAGS": ""},
@@ -92,4 +114,6 @@ def run_pytest(installation: Installation, paths: list[Path]) -> Counter[str]:
 
 
 if __name__ == "__main__":
-    sys.exit(main([Path(os.path.relpath(path)) for path in sys.argv[1:] or FOLDERS]))
+    chosen = [Path(os.path.relpath(path)) for path in sys.argv[1:] or FOLDERS]
+    default_kinds = KINDS[:1] if sys.argv[1:] else KINDS
+    sys.exit(main(chosen, os.environ.get("CAPTURE", "").split() or default_kinds))

@@ -1,16 +1,31 @@
 """Fixtures over throwaway servers. A crash, failed assertion or leak in a log fails the test.
 
 scripts/harness/cluster.py and database.py define what a Cluster and a Database can do.
+
+A test in a module with "random" in its name runs once for each kind of capture that CAPTURE lists,
+with that kind as the default of the servers behind its db, conn and private_cluster.
 """
 
 import itertools
+import os
 import re
 
 import pytest
 
-from harness import private_installation, throwaway_cluster
+from harness import capture_settings, decoding_settings, private_installation, throwaway_cluster
 
 _database_numbers = itertools.count(1)
+
+
+def pytest_generate_tests(metafunc):
+    if "random" in metafunc.module.__name__ and "capture" in metafunc.fixturenames:
+        metafunc.parametrize("capture", os.environ.get("CAPTURE", "trigger").split())
+
+
+@pytest.fixture
+def capture():
+    """The default kind of capture."""
+    return "trigger"
 
 
 @pytest.fixture(scope="session")
@@ -22,13 +37,22 @@ def installation():
 @pytest.fixture(scope="session")
 def cluster(installation):
     """The running Cluster that tests share, with streamext preloaded."""
-    with throwaway_cluster(installation, "pytest") as shared:
+    with throwaway_cluster(installation, "pytest", decoding_settings(installation)) as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def logical_cluster(installation):
+    """Another, where capture is logical by default."""
+    settings = capture_settings(installation, "logical")
+    with throwaway_cluster(installation, "pytest_logical", settings) as shared:
         yield shared
 
 
 @pytest.fixture
-def db(cluster):
-    """A fresh Database of the shared cluster, with the extension."""
+def db(request, capture):
+    """A fresh Database of a shared cluster, with the extension."""
+    cluster = request.getfixturevalue("logical_cluster" if capture == "logical" else "cluster")
     database = cluster.create_database(f"test_{next(_database_numbers)}")
     yield database
     cluster.check_log()
@@ -43,7 +67,9 @@ def conn(db):
 
 
 @pytest.fixture
-def private_cluster(installation, request):
+def private_cluster(installation, request, capture):
     """A running Cluster for this test alone, to stop, crash or reconfigure."""
-    with throwaway_cluster(installation, re.sub(r"\W+", "_", request.node.name)) as private:
+    name = re.sub(r"\W+", "_", request.node.name)
+    settings = capture_settings(installation, capture) if capture == "logical" else None
+    with throwaway_cluster(installation, name, settings) as private:
         yield private

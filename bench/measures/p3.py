@@ -2,13 +2,16 @@
 
 The backlog is written in 1,000-row commits while the stream is paused, and timed from RESUME until
 sync() returns. The plain query runs serially and fills an empty, indexed copy of the target.
+The decoder, like the trigger, has filled the log meanwhile; P2 shows how fast it is.
 """
 
 import time
 from collections.abc import Iterator
+from itertools import product
 
 from harness import Connection, Database
 
+from ..contenders import CAPTURES, Stream, allow_logical_capture
 from ..report import Goal, Ratio
 from ..run import Run
 from ..workload import AGG, FILTER, JOIN_AGG, LOOKUP, Query, Tables, sync
@@ -20,14 +23,16 @@ CLIENTS = 2
 
 
 def measure(run: Run) -> Iterator[Ratio]:
+    allow_logical_capture(run.cluster)
     tables = Tables(run.options.scale)
     template = tables.create(run.cluster, "tables")
-    for query in (FILTER, LOOKUP, AGG, JOIN_AGG):
+    for capture, query in product(CAPTURES, (FILTER, LOOKUP, AGG, JOIN_AGG)):
+        contender = Stream(query, capture)
         stream: list[float] = []
         plain: list[float] = []
         for round_number in range(run.options.rounds):
             with run.copy_of(template) as database, database.connect() as connection:
-                query.create_stream(connection)
+                contender.prepare(connection)
                 _write_backlog(database, tables)
                 if round_number % 2 == 0:
                     stream.append(_time_stream(connection))
@@ -36,7 +41,7 @@ def measure(run: Run) -> Iterator[Ratio]:
                     plain.append(_time_plain(connection, query))
                     stream.append(_time_stream(connection))
                 query.check(connection)
-        yield Ratio(f"{query.name} / plain query", stream, plain, "ms", GOAL)
+        yield Ratio(f"{contender.name} / plain query", stream, plain, "ms", GOAL)
 
 
 def _write_backlog(database: Database, tables: Tables) -> None:

@@ -1,6 +1,6 @@
 """Throwaway PostgreSQL servers with streamext, for the tests, the demo and the benchmarks."""
 
-from .cluster import Cluster, ServerFault, throwaway_cluster
+from .cluster import Cluster, ServerFault, capture_settings, decoding_settings, throwaway_cluster
 from .database import Connection, Database, value
 from .installation import Installation, private_installation
 
@@ -10,6 +10,8 @@ __all__ = [
     "Database",
     "Installation",
     "ServerFault",
+    "capture_settings",
+    "decoding_settings",
     "private_installation",
     "throwaway_cluster",
     "value",

@@ -30,6 +30,38 @@ DEFAULT_SETTINGS: Settings = {
     "timezone": "UTC",
     "log_line_prefix": "%m [%p] %b %d: ",
 }
+
+# Under these, a stream that names no kind of capture gets logical capture, also in a transaction.
+LOGICAL_BY_DEFAULT: Settings = {"streamext.default_capture": "logical", "streamext.keep_slot": "on"}
+
+# Gives each new table the replica identity that logical capture needs.
+FULL_IDENTITY_BY_DEFAULT = """
+CREATE SCHEMA harness;
+CREATE FUNCTION harness.set_identity() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog AS $$
+DECLARE
+    created regclass;
+BEGIN
+    FOR created IN
+        SELECT c.oid FROM pg_event_trigger_ddl_commands() d JOIN pg_class c ON c.oid = d.objid
+        WHERE d.classid = 'pg_class'::regclass AND c.relkind = 'r' AND c.relpersistence = 'p'
+            AND NOT d.in_extension
+    LOOP
+        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', created);
+    END LOOP;
+END $$;
+CREATE EVENT TRIGGER set_identity ON ddl_command_end
+WHEN TAG IN ('CREATE TABLE', 'CREATE TABLE AS', 'SELECT INTO')
+EXECUTE FUNCTION harness.set_identity();
+"""
+
+CREATE_SLOT = """
+CREATE TABLE harness.first ();
+CREATE STREAM harness.second AS SELECT count(*) FROM STREAMING harness.first;
+DROP TABLE harness.second, harness.first;
+ALTER SEQUENCE streamext_internal.next_id RESTART;
+"""
+
 STOP_SIGNALS = {"fast": signal.SIGINT, "immediate": signal.SIGQUIT}
 PATIENCE_SECONDS = 120
 
@@ -56,6 +88,10 @@ class Cluster:
         self._postmaster: subprocess.Popen[bytes] | None = None
         self._killed: list[int] = []
         self._log_checked = 0
+
+    @property
+    def is_logical_by_default(self) -> bool:
+        return self._settings.get("streamext.default_capture") == "logical"
 
     def init(self) -> None:
         self.log_path.parent.mkdir(exist_ok=True)
@@ -111,6 +147,8 @@ class Cluster:
         database = self.database(name)
         if extension:
             database.psql("CREATE EXTENSION streamext")
+            if self.is_logical_by_default:
+                database.psql(CREATE_SLOT)
         return database
 
     def drop_database(self, name: str) -> None:
@@ -151,6 +189,18 @@ class Cluster:
             )
 
 
+def decoding_settings(installation: Installation) -> Settings:
+    """What a server needs for logical capture. Only some have a list of approved plugins."""
+    known = subprocess.check_output([installation.program("postgres"), "--describe-config"])
+    approval = {"output_plugin_libraries": "pgoutput, streamext"}
+    return {"wal_level": "logical", **(approval if b"output_plugin_libraries" in known else {})}
+
+
+def capture_settings(installation: Installation, kind: str) -> Settings:
+    """The settings of a server that allows both kinds of capture, and defaults to this one."""
+    return {**decoding_settings(installation), **(LOGICAL_BY_DEFAULT if kind == "logical" else {})}
+
+
 @contextmanager
 def throwaway_cluster(
     installation: Installation, name: str, settings: Settings | None = None
@@ -161,6 +211,8 @@ def throwaway_cluster(
         try:
             cluster.init()
             cluster.start(settings)
+            if cluster.is_logical_by_default:
+                cluster.database("template1").psql(FULL_IDENTITY_BY_DEFAULT)
             yield cluster
             cluster.stop()
         finally:

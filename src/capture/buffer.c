@@ -18,8 +18,6 @@
 #include "capture/capture.h"
 #include "capture/internal.h"
 
-#define CHUNK_TARGET_SIZE (64 * 1024)
-
 typedef struct SavepointMark
 {
 	int nest_level;
@@ -64,8 +62,7 @@ capture_buffer_add(const CaptureSpec *spec, ChangeKind kind, CommandId command, 
 	ChunkWriter *writer = buffer->writer;
 
 	mark_savepoint(buffer);
-	if (writer->ncolumns != spec->ncolumns ||
-		memcmp(writer->columns, spec->columns, spec->ncolumns * sizeof(PackedColumn)) != 0)
+	if (!capture_fits_writer(spec, writer))
 	{
 		write_chunk(buffer);
 		start_chunk(buffer, spec->ncolumns, spec->columns);

@@ -7,6 +7,8 @@
 
 #include "storage/lockdefs.h"
 
+#include "catalog/streams.h"
+
 /* buffer.c */
 
 /* Called after a commit, for each log that it wrote.  It must not raise an error. */
@@ -17,12 +19,29 @@ extern void capture_flush(void);
 /* install.c: to change triggers, the caller must have locked the tables against other DDL */
 extern void capture_check_source(Oid source, LOCKMODE lockmode);
 extern void capture_check_settled(Oid source);
-extern void capture_rearm(Oid leaf, int32 log_id);
 extern void capture_install(Oid source, int32 log_id);
 extern void capture_uninstall(Oid source, int32 log_id, LOCKMODE lockmode);
 extern bool capture_is_intact(Oid source, int32 log_id);
 extern void capture_add_partition(Oid source, int32 log_id, Oid partition);
 extern void capture_remove_partition(int32 log_id, Oid partition);
+
+/* leaf.c */
+extern void capture_rearm(Oid leaf, int32 log_id);
 extern int32 capture_trigger_log_id(const char *name);
+
+/* kind.c */
+extern void capture_start(Stream *stream);
+extern void capture_prefer_decoding(Oid source);
+extern StreamSource *capture_undecodable_reader(Oid source);
+
+/* claim.c */
+extern void capture_note_rewrite(Oid relid);
+
+/* reading.c */
+extern XLogRecPtr capture_horizon(List *streams);
+extern const char *capture_complete(const Stream *stream, XLogRecPtr horizon);
+extern const char *capture_known_gap(const Stream *stream);
+extern void capture_push_snapshot(const Stream *stream);
+extern void capture_pop_snapshot(const Stream *stream);
 
 #endif

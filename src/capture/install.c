@@ -3,32 +3,23 @@
  *	  Puts the capture triggers on the leaves of a source, and takes them off.
  *
  * The triggers are on leaves only, and each source has its own, so a leaf that
- * is read through two of its ancestors has two pairs.
+ * is read through two of its ancestors has two sets.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "catalog/catalog.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_trigger.h"
 #include "storage/lmgr.h"
 
 #include "capture/capture.h"
 #include "capture/internal.h"
+#include "capture/logical.h"
 #include "catalog/ddl.h"
 #include "catalog/streams.h"
 #include "compat.h"
 
-#define ROW_TRIGGER "streamext_capture_"
-
-/* Triggers fire in name order, and this one must see what the user's leave behind. */
-#define TRUNCATE_TRIGGER "~streamext_capture_"
-
 static void check_table(Oid source, Oid relid);
-static List *leaves_of(Oid relid, LOCKMODE lockmode);
-static void create_triggers(Oid leaf, int32 log_id);
-static void drop_triggers(Oid leaf, int32 log_id);
-static bool has_working_triggers(Oid leaf, int32 log_id);
 static void log_leaf(Oid leaf, int32 log_id, ChangeKind kind);
 
 /* Raises unless triggers can see every change to this table, and locks its partitions. */
@@ -71,25 +62,44 @@ capture_check_settled(Oid source)
 	}
 }
 
-/* Makes a leaf's triggers fire always again. */
-void
-capture_rearm(Oid leaf, int32 log_id)
-{
-	create_triggers(leaf, log_id);
-}
-
-/* Makes sure that a source has its log and that its leaves have working triggers. */
+/* Makes sure that a source has its log and that its leaves have working row triggers. */
 void
 capture_install(Oid source, int32 log_id)
 {
+	capture_arm(source, log_id, false);
+}
+
+/*
+ * The same, or for capture by decoding.  Going from one to the other locks writers
+ * out, since the decoder must agree with each on whether the trigger has fired.
+ */
+void
+capture_arm(Oid source, int32 log_id, bool decoded)
+{
+	LeafCapture wanted = decoded ? LEAF_DECODED : LEAF_TRIGGERED;
+	LeafCapture other = decoded ? LEAF_TRIGGERED : LEAF_DECODED;
+	List *leaves = capture_leaves(source, NoLock);
+	bool switches = false;
 	ListCell *cell;
 
 	if (!OidIsValid(internal_relid(log_table_name(log_id))))
 		log_create(log_id, source);
-	foreach(cell, leaves_of(source, NoLock))
+	foreach(cell, leaves)
+		switches |= leaf_capture(lfirst_oid(cell), log_id, false) == other;
+	if (switches)
 	{
-		if (!has_working_triggers(lfirst_oid(cell), log_id))
-			create_triggers(lfirst_oid(cell), log_id);
+		LOCKMODE lockmode = decoded ? AccessExclusiveLock : ShareRowExclusiveLock;
+
+		LockRelationOid(source, lockmode);
+		leaves = capture_leaves(source, lockmode);
+		capture_check_settled(source);
+	}
+
+	capture_claim(source, log_id);
+	foreach(cell, leaves)
+	{
+		if (leaf_capture(lfirst_oid(cell), log_id, true) != wanted)
+			leaf_arm(lfirst_oid(cell), log_id, decoded);
 	}
 }
 
@@ -98,11 +108,19 @@ void
 capture_uninstall(Oid source, int32 log_id, LOCKMODE lockmode)
 {
 	Oid log = internal_relid(log_table_name(log_id));
+	bool was_decoded = false;
 	ListCell *cell;
 
 	LockRelationOid(source, lockmode);
-	foreach(cell, leaves_of(source, lockmode))
-		drop_triggers(lfirst_oid(cell), log_id);
+	foreach(cell, capture_leaves(source, lockmode))
+	{
+		was_decoded |= leaf_capture(lfirst_oid(cell), log_id, false) == LEAF_DECODED;
+		leaf_disarm(lfirst_oid(cell), log_id);
+	}
+
+	/* With chunks still to store in the log, the decoder would wait for this transaction. */
+	if (was_decoded)
+		decoder_await_briefly();
 	if (OidIsValid(log))
 		ddl_drop(RelationRelationId, log);
 }
@@ -113,9 +131,9 @@ capture_is_intact(Oid source, int32 log_id)
 {
 	ListCell *cell;
 
-	foreach(cell, leaves_of(source, AccessShareLock))
+	foreach(cell, capture_leaves(source, AccessShareLock))
 	{
-		if (!has_working_triggers(lfirst_oid(cell), log_id))
+		if (leaf_capture(lfirst_oid(cell), log_id, true) == LEAF_UNCAPTURED)
 			return false;
 	}
 	return OidIsValid(internal_relid(log_table_name(log_id)));
@@ -130,12 +148,12 @@ capture_add_partition(Oid source, int32 log_id, Oid partition)
 	LockRelationOid(partition, AccessShareLock);
 	foreach(cell, find_all_inheritors(partition, AccessShareLock, NULL))
 		check_table(source, lfirst_oid(cell));
-	foreach(cell, leaves_of(partition, NoLock))
+	foreach(cell, capture_leaves(partition, NoLock))
 	{
 		/* CREATE TABLE IF NOT EXISTS may have added nothing. */
-		if (has_working_triggers(lfirst_oid(cell), log_id))
+		if (leaf_capture(lfirst_oid(cell), log_id, true) != LEAF_UNCAPTURED)
 			continue;
-		create_triggers(lfirst_oid(cell), log_id);
+		leaf_arm(lfirst_oid(cell), log_id, capture_prepare_new_leaf(source, lfirst_oid(cell)));
 		log_leaf(lfirst_oid(cell), log_id, CHANGE_ATTACHED);
 	}
 }
@@ -146,24 +164,28 @@ capture_remove_partition(int32 log_id, Oid partition)
 {
 	ListCell *cell;
 
-	foreach(cell, leaves_of(partition, AccessExclusiveLock))
+	foreach(cell, capture_leaves(partition, AccessExclusiveLock))
 	{
 		/* One statement can name a leaf twice, or both it and its parent. */
-		if (has_working_triggers(lfirst_oid(cell), log_id))
+		if (leaf_capture(lfirst_oid(cell), log_id, true) != LEAF_UNCAPTURED)
 			log_leaf(lfirst_oid(cell), log_id, CHANGE_REMOVED);
-		drop_triggers(lfirst_oid(cell), log_id);
+		leaf_disarm(lfirst_oid(cell), log_id);
 	}
 }
 
-/* The log that a trigger of this name would feed, or 0 if it is not the name of one of ours. */
-int32
-capture_trigger_log_id(const char *name)
+/* The tables at or below this one that hold rows. */
+List *
+capture_leaves(Oid relid, LOCKMODE lockmode)
 {
-	const char *prefix = name[0] == TRUNCATE_TRIGGER[0] ? TRUNCATE_TRIGGER : ROW_TRIGGER;
+	List *tables = find_all_inheritors(relid, lockmode, NULL);
+	ListCell *cell;
 
-	if (strncmp(name, prefix, strlen(prefix)) != 0)
-		return 0;
-	return (int32) strtol(name + strlen(prefix), NULL, 10);
+	foreach(cell, tables)
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_PARTITIONED_TABLE)
+			tables = foreach_delete_current(tables, cell);
+	}
+	return tables;
 }
 
 /* Raises unless this table, the source or a partition of it, is one that we can capture. */
@@ -199,76 +221,6 @@ check_table(Oid source, Oid relid)
 			errmsg("%s \"%s\" cannot be a STREAMING source", what, get_rel_name(relid)),
 			relid != source ? errdetail("It is a partition of \"%s\".", get_rel_name(source)) : 0,
 			errhint("Only permanent tables can be read with STREAMING; others can be lookups."));
-}
-
-/* The tables at or below this one that hold rows. */
-static List *
-leaves_of(Oid relid, LOCKMODE lockmode)
-{
-	List *tables = find_all_inheritors(relid, lockmode, NULL);
-	ListCell *cell;
-
-	foreach(cell, tables)
-	{
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_PARTITIONED_TABLE)
-			tables = foreach_delete_current(tables, cell);
-	}
-	return tables;
-}
-
-/* Creates a leaf's two triggers, over any that are there. */
-static void
-create_triggers(Oid leaf, int32 log_id)
-{
-	CreateTrigStmt *trigger = makeNode(CreateTrigStmt);
-
-	trigger->replace = true;
-	trigger->args = list_make1(makeString(psprintf("%d", log_id)));
-
-	trigger->trigname = psprintf(ROW_TRIGGER "%d", log_id);
-	trigger->row = true;
-	trigger->timing = TRIGGER_TYPE_AFTER;
-	trigger->events = TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE;
-	ddl_add_trigger(leaf, trigger, "capture");
-
-	trigger->trigname = psprintf(TRUNCATE_TRIGGER "%d", log_id);
-	trigger->row = false;
-	trigger->timing = TRIGGER_TYPE_BEFORE;
-	trigger->events = TRIGGER_TYPE_TRUNCATE;
-	ddl_add_trigger(leaf, trigger, "capture");
-}
-
-/* Drops whichever of a leaf's two triggers exist. */
-static void
-drop_triggers(Oid leaf, int32 log_id)
-{
-	Oid row = get_trigger_oid(leaf, psprintf(ROW_TRIGGER "%d", log_id), true);
-	Oid truncate = get_trigger_oid(leaf, psprintf(TRUNCATE_TRIGGER "%d", log_id), true);
-
-	if (OidIsValid(row))
-		ddl_remove_trigger(leaf, row);
-	if (OidIsValid(truncate))
-		ddl_remove_trigger(leaf, truncate);
-}
-
-/* Whether a leaf has both triggers, firing always. */
-static bool
-has_working_triggers(Oid leaf, int32 log_id)
-{
-	Oid function = public_function("capture", InvalidOid);
-	Relation rel = table_open(leaf, NoLock);
-	int found = 0;
-
-	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
-	{
-		const Trigger *trigger = &rel->trigdesc->triggers[i];
-
-		if (trigger->tgfoid == function && trigger->tgenabled == TRIGGER_FIRES_ALWAYS &&
-			capture_trigger_log_id(trigger->tgname) == log_id)
-			found++;
-	}
-	table_close(rel, NoLock);
-	return found == 2;
 }
 
 /* Logs all rows of a locked leaf. */

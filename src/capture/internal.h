@@ -5,14 +5,25 @@
 #ifndef STREAMEXT_CAPTURE_INTERNAL_H
 #define STREAMEXT_CAPTURE_INTERNAL_H
 
+#include "access/htup_details.h"
+#include "executor/tuptable.h"
+#include "storage/lockdefs.h"
 #include "utils/relcache.h"
 
+#include "catalog/streams.h"
 #include "log/log.h"
+
+#define CHUNK_TARGET_SIZE (64 * 1024)
+#define CLAIM_TABLE "claim"
+
+struct LogicalDecodingContext;
+struct ReorderBufferTXN;
 
 /* What to log of one leaf table, for all streams on one source. */
 typedef struct CaptureSpec
 {
 	int32 log_id;
+	Oid source;
 	Oid log;   /* invalid if no stream reads the table through this log */
 	int needs; /* NEEDS_* of all those streams */
 	int ncolumns;
@@ -21,8 +32,23 @@ typedef struct CaptureSpec
 	AttrNumber last_attnum;
 } CaptureSpec;
 
+/* Room for the columns of one row. */
+typedef struct RowSpace
+{
+	Datum values[MaxHeapAttributeNumber];
+	bool nulls[MaxHeapAttributeNumber];
+} RowSpace;
+
 /* spec.c */
 extern const CaptureSpec *capture_spec(Relation leaf, int32 log_id);
+
+/* Whether a chunk holds just the columns of a spec. */
+static inline bool
+capture_fits_writer(const CaptureSpec *spec, const ChunkWriter *writer)
+{
+	return writer->ncolumns == spec->ncolumns &&
+		   memcmp(writer->columns, spec->columns, spec->ncolumns * sizeof(PackedColumn)) == 0;
+}
 
 /* buffer.c */
 extern void capture_buffer_add(const CaptureSpec *spec, ChangeKind kind, CommandId command,
@@ -30,5 +56,45 @@ extern void capture_buffer_add(const CaptureSpec *spec, ChangeKind kind, Command
 
 /* trigger.c */
 extern void capture_all_rows(Relation leaf, int32 log_id, ChangeKind kind);
+extern void capture_change(const CaptureSpec *spec, ChangeKind kind, CommandId command,
+						   TupleTableSlot *slot, TupleTableSlot *new_slot);
+extern bool capture_is_wanted(const CaptureSpec *spec, ChangeKind kind, const ChunkRow *row,
+							  const ChunkRow *new_row);
+
+/* install.c */
+extern List *capture_leaves(Oid relid, LOCKMODE lockmode);
+extern void capture_arm(Oid source, int32 log_id, bool decoded);
+
+/* leaf.c */
+typedef enum LeafCapture
+{
+	LEAF_UNCAPTURED,
+	LEAF_TRIGGERED,
+	LEAF_DECODED
+} LeafCapture;
+
+extern LeafCapture leaf_capture(Oid leaf, int32 log_id, bool must_work);
+extern void leaf_arm(Oid leaf, int32 log_id, bool decoded);
+extern void leaf_disarm(Oid leaf, int32 log_id);
+extern List *capture_decoded_logs(Relation leaf);
+
+/* kind.c */
+extern bool capture_prepare_new_leaf(Oid source, Oid leaf);
+
+/* claim.c */
+extern void capture_claim(Oid source, int32 log_id);
+extern void capture_cut(Oid leaf, int32 log_id);
+
+/* spool.c */
+extern void spool_create(void);
+extern bool spool_exists(void);
+extern void spool_add(Oid log, int32 log_id, const LogEntry *entry);
+extern void spool_withdraw(Oid log, uint64 xid, int32 below);
+extern Oid spool_lock_logs(void);
+extern void spool_write(void);
+
+/* skip.c */
+extern bool skip_record(struct LogicalDecodingContext *context);
+extern void skip_table(Relation rel, const struct ReorderBufferTXN *txn);
 
 #endif

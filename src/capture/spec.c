@@ -90,6 +90,7 @@ build_spec(CaptureSpec *spec, Relation leaf, int32 log_id)
 		columns = bms_add_members(columns, reader->read_columns);
 	}
 
+	spec->source = source;
 	spec->log = internal_relid(log_table_name(log_id));
 	spec->columns = MemoryContextAlloc(
 		CacheMemoryContext, bms_num_members(columns) * (sizeof(PackedColumn) + sizeof(AttrNumber)));

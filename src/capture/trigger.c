@@ -20,13 +20,6 @@
 #include "catalog/streams.h"
 #include "compat.h"
 
-/* Room for the logged columns of one row. */
-typedef struct RowSpace
-{
-	Datum values[MaxHeapAttributeNumber];
-	bool nulls[MaxHeapAttributeNumber];
-} RowSpace;
-
 PG_FUNCTION_INFO_V1(streamext_capture);
 
 static void capture_row(const CaptureSpec *spec, const TriggerData *data);
@@ -66,15 +59,21 @@ void
 capture_all_rows(Relation leaf, int32 log_id, ChangeKind kind)
 {
 	const CaptureSpec *spec = capture_spec(leaf, log_id);
-	CommandId command = GetCurrentCommandId(true);
+	CommandId command;
 	RowSpace space;
 	Snapshot snapshot;
 	TableScanDesc scan;
 	TupleTableSlot *slot;
 
+	if (OidIsValid(spec->log) && list_member_int(capture_decoded_logs(leaf), log_id))
+	{
+		capture_claim(spec->source, log_id);
+		capture_cut(RelationGetRelid(leaf), log_id);
+	}
 	if (!OidIsValid(spec->log) || (spec->needs & NEEDS_ROWS) == 0)
 		return;
 
+	command = GetCurrentCommandId(true);
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	scan = table_beginscan(leaf, snapshot, 0, NULL);
 	slot = table_slot_create(leaf, NULL);
@@ -90,39 +89,51 @@ capture_all_rows(Relation leaf, int32 log_id, ChangeKind kind)
 	UnregisterSnapshot(snapshot);
 }
 
-/* Logs one changed row, if any stream cares. */
-static void
-capture_row(const CaptureSpec *spec, const TriggerData *data)
+/* Logs one changed row, if any stream cares.  new_slot is for CHANGE_UPDATE. */
+void
+capture_change(const CaptureSpec *spec, ChangeKind kind, CommandId command, TupleTableSlot *slot,
+			   TupleTableSlot *new_slot)
 {
 	static RowSpace space;
 	static RowSpace new_space;
 	ChunkRow row;
-	ChunkRow new_row;
+	ChunkRow new_row = {0};
 
 	if (!OidIsValid(spec->log))
 		return;
-	row = logged_columns(spec, data->tg_trigslot, &space);
+	row = logged_columns(spec, slot, &space);
+	if (kind == CHANGE_UPDATE)
+		new_row = logged_columns(spec, new_slot, &new_space);
+	if (capture_is_wanted(spec, kind, &row, &new_row))
+		capture_buffer_add(spec, kind, command, &row, &new_row);
+}
 
+/* Whether any stream cares about an insert, update or delete. */
+bool
+capture_is_wanted(const CaptureSpec *spec, ChangeKind kind, const ChunkRow *row,
+				  const ChunkRow *new_row)
+{
+	if (kind == CHANGE_INSERT)
+		return (spec->needs & (NEEDS_ROWS | NEEDS_INSERT_EVENTS)) != 0;
+	if (kind == CHANGE_DELETE)
+		return (spec->needs & (NEEDS_ROWS | NEEDS_DELETE_EVENTS)) != 0;
+	return (spec->needs & NEEDS_UPDATE_EVENTS) ||
+		   ((spec->needs & NEEDS_ROWS) && rows_differ(spec, row, new_row));
+}
+
+/* Logs the row that the trigger has fired for. */
+static void
+capture_row(const CaptureSpec *spec, const TriggerData *data)
+{
 	if (TRIGGER_FIRED_BY_INSERT(data->tg_event))
-	{
-		if (spec->needs & (NEEDS_ROWS | NEEDS_INSERT_EVENTS))
-			capture_buffer_add(spec, CHANGE_INSERT, command_that_wrote(data->tg_trigtuple), &row,
-							   NULL);
-	}
+		capture_change(spec, CHANGE_INSERT, command_that_wrote(data->tg_trigtuple),
+					   data->tg_trigslot, NULL);
 	else if (TRIGGER_FIRED_BY_DELETE(data->tg_event))
-	{
-		if (spec->needs & (NEEDS_ROWS | NEEDS_DELETE_EVENTS))
-			capture_buffer_add(spec, CHANGE_DELETE, command_that_deleted(data->tg_trigtuple), &row,
-							   NULL);
-	}
+		capture_change(spec, CHANGE_DELETE, command_that_deleted(data->tg_trigtuple),
+					   data->tg_trigslot, NULL);
 	else
-	{
-		new_row = logged_columns(spec, data->tg_newslot, &new_space);
-		if ((spec->needs & NEEDS_UPDATE_EVENTS) ||
-			((spec->needs & NEEDS_ROWS) && rows_differ(spec, &row, &new_row)))
-			capture_buffer_add(spec, CHANGE_UPDATE, command_that_wrote(data->tg_newtuple), &row,
-							   &new_row);
-	}
+		capture_change(spec, CHANGE_UPDATE, command_that_wrote(data->tg_newtuple),
+					   data->tg_trigslot, data->tg_newslot);
 }
 
 /* Picks the logged columns out of a row. */

@@ -23,6 +23,7 @@
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/pg_lsn.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -44,6 +45,7 @@ enum StreamColumn
 	STREAM_KEY_COLUMNS,
 	STREAM_PAUSED,
 	STREAM_BROKEN,
+	STREAM_DECODED_SINCE,
 	STREAM_NATTS
 };
 
@@ -186,6 +188,7 @@ catalog_store_stream(const Stream *stream)
 	values[STREAM_DISTRIBUTED_BY] = array_from_list(stream->distributed_by, INT2OID);
 	values[STREAM_ORDER_BY] = array_from_list(stream->order_by, INT2OID);
 	values[STREAM_KEY_COLUMNS] = array_from_list(stream->key_columns, INT2OID);
+	values[STREAM_DECODED_SINCE] = LSNGetDatum(stream->decoded_since);
 	values[STREAM_PAUSED] = BoolGetDatum(stream->paused);
 	if (stream->broken != NULL)
 		values[STREAM_BROKEN] = CStringGetTextDatum(stream->broken);
@@ -268,10 +271,14 @@ note_invalidation(Datum arg, Oid relid)
 	}
 }
 
-/* Applies the reader to the rows with this key value, or to all rows if value is NULL. */
+/*
+ * Applies the reader to the rows with this key value, or to all rows if value is
+ * NULL.  The decoder reads "source" as it once was, which no index can show.
+ */
 static List *
 read_rows(const CatalogKey *key, const Datum *value, RowReader reader)
 {
+	bool is_historic = HistoricSnapshotActive();
 	List *rows = NIL;
 	ScanKeyData scan_key;
 	Relation rel;
@@ -288,8 +295,8 @@ read_rows(const CatalogKey *key, const Datum *value, RowReader reader)
 	if (value != NULL)
 		ScanKeyInit(&scan_key, (AttrNumber) (key->column + 1), BTEqualStrategyNumber, key->equal,
 					*value);
-	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	scan = systable_beginscan(rel, internal_relid(key->index), true, snapshot,
+	snapshot = is_historic ? NULL : RegisterSnapshot(GetLatestSnapshot());
+	scan = systable_beginscan(rel, internal_relid(key->index), !is_historic, snapshot,
 							  value != NULL ? 1 : 0, &scan_key);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
 		rows = lappend(rows, reader(rel, tuple));
@@ -322,6 +329,7 @@ read_stream(Relation rel, HeapTuple tuple)
 	stream->distributed_by = numbers_from_array(values[STREAM_DISTRIBUTED_BY]);
 	stream->order_by = numbers_from_array(values[STREAM_ORDER_BY]);
 	stream->key_columns = numbers_from_array(values[STREAM_KEY_COLUMNS]);
+	stream->decoded_since = DatumGetLSN(values[STREAM_DECODED_SINCE]);
 	stream->paused = DatumGetBool(values[STREAM_PAUSED]);
 	if (!nulls[STREAM_BROKEN])
 		stream->broken = TextDatumGetCString(values[STREAM_BROKEN]);

@@ -5,6 +5,7 @@
 #ifndef STREAMEXT_CATALOG_STREAMS_H
 #define STREAMEXT_CATALOG_STREAMS_H
 
+#include "access/xlogdefs.h"
 #include "datatype/timestamp.h"
 #include "nodes/bitmapset.h"
 #include "nodes/pg_list.h"
@@ -49,9 +50,17 @@ typedef struct Stream
 	List *order_by;
 	List *key_columns; /* those that tell the target's rows apart, if known */
 	bool paused;
-	char *broken; /* why changes may have been missed, or NULL */
+	char *broken;			  /* why changes may have been missed, or NULL */
+	XLogRecPtr decoded_since; /* from where it relies on the decoder; invalid for trigger capture */
 	List *sources;
 } Stream;
+
+/* Whether a stream has logical capture. */
+static inline bool
+stream_is_logical(const Stream *stream)
+{
+	return stream->decoded_since != InvalidXLogRecPtr;
+}
 
 /* streams.c: these read the latest committed state, whatever the isolation level */
 extern List *catalog_all_streams(void);

@@ -10,6 +10,7 @@
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
+#include "capture/capture.h"
 #include "catalog/ddl.h"
 #include "catalog/horizon.h"
 #include "commands/internal.h"
@@ -67,6 +68,7 @@ refresh_stream(const StreamStmt *stmt)
 				errhint("To recompute it all the same, run: REFRESH STREAM %s FORCE;",
 						qualified_relation_name(stream->target)));
 
+	renew_capture(stream);
 	stream->with_data = true;
 	stream->format = STREAM_FORMAT;
 	build_stream(stream, false);
@@ -101,6 +103,8 @@ resume(Stream *stream, bool force)
 
 	stream->paused = false;
 	if (stream->broken == NULL)
+		stream->broken = unconstify(char *, capture_known_gap(stream));
+	if (stream->broken == NULL)
 		return;
 	if (!holds_history(stream) || !force)
 		ereport(
@@ -112,6 +116,7 @@ resume(Stream *stream, bool force)
 					  "To keep its contents and accept a gap, run: ALTER STREAM %s RESUME FORCE;",
 					  name)
 				: errhint("Run: REFRESH STREAM %s;", name));
+	renew_capture(stream);
 	resume_after_gap(stream);
 	status_clear_error(stream->target);
 }
@@ -126,6 +131,13 @@ change_options(ParseState *pstate, Stream *stream, const StreamStmt *stmt)
 
 	stream->options = sets ? options_set(pstate, stream->options, stmt->options)
 						   : options_reset(stream->options, stmt->options);
+	foreach(cell, stmt->options)
+	{
+		DefElem *option = lfirst(cell);
+
+		if (option->defnamespace == NULL && strcmp(option->defname, "capture") == 0)
+			switch_capture(stream);
+	}
 	configure_retention(pstate, stream, stmt->options);
 	give_retention_notice(stream, stmt->options);
 	if (storage == NIL)

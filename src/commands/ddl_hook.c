@@ -23,6 +23,7 @@
 #include "utils/syscache.h"
 
 #include "capture/capture.h"
+#include "capture/logical.h"
 #include "commands/internal.h"
 #include "compat.h"
 #include "engine/engine.h"
@@ -58,6 +59,7 @@ static Query *query_of_view(const RangeVar *name, Oid *relid);
 static void before_database_statement(Node *statement);
 static void vacate_database(const char *name, LOCKMODE lockmode);
 static void watch_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *arg);
+static void note_rewrite(Oid relid);
 static char *trigger_name(Oid trigger);
 
 /* Installs the hooks. */
@@ -86,6 +88,10 @@ clean_up_after_drops(void)
 	dropped_tables = dropped_triggers = dropped_trigger_logs = NIL;
 
 	CommandCounterIncrement();
+
+	/* The extension itself may have gone, and with it the need for a slot. */
+	if (!catalog_is_installed() && slot_is_usable())
+		workers_wake_at_commit();
 	foreach(cell, catalog_is_installed() ? tables : NIL)
 	{
 		Stream *stream = catalog_stream_by_target(lfirst_oid(cell));
@@ -368,6 +374,9 @@ watch_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *a
 
 	if (next_access_hook != NULL)
 		next_access_hook(access, classid, objid, subid, arg);
+	if (access == OAT_POST_CREATE && classid == RelationRelationId && subid == 0 &&
+		((ObjectAccessPostCreate *) arg)->is_internal)
+		note_rewrite(objid);
 	if (access != OAT_DROP || subid != 0 ||
 		(((ObjectAccessDrop *) arg)->dropflags & PERFORM_DELETION_INTERNAL))
 		return;
@@ -386,6 +395,19 @@ watch_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *a
 		dropped_trigger_logs = lappend_int(dropped_trigger_logs, log_id);
 	}
 	MemoryContextSwitchTo(previous);
+}
+
+/* Tells capture if a relation that has just been created is the new heap of a rewrite. */
+static void
+note_rewrite(Oid relid)
+{
+	Relation rel = RelationIdGetRelation(relid);
+
+	if (rel == NULL)
+		return;
+	if (OidIsValid(rel->rd_rel->relrewrite))
+		capture_note_rewrite(rel->rd_rel->relrewrite);
+	RelationClose(rel);
 }
 
 /* The name of a trigger that calls streamext.capture(); NULL for any other, or if it is gone. */

@@ -3,7 +3,8 @@
  *	  Keeps capture whole while a source is altered.
  *
  * Columns and names need nothing from us: the definition is a view.  What is left
- * is partitions that come and go, and whatever would silence a trigger.
+ * is partitions that come and go, and whatever would silence a trigger or take
+ * old rows out of the WAL.
  */
 #include "postgres.h"
 
@@ -27,6 +28,7 @@ static void remove_partition(Oid parent, Oid partition);
 static bool is_partition_of(Oid relid, Oid parent);
 static void check_column_unread(Oid relid, const char *name);
 static void check_sources(Oid relid);
+static void check_still_decodable(Oid relid, const char *action);
 static void refuse_on_source(const StreamSource *source, const char *action, const char *hint);
 static void break_stream(const Stream *stream, const char *reason);
 static List *views_over(Oid relid);
@@ -85,6 +87,10 @@ source_after_alter(Oid relid, const AlterTableCmd *command)
 		check_sources(RangeVarGetRelid((RangeVar *) command->def, NoLock, false));
 	else if (command->subtype == AT_SetUnLogged)
 		check_sources(relid);
+	else if (command->subtype == AT_ReplicaIdentity)
+		check_still_decodable(relid, "weaken the replica identity of");
+	else if (command->subtype == AT_SetAccessMethod)
+		check_still_decodable(relid, "change the access method of");
 	else if (command->subtype == AT_EnableTrigAll || command->subtype == AT_EnableTrigUser)
 	{
 		/* Ours must go on firing in every replication role. */
@@ -267,6 +273,21 @@ check_sources(Oid relid)
 
 	foreach(cell, sources_covering(relid))
 		capture_check_source(((StreamSource *) lfirst(cell))->relid, AccessShareLock);
+}
+
+/* Refuses what has just been done to a table, if logical capture cannot do with it. */
+static void
+check_still_decodable(Oid relid, const char *action)
+{
+	ListCell *cell;
+
+	foreach(cell, sources_covering(relid))
+	{
+		StreamSource *reader = capture_undecodable_reader(((StreamSource *) lfirst(cell))->relid);
+
+		if (reader != NULL)
+			refuse_on_source(reader, action, "First give the stream capture = 'trigger'.");
+	}
 }
 
 /* Refuses something that would hide changes from a stream. */

@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 
 #include "capture/capture.h"
+#include "capture/logical.h"
 #include "catalog/ddl.h"
 #include "catalog/horizon.h"
 #include "commands/internal.h"
@@ -43,6 +44,8 @@ drop_streams(const StreamStmt *stmt)
 void
 forget_dropped_stream(Stream *stream)
 {
+	if (stream_is_logical(stream))
+		(void) slot_hold();
 	catalog_delete_stream(stream->id);
 	progress_delete(stream->id);
 	horizon_delete(stream->id);
@@ -51,7 +54,8 @@ forget_dropped_stream(Stream *stream)
 }
 
 /*
- * Stops capturing those of these StreamSources that no stream reads any more.
+ * Stops capturing those of these StreamSources that no stream reads any more, and
+ * takes the row triggers off those that only streams with logical capture read.
  * The lock keeps out a new stream, and another that is being dropped.
  */
 void
@@ -64,7 +68,11 @@ release_sources(List *sources)
 		const StreamSource *source = lfirst(cell);
 
 		LockRelationOid(source->relid, ShareUpdateExclusiveLock);
-		if (get_rel_name(source->relid) != NULL && catalog_readers_of(source->relid) == NIL)
+		if (get_rel_name(source->relid) == NULL)
+			continue;
+		if (catalog_readers_of(source->relid) == NIL)
 			capture_uninstall(source->relid, source->log_id, AccessExclusiveLock);
+		else
+			capture_prefer_decoding(source->relid);
 	}
 }

@@ -28,6 +28,7 @@ typedef struct Attempt
 	bool wait;
 	bool careful;
 	bool locked;
+	XLogRecPtr horizon; /* of the snapshot */
 } Attempt;
 
 void (*engine_wait_point_hook)(const char *name) = NULL;
@@ -145,12 +146,14 @@ engine_prepare_group(List *group, BatchResult *results, bool wait)
 void
 engine_run_group(List *group, BatchResult *results)
 {
+	XLogRecPtr horizon = capture_horizon(group);
+
 	if (engine_wait_point_hook != NULL)
 		engine_wait_point_hook("after_snapshot");
 
 	for (int i = 0; i < list_length(group); i++)
 	{
-		Attempt attempt = {list_nth(group, i), &results[i], true};
+		Attempt attempt = {list_nth(group, i), &results[i], true, .horizon = horizon};
 		instr_time start;
 		instr_time elapsed;
 
@@ -227,6 +230,10 @@ prepare_stream(Attempt *attempt)
 static void
 run_stream(Attempt *attempt)
 {
+	const char *gap = capture_complete(attempt->stream, attempt->horizon);
+
+	if (gap != NULL)
+		report_broken(gap);
 	if (batch_run(runtime_get(attempt->stream), attempt->careful, attempt->result))
 		attempt->result->outcome = BATCH_APPLIED;
 }

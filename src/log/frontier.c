@@ -85,6 +85,23 @@ frontier_intersect(const Frontier *a, const Frontier *b)
 	return result;
 }
 
+/* Whether a snapshot sees the work of a transaction that has committed, or is the present one. */
+bool
+snapshot_sees_xid(Snapshot snapshot, uint64 xid)
+{
+	uint64 own = U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
+
+	return xid == own || !XidInMVCCSnapshot((TransactionId) xid, snapshot) ||
+		   xid < widen_recent_xid(snapshot->xmin);
+}
+
+/* The 64-bit form of a transaction ID that is still of concern to snapshots or the decoder. */
+uint64
+widen_recent_xid(TransactionId xid)
+{
+	return widen_xid(xid, U64FromFullTransactionId(ReadNextFullTransactionId()));
+}
+
 /* Fills in the progress of progress->stream_id as the snapshot sees it; false if it sees none. */
 bool
 progress_read(Progress *progress, Snapshot snapshot)

@@ -94,6 +94,8 @@ typedef struct Progress
 extern Frontier frontier_from_snapshot(Snapshot snapshot);
 extern bool frontier_contains(const Frontier *frontier, uint64 xid, int32 number);
 extern Frontier frontier_intersect(const Frontier *a, const Frontier *b);
+extern bool snapshot_sees_xid(Snapshot snapshot, uint64 xid);
+extern uint64 widen_recent_xid(TransactionId xid);
 extern bool progress_read(Progress *progress, Snapshot snapshot);
 extern void progress_store(Progress *progress);
 extern void progress_delete(int32 stream_id);
@@ -105,8 +107,8 @@ extern void progress_delete(int32 stream_id);
 typedef struct LogEntry
 {
 	uint64 xid;
-	int32 number;	   /* among the chunks of its transaction, over all logs, from 0 */
-	TimestampTz stamp; /* when it was written; increases strictly across the server */
+	int32 number;	   /* orders the chunks of its transaction, over all logs */
+	TimestampTz stamp; /* when it was written, or its decoded transaction committed */
 	Datum chunk;	   /* still toasted */
 } LogEntry;
 
@@ -117,11 +119,20 @@ extern TimestampTz (*log_stamp_hook)(TimestampTz now);
 
 extern void log_create(int32 log_id, Oid source);
 extern void log_append(Oid log, bytea *chunk);
+extern void log_insert(Oid log, const LogEntry *entry);
 extern int32 log_chunks_written(void);
 extern LogScan *log_scan_begin(Oid log, const Frontier *after, Snapshot snapshot);
 extern bool log_scan_next(LogScan *scan, LogEntry *entry);
 extern void log_scan_end(LogScan *scan);
 extern void log_prevent_trimming(Oid log);
+extern void log_allow_trimming(Oid log);
 extern bool log_trim(Oid source, Frontier *trimmed);
+
+/*
+ * late.c: chunks that are stored after their transaction has committed
+ */
+extern void log_expect_late_chunks(Oid log);
+extern bool log_has_late_chunks(Oid log);
+extern Snapshot log_later_snapshot(Snapshot snapshot);
 
 #endif

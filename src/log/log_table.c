@@ -41,7 +41,9 @@ struct LogScan
 	IndexScanDesc scan;
 	TupleTableSlot *slot;
 	const Frontier *after;
-	int probe; /* an index into after->running, or one past it for the final range */
+	Snapshot snapshot;
+	Snapshot later; /* the one that scans, if the log has late chunks; otherwise NULL */
+	int probe;		/* an index into after->running, or one past it for the final range */
 };
 
 TimestampTz (*log_stamp_hook)(TimestampTz now) = NULL;
@@ -84,12 +86,25 @@ log_create(int32 log_id, Oid source)
 	ddl_depend(RelationRelationId, log, source, DEPENDENCY_AUTO);
 }
 
-/* Writes a chunk of the present transaction, unless the transaction has since dropped the log. */
+/* Writes a chunk of the present transaction. */
 void
 log_append(Oid log, bytea *chunk)
 {
-	Relation rel = try_table_open(log, RowExclusiveLock);
 	TimestampTz now = GetCurrentTimestamp();
+
+	chunks_written = log_chunks_written();
+	writing_xid = GetTopFullTransactionId();
+	log_insert(log, &(LogEntry){.xid = U64FromFullTransactionId(writing_xid),
+								.number = chunks_written++,
+								.stamp = log_stamp_hook != NULL ? log_stamp_hook(now) : now,
+								.chunk = PointerGetDatum(chunk)});
+}
+
+/* Writes a chunk of any transaction, unless the log has since been dropped. */
+void
+log_insert(Oid log, const LogEntry *entry)
+{
+	Relation rel = try_table_open(log, RowExclusiveLock);
 	Datum values[LOG_NATTS];
 	bool nulls[LOG_NATTS] = {0};
 	Datum keys[2];
@@ -99,13 +114,10 @@ log_append(Oid log, bytea *chunk)
 
 	if (rel == NULL)
 		return;
-	chunks_written = log_chunks_written();
-	writing_xid = GetTopFullTransactionId();
-
-	values[LOG_XID] = keys[0] = UInt64GetDatum(U64FromFullTransactionId(writing_xid));
-	values[LOG_NUMBER] = keys[1] = Int32GetDatum(chunks_written++);
-	values[LOG_STAMP] = TimestampTzGetDatum(log_stamp_hook != NULL ? log_stamp_hook(now) : now);
-	values[LOG_CHUNK] = PointerGetDatum(chunk);
+	values[LOG_XID] = keys[0] = UInt64GetDatum(entry->xid);
+	values[LOG_NUMBER] = keys[1] = Int32GetDatum(entry->number);
+	values[LOG_STAMP] = TimestampTzGetDatum(entry->stamp);
+	values[LOG_CHUNK] = entry->chunk;
 	tuple = heap_form_tuple(RelationGetDescr(rel), values, nulls);
 	simple_heap_insert(rel, tuple);
 
@@ -138,7 +150,10 @@ log_scan_begin(Oid log, const Frontier *after, Snapshot snapshot)
 
 	scan->rel = table_open(log, AccessShareLock);
 	scan->index = open_log_index(scan->rel);
-	scan->scan = compat_index_beginscan(scan->rel, scan->index, snapshot, 1);
+	scan->snapshot = snapshot;
+	scan->later = log_has_late_chunks(log) ? log_later_snapshot(snapshot) : NULL;
+	scan->scan = compat_index_beginscan(scan->rel, scan->index,
+										scan->later != NULL ? scan->later : snapshot, 1);
 	scan->slot = table_slot_create(scan->rel, NULL);
 	scan->after = after;
 	start_probe(scan);
@@ -165,7 +180,8 @@ log_scan_next(LogScan *scan, LogEntry *entry)
 		entry->number = DatumGetInt32(scan->slot->tts_values[LOG_NUMBER]);
 		entry->stamp = DatumGetTimestampTz(scan->slot->tts_values[LOG_STAMP]);
 		entry->chunk = scan->slot->tts_values[LOG_CHUNK];
-		if (!frontier_contains(scan->after, entry->xid, entry->number))
+		if (!frontier_contains(scan->after, entry->xid, entry->number) &&
+			(scan->later == NULL || snapshot_sees_xid(scan->snapshot, entry->xid)))
 			return true;
 	}
 }
@@ -176,6 +192,7 @@ log_scan_end(LogScan *scan)
 {
 	ExecDropSingleTupleTableSlot(scan->slot);
 	index_endscan(scan->scan);
+	UnregisterSnapshot(scan->later);
 	index_close(scan->index, NoLock);
 	table_close(scan->rel, NoLock);
 	pfree(scan);
@@ -186,6 +203,13 @@ void
 log_prevent_trimming(Oid log)
 {
 	LockDatabaseObject(RelationRelationId, log, 0, ShareLock);
+}
+
+/* Undoes log_prevent_trimming() before the transaction ends. */
+void
+log_allow_trimming(Oid log)
+{
+	UnlockDatabaseObject(RelationRelationId, log, 0, ShareLock);
 }
 
 /*

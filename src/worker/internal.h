@@ -10,6 +10,7 @@
 
 #include "datatype/timestamp.h"
 #include "port/atomics.h"
+#include "postmaster/bgworker.h"
 #include "storage/condition_variable.h"
 #include "storage/latch.h"
 #include "storage/spin.h"
@@ -97,6 +98,7 @@ extern int max_workers;
 
 extern uint64 change_count(int32 log_id);
 extern void note_change(int32 log_id, bool urgent);
+extern void note_change_in(Oid database, int32 log_id, bool urgent);
 extern void request_worker(Oid database);
 extern long milliseconds_until(TimestampTz when);
 
@@ -111,6 +113,11 @@ extern void status_forget_others(Oid database, List *streams);
 
 /* launcher.c */
 extern void launcher_register(void);
+extern void describe_worker(BackgroundWorker *worker, const char *type, const char *function);
+
+/* supervise.c */
+extern TimestampTz decoders_supervise(void);
+extern void decoder_stop(Oid database);
 
 /* schedule.c */
 typedef struct Pass
@@ -125,6 +132,7 @@ extern Pass schedule_run_pass(void);
 extern bool schedule_has_news(void);
 
 /* worker.c */
+extern void worker_apply_settings(void);
 extern void worker_begin_transaction(const char *activity, bool others_wait);
 extern void worker_commit(void);
 extern void worker_abort(void);
@@ -140,6 +148,7 @@ extern TimestampTz upkeep_run(bool saw_changes);
 
 /* wait_point.c */
 extern void wait_point_define(void);
+extern bool wait_point_is(const char *name);
 extern void wait_point_reached(const char *name);
 
 /* views.c */

@@ -64,7 +64,6 @@ static bool is_served(Oid database);
 static bool launch(Oid database);
 static TimestampTz end_a_turn(void);
 static List *open_databases(void);
-static void describe_worker(BackgroundWorker *worker, const char *type, const char *function);
 static void on_transaction(XactEvent event, void *arg);
 
 /* Has the postmaster start the launcher.  pg_upgrade must find the cluster still. */
@@ -98,6 +97,9 @@ streamext_launcher_main(Datum arg)
 
 	for (;;)
 	{
+		TimestampTz visit_due;
+		TimestampTz decoder_due;
+
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 		if (ConfigReloadPending)
@@ -106,16 +108,18 @@ streamext_launcher_main(Datum arg)
 			ProcessConfigFile(PGC_SIGHUP);
 		}
 
+		decoder_due = decoders_supervise();
 		reap_workers();
 		take_requests();
+		visit_due = start_due_visits();
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 milliseconds_until(start_due_visits()), PG_WAIT_EXTENSION);
+						 milliseconds_until(Min(visit_due, decoder_due)), PG_WAIT_EXTENSION);
 	}
 }
 
 /*
- * Ends the workers of a database, at once.  The caller holds a lock on the
- * database that keeps new ones from connecting.
+ * Ends the workers and the decoder of a database, at once.  The caller holds a lock
+ * on the database that keeps new ones from connecting.
  */
 void
 workers_vacate(Oid database)
@@ -128,6 +132,7 @@ workers_vacate(Oid database)
 		if (pid != 0 && pg_atomic_read_u32(&slot->database) == database)
 			(void) kill(pid, SIGTERM);
 	}
+	decoder_stop(database);
 	request_worker(database);
 }
 
@@ -391,8 +396,8 @@ open_databases(void)
 	return databases;
 }
 
-/* Fills in what the launcher and the workers have in common. */
-static void
+/* Fills in what the launcher, the workers and the decoders have in common. */
+void
 describe_worker(BackgroundWorker *worker, const char *type, const char *function)
 {
 	*worker = (BackgroundWorker){

@@ -18,6 +18,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "capture/logical.h"
 #include "worker/internal.h"
 
 #define REST_FACTOR 6
@@ -29,6 +30,8 @@
 #define FIRST_LOCK_RETRY MILLISECONDS(2)
 #define LONGEST_LOCK_RETRY MILLISECONDS(100)
 
+#define DECODER_RECHECK MILLISECONDS(10)
+
 /* After about ten seconds, a stream that keeps meeting a lock no longer holds up those above it. */
 #define LOCK_FAILURES_TO_BLAME 100
 
@@ -38,6 +41,8 @@ typedef struct ScheduledGroup
 	List *log_ids;
 	char *activity;
 	int64 interval;
+	bool is_logical;
+	XLogRecPtr decoder_goal; /* while it is put off for the decoder */
 
 	bool is_new;		   /* it has not run since the schedule was read */
 	uint64 changes;		   /* the count that its last batch covered */
@@ -172,6 +177,7 @@ describe_group(List *streams)
 
 		if (!stream->paused || list_length(streams) == 1)
 			group->interval = Max(group->interval, interval);
+		group->is_logical |= stream_is_logical(stream);
 		foreach(source, stream->sources)
 			group->log_ids =
 				list_append_unique_int(group->log_ids, ((StreamSource *) lfirst(source))->log_id);
@@ -249,6 +255,11 @@ consider_group(ScheduledGroup *group)
 	{
 		group->retry_at = 0;
 		return not_before;
+	}
+	if (has_work && group->is_logical && decoder_is_far_behind(&group->decoder_goal))
+	{
+		group->retry_at = 0;
+		return group->locked_at = now + DECODER_RECHECK;
 	}
 	if (has_work && !try_group(group))
 	{

@@ -17,6 +17,7 @@
 #include "utils/timestamp.h"
 
 #include "capture/capture.h"
+#include "capture/logical.h"
 #include "log/log.h"
 #include "worker/internal.h"
 
@@ -32,7 +33,7 @@ static bool wake_at_commit = false;
 static Size shared_size(void);
 static void request_shared_memory(void);
 static void start_shared_memory(void);
-static pg_atomic_uint64 *change_counter(int32 log_id);
+static pg_atomic_uint64 *change_counter(Oid database, int32 log_id);
 static void on_log_committed(int32 log_id);
 static TimestampTz next_stamp(TimestampTz now);
 static void on_resource_release(ResourceReleasePhase phase, bool is_commit, bool is_top_level,
@@ -55,6 +56,7 @@ workers_init(void)
 	shmem_startup_hook = start_shared_memory;
 	capture_commit_hook = on_log_committed;
 	log_stamp_hook = next_stamp;
+	link_watch_commits();
 	launcher_register();
 }
 
@@ -73,11 +75,12 @@ workers_require(void)
 					libraries[0] != '\0' && superuser() ? psprintf("%s, ", libraries) : ""));
 }
 
-/* Has a worker look at every stream of this database. */
+/* Has a worker look at every stream of this database, and the decoder at whether it is needed. */
 void
 workers_wake_all(void)
 {
 	note_change(ANY_LOG, true);
+	link_wake_decoder();
 }
 
 /* The same, once this transaction has committed. */
@@ -95,25 +98,32 @@ workers_wake_at_commit(void)
 uint64
 change_count(int32 log_id)
 {
-	return pg_atomic_read_u64(change_counter(log_id));
+	return pg_atomic_read_u64(change_counter(MyDatabaseId, log_id));
+}
+
+/* Tells of a change in this database. */
+void
+note_change(int32 log_id, bool urgent)
+{
+	note_change_in(MyDatabaseId, log_id, urgent);
 }
 
 /*
- * Tells this database's workers of a change, or the launcher if there are none.
+ * Tells a database's workers of a change, or the launcher if there are none.
  * Bumping the counter is a barrier, and a worker looks at the counters again
  * after it says that it sleeps or exits, so one of us sees the other.
  */
 void
-note_change(int32 log_id, bool urgent)
+note_change_in(Oid database, int32 log_id, bool urgent)
 {
 	bool served = false;
 
-	pg_atomic_fetch_add_u64(change_counter(log_id), 1);
+	pg_atomic_fetch_add_u64(change_counter(database, log_id), 1);
 	for (WorkerSlot *slot = shared->slots; slot < shared->slots + max_workers; slot++)
 	{
 		Latch *latch = slot->latch;
 
-		if (pg_atomic_read_u32(&slot->database) != MyDatabaseId)
+		if (pg_atomic_read_u32(&slot->database) != database)
 			continue;
 		served = true;
 		if (latch != NULL && (urgent || (pg_atomic_read_u32(&slot->sleeping) != 0 &&
@@ -121,7 +131,7 @@ note_change(int32 log_id, bool urgent)
 			SetLatch(latch);
 	}
 	if (!served)
-		request_worker(MyDatabaseId);
+		request_worker(database);
 }
 
 /* Asks the launcher for a worker in a database, or in each if the OID is invalid. */
@@ -169,7 +179,8 @@ request_shared_memory(void)
 {
 	if (next_request_hook != NULL)
 		next_request_hook();
-	RequestAddinShmemSpace(add_size(shared_size(), status_shmem_size()));
+	RequestAddinShmemSpace(
+		add_size(add_size(shared_size(), status_shmem_size()), link_shmem_size()));
 }
 
 /* shmem_startup_hook */
@@ -201,14 +212,15 @@ start_shared_memory(void)
 		}
 	}
 	status_shmem_init();
+	link_shmem_init();
 	LWLockRelease(AddinShmemInitLock);
 }
 
-/* The counter of a log of this database. */
+/* The counter of a log. */
 static pg_atomic_uint64 *
-change_counter(int32 log_id)
+change_counter(Oid database, int32 log_id)
 {
-	return &shared->changes[(murmurhash32(MyDatabaseId) + (uint32) log_id) % CHANGE_COUNTERS];
+	return &shared->changes[(murmurhash32(database) + (uint32) log_id) % CHANGE_COUNTERS];
 }
 
 /* capture_commit_hook */

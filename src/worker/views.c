@@ -8,6 +8,7 @@
 
 #include "access/detoast.h"
 #include "access/htup_details.h"
+#include "access/xlog.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -15,6 +16,8 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "capture/capture.h"
+#include "capture/logical.h"
 #include "compat.h"
 #include "log/log.h"
 #include "worker/internal.h"
@@ -31,6 +34,7 @@ enum StatisticsColumn
 	STAT_MAX_BATCH_TIME,
 	STAT_TOTAL_BATCH_TIME,
 	STAT_STATE_BYTES,
+	STAT_RETAINED_WAL_BYTES,
 	STAT_COLUMNS
 };
 
@@ -66,6 +70,8 @@ streamext_status(PG_FUNCTION_ARGS)
 	if (status.failures > 0 && pg_class_ownercheck(stream->target, GetUserId()))
 		error = status.error_message;
 
+	if (stream->broken == NULL)
+		stream->broken = unconstify(char *, capture_known_gap(stream));
 	if (stream->broken != NULL)
 	{
 		state = "broken";
@@ -95,6 +101,7 @@ streamext_statistics(PG_FUNCTION_ARGS)
 	bool nulls[STAT_COLUMNS] = {0};
 	StreamStatus status;
 	int64 state_bytes = 0;
+	XLogRecPtr oldest_wal;
 	ListCell *cell;
 
 	if (stream == NULL || stream->name == NULL)
@@ -102,8 +109,14 @@ streamext_statistics(PG_FUNCTION_ARGS)
 	foreach(cell, catalog_with_streams_above(stream))
 	{
 		Backlog backlog = {0, now};
-		bool known = measure_backlog(lfirst(cell), &backlog);
+		bool known;
 
+		if (stream_is_logical(lfirst(cell)) && !RecoveryInProgress())
+		{
+			decoder_await_briefly();
+			backlog.oldest = Min(now, decoder_behind_since());
+		}
+		known = measure_backlog(lfirst(cell), &backlog);
 		oldest = Min(oldest, backlog.oldest);
 		nulls[STAT_LAG] |= !known;
 		if (foreach_current_index(cell) == 0)
@@ -127,6 +140,11 @@ streamext_statistics(PG_FUNCTION_ARGS)
 
 	nulls[STAT_STATE_BYTES] = !measure_state(stream, &state_bytes);
 	values[STAT_STATE_BYTES] = Int64GetDatum(state_bytes);
+
+	oldest_wal = stream_is_logical(stream) && !RecoveryInProgress() ? slot_oldest_wal() : 0;
+	nulls[STAT_RETAINED_WAL_BYTES] = XLogRecPtrIsInvalid(oldest_wal);
+	if (!nulls[STAT_RETAINED_WAL_BYTES])
+		values[STAT_RETAINED_WAL_BYTES] = Int64GetDatum((int64) (wal_end() - oldest_wal));
 	return form_result(fcinfo, values, nulls);
 }
 

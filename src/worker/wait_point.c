@@ -18,20 +18,28 @@ void
 wait_point_define(void)
 {
 	DefineCustomStringVariable(
-		"streamext.wait_point", "For tests: the point of a batch at which workers stop.",
-		"The points are after_snapshot and before_commit.", &wait_point, "", PGC_SIGHUP,
-		GUC_NOT_IN_SAMPLE | GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
+		"streamext.wait_point", "For tests: the point at which workers or decoders stop.",
+		"A batch has after_snapshot and before_commit; a decoder has before_decoding and "
+		"before_store, and at no_confirm goes on without confirming its slot.",
+		&wait_point, "", PGC_SIGHUP, GUC_NOT_IN_SAMPLE | GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
+}
+
+/* Whether the setting names this point. */
+bool
+wait_point_is(const char *name)
+{
+	return strcmp(wait_point, name) == 0;
 }
 
 /* Waits for as long as the setting names this point. */
 void
 wait_point_reached(const char *name)
 {
-	if (likely(strcmp(wait_point, name) != 0))
+	if (likely(!wait_point_is(name)))
 		return;
 
 	pgstat_report_activity(STATE_RUNNING, psprintf("waiting at %s", name));
-	while (strcmp(wait_point, name) == 0)
+	while (wait_point_is(name))
 	{
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, -1, PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);

@@ -111,6 +111,18 @@ streamext_worker_main(Datum arg)
 	proc_exit(0);
 }
 
+/* Overrides the settings that a background process must not take from its database. */
+void
+worker_apply_settings(void)
+{
+	for (size_t i = 0; i < lengthof(worker_settings); i++)
+	{
+		if (GetConfigOption(worker_settings[i][0], true, false) != NULL)
+			SetConfigOption(worker_settings[i][0], worker_settings[i][1], PGC_SUSET,
+							PGC_S_OVERRIDE);
+	}
+}
+
 /* Starts a transaction.  If others wait for it to end, and it takes long, they get another worker.
  */
 void
@@ -161,12 +173,7 @@ start_up(void)
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
 
-	for (size_t i = 0; i < lengthof(worker_settings); i++)
-	{
-		if (GetConfigOption(worker_settings[i][0], true, false) != NULL)
-			SetConfigOption(worker_settings[i][0], worker_settings[i][1], PGC_SUSET,
-							PGC_S_OVERRIDE);
-	}
+	worker_apply_settings();
 	help_timeout = RegisterTimeout(USER_TIMEOUT, ask_for_help);
 	engine_wait_point_hook = wait_point_reached;
 }

@@ -20,6 +20,9 @@ extern void workers_raise_failure(Oid target);
 extern void workers_vacate(Oid database);
 extern void workers_rescan_at_commit(void);
 
+/* supervise.c */
+extern void workers_start_decoder(void);
+
 /* status.c */
 extern void status_clear_error(Oid target);
 

@@ -1,0 +1,157 @@
+/*
+ * leaf.c
+ *	  The triggers of one leaf for one log.
+ *
+ * A leaf has either a row trigger and a TRUNCATE trigger, or only a TRUNCATE trigger
+ * of another name.  The latter is what tells the decoder to log the leaf's changes.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_trigger.h"
+
+#include "capture/capture.h"
+#include "capture/internal.h"
+#include "catalog/ddl.h"
+#include "compat.h"
+
+typedef enum TriggerRole
+{
+	ROLE_ROWS,
+	ROLE_TRUNCATE,
+	ROLE_DECODED,
+	ROLES
+} TriggerRole;
+
+/* Triggers fire in name order, and one on TRUNCATE must see what the user's leave behind. */
+static const char *const prefixes[ROLES] = {"streamext_capture_", "~streamext_capture_",
+											"~streamext_logical_capture_"};
+
+static void create_trigger(Oid leaf, int32 log_id, TriggerRole role);
+static void drop_trigger(Oid leaf, int32 log_id, TriggerRole role);
+static int32 log_id_as(const Trigger *trigger, TriggerRole role);
+static int32 log_id_in_name(const char *name, TriggerRole role);
+
+/* How a leaf's changes get into a log.  With must_work, only triggers that always fire count. */
+LeafCapture
+leaf_capture(Oid leaf, int32 log_id, bool must_work)
+{
+	Relation rel = table_open(leaf, NoLock);
+	bool found[ROLES] = {0};
+
+	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
+	{
+		const Trigger *trigger = &rel->trigdesc->triggers[i];
+
+		for (TriggerRole role = 0; role < ROLES; role++)
+			found[role] |= log_id_as(trigger, role) == log_id &&
+						   (!must_work || trigger->tgenabled == TRIGGER_FIRES_ALWAYS);
+	}
+	table_close(rel, NoLock);
+
+	if (found[ROLE_DECODED])
+		return LEAF_DECODED;
+	return found[ROLE_ROWS] && found[ROLE_TRUNCATE] ? LEAF_TRIGGERED : LEAF_UNCAPTURED;
+}
+
+/* Gives a leaf the triggers for one kind of capture, in place of any that it has. */
+void
+leaf_arm(Oid leaf, int32 log_id, bool decoded)
+{
+	bool was_decoded = leaf_capture(leaf, log_id, false) == LEAF_DECODED;
+
+	for (TriggerRole role = 0; role < ROLES; role++)
+	{
+		if (decoded == (role == ROLE_DECODED))
+			create_trigger(leaf, log_id, role);
+		else
+			drop_trigger(leaf, log_id, role);
+	}
+	if (decoded && !was_decoded)
+		capture_cut(leaf, log_id);
+}
+
+/* Drops whichever of a leaf's triggers exist. */
+void
+leaf_disarm(Oid leaf, int32 log_id)
+{
+	for (TriggerRole role = 0; role < ROLES; role++)
+		drop_trigger(leaf, log_id, role);
+}
+
+/* Makes a leaf's triggers fire always again. */
+void
+capture_rearm(Oid leaf, int32 log_id)
+{
+	leaf_arm(leaf, log_id, leaf_capture(leaf, log_id, false) == LEAF_DECODED);
+}
+
+/* The numbers of the logs that take a table's changes from the WAL. */
+List *
+capture_decoded_logs(Relation leaf)
+{
+	List *log_ids = NIL;
+
+	for (int i = 0; leaf->trigdesc != NULL && i < leaf->trigdesc->numtriggers; i++)
+	{
+		int32 log_id = log_id_as(&leaf->trigdesc->triggers[i], ROLE_DECODED);
+
+		if (log_id != 0)
+			log_ids = list_append_unique_int(log_ids, log_id);
+	}
+	return log_ids;
+}
+
+/* The log that a trigger of this name would feed, or 0 if it is not the name of one of ours. */
+int32
+capture_trigger_log_id(const char *name)
+{
+	int32 log_id = 0;
+
+	for (TriggerRole role = 0; role < ROLES && log_id == 0; role++)
+		log_id = log_id_in_name(name, role);
+	return log_id;
+}
+
+/* Creates one trigger, over any that is there. */
+static void
+create_trigger(Oid leaf, int32 log_id, TriggerRole role)
+{
+	CreateTrigStmt *trigger = makeNode(CreateTrigStmt);
+
+	trigger->replace = true;
+	trigger->trigname = psprintf("%s%d", prefixes[role], log_id);
+	trigger->args = list_make1(makeString(psprintf("%d", log_id)));
+	trigger->row = role == ROLE_ROWS;
+	trigger->timing = trigger->row ? TRIGGER_TYPE_AFTER : TRIGGER_TYPE_BEFORE;
+	trigger->events = trigger->row ? TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE
+								   : TRIGGER_TYPE_TRUNCATE;
+	ddl_add_trigger(leaf, trigger, "capture");
+}
+
+/* Drops one trigger, if it exists. */
+static void
+drop_trigger(Oid leaf, int32 log_id, TriggerRole role)
+{
+	Oid trigger = get_trigger_oid(leaf, psprintf("%s%d", prefixes[role], log_id), true);
+
+	if (OidIsValid(trigger))
+		ddl_remove_trigger(leaf, trigger);
+}
+
+/* The log for which a trigger is ours in this role, or 0. */
+static int32
+log_id_as(const Trigger *trigger, TriggerRole role)
+{
+	int32 log_id = log_id_in_name(trigger->tgname, role);
+
+	return log_id != 0 && trigger->tgfoid == public_function("capture", InvalidOid) ? log_id : 0;
+}
+
+/* The number after the role's prefix, or 0 if the name has no such prefix. */
+static int32
+log_id_in_name(const char *name, TriggerRole role)
+{
+	size_t length = strlen(prefixes[role]);
+
+	return strncmp(name, prefixes[role], length) == 0 ? (int32) strtol(name + length, NULL, 10) : 0;
+}

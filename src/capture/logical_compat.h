@@ -1,0 +1,37 @@
+/*
+ * logical_compat.h
+ *	  The differences between PostgreSQL versions in slots and logical decoding.
+ */
+#ifndef STREAMEXT_CAPTURE_LOGICAL_COMPAT_H
+#define STREAMEXT_CAPTURE_LOGICAL_COMPAT_H
+
+#include "replication/logical.h"
+#include "replication/slot.h"
+
+#include "compat.h"
+
+#if PG_VERSION_NUM >= 160000
+#define compat_file_of(rel) ((rel)->rd_locator)
+#define compat_slot_is_invalid(slot) ((slot)->data.invalidated != RS_INVAL_NONE)
+#else
+#define RelFileLocator RelFileNode
+#define compat_file_of(rel) ((rel)->rd_node)
+#define compat_slot_is_invalid(slot) (!XLogRecPtrIsInvalid((slot)->data.invalidated_at))
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define compat_decoded_tuple(decoded) (decoded)
+#define compat_create_slot(name)                                                                   \
+	ReplicationSlotCreate(name, true, RS_EPHEMERAL, false, false, false)
+#else
+#define compat_decoded_tuple(decoded) (&(decoded)->tuple)
+#define compat_create_slot(name) ReplicationSlotCreate(name, true, RS_EPHEMERAL, false)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define compat_acquire_slot(name) ReplicationSlotAcquire(name, false, true)
+#else
+#define compat_acquire_slot(name) ReplicationSlotAcquire(name, false)
+#endif
+
+#endif

@@ -1,0 +1,147 @@
+/*
+ * supervise.c
+ *	  The launcher's part in logical capture: each of our slots has a decoder.
+ */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "replication/slot.h"
+#include "utils/timestamp.h"
+
+#include "capture/logical.h"
+#include "worker/internal.h"
+
+#define RESTART_INTERVAL MILLISECONDS(1000)
+
+/* As long as DROP DATABASE waits for other sessions. */
+#define STOP_PATIENCE MILLISECONDS(5000)
+
+/* The launcher's own record of a link. */
+typedef struct Decoder
+{
+	BackgroundWorkerHandle *handle; /* NULL if we have started none that still runs */
+	TimestampTz not_before;
+} Decoder;
+
+static Decoder *decoders = NULL;
+
+static bool is_running(int number);
+static void free_link(int number);
+static void start_decoder(int number);
+
+/* Starts the decoders that are missing, and returns when to look again. */
+TimestampTz
+decoders_supervise(void)
+{
+	List *databases = slot_databases();
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz next = NEVER;
+	ListCell *cell;
+
+	if (decoders == NULL)
+		decoders = palloc0(max_replication_slots * sizeof(Decoder));
+	for (int i = 0; i < max_replication_slots; i++)
+	{
+		Oid database = pg_atomic_read_u32(&decoder_links[i].database);
+
+		if (OidIsValid(database) && !is_running(i) && !list_member_oid(databases, database))
+			free_link(i);
+	}
+
+	foreach(cell, databases)
+	{
+		DecoderLink *link = link_find(lfirst_oid(cell));
+		int number;
+
+		if (link == NULL && (link = link_find(InvalidOid)) == NULL)
+			continue;
+		pg_atomic_write_u32(&link->database, lfirst_oid(cell));
+		number = (int) (link - decoder_links);
+		if (!is_running(number) && now >= decoders[number].not_before)
+			start_decoder(number);
+
+		/* We hear when one of our own exits, but not of one that an earlier launcher started. */
+		if (decoders[number].handle == NULL)
+			next = Min(next, decoders[number].not_before > now ? decoders[number].not_before
+															   : now + RESTART_INTERVAL);
+	}
+	list_free(databases);
+	return next;
+}
+
+/* Has the launcher look for a slot that has no decoder. */
+void
+workers_start_decoder(void)
+{
+	request_worker(MyDatabaseId);
+}
+
+/* Ends a database's decoder, and waits for it to let go of the slot. */
+void
+decoder_stop(Oid database)
+{
+	DecoderLink *link = link_find(database);
+	PGPROC *process = link != NULL ? link->process : NULL;
+	int pid = process != NULL ? process->pid : 0;
+	TimestampTz deadline = GetCurrentTimestamp() + STOP_PATIENCE;
+
+	if (pid == 0 || kill(pid, SIGTERM) != 0)
+		return;
+	while (link->process == process && GetCurrentTimestamp() < deadline)
+	{
+		(void) WaitLatch(MyLatch, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 1, PG_WAIT_EXTENSION);
+		CHECK_FOR_INTERRUPTS();
+	}
+}
+
+/* Whether a link has a decoder, or is about to. */
+static bool
+is_running(int number)
+{
+	Decoder *decoder = &decoders[number];
+	pid_t pid;
+
+	if (decoder->handle != NULL && GetBackgroundWorkerPid(decoder->handle, &pid) == BGWH_STOPPED)
+	{
+		pfree(decoder->handle);
+		decoder->handle = NULL;
+		decoder->not_before =
+			decoder_links[number].finished ? 0 : GetCurrentTimestamp() + RESTART_INTERVAL;
+	}
+	return decoder->handle != NULL || decoder_links[number].process != NULL;
+}
+
+/* Frees the link of a slot that has gone, and has a worker see what that does to the streams. */
+static void
+free_link(int number)
+{
+	DecoderLink *link = &decoder_links[number];
+	Oid database = pg_atomic_exchange_u32(&link->database, InvalidOid);
+
+	link_publish(link, &(DecoderReport){0});
+	decoders[number].not_before = 0;
+	note_change_in(database, ANY_LOG, true);
+}
+
+/* Starts a decoder, if there is room for one. */
+static void
+start_decoder(int number)
+{
+	static bool warned = false;
+	BackgroundWorker worker;
+	bool started;
+
+	describe_worker(&worker, "streamext decoder", "streamext_decoder_main");
+	worker.bgw_main_arg = Int32GetDatum(number);
+	worker.bgw_notify_pid = MyProcPid;
+	decoder_links[number].finished = false;
+	started = RegisterDynamicBackgroundWorker(&worker, &decoders[number].handle);
+	if (!started && !warned)
+		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("logical capture is waiting for a background worker slot"),
+				errhint("Consider increasing max_worker_processes."));
+	warned = !started;
+}
