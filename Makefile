@@ -2,7 +2,7 @@
 #
 #   make && make install   build and install; takes DESTDIR=, and COPT=-Werror for strictness
 #   make installcheck      sql_tests/ and specs/ against a running server that preloads streamext
-#                          and has max_prepared_transactions > 0
+#                          and has max_prepared_transactions > 0 and wal_level = logical
 #
 # These install missing Debian or Ubuntu packages, build out of tree, and run throwaway servers
 # from a private copy of the installation. They touch no existing server.
@@ -24,12 +24,16 @@
 #   make test TESTS=specs/NAME.spec
 #   make test TESTS=tests/test_NAME.py PYTEST_ADDOPTS='-x -k WORD'
 #
+# CAPTURE=logical runs sql_tests/, specs/ and the random tests with logical capture as the default.
+# Without TESTS=, they run once for each kind.
+#
 # pg_regress and the specs each run in one database that already has the extension, so a file
 # drops what it creates. Output goes to BUILD_DIR, by default build/<server version>; runs at the
 # same time need a BUILD_DIR= each.
 #
 #   output_regress/regression.diffs, output_regress/results/   pg_regress: diffs, actual output
 #   output_iso/regression.diffs, output_iso/results/           the same for the specs
+#   output_regress_logical/, output_iso_logical/               the same under logical capture
 #   log/                                                       server logs
 
 PG_CONFIG ?= pg_config

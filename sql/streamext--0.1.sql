@@ -33,7 +33,8 @@ CREATE TABLE streamext_internal.stream (
 	order_by smallint[] NOT NULL,
 	key_columns smallint[] NOT NULL,
 	paused boolean NOT NULL,
-	broken text
+	broken text,
+	decoded_since pg_lsn NOT NULL
 );
 
 CREATE TABLE streamext_internal.source (
@@ -46,7 +47,9 @@ CREATE TABLE streamext_internal.source (
 	key_is_unique boolean NOT NULL,
 	has_uncounted_rows boolean NOT NULL,
 	PRIMARY KEY (stream_id, source)
-);
+) WITH (user_catalog_table);
+-- The decoder reads past versions of these rows, and could not read their TOAST values.
+ALTER TABLE streamext_internal.source ALTER read_columns SET STORAGE PLAIN;
 CREATE INDEX source_source_idx ON streamext_internal.source (source);
 
 CREATE TABLE streamext_internal.horizon (
@@ -65,6 +68,14 @@ CREATE TABLE streamext_internal.progress (
 	own_chunks integer NOT NULL,
 	next_serial bigint NOT NULL
 ) WITH (fillfactor = 25, vacuum_truncate = false);
+
+-- One row: the logs have all commits between these two positions.
+CREATE TABLE streamext_internal.decoder (whole_since pg_lsn NOT NULL, position pg_lsn NOT NULL)
+	WITH (vacuum_truncate = false);
+INSERT INTO streamext_internal.decoder VALUES ('0/0', pg_current_wal_insert_lsn());
+
+-- Always empty.  A row in the WAL says that a transaction has logged its changes itself.
+CREATE TABLE streamext_internal.claim (log_id integer NOT NULL) WITH (vacuum_truncate = false);
 
 --
 -- Functions that definitions, indexes and triggers refer to
@@ -203,7 +214,7 @@ CREATE FUNCTION streamext_internal.statistics(
 	stream regclass, OUT lag interval, OUT pending_bytes bigint, OUT rows_in bigint,
 	OUT rows_out bigint, OUT batches bigint, OUT last_batch_at timestamptz,
 	OUT last_batch_time interval, OUT max_batch_time interval, OUT total_batch_time interval,
-	OUT state_bytes bigint)
+	OUT state_bytes bigint, OUT retained_wal_bytes bigint)
 	LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'streamext_statistics';
 
 CREATE VIEW streamext.streams AS
@@ -211,7 +222,7 @@ SELECT s.target AS stream,
 	s.query_text AS definition,
 	ARRAY(SELECT o.source FROM streamext_internal.source o
 		  WHERE o.stream_id = s.id ORDER BY o.source::text) AS sources,
-	'trigger'::text AS capture,
+	CASE s.decoded_since WHEN '0/0' THEN 'trigger' ELSE 'logical' END AS capture,
 	s.options,
 	ARRAY(SELECT a.attname::text FROM unnest(s.distributed_by) WITH ORDINALITY c (attnum, n)
 		  JOIN pg_attribute a ON a.attrelid = s.target AND a.attnum = c.attnum

@@ -19,8 +19,7 @@ SELECT outcome('CREATE STREAM s AS ' || query) FROM unnest(ARRAY[
 
 SELECT outcome('CREATE STREAM s AS (SELECT * FROM STREAMING a) ' || clause) FROM unnest(ARRAY[
     'USING mars3',
-    $$WITH (on_error = 'skip')$$,
-    $$WITH (capture = 'logical')$$
+    $$WITH (on_error = 'skip')$$
 ]) clause;
 
 CREATE OR REPLACE STREAM s AS SELECT id FROM STREAMING a;

@@ -7,7 +7,9 @@ CREATE TABLE t (id int PRIMARY KEY, k text, v int);
 INSERT INTO t VALUES (1, 'a', 10), (2, 'a', 20), (3, 'b', 30);
 
 -- A stream is full when CREATE returns, and is a table with just the query's columns
+SET streamext.default_capture = 'trigger';
 CREATE STREAM totals AS SELECT k, avg(v)::numeric(5, 1) AS mean FROM STREAMING t GROUP BY k;
+RESET streamext.default_capture;
 SELECT * FROM totals ORDER BY k;
 SELECT relkind, attname, format_type(atttypid, atttypmod)
 FROM pg_class c JOIN pg_attribute ON attrelid = c.oid

@@ -30,6 +30,7 @@ _PG_init(void)
 	DefineCustomBoolVariable("mxstream.domino_join_skip_index_check",
 							 "Another name for streamext.join_skip_index_check.", NULL,
 							 &domino_skip_index_check, false, PGC_USERSET, 0, NULL, NULL, NULL);
+	capture_option_define();
 	workers_init();
 	ddl_hook_init();
 	syntax_init(command_run);

@@ -41,7 +41,7 @@ static void lock_source(Oid relid, LOCKMODE lockmode);
 static void take_snapshot(const Stream *stream, List *relations, List *connected);
 static StreamSource *describe_source(Oid relid, bool has_uncounted_rows);
 static bool has_rows(Oid relid);
-static void start_capture(const Stream *stream, const StreamPlan *plan);
+static void start_capture(Stream *stream, const StreamPlan *plan);
 static void protect_key(const Stream *stream, Oid relid);
 static void provide_join_indexes(const Stream *stream, const StreamPlan *plan, bool may_refuse);
 static bool may_index(const JoinNeed *need);
@@ -151,12 +151,8 @@ resume_after_gap(Stream *stream)
 	ListCell *cell;
 
 	foreach(cell, stream->sources)
-	{
-		const StreamSource *source = lfirst(cell);
-
-		lock_source(source->relid, ShareRowExclusiveLock);
-		capture_install(source->relid, source->log_id);
-	}
+		lock_source(((StreamSource *) lfirst(cell))->relid, ShareRowExclusiveLock);
+	capture_start(stream);
 
 	capture_flush();
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
@@ -276,7 +272,7 @@ has_rows(Oid relid)
 
 /* Notes in the stream's sources what the plan needs of them, and has that captured. */
 static void
-start_capture(const Stream *stream, const StreamPlan *plan)
+start_capture(Stream *stream, const StreamPlan *plan)
 {
 	ListCell *cell;
 
@@ -290,9 +286,7 @@ start_capture(const Stream *stream, const StreamPlan *plan)
 		if (source->relies_on_key && record->key_is_unique)
 			protect_key(stream, record->relid);
 	}
-	foreach(cell, stream->sources)
-		capture_install(((StreamSource *) lfirst(cell))->relid,
-						((StreamSource *) lfirst(cell))->log_id);
+	capture_start(stream);
 }
 
 /* Makes the stream depend on a table's primary key, as a view that groups by one does. */

@@ -14,6 +14,9 @@ extern List *command_run(ParseState *pstate, const StreamStmt *stmt);
 extern bool join_skip_index_check;
 extern bool domino_skip_index_check;
 
+/* capture_option.c */
+extern void capture_option_define(void);
+
 /* ddl_hook.c */
 extern void ddl_hook_init(void);
 

@@ -64,6 +64,7 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 	stream.name = name->relname;
 	stream.with_data = stmt->with_data;
 	stream.options = options_set(pstate, NIL, stmt->options);
+	choose_capture(&stream);
 	stream.settings = engine_current_settings();
 	stream.distributed_by = find_columns(pstate, columns, stmt->distributed_by, "DISTRIBUTED BY");
 	stream.order_by = find_columns(pstate, columns, stmt->order_by, "ORDER BY");

@@ -38,6 +38,11 @@ extern void alter_stream(ParseState *pstate, const StreamStmt *stmt);
 extern void refresh_stream(const StreamStmt *stmt);
 extern void pass_on_ownership(const Stream *stream);
 
+/* capture_option.c */
+extern void choose_capture(Stream *stream);
+extern void renew_capture(Stream *stream);
+extern void switch_capture(Stream *stream);
+
 /* drop.c */
 extern void drop_streams(const StreamStmt *stmt);
 extern void forget_dropped_stream(Stream *stream);

@@ -79,8 +79,12 @@ check_option(ParseState *pstate, const DefElem *option, const char *value)
 {
 	const char *name = option->defname;
 
-	if (strcmp(name, "capture") == 0)
-		check_choice(pstate, option, value, "trigger", "logical");
+	if (strcmp(name, "capture") == 0 && pg_strcasecmp(value, "trigger") != 0 &&
+		pg_strcasecmp(value, "logical") != 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid value for option \"%s\": \"%s\"", name, value),
+				errhint("Use 'trigger' or 'logical'."),
+				parser_errposition(pstate, option->location));
 	else if (strcmp(name, "on_error") == 0)
 		check_choice(pstate, option, value, "retry", "skip");
 	else if (strcmp(name, "batch_interval") == 0)

@@ -84,14 +84,12 @@ streamext_verify(PG_FUNCTION_ARGS)
 	foreach(cell, plan_streamed_tables(query))
 		find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL);
 
-	capture_flush();
-	CommandCounterIncrement();
-	PushCopiedSnapshot(GetLatestSnapshot());
+	capture_push_snapshot(stream);
 	differences = expiry_filter_stored(stream, plan, find_differences(stream, plan, query));
 	count = differences->rows > 0 && has_aggregates(plan) ? count_beyond_tolerance(differences)
 														  : differences->magnitude;
 	delta_destroy(differences);
-	PopActiveSnapshot();
+	capture_pop_snapshot(stream);
 	engine_leave_owner(owner);
 	PG_RETURN_INT64(count);
 }
