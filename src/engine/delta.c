@@ -178,6 +178,14 @@ row_copy(TupleDesc desc, int ncolumns, Row row)
 {
 	Row copy = row_create(ncolumns);
 
+	row_copy_into(copy, desc, ncolumns, row);
+	return copy;
+}
+
+/* The same, into room that the caller has made. */
+void
+row_copy_into(Row copy, TupleDesc desc, int ncolumns, Row row)
+{
 	for (int i = 0; i < ncolumns; i++)
 	{
 		Form_pg_attribute attr = TupleDescAttr(desc, i);
@@ -186,7 +194,6 @@ row_copy(TupleDesc desc, int ncolumns, Row row)
 		if (!row.nulls[i])
 			copy.values[i] = value_copy(row.values[i], attr->attbyval, attr->attlen);
 	}
-	return copy;
 }
 
 /* A detoasted copy of a value, in the current memory context. */

@@ -94,6 +94,7 @@ extern void delta_replay(Delta *delta, RowSink *sink);
 extern void spill_add(Spill *spill, uint64 hash, Row row, int64 weight);
 extern Row row_create(int ncolumns);
 extern Row row_copy(TupleDesc desc, int ncolumns, Row row);
+extern void row_copy_into(Row copy, TupleDesc desc, int ncolumns, Row row);
 extern Datum value_copy(Datum value, bool byval, int16 length);
 extern TupleDesc desc_with_bigints(TupleDesc desc, int count);
 extern MemoryContext scratch_create(void);

@@ -74,10 +74,14 @@ RowMapEntry *
 row_map_add(RowMap *map, Row row, uint64 hash)
 {
 	MemoryContext previous = MemoryContextSwitchTo(map->context);
-	RowMapEntry *entry = palloc0(offsetof(RowMapEntry, extra) + map->extra_size);
+	Size row_offset = MAXALIGN(offsetof(RowMapEntry, extra) + map->extra_size);
+	RowMapEntry *entry = palloc0(row_offset + map->ncolumns * (sizeof(Datum) + sizeof(bool)));
 	bool found;
 
-	entry->row = row_copy(map->desc, map->ncolumns, row);
+	/* In one piece with its row, an entry costs fewer cache misses to find. */
+	entry->row.values = (Datum *) ((char *) entry + row_offset);
+	entry->row.nulls = (bool *) (entry->row.values + map->ncolumns);
+	row_copy_into(entry->row, map->desc, map->ncolumns, row);
 	entry->hash = hash;
 	MemoryContextSwitchTo(previous);
 
