@@ -4,10 +4,13 @@
  */
 #include "postgres.h"
 
+#include "access/tableam.h"
 #include "commands/defrem.h"
 #include "datatype/timestamp.h"
 
+#include "catalog/target_storage.h"
 #include "commands/internal.h"
+#include "mars3/mars3.h"
 
 #define LONGEST_BATCH_INTERVAL USECS_PER_DAY
 
@@ -15,6 +18,23 @@ static void check_option(ParseState *pstate, const DefElem *option, const char *
 static void check_choice(ParseState *pstate, const DefElem *option, const char *value,
 						 const char *supported, const char *unsupported);
 static char *full_name(const DefElem *option);
+static void refuse_clause_as_option(const char *name);
+
+/* The options of a new stream, which also record its access method unless that is heap. */
+List *
+options_of_new_stream(ParseState *pstate, const StreamStmt *stmt)
+{
+	List *options = options_set(pstate, NIL, stmt->options);
+	const char *method =
+		stmt->access_method != NULL ? stmt->access_method : default_table_access_method;
+
+	if (strcmp(method, MARS3_NAME) == 0)
+		return lcons(ACCESS_METHOD_OPTION "=" MARS3_NAME, options);
+	if (stmt->access_method != NULL && strcmp(method, "heap") != 0)
+		not_supported(pstate, -1, psprintf("access method \"%s\"", method),
+					  "A stream is stored USING heap or USING mars3.");
+	return options;
+}
 
 /* A stream's options with these DefElems set.  Storage options are checked by their table. */
 List *
@@ -47,6 +67,7 @@ options_reset(List *options, List *changes)
 	{
 		char *prefix = psprintf("%s=", full_name(lfirst(change)));
 
+		refuse_clause_as_option(full_name(lfirst(change)));
 		foreach(cell, options)
 		{
 			if (strncmp(lfirst(cell), prefix, strlen(prefix)) == 0)
@@ -122,4 +143,14 @@ full_name(const DefElem *option)
 {
 	return option->defnamespace != NULL ? psprintf("%s.%s", option->defnamespace, option->defname)
 										: option->defname;
+}
+
+/* Raises if an option is one that stands for a clause of CREATE STREAM. */
+static void
+refuse_clause_as_option(const char *name)
+{
+	if (strcmp(name, ACCESS_METHOD_OPTION) == 0 || strcmp(name, MARS3_SORT_KEY_OPTION) == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("option \"%s\" cannot be set for a stream", name),
+				errhint("Use the USING and ORDER BY clauses of CREATE STREAM."));
 }

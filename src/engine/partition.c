@@ -17,6 +17,7 @@
 
 #include "capture/capture.h"
 #include "catalog/ddl.h"
+#include "catalog/target_storage.h"
 #include "compat.h"
 #include "engine/internal.h"
 
@@ -180,6 +181,7 @@ create_partition(const Stream *stream, PartitionBoundSpec *bound, const char *su
 	TableLikeClause *like = makeNode(TableLikeClause);
 	PartitionCmd *attach = makeNode(PartitionCmd);
 	List *readers = catalog_readers_of(stream->target);
+	Relation parent = table_open(stream->target, NoLock);
 	Oid partition;
 
 	like->relation = ddl_relation_name(stream->target);
@@ -190,8 +192,8 @@ create_partition(const Stream *stream, PartitionBoundSpec *bound, const char *su
 													   psprintf("1_prt_%s", suffix), schema, false),
 									-1);
 	create->tableElts = list_make1(like);
-	create->accessMethod = "heap";
-	create->options = stream_storage_options(stream);
+	stream_describe_storage(stream, ddl_column_definitions(RelationGetDescr(parent)), create);
+	table_close(parent, NoLock);
 	create->tablespacename = OidIsValid(tablespace) ? get_tablespace_name(tablespace) : NULL;
 	partition = ddl_create_table(create);
 	ddl_protect_target(partition);

@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/sysattr.h"
 #include "access/xact.h"
 #include "catalog/pg_trigger.h"
@@ -70,6 +71,8 @@ keyed_open(Oid relid, const Locator *locator, RowHints *hints, KeyedTable *root)
 		compat_epq_init(&table->epq, estate);
 	if (rte->relkind != RELKIND_PARTITIONED_TABLE)
 		ExecOpenIndices(table->info, false);
+	if (table->rel->rd_tableam != NULL && table->rel->rd_tableam != GetHeapamTableAmRoutine())
+		table->bulk = GetBulkInsertState();
 
 	MemoryContextSwitchTo(previous);
 	return table;
@@ -82,6 +85,11 @@ keyed_close(KeyedTable *table)
 	EState *estate = table->estate;
 
 	flush_inserts(table);
+	if (table->bulk != NULL)
+	{
+		FreeBulkInsertState(table->bulk);
+		table_finish_bulk_insert(table->rel, 0);
+	}
 	keyed_end_search(table);
 	if (table->index != NULL)
 		index_close(table->index, NoLock);
@@ -209,7 +217,7 @@ flush_inserts(KeyedTable *table)
 		return;
 	previous = MemoryContextSwitchTo(GetPerTupleMemoryContext(table->estate));
 	table_multi_insert(table->rel, table->slots, table->nbuffered, GetCurrentCommandId(true), 0,
-					   NULL);
+					   table->bulk);
 	for (int i = 0; i < table->nbuffered; i++)
 	{
 		TupleTableSlot *slot = table->slots[i];

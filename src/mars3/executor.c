@@ -1,0 +1,313 @@
+/*
+ * executor.c
+ *	  Mars3Scan: a scan that decodes only the columns in use, and skips groups.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/builtins.h"
+#include "utils/ruleutils.h"
+
+#include "mars3/internal.h"
+
+typedef struct ScanNode
+{
+	CustomScanState custom;
+	bool *wanted; /* by column */
+	int nwanted;  /* up to the last that is */
+	GroupFilter *filter;
+	Mars3Scan *scan; /* begun for the first row */
+	TupleTableSlot *heap_slot;
+	ParallelTableScanDesc parallel;
+	GroupCounts *counts; /* own_counts, or in shared memory while workers run */
+	GroupCounts own_counts;
+} ScanNode;
+
+static Node *create_node(CustomScan *plan);
+static void begin_node(CustomScanState *custom, EState *estate, int flags);
+static TupleTableSlot *next_result(CustomScanState *custom);
+static TupleTableSlot *next_to_recheck(ScanState *state);
+static bool accept_row(ScanState *state, TupleTableSlot *slot);
+static TupleTableSlot *next_row(ScanState *state);
+static void begin_scan(ScanNode *node);
+static TupleTableSlot *expose_columns(ScanNode *node, TupleTableSlot *row);
+static void rescan_node(CustomScanState *custom);
+static void end_scan(CustomScanState *custom);
+static Size estimate_shared(CustomScanState *custom, ParallelContext *context);
+static void initialize_shared(CustomScanState *custom, ParallelContext *context, void *shared);
+static void reinitialize_shared(CustomScanState *custom, ParallelContext *context, void *shared);
+static void attach_shared(CustomScanState *custom, shm_toc *toc, void *shared);
+static void detach_shared(CustomScanState *custom);
+static void copy_counts(GroupCounts *to, GroupCounts *from);
+static void explain_node(CustomScanState *custom, List *ancestors, ExplainState *explain);
+
+const CustomScanMethods mars3_scan_methods = {"Mars3Scan", create_node};
+
+static const CustomExecMethods exec_methods = {
+	.CustomName = "Mars3Scan",
+	.BeginCustomScan = begin_node,
+	.ExecCustomScan = next_result,
+	.EndCustomScan = end_scan,
+	.ReScanCustomScan = rescan_node,
+	.EstimateDSMCustomScan = estimate_shared,
+	.InitializeDSMCustomScan = initialize_shared,
+	.ReInitializeDSMCustomScan = reinitialize_shared,
+	.InitializeWorkerCustomScan = attach_shared,
+	.ShutdownCustomScan = detach_shared,
+	.ExplainCustomScan = explain_node,
+};
+
+/* CreateCustomScanState */
+static Node *
+create_node(CustomScan *plan)
+{
+	ScanNode *node = (ScanNode *) newNode(sizeof(ScanNode), T_CustomScanState);
+
+	node->custom.methods = &exec_methods;
+	return (Node *) node;
+}
+
+/* BeginCustomScan */
+static void
+begin_node(CustomScanState *custom, EState *estate, int flags)
+{
+	ScanNode *node = (ScanNode *) custom;
+	CustomScan *plan = (CustomScan *) custom->ss.ps.plan;
+	Relation table = custom->ss.ss_currentRelation;
+	Bitmapset *used = NULL;
+
+	pull_varattnos((Node *) plan->scan.plan.targetlist, plan->scan.scanrelid, &used);
+	pull_varattnos((Node *) plan->scan.plan.qual, plan->scan.scanrelid, &used);
+	node->wanted = palloc0(RelationGetNumberOfAttributes(table) * sizeof(bool));
+	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
+	{
+		node->wanted[i] = !TupleDescAttr(RelationGetDescr(table), i)->attisdropped &&
+						  (bms_is_member(i + 1 - FirstLowInvalidHeapAttributeNumber, used) ||
+						   bms_is_member(-FirstLowInvalidHeapAttributeNumber, used));
+		if (node->wanted[i])
+			node->nwanted = i + 1;
+	}
+
+	node->filter = group_filter_create(plan->custom_exprs, &custom->ss.ps);
+	node->heap_slot = table_slot_create(table, &estate->es_tupleTable);
+	node->counts = &node->own_counts;
+	pg_atomic_init_u64(&node->counts->read, 0);
+	pg_atomic_init_u64(&node->counts->skipped, 0);
+}
+
+/* ExecCustomScan */
+static TupleTableSlot *
+next_result(CustomScanState *custom)
+{
+	PlanState *state = &custom->ss.ps;
+	bool is_recheck = state->state->es_epq_active != NULL;
+
+	for (;;)
+	{
+		TupleTableSlot *slot;
+
+		CHECK_FOR_INTERRUPTS();
+		ResetExprContext(state->ps_ExprContext);
+		slot = is_recheck ? next_to_recheck(&custom->ss) : next_row(&custom->ss);
+		if (TupIsNull(slot))
+			return NULL;
+		state->ps_ExprContext->ecxt_scantuple = slot;
+		if (ExecQual(state->qual, state->ps_ExprContext))
+			return state->ps_ProjInfo != NULL ? ExecProject(state->ps_ProjInfo) : slot;
+		InstrCountFiltered1(state, 1);
+	}
+}
+
+/*
+ * The next row in a recheck after a concurrent update.  ExecScan() knows where to
+ * get it, but in a kind of slot that our expressions were not compiled for.
+ */
+static TupleTableSlot *
+next_to_recheck(ScanState *state)
+{
+	ExprState *qual = state->ps.qual;
+	ProjectionInfo *projection = state->ps.ps_ProjInfo;
+	TupleTableSlot *slot;
+
+	state->ps.qual = NULL;
+	state->ps.ps_ProjInfo = NULL;
+	slot = ExecScan(state, next_row, accept_row);
+	state->ps.qual = qual;
+	state->ps.ps_ProjInfo = projection;
+	if (TupIsNull(slot) || slot == state->ss_ScanTupleSlot)
+		return slot;
+	return expose_columns((ScanNode *) state, slot);
+}
+
+/* An ExecScanRecheckMtd.  All conditions are among the node's own. */
+static bool
+accept_row(ScanState *state, TupleTableSlot *slot)
+{
+	return true;
+}
+
+/* The next row of the table that is not skipped, in the node's slot. */
+static TupleTableSlot *
+next_row(ScanState *state)
+{
+	ScanNode *node = (ScanNode *) state;
+	TupleTableSlot *slot = state->ss_ScanTupleSlot;
+
+	if (node->scan == NULL)
+		begin_scan(node);
+	if (mars3_next_sealed(node->scan, ForwardScanDirection, slot->tts_tupleDescriptor))
+	{
+		sealed_row_values(&node->scan->group, node->scan->row, slot);
+		slot->tts_tableOid = RelationGetRelid(state->ss_currentRelation);
+		return slot;
+	}
+	if (!heap_getnextslot(node->scan->rows, ForwardScanDirection, node->heap_slot))
+		return ExecClearTuple(slot);
+	return expose_columns(node, node->heap_slot);
+}
+
+/* Begins the scan of the table, with the present values of any parameters. */
+static void
+begin_scan(ScanNode *node)
+{
+	ScanState *state = &node->custom.ss;
+	Relation table = state->ss_currentRelation;
+
+	group_filter_evaluate(node->filter, state->ps.ps_ExprContext);
+	node->scan =
+		(Mars3Scan *) (node->parallel != NULL
+						   ? table_beginscan_parallel(table, node->parallel)
+						   : table_beginscan(table, state->ps.state->es_snapshot, 0, NULL));
+	node->scan->wanted = node->wanted;
+	node->scan->filter = node->filter;
+	node->scan->counts = node->counts;
+}
+
+/* Makes the node's slot point to the wanted columns of a row in another. */
+static TupleTableSlot *
+expose_columns(ScanNode *node, TupleTableSlot *row)
+{
+	TupleTableSlot *slot = ExecClearTuple(node->custom.ss.ss_ScanTupleSlot);
+
+	slot_getsomeattrs(row, node->nwanted);
+	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts * sizeof(bool));
+	memcpy(slot->tts_isnull, row->tts_isnull, node->nwanted * sizeof(bool));
+	memcpy(slot->tts_values, row->tts_values, node->nwanted * sizeof(Datum));
+	slot->tts_tid = row->tts_tid;
+	slot->tts_tableOid = row->tts_tableOid;
+	return ExecStoreVirtualTuple(slot);
+}
+
+/* ReScanCustomScan */
+static void
+rescan_node(CustomScanState *custom)
+{
+	end_scan(custom);
+	ExecScanReScan(&custom->ss);
+}
+
+/* EndCustomScan */
+static void
+end_scan(CustomScanState *custom)
+{
+	ScanNode *node = (ScanNode *) custom;
+
+	ExecClearTuple(node->heap_slot);
+	if (node->scan != NULL)
+		table_endscan(&node->scan->base);
+	node->scan = NULL;
+}
+
+/* EstimateDSMCustomScan.  The counts come first, then the table's parallel scan. */
+static Size
+estimate_shared(CustomScanState *custom, ParallelContext *context)
+{
+	return sizeof(GroupCounts) + table_parallelscan_estimate(custom->ss.ss_currentRelation,
+															 custom->ss.ps.state->es_snapshot);
+}
+
+/* InitializeDSMCustomScan */
+static void
+initialize_shared(CustomScanState *custom, ParallelContext *context, void *shared)
+{
+	ScanNode *node = (ScanNode *) custom;
+
+	copy_counts(shared, &node->own_counts);
+	attach_shared(custom, NULL, shared);
+	table_parallelscan_initialize(custom->ss.ss_currentRelation, node->parallel,
+								  custom->ss.ps.state->es_snapshot);
+}
+
+/* ReInitializeDSMCustomScan */
+static void
+reinitialize_shared(CustomScanState *custom, ParallelContext *context, void *shared)
+{
+	attach_shared(custom, NULL, shared);
+	table_parallelscan_reinitialize(custom->ss.ss_currentRelation, ((ScanNode *) custom)->parallel);
+}
+
+/* InitializeWorkerCustomScan */
+static void
+attach_shared(CustomScanState *custom, shm_toc *toc, void *shared)
+{
+	ScanNode *node = (ScanNode *) custom;
+
+	node->counts = shared;
+	node->parallel = (ParallelTableScanDesc) (node->counts + 1);
+}
+
+/* ShutdownCustomScan: keeps the counts for EXPLAIN. */
+static void
+detach_shared(CustomScanState *custom)
+{
+	ScanNode *node = (ScanNode *) custom;
+
+	copy_counts(&node->own_counts, node->counts);
+	node->counts = &node->own_counts;
+}
+
+/* Initializes counts from others. */
+static void
+copy_counts(GroupCounts *to, GroupCounts *from)
+{
+	pg_atomic_init_u64(&to->read, pg_atomic_read_u64(&from->read));
+	pg_atomic_init_u64(&to->skipped, pg_atomic_read_u64(&from->skipped));
+}
+
+/* ExplainCustomScan */
+static void
+explain_node(CustomScanState *custom, List *ancestors, ExplainState *explain)
+{
+	ScanNode *node = (ScanNode *) custom;
+	CustomScan *plan = (CustomScan *) custom->ss.ps.plan;
+	TupleDesc desc = RelationGetDescr(custom->ss.ss_currentRelation);
+	List *columns = NIL;
+
+	for (int i = 0; i < node->nwanted; i++)
+	{
+		if (node->wanted[i])
+			columns = lappend(
+				columns,
+				unconstify(char *, quote_identifier(NameStr(TupleDescAttr(desc, i)->attname))));
+	}
+	if (columns != NIL)
+		ExplainPropertyList("Columns", columns, explain);
+	if (plan->custom_exprs != NIL)
+		ExplainPropertyText(
+			"Group Filter",
+			deparse_expression(
+				(Node *) make_ands_explicit(plan->custom_exprs),
+				set_deparse_context_plan(explain->deparse_cxt, &plan->scan.plan, ancestors),
+				explain->verbose, false),
+			explain);
+	if (explain->analyze)
+	{
+		ExplainPropertyUInteger("Groups Read", NULL, pg_atomic_read_u64(&node->own_counts.read),
+								explain);
+		ExplainPropertyUInteger("Groups Skipped", NULL,
+								pg_atomic_read_u64(&node->own_counts.skipped), explain);
+	}
+}

@@ -1,0 +1,251 @@
+/*
+ * seal.c
+ *	  Moves rows from the row tier, and from groups that are merged, into new groups.
+ *
+ * It is an ordinary transaction that deletes rows in one place and writes them in
+ * another, so every snapshot sees one copy.  It fires no trigger, and passes over
+ * whatever someone else has locked.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "replication/origin.h"
+#include "utils/memutils.h"
+
+#include "mars3/internal.h"
+
+typedef struct Move
+{
+	Relation table;
+	Tier tier;
+	CommandId cid;
+	SortedRun *run;
+	int64 moved;
+} Move;
+
+static void begin_run(Move *move);
+static void finish_run(Move *move, List *groups, int level);
+static void take_row_tier(Move *move, int64 max_rows);
+static bool delete_unnoticed(Move *move, ItemPointer tid);
+static void take_group(Move *move, SealedGroup *group, TupleTableSlot *slot);
+static bool is_being_written(Move *move, RecordKind kind, GroupNumber number);
+static void delete_records(Move *move, RecordKind kind, GroupNumber number);
+
+/*
+ * Seals and merges, as the table's owner, and returns how many rows have left
+ * their place.  The table must be locked in SHARE UPDATE EXCLUSIVE mode at least,
+ * in a READ COMMITTED transaction.
+ */
+int64
+mars3_seal(Relation table, SealRules rules)
+{
+	TableOptions options = table_options_of(table);
+	MergeRules merging = {rules.thorough, false, rules.max_rows / 2};
+	Move move = {table};
+	int level = 0;
+	List *groups;
+	Oid user;
+	int security;
+	int nesting;
+
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(table->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
+	nesting = NewGUCNestLevel();
+	mars3_restrict_search_path();
+	tier_open(&move.tier, table, RowExclusiveLock);
+
+	CommandCounterIncrement();
+	PushCopiedSnapshot(GetLatestSnapshot());
+	merging.has_new_rows =
+		mars3_count_unsealed(table, GetActiveSnapshot(), rules.min_rows) >= rules.min_rows;
+	groups = merge_choose_wasteful(&move.tier, &options, merging);
+	if (merging.has_new_rows || groups != NIL)
+	{
+		begin_run(&move);
+		if (merging.has_new_rows)
+			take_row_tier(&move, rules.max_rows);
+		finish_run(&move, groups, 0);
+	}
+
+	merging.max_rows = rules.max_rows;
+	groups = merge_choose_overlapping(&move.tier, &options, merging, &level);
+	if (groups != NIL)
+	{
+		begin_run(&move);
+		finish_run(&move, groups, level);
+	}
+	PopActiveSnapshot();
+
+	tier_close(&move.tier);
+	AtEOXact_GUC(false, nesting);
+	SetUserIdAndSecContext(user, security);
+	return move.moved;
+}
+
+/* How many rows a snapshot sees in the row tier, up to a limit. */
+int64
+mars3_count_unsealed(Relation table, Snapshot snapshot, int64 limit)
+{
+	TableScanDesc scan = heap_beginscan(table, snapshot, 0, NULL, NULL,
+										SO_TYPE_SEQSCAN | SO_ALLOW_STRAT | SO_ALLOW_PAGEMODE);
+	TupleTableSlot *slot = table_slot_create(table, NULL);
+	int64 count = 0;
+
+	while (count < limit && heap_getnextslot(scan, ForwardScanDirection, slot))
+		count++;
+	ExecDropSingleTupleTableSlot(slot);
+	heap_endscan(scan);
+	return count;
+}
+
+/* Starts the run that rows are moved into. */
+static void
+begin_run(Move *move)
+{
+	move->cid = GetCurrentCommandId(true);
+	move->run = sorted_run_begin(move->table, move->cid, 0, maintenance_work_mem);
+}
+
+/* Moves these groups into the run too, writes it, and lets the active snapshot see the result. */
+static void
+finish_run(Move *move, List *groups, int level)
+{
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(RelationGetDescr(move->table), &TTSOpsVirtual);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "mars3 merged group", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(scratch);
+	ListCell *cell;
+
+	foreach(cell, groups)
+	{
+		take_group(move, lfirst(cell), slot);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(scratch);
+	ExecDropSingleTupleTableSlot(slot);
+
+	sorted_run_finish(move->run, level);
+	CommandCounterIncrement();
+	PopActiveSnapshot();
+	PushCopiedSnapshot(GetLatestSnapshot());
+}
+
+/* Moves rows of the row tier into the run. */
+static void
+take_row_tier(Move *move, int64 max_rows)
+{
+	TableScanDesc scan = heap_beginscan(move->table, GetActiveSnapshot(), 0, NULL, NULL,
+										SO_TYPE_SEQSCAN | SO_ALLOW_PAGEMODE);
+	TupleTableSlot *slot = table_slot_create(move->table, NULL);
+	int64 count = 0;
+
+	while (count < max_rows && heap_getnextslot(scan, ForwardScanDirection, slot))
+	{
+		if (sorted_run_accepts(slot) && delete_unnoticed(move, &slot->tts_tid))
+		{
+			sorted_run_add(move->run, slot);
+			count++;
+		}
+	}
+	ExecDropSingleTupleTableSlot(slot);
+	heap_endscan(scan);
+
+	/* The statistics have counted deletes, yet the table has as many rows as before. */
+	pgstat_count_heap_insert(move->table, count);
+	move->moved += count;
+}
+
+/*
+ * Deletes a row of the row tier unless it is locked, and marks it as moved.  The
+ * WAL record has no old row, for which reason logical replication drops it, and an
+ * origin by which other decoders can do the same.  heap_delete() does not rebuild
+ * the relation's descriptor before it has written that record.
+ */
+static bool
+delete_unnoticed(Move *move, ItemPointer tid)
+{
+	char identity = move->table->rd_rel->relreplident;
+	RepOriginId origin = replorigin_session_origin;
+	volatile TM_Result result = TM_Invisible;
+	TM_FailureData failure;
+
+	move->table->rd_rel->relreplident = REPLICA_IDENTITY_NOTHING;
+	replorigin_session_origin = DoNotReplicateId;
+	PG_TRY();
+	{
+		result = heap_delete(move->table, tid, move->cid, InvalidSnapshot, false, &failure, true);
+	}
+	PG_FINALLY();
+	{
+		move->table->rd_rel->relreplident = identity;
+		replorigin_session_origin = origin;
+	}
+	PG_END_TRY();
+	return result == TM_Ok;
+}
+
+/*
+ * Moves the live rows of a group into the run, unless someone is deleting or has
+ * locked one.  Whoever comes later finds its directory record deleted, and waits.
+ */
+static void
+take_group(Move *move, SealedGroup *group, TupleTableSlot *slot)
+{
+	TM_FailureData failure;
+	Stamp *tombstones;
+	bool is_ours;
+
+	CHECK_FOR_INTERRUPTS();
+	tier_lock_group(&move->tier, group->number);
+	is_ours = !is_being_written(move, RECORD_TOMBSTONE, group->number) &&
+			  !is_being_written(move, RECORD_LOCK, group->number) &&
+			  heap_delete(move->tier.toast, &group->tid, move->cid, InvalidSnapshot, false,
+						  &failure, false) == TM_Ok;
+	tier_unlock_group(&move->tier, group->number);
+	if (!is_ours)
+		return;
+
+	tombstones = sealed_group_tombstones(&move->tier, group, SnapshotSelf);
+	sealed_group_load(&move->tier, group, NULL, 0, GetActiveSnapshot());
+	sealed_group_check_types(&move->tier, group, slot->tts_tupleDescriptor);
+	for (int row = 0; row < group->header.nrows; row++)
+	{
+		if (tombstones != NULL && TransactionIdIsValid(tombstones[row].xid))
+			continue;
+		sealed_row_values(group, row, slot);
+		sorted_run_add(move->run, slot);
+	}
+	delete_records(move, RECORD_PIECE, group->number);
+	delete_records(move, RECORD_TOMBSTONE, group->number);
+	move->moved += group->header.nrows;
+}
+
+/* Whether another transaction that is in progress has written such a record for a group. */
+static bool
+is_being_written(Move *move, RecordKind kind, GroupNumber number)
+{
+	SnapshotData dirty;
+	RecordScan scan;
+	bool found = false;
+
+	InitDirtySnapshot(dirty);
+	tier_scan_group(&scan, &move->tier, kind, number, &dirty);
+	while (!found && tier_next(&scan))
+		found = TransactionIdIsValid(dirty.xmin);
+	tier_end_scan(&scan);
+	return found;
+}
+
+/* Deletes a group's records of one kind. */
+static void
+delete_records(Move *move, RecordKind kind, GroupNumber number)
+{
+	RecordScan scan;
+
+	tier_scan_group(&scan, &move->tier, kind, number, SnapshotSelf);
+	while (tier_next(&scan))
+		simple_heap_delete(move->tier.toast, &scan.tid);
+	tier_end_scan(&scan);
+}

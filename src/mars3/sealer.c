@@ -1,0 +1,281 @@
+/*
+ * sealer.c
+ *	  The process that seals, merges and vacuums the tables of one database.
+ *
+ * A statement cannot change a row that was moved after its snapshot was taken.
+ * It locks its table before it takes that snapshot, so it never meets such a row
+ * if we commit under an EXCLUSIVE lock: at a gap between writers.  A table whose
+ * rows have lately been changed is locked all along.  Any other is locked only for
+ * the commit, and if its writers leave no gap, not at all.  We back out as soon as
+ * anyone waits for us.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_index.h"
+#include "nodes/makefuncs.h"
+#include "storage/ipc.h"
+#include "storage/lmgr.h"
+#include "tcop/tcopprot.h"
+#include "utils/memutils.h"
+
+#include "mars3/internal.h"
+#include "mars3/queue.h"
+
+#define TURN_MS 1000
+#define RECENT_CHANGE_MS 60000
+
+/* Writers leave no gap if this many commit in this time without one showing. */
+#define CROWD_COMMITS 3
+#define CROWD_MS 50
+#define GAP_PATIENCE_MS 2000
+
+/* How many rows one transaction moves, at most, with writers locked out and without. */
+#define EXCLUSIVE_ROWS ((int64) 128 * 1024)
+#define CONCURRENT_ROWS ((int64) 1024 * 1024)
+
+/* Bounds on the garbage for which a table is vacuumed while it is being written. */
+#define MIN_BUSY_GARBAGE ((int64) 64 * 1024)
+#define MAX_BUSY_GARBAGE ((int64) 4096 * 1024)
+
+typedef enum Gap
+{
+	GAP_LOCKED,
+	GAP_CROWDED,
+	GAP_MISSED
+} Gap;
+
+PGDLLEXPORT void mars3_sealer_main(Datum arg);
+
+static void attempt(const QueueEntry *entry);
+static bool serve(const QueueEntry *entry, SealOutcome *outcome);
+static bool wants_vacuum(Relation table, const QueueEntry *entry, bool is_quiet);
+static void vacuum_table(Oid relid, bool is_quiet);
+static bool seal_between_writers(Relation table, const QueueEntry *entry, SealOutcome *outcome);
+static bool needs_exclusion(Relation table, TableKey key);
+static Gap await_gap(Relation table, TableKey key);
+static bool is_awaited(Relation table);
+static void on_exit_sealer(int code, Datum arg);
+
+/* The sealer's life: one turn in a database. */
+void
+mars3_sealer_main(Datum arg)
+{
+	static const char *const settings[][2] = {
+		{"default_transaction_isolation", "read committed"},
+		{"default_transaction_read_only", "off"},
+		{"lock_timeout", "100ms"},
+		{"search_path", ""},
+		{"synchronous_commit", "off"},
+		{"zero_damaged_pages", "off"},
+	};
+	Oid database = DatumGetObjectId(arg);
+	TimestampTz start = GetCurrentTimestamp();
+	QueueEntry entry;
+
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	before_shmem_exit(on_exit_sealer, 0);
+	seal_queue_set_sealer(database);
+	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
+	for (size_t i = 0; i < lengthof(settings); i++)
+		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+
+	/* VACUUM keeps what must outlive its transactions there. */
+	PortalContext = AllocSetContextCreate(TopMemoryContext, "mars3 sealer", ALLOCSET_SMALL_SIZES);
+	while (seal_queue_next(database, &entry) <= GetCurrentTimestamp())
+	{
+		attempt(&entry);
+		if (TimestampDifferenceExceeds(start, GetCurrentTimestamp(), TURN_MS))
+			break;
+	}
+}
+
+/* Serves one table.  An error ends the process; only a lock timeout does so silently. */
+static void
+attempt(const QueueEntry *entry)
+{
+	TimestampTz start = GetCurrentTimestamp();
+	SealOutcome outcome = {0};
+
+	seal_queue_count_attempt(entry->key);
+	PG_TRY();
+	{
+		SetCurrentStatementStartTimestamp();
+		StartTransactionCommand();
+		if (serve(entry, &outcome))
+		{
+			CommitTransactionCommand();
+			outcome.rest_until = 2 * GetCurrentTimestamp() - start;
+			seal_queue_report(entry->key, &outcome);
+		}
+		else
+			AbortCurrentTransaction();
+	}
+	PG_CATCH();
+	{
+		if (geterrcode() != ERRCODE_LOCK_NOT_AVAILABLE)
+			PG_RE_THROW();
+		FlushErrorState();
+		proc_exit(0);
+	}
+	PG_END_TRY();
+}
+
+/* Vacuums a table or seals it, whichever is due.  Returns false to back out. */
+static bool
+serve(const QueueEntry *entry, SealOutcome *outcome)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	bool wants_seal = seal_entry_seal_time(entry) <= now;
+	bool is_quiet = !wants_seal && seal_entry_quiet_from(entry) <= now;
+	Relation table;
+	bool done = true;
+
+	if (!ConditionalLockRelationOid(entry->key.relid, ShareUpdateExclusiveLock))
+		return false;
+	table = try_relation_open(entry->key.relid, NoLock);
+	outcome->is_moot = table == NULL || !is_mars3(table) ||
+					   !OidIsValid(table->rd_rel->reltoastrelid) ||
+					   !table_options_of(table).autoseal;
+	if (!outcome->is_moot)
+	{
+		outcome->vacuumed = wants_vacuum(table, entry, is_quiet);
+		pgstat_report_activity(STATE_RUNNING,
+							   psprintf("%s %s", outcome->vacuumed ? "vacuuming" : "sealing",
+										RelationGetRelationName(table)));
+		if (!outcome->vacuumed && wants_seal)
+			done = seal_between_writers(table, entry, outcome);
+	}
+	if (table != NULL)
+		relation_close(table, NoLock);
+	if (outcome->vacuumed)
+		vacuum_table(entry->key.relid, is_quiet);
+	return done;
+}
+
+/* Whether to vacuum now.  That reads whole indexes, so a large table collects more garbage. */
+static bool
+wants_vacuum(Relation table, const QueueEntry *entry, bool is_quiet)
+{
+	int64 enough = table->rd_rel->relhasindex ? (int64) table->rd_rel->reltuples / 10 : 0;
+
+	return seal_entry_garbage_is_dead(entry) &&
+		   (is_quiet || entry->garbage >= Min(Max(enough, MIN_BUSY_GARBAGE), MAX_BUSY_GARBAGE));
+}
+
+/* Runs VACUUM, which ends the transaction and starts another.  A busy table keeps its pages. */
+static void
+vacuum_table(Oid relid, bool is_quiet)
+{
+	VacuumStmt *statement = makeNode(VacuumStmt);
+
+	statement->is_vacuumcmd = true;
+	statement->rels = list_make1(makeVacuumRelation(NULL, relid, NIL));
+	statement->options = list_make2(makeDefElem("skip_locked", NULL, -1),
+									makeDefElem("parallel", (Node *) makeInteger(0), -1));
+	if (!is_quiet)
+		statement->options =
+			lappend(statement->options, makeDefElem("truncate", (Node *) makeBoolean(false), -1));
+	SetConfigOption("lock_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
+	PushActiveSnapshot(GetTransactionSnapshot());
+	ExecVacuum(make_parsestate(NULL), statement, true);
+	if (ActiveSnapshotSet())
+		PopActiveSnapshot();
+	SetConfigOption("lock_timeout", "100ms", PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+/* Seals a table, and returns whether to commit. */
+static bool
+seal_between_writers(Relation table, const QueueEntry *entry, SealOutcome *outcome)
+{
+	Gap gap = await_gap(table, entry->key);
+	bool is_exclusive = needs_exclusion(table, entry->key);
+	SealRules rules = {false, seal_min_rows, is_exclusive ? EXCLUSIVE_ROWS : CONCURRENT_ROWS};
+	QueueEntry present = *entry;
+
+	if (gap == GAP_MISSED)
+		return false;
+	if (gap == GAP_CROWDED && is_exclusive)
+		LockRelation(table, ExclusiveLock);
+	else if (gap == GAP_LOCKED && !is_exclusive)
+		UnlockRelation(table, ExclusiveLock);
+
+	seal_queue_read(entry->key, &present);
+	outcome->rows_moved = mars3_seal(table, rules);
+	outcome->xid = GetTopTransactionIdIfAny();
+
+	/* At the limit, there may be more than the entry has counted. */
+	outcome->rows_handled =
+		outcome->rows_moved < rules.max_rows
+			? present.rows
+			: Max(0, Min(outcome->rows_moved, present.rows - (int64) seal_min_rows));
+	if (is_exclusive || outcome->rows_moved == 0)
+		return true;
+	gap = await_gap(table, entry->key);
+	return gap == GAP_LOCKED || (gap == GAP_CROWDED && !needs_exclusion(table, entry->key));
+}
+
+/* Whether writers could miss a row that moves, or stumble over it. */
+static bool
+needs_exclusion(Relation table, TableKey key)
+{
+	QueueEntry entry;
+	bool needed =
+		seal_queue_read(key, &entry) &&
+		!TimestampDifferenceExceeds(entry.last_change, GetCurrentTimestamp(), RECENT_CHANGE_MS);
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(table))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		needed |= index->rd_index->indisexclusion;
+		index_close(index, AccessShareLock);
+	}
+	return needed;
+}
+
+/* Tries to lock writers out, without making any of them wait in line. */
+static Gap
+await_gap(Relation table, TableKey key)
+{
+	TimestampTz start = GetCurrentTimestamp();
+	QueueEntry first = {0};
+	QueueEntry last = {0};
+
+	seal_queue_read(key, &first);
+	while (!ConditionalLockRelation(table, ExclusiveLock))
+	{
+		TimestampTz now = GetCurrentTimestamp();
+
+		if (is_awaited(table) || TimestampDifferenceExceeds(start, now, GAP_PATIENCE_MS))
+			return GAP_MISSED;
+		if (TimestampDifferenceExceeds(start, now, CROWD_MS) && seal_queue_read(key, &last) &&
+			last.commits - first.commits >= CROWD_COMMITS)
+			return GAP_CROWDED;
+		(void) WaitLatch(MyLatch, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 1, PG_WAIT_EXTENSION);
+		CHECK_FOR_INTERRUPTS();
+	}
+	return GAP_LOCKED;
+}
+
+/* Whether another process waits for this transaction, or for its lock on the table. */
+static bool
+is_awaited(Relation table)
+{
+	TransactionId xid = GetTopTransactionIdIfAny();
+	LOCKTAG tag;
+
+	SET_LOCKTAG_TRANSACTION(tag, xid);
+	return LockHasWaitersRelation(table, ShareUpdateExclusiveLock) ||
+		   (TransactionIdIsValid(xid) && LockHasWaiters(&tag, ExclusiveLock, false));
+}
+
+/* Says that no database has a sealer. */
+static void
+on_exit_sealer(int code, Datum arg)
+{
+	seal_queue_set_sealer(InvalidOid);
+}
