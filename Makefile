@@ -14,6 +14,7 @@
 #   make demo              two streams following live writes
 #   make bench             performance ratios; BENCH_ARGS=--help lists the options
 #   make soak-tpcb         streams under pgbench's TPC-B load; SOAK_ARGS=--help lists the options
+#   make fuzz              the decoder of mars3 groups, for two minutes; FUZZ_ARGS= go to libFuzzer
 #   make psql              a psql prompt on a throwaway server
 #   make build             only the out-of-tree build
 #   make lint, make format all linters; clang-format in place. FILES= narrows either
@@ -40,7 +41,7 @@ PG_CONFIG ?= pg_config
 ROOT := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 
 # These goals must start on a machine that has no PGXS yet.
-DEV_GOALS = build test test-all test-packages dist deb demo bench soak-tpcb psql lint format
+DEV_GOALS = build test test-all test-packages dist deb demo bench soak-tpcb fuzz psql lint format
 ifneq ($(filter $(DEV_GOALS),$(MAKECMDGOALS)),)
 include $(ROOT)/scripts/dev.mk
 else

@@ -43,6 +43,9 @@ bench: packages-run build
 soak-tpcb: packages-run build
 	@$(WITH_ENV) $(PYTHON) -m bench.soak_tpcb $(SOAK_ARGS)
 
+fuzz: packages-fuzz
+	@$(WITH_ENV) scripts/fuzz.sh $(FUZZ_ARGS)
+
 build: packages-build
 	@$(WITH_ENV) scripts/build.sh
 

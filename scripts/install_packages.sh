@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs the Debian or Ubuntu packages that are missing for one purpose: build, deb, run, test or lint.
+# Installs the Debian or Ubuntu packages that are missing for one purpose: build, deb, fuzz, run, test or lint.
 set -euo pipefail
 
 readonly OLDEST=15 NEWEST=18
@@ -61,12 +61,13 @@ install_packages() {
 
 case ${1-} in
     build) wanted=() ;;
+    fuzz) wanted=(clang libclang-rt-dev) ;;
     deb) wanted=(dpkg-dev) ;;
     run) wanted=(python3-psycopg) ;;
     test) wanted=(python3-psycopg python3-pytest default-jdk-headless libpostgresql-jdbc-java) ;;
     lint) wanted=(python3-psycopg python3-pytest clang-format clang-tidy shellcheck flake8 mypy
         checkstyle) ;;
-    *) die "usage: $0 build|deb|run|test|lint" ;;
+    *) die "usage: $0 build|deb|fuzz|run|test|lint" ;;
 esac
 wanted+=(gcc libc6-dev libkrb5-dev libssl-dev libzstd-dev)
 

@@ -245,3 +245,23 @@ FROM streamext_internal.stream s, streamext_internal.statistics(s.target) t;
 COMMENT ON VIEW streamext.stat_streams IS 'backlog and activity of each stream';
 
 GRANT SELECT ON streamext.streams, streamext.stat_streams TO PUBLIC;
+
+--
+-- The mars3 access method
+--
+
+CREATE FUNCTION streamext_internal.mars3_handler(internal) RETURNS table_am_handler
+	LANGUAGE c AS 'MODULE_PATHNAME', 'mars3_handler';
+CREATE ACCESS METHOD mars3 TYPE TABLE HANDLER streamext_internal.mars3_handler;
+COMMENT ON ACCESS METHOD mars3 IS 'sorted, compressed column storage';
+
+CREATE FUNCTION streamext.compact(relation regclass) RETURNS void
+	LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'mars3_compact';
+COMMENT ON FUNCTION streamext.compact IS 'seals and merges a mars3 table now';
+
+CREATE FUNCTION streamext.mars3_storage(
+	relation regclass, OUT unsealed_rows bigint, OUT sealed_rows bigint, OUT deleted_rows bigint,
+	OUT groups bigint, OUT row_tier_bytes bigint, OUT column_tier_bytes bigint,
+	OUT uncompressed_bytes bigint, OUT compressed_bytes bigint, OUT compression_ratio float8)
+	LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'mars3_storage';
+COMMENT ON FUNCTION streamext.mars3_storage IS 'rows, sizes and compression of a mars3 table';

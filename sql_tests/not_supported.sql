@@ -18,7 +18,6 @@ SELECT outcome('CREATE STREAM s AS ' || query) FROM unnest(ARRAY[
 ]) query;
 
 SELECT outcome('CREATE STREAM s AS (SELECT * FROM STREAMING a) ' || clause) FROM unnest(ARRAY[
-    'USING mars3',
     $$WITH (on_error = 'skip')$$
 ]) clause;
 

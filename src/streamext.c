@@ -9,6 +9,7 @@
 #include "utils/guc.h"
 
 #include "commands/commands.h"
+#include "mars3/mars3.h"
 #include "worker/worker.h"
 
 PG_MODULE_MAGIC;
@@ -32,6 +33,7 @@ _PG_init(void)
 							 &domino_skip_index_check, false, PGC_USERSET, 0, NULL, NULL, NULL);
 	capture_option_define();
 	workers_init();
+	mars3_init();
 	ddl_hook_init();
 	syntax_init(command_run);
 	MarkGUCPrefixReserved("streamext");

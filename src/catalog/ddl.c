@@ -20,6 +20,7 @@
 #include "catalog/ddl.h"
 #include "catalog/streams.h"
 #include "compat.h"
+#include "mars3/mars3.h"
 
 typedef struct SavedUser
 {
@@ -40,8 +41,8 @@ ddl_run(Node *statement)
 	wrapper->commandType = CMD_UTILITY;
 	wrapper->utilityStmt = statement;
 	wrapper->stmt_location = -1;
-	standard_ProcessUtility(wrapper, "", false, PROCESS_UTILITY_SUBCOMMAND, NULL, NULL,
-							None_Receiver, NULL);
+	mars3_run_utility(standard_ProcessUtility, wrapper, "", false, PROCESS_UTILITY_SUBCOMMAND, NULL,
+					  NULL, None_Receiver, NULL);
 	CommandCounterIncrement();
 }
 

@@ -37,8 +37,8 @@ stream_option(const Stream *stream, const char *name)
 bool
 is_stream_option(const char *name)
 {
-	static const char *const names[] = {"batch_interval", "capture", "on_error", "retention",
-										"time_column"};
+	static const char *const names[] = {"access_method", "batch_interval", "capture",
+										"on_error",		 "retention",	   "time_column"};
 
 	for (size_t i = 0; i < lengthof(names); i++)
 	{

@@ -27,6 +27,7 @@
 
 #include "capture/capture.h"
 #include "catalog/ddl.h"
+#include "catalog/target_storage.h"
 #include "commands/internal.h"
 #include "compat.h"
 #include "engine/engine.h"
@@ -71,6 +72,7 @@ build_stream(Stream *stream, bool is_new)
 
 	foreach(cell, tables)
 		lock_source(lfirst_oid(cell), ShareRowExclusiveLock);
+	find_all_inheritors(stream->target, RowExclusiveLock, NULL); /* keeps rows from being sealed */
 	take_snapshot(stream, relations, connected);
 
 	stream->sources = NIL;
@@ -405,7 +407,8 @@ prepare_target(Stream *stream, const StreamPlan *plan)
 		is_folded |= ((StateTable *) lfirst(cell))->is_folded;
 	if (stream->partitioning != NIL)
 		partition_create_declared(stream);
-	else if (is_folded && plan->result->keyed && stream_option(stream, "fillfactor") == NULL)
+	else if (is_folded && plan->result->keyed && !stream_uses_mars3(stream) &&
+			 stream_option(stream, "fillfactor") == NULL)
 		alter_target(stream, AT_SetRelOptions, (Node *) fillfactor_option());
 }
 

@@ -24,6 +24,7 @@
 #include "utils/builtins.h"
 
 #include "catalog/ddl.h"
+#include "catalog/target_storage.h"
 #include "commands/internal.h"
 #include "compat.h"
 #include "engine/engine.h"
@@ -40,7 +41,8 @@ static List *find_columns(ParseState *pstate, List *columns, List *references, c
 static List *describe_partitioning(ParseState *pstate, const RangePartitionClause *clause,
 								   const ColumnDef *column);
 static Const *evaluate_bound(ParseState *pstate, Node *raw, Oid type, int32 typmod, bool required);
-static Oid create_target(const StreamStmt *stmt, RangeVar *name, List *columns);
+static Oid create_target(const Stream *stream, const StreamStmt *stmt, RangeVar *name,
+						 List *columns);
 static void create_definition(const Stream *stream, Query *query, List *columns);
 static void create_order_index(const Stream *stream);
 
@@ -63,7 +65,7 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 	columns = name_columns(query, stmt->columns);
 	stream.name = name->relname;
 	stream.with_data = stmt->with_data;
-	stream.options = options_set(pstate, NIL, stmt->options);
+	stream.options = options_of_new_stream(pstate, stmt);
 	choose_capture(&stream);
 	stream.settings = engine_current_settings();
 	stream.distributed_by = find_columns(pstate, columns, stmt->distributed_by, "DISTRIBUTED BY");
@@ -76,10 +78,10 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 								  1));
 
 	stream.id = catalog_next_id();
-	stream.target = create_target(stmt, name, copyObject(columns));
+	stream.target = create_target(&stream, stmt, name, copyObject(columns));
 	create_definition(&stream, query, columns);
 	engine_lock_stream(&stream, true);
-	if (stream.order_by != NIL)
+	if (stream.order_by != NIL && !stream_uses_mars3(&stream))
 		create_order_index(&stream);
 	configure_retention(pstate, &stream, stmt->options);
 	if (stmt->concurrently)
@@ -128,9 +130,6 @@ check_clauses(ParseState *pstate, const StreamStmt *stmt)
 	if (stmt->replace)
 		not_supported(pstate, -1, "CREATE OR REPLACE STREAM",
 					  "Drop the stream and create it again.");
-	if (stmt->access_method != NULL && strcmp(stmt->access_method, "heap") != 0)
-		not_supported(pstate, -1, psprintf("access method \"%s\"", stmt->access_method),
-					  "A stream is stored in a heap table; leave out USING.");
 }
 
 /* The stream's qualified name; NULL if it is taken and that is fine. */
@@ -315,7 +314,7 @@ evaluate_bound(ParseState *pstate, Node *raw, Oid type, int32 typmod, bool requi
 
 /* Creates the stream's table.  Storage options go to its partitions, if it has any. */
 static Oid
-create_target(const StreamStmt *stmt, RangeVar *name, List *columns)
+create_target(const Stream *stream, const StreamStmt *stmt, RangeVar *name, List *columns)
 {
 	CreateStmt *create = makeNode(CreateStmt);
 	Oid target;
@@ -335,10 +334,7 @@ create_target(const StreamStmt *stmt, RangeVar *name, List *columns)
 		create->partspec->location = -1;
 	}
 	else
-	{
-		create->accessMethod = "heap";
-		create->options = storage_options_among(stmt->options);
-	}
+		stream_describe_storage(stream, columns, create);
 	target = ddl_create_table(create);
 	ddl_protect_target(target);
 	return target;

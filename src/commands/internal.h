@@ -49,6 +49,7 @@ extern void forget_dropped_stream(Stream *stream);
 extern void release_sources(List *sources);
 
 /* options.c */
+extern List *options_of_new_stream(ParseState *pstate, const StreamStmt *stmt);
 extern List *options_set(ParseState *pstate, List *options, List *changes);
 extern List *options_reset(List *options, List *changes);
 extern List *storage_options_among(List *changes);

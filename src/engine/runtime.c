@@ -8,12 +8,14 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
 #include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
 #include "capture/capture.h"
+#include "catalog/target_storage.h"
 #include "compat.h"
 #include "engine/expiry.h"
 #include "plan/streaming.h"
@@ -100,6 +102,16 @@ runtime_lock(const Runtime *runtime, bool wait)
 
 	if (!lock_all(runtime->tables, list_length(runtime->plan->tables) + 1, RowExclusiveLock, wait))
 		return false;
+
+	/* Sealing must not move a row between the snapshot and the row's retraction. */
+	if (stream_uses_mars3(runtime->stream) && !runtime->plan->result->append_only)
+	{
+		foreach(cell, find_inheritance_children(runtime->stream->target, NoLock))
+		{
+			if (!lock_all(&lfirst_oid(cell), 1, RowExclusiveLock, wait))
+				return false;
+		}
+	}
 	foreach(cell, runtime->relations)
 	{
 		if (!lock_all(&lfirst_oid(cell), 1, AccessShareLock, wait))

@@ -62,6 +62,7 @@ typedef struct KeyedTable
 	TupleTableSlot *slots[MAX_BUFFERED_ROWS + 1]; /* the last is for updates */
 	int nbuffered;
 	Size buffered_bytes;
+	struct BulkInsertStateData *bulk; /* lets a column store write whole groups */
 	bool has_triggers;
 	bool in_query; /* AFTER triggers are being queued */
 	bool began[CMD_DELETE + 1];
