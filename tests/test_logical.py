@@ -289,10 +289,58 @@ def test_stopped_decoder_shows_as_lag_and_holds_up_only_its_streams(db, conn):
             conn.execute("SELECT streamext.sync('total', '50 ms')")
         wait_for(conn, f"""SELECT lag > '1 s' AND retained_wal_bytes > {MEGABYTE}
             FROM streamext.stat_streams WHERE stream = 'total'::regclass""")
+        wait_for(conn, "SELECT max(last_error) ~ 'decoder' FROM streamext.streams")
+        assert value(conn, STATE, "total") in ("waiting", "failing")
         conn.execute("SET lock_timeout = '50ms'")
         assert refusal(conn, "SELECT streamext.verify('total')")[0] == "55P03"
         conn.execute("RESET lock_timeout")
     assert total(conn)[0] == 20000
+
+
+def test_failing_decoder_is_reported_and_loses_nothing(db, conn):
+    conn.execute(f"ALTER DATABASE {db.name} SET work_mem = '64kB'")
+    conn.execute(f"ALTER DATABASE {db.name} SET temp_file_limit = '64kB'")
+    create_total(db)
+    conn.execute("INSERT INTO t SELECT random() * 1e9 FROM generate_series(1, 100000)")
+    with pytest.raises(errors.ConfigurationLimitExceeded, match="decoding is failing"):
+        sync(conn, "total")
+    conn.execute(f"ALTER DATABASE {db.name} RESET ALL")
+    conn.execute("""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+        WHERE backend_type = 'streamext worker' AND datname = current_database()""")
+    wait_for(conn, "SELECT count = 100000 FROM total")
+
+
+def test_stream_is_dropped_while_the_decoder_has_chunks_for_its_log(db, conn):
+    create_total(db)
+    conn.execute("CREATE TABLE u (v int)")
+    conn.execute("""CREATE STREAM other AS (SELECT v FROM STREAMING INSERT u)
+        WITH (capture = 'logical')""")
+    for count, ending in enumerate(["ROLLBACK", "COMMIT"], 1):
+        with db.connect() as dropper:
+            with server_setting(conn, "streamext.wait_point", "before_store"):
+                conn.execute("INSERT INTO t VALUES (1); INSERT INTO u VALUES (1)")
+                decoder_at(conn, "before_store")
+                dropper.execute("BEGIN; DROP STREAM other")
+            wait_for(conn, f"SELECT wait_event = 'relation' {DECODER}")
+            dropper.execute(ending)
+        assert total(conn) == (count, count)
+        if ending == "ROLLBACK":
+            wait_for(conn, "SELECT count(*) = 1 FROM other")
+
+
+def test_subscribers_table_is_a_source(server):
+    publisher = server.create_database("publisher", extension=False)
+    publisher.psql(f"""{TABLE}; INSERT INTO t VALUES (1); CREATE PUBLICATION p FOR TABLE t;
+        SELECT pg_create_logical_replication_slot('s', 'pgoutput');""")
+    db = create_total(server.create_database("subscriber"))
+    db.psql(f"""CREATE SUBSCRIPTION s
+        CONNECTION 'host={db.socket_dir} port={db.port} user=postgres dbname=publisher'
+        PUBLICATION p WITH (create_slot = false)""")
+    with db.connect() as connection:
+        wait_for(connection, "SELECT sum = 1 FROM total")
+        publisher.psql("""BEGIN; INSERT INTO t VALUES (2); TRUNCATE t;
+            INSERT INTO t VALUES (4), (8); UPDATE t SET v = 16 WHERE v = 8; COMMIT""")
+        wait_for(connection, "SELECT sum = 20 AND count = 2 FROM total")
 
 
 def test_slot_follows_other_tables_and_databases_and_then_idles(server):

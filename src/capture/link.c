@@ -30,6 +30,9 @@
 /* One failure may be a race with DDL, which the next decoder does not meet. */
 #define FAILURES_TO_REPORT 2
 
+#define FAILING "logical decoding is failing: %s"
+#define STOPPED "the decoder of this database is not running, or waits for a lock"
+
 DecoderLink *decoder_links = NULL;
 
 static bool is_at_work(DecoderLink *link);
@@ -156,13 +159,11 @@ decoder_await(XLogRecPtr goal)
 		if (is_at_work(link))
 			last_at_work = GetCurrentTimestamp();
 		else if (report.failures >= FAILURES_TO_REPORT)
-			ereport(ERROR, errcode(report.error_code),
-					errmsg("logical decoding is failing: %s", report.error_message),
+			ereport(ERROR, errcode(report.error_code), errmsg(FAILING, report.error_message),
 					errhint("The decoder is restarted every second, and loses nothing."));
 		else if (TimestampDifferenceExceeds(last_at_work, GetCurrentTimestamp(),
 											LockTimeout > 0 ? LockTimeout : PATIENCE_MS))
-			ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
-					errmsg("the decoder of this database is not running, or waits for a lock"),
+			ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg(STOPPED),
 					errhint("It needs one of max_worker_processes, and waits for a transaction "
 							"that is dropping a table that it captures."));
 		ask_and_sleep(link, goal);
@@ -212,10 +213,23 @@ decoder_is_far_behind(XLogRecPtr *goal)
 TimestampTz
 decoder_behind_since(void)
 {
-	TimestampTz since = Max(link_read(link_find(MyDatabaseId)).caught_up_at, PgStartTime);
+	TimestampTz since = link_read(link_find(MyDatabaseId)).caught_up_at;
 
-	return TimestampDifferenceExceeds(since, GetCurrentTimestamp(), BEHIND_AFTER_MS) ? since
-																					 : DT_NOEND;
+	return since != 0 && TimestampDifferenceExceeds(since, GetCurrentTimestamp(), BEHIND_AFTER_MS)
+			   ? since
+			   : DT_NOEND;
+}
+
+/* What is wrong with the decoder, if it has been away from its work for a while; otherwise NULL. */
+const char *
+decoder_trouble(void)
+{
+	DecoderLink *link = link_find(MyDatabaseId);
+	DecoderReport report = link_read(link);
+
+	if (report.failures >= FAILURES_TO_REPORT)
+		return psprintf(FAILING, report.error_message);
+	return !is_at_work(link) && decoder_behind_since() != DT_NOEND ? STOPPED : NULL;
 }
 
 /* From where on no commit is missing from the logs, as far as is known without waiting. */

@@ -75,6 +75,7 @@ extern XLogRecPtr decoder_await(XLogRecPtr goal);
 extern void decoder_await_briefly(void);
 extern bool decoder_is_far_behind(XLogRecPtr *goal);
 extern TimestampTz decoder_behind_since(void);
+extern const char *decoder_trouble(void);
 extern XLogRecPtr decoder_whole_since(void);
 
 /*

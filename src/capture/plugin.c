@@ -30,16 +30,17 @@ typedef struct Output
 	bool has_added; /* a row, under that command ID */
 } Output;
 
-/* The transaction that is being replayed.  What it points to is in its context. */
+/* The transaction that is being replayed. */
 typedef struct Replay
 {
-	MemoryContext context;
 	LogEntry next; /* all but the chunk */
 	List *outputs;
+	MemoryContext context;
 
 	/* The table last changed, and a CaptureSpec for each log that takes its changes. */
 	Oid table;
 	List *specs;
+	MemoryContext table_context;
 } Replay;
 
 PGDLLEXPORT void _PG_output_plugin_init(OutputPluginCallbacks *callbacks); /* NOLINT */
@@ -84,6 +85,8 @@ on_startup(LogicalDecodingContext *context, OutputPluginOptions *options, bool i
 				errhint("It serves the streams that are created WITH (capture = 'logical')."));
 	replay.context =
 		AllocSetContextCreate(context->context, "streamext replay", ALLOCSET_DEFAULT_SIZES);
+	replay.table_context =
+		AllocSetContextCreate(context->context, "streamext table", ALLOCSET_DEFAULT_SIZES);
 }
 
 /* Starts on a transaction.  Its own commit_time may be that of a publisher. */
@@ -150,17 +153,15 @@ on_commit(LogicalDecodingContext *context, ReorderBufferTXN *txn, XLogRecPtr lsn
 static void
 find_specs(Relation rel)
 {
-	MemoryContext previous = MemoryContextSwitchTo(replay.context);
-	List *log_ids = capture_decoded_logs(rel);
+	MemoryContext previous = MemoryContextSwitchTo(replay.table_context);
 	ListCell *cell;
 
-	list_free(replay.specs);
+	MemoryContextReset(replay.table_context);
 	replay.specs = NIL;
 	replay.table = RelationGetRelid(rel);
-	foreach(cell, log_ids)
+	foreach(cell, capture_decoded_logs(rel))
 		replay.specs =
 			lappend(replay.specs, unconstify(CaptureSpec *, capture_spec(rel, lfirst_int(cell))));
-	list_free(log_ids);
 	MemoryContextSwitchTo(previous);
 }
 
@@ -220,7 +221,7 @@ add_change(const CaptureSpec *spec, ChangeKind kind, const RowSpace *old, const 
 {
 	static RowSpace spaces[2];
 	int needs_old = NEEDS_ROWS | (kind == CHANGE_DELETE ? NEEDS_DELETE_EVENTS : 0);
-	CaptureSpec bare = {.log_id = spec->log_id, .log = spec->log};
+	CaptureSpec bare = *spec;
 	ChunkRow row = {0};
 	ChunkRow new_row = {0};
 	Output *output;
@@ -228,7 +229,10 @@ add_change(const CaptureSpec *spec, ChangeKind kind, const RowSpace *old, const 
 	if (!OidIsValid(spec->log))
 		return;
 	if (kind != CHANGE_INSERT && old == NULL && (spec->needs & needs_old) != 0)
+	{
+		bare.ncolumns = 0;
 		spec = &bare;
+	}
 	else if (old == NULL && new == NULL)
 		return;
 	else

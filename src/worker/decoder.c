@@ -73,31 +73,31 @@ streamext_decoder_main(Datum arg)
 	PG_END_TRY();
 }
 
-/* Connects, and takes the link.  DROP DATABASE must not wait for one that waits to connect. */
+/* Takes the link and connects. */
 static void
 start_up(void)
 {
 	Oid database = pg_atomic_read_u32(&my_link->database);
 	bool is_ours;
 
-	pqsignal(SIGHUP, SignalHandlerForConfigReload);
-	pqsignal(SIGTERM, die);
-	BackgroundWorkerUnblockSignals();
-	if (!OidIsValid(database))
-		proc_exit(0);
-	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
-	worker_apply_settings();
-	SetConfigOption("lock_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
-
-	/* A new launcher may have started a second decoder, or given the link to another database. */
+	/* A new launcher may have started a second decoder, or freed the link. */
 	SpinLockAcquire(&my_link->report_lock);
-	is_ours = my_link->process == NULL && pg_atomic_read_u32(&my_link->database) == database;
+	is_ours = my_link->process == NULL && OidIsValid(database);
 	if (is_ours)
 		my_link->process = MyProc;
 	SpinLockRelease(&my_link->report_lock);
 	if (!is_ours)
 		proc_exit(0);
 	before_shmem_exit(release_link, (Datum) 0);
+
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
+	if (link_find(database) != my_link)
+		proc_exit(0);
+	worker_apply_settings();
+	SetConfigOption("lock_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
 	report = link_read(my_link);
 }
 
@@ -259,7 +259,6 @@ report_failure(void)
 static void
 release_link(int code, Datum arg)
 {
-	LWLockReleaseAll();
 	if (MyReplicationSlot != NULL)
 		ReplicationSlotRelease();
 	pg_atomic_write_u32(&my_link->working, 0);

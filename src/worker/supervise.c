@@ -29,6 +29,7 @@ typedef struct Decoder
 static Decoder *decoders = NULL;
 
 static bool is_running(int number);
+static DecoderLink *take_link(Oid database);
 static void free_link(int number);
 static void start_decoder(int number);
 
@@ -56,9 +57,8 @@ decoders_supervise(void)
 		DecoderLink *link = link_find(lfirst_oid(cell));
 		int number;
 
-		if (link == NULL && (link = link_find(InvalidOid)) == NULL)
+		if (link == NULL && (link = take_link(lfirst_oid(cell))) == NULL)
 			continue;
-		pg_atomic_write_u32(&link->database, lfirst_oid(cell));
 		number = (int) (link - decoder_links);
 		if (!is_running(number) && now >= decoders[number].not_before)
 			start_decoder(number);
@@ -114,6 +114,20 @@ is_running(int number)
 	return decoder->handle != NULL || decoder_links[number].process != NULL;
 }
 
+/* Gives a database a link; NULL if none is free yet. */
+static DecoderLink *
+take_link(Oid database)
+{
+	DecoderLink *link = link_find(InvalidOid);
+
+	if (link != NULL)
+	{
+		link_publish(link, &(DecoderReport){.caught_up_at = GetCurrentTimestamp()});
+		pg_atomic_write_u32(&link->database, database);
+	}
+	return link;
+}
+
 /* Frees the link of a slot that has gone, and has a worker see what that does to the streams. */
 static void
 free_link(int number)
@@ -121,7 +135,6 @@ free_link(int number)
 	DecoderLink *link = &decoder_links[number];
 	Oid database = pg_atomic_exchange_u32(&link->database, InvalidOid);
 
-	link_publish(link, &(DecoderReport){0});
 	decoders[number].not_before = 0;
 	note_change_in(database, ANY_LOG, true);
 }

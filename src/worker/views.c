@@ -81,6 +81,11 @@ streamext_status(PG_FUNCTION_ARGS)
 		state = "paused";
 	else if (status.failures > 0)
 		state = "failing";
+	else if (stream_is_logical(stream) && decoder_trouble() != NULL)
+	{
+		state = "waiting";
+		error = decoder_trouble();
+	}
 	else if (shared == NULL || stream_holding_back(stream, true) != NULL)
 		state = "waiting";
 
