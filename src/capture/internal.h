@@ -58,8 +58,20 @@ extern void capture_buffer_add(const CaptureSpec *spec, ChangeKind kind, Command
 extern void capture_all_rows(Relation leaf, int32 log_id, ChangeKind kind);
 extern void capture_change(const CaptureSpec *spec, ChangeKind kind, CommandId command,
 						   TupleTableSlot *slot, TupleTableSlot *new_slot);
-extern bool capture_is_wanted(const CaptureSpec *spec, ChangeKind kind, const ChunkRow *row,
-							  const ChunkRow *new_row);
+extern bool capture_rows_differ(const CaptureSpec *spec, const ChunkRow *a, const ChunkRow *b);
+
+/* Whether any stream cares about an insert, update or delete. */
+static inline bool
+capture_is_wanted(const CaptureSpec *spec, ChangeKind kind, const ChunkRow *row,
+				  const ChunkRow *new_row)
+{
+	if (kind == CHANGE_INSERT)
+		return (spec->needs & (NEEDS_ROWS | NEEDS_INSERT_EVENTS)) != 0;
+	if (kind == CHANGE_DELETE)
+		return (spec->needs & (NEEDS_ROWS | NEEDS_DELETE_EVENTS)) != 0;
+	return (spec->needs & NEEDS_UPDATE_EVENTS) ||
+		   ((spec->needs & NEEDS_ROWS) && capture_rows_differ(spec, row, new_row));
+}
 
 /* install.c */
 extern List *capture_leaves(Oid relid, LOCKMODE lockmode);

@@ -24,7 +24,6 @@ PG_FUNCTION_INFO_V1(streamext_capture);
 
 static void capture_row(const CaptureSpec *spec, const TriggerData *data);
 static ChunkRow logged_columns(const CaptureSpec *spec, TupleTableSlot *slot, RowSpace *space);
-static bool rows_differ(const CaptureSpec *spec, const ChunkRow *a, const ChunkRow *b);
 static CommandId command_that_wrote(HeapTuple tuple);
 static CommandId command_that_deleted(HeapTuple tuple);
 
@@ -108,19 +107,6 @@ capture_change(const CaptureSpec *spec, ChangeKind kind, CommandId command, Tupl
 		capture_buffer_add(spec, kind, command, &row, &new_row);
 }
 
-/* Whether any stream cares about an insert, update or delete. */
-bool
-capture_is_wanted(const CaptureSpec *spec, ChangeKind kind, const ChunkRow *row,
-				  const ChunkRow *new_row)
-{
-	if (kind == CHANGE_INSERT)
-		return (spec->needs & (NEEDS_ROWS | NEEDS_INSERT_EVENTS)) != 0;
-	if (kind == CHANGE_DELETE)
-		return (spec->needs & (NEEDS_ROWS | NEEDS_DELETE_EVENTS)) != 0;
-	return (spec->needs & NEEDS_UPDATE_EVENTS) ||
-		   ((spec->needs & NEEDS_ROWS) && rows_differ(spec, row, new_row));
-}
-
 /* Logs the row that the trigger has fired for. */
 static void
 capture_row(const CaptureSpec *spec, const TriggerData *data)
@@ -153,8 +139,8 @@ logged_columns(const CaptureSpec *spec, TupleTableSlot *slot, RowSpace *space)
  * Whether two rows may differ.  This compares bytes as they are stored, so an
  * untouched TOAST pointer costs nothing; each stream compares again, exactly.
  */
-static bool
-rows_differ(const CaptureSpec *spec, const ChunkRow *a, const ChunkRow *b)
+bool
+capture_rows_differ(const CaptureSpec *spec, const ChunkRow *a, const ChunkRow *b)
 {
 	for (int i = 0; i < spec->ncolumns; i++)
 	{
