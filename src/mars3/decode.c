@@ -96,6 +96,8 @@ frame_decode(const char *data, Size size, int nrows, ColumnValues *column)
 	if (!header.compressed)
 		return input.left == header.raw_bytes && take_column(&input, nrows, column);
 
+	if (ZSTD_getFrameContentSize(input.next, input.left) != header.raw_bytes)
+		return false;
 	if (context == NULL)
 		context = ZSTD_createDCtx();
 	raw = palloc(header.raw_bytes);

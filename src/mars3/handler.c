@@ -191,7 +191,7 @@ estimate_sealed_rows(Relation table)
 		return 0;
 	toast = table_open(table->rd_rel->reltoastrelid, AccessShareLock);
 	fresh.toast_pages = RelationGetNumberOfBlocks(toast);
-	table_close(toast, NoLock);
+	table_close(toast, AccessShareLock);
 	if (fresh.toast_pages == 0)
 		return 0;
 	known = table->rd_amcache;

@@ -42,25 +42,27 @@ static pg_crc32c checksum(RecordKey key, const char *bytes, Size size);
 StaticAssertDecl((RECORD_LOCK + 1) * IDS_PER_KIND < FirstNormalObjectId, "IDs must not be TOAST's");
 StaticAssertDecl(LAST_GROUP < IDS_PER_KIND * GROUPS_PER_ID, "every group must have a key");
 
-/* Opens a table's column tier.  The locks stay until the transaction ends. */
+/* Opens a table's column tier. */
 void
 tier_open(Tier *tier, Relation table, LOCKMODE lockmode)
 {
-	*tier = (Tier){.table = table};
+	*tier = (Tier){.table = table, .lockmode = lockmode};
 	if (!OidIsValid(table->rd_rel->reltoastrelid))
 		return;
 	tier->toast = table_open(table->rd_rel->reltoastrelid, lockmode);
 	tier->valid_index = toast_open_indexes(tier->toast, lockmode, &tier->indexes, &tier->nindexes);
 }
 
-/* Undoes tier_open(). */
+/* Undoes tier_open().  A reader's locks go, as after detoasting, or REINDEX would deadlock. */
 void
 tier_close(Tier *tier)
 {
+	LOCKMODE released = tier->lockmode == AccessShareLock ? AccessShareLock : NoLock;
+
 	if (tier->toast == NULL)
 		return;
-	toast_close_indexes(tier->indexes, tier->nindexes, NoLock);
-	table_close(tier->toast, NoLock);
+	toast_close_indexes(tier->indexes, tier->nindexes, released);
+	table_close(tier->toast, released);
 	tier->toast = NULL;
 }
 

@@ -24,6 +24,7 @@
 #include "mars3/queue.h"
 
 #define TURN_MS 1000
+#define LOCK_TIMEOUT "100ms"
 #define RECENT_CHANGE_MS 60000
 
 /* Writers leave no gap if this many commit in this time without one showing. */
@@ -65,7 +66,7 @@ mars3_sealer_main(Datum arg)
 	static const char *const settings[][2] = {
 		{"default_transaction_isolation", "read committed"},
 		{"default_transaction_read_only", "off"},
-		{"lock_timeout", "100ms"},
+		{"lock_timeout", LOCK_TIMEOUT},
 		{"search_path", ""},
 		{"synchronous_commit", "off"},
 		{"zero_damaged_pages", "off"},
@@ -82,7 +83,7 @@ mars3_sealer_main(Datum arg)
 	for (size_t i = 0; i < lengthof(settings); i++)
 		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
 
-	/* VACUUM keeps what must outlive its transactions there. */
+	/* For what must outlive the transactions of a VACUUM, which includes its statement. */
 	PortalContext = AllocSetContextCreate(TopMemoryContext, "mars3 sealer", ALLOCSET_SMALL_SIZES);
 	while (seal_queue_next(database, &entry) <= GetCurrentTimestamp())
 	{
@@ -169,6 +170,7 @@ wants_vacuum(Relation table, const QueueEntry *entry, bool is_quiet)
 static void
 vacuum_table(Oid relid, bool is_quiet)
 {
+	MemoryContext previous = MemoryContextSwitchTo(PortalContext);
 	VacuumStmt *statement = makeNode(VacuumStmt);
 
 	statement->is_vacuumcmd = true;
@@ -178,12 +180,14 @@ vacuum_table(Oid relid, bool is_quiet)
 	if (!is_quiet)
 		statement->options =
 			lappend(statement->options, makeDefElem("truncate", (Node *) makeBoolean(false), -1));
+	MemoryContextSwitchTo(previous);
+
 	SetConfigOption("lock_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
 	PushActiveSnapshot(GetTransactionSnapshot());
 	ExecVacuum(make_parsestate(NULL), statement, true);
 	if (ActiveSnapshotSet())
 		PopActiveSnapshot();
-	SetConfigOption("lock_timeout", "100ms", PGC_SUSET, PGC_S_OVERRIDE);
+	SetConfigOption("lock_timeout", LOCK_TIMEOUT, PGC_SUSET, PGC_S_OVERRIDE);
 }
 
 /* Seals a table, and returns whether to commit. */

@@ -56,6 +56,7 @@ typedef struct Tier
 {
 	Relation table;
 	Relation toast; /* NULL while the table has none, and so no groups */
+	LOCKMODE lockmode;
 	Relation *indexes;
 	int nindexes;
 	int valid_index;

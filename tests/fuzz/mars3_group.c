@@ -34,7 +34,9 @@ LLVMFuzzerTestOneInput(const uint8 *data, size_t size)
 
 	if (size < 8)
 		return 0;
-	nrows = (data[0] >= 240 ? data[1] * 256 + data[2] : data[2]) % MAX_GROUP_ROWS + 1;
+	nrows =
+		(data[0] >= 252 && data[3] == 0 ? data[1] * 256 + data[2] : data[2] / 4) % MAX_GROUP_ROWS +
+		1;
 	if (data[0] % 4 == 0)
 		decode_directory((const char *) data + 1, size - 1);
 	else if (data[0] % 4 == 1)
