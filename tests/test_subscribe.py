@@ -122,6 +122,13 @@ def wait_until_blocked(conn, pid):
     wait_for(conn, "SELECT cardinality(pg_blocking_pids(%s)) > 0", pid)
 
 
+def wait_until_trimmed(conn, source):
+    log = value(
+        conn, "SELECT min(log_id) FROM streamext_internal.source WHERE source = %s::regclass", source
+    )
+    wait_for(conn, f"SELECT count(*) = 0 FROM streamext_internal.log_{log}")
+
+
 def state(conn, stream):
     return value(conn, "SELECT state FROM streamext.streams WHERE stream = %s::regclass", stream)
 
@@ -273,6 +280,22 @@ def test_waits_for_a_writer_without_blocking_others(db, conn, statement):
                     assert db.psql("TABLE totals ORDER BY k") == "a|5|25\nb|1|20\n"
 
 
+def test_changes_during_the_fill_are_kept(db, conn, totals):
+    """Another stream consumes them meanwhile. That a later log is trimmed shows that one tried."""
+    conn.execute("""
+        CREATE TABLE later (id int); CREATE STREAM after AS SELECT id FROM STREAMING later;
+        CREATE FUNCTION stall(v int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN v; END';
+        SELECT pg_advisory_lock(1)""")
+    with Subscriber(db, "SUBSCRIBE (SELECT stall(v) FROM t)") as s:
+        wait_for(conn, "SELECT wait_event = 'advisory' FROM pg_stat_activity WHERE pid = %s", s.pid)
+        conn.execute("INSERT INTO t VALUES (3, 'c', 30); INSERT INTO later VALUES (1)")
+        sync(conn)
+        wait_until_trimmed(conn, "later")
+        conn.execute("SELECT pg_advisory_unlock(1)")
+        s.follow_until([(10,), (20,), (30,)])
+
+
 def test_goes_while_a_writer_is_open(db, conn):
     with db.connect(autocommit=False) as writer:
         with leaving_nothing(conn), Subscriber(db, "SUBSCRIBE (TABLE t)").start():
@@ -404,10 +427,18 @@ def test_slow_subscriber(db, conn):
 
         conn.execute("UPDATE t SET v = 1")
         sync(conn)
-        log = value(conn, "SELECT log_id FROM streamext_internal.source"
-                    " WHERE source = 'wide'::regclass")
-        wait_for(conn, f"SELECT count(*) = 0 FROM streamext_internal.log_{log}")
+        wait_until_trimmed(conn, "wide")
         with pytest.raises(errors.ConfigurationLimitExceeded, match="max_backlog"):
+            s.read_to_error()
+
+
+def test_a_failing_query_is_nothing_to_other_sessions(db, conn):
+    """The subscriber is stuck sending, and so does not yet end."""
+    conn.execute(f"INSERT INTO t SELECT n, {NOISE}, 1 FROM generate_series(3, 3000) n")
+    with Subscriber(db, "SUBSCRIBE (SELECT k, 1 / v FROM t)").start() as s:
+        conn.execute("INSERT INTO t VALUES (0, 'zero', 0)")
+        sync(conn)
+        with pytest.raises(errors.DivisionByZero):
             s.read_to_error()
 
 
@@ -415,9 +446,9 @@ def test_idle_subscriber_holds_no_snapshot_and_keeps_no_log(db, conn, totals):
     with Subscriber(db, "SUBSCRIBE totals").start() as s:
         conn.execute("INSERT INTO t VALUES (3, 'c', 1)")
         s.take(3)
-        log = value(conn, "SELECT log_id FROM streamext_internal.source"
-                    " WHERE source = 'totals'::regclass")
-        wait_for(conn, f"SELECT count(*) = 0 FROM streamext_internal.log_{log}")
+        wait_until_trimmed(conn, "totals")
+        assert value(conn, "SELECT pending_bytes FROM streamext.stat_streams"
+                     " WHERE stream::text ^@ 'streamext_internal.subscriber_'") == 0
         wait_for(conn, "SELECT backend_xmin IS NULL FROM pg_stat_activity WHERE pid = %s", s.pid)
 
 
@@ -441,10 +472,9 @@ def test_backlog_of_stopped_streams(cluster, db, conn):
 
     # Their log is trimmed even when no stream on it runs.
     conn.execute("DROP STREAM running")
-    log = value(conn, "SELECT min(log_id) FROM streamext_internal.source")
     for number in range(2):
         conn.execute("DELETE FROM t WHERE v = 0 AND id %% 2 = %s", [number])
-        wait_for(conn, f"SELECT count(*) = 0 FROM streamext_internal.log_{log}")
+        wait_until_trimmed(conn, "t")
     conn.execute("REFRESH STREAM failing")
     assert (state(conn, "failing"), value(conn, "SELECT count(*) FROM failing")) == ("running", 2)
 
