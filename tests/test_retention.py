@@ -293,6 +293,108 @@ def test_bounds_the_input_that_is_kept(conn, days):
     assert (ids(conn, "counted"), ids(conn, "paired")) == ([11], [1])
 
 
+WINDOWS = {
+    "tumbled": "tumble(ev, ts, 1h) GROUP BY k, window_start",
+    "daily": "tumble(ev, ts, 1d) GROUP BY k, window_start",
+    "hopped": "hop(ev, ts, 1h, 5h) GROUP BY k, window_start",
+    "sessions": "session(ev, ts, 2h, 1d) PARTITION BY k GROUP BY window_start",
+    "limited": "session(ev, ts, 3h, 7h) PARTITION BY k GROUP BY window_start",
+    "chained": "session(ev, ts, 3h, 3h, true, v < 90, '[]') PARTITION BY k GROUP BY window_start",
+}
+
+
+@pytest.mark.parametrize("bound", ["window_start", "window_end"])
+@pytest.mark.parametrize("data", ["WITH DATA", "WITH NO DATA"])
+def test_windows(conn, bound, data):
+    """Each equals its twin without retention, less what has expired, while recent rows change."""
+    rng = random.Random(bound + data)
+    conn.execute("CREATE TABLE ev (id serial PRIMARY KEY, k int, v int, ts timestamptz)")
+    conn.execute("INSERT INTO ev DEFAULT VALUES")
+    origin = value(conn, "SELECT date_trunc('hour', now())")
+
+    def keep_hours(hours):
+        """Puts the horizon at half past an hour."""
+        period = value(conn, "SELECT (now() - %s + %s * interval '1 h')::text", origin, hours + .5)
+        for name in WINDOWS:
+            conn.execute(f"ALTER STREAM {name} SET (retention = '{period}', time_column = at)")
+
+    def change(hours):
+        rows = [[rng.randrange(3), rng.randrange(100), origin, rng.randrange(40, hours)]
+                for _ in range(hours)]
+        with conn.transaction():
+            conn.execute("DELETE FROM ev WHERE v %% 9 = %s AND ts > %s - %s * interval '1 h'",
+                         [rng.randrange(9), origin, hours])
+            conn.cursor().executemany(
+                "INSERT INTO ev (k, v, ts) VALUES (%s, %s, %s - %s * interval '1 h')", rows)
+        sync(conn)
+
+    notices = []
+    conn.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    for name, source in WINDOWS.items():
+        for stream in (name, f"{name}_twin"):
+            conn.execute(f"CREATE STREAM {stream} AS (SELECT k, {bound} AS at, count(*), max(v)"
+                         f" FROM {source} {data})")
+    for _ in range(3):
+        change(200)
+
+    for hours in (170, 150, 149, 100, 60):
+        keep_hours(hours)
+        change(hours)
+        for name in WINDOWS:
+            held, due = (sorted(conn.execute(*rows).fetchall()) for rows in [
+                [f"TABLE {name}"],
+                [f"SELECT * FROM {name}_twin WHERE at >= %s - %s * interval '1 h'", [origin, hours]],
+            ])
+            assert held == due and held, (name, hours)
+
+    keep_hours(0)
+    conn.execute("UPDATE ev SET v = v + 1")
+    sync(conn)
+    assert not [notice for notice in notices if "does not bound" in notice]
+    assert [stored_rows(conn, name) for name in ("tumbled", "hopped", "limited")] == [0, 0, 0]
+    for name in WINDOWS:
+        assert stored_rows(conn, name) < stored_rows(conn, f"{name}_twin") / 2, name
+    with pytest.raises(errors.FeatureNotSupported, match="cannot be verified"):
+        conn.execute("SELECT streamext.verify('sessions')")
+
+
+def test_sessions_that_open_as_the_last_closes(conn):
+    """To apply a change to the last of these, the operator goes back to the first."""
+    conn.execute("""
+        CREATE TABLE ev (ts timestamptz, closes boolean);
+        INSERT INTO ev SELECT date_trunc('hour', now()) - n * interval '1 h', true
+        FROM generate_series(0, 40) n, generate_series(1, 2) WHERE n < 40 OR generate_series = 1""")
+    query = ("SELECT window_start AS at, window_end, count(*)"
+             " FROM session(ev, ts, 90m, 90m, true, closes, '[]') GROUP BY 1, 2")
+    conn.execute(f"CREATE STREAM s AS {query}; CREATE STREAM twin AS {query}")
+    conn.execute("ALTER STREAM s SET (retention = '10 h', time_column = at)")
+    sync(conn)
+    conn.execute("INSERT INTO ev SELECT max(ts) - interval '150 min', false FROM ev")
+    sync(conn)
+    recent = "SELECT * FROM {} WHERE at > now() - interval '9 h' ORDER BY 1"
+    held, due = (conn.execute(recent.format(name)).fetchall() for name in ("s", "twin"))
+    assert held == due and held
+
+    # They go once the chain is broken.
+    conn.execute("DELETE FROM ev WHERE ts > now() - interval '9 h'")
+    sync(conn)
+    keep(conn, "s", "1 s")
+    assert stored_rows(conn, "s") == 0
+
+
+def test_arrival_and_versions(conn, days):
+    create(conn, "firsts", "SELECT id, ts AS at FROM dedup(ev, k)")
+    create(conn, "versions", "SELECT window_start AS at, latest(id) AS id, emit_version()"
+           " FROM tumble(ev, ts, 1m) GROUP BY 1")
+    conn.execute(f"INSERT INTO ev SELECT n, n, 1, {days.ago('n')} FROM generate_series(1, 5) n")
+    sync(conn)
+    keep(conn, "firsts", "3 days")
+    keep(conn, "versions", "3 days")
+    conn.execute(f"INSERT INTO ev VALUES (6, 5, 1, {days.ago(2)}), (7, 7, 1, {days.ago(4)})")
+    assert (ids(conn, "firsts"), ids(conn, "versions")) == ([1, 2], [1, 6])
+    assert stored_rows(conn, "versions") == 2 + 2 + 1
+
+
 def test_triggers_see_expiry_and_a_failure_loses_nothing(conn, days):
     create(conn, "s", "SELECT id, ts AS at FROM STREAMING ev")
     conn.execute(f"""

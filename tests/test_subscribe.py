@@ -215,6 +215,29 @@ def test_marks(db, conn):
         unmarked.follow_until([(1, "new"), (3, "new")])
 
 
+def test_streaming_functions(db, conn):
+    """A function's input is no mark, so other tables stream too, but not those in table()."""
+    conn.execute("""
+        CREATE TABLE d (k text PRIMARY KEY, name text); INSERT INTO d VALUES ('a', 'old');
+        CREATE TABLE ev (k text, ts timestamptz); CREATE INDEX ON ev (k);
+        INSERT INTO ev VALUES ('a', '2024-03-04 12:00:01+00')""")
+    query = """SUBSCRIBE (SELECT name, extract(second FROM window_start)::int, count(*)
+        FROM tumble({} ev, ts, 5s) JOIN {} USING (k) GROUP BY name, window_start)"""
+    with (
+        Subscriber(db, query.format("", "d")).start() as unmarked,
+        Subscriber(db, query.format("", "table(d)")).start() as lookup,
+        Subscriber(db, query.format("STREAMING", "d")).start() as marked,
+        Subscriber(db, "SUBSCRIBE (SELECT id, lag(v) FROM t)").start() as by_arrival,
+    ):
+        conn.execute("""
+            UPDATE d SET name = 'new'; INSERT INTO ev VALUES ('a', '2024-03-04 12:00:06+00');
+            INSERT INTO t VALUES (3, 'c', 30)""")
+        unmarked.follow_until([("new", 0, 1), ("new", 5, 1)])
+        lookup.follow_until([("old", 0, 1), ("new", 5, 1)])
+        marked.follow_until([("old", 0, 1), ("new", 5, 1)])
+        by_arrival.follow_until([(1, None), (2, 10), (3, 20)])
+
+
 def test_no_data_and_events(db, conn):
     with (
         Subscriber(db, "SUBSCRIBE (SELECT id FROM t WITH NO DATA)").start() as fresh,

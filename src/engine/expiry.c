@@ -140,6 +140,11 @@ expiry_filter_stored(const Stream *stream, const StreamPlan *plan, Delta *delta)
 		return delta;
 	expiry.plan = plan_expiry(plan, horizon->column);
 	expiry.cutoff = horizon->expired_before;
+	if (expiry.plan->cuts_sessions && !TIMESTAMP_IS_NOBEGIN(expiry.cutoff))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("stream \"%s\" cannot be verified", stream->name),
+				errdetail("Its sessions may depend on rows that retention has dropped."),
+				errhint("Only a stream that follows from its sources' present rows can be."));
 	return filter_delta(&expiry, expiry.plan->result, delta);
 }
 

@@ -21,6 +21,7 @@
 #include "capture/capture.h"
 #include "catalog/ddl.h"
 #include "engine/expiry.h"
+#include "engine/ordered.h"
 
 typedef struct Purge
 {
@@ -35,6 +36,9 @@ static bool try_drop_partition(Oid parent, Oid partition);
 static void purge_table(const Purge *purge, Oid relid, const ExpiringTable *spec);
 static void purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec);
 static void start_search(const Purge *purge, KeyedTable *table, TimeColumn time);
+static bool session_needs(const Purge *purge, KeyedTable *in_order, const ExpiringTable *spec,
+						  Row row);
+static Datum column_value(const Purge *purge, Timestamp time);
 static void delete_values(KeyedTable *values, Row group, int serial_column);
 static void silence_capture(KeyedTable *table);
 
@@ -179,6 +183,8 @@ static void
 purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec)
 {
 	List *value_tables = NIL;
+	KeyedTable *in_order =
+		spec->session != NULL ? batch_open_table(purge->batch, spec->table) : NULL;
 	MemoryContext scratch = scratch_create();
 	MemoryContext previous;
 	ListCell *cell;
@@ -196,7 +202,8 @@ purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec)
 	{
 		foreach(cell, value_tables)
 			delete_values(lfirst(cell), table->found, spec->serial_column);
-		keyed_delete(table, &table->found_tid);
+		if (in_order == NULL || !session_needs(purge, in_order, spec, table->found))
+			keyed_delete(table, &table->found_tid);
 		MemoryContextReset(scratch);
 	}
 	keyed_end_search(table);
@@ -205,6 +212,8 @@ purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec)
 
 	foreach(cell, value_tables)
 		keyed_close(lfirst(cell));
+	if (in_order != NULL)
+		keyed_close(in_order);
 }
 
 /* Starts a search in the order of time, past the index entries of rows that were purged before. */
@@ -215,15 +224,45 @@ start_search(const Purge *purge, KeyedTable *table, TimeColumn time)
 	bool is_bounded = purge->oldest >= MIN_TIMESTAMP + time.slack;
 
 	if (is_bounded)
-	{
-		Datum bound = TimestampGetDatum(purge->oldest - time.slack);
-
-		from.values[time.column - 1] = purge->expiry->plan->type == DATEOID
-										   ? DirectFunctionCall1(timestamp_date, bound)
-										   : bound;
-	}
+		from.values[time.column - 1] = column_value(purge, purge->oldest - time.slack);
 	keyed_search_range(table, from, 0, is_bounded ? RANGE_FROM : RANGE_NOT_NULL,
 					   ForwardScanDirection);
+}
+
+/*
+ * Whether a change could still make the session operator go back to this old row.
+ * That takes sessions which each open at the very time that the last one closes.
+ */
+static bool
+session_needs(const Purge *purge, KeyedTable *in_order, const ExpiringTable *spec, Row row)
+{
+	const SessionStage *stage = spec->session;
+	Expiry *expiry = purge->expiry;
+	int ncolumns = stage->ordered.stage.input_desc->natts;
+	Timestamp time = expiry_time(expiry, row.values[stage->time_column - 1], 0);
+	Row reached = row_alias(row, ncolumns, ncolumns);
+
+	/* A change looks at the row before it, if that is within the idle time, and goes to its origin.
+	 */
+	row_set(reached, stage->time_column,
+			column_value(purge, expiry->cutoff - spec->change_slack -
+									(int64) period_at_most(stage->rule.idle)));
+	keyed_search_range(in_order, reached, SESSION_PARTITION_KEYS(stage), RANGE_FROM,
+					   ForwardScanDirection);
+	if (!keyed_next_match(in_order, reached, in_order->key) ||
+		row_int64(in_order->found, ncolumns + SESSION_ORIGIN) > time)
+		return false;
+	expiry->horizon.oldest = Min(expiry->horizon.oldest, time + spec->time.slack);
+	return true;
+}
+
+/* The last value of a time column that is not after this time. */
+static Datum
+column_value(const Purge *purge, Timestamp time)
+{
+	return purge->expiry->plan->type == DATEOID
+			   ? DirectFunctionCall1(timestamp_date, TimestampGetDatum(time))
+			   : TimestampGetDatum(time);
 }
 
 /* Deletes a group's rows in a values table. */

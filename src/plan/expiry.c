@@ -26,6 +26,7 @@ static TimeColumn plan_aggregate(ExpiryPlan *expiry, const AggregateStage *stage
 								 TimeColumn output);
 static TimeColumn recompute_input(const RecomputeStage *stage, TimeColumn output);
 static TimeColumn neighbors_input(const NeighborStage *stage, TimeColumn output);
+static TimeColumn plan_session(ExpiryPlan *expiry, const SessionStage *stage, TimeColumn output);
 static ExpiringTable *expire_table(ExpiryPlan *expiry, const StateTable *table, TimeColumn time);
 
 /* Plans the expiry of rows by this column of the result. */
@@ -104,6 +105,22 @@ plan_stage(ExpiryPlan *expiry, const Stage *stage, TimeColumn output)
 			if (own.input.column == 0)
 				own.output = output;
 			break;
+		case STAGE_SESSION:
+			own.input = plan_session(expiry, (const SessionStage *) stage, output);
+			own.output = output;
+			break;
+		case STAGE_VERSION:
+			if (list_member_int(((const VersionStage *) stage)->unit.columns, output.column))
+				own.input = output;
+			expiry->kept_tables =
+				list_delete_ptr(expiry->kept_tables, ((const VersionStage *) stage)->counter);
+			break;
+		case STAGE_DEDUP:
+		case STAGE_LAG:
+		case STAGE_CHANGELOG:
+		case STAGE_ASOF:
+			own.output = output;
+			break;
 		default:
 			break;
 	}
@@ -177,6 +194,30 @@ neighbors_input(const NeighborStage *stage, TimeColumn output)
 			break;
 	}
 	return (TimeColumn){0};
+}
+
+/*
+ * Changes are taken as far back as the session before an unexpired one can start,
+ * so that what is left of a session at the horizon does not pass for a new one.
+ * Rows are kept for as long again, to cut the sessions around such a change.
+ */
+static TimeColumn
+plan_session(ExpiryPlan *expiry, const SessionStage *stage, TimeColumn output)
+{
+	double reach = period_at_most(stage->rule.max_length) + period_at_most(stage->rule.idle);
+	double slack = (double) output.slack + (output.column == stage->start_column ? 1 : 2) * reach;
+	ExpiringTable *rows;
+
+	if ((output.column != stage->start_column && output.column != stage->end_column &&
+		 output.column != stage->time_column) ||
+		slack + reach > MAX_SLACK)
+		return (TimeColumn){0};
+	rows = expire_table(expiry, stage->ordered.table,
+						(TimeColumn){stage->time_column, (int64) (slack + reach)});
+	rows->session = stage;
+	rows->change_slack = (int64) slack;
+	expiry->cuts_sessions = true;
+	return (TimeColumn){stage->time_column, rows->change_slack};
 }
 
 /* Notes that a table's rows expire, unless there is no table or no time column. */

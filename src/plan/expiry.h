@@ -5,7 +5,10 @@
 #ifndef STREAMEXT_PLAN_EXPIRY_H
 #define STREAMEXT_PLAN_EXPIRY_H
 
-#include "plan/plan.h"
+#include "plan/streaming.h"
+
+/* A thousand years, which keeps sums far from overflow. */
+#define MAX_SLACK (1000.0 * DAYS_PER_YEAR * USECS_PER_DAY)
 
 /* A row bears only on result rows whose time is at most this column's value plus the slack. */
 typedef struct TimeColumn
@@ -29,6 +32,10 @@ typedef struct ExpiringTable
 	/* For groups: the tables whose first column is a group's number, and the column with that. */
 	List *value_tables;
 	int serial_column;
+
+	/* For the input of sessions: the stage, and the slack with which it still takes changes. */
+	const SessionStage *session;
+	int64 change_slack;
 } ExpiringTable;
 
 typedef struct ExpiryPlan
@@ -37,13 +44,15 @@ typedef struct ExpiryPlan
 	TimeColumn result;
 	StageExpiry *stages; /* by the ID of their output */
 	List *expiring_tables;
-	List *kept_tables; /* the other StateTables */
+	List *kept_tables;	/* the other StateTables */
+	bool cuts_sessions; /* so input that is dropped may have mattered to later rows */
 } ExpiryPlan;
 
 /* expiry.c */
 extern ExpiryPlan *plan_expiry(const StreamPlan *plan, int time_column);
 
-/* time_origin.c: parallel to the block's inputs */
+/* time_origin.c */
 extern TimeColumn *time_origins(const SelectBlock *block, TimeColumn output);
+extern double period_at_most(Period period);
 
 #endif

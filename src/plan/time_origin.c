@@ -4,19 +4,26 @@
  */
 #include "postgres.h"
 
-#include "datatype/timestamp.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "utils/fmgroids.h"
+#include "utils/timestamp.h"
 #include "utils/typcache.h"
 
 #include "plan/expiry.h"
 #include "plan/internal.h"
 
+/* The columns of tumble() and hop() */
+#define WINDOW_START_COLUMN 1
+#define WINDOW_END_COLUMN 2
+
+#define MOST_DAYS_PER_MONTH 31
+
 static List *equal_times(Query *query, Node *time);
 static List *probe_keys(const SelectBlock *block, List *times);
 static bool is_equality(Node *condition);
 static Var *bounding_column(Query *query, Node *time, int64 *slack);
+static Var *windowed_column(Query *query, const Var *bound, int64 *slack);
 
 /* For each input, the column by which its rows expire if the block's do by this one. */
 TimeColumn *
@@ -51,6 +58,18 @@ time_origins(const SelectBlock *block, TimeColumn output)
 		}
 	}
 	return origins;
+}
+
+/* The most microseconds in a period.  A change of a time zone's offset can add up to a day. */
+double
+period_at_most(Period period)
+{
+	double length = (double) period.length;
+
+	if (period.unit == PERIOD_MICROSECONDS)
+		return length;
+	return ((period.unit == PERIOD_MONTHS ? length * MOST_DAYS_PER_MONTH : length) + 1) *
+		   USECS_PER_DAY;
 }
 
 /* An expression, and all that the WHERE clause makes equal to it. */
@@ -125,6 +144,8 @@ bounding_column(Query *query, Node *time, int64 *slack)
 	FuncExpr *call = (FuncExpr *) time;
 
 	check_stack_depth();
+	if (IsA(time, Var) && rt_fetch(((Var *) time)->varno, query->rtable)->rtekind == RTE_FUNCTION)
+		return windowed_column(query, (Var *) time, slack);
 	if (IsA(time, Var))
 		return (Var *) time;
 	if (!IsA(time, FuncExpr))
@@ -139,4 +160,31 @@ bounding_column(Query *query, Node *time, int64 *slack)
 			 call->funcid != F_DATE_BIN_INTERVAL_TIMESTAMPTZ_TIMESTAMPTZ)
 		return NULL;
 	return bounding_column(query, lsecond(call->args), slack);
+}
+
+/* The same for a column of a function in FROM, if that is tumble() or hop(). */
+static Var *
+windowed_column(Query *query, const Var *bound, int64 *slack)
+{
+	RangeTblEntry *rte = rt_fetch(bound->varno, query->rtable);
+	FuncExpr *call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
+	const Const *size;
+	double longest;
+
+	if (!IsA(call, FuncExpr) || bound->varattno > WINDOW_END_COLUMN ||
+		(call->funcid != own_function("tumble") && call->funcid != own_function("hop")))
+		return NULL;
+	if (bound->varattno == WINDOW_START_COLUMN)
+		return bounding_column(query, linitial(call->args), slack);
+
+	size = (Const *) eval_const_expressions(NULL, llast(call->args));
+	if (!IsA(size, Const) || size->constisnull)
+		return NULL;
+
+	longest = period_at_most(
+		period_from_interval(DatumGetIntervalP(size->constvalue), "a window's size"));
+	if (longest + (double) *slack > MAX_SLACK)
+		return NULL;
+	*slack += (int64) longest;
+	return bounding_column(query, linitial(call->args), slack);
 }
