@@ -1,0 +1,48 @@
+"""Time to apply Nexmark's events to q0 to q22, against one run of the plain query into a table.
+
+At scale 1 there are 2M events, 10,000 to a second of event time, in batches of 10,000. Each query
+runs alone. Its time is the worker's own, from streamext.stat_streams, and gives the events per
+second and core; the writer pays for capture and for the indexes that joins need. The plain query
+runs without parallel workers. NEXMARK_QUERIES="q3 q5" in the environment picks queries.
+"""
+
+import os
+from collections.abc import Iterator
+from statistics import geometric_mean, median
+
+from ..nexmark.queries import QUERIES
+from ..nexmark.trial import Events
+from ..report import Goal, Ratio
+from ..run import Run
+
+GOAL = Goal(3, aim=1, at_most=True)
+EVENTS = 2_000_000
+
+
+def measure(run: Run) -> Iterator[Ratio]:
+    events = Events(round(EVENTS * run.options.scale))
+    chosen = os.environ.get("NEXMARK_QUERIES", "").split()
+    if unknown := set(chosen) - {query.name for query in QUERIES}:
+        raise ValueError(f"no such query in NEXMARK_QUERIES: {', '.join(sorted(unknown))}")
+
+    ratios = []
+    with run.cluster.create_database("nexmark").connect() as connection:
+        events.stage(connection)
+        for query in (query for query in QUERIES if not chosen or query.name in chosen):
+            outcomes = []
+            for _ in range(run.options.rounds):
+                connection.execute("CHECKPOINT")
+                outcomes.append(events.run(connection, query))
+            applied = [1000 * outcome.apply_seconds for outcome in outcomes]
+            plain = [1000 * outcome.plain_seconds for outcome in outcomes]
+            label = f"{query.name}, {events.count / median(applied):,.0f}k events/s"
+            ratios.append(Ratio(label, applied, plain, "ms"))
+            yield ratios[-1]
+
+    yield Ratio(
+        f"geometric mean of {len(ratios)} queries",
+        [geometric_mean(times) for times in zip(*(ratio.figures for ratio in ratios))],
+        [geometric_mean(times) for times in zip(*(ratio.baselines for ratio in ratios))],
+        "ms",
+        GOAL,
+    )
