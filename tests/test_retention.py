@@ -341,10 +341,9 @@ def test_windows(conn, bound, data):
         keep_hours(hours)
         change(hours)
         for name in WINDOWS:
-            held, due = (sorted(conn.execute(*rows).fetchall()) for rows in [
-                [f"TABLE {name}"],
-                [f"SELECT * FROM {name}_twin WHERE at >= %s - %s * interval '1 h'", [origin, hours]],
-            ])
+            unexpired = f"SELECT * FROM {name}_twin WHERE at >= %s - %s * interval '1 h'"
+            held = sorted(conn.execute(f"TABLE {name}").fetchall())
+            due = sorted(conn.execute(unexpired, [origin, hours]).fetchall())
             assert held == due and held, (name, hours)
 
     keep_hours(0)

@@ -123,9 +123,8 @@ def wait_until_blocked(conn, pid):
 
 
 def wait_until_trimmed(conn, source):
-    log = value(
-        conn, "SELECT min(log_id) FROM streamext_internal.source WHERE source = %s::regclass", source
-    )
+    logs = "SELECT min(log_id) FROM streamext_internal.source WHERE source = %s::regclass"
+    log = value(conn, logs, source)
     wait_for(conn, f"SELECT count(*) = 0 FROM streamext_internal.log_{log}")
 
 
