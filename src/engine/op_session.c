@@ -154,7 +154,7 @@ start_stretch(Sweep *sweep)
 	const SessionStage *stage = sweep->stage;
 	const StateTable *spec = stage->ordered.table;
 	KeyedTable *table = sweep->table;
-	int nequal = list_length(spec->locator.index->keys) - 3; /* less time, rank and serial */
+	int nequal = SESSION_PARTITION_KEYS(stage);
 	Row start;
 	int64 time;
 	int64 before;

@@ -43,6 +43,9 @@ typedef struct SessionStage
 	int end_column;
 } SessionStage;
 
+/* How many keys of that index come before the time. */
+#define SESSION_PARTITION_KEYS(stage) (list_length((stage)->ordered.table->locator.index->keys) - 3)
+
 /* The columns of a dedup stage's table, after the keys. */
 #define DEDUP_NUMBER 1
 #define DEDUP_TIME 2

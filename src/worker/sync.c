@@ -107,7 +107,8 @@ streams_to_wait_for(Oid target)
 		foreach(cell, streams)
 		{
 			stream = lfirst(cell);
-			if (stream->name == NULL || stream_holding_back(stream, false) != NULL)
+			if (stream->name == NULL || stream_is_temporary(stream) ||
+				stream_holding_back(stream, false) != NULL)
 				streams = foreach_delete_current(streams, cell);
 		}
 		return streams;
