@@ -21,10 +21,11 @@
 typedef struct Grouping
 {
 	const Query *query;
-	List *set;	  /* the sort references of this set's keys */
-	List *keys;	  /* expressions */
-	List *absent; /* those of other sets, which are NULL in this one */
-	List *calls;  /* aggregates, and columns of which a group shows the greatest */
+	List *set;		 /* the sort references of this set's keys */
+	List *keys;		 /* expressions */
+	List *absent;	 /* those of other sets, which are NULL in this one */
+	List *calls;	 /* aggregates, and columns of which a group shows the greatest */
+	bool only_folds; /* its aggregates are all folded, without DISTINCT */
 	int depth;
 } Grouping;
 
@@ -40,9 +41,11 @@ static Node *hoist_volatile(Node *node, Hoisting *hoisting);
 static List *compile_grouping_set(Planner *planner, Query *query, List *set);
 static Node *refer_to_stage(Node *node, Grouping *grouping);
 static Node *stage_column(Grouping *grouping, Node *expr);
+static Node *null_absent_keys(Node *node, Grouping *grouping);
 static bool can_be_key(const Grouping *grouping, const Var *column);
 static Node *grouping_mask(const Grouping *grouping, const GroupingFunc *call);
 static Query *recompute_groups(Planner *planner, Query *query, List *keys, List *calls);
+static Expr *stored_argument(List **inputs, const Aggref *call, Expr *argument);
 static Expr *guarded_argument(const Aggref *call, Expr *argument);
 static Expr *input_column(List **inputs, Expr *expr);
 
@@ -60,7 +63,9 @@ compile_aggregate(Planner *planner, Query *query)
 	if (query->groupingSets == NIL)
 		return compile_grouping_set(planner, query, all);
 
-	if (contain_volatile_functions((Node *) query))
+	if (contain_volatile_functions((Node *) query) ||
+		expression_returns_set(
+			(Node *) get_sortgrouplist_exprs(query->groupClause, query->targetList)))
 		share_input(planner, query);
 	foreach(cell, expand_grouping_sets(query->groupingSets, query->groupDistinct, -1))
 		blocks =
@@ -68,7 +73,7 @@ compile_aggregate(Planner *planner, Query *query)
 	return blocks;
 }
 
-/* Moves FROM, WHERE and the volatile keys and arguments into a subquery that is evaluated once. */
+/* Moves FROM, WHERE, and what is volatile or a key that returns sets, into one shared subquery. */
 static void
 share_input(Planner *planner, Query *query)
 {
@@ -91,7 +96,7 @@ hoist_volatile(Node *node, Hoisting *hoisting)
 	Aggref *call = (Aggref *) node;
 	ListCell *cell;
 
-	if (node == NULL || !contain_volatile_functions(node))
+	if (node == NULL || !(contain_volatile_functions(node) || expression_returns_set(node)))
 		return node;
 	if (list_member(hoisting->keys, node))
 		return (Node *) column_like(hoisting->varno, position_in(&hoisting->columns, node), node);
@@ -137,6 +142,10 @@ compile_grouping_set(Planner *planner, Query *query, List *set)
 			entry->expr = IsA(entry->expr, Const) ? null_like((Node *) entry->expr) : entry->expr;
 		}
 	}
+
+	grouping.only_folds = true;
+	foreach(cell, aggregates_in((Node *) list_make2(query->targetList, query->havingQual)))
+		grouping.only_folds &= can_fold(lfirst(cell)) && !is_distinct_call(lfirst(cell));
 
 	/* The calls' columns follow the keys', and the first pass may find more keys. */
 	(void) refer_to_stage((Node *) lappend(query_outputs(query), query->havingQual), &grouping);
@@ -190,18 +199,34 @@ stage_column(Grouping *grouping, Node *expr)
 {
 	if (IsA(expr, GroupingFunc))
 		return grouping_mask(grouping, (GroupingFunc *) expr);
+	if (IsA(expr, Aggref))
+		((Aggref *) expr)->aggdirectargs =
+			(List *) null_absent_keys((Node *) ((Aggref *) expr)->aggdirectargs, grouping);
 	if (!list_member(grouping->keys, expr) && list_member(grouping->absent, expr))
 		return (Node *) null_like(expr);
 	if (list_member(grouping->keys, expr) || (IsA(expr, Var) && can_be_key(grouping, (Var *) expr)))
 		return (Node *) column_like(1, position_in(&grouping->keys, expr), expr);
+	if (IsA(expr, Var) && !grouping->only_folds)
+		expr = (Node *) aggregate_call(own_function("some_value"), exprType(expr), (Expr *) expr);
 	return (Node *) column_like(
 		1, list_length(grouping->keys) + position_in(&grouping->calls, expr), expr);
+}
+
+/* A mutator that makes NULL of the keys which this set lacks. */
+static Node *
+null_absent_keys(Node *node, Grouping *grouping)
+{
+	if (node == NULL || IsA(node, Const) || list_member(grouping->keys, node))
+		return node;
+	return list_member(grouping->absent, node)
+			   ? (Node *) null_like(node)
+			   : expression_tree_mutator(node, null_absent_keys, grouping);
 }
 
 /*
  * A column need not be grouped by if its table's primary key is.  If the stream
  * holds that table's present rows, the column can be a key too.  Otherwise a group
- * may have seen several values, and shows the greatest.
+ * may have seen several values, and shows the greatest if it is folded, else any.
  */
 static bool
 can_be_key(const Grouping *grouping, const Var *column)
@@ -209,8 +234,10 @@ can_be_key(const Grouping *grouping, const Var *column)
 	RangeTblEntry *rte = rt_fetch(column->varno, grouping->query->rtable);
 
 	if (rte->rtekind == RTE_RELATION && is_input(rte) && source_mode(rte) == SOURCE_ALL)
-		return true;
-	if (!OidIsValid(lookup_type_cache(column->vartype, TYPECACHE_LT_OPR)->lt_opr))
+		return grouping->only_folds ||
+			   OidIsValid(lookup_type_cache(column->vartype, TYPECACHE_EQ_OPR)->eq_opr);
+	if (grouping->only_folds &&
+		!OidIsValid(lookup_type_cache(column->vartype, TYPECACHE_LT_OPR)->lt_opr))
 		refuse(psprintf("selecting ungrouped column \"%s\" of a lookup or an event",
 						get_rte_attribute_name(rte, column->varattno)),
 			   "Join to its table when you select from the stream.");
@@ -246,15 +273,13 @@ recompute_groups(Planner *planner, Query *query, List *keys, List *calls)
 		Aggref *call = lfirst(cell);
 
 		if (!IsA(call, Aggref))
-			refuse("selecting an ungrouped column of a lookup or an event beside this aggregate",
-				   "Add the column to GROUP BY.");
-
+			call = lfirst(cell) =
+				aggregate_call(own_function("some_value"), exprType((Node *) call), (Expr *) call);
 		foreach(argument, call->args)
 		{
 			TargetEntry *entry = lfirst(argument);
 
-			if (!IsA(entry->expr, Const))
-				entry->expr = input_column(&inputs, guarded_argument(call, entry->expr));
+			entry->expr = stored_argument(&inputs, call, entry->expr);
 		}
 		foreach(argument, call->aggdirectargs)
 		{
@@ -278,6 +303,21 @@ recompute_groups(Planner *planner, Query *query, List *keys, List *calls)
 
 	query_set_outputs(query, inputs);
 	return recompute_finish(planner, stage, compile_select(planner, query), true);
+}
+
+/* An argument in terms of input columns.  An anonymous row is put together from its fields. */
+static Expr *
+stored_argument(List **inputs, const Aggref *call, Expr *argument)
+{
+	ListCell *cell;
+
+	if (IsA(argument, Const))
+		return argument;
+	if (!IsA(argument, RowExpr))
+		return input_column(inputs, guarded_argument(call, argument));
+	foreach(cell, ((RowExpr *) argument)->args)
+		lfirst(cell) = stored_argument(inputs, call, lfirst(cell));
+	return argument;
 }
 
 /* An argument, evaluated only for rows that pass the call's filter, if that can be asked twice. */

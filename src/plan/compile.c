@@ -35,7 +35,9 @@ plan_compile(Query *prepared, List *facts, bool partitioned_target)
 	plan->lookups = lookup_tables(prepared);
 	plan->steadiness = steadiness((Node *) prepared);
 	plan->filters_on_clock = filters_on_clock(prepared);
-	plan->result = collect_blocks(&planner, compile_query(&planner, forget_nulling(prepared)));
+	prepared = forget_nulling(prepared);
+	settle_subqueries(prepared);
+	plan->result = collect_blocks(&planner, compile_query(&planner, prepared));
 	plan_finish(&planner, partitioned_target);
 	return plan;
 }

@@ -82,6 +82,20 @@ null_like(Node *expr)
 	return (Expr *) makeNullConst(exprType(expr), exprTypmod(expr), exprCollation(expr));
 }
 
+/* A row of as many of these fields as there are names. */
+Node *
+row_of(List *fields, List *names, Oid type)
+{
+	RowExpr *row = makeNode(RowExpr);
+
+	row->args = list_truncate(list_copy(fields), list_length(names));
+	row->row_typeid = type;
+	row->row_format = COERCE_IMPLICIT_CAST;
+	row->colnames = names;
+	row->location = -1;
+	return (Node *) row;
+}
+
 /* The value where the filter holds, and otherwise NULL. */
 Expr *
 filtered(Expr *value, Expr *filter)

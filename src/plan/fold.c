@@ -4,9 +4,11 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "functions/row_key.h"
@@ -27,6 +29,7 @@ static void add_arrival_aggregate(Folding *folding, Aggref *call);
 static void add_output(Folding *folding, Expr *expr, FoldKind kind, int index);
 static int add_argument(Folding *folding, Expr *expr, FoldKind kind);
 static bool find_fold_kind(const Aggref *call, FoldKind *kind);
+static bool find_extreme_kind(const Aggref *call, FoldKind *kind);
 static List *input_columns(Folding *folding);
 static void create_tables(Planner *planner, Folding *folding, bool append_only);
 static StateTable *create_values_table(Planner *planner, Expr *value);
@@ -205,7 +208,25 @@ find_fold_kind(const Aggref *call, FoldKind *kind)
 		*kind = kinds[i].kind;
 		return true;
 	}
-	return false;
+	return call->aggfnoid >= FirstNormalObjectId && find_extreme_kind(call, kind);
+}
+
+/* The same for an aggregate that declares itself a minimum or maximum, as those of citext do. */
+static bool
+find_extreme_kind(const Aggref *call, FoldKind *kind)
+{
+	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(call->aggfnoid));
+	TypeCacheEntry *type = lookup_type_cache(call->aggtype, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+	Oid order;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for aggregate %u", call->aggfnoid);
+	order = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop;
+	ReleaseSysCache(tuple);
+
+	*kind = order == type->lt_opr ? FOLD_MIN : FOLD_MAX;
+	return OidIsValid(order) && (order == type->lt_opr || order == type->gt_opr) &&
+		   linitial_oid(call->aggargtypes) == call->aggtype;
 }
 
 /* Lays out the stage's input.  An argument that is also a key must be evaluated only once. */

@@ -138,6 +138,7 @@ extern Expr *coalesce(Expr *value, Expr *otherwise);
 extern Expr *filtered(Expr *value, Expr *filter);
 extern Expr *null_test(Expr *value, NullTestType kind);
 extern Expr *null_like(Node *expr);
+extern Node *row_of(List *fields, List *names, Oid type);
 extern bool belongs_to_level(Node *node, int depth);
 extern List *aggregates_in(Node *node);
 
@@ -146,6 +147,7 @@ extern Query *subquery_over_item(const Query *query, Node *item, Node *condition
 extern RangeTblEntry *wrap_item(Query *query, Node **place, List *outputs);
 extern Query *query_union_all(Query *left, Query *right);
 extern void set_operation_add_column(Node *node, Node *expr);
+extern Index add_junk_column(List **target_list, Expr *expr);
 extern SortGroupClause *grouping_clause(Query *query, Expr *expr);
 extern void query_group_by(Query *query, List *exprs);
 extern Query *lower_row_limits(Query *query);
@@ -172,6 +174,9 @@ extern void collection_set_key(Collection *collection, BlockKey key);
 extern List *compile_query(Planner *planner, Query *query);
 extern List *compile_limited(Planner *planner, Query *query, RankLimit limit);
 extern Collection *collect_blocks(Planner *planner, List *blocks);
+
+/* subqueries.c */
+extern void settle_subqueries(Query *query);
 
 /* select.c */
 extern List *compile_select(Planner *planner, Query *query);

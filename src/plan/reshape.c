@@ -24,6 +24,8 @@ typedef struct Wrapping
 	List *outputs;
 } Wrapping;
 
+static SortGroupClause *default_clause(Node *expr, Index reference);
+static void check_set_returning(const Query *query);
 static Node *refer_outward(Var *var, void *arg);
 static Node *refer_to_wrapped(Var *var, void *arg);
 static Query *lower_limit(Query *query);
@@ -106,27 +108,32 @@ set_operation_add_column(Node *node, Node *expr)
 	operation->colTypes = lappend_oid(operation->colTypes, exprType(expr));
 	operation->colTypmods = lappend_int(operation->colTypmods, exprTypmod(expr));
 	operation->colCollations = lappend_oid(operation->colCollations, exprCollation(expr));
+	if (operation->op != SETOP_UNION || !operation->all)
+		operation->groupClauses = lappend(operation->groupClauses, default_clause(expr, 0));
 	set_operation_add_column(operation->larg, expr);
 	set_operation_add_column(operation->rarg, expr);
+}
+
+/* Adds an expression to a select list as junk, and returns its sort reference. */
+Index
+add_junk_column(List **target_list, Expr *expr)
+{
+	TargetEntry *entry =
+		makeTargetEntry(expr, (AttrNumber) (list_length(*target_list) + 1), NULL, true);
+	ListCell *cell;
+
+	foreach(cell, *target_list)
+		entry->ressortgroupref =
+			Max(entry->ressortgroupref, lfirst_node(TargetEntry, cell)->ressortgroupref);
+	*target_list = lappend(*target_list, entry);
+	return ++entry->ressortgroupref;
 }
 
 /* A clause that groups by an expression, which is added to the select list as junk. */
 SortGroupClause *
 grouping_clause(Query *query, Expr *expr)
 {
-	SortGroupClause *clause = makeNode(SortGroupClause);
-	TargetEntry *entry =
-		makeTargetEntry(expr, (AttrNumber) (list_length(query->targetList) + 1), NULL, true);
-	ListCell *cell;
-
-	foreach(cell, query->targetList)
-		entry->ressortgroupref =
-			Max(entry->ressortgroupref, lfirst_node(TargetEntry, cell)->ressortgroupref);
-	clause->tleSortGroupRef = ++entry->ressortgroupref;
-	query->targetList = lappend(query->targetList, entry);
-	get_sort_group_operators(exprType((Node *) expr), false, true, false, &clause->sortop,
-							 &clause->eqop, NULL, &clause->hashable);
-	return clause;
+	return default_clause((Node *) expr, add_junk_column(&query->targetList, expr));
 }
 
 /* Adds expressions to GROUP BY.  With none, there is one group if there are any rows. */
@@ -152,6 +159,7 @@ query_group_by(Query *query, List *exprs)
 Query *
 lower_row_limits(Query *query)
 {
+	check_set_returning(query);
 	if (query->limitCount != NULL || query->limitOffset != NULL)
 		return lower_limit(query);
 	return query->hasDistinctOn ? lower_distinct_on(query) : query;
@@ -178,6 +186,37 @@ expose_sort_keys(Query *query, List *clauses)
 	forboth(reference, references, cell, outer->targetList)
 		lfirst_node(TargetEntry, cell)->ressortgroupref = lfirst_int(reference);
 	return outer;
+}
+
+/* A sort or grouping clause with the default operators of an expression's type. */
+static SortGroupClause *
+default_clause(Node *expr, Index reference)
+{
+	SortGroupClause *clause = makeNode(SortGroupClause);
+
+	clause->tleSortGroupRef = reference;
+	get_sort_group_operators(exprType(expr), false, true, false, &clause->sortop, &clause->eqop,
+							 NULL, &clause->hashable);
+	return clause;
+}
+
+/* Refuses the set-returning functions that PostgreSQL expands at another moment than a stream. */
+static void
+check_set_returning(const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, query->hasTargetSRFs ? query->targetList : NIL)
+	{
+		TargetEntry *entry = lfirst(cell);
+
+		if (expression_returns_set((Node *) entry->expr) &&
+			(query->hasDistinctOn ||
+			 (entry->resjunk &&
+			  get_sortgroupref_clause_noerr(entry->ressortgroupref, query->sortClause) != NULL)))
+			refuse("a set-returning function beside DISTINCT ON, or only in ORDER BY,",
+				   "Move the function to FROM, with LATERAL.");
+	}
 }
 
 /* The VarReplacer of subquery_over_item(). */

@@ -383,20 +383,13 @@ static Node *
 substitute_var(Var *var, void *arg)
 {
 	Substitution *context = arg;
-	RowExpr *row;
 
 	if (var->varno != context->varno)
 		return NULL;
 	if (var->varattno != InvalidAttrNumber)
 		return list_nth(context->exprs, var->varattno - 1);
 
-	row = makeNode(RowExpr);
-	row->args = list_truncate(list_copy(context->exprs), list_length(context->names));
-	row->row_typeid = var->vartype;
-	row->row_format = COERCE_IMPLICIT_CAST;
-	row->colnames = context->names;
-	row->location = -1;
-	return (Node *) row;
+	return row_of(context->exprs, context->names, var->vartype);
 }
 
 /* Adds the range table entries in a FROM item to a set. */

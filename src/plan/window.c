@@ -15,7 +15,7 @@
 
 typedef struct Windowing
 {
-	List *grouped; /* the query's GROUP BY expressions */
+	List *grouped; /* the query's GROUP BY expressions, and its windows' keys that return sets */
 	List *inputs;  /* the columns of the query without windows */
 	List *calls;   /* window functions; once all inputs are known, in the order of their columns */
 	int depth;
@@ -23,6 +23,7 @@ typedef struct Windowing
 
 static List *add_window(Planner *planner, Windowing *windowing, const Query *query,
 						WindowClause *clause, List *blocks, RankLimit limit);
+static Node *constant_offset(Node *offset);
 static Node *refer_to_windows(Node *node, Windowing *windowing);
 static Expr *input_column(Windowing *windowing, Node *expr);
 static List *input_columns(Windowing *windowing, List *clauses, List *target_list);
@@ -48,6 +49,13 @@ compile_windows(Planner *planner, Query *query, RankLimit limit)
 	{
 		WindowClause *clause = lfirst(window);
 
+		foreach(cell, get_sortgrouplist_exprs(
+						  list_concat_copy(clause->partitionClause, clause->orderClause),
+						  query->targetList))
+		{
+			if (expression_returns_set(lfirst(cell)))
+				windowing.grouped = lappend(windowing.grouped, lfirst(cell));
+		}
 		windows = limit.call != NULL && limit.call->winref == clause->winref
 					  ? lappend(windows, clause)
 					  : lcons(clause, windows);
@@ -113,6 +121,8 @@ add_window(Planner *planner, Windowing *windowing, const Query *query, WindowCla
 	copy_sort_keys(stage->query, clause->orderClause,
 				   input_columns(windowing, clause->orderClause, query->targetList));
 	copy_sort_keys(stage->query, clause->partitionClause, partition);
+	clause->startOffset = constant_offset(clause->startOffset);
+	clause->endOffset = constant_offset(clause->endOffset);
 	clause->winref = 1;
 	stage->query->windowClause = list_make1(clause);
 	stage->query->hasWindowFuncs = true;
@@ -121,6 +131,17 @@ add_window(Planner *planner, Windowing *windowing, const Query *query, WindowCla
 		limit.call = call_over_inputs(windowing, limit.call);
 	result = neighbors_try(planner, stage, blocks, is_limited ? &limit : NULL);
 	return list_make1(result != NULL ? result : recompute_finish(planner, stage, blocks, false));
+}
+
+/* The value of a frame's offset, which may be NULL. */
+static Node *
+constant_offset(Node *offset)
+{
+	offset = eval_const_expressions(NULL, offset);
+	if (offset != NULL && !IsA(offset, Const))
+		refuse("a frame offset that is not a constant",
+			   "Write the number of rows, or the range, as a constant.");
+	return offset;
 }
 
 /* A mutator that replaces window functions, and all that is computed before them, by columns. */

@@ -1,0 +1,276 @@
+/*
+ * subqueries.c
+ *	  Settles what passes between a query and the streaming subqueries in its FROM
+ *	  clause, before they are compiled apart.
+ *
+ * PostgreSQL computes no column that is not used and no group that a condition
+ * excludes, and hands rows on in the order in which a subquery sorted them.
+ * Queries rely on all three.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "utils/fmgroids.h"
+
+#include "plan/internal.h"
+
+static bool settle_walker(Node *node, void *context);
+static Bitmapset *inner_joined(Node *item);
+static Node *expand_whole_row(Var *var, void *arg);
+static bool is_open(const RangeTblEntry *rte);
+static void drop_unused_outputs(Query *query, Index varno);
+static void push_conditions(Query *query, Index varno);
+static bool concerns_keys_only(Node *condition);
+static void filter_before_grouping(Query *query);
+static void inherit_order(Query *query);
+static List *order_of(Query *query, Index varno, List **target_list);
+static bool minds_peers(Node *node, Index *winref);
+
+/* Does that at all streaming levels of a query, in place. */
+void
+settle_subqueries(Query *query)
+{
+	settle_walker((Node *) query, NULL);
+}
+
+/* The work of settle_subqueries(). */
+static bool
+settle_walker(Node *node, void *context)
+{
+	Query *query = (Query *) node;
+	Bitmapset *varnos;
+	int varno = -1;
+
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, settle_walker, context);
+	if (!is_streaming(node))
+		return false;
+	check_stack_depth();
+	if (query->setOperations != NULL)
+		return query_tree_walker(query, settle_walker, context, 0);
+
+	*query = *query_replace_vars(query, expand_whole_row, query);
+	filter_before_grouping(query);
+	varnos = item_varnos((Node *) query->jointree);
+	while ((varno = bms_next_member(varnos, varno)) >= 0)
+	{
+		if (!is_open(rt_fetch(varno, query->rtable)))
+			continue;
+		drop_unused_outputs(query, varno);
+		if (bms_is_member(varno, inner_joined((Node *) query->jointree)))
+			push_conditions(query, varno);
+	}
+	query_tree_walker(query, settle_walker, context, 0);
+	inherit_order(query);
+	return false;
+}
+
+/* The entries in a FROM item that no outer join fills up with NULLs. */
+static Bitmapset *
+inner_joined(Node *item)
+{
+	JoinExpr *join = (JoinExpr *) item;
+	Bitmapset *varnos = NULL;
+	ListCell *cell;
+
+	if (IsA(item, RangeTblRef))
+		return item_varnos(item);
+	if (IsA(item, JoinExpr))
+		return bms_union(
+			join->jointype == JOIN_INNER || join->jointype == JOIN_LEFT ? inner_joined(join->larg)
+																		: NULL,
+			join->jointype == JOIN_INNER || join->jointype == JOIN_RIGHT ? inner_joined(join->rarg)
+																		 : NULL);
+	foreach(cell, castNode(FromExpr, item)->fromlist)
+		varnos = bms_add_members(varnos, inner_joined(lfirst(cell)));
+	return varnos;
+}
+
+/* A VarReplacer that spells a subquery's row as its fields, which unlike the row can be stored. */
+static Node *
+expand_whole_row(Var *var, void *arg)
+{
+	Query *query = arg;
+	RangeTblEntry *rte = rt_fetch(var->varno, query->rtable);
+
+	if (var->varattno != InvalidAttrNumber || var->vartype != RECORDOID ||
+		rte->rtekind != RTE_SUBQUERY ||
+		!bms_is_member(var->varno, inner_joined((Node *) query->jointree)))
+		return NULL;
+	return row_of(entry_columns(query, var->varno), rte->eref->colnames, RECORDOID);
+}
+
+/* Whether an entry is a streaming subquery whose rows do not depend on each other's columns. */
+static bool
+is_open(const RangeTblEntry *rte)
+{
+	const Query *subquery = rte->subquery;
+
+	return rte->rtekind == RTE_SUBQUERY && is_streaming((Node *) subquery) &&
+		   subquery->queryId == 0 && subquery->setOperations == NULL &&
+		   subquery->distinctClause == NIL && subquery->limitCount == NULL &&
+		   subquery->limitOffset == NULL && !subquery->hasWindowFuncs && !subquery->hasTargetSRFs;
+}
+
+/* Makes NULL of those columns of a subquery that nothing refers to. */
+static void
+drop_unused_outputs(Query *query, Index varno)
+{
+	Bitmapset *used = NULL;
+	ListCell *cell;
+
+	foreach(cell, pull_vars_of_level((Node *) query, 0))
+	{
+		if (lfirst_node(Var, cell)->varno == varno)
+			used = bms_add_member(used, lfirst_node(Var, cell)->varattno);
+	}
+	foreach(cell, bms_is_member(InvalidAttrNumber, used)
+					  ? NIL
+					  : rt_fetch(varno, query->rtable)->subquery->targetList)
+	{
+		TargetEntry *entry = lfirst(cell);
+
+		if (!bms_is_member(entry->resno, used) && entry->ressortgroupref == 0 &&
+			!IsA(entry->expr, Var) && !contain_volatile_functions((Node *) entry->expr))
+			entry->expr = null_like((Node *) entry->expr);
+	}
+}
+
+/* Copies the conditions on a grouped subquery's columns into its HAVING clause. */
+static void
+push_conditions(Query *query, Index varno)
+{
+	RangeTblEntry *rte = rt_fetch(varno, query->rtable);
+	Query *subquery = rte->subquery;
+	ListCell *cell;
+
+	if (rte->security_barrier || subquery->groupClause == NIL || subquery->groupingSets != NIL)
+		return;
+	foreach(cell, conjuncts(query->jointree->quals))
+	{
+		Query holder = {.type = T_Query, .rtable = query->rtable, .havingQual = lfirst(cell)};
+		Node *condition;
+
+		if (!bms_equal(referenced_varnos(lfirst(cell)), bms_make_singleton((int) varno)) ||
+			checkExprHasSubLink(lfirst(cell)) || contain_vars_of_level(lfirst(cell), 1))
+			continue;
+		condition = query_substitute(&holder, varno, query_outputs(subquery))->havingQual;
+		if (concerns_keys_only(condition))
+			subquery->havingQual = make_and_qual(subquery->havingQual, condition);
+	}
+}
+
+/* Whether a condition on groups could as well be asked of their rows. */
+static bool
+concerns_keys_only(Node *condition)
+{
+	return !contain_aggs_of_level(condition, 0) && !checkExprHasSubLink(condition) &&
+		   steadiness(condition) == STEADY_ALWAYS;
+}
+
+/* Moves such conditions from HAVING to WHERE. */
+static void
+filter_before_grouping(Query *query)
+{
+	List *remaining = NIL;
+	ListCell *cell;
+
+	if (query->groupClause == NIL || query->groupingSets != NIL || query->hasTargetSRFs)
+		return;
+	foreach(cell, conjuncts(query->havingQual))
+	{
+		if (concerns_keys_only(lfirst(cell)))
+			query_add_condition(query, lfirst(cell));
+		else
+			remaining = lappend(remaining, lfirst(cell));
+	}
+	query->havingQual = conjunction(remaining);
+}
+
+/* If a query reads just a sorted subquery, gives that order to its parts that state none. */
+static void
+inherit_order(Query *query)
+{
+	Node *item =
+		list_length(query->jointree->fromlist) == 1 ? linitial(query->jointree->fromlist) : NULL;
+	Index varno = item != NULL && IsA(item, RangeTblRef) ? ((RangeTblRef *) item)->rtindex : 0;
+	Query *subquery = varno != 0 ? rt_fetch(varno, query->rtable)->subquery : NULL;
+	ListCell *cell;
+
+	if (subquery == NULL || subquery->sortClause == NIL || !is_streaming((Node *) subquery))
+		return;
+
+	foreach(cell, aggregates_in((Node *) list_make2(query->targetList, query->havingQual)))
+	{
+		Aggref *call = lfirst(cell);
+
+		if (call->agglevelsup == 0 && call->aggkind == AGGKIND_NORMAL && call->aggorder == NIL &&
+			call->aggdistinct == NIL && call->args != NIL && !can_fold(call))
+			call->aggorder = order_of(query, varno, &call->args);
+	}
+	if (is_grouped(query))
+		return;
+
+	foreach(cell, query->windowClause)
+	{
+		WindowClause *window = lfirst(cell);
+
+		if (window->orderClause != NIL ||
+			minds_peers((Node *) query->targetList, &window->winref) ||
+			(window->frameOptions & (FRAMEOPTION_EXCLUDE_GROUP | FRAMEOPTION_EXCLUDE_TIES)) != 0)
+			continue;
+
+		/* Without an order, all rows are peers. */
+		if ((window->frameOptions & FRAMEOPTION_ROWS) == 0)
+			window->frameOptions = (window->frameOptions & FRAMEOPTION_EXCLUSION) |
+								   FRAMEOPTION_NONDEFAULT | FRAMEOPTION_ROWS | FRAMEOPTION_BETWEEN |
+								   FRAMEOPTION_START_UNBOUNDED_PRECEDING |
+								   FRAMEOPTION_END_UNBOUNDED_FOLLOWING;
+		window->orderClause = order_of(query, varno, &query->targetList);
+	}
+	if (query->sortClause == NIL && query->distinctClause == NIL && query->windowClause == NIL)
+		query->sortClause = order_of(query, varno, &query->targetList);
+}
+
+/* A subquery's ORDER BY, in terms of junk that is added to a list of the query's. */
+static List *
+order_of(Query *query, Index varno, List **target_list)
+{
+	Query *subquery = rt_fetch(varno, query->rtable)->subquery;
+	List *order = copyObject(subquery->sortClause);
+	ListCell *cell;
+
+	foreach(cell, order)
+		get_sortgroupclause_tle(lfirst(cell), subquery->targetList)->resjunk = false;
+	foreach(cell, order)
+	{
+		Node *key = get_sortgroupclause_expr(lfirst(cell), subquery->targetList);
+		List *outputs = query_outputs(subquery);
+
+		lfirst_node(SortGroupClause, cell)->tleSortGroupRef = add_junk_column(
+			target_list, (Expr *) column_like(varno, position_in(&outputs, key), key));
+	}
+	return order;
+}
+
+/* Whether a window's functions in an expression depend on which rows are peers. */
+static bool
+minds_peers(Node *node, Index *winref)
+{
+	WindowFunc *call = (WindowFunc *) node;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, WindowFunc))
+		return expression_tree_walker(node, minds_peers, winref);
+	return call->winref == *winref &&
+		   (call->winfnoid >= FirstNormalObjectId
+				? !call->winagg
+				: strstr(get_func_name(call->winfnoid), "rank") != NULL ||
+					  call->winfnoid == F_CUME_DIST_);
+}
