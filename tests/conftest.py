@@ -2,8 +2,8 @@
 
 scripts/harness/cluster.py and database.py define what a Cluster and a Database can do.
 
-A test in a module with "random" in its name runs once for each kind of capture that CAPTURE lists,
-with that kind as the default of the servers behind its db, conn and private_cluster.
+A test with "random" in its name, or its module's, runs once for each kind of capture that CAPTURE
+lists, with that kind as the default of the servers behind its db, conn and private_cluster.
 """
 
 import itertools
@@ -18,7 +18,7 @@ _database_numbers = itertools.count(1)
 
 
 def pytest_generate_tests(metafunc):
-    if "random" in metafunc.module.__name__ and "capture" in metafunc.fixturenames:
+    if "random" in metafunc.definition.nodeid and "capture" in metafunc.fixturenames:
         metafunc.parametrize("capture", os.environ.get("CAPTURE", "trigger").split())
 
 

@@ -70,10 +70,11 @@ def test_refusals_give_the_statement_to_run(private_cluster):
         assert refusal(connection, TOTAL) == (
             "55000", "Run: ALTER SYSTEM SET wal_level = logical; and restart the server."
         )
-    private_cluster.restart(
-        settings={**decoding_settings(db.installation), "max_replication_slots": 1}
-    )
+    private_cluster.restart(settings={"wal_level": "logical", "max_replication_slots": 1})
     with db.connect() as connection:
+        if "output_plugin_libraries" in decoding_settings(db.installation):
+            db.psql(refusal(connection, TOTAL)[1].removeprefix("Run: "))
+            wait_for(connection, "SELECT current_setting('output_plugin_libraries') ~ 'streamext'")
         connection.execute("SELECT pg_create_physical_replication_slot('other')")
         assert refusal(connection, TOTAL) == (
             "53400", "Run: ALTER SYSTEM SET max_replication_slots = 2; and restart the server."
@@ -412,6 +413,35 @@ def test_invalidated_slot_breaks_its_streams_and_is_dropped(server):
         connection.execute("REFRESH STREAM total")
         connection.execute("INSERT INTO t VALUES (1)")
         assert total(connection) == (4, 4)
+
+
+def test_mars3_table_is_captured_by_the_trigger_beside_the_decoder(db, conn):
+    create_total(db)
+    conn.execute("CREATE TABLE m (v int, body text) USING mars3")
+    conn.execute("ALTER TABLE m REPLICA IDENTITY FULL")
+    query = "SELECT count(*), sum(v), sum(length(body)) AS length FROM {} m"
+    create = f"CREATE STREAM of_m AS ({query.format('STREAMING')})"
+    assert refusal(conn, f"{create} WITH (capture = 'logical')") == (
+        "0A000", "Give the streams that read it capture = 'trigger'."
+    )
+    assert refusal(conn, "ALTER TABLE t SET ACCESS METHOD mars3")[0] == "55000"
+    conn.execute("SET streamext.default_capture = 'logical'")
+    conn.execute(create)
+    assert refusal(conn, "ALTER STREAM of_m SET (capture = 'logical')")[0] == "0A000"
+
+    # Its groups are in its TOAST table, with no row in the WAL to follow them.
+    for count in range(1, 4):
+        conn.execute("""
+            INSERT INTO m SELECT i, md5(i::text) FROM generate_series(1, 20000) i;
+            INSERT INTO t VALUES (1);
+            INSERT INTO m SELECT 0, string_agg(md5(i::text), '') FROM generate_series(1, 300) i;
+            DELETE FROM m WHERE v % 100 = 1;
+            UPDATE t SET v = 2;
+        """)
+        conn.execute("VACUUM m")
+        assert total(conn) == (count, 2 * count)
+    sync(conn)
+    assert conn.execute("TABLE of_m").fetchall() == conn.execute(query.format("")).fetchall()
 
 
 def test_clients_cannot_read_the_slot(db, conn):
