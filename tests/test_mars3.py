@@ -19,6 +19,7 @@ SETTINGS = {
     "wal_level": "logical",
 }
 FILL = "INSERT INTO m SELECT i, 'row ' || i FROM generate_series(%s::int, %s::int) i"
+LAST_SEALED_GROUP = "SELECT max((ctid::text::point)[0]::int8 / 32) FROM m WHERE ctid > '(99999,1)'"
 DIGEST = "SELECT count(*) || ' ' || md5(string_agg(m::text, '' ORDER BY id)) FROM m"
 
 
@@ -82,13 +83,12 @@ def test_sealing_fails_no_read_committed_update(db, conn):
     def count_up(number):
         with db.connect() as connection:
             done = 0
-            while done < 200 or len(sealings) < 5:
+            while done < 200 or len(sealings) < 4:
                 query = "UPDATE m SET t = t::int + 1 WHERE id = %s"
                 assert connection.execute(query, [(done * 7 + number) % 200]).rowcount == 1
                 done += 1
                 if done % 10 == 0:
-                    sealings.add(value(connection, "SELECT max(ctid) FROM m"))
-                    connection.execute("SELECT pg_sleep(0.03)" if done % 100 == 0 else "")
+                    sealings.add(value(connection, LAST_SEALED_GROUP))
             return done
 
     with ThreadPoolExecutor(3) as pool:

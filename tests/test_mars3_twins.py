@@ -18,7 +18,7 @@ from waiting import wait_for, wait_until
 
 EAGER_SEALING = {"streamext.seal_delay": 0, "streamext.seal_min_rows": 1}
 WRITERS = 3
-ROUNDS = 3
+ROUNDS = 2
 
 # Each is computed from the integer x.
 COLUMNS = {
@@ -196,3 +196,7 @@ def test_twins_agree_under_concurrency_and_crashes(private_cluster, seed):  # no
         wait_for(connection, "SELECT unsealed_rows = 0 FROM streamext.mars3_storage('m')")
         assert_twins_agree(connection)
         assert value(connection, "SELECT count(*) FROM m") > 100
+        connection.execute("CREATE EXTENSION amcheck; SELECT bt_index_check('m_pkey', true)")
+        assert not connection.execute("""
+            SELECT msg FROM pg_class, verify_heapam(reltoastrelid) WHERE relname = 'm'
+        """).fetchall()

@@ -27,9 +27,10 @@
 /* A table that never pauses is sealed after this many times the delay. */
 #define PATIENCE 30
 
-/* After a failure, the wait doubles from the first; after the last attempt the entry goes. */
+/* After a failure, the wait doubles a few times; after the last attempt the entry goes. */
 #define FIRST_RETRY_MS 250
-#define MAX_ATTEMPTS 12
+#define MAX_DOUBLINGS 6
+#define MAX_ATTEMPTS 40
 
 #define HORIZON_POLL_MS 1000
 #define LAUNCHER_START_MS 5000
@@ -157,8 +158,11 @@ seal_queue_count_attempt(TableKey key)
 	if (entry != NULL && entry->attempts == MAX_ATTEMPTS)
 		hash_search(entries, &key, HASH_REMOVE, NULL);
 	else if (entry != NULL)
+	{
 		entry->not_before = TimestampTzPlusMilliseconds(
-			GetCurrentTimestamp(), (int64) FIRST_RETRY_MS << entry->attempts++);
+			GetCurrentTimestamp(), (int64) FIRST_RETRY_MS << Min(entry->attempts, MAX_DOUBLINGS));
+		entry->attempts++;
+	}
 	LWLockRelease(queue->lock);
 }
 
