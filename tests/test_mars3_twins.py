@@ -65,9 +65,9 @@ def condition(choices):
 
 
 class Writer:
-    def __init__(self, number, seed):
+    def __init__(self, number, series_seed):
         self.number = number
-        self.random = random.Random(seed)
+        self.random = random.Random(series_seed)
         self.finished = 0
 
     def run(self, db, transactions):
@@ -118,9 +118,9 @@ def assert_twins_agree(connection, columns="*", where="true"):
         assert held == due, f"{plan}; {query}"
 
 
-def read(db, seed, done):
+def read(db, series_seed, done):
     """Compare the twins, mostly under snapshots that are kept for a while."""
-    choices = random.Random(seed)
+    choices = random.Random(series_seed)
     with db.connect() as connection:
         while not done.is_set():
             connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
@@ -135,8 +135,8 @@ def read(db, seed, done):
             connection.execute("COMMIT")
 
 
-def maintain(db, seed, done):
-    choices = random.Random(seed)
+def maintain(db, series_seed, done):
+    choices = random.Random(series_seed)
     statements = [
         "SELECT streamext.compact('m')", "BEGIN; SELECT streamext.compact('m'); ROLLBACK",
         "VACUUM m", "VACUUM (FREEZE, ANALYZE) m", "VACUUM FULL m", "REINDEX TABLE m",
@@ -150,12 +150,12 @@ def maintain(db, seed, done):
                 connection.execute("ROLLBACK")
 
 
-def run_round(db, seed, transactions, meanwhile=lambda writers: None):
+def run_round(db, series_seed, transactions, meanwhile=lambda writers: None):
     """Run writers, a reader and maintenance together, and return their futures."""
     done = threading.Event()
-    writers = [Writer(number, f"{seed}/{number}") for number in range(WRITERS)]
+    writers = [Writer(number, f"{series_seed}/{number}") for number in range(WRITERS)]
     with ThreadPoolExecutor(WRITERS + 2) as pool:
-        others = [pool.submit(task, db, seed, done) for task in (read, maintain)]
+        others = [pool.submit(task, db, series_seed, done) for task in (read, maintain)]
         runs = [pool.submit(writer.run, db, transactions) for writer in writers]
         try:
             meanwhile(writers)

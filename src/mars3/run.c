@@ -247,12 +247,10 @@ static Datum
 plain_copy(const ColumnValues *column, Datum value)
 {
 	if (column->by_value)
-	{
-		Datum stored = 0;
-
-		store_att_byval(&stored, value, column->width);
-		return fetch_att(&stored, true, column->width);
-	}
+		return column->width == 1	? CharGetDatum(DatumGetChar(value))
+			   : column->width == 2 ? Int16GetDatum(DatumGetInt16(value))
+			   : column->width == 4 ? Int32GetDatum(DatumGetInt32(value))
+									: value;
 	if (column->width < 0 && (VARATT_IS_EXTERNAL(DatumGetPointer(value)) ||
 							  VARATT_IS_COMPRESSED(DatumGetPointer(value))))
 		return PointerGetDatum(detoast_attr((struct varlena *) DatumGetPointer(value)));

@@ -46,25 +46,27 @@ summary_append(StringInfo out, AttrNumber attnum, const BoundOrder *order, SortS
 {
 	SummaryHeader header = {order->type, attnum, 0, {0, 0}};
 	const char *bytes[2] = {"", ""};
-	Datum bounds[2] = {0, 0};
+	Datum *values = column->values;
+	int rows[2] = {0, 0}; /* of the bounds */
 
 	for (int i = 0; i < nrows; i++)
 	{
 		if (column->nulls[i])
 			header.nnulls++;
 		else if (header.nnulls == i || !OidIsValid(order->type))
-			bounds[0] = bounds[1] = column->values[i];
-		else if (sort->comparator(column->values[i], bounds[1], sort) > 0)
-			bounds[1] = column->values[i];
-		else if (sort->comparator(column->values[i], bounds[0], sort) < 0)
-			bounds[0] = column->values[i];
+			rows[0] = rows[1] = i;
+		else if (sort->comparator(values[i], values[rows[1]], sort) > 0)
+			rows[1] = i;
+		else if (sort->comparator(values[i], values[rows[0]], sort) < 0)
+			rows[0] = i;
 	}
 
 	if (header.nnulls == nrows)
 		header.type = InvalidOid;
 	for (int i = 0; i < 2 && OidIsValid(header.type); i++)
 	{
-		char *value = order->by_value ? (char *) &bounds[i] : DatumGetPointer(bounds[i]);
+		char *value =
+			order->by_value ? (char *) &values[rows[i]] : DatumGetPointer(values[rows[i]]);
 		Size length = order->by_value	 ? sizeof(Datum)
 					  : order->width > 0 ? (Size) order->width
 										 : VARSIZE_ANY_EXHDR(value);
