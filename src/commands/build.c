@@ -72,7 +72,10 @@ build_stream(Stream *stream, bool is_new)
 
 	foreach(cell, tables)
 		lock_source(lfirst_oid(cell), ShareRowExclusiveLock);
-	find_all_inheritors(stream->target, RowExclusiveLock, NULL); /* keeps rows from being sealed */
+
+	/* Sealing must not move the target's rows after the snapshot. */
+	LockRelationOid(stream->target, RowExclusiveLock);
+	find_all_inheritors(stream->target, RowExclusiveLock, NULL);
 	take_snapshot(stream, relations, connected);
 
 	stream->sources = NIL;

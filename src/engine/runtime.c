@@ -104,7 +104,8 @@ runtime_lock(const Runtime *runtime, bool wait)
 		return false;
 
 	/* Sealing must not move a row between the snapshot and the row's retraction. */
-	if (stream_uses_mars3(runtime->stream) && !runtime->plan->result->append_only)
+	if (stream_uses_mars3(runtime->stream) &&
+		(!runtime->plan->result->append_only || stream_retention(runtime->stream) != NULL))
 	{
 		foreach(cell, find_inheritance_children(runtime->stream->target, NoLock))
 		{
