@@ -25,7 +25,7 @@ typedef struct Deduplicator
 static Delta *dedup_finish(Operator *self, DeltaForm form);
 static void judge_row(RowSink *sink, Row row, int64 weight);
 static bool is_remembered(const Deduplicator *dedup, Row stored);
-static KeyedTable *search_by_age(const Deduplicator *dedup, ScanDirection direction);
+static KeyedTable *search_by_age(const Deduplicator *dedup, int64 from, ScanDirection direction);
 
 /* Starts the operator. */
 Operator *
@@ -43,15 +43,18 @@ dedup_finish(Operator *self, DeltaForm form)
 {
 	const DedupStage *stage = (const DedupStage *) self->stage;
 	Deduplicator dedup = {{judge_row}, self->batch, stage, .now = DT_NOBEGIN};
+	int64 deleted = 0; /* the numbers up to this are known to be gone */
 	KeyedTable *table;
 
 	if (stage->by_age.index != NULL)
 	{
-		table = search_by_age(&dedup, BackwardScanDirection);
+		table = search_by_age(&dedup, PG_INT64_MAX, BackwardScanDirection);
 		if (keyed_next(table))
 			dedup.passed = row_int64(table->found, stage->ordered.nkeys + DEDUP_NUMBER);
 		keyed_close(table);
 	}
+	if (stage->limit > 0)
+		deleted = dedup.passed - stage->limit;
 
 	dedup.output = delta_create(self->stage->output->desc);
 	dedup.keys = state_cache_open(self->batch, stage->ordered.table);
@@ -60,7 +63,7 @@ dedup_finish(Operator *self, DeltaForm form)
 
 	if (stage->by_age.index != NULL)
 	{
-		table = search_by_age(&dedup, ForwardScanDirection);
+		table = search_by_age(&dedup, deleted, ForwardScanDirection);
 		while (keyed_next(table) && !is_remembered(&dedup, table->found))
 			keyed_delete(table, &table->found_tid);
 		keyed_close(table);
@@ -107,14 +110,16 @@ is_remembered(const Deduplicator *dedup, Row stored)
 		   (stage->ttl == 0 || dedup->now < row_int64(stored, nkeys + DEDUP_TIME) + stage->ttl);
 }
 
-/* Opens the table of keys, and starts a search of all in the order of their numbers. */
+/* Opens the table of keys, and starts a search in the order of their numbers. */
 static KeyedTable *
-search_by_age(const Deduplicator *dedup, ScanDirection direction)
+search_by_age(const Deduplicator *dedup, int64 from, ScanDirection direction)
 {
 	const DedupStage *stage = dedup->stage;
 	KeyedTable *table = keyed_open(dedup->batch->runtime->tables[stage->ordered.table->number],
 								   &stage->by_age, NULL, NULL);
+	Row start = row_create(stage->ordered.table->desc->natts);
 
-	keyed_search_range(table, (Row){0}, 0, RANGE_NOT_NULL, direction);
+	row_set(start, stage->ordered.nkeys + DEDUP_NUMBER, Int64GetDatum(from));
+	keyed_search_range(table, start, 0, RANGE_BEYOND, direction);
 	return table;
 }

@@ -98,8 +98,10 @@ describe_arrival(Planner *planner, Source *source)
 	if (!bms_is_member(ARRIVAL_TIME_ATTNUM, changes->attnums) ||
 		planner->plan->arrival_clock != NULL)
 		return;
-	clock = keyed_state_create(planner, linitial(planner->plan->stages), "latest time of arrival",
-							   list_make1(arrival_column(1, 1, ARRIVAL_TIME_ATTNUM)), 0);
+	clock =
+		state_table_create(planner, "latest time of arrival",
+						   desc_of_exprs(list_make1(arrival_column(1, 1, ARRIVAL_TIME_ATTNUM))));
+	clock->is_updated = true;
 	planner->plan->arrival_clock = clock;
 }
 

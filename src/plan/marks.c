@@ -97,7 +97,7 @@ source_mode(const RangeTblEntry *rte)
 void
 notice_purged_windows(Query *prepared)
 {
-	WindowSearch search = {0};
+	WindowSearch search = {prepared};
 	List *tables = NIL;
 	ListCell *cell;
 

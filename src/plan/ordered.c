@@ -90,7 +90,7 @@ constant_value(Node *expr)
 	Const *value = (Const *) eval_const_expressions(NULL, expr);
 
 	if (!IsA(value, Const) || value->constisnull)
-		refuse("a streaming function whose parameters are not constants",
+		refuse("a variable parameter of a streaming function",
 			   "Call the function without its schema.");
 	return value->constvalue;
 }

@@ -14,26 +14,30 @@
 #include "plan/internal.h"
 #include "plan/streaming.h"
 
+#define OUTSIDE_HINT "Select it in a subquery, and use it outside."
+
 typedef struct Versioning
 {
+	List *grouped;	/* the query's GROUP BY expressions */
 	List *inputs;	/* the columns of the query without versions */
 	List *versions; /* the references to the version, which comes after them */
 } Versioning;
 
 static bool find_call(Node *node, FuncExpr **call);
 static Node *refer_to_versioned(Node *node, Versioning *versioning);
+static Node *input_column(Versioning *versioning, Node *expr);
 static Query *without_versions(const Query *query, List *outputs);
 
 /* The blocks of a query, which is consumed, if it selects emit_version(); otherwise NIL. */
 List *
 compile_versions(Planner *planner, Query *query)
 {
-	Versioning versioning = {0};
+	Versioning versioning = {get_sortgrouplist_exprs(query->groupClause, query->targetList)};
 	FuncExpr *call = NULL;
 	VersionStage *stage;
 	BlockKey key = {.known = query->groupingSets == NIL, .unique = query->groupingSets == NIL};
 	int nwindow;
-	List *outputs;
+	List *outputs = NIL;
 	List *blocks;
 	Collection *output;
 	Query *result;
@@ -48,9 +52,16 @@ compile_versions(Planner *planner, Query *query)
 			position_in(&versioning.inputs, lfirst(cell));
 	}
 	nwindow = list_length(versioning.inputs);
-	foreach(cell, get_sortgrouplist_exprs(query->groupClause, query->targetList))
+	foreach(cell, versioning.grouped)
 		key.columns = lappend_int(key.columns, position_in(&versioning.inputs, lfirst(cell)));
-	outputs = (List *) refer_to_versioned((Node *) query_outputs(query), &versioning);
+	foreach(cell, query_outputs(query))
+	{
+		FuncExpr *own;
+
+		outputs = lappend(outputs, find_call(lfirst(cell), &own)
+									   ? refer_to_versioned(lfirst(cell), &versioning)
+									   : input_column(&versioning, lfirst(cell)));
+	}
 	versioning.inputs = lappend(versioning.inputs, null_like((Node *) call));
 	foreach(cell, versioning.versions)
 		lfirst_node(Var, cell)->varattno = (AttrNumber) list_length(versioning.inputs);
@@ -89,7 +100,7 @@ find_call(Node *node, FuncExpr **call)
 	return *call != NULL || expression_tree_walker(node, find_call, call);
 }
 
-/* A mutator that replaces the calls, and the largest parts that have none, by columns. */
+/* A mutator that replaces the calls, and all that comes from the groups, by columns. */
 static Node *
 refer_to_versioned(Node *node, Versioning *versioning)
 {
@@ -102,15 +113,20 @@ refer_to_versioned(Node *node, Versioning *versioning)
 		versioning->versions = lappend(versioning->versions, column_like(1, 0, node));
 		return llast(versioning->versions);
 	}
-	if (find_call(node, &call) &&
-		(IsA(node, Aggref) || IsA(node, WindowFunc) || IsA(node, SubLink) ||
-		 (IsA(node, CaseExpr) && ((CaseExpr *) node)->arg != NULL)))
-		refuse("emit_version() inside an aggregate, window function, subquery or simple CASE",
-			   "Select it in a subquery, and use it outside.");
-	if (call != NULL || IsA(node, List) || IsA(node, CaseWhen) || IsA(node, NamedArgExpr) ||
-		IsA(node, Const) || IsA(node, CaseTestExpr))
+	if (!belongs_to_level(node, 0) && !IsA(node, WindowFunc) && !IsA(node, SubLink) &&
+		!list_member(versioning->grouped, node))
 		return expression_tree_mutator(node, refer_to_versioned, versioning);
-	return (Node *) column_like(1, position_in(&versioning->inputs, node), node);
+	if (find_call(node, &call))
+		refuse("emit_version() in a group key, aggregate, window function or subquery",
+			   OUTSIDE_HINT);
+	return input_column(versioning, node);
+}
+
+/* The input column for an expression, which is added if need be. */
+static Node *
+input_column(Versioning *versioning, Node *expr)
+{
+	return (Node *) column_like(1, position_in(&versioning->inputs, expr), expr);
 }
 
 /* The query with other columns, but grouped and windowed as before. */
@@ -123,8 +139,7 @@ without_versions(const Query *query, List *outputs)
 	ListCell *cell;
 
 	if (find_call((Node *) lappend(grouped, query->havingQual), &call))
-		refuse("emit_version() in GROUP BY or HAVING",
-			   "Select it in a subquery, and use it outside.");
+		refuse("emit_version() in GROUP BY or HAVING", OUTSIDE_HINT);
 
 	inner->targetList = inner->sortClause = NIL;
 	foreach(cell, outputs)
@@ -136,8 +151,7 @@ without_versions(const Query *query, List *outputs)
 		if (entry->ressortgroupref == 0)
 			continue;
 		if (find_call((Node *) entry->expr, &call) && query->hasWindowFuncs)
-			refuse("ordering by emit_version() beside a window function",
-				   "Select it in a subquery, and use it outside.");
+			refuse("ordering by emit_version() beside a window function", OUTSIDE_HINT);
 		entry->resjunk = true;
 		entry->resno = (AttrNumber) (list_length(inner->targetList) + 1);
 		if (call == NULL)

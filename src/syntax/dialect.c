@@ -129,10 +129,17 @@ static void
 restore_duration(Restoring *restoring, A_Const *constant)
 {
 	Token token = written_at(restoring, constant->location);
-	const char *unit = token_duration_unit(token);
+	const char *unit;
 	char *count;
 
-	if (unit == NULL || constant->isnull || !IsA(&constant->val, String))
+	if (constant->isnull || !IsA(&constant->val, String))
+		return;
+
+	/* PostgreSQL gives a negated constant the location of the sign. */
+	while (token_is(token, "-") || token_is(token, "("))
+		token = token_after(token);
+	unit = token_duration_unit(token);
+	if (unit == NULL)
 		return;
 
 	count = pnstrdup(token.start, strspn(token.start, "0123456789"));

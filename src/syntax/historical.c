@@ -83,10 +83,15 @@ historical_replace(ParseState *pstate, Query *query, Span *span)
 	ParseState *own;
 	Reader reader;
 	Node *select;
+	Span next;
 
 	if (!is_placeholder(query) || text == NULL || query->stmt_location < 0 ||
 		!span_next(text + query->stmt_location, span) || span->kind != SPAN_OTHER ||
 		!historical_find_query(span))
+		return false;
+
+	/* The query inside a utility statement may come with the location of the whole text. */
+	if (query->stmt_len == 0 && span_next(span->end, &next))
 		return false;
 
 	own = make_parsestate(NULL);

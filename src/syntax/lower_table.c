@@ -255,7 +255,7 @@ lower_dedup(Level *level, FuncCall *call, Input *input)
 			   "dedup(input, column, ... [, ttl [, limit]])");
 	if (rest != NIL)
 		ttl = length_argument(lowering, linitial(rest), "the ttl of dedup()");
-	if (list_length(rest) > 1)
+	if (rest != NIL && list_length(rest) > 1)
 		limit = count_argument(lowering, lsecond(rest), INT8OID, "the limit of dedup()");
 	if (!input->is_streaming)
 	{

@@ -1,0 +1,470 @@
+"""The streaming functions equal their models, however the same input falls into batches.
+
+STREAMEXT_SEED picks the input.
+"""
+
+import os
+import random
+import re
+from collections import Counter
+from datetime import timedelta
+from functools import cached_property
+
+import pytest
+
+import function_models as model
+from function_models import EPOCH, SECOND, Row
+from harness import value
+from waiting import sync, wait_for
+
+SEED = int(os.environ.get("STREAMEXT_SEED", 1))
+TRANSACTIONS = 50
+TTL = timedelta(milliseconds=4)
+
+SCHEMA = """
+CREATE TABLE ev (id int PRIMARY KEY, k text, v int, ts timestamptz);
+CREATE TABLE r (LIKE ev INCLUDING ALL);
+ALTER TABLE ev REPLICA IDENTITY FULL;
+ALTER TABLE r REPLICA IDENTITY FULL;
+CREATE INDEX ON ev (ts);
+CREATE INDEX ON r (ts);
+CREATE VIEW odd AS SELECT * FROM ev WHERE v % 2 = 1;
+SET streamext.join_quiesce = '1h';
+SET timezone = 'UTC';
+"""
+
+
+class History:
+    """Random transactions on both tables, and all that the models need to know of them."""
+
+    def __init__(self, seed, rows_per_statement):
+        self.random = random.Random(seed)
+        self.rows_per_statement = rows_per_statement
+        self.present = {"ev": {}, "r": {}}
+        self.arrivals = []  # (table, row) for each insert
+        self.changes = []  # (row, sign) for each change to ev
+        self.updates = []
+        self.arrived = None  # times, by id, as the server saw them
+        self.clock = -60  # so that the times cross the epoch
+        self.last_id = 0
+
+        # They are stored out of order, and arrive in that of their keys.
+        rows = [self.insert(table) for table in ("r", "ev") for _ in range(10)]
+        self.initial = self.random.sample(rows, len(rows))
+        self.transactions = [self.transaction() for _ in range(TRANSACTIONS)]
+
+    def new_row(self, row_id):
+        pick = self.random.choice
+        self.clock += self.random.random() * 3 / self.rows_per_statement
+        late = pick([0, 0, 0, 2, 10, 60]) * self.random.random()
+        ts = EPOCH + int(self.clock - late) * SECOND
+        k, v = pick([*"aabbcde", None]), pick([*range(8), None])
+        return Row(row_id, k, v, pick([ts] * 19 + [None]))
+
+    def insert(self, table):
+        self.last_id += 1
+        row = self.present[table][self.last_id] = self.new_row(self.last_id)
+        self.arrivals.append((table, row))
+        self.changes += [(row, 1)] * (table == "ev")
+        return f"INSERT INTO {table} VALUES (%s, %s, %s, %s)", row
+
+    def revise(self, table):
+        old = self.present[table].pop(self.random.choice(list(self.present[table])))
+        if self.random.random() < 0.5:
+            self.changes += [(old, -1)] * (table == "ev")
+            return f"DELETE FROM {table} WHERE id = %s", [old.id]
+        new = self.present[table][old.id] = self.new_row(old.id)
+        self.changes += [(old, -1), (new, 1)] * (table == "ev" and old != new)
+        self.updates += [new] * (table == "ev")
+        return f"UPDATE {table} SET k = %s, v = %s, ts = %s WHERE id = %s", [*new[1:], new.id]
+
+    def transaction(self):
+        actions = [self.insert, self.insert, self.insert, self.revise]
+        return [
+            self.random.choice(actions)(self.random.choice(["ev", "ev", "r"]))
+            for _ in range(self.random.randint(1, 4 * self.rows_per_statement))
+        ]
+
+    @property
+    def rows(self):
+        return list(self.present["ev"].values())
+
+    @cached_property
+    def events(self):
+        return [row for table, row in self.arrivals if table == "ev"]
+
+
+def window_sums(rows, step, size):
+    return [
+        (*key, len(group), model.total(row.v for row, _, _ in group))
+        for key, group in model.grouped(
+            model.hop(rows, step * SECOND, size * SECOND), lambda item: (item[0].k, *item[1:])
+        )
+    ]
+
+
+def sessions_by_key(rows, idle, longest, *conditions):
+    for k, partition in model.grouped(rows, lambda row: row.k):
+        for found in model.sessions(partition, idle * SECOND, longest * SECOND, *conditions):
+            yield k, *found
+
+
+def counted_sessions(brackets):
+    """Both conditions hold for 5.  Sessions that have the same bounds are one group."""
+    def expected(h):
+        counts = Counter()
+        conditions = (lambda row: (row.v or 0) >= 5), (lambda row: row.v in (0, 5)), brackets
+        for k, members, start, end in sessions_by_key(h.rows, 9, 25, *conditions):
+            counts[k, start, end] += len(members)
+        return [(*key, count) for key, count in counts.items()]
+
+    return (
+        f"""SELECT k, window_start, window_end, count(*)
+        FROM session(ev, ts, 9s, 25s, {brackets[0]}v >= 5, v IN (0, 5){brackets[1]}) PARTITION BY k
+        GROUP BY window_start""",
+        expected,
+    )
+
+
+def as_of(condition, column, sign, strict):
+    def distance(left, right):
+        a, b = getattr(left, column), getattr(right, column)
+        if a is None or b is None or (a == b and strict) or (a != b and (a > b) != (sign > 0)):
+            return None
+        return abs(a - b)
+
+    def expected(h):
+        wait = 3 * SECOND if "lag_behind" in condition else None
+        return [(a.id, b and b.id) for a, b in model.asof(h.arrivals, distance, wait)]
+
+    return f"SELECT ev.id, r.id AS other FROM ev LEFT ASOF JOIN r ON {condition}", expected
+
+
+def version(row):
+    return (row.ts is not None, row.ts)
+
+
+BY_WINDOW = "SELECT k, window_start, window_end, count(*), sum(v) FROM {} GROUP BY k, window_end"
+
+# Each stream's query and model. These follow from the present rows, so they can be verified too.
+CURRENT = {
+    "tumbling": (BY_WINDOW.format("tumble(ev, ts, 7s)"), lambda h: window_sums(h.rows, 7, 7)),
+    "hopping": (BY_WINDOW.format("hop(ev, ts, 3s, 10s)"), lambda h: window_sums(h.rows, 3, 10)),
+    "over_view": (
+        BY_WINDOW.format("tumble(odd, ts, INTERVAL '1 min')"),
+        lambda h: window_sums([row for row in h.rows if row.v in (1, 3, 5, 7)], 60, 60),
+    ),
+    "rolled_up": (
+        """SELECT k, window_start, window_end, sum(count)::int AS n, sum(sum)::int
+        FROM tumble(tumbling, window_start, 21s) GROUP BY k, window_start""",
+        lambda h: window_sums(h.rows, 21, 21),
+    ),
+    "session_rows": (
+        "SELECT id, window_start, window_end FROM session(ev, ts, 4s) PARTITION BY k",
+        lambda h: [
+            (row.id, start, end)
+            for _, members, start, end in sessions_by_key(h.rows, 4, 20) for row in members
+        ],
+    ),
+    "one_partition": (
+        """WITH recent AS (SELECT v, ts FROM ev)
+        SELECT window_start, count(*), sum(v) FROM session(recent, ts, 2s, 7s) GROUP BY 1""",
+        lambda h: [
+            (start, len(members), model.total(row.v for row in members))
+            for members, start, _ in model.sessions(h.rows, 2 * SECOND, 7 * SECOND)
+        ],
+    ),
+    **{f"brackets_{i}": counted_sessions(pair) for i, pair in enumerate(["[]", "[)", "(]", "()"])},
+    "near": (
+        """SELECT ev.id, r.id AS other
+        FROM STREAMING ev JOIN STREAMING r ON date_diff_within(2s, ev.ts, r.ts) AND ev.v = 1""",
+        lambda h: [
+            (a.id, b.id) for a in h.rows if a.v == 1 and a.ts for b in h.present["r"].values()
+            if b.ts and abs(a.ts - b.ts) <= 2 * SECOND
+        ],
+    ),
+    "keyed": ("SELECT id, v FROM changelog(ev)", lambda h: [(row.id, row.v) for row in h.rows]),
+}
+
+BY_ARRIVAL = {
+    "event_windows": (
+        BY_WINDOW.format("hop(STREAMING INSERT ev, ts, 5s, 10s)"),
+        lambda h: window_sums(h.events, 5, 10),
+    ),
+    "near_events": (
+        """SELECT ev.id, r.id AS other FROM STREAMING INSERT ev JOIN STREAMING INSERT r
+        ON ev.k = r.k AND date_diff_within(1s, ev.ts, r.ts)""",
+        lambda h: [
+            (a.id, b.id) for table, b in h.arrivals if table == "r" and b.k and b.ts
+            for a in h.events if a.k == b.k and a.ts and abs(a.ts - b.ts) <= SECOND
+        ],
+    ),
+    "firsts": ("SELECT * FROM dedup(ev, k, v)", lambda h: model.dedup(h.events, lambda e: e[1:3])),
+    "few_keys": (
+        "SELECT * FROM dedup(ev, k, v, 0s, 7)", lambda h: model.dedup(h.events, lambda e: e[1:3], 7)
+    ),
+    "brief_keys": (
+        "SELECT * FROM dedup(ev, k, 4ms, 4)",
+        lambda h: model.dedup(h.events, lambda e: e.k, 4, TTL, h.arrived),
+    ),
+    "nested": (
+        BY_WINDOW.format("tumble(dedup((SELECT * FROM ev WHERE v < 6), ts), ts, 10s)"),
+        lambda h: window_sums(
+            model.dedup([e for e in h.events if e.v in range(6)], lambda e: e.ts), 10, 10
+        ),
+    ),
+    "lagged": (
+        "SELECT id, lag(v), lag(v, 3, -id) AS third, lags(v, 0, 2, 9) FROM STREAMING ev",
+        lambda h: [
+            (e.id, model.lag(past, 1), model.lag(past, 3, -e.id),
+             (e.v, model.lag(past, 1, 9), model.lag(past, 2, 9)))
+            for e, past in model.with_history(h.events)
+        ],
+    ),
+    "lagged_by_key": (
+        """SELECT id, lag(v, 2) OVER w, lag(k) OVER (PARTITION BY k) AS same
+        FROM STREAMING UPDATE ev WINDOW w AS (PARTITION BY k)""",
+        lambda h: [
+            (e.id, model.lag(past, 2), e.k if past else None)
+            for e, past in model.with_history(h.updates, lambda e: e.k)
+        ],
+    ),
+    "lagged_union": (
+        """SELECT id, lag(v)
+        FROM (SELECT * FROM STREAMING ev UNION ALL SELECT * FROM STREAMING r) both_tables
+        WHERE id > 20""",
+        lambda h: [
+            (e.id, model.lag(past, 1))
+            for e, past in model.with_history(e for _, e in h.arrivals[20:])
+        ],
+    ),
+    "ends": (
+        """SELECT k, earliest(v), latest(v), latest(id::text) FILTER (WHERE v = 1) AS one, min(v)
+        FROM STREAMING ev GROUP BY k""",
+        lambda h: [
+            (k, *model.known(e.v for e in group),
+             model.known(str(e.id) for e in group if e.v == 1)[1],
+             min((e.v for e in group if e.v is not None), default=None))
+            for k, group in model.grouped(h.events, lambda e: e.k)
+        ],
+    ),
+    "session_ends": (
+        """SELECT k, window_start, earliest(v), latest(v)
+        FROM session(ev, ts, 4s) PARTITION BY k GROUP BY window_start""",
+        lambda h: [
+            (k, start, *model.known(e.v for e in sorted(members)))
+            for k, members, start, _ in sessions_by_key(h.events, 4, 20)
+        ],
+    ),
+    "entries": (
+        "SELECT id, _tp_delta, lag(id) FROM changelog(ev, k)",
+        lambda h: [
+            (row.id, sign, before and before[0].id)
+            for entries in [list(model.ledger(h.events))]
+            for (row, sign), before in zip(entries, [None, *entries])
+        ],
+    ),
+    "newest": (
+        "SELECT id, k, v, ts FROM changelog(ev, k, ts, true)",
+        lambda h: model.remaining(model.ledger(h.events, version)),
+    ),
+    "newest_sum": (
+        "SELECT sum(v) FROM changelog(ev, k)",
+        lambda h: [(model.total(row.v for row in model.remaining(model.ledger(h.events))),)],
+    ),
+    "own_entries": (
+        "SELECT *, lag(id) FROM changelog(ev)",
+        lambda h: [
+            (*row, sign, before and before[0].id)
+            for (row, sign), before in zip(h.changes, [None, *h.changes])
+        ],
+    ),
+    "at_most": as_of("ev.k = r.k AND ev.ts >= r.ts", "ts", 1, False),
+    "below": as_of("r.k = ev.k AND r.v < ev.v", "v", 1, True),
+    "at_least": as_of("ev.k = r.k AND ev.v::bigint <= r.v", "v", -1, False),
+    "above": as_of("ev.k = r.k AND r.v > ev.v", "v", -1, True),
+    "waiting": as_of(
+        "ev.k = r.k AND ev.ts >= r.ts AND lag_behind(3s, ev.ts, r.ts)", "ts", 1, False
+    ),
+    "last": (
+        "SELECT ev.id, r.id AS other FROM ev LATEST JOIN r ON ev.k = r.k",
+        lambda h: [(a.id, b.id) for a, b in model.asof(h.arrivals, lambda a, b: 0) if b],
+    ),
+}
+
+STREAMS = CURRENT | BY_ARRIVAL
+
+
+def run(conn, statements):
+    with conn.transaction(), conn.pipeline():
+        for statement, parameters in statements:
+            conn.execute(statement, parameters)
+
+
+def create_streams(conn, history, capture="trigger"):
+    conn.execute(SCHEMA)
+    run(conn, history.initial)
+    queries = {"arrived": "SELECT id, _tp_time FROM STREAMING ev"}
+    for name, query in (queries | {name: query for name, (query, _) in STREAMS.items()}).items():
+        conn.execute(f"CREATE STREAM {name} AS ({query}) WITH (capture = '{capture}')")
+
+
+def alter_streams(conn, action):
+    conn.execute("".join(f"ALTER STREAM {name} {action};" for name in STREAMS))
+
+
+def check(conn, history):
+    sync(conn)
+    history.arrived = dict(conn.execute("SELECT * FROM arrived").fetchall())
+    times = [history.arrived[row.id] for row in history.events]
+    assert times == sorted(times)
+
+    # Each stream took the first rows when it was created, which is long before any other came.
+    first = {row.id for row in history.events[:10]}
+    history.arrived |= dict.fromkeys(first, times[0] - TTL)
+
+    for name, (_, expected) in STREAMS.items():
+        held = Counter(
+            tuple(tuple(field) if isinstance(field, list) else field for field in row)
+            for row in conn.execute(f"SELECT * FROM {name}")
+        )
+        due = Counter(map(tuple, expected(history)))
+        assert due, name
+        assert (name, held - due, due - held) == (name, Counter(), Counter())
+    for name in CURRENT:
+        assert (name, value(conn, "SELECT streamext.verify(%s)", name)) == (name, 0)
+
+
+def outlast_ttl(conn):
+    wait_for(conn, "SELECT now() > %s", value(conn, "SELECT now()") + TTL)
+
+
+def test_one_batch_per_transaction(conn):
+    history = History(SEED, 2)
+    create_streams(conn, history)
+    outlast_ttl(conn)
+    for statements in history.transactions:
+        run(conn, statements)
+        sync(conn)
+    check(conn, history)
+
+
+@pytest.mark.parametrize("kind", ["trigger", "logical"])
+def test_one_batch(conn, kind):
+    history = History(SEED, 2)
+    create_streams(conn, history, kind)
+    alter_streams(conn, "PAUSE")
+    outlast_ttl(conn)
+    for statements in history.transactions:
+        run(conn, statements)
+    alter_streams(conn, "RESUME")
+    check(conn, history)
+
+
+def test_batches_beyond_work_mem(db):
+    history = History(SEED, 30)
+    with db.connect() as conn:
+        conn.execute(f"ALTER DATABASE {db.name} SET work_mem = '64kB'")
+        create_streams(conn, history)
+        outlast_ttl(conn)
+        for half in history.transactions[:25], history.transactions[25:]:
+            alter_streams(conn, "PAUSE")
+            for statements in half:
+                run(conn, statements)
+            alter_streams(conn, "RESUME")
+            sync(conn)
+        check(conn, history)
+
+
+def test_crash_in_between(private_cluster):
+    history = History(SEED, 2)
+    database = private_cluster.create_database("crashing")
+    with database.connect() as conn:
+        create_streams(conn, history)
+        outlast_ttl(conn)
+        for statements in history.transactions[:25]:
+            run(conn, statements)
+    private_cluster.restart("immediate")
+    with database.connect() as conn:
+        for statements in history.transactions[25:]:
+            run(conn, statements)
+        check(conn, history)
+
+
+def test_definitions_deparse_to_the_same_views(conn):
+    create_streams(conn, History(SEED, 1))
+    views = conn.execute("SELECT definition FROM pg_views WHERE viewname LIKE 'definition%'")
+    texts = [text for (text,) in views]
+    assert len(texts) == len(STREAMS) + 1
+    for number, text in enumerate(texts):
+        conn.execute(f"CREATE VIEW copy_{number} AS {text}")
+        copy = value(conn, "SELECT pg_get_viewdef(%s)", f"copy_{number}")
+        assert re.sub("[()]", "", copy) == re.sub("[()]", "", text)  # nested ANDs are flattened
+
+
+def test_arrival_is_in_commit_order(db, conn):
+    conn.execute(SCHEMA)
+    conn.execute("CREATE STREAM s AS SELECT id, lag(id) FROM STREAMING ev; ALTER STREAM s PAUSE")
+    with db.connect(autocommit=False) as slow:
+        slow.execute("INSERT INTO ev (id) SELECT generate_series(2, 30000)")  # several chunks
+        conn.execute("INSERT INTO ev VALUES (1)")
+    conn.execute("ALTER STREAM s RESUME")
+    sync(conn)
+    assert value(conn, "SELECT count(*) FROM s WHERE id - 1 = coalesce(lag, 0)") == 30000
+
+
+def test_arrival_time_never_decreases(db, conn):
+    """A prepared transaction takes its stamp before one that commits first."""
+    conn.execute(SCHEMA)
+    conn.execute("CREATE STREAM s AS SELECT id, _tp_time FROM STREAMING ev")
+    conn.execute(f"BEGIN; INSERT INTO ev VALUES (2); PREPARE TRANSACTION '{db.name}'")
+    conn.execute("INSERT INTO ev VALUES (1)")
+    sync(conn)
+    conn.execute(f"COMMIT PREPARED '{db.name}'")
+    sync(conn)
+    assert conn.execute("SELECT count(*), count(DISTINCT _tp_time) FROM s").fetchone() == (2, 1)
+
+
+WAITING = """
+SET streamext.join_quiesce = '{}';
+CREATE STREAM s AS SELECT ev.id, r.id AS other FROM ev LEFT LATEST JOIN r ON ev.k = r.k AND {}
+"""
+
+
+def test_silence_releases_held_rows_without_a_change(private_cluster):
+    database = private_cluster.create_database("silent")
+    with database.connect() as conn:
+        conn.execute(SCHEMA + WAITING.format("300ms", "lag_behind(10ms)"))
+        conn.execute("CREATE STREAM below AS SELECT * FROM STREAMING s")
+        conn.execute("INSERT INTO ev VALUES (1, 'a'); INSERT INTO r VALUES (2, 'a')")
+        wait_for(conn, "SELECT (1, 2) IN (TABLE below)")
+        conn.execute("INSERT INTO ev VALUES (3, 'b')")
+        sync(conn)
+    private_cluster.restart()
+    with database.connect() as conn:
+        wait_for(conn, "SELECT count(*) = 2 FROM below")
+        assert conn.execute("TABLE below ORDER BY 1").fetchall() == [(1, 2), (3, None)]
+
+
+def test_silence_in_a_backlog_counts(conn):
+    conn.execute(SCHEMA + WAITING.format("0", "lag_behind(2us, ev.ts, r.ts)"))
+    conn.execute("ALTER STREAM s PAUSE")
+    conn.execute("INSERT INTO ev VALUES (1, 'a')")
+    conn.execute("INSERT INTO r VALUES (2, 'a')")
+    conn.execute("INSERT INTO ev VALUES (3, 'a'); INSERT INTO r VALUES (4, 'a')")
+    conn.execute("ALTER STREAM s RESUME")
+    sync(conn)
+    assert conn.execute("TABLE s ORDER BY 1").fetchall() == [(1, None), (3, 4)]
+
+
+@pytest.mark.parametrize("work_mem", ["64kB", "16MB"])
+def test_nearby_times_in_one_batch(conn, work_mem):
+    """Comparing each pair of these rows would outlast the time-out."""
+    conn.execute(SCHEMA + f"SET work_mem = '{work_mem}'; SET statement_timeout = '1 min'")
+    for table in "ev", "r":
+        conn.execute(f"""INSERT INTO {table}
+            SELECT i, i, i, to_timestamp(nullif(i * 7919 % 40001, 0))
+            FROM generate_series(0, 40000) i""")
+    conn.execute("""CREATE STREAM s AS SELECT count(*), count(*) FILTER (WHERE ev.k = r.k) AS same
+        FROM STREAMING INSERT ev JOIN STREAMING INSERT r ON date_diff_within(1s, ev.ts, r.ts)""")
+    assert conn.execute("TABLE s").fetchone() == (3 * 40000 - 2, 40000)
