@@ -58,6 +58,7 @@ static void withdraw_claimed(HeapTuple claim, TupleDesc desc);
 static void deform_new_row(HeapTuple tuple, TupleDesc desc, const RowSpace *old, RowSpace *new);
 static void add_change(const CaptureSpec *spec, ChangeKind kind, const RowSpace *old,
 					   const RowSpace *new);
+static void follow_other_outputs(Output *output);
 static ChunkRow pick_columns(const CaptureSpec *spec, const RowSpace *whole, RowSpace *space);
 static Output *output_for(const CaptureSpec *spec);
 static void spool_chunk(Output *output);
@@ -249,7 +250,24 @@ add_change(const CaptureSpec *spec, ChangeKind kind, const RowSpace *old, const 
 	if (kind != CHANGE_INSERT && output->has_added && output->command < InvalidCommandId - 1)
 		output->command++;
 	output->has_added = kind != CHANGE_DELETE;
+	follow_other_outputs(output);
 	chunk_writer_add(output->writer, kind, output->command, &row, &new_row);
+}
+
+/* Moves a log's command ID past those of the others, since arrival across logs goes by them. */
+static void
+follow_other_outputs(Output *output)
+{
+	ListCell *cell;
+
+	foreach(cell, replay.outputs)
+	{
+		const Output *other = lfirst(cell);
+
+		if (other != output && other->command >= output->command &&
+			other->command < InvalidCommandId - 1)
+			output->command = other->command + 1;
+	}
 }
 
 /* Picks the logged columns out of a whole row. */

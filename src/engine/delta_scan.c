@@ -117,6 +117,23 @@ delta_scan_init(void)
 	get_relation_stats_hook = table_statistics;
 }
 
+/* The target list of a scan that yields all columns of a delta's entry. */
+List *
+delta_scan_columns(Index varno, const RangeTblEntry *rte)
+{
+	List *entries = NIL;
+
+	for (int i = 0; i < list_length(rte->coltypes); i++)
+	{
+		Var *column =
+			makeVar((int) varno, (AttrNumber) (i + 1), list_nth_oid(rte->coltypes, i),
+					list_nth_int(rte->coltypmods, i), list_nth_oid(rte->colcollations, i), 0);
+
+		entries = lappend(entries, makeTargetEntry((Expr *) column, column->varattno, NULL, false));
+	}
+	return entries;
+}
+
 /* Replaces the paths of a delta by ours: a plain one, and one for each way to probe its sibling. */
 static void
 offer_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
@@ -135,6 +152,7 @@ offer_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 
 	rel->pathlist = NIL;
 	offer_path(root, rel, rel->lateral_relids);
+	band_scan_offer_paths(root, rel);
 
 	sibling = sibling_of(root, rel);
 	if (sibling == NULL || rel->tuples * (rel->reltarget->width + HASHED_ROW_OVERHEAD) >
@@ -250,16 +268,7 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 	plan->methods = &scan_methods;
 	plan->scan.plan.targetlist = tlist;
 	plan->scan.plan.qual = extract_actual_clauses(clauses, false);
-	for (int i = 0; i < list_length(rte->coltypes); i++)
-	{
-		Var *column =
-			makeVar((int) rel->relid, (AttrNumber) (i + 1), list_nth_oid(rte->coltypes, i),
-					list_nth_int(rte->coltypmods, i), list_nth_oid(rte->colcollations, i), 0);
-
-		plan->custom_scan_tlist =
-			lappend(plan->custom_scan_tlist,
-					makeTargetEntry((Expr *) column, column->varattno, NULL, false));
-	}
+	plan->custom_scan_tlist = delta_scan_columns(rel->relid, rte);
 
 	foreach(cell, path->path.param_info != NULL ? path->path.param_info->ppi_clauses : NIL)
 	{

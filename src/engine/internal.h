@@ -5,6 +5,7 @@
 #ifndef STREAMEXT_ENGINE_INTERNAL_H
 #define STREAMEXT_ENGINE_INTERNAL_H
 
+#include "nodes/pathnodes.h"
 #include "nodes/plannodes.h"
 #include "utils/queryenvironment.h"
 
@@ -118,6 +119,10 @@ extern void term_execute(PlannedStmt *statement, QueryEnvironment *environment, 
 
 /* delta_scan.c */
 extern void delta_scan_init(void);
+extern List *delta_scan_columns(Index varno, const RangeTblEntry *rte);
+
+/* band_scan.c */
+extern void band_scan_offer_paths(PlannerInfo *root, RelOptInfo *rel);
 
 /* store.c */
 extern void store_changes(Batch *batch, int table_number, const Locator *locator, bool keyed,

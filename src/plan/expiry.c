@@ -39,7 +39,7 @@ plan_expiry(const StreamPlan *plan, int time_column)
 	expiry->type = getBaseType(TupleDescAttr(plan->result->desc, time_column - 1)->atttypid);
 	expiry->result.column = time_column;
 	expiry->stages = palloc0(list_length(plan->collections) * sizeof(StageExpiry));
-	expiry->kept_tables = list_copy(plan->tables);
+	expiry->kept_tables = list_delete_ptr(list_copy(plan->tables), plan->arrival_clock);
 	add_reader(&demands[plan->result->id], expiry->result);
 
 	for (int i = list_length(plan->stages) - 1; i >= 0; i--)

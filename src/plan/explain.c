@@ -62,6 +62,8 @@ plan_explain(const StreamPlan *plan, const char *table_prefix)
 
 	foreach(cell, plan->stages)
 		explain_stage(&out, lfirst(cell), foreach_current_index(cell) + 1);
+	if (plan->arrival_clock != NULL)
+		explain_table(&out, plan->arrival_clock);
 
 	foreach(cell, plan->join_needs)
 	{

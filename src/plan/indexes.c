@@ -149,6 +149,7 @@ linking_exprs(const SelectBlock *block, const BlockInput *input, const BlockInpu
 {
 	List *equated = NIL;
 	List *ordered = NIL;
+	List *near = NIL; /* columns that are compared with a shifted value, once for each time */
 	ListCell *cell;
 
 	foreach(cell, join_conditions(block->query, is_keyed_probe(input) || is_keyed_probe(other)))
@@ -175,7 +176,15 @@ linking_exprs(const SelectBlock *block, const BlockInput *input, const BlockInpu
 			equated = list_append_unique(equated, expr);
 		else if (expr != NULL)
 			ordered = list_append_unique(ordered, expr);
+		if (expr != NULL && !is_equality && IsA(expr, Var) &&
+			(IsA(left, OpExpr) || IsA(right, OpExpr)))
+			near = lappend(near, expr);
 	}
+
+	/* With date_diff_within(), a key's history in a state table is not worth reading. */
+	if (input->collection->table != NULL && list_length(near) == 2 &&
+		equal(linitial(near), lsecond(near)))
+		return list_append_unique(equated, linitial(near));
 	return equated != NIL ? equated : ordered;
 }
 
