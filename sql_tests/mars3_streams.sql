@@ -84,6 +84,7 @@ CALL compact('copied');
 REFRESH STREAM copied;
 SELECT compare('copied'), compare('summed');
 TRUNCATE source;
-SELECT compare('copied'), compare('summed'), count(*) FROM copied;
+SELECT compare('copied'), compare('summed');
+SELECT count(*) FROM copied;
 
 \i :tests/sql/include/teardown.psql
