@@ -258,6 +258,15 @@ def test_whole_partitions(db, conn, days):
     assert value(conn, "SELECT streamext.verify('s')") == 0
 
 
+def test_mars3_target(conn, days):
+    conn.execute(f"INSERT INTO ev SELECT n, 1, 1, {days.ago('n % 5 + 1')}"
+                 " FROM generate_series(1, 5000) n")
+    create(conn, "s", "SELECT id, ts AS at FROM STREAMING ev", clauses="USING mars3 ORDER BY at")
+    keep(conn, "s", "3 days")
+    conn.execute("DELETE FROM ev WHERE id <= 100")
+    assert ids(conn, "s") == [n for n in range(101, 5001) if n % 5 < 2]
+
+
 def test_dates_domains_and_time_zones(conn):
     conn.execute("""
         SET timezone = 'Pacific/Kiritimati'; CREATE DOMAIN day AS date;
