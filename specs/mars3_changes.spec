@@ -19,6 +19,8 @@ step a_rollback { ROLLBACK; }
 session b
 step b_update { UPDATE m SET v = v + 10 WHERE id + 0 = 1 RETURNING v; }
 step b_update_if_zero { UPDATE m SET v = 10 FROM m o WHERE o.id = 2 AND m.v = o.v AND m.id < 3; }
+step b_add { INSERT INTO m VALUES (5, 50); }
+step b_update_from_new { UPDATE m SET v = m.v + o.v FROM m o WHERE o.id + 0 = 5 AND m.id = 1; }
 step b_update_other { UPDATE m SET v = 20 WHERE id = 2; }
 step b_insert { INSERT INTO m VALUES (1, 30); }
 step b_upsert { INSERT INTO m VALUES (1, 30) ON CONFLICT (id) DO UPDATE SET v = m.v + 30; }
@@ -35,3 +37,4 @@ permutation a_delete b_update a_commit b_show
 permutation a_delete b_insert a_commit b_show
 permutation a_delete b_insert a_rollback b_show
 permutation a_share b_share b_skip b_nowait b_update a_commit
+permutation b_add a_update b_update_from_new a_commit b_show

@@ -20,6 +20,7 @@ step o_index
     SELECT string_agg(id || '=' || v, ' ') AS rows FROM (SELECT * FROM m ORDER BY id) ordered;
 }
 step o_read_5 { SELECT v FROM m WHERE id = 5; }
+step o_probe_5 { SELECT id FROM m WHERE id = 5; }
 step o_update_2 { UPDATE m SET v = 2 WHERE id = 2; }
 step o_update_6 { UPDATE m SET v = 2 WHERE id = 6; }
 step o_insert { INSERT INTO m VALUES (8, 0); }
@@ -49,3 +50,4 @@ permutation o_begin n_change n_compact o_update_2 o_commit
 permutation n_begin n_compact o_scan o_update_6 n_commit o_scan
 permutation o_serial o_read_5 n_compact n_skew o_insert o_commit
 permutation o_serial n_compact n_skew o_read_5 o_insert o_commit
+permutation n_vacuum o_serial o_probe_5 n_compact n_skew o_insert o_commit

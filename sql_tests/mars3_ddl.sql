@@ -137,4 +137,24 @@ SELECT outcome($$SELECT streamext.compact('m')$$), outcome($$SELECT tiers('m')$$
 RESET ROLE;
 DROP ROLE regress_mars3_user;
 
+-- The sort key of a typed table follows its type.
+CREATE TYPE single AS (a int);
+CREATE TABLE typed OF single USING mars3 WITH (order_by = 'a');
+ALTER TYPE single RENAME ATTRIBUTE a TO z CASCADE;
+SELECT reloptions FROM pg_class WHERE oid = 'typed'::regclass;
+
+-- A direct load takes no row that an update could not write.
+SELECT left(outcome(format(
+    'CREATE TABLE too_wide USING mars3 WITH (group_rows = 4) AS SELECT %s FROM generate_series(1, 4)',
+    string_agg('1::int8 AS c' || n, ', '))), 21)
+FROM generate_series(1, 1100) n;
+
+-- Half of an update is not published.
+CREATE TABLE published (id int PRIMARY KEY, v int) USING mars3;
+INSERT INTO published VALUES (1, 1);
+SELECT FROM streamext.compact('published');
+CREATE PUBLICATION mars3_in_part FOR TABLE published WITH (publish = 'insert, update');
+SELECT outcome('UPDATE published SET v = 2');
+DROP PUBLICATION mars3_in_part;
+
 \i :tests/sql/include/teardown.psql

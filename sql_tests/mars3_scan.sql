@@ -80,4 +80,11 @@ ANALYZE h;
 SELECT count(*) FROM pg_stats a JOIN pg_stats b USING (schemaname, attname, null_frac, n_distinct)
 WHERE schemaname = 'mars3_scan' AND a.tablename = 'm' AND b.tablename = 'h';
 
+-- Local times in a daylight-saving gap convert out of order, so bounds say nothing of them.
+SET timezone = 'America/New_York';
+CREATE TABLE local_times (at timestamp) USING mars3;
+INSERT INTO local_times VALUES ('2024-03-10 02:30'), ('2024-03-10 03:00');
+SELECT FROM streamext.compact('local_times');
+SELECT count(*) FROM local_times WHERE at = timestamptz '2024-03-10 03:00-04';
+
 \i :tests/sql/include/teardown.psql

@@ -44,6 +44,7 @@ static TM_Result lock_row(Relation table, ItemPointer tid, Snapshot snapshot, Tu
 static TM_Result replace_sealed(Relation table, ItemPointer tid, TupleTableSlot *new_row,
 								ItemPointerData successor, CommandId cid, Snapshot crosscheck,
 								bool wait, TM_FailureData *failure);
+static void check_publishable_update(Relation table);
 static void publish_deletion(Claim *claim);
 static void write_lock(Claim *claim);
 static TM_Result claim_row(Claim *claim);
@@ -166,6 +167,8 @@ replace_sealed(Relation table, ItemPointer tid, TupleTableSlot *new_row, ItemPoi
 			result = TM_Updated;
 		else
 		{
+			if (new_row != NULL)
+				check_publishable_update(table);
 			if (mars3_is_published(table))
 				publish_deletion(&claim);
 			if (new_row != NULL)
@@ -175,13 +178,32 @@ replace_sealed(Relation table, ItemPointer tid, TupleTableSlot *new_row, ItemPoi
 			}
 			tier_insert(&claim.tier, RECORD_TOMBSTONE, claim.place, &successor, sizeof(successor),
 						cid, 0);
-			CheckForSerializableConflictIn(table, NULL, InvalidBlockNumber);
+			CheckForSerializableConflictIn(table, NULL, SEALED_BLOCK);
 			pgstat_count_heap_delete(table);
 		}
 		tier_unlock_group(&claim.tier, claim.place.group);
 	}
 	tier_close(&claim.tier);
 	return result == TM_WouldBlock ? TM_BeingModified : result;
+}
+
+/* The update of a sealed row is decoded as a delete and an insert; half of that would be wrong. */
+static void
+check_publishable_update(Relation table)
+{
+	PublicationDesc publications;
+
+	if (!mars3_is_published(table))
+		return;
+	RelationBuildPublicationDesc(table, &publications);
+	if (!publications.pubactions.pubinsert || !publications.pubactions.pubupdate ||
+		!publications.pubactions.pubdelete)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"cannot update a sealed row of table \"%s\", whose changes are published only in part",
+				RelationGetRelationName(table)),
+			errhint("Publish its inserts, updates and deletes."));
 }
 
 /*

@@ -130,11 +130,17 @@ next_to_recheck(ScanState *state)
 {
 	ExprState *qual = state->ps.qual;
 	ProjectionInfo *projection = state->ps.ps_ProjInfo;
+	TupleTableSlot *own = state->ss_ScanTupleSlot;
+	Index relid = ((Scan *) state->ps.plan)->scanrelid;
 	TupleTableSlot *slot;
 
+	/* A row that is not locked is fetched into the scan's slot, which must be the table's kind. */
+	if (state->ps.state->es_epq_active->relsubs_rowmark[relid - 1] != NULL)
+		state->ss_ScanTupleSlot = ((ScanNode *) state)->heap_slot;
 	state->ps.qual = NULL;
 	state->ps.ps_ProjInfo = NULL;
 	slot = ExecScan(state, next_row, accept_row);
+	state->ss_ScanTupleSlot = own;
 	state->ps.qual = qual;
 	state->ps.ps_ProjInfo = projection;
 	if (TupIsNull(slot) || slot == state->ss_ScanTupleSlot)

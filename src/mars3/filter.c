@@ -176,6 +176,10 @@ describe_comparison(Test *test, Oid operator, Oid collation, Expr *column)
 	test->compare_function = get_opfamily_proc(test->order.family, left, right, BTORDER_PROC);
 	if (left != test->order.type || !OidIsValid(test->compare_function))
 		return false;
+
+	/* Local times in a daylight-saving gap convert out of order. */
+	if (left == TIMESTAMPOID && right == TIMESTAMPTZOID)
+		return false;
 	if (!type_is_collatable(left))
 		return true;
 	return OidIsValid(collation) &&

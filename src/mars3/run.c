@@ -6,6 +6,7 @@
 
 #include "access/detoast.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
 #include "common/pg_prng.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
@@ -85,16 +86,25 @@ sorted_run_accepts(TupleTableSlot *slot)
 {
 	TupleDesc desc = slot->tts_tupleDescriptor;
 	Size size = 0;
+	Size in_heap = MAXALIGN(SizeofHeapTupleHeader + BITMAPLEN(desc->natts)); /* with all TOASTed */
 
 	slot_getallattrs(slot);
 	for (int i = 0; i < desc->natts; i++)
 	{
 		Form_pg_attribute attr = TupleDescAttr(desc, i);
+		Size length;
 
-		if (!slot->tts_isnull[i] && !attr->attisdropped)
-			size += attr->attlen < 0 ? toast_raw_datum_size(slot->tts_values[i]) : attr->attlen;
+		if (slot->tts_isnull[i] || attr->attisdropped)
+			continue;
+		length = attr->attlen < 0 ? toast_raw_datum_size(slot->tts_values[i]) : attr->attlen;
+		size += length;
+		in_heap = attr->attstorage == TYPSTORAGE_PLAIN
+					  ? att_align_nominal(in_heap, attr->attalign) + length
+					  : in_heap + Min(length, TOAST_POINTER_SIZE);
 	}
-	return size <= MAX_SEALED_ROW_BYTES;
+
+	/* An update would put the row into the row tier. */
+	return in_heap <= MaxHeapTupleSize && size <= MAX_SEALED_ROW_BYTES;
 }
 
 /* Adds a row that sorted_run_accepts(). */

@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "executor/executor.h"
 #include "replication/origin.h"
+#include "storage/predicate.h"
 #include "utils/memutils.h"
 
 #include "mars3/internal.h"
@@ -139,12 +140,19 @@ take_row_tier(Move *move, int64 max_rows)
 	TableScanDesc scan = heap_beginscan(move->table, GetActiveSnapshot(), 0, NULL, NULL,
 										SO_TYPE_SEQSCAN | SO_ALLOW_PAGEMODE);
 	TupleTableSlot *slot = table_slot_create(move->table, NULL);
+	BlockNumber block = InvalidBlockNumber;
 	int64 count = 0;
 
 	while (count < max_rows && heap_getnextslot(scan, ForwardScanDirection, slot))
 	{
 		if (sorted_run_accepts(slot) && delete_unnoticed(move, &slot->tts_tid))
 		{
+			/* An index-only scan has locked only the page.  replace_sealed() looks here. */
+			if (block != ItemPointerGetBlockNumber(&slot->tts_tid))
+			{
+				block = ItemPointerGetBlockNumber(&slot->tts_tid);
+				PredicateLockPageSplit(move->table, block, SEALED_BLOCK);
+			}
 			sorted_run_add(move->run, slot);
 			count++;
 		}

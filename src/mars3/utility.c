@@ -14,6 +14,7 @@
 #include "commands/defrem.h"
 #include "commands/tablecmds.h"
 #include "storage/lmgr.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -49,6 +50,7 @@ static void before_create(Statement *statement, const RangeVar *name, const char
 static void before_alter(Statement *statement, AlterTableStmt *alter);
 static List *apply_option_changes(List *options, AlterTableStmt *alter);
 static void after_statement(const Statement *statement);
+static List *tables_like(Oid relid);
 static void check_options(Oid relid);
 static Oid vacate_database(const char *name, LOCKMODE lockmode);
 static const char *option_value(List *options, const char *name);
@@ -286,14 +288,15 @@ after_statement(const Statement *statement)
 		}
 	}
 
-	if (rename != NULL && rename->renameType == OBJECT_COLUMN)
+	if (rename != NULL &&
+		(rename->renameType == OBJECT_COLUMN || rename->renameType == OBJECT_ATTRIBUTE))
 		relid = RangeVarGetRelid(rename->relation, NoLock, true);
 	else
 		rename = NULL;
 	if (!OidIsValid(relid))
 		return;
 	CommandCounterIncrement();
-	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
+	foreach(cell, tables_like(relid))
 	{
 		if (!is_mars3_oid(lfirst_oid(cell)))
 			continue;
@@ -302,6 +305,30 @@ after_statement(const Statement *statement)
 		else
 			check_options(lfirst_oid(cell));
 	}
+}
+
+/* The tables that have their columns from a table, or from a composite type's relation. */
+static List *
+tables_like(Oid relid)
+{
+	List *tables = NIL;
+	Relation classes;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	if (get_rel_relkind(relid) != RELKIND_COMPOSITE_TYPE)
+		return find_all_inheritors(relid, NoLock, NULL);
+
+	classes = table_open(RelationRelationId, AccessShareLock);
+	ScanKeyInit(&key, Anum_pg_class_reloftype, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(get_rel_type_id(relid)));
+	scan = systable_beginscan(classes, InvalidOid, false, NULL, 1, &key);
+	while ((tuple = systable_getnext(scan)) != NULL)
+		tables = list_concat(tables, tables_like(((Form_pg_class) GETSTRUCT(tuple))->oid));
+	systable_endscan(scan);
+	table_close(classes, AccessShareLock);
+	return tables;
 }
 
 /* Checks a locked table's sort key.  One that was a heap may also still need its TOAST relation. */
