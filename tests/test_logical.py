@@ -570,3 +570,42 @@ def test_subscribed_query_leaves_a_decoded_table_without_row_triggers(db, conn):
         assert value(conn, f"{triggers} AND tgtype & 1 = 1") == 0
         subscriber.close()
     assert total(conn) == (1, 6)
+
+
+def test_truncate_inside_a_statement_that_writes_a_sibling_is_refused(server):
+    with server.create_database("nested").connect() as connection:
+        connection.execute("""
+            CREATE TABLE t (k int, v int) PARTITION BY LIST (k);
+            CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1);
+            CREATE TABLE t2 PARTITION OF t FOR VALUES IN (2);
+            ALTER TABLE t1 REPLICA IDENTITY FULL;
+            ALTER TABLE t2 REPLICA IDENTITY FULL;
+            CREATE FUNCTION f(i int) RETURNS int LANGUAGE plpgsql
+                AS 'BEGIN TRUNCATE t2; RETURN i; END'""")
+        connection.execute(TOTAL)
+        with pytest.raises(errors.ObjectInUse):
+            connection.execute("TRUNCATE t1; INSERT INTO t1 SELECT 1, f(generate_series(1, 3))")
+        connection.execute("INSERT INTO t1 VALUES (1, 5); SELECT f(1)")
+        assert total(connection) == (1, 5)
+
+
+def test_switching_needs_the_trigger_privilege(server):
+    with server.create_database("revoked").connect() as connection:
+        connection.execute(f"""{TABLE}; CREATE ROLE author; GRANT CREATE ON SCHEMA public TO author;
+            GRANT SELECT, TRIGGER ON t TO author; SET ROLE author""")
+        connection.execute(TOTAL)
+        connection.execute("RESET ROLE; REVOKE TRIGGER ON t FROM author; SET ROLE author")
+        assert refusal(connection, "ALTER STREAM total SET (capture = 'trigger')")[0] == "42501"
+
+
+def test_change_too_large_for_the_log_breaks_only_its_streams(server):
+    with create_total(server.create_database("large")).connect() as connection:
+        connection.execute("""
+            CREATE TABLE big (k int, x text); ALTER TABLE big REPLICA IDENTITY FULL;
+            INSERT INTO big VALUES (1, repeat(repeat('x', 1000), 540000))""")
+        connection.execute("""
+            CREATE STREAM sizes AS (SELECT octet_length(x) FROM STREAMING UPDATE big)
+            WITH (capture = 'logical')""")
+        connection.execute("UPDATE big SET k = 2; INSERT INTO t VALUES (1)")
+        assert total(connection) == (1, 1)
+        wait_until(lambda: value(connection, STATE, "sizes") == "broken", "the stream is broken")

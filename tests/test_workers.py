@@ -279,3 +279,13 @@ def test_create_extension_needs_the_preload(private_cluster):
             connection.execute("CREATE EXTENSION streamext")
         assert "shared_preload_libraries = 'streamext'" in refusal.value.diag.message_hint
         assert value(connection, "SELECT to_regnamespace('streamext')") is None
+
+
+def test_trigger_disabled_without_the_preload_breaks_the_stream(private_cluster):
+    db = private_cluster.create_database("unloaded")
+    db.psql(TOTAL)
+    private_cluster.restart(settings={"shared_preload_libraries": ""})
+    db.psql("INSERT INTO t VALUES (1); ALTER TABLE t DISABLE TRIGGER ALL;")
+    private_cluster.restart(settings={"shared_preload_libraries": "streamext"})
+    with db.connect() as connection:
+        wait_for(connection, "SELECT state = 'broken' FROM streamext.streams")

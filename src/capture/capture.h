@@ -19,6 +19,7 @@ extern void capture_flush(void);
 /* install.c: to change triggers, the caller must have locked the tables against other DDL */
 extern void capture_check_source(Oid source, LOCKMODE lockmode);
 extern void capture_check_settled(Oid source);
+extern void capture_check_truncation(Oid relid);
 extern void capture_install(Oid source, int32 log_id);
 extern void capture_uninstall(Oid source, int32 log_id, LOCKMODE lockmode);
 extern bool capture_is_intact(Oid source, int32 log_id);

@@ -13,6 +13,7 @@
 #include "access/heapam.h"
 #include "access/xact.h"
 #include "catalog/index.h"
+#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
@@ -64,6 +65,7 @@ static void tell_decoder(int32 log_id);
 static void add_cut(Oid leaf, int32 log_id);
 static const Cut *find_cut(Oid leaf, int32 log_id);
 static void refuse_rewritten(Oid leaf);
+static void refuse_in_use(Oid relid);
 
 /* Logs what this transaction has done to a source and the decoder would log later. */
 void
@@ -98,12 +100,33 @@ capture_claim(Oid source, int32 log_id)
 		table_close(rel, NoLock);
 	}
 
-	/* A statement that is still running would go on writing under a command ID before the cut. */
 	if (claimed && is_in_use)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-				errmsg("cannot log the changes to \"%s\" while this session is writing to it",
-					   get_rel_name(source)),
-				errhint("Run this as a statement of its own."));
+		refuse_in_use(source);
+}
+
+/*
+ * Call this before TRUNCATE opens a table.  Afterwards capture_claim() cannot tell
+ * its use of a locked leaf from that of a statement further out.
+ */
+void
+capture_check_truncation(Oid relid)
+{
+	ListCell *cell;
+
+	if (!OidIsValid(relid) || !get_rel_relispartition(relid))
+		return;
+	foreach(cell, find_all_inheritors(llast_oid(lcons_oid(relid, get_partition_ancestors(relid))),
+									  NoLock, NULL))
+	{
+		Relation rel;
+
+		if (!compat_holds_lock(lfirst_oid(cell), RowExclusiveLock) ||
+			(rel = try_table_open(lfirst_oid(cell), NoLock)) == NULL)
+			continue;
+		if (rel->rd_refcnt > 1 && capture_decoded_logs(rel) != NIL)
+			refuse_in_use(lfirst_oid(cell));
+		table_close(rel, NoLock);
+	}
 }
 
 /* Notes that all that this transaction has done to a leaf so far is logged, or need not be. */
@@ -309,4 +332,14 @@ refuse_rewritten(Oid leaf)
 			errdetail("The table is captured by logical decoding, and the transaction has both "
 					  "changed rows and rewritten it or loaded it with COPY FREEZE."),
 			errhint("Commit first."));
+}
+
+/* A statement that is still running would go on writing under a command ID before the cut. */
+static void
+refuse_in_use(Oid relid)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+			errmsg("cannot log the changes to \"%s\" while this session is writing to it",
+				   get_rel_name(relid)),
+			errhint("Run this as a statement of its own."));
 }

@@ -9,12 +9,16 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "access/xact.h"
 #include "utils/memutils.h"
 
 #include "capture/internal.h"
 #include "capture/logical_compat.h"
 #include "catalog/streams.h"
+
+/* What a chunk can hold, less room for the changes before and for the fixed-width columns. */
+#define MAX_CHANGE_BYTES (MaxAllocSize - (Size) 16 * 1024 * 1024)
 
 #define FIRST_DECODED_CHUNK (1 << 30)
 #define FIRST_DECODED_COMMAND ((CommandId) 1 << 31)
@@ -59,6 +63,7 @@ static void deform_new_row(HeapTuple tuple, TupleDesc desc, const RowSpace *old,
 static void add_change(const CaptureSpec *spec, ChangeKind kind, const RowSpace *old,
 					   const RowSpace *new);
 static void follow_other_outputs(Output *output);
+static Size row_size(const CaptureSpec *spec, const ChunkRow *row);
 static ChunkRow pick_columns(const CaptureSpec *spec, const RowSpace *whole, RowSpace *space);
 static Output *output_for(const CaptureSpec *spec);
 static void spool_chunk(Output *output);
@@ -243,6 +248,15 @@ add_change(const CaptureSpec *spec, ChangeKind kind, const RowSpace *old, const 
 			new_row = pick_columns(spec, new, &spaces[1]);
 		if (!capture_is_wanted(spec, kind, &row, &new_row))
 			return;
+
+		/* An error would recur for ever.  A chunk without columns breaks only this log's streams.
+		 */
+		if (row_size(spec, &row) + (kind == CHANGE_UPDATE ? row_size(spec, &new_row) : 0) >
+			MAX_CHANGE_BYTES)
+		{
+			bare.ncolumns = 0;
+			spec = &bare;
+		}
 	}
 
 	/* Readers take the retractions of one command to precede its additions. */
@@ -268,6 +282,20 @@ follow_other_outputs(Output *output)
 			other->command < InvalidCommandId - 1)
 			output->command = other->command + 1;
 	}
+}
+
+/* The bytes that a row's values of variable length take when they are detoasted. */
+static Size
+row_size(const CaptureSpec *spec, const ChunkRow *row)
+{
+	Size size = 0;
+
+	for (int i = 0; i < spec->ncolumns; i++)
+	{
+		if (spec->columns[i].length == -1 && !row->nulls[i])
+			size += toast_raw_datum_size(row->values[i]);
+	}
+	return size;
 }
 
 /* Picks the logged columns out of a whole row. */

@@ -18,6 +18,7 @@
 #include "engine/engine.h"
 #include "worker/worker.h"
 
+static void refuse_temporary(const Stream *stream);
 static void resume(Stream *stream, bool force);
 static void change_options(ParseState *pstate, Stream *stream, const StreamStmt *stmt);
 static void rename_stream(const Stream *stream, const char *name);
@@ -34,6 +35,7 @@ alter_stream(ParseState *pstate, const StreamStmt *stmt)
 
 	if (stream == NULL)
 		return;
+	refuse_temporary(stream);
 	if (stmt->kind == STREAM_STMT_PAUSE)
 		stream->paused = true;
 	else if (stmt->kind == STREAM_STMT_RESUME)
@@ -56,6 +58,7 @@ refresh_stream(const StreamStmt *stmt)
 	Stream *stream = find_stream(linitial(stmt->names), false);
 
 	stream_check_owner(stream);
+	refuse_temporary(stream);
 	engine_lock_group(stream->id);
 	stream = find_own_stream(linitial(stmt->names), false);
 	if (holds_history(stream) && !stmt->force)
@@ -95,6 +98,16 @@ pass_on_ownership(const Stream *stream)
 	CommandCounterIncrement();
 }
 
+/* Refuses a stream that a subscription has made for itself. */
+static void
+refuse_temporary(const Stream *stream)
+{
+	if (stream_is_temporary(stream))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" belongs to a subscription", stream->name),
+				errhint("It goes when its SUBSCRIBE statement ends."));
+}
+
 /* RESUME [FORCE] */
 static void
 resume(Stream *stream, bool force)
@@ -117,6 +130,7 @@ resume(Stream *stream, bool force)
 					  name)
 				: errhint("Run: REFRESH STREAM %s;", name));
 	renew_capture(stream);
+	engine_check_sources(stream);
 	resume_after_gap(stream);
 	status_clear_error(stream->target);
 }

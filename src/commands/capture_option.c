@@ -12,6 +12,7 @@
 #include "capture/capture.h"
 #include "capture/logical.h"
 #include "commands/internal.h"
+#include "engine/engine.h"
 #include "worker/worker.h"
 
 static const struct config_enum_entry kinds[] = {
@@ -64,6 +65,7 @@ switch_capture(Stream *stream)
 
 	if (asks_for_logical(stream) == was_logical)
 		return;
+	engine_check_sources(stream);
 
 	/* Most of the wait for the decoder can pass before writers are locked out. */
 	if (!was_logical)

@@ -144,6 +144,7 @@ may_concern_streams(Node *statement)
 		case T_DropStmt:
 		case T_RenameStmt:
 		case T_RuleStmt:
+		case T_TruncateStmt:
 		case T_ViewStmt:
 			return !XactReadOnly && !IsInParallelMode();
 		case T_TransactionStmt:
@@ -158,6 +159,7 @@ static Watch
 before_statement(Node *statement)
 {
 	Watch watch = {0};
+	ListCell *cell;
 
 	switch (nodeTag(statement))
 	{
@@ -179,6 +181,10 @@ before_statement(Node *statement)
 			if (((RenameStmt *) statement)->renameType == OBJECT_TRIGGER)
 				protect_trigger(((RenameStmt *) statement)->relation,
 								((RenameStmt *) statement)->subname);
+			return watch;
+		case T_TruncateStmt:
+			foreach(cell, ((TruncateStmt *) statement)->relations)
+				capture_check_truncation(RangeVarGetRelid(lfirst(cell), NoLock, true));
 			return watch;
 		case T_DropStmt:
 			before_drop((DropStmt *) statement);

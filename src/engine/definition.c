@@ -82,6 +82,18 @@ engine_tables_read(const StreamPlan *plan)
 	return tables;
 }
 
+/* Raises unless a stream's owner may still see the changes to its sources. */
+void
+engine_check_sources(const Stream *stream)
+{
+	OwnerContext owner = engine_become_owner(stream);
+	ListCell *cell;
+
+	foreach(cell, stream->sources)
+		check_streamed_table(((StreamSource *) lfirst(cell))->relid);
+	engine_leave_owner(owner);
+}
+
 /* What the log must hold for a source, as a NEEDS_* flag. */
 int
 source_needs(const Source *source)

@@ -58,6 +58,7 @@ extern void push_batch_snapshot(void);
 extern Query *engine_definition(const Stream *stream, List **relations);
 extern StreamPlan *engine_compile(const Stream *stream, Query *definition);
 extern List *engine_tables_read(const StreamPlan *plan);
+extern void engine_check_sources(const Stream *stream);
 extern int source_needs(const Source *source);
 
 /*

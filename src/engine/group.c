@@ -287,5 +287,10 @@ note_failure(Attempt *attempt)
 	result->outcome = BATCH_FAILED;
 	if (raising_broken && result->error->sqlerrcode == ERRCODE_DATA_CORRUPTED &&
 		get_rel_name(attempt->stream->target) != NULL)
+	{
+		/* A worker prepares a group before it takes a snapshot. */
+		PushActiveSnapshot(GetLatestSnapshot());
 		catalog_mark_broken(attempt->stream->id, result->error->message);
+		PopActiveSnapshot();
+	}
 }
