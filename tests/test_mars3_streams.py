@@ -63,7 +63,7 @@ def test_streams_follow_concurrent_writers(mars3_db, seed):  # noqa: F811
             SELECT sum(sealed_rows) > 0 FROM streamext.streams, streamext.mars3_storage(stream)""")
 
 
-def test_streams_equal_random_queries(mars3_db):
+def test_streams_equal_generated_queries(mars3_db):
     print(f"STREAMEXT_SEED={test_random_queries.SEED}")
     with mars3_db.connect(prepare_threshold=None) as connection:
         failures = test_random_queries.exercise(
