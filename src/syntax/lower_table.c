@@ -149,7 +149,7 @@ innermost_name(Node *argument)
 			break;
 		argument = input_mark(argument) != NULL ? llast(call->args) : linitial(call->args);
 	}
-	return IsA(argument, ColumnRef) ? pstrdup(last_field(argument)) : name;
+	return argument != NULL && IsA(argument, ColumnRef) ? pstrdup(last_field(argument)) : name;
 }
 
 /* Lowers the first argument of a table function.  The innermost mark decides the mode. */
