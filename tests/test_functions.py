@@ -147,6 +147,16 @@ def version(row):
 BY_WINDOW = "SELECT k, window_start, window_end, count(*), sum(v) FROM {} GROUP BY k, window_end"
 
 # Each stream's query and model. These follow from the present rows, so they can be verified too.
+def joined_sums(arrivals):
+    """For each match on k and v: when it arrived, the sum of the ids modulo 11, and v."""
+    seen = {}
+    for position, (table, row) in enumerate(arrivals):
+        if row.k is not None and row.v is not None:
+            alike = seen.setdefault((row.k, row.v), [])
+            yield from ((position, (row.id + id_) % 11, row.v) for t, id_ in alike if t != table)
+            alike.append((table, row.id))
+
+
 CURRENT = {
     "tumbling": (BY_WINDOW.format("tumble(ev, ts, 7s)"), lambda h: window_sums(h.rows, 7, 7)),
     "hopping": (BY_WINDOW.format("hop(ev, ts, 3s, 10s)"), lambda h: window_sums(h.rows, 3, 10)),
@@ -246,6 +256,15 @@ BY_ARRIVAL = {
              model.known(str(e.id) for e in group if e.v == 1)[1],
              min((e.v for e in group if e.v is not None), default=None))
             for k, group in model.grouped(h.events, lambda e: e.k)
+        ],
+    ),
+    "joined_ends": (
+        """SELECT r.v, earliest((ev.id + r.id) % 11), latest((ev.id + r.id) % 11)
+        FROM STREAMING ev JOIN STREAMING r USING (k, v) WHERE ev.id > 20 AND r.id > 20
+        GROUP BY r.v""",
+        lambda h: [
+            (v, min(pairs)[1], max(pairs)[1])
+            for v, pairs in model.grouped(joined_sums(h.arrivals[20:]), lambda pair: pair[2])
         ],
     ),
     "session_ends": (

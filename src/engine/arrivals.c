@@ -143,7 +143,7 @@ arrive(Batch *batch, Queue *queue, Row row, TimestampTz time, int sign)
 	memcpy(queue->row.values, row.values, column * sizeof(Datum));
 	memcpy(queue->row.nulls, row.nulls, column * sizeof(bool));
 	if (bms_is_member(ARRIVAL_NUMBER_ATTNUM, changes->attnums))
-		row_set(queue->row, ++column, Int64GetDatum(++batch->next_serial));
+		row_set(queue->row, ++column, Int64GetDatum(++batch->next_serial * ARRIVAL_STEP));
 	if (bms_is_member(ARRIVAL_TIME_ATTNUM, changes->attnums))
 		row_set(queue->row, ++column, TimestampTzGetDatum(time));
 	if (bms_is_member(CHANGE_SIGN_ATTNUM, changes->attnums))

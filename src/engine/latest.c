@@ -9,7 +9,10 @@
 
 #include "engine/aggregate.h"
 #include "engine/ordered.h"
+#include "functions/latest.h"
 
+static bool comes_before(const FoldArgument *argument, Form_pg_attribute attr, Datum value,
+						 int64 arrival, const Extreme *extreme);
 static void replace(Extreme *extreme, Form_pg_attribute attr, Datum value, int64 arrival,
 					MemoryContext context);
 
@@ -22,10 +25,22 @@ latest_fold(const FoldArgument *argument, TupleDesc input, Row row, Extreme *ear
 	Datum value = row.values[argument->column - 1];
 	int64 arrival = row_int64(row, argument->arrival_column);
 
-	if (argument->min_column != 0 && (!earliest->present || arrival < earliest->arrival))
+	if (argument->min_column != 0 &&
+		(!earliest->present || comes_before(argument, attr, value, arrival, earliest)))
 		replace(earliest, attr, value, arrival, context);
-	if (argument->max_column != 0 && (!latest->present || arrival >= latest->arrival))
+	if (argument->max_column != 0 &&
+		(!latest->present || !comes_before(argument, attr, value, arrival, latest)))
 		replace(latest, attr, value, arrival, context);
+}
+
+/* Whether a value comes before one that was taken in earlier. */
+static bool
+comes_before(const FoldArgument *argument, Form_pg_attribute attr, Datum value, int64 arrival,
+			 const Extreme *extreme)
+{
+	if (arrival != extreme->arrival || !argument->ties_by_value)
+		return arrival < extreme->arrival;
+	return value_sorts_before(value, extreme->value, attr->atttypid, attr->attcollation);
 }
 
 /* Keeps a copy of a value in place of another. */

@@ -12,11 +12,13 @@ typedef struct Changelog
 	const ChangelogStage *stage;
 	StateCache *rows;
 	SortSupport version_order;
+	int64 last_number; /* of a ledger's entries */
 	Delta *output;
 } Changelog;
 
 static Delta *changelog_finish(Operator *self, DeltaForm form);
 static void replace_row(RowSink *sink, Row row, int64 weight);
+static Datum number_entry(Changelog *changelog, Row row);
 static bool is_late(const Changelog *changelog, Row row, Row old);
 
 /* Starts the operator. */
@@ -68,17 +70,30 @@ replace_row(RowSink *sink, Row row, int64 weight)
 		Row entry = row_alias(*old, ncolumns, ncolumns);
 
 		row_set(entry, stage->sign_column, Int32GetDatum(-1));
-		row_set(entry, stage->number_column, row.values[stage->number_column - 1]);
+		row_set(entry, stage->number_column, number_entry(changelog, row));
 		row_set(entry, stage->time_column, row.values[stage->time_column - 1]);
 		delta_add(changelog->output, entry, 1);
 	}
 	else if (old != NULL)
 		delta_add(changelog->output, *old, -1);
 
+	if (stage->is_ledger)
+		row_set(row, stage->number_column, number_entry(changelog, row));
 	row_set(row, stage->sign_column, Int32GetDatum(1));
 	delta_add(changelog->output, row, 1);
 	state_cache_put(changelog->rows, row);
 	state_cache_relieve(changelog->rows);
+}
+
+/* The number of arrival of a ledger's next entry: after the last, but within the row's event. */
+static Datum
+number_entry(Changelog *changelog, Row row)
+{
+	int64 number = row_int64(row, changelog->stage->number_column);
+	int64 next_event = (number / ARRIVAL_STEP + 1) * ARRIVAL_STEP;
+
+	changelog->last_number = Min(Max(number, changelog->last_number + 1), next_event - 1);
+	return Int64GetDatum(changelog->last_number);
 }
 
 /* Whether a row has a lower version than the key's.  NULL is lower than any other. */

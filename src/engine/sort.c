@@ -28,6 +28,14 @@ typedef struct Sorter
 	int64 position;
 } Sorter;
 
+/* A RowSink that adds a hash of some columns, as one more */
+typedef struct Hasher
+{
+	RowSink sink;
+	RowKey *key;
+	Delta *output;
+} Hasher;
+
 /* A RowSink that passes each copy of a row on by itself */
 typedef struct Splitter
 {
@@ -35,6 +43,8 @@ typedef struct Splitter
 	RowSink *next;
 } Splitter;
 
+static Delta *sort_with_hash(Delta *delta, const OrderedStage *stage);
+static void hash_row(RowSink *sink, Row row, int64 weight);
 static bool is_sorted(Delta *delta, List *columns);
 static Tuplesortstate *begin_sort(TupleDesc desc, List *columns);
 static void sort_row(RowSink *sink, Row row, int64 weight);
@@ -79,11 +89,12 @@ delta_sort(Delta *delta, List *columns)
 Delta *
 ordered_input(Operator *self)
 {
+	const OrderedStage *stage = (const OrderedStage *) self->stage;
 	Delta *input = ((Collector *) self)->input;
 
 	if (input->retractions > 0)
 		input = delta_consolidate(input, NULL);
-	return delta_sort(input, ((const OrderedStage *) self->stage)->order);
+	return stage->hashed != NIL ? sort_with_hash(input, stage) : delta_sort(input, stage->order);
 }
 
 /* Sends events to a sink, each with a weight of 1, and destroys their delta. */
@@ -132,6 +143,36 @@ row_alias(Row row, int ncolumns, int room)
 	memcpy(alias.values, row.values, ncolumns * sizeof(Datum));
 	memcpy(alias.nulls, row.nulls, ncolumns * sizeof(bool));
 	return alias;
+}
+
+/* As delta_sort(), by a stage's order and then the hash of its hashed columns. */
+static Delta *
+sort_with_hash(Delta *delta, const OrderedStage *stage)
+{
+	Delta *sorted = delta_create(delta->desc);
+	Hasher hasher = {{hash_row},
+					 row_key_create(delta->desc, stage->hashed, MATCH_IMAGE),
+					 delta_create(desc_with_bigints(delta->desc, 1))};
+
+	delta_replay(delta, &hasher.sink);
+	delta_destroy(delta);
+	delta =
+		delta_sort(hasher.output, lappend_int(list_copy(stage->order), hasher.output->desc->natts));
+	delta_replay(delta, &sorted->sink);
+	delta_destroy(delta);
+	return sorted;
+}
+
+/* The RowSink of a Hasher. */
+static void
+hash_row(RowSink *sink, Row row, int64 weight)
+{
+	Hasher *hasher = (Hasher *) sink;
+	int ncolumns = hasher->output->desc->natts;
+	Row hashed = row_alias(row, ncolumns - 1, ncolumns);
+
+	row_set(hashed, ncolumns, Int64GetDatum((int64) row_key_hash(hasher->key, row)));
+	delta_add(hasher->output, hashed, weight);
 }
 
 /* Whether a delta is in order already, as events mostly are. */

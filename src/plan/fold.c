@@ -87,6 +87,8 @@ fold_groups(Planner *planner, Query *query, List *keys, List *calls)
 	foreach(cell, blocks)
 		append_only &= block_is_append_only(planner, lfirst(cell)) &&
 					   bms_num_members(block_inputs(lfirst(cell))) <= 1;
+	foreach(cell, folding.arrival != NULL ? stage->arguments : NIL)
+		((FoldArgument *) lfirst(cell))->ties_by_value = rows_come_from_join(planner, blocks);
 	create_tables(planner, &folding, append_only);
 
 	output = collection_create(planner, desc_of_exprs(folding.outputs));

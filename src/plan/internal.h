@@ -75,6 +75,7 @@ extern List *compile_streaming_functions(Planner *planner, Query *query);
 extern RangeTblEntry *wrap_from_clause(Query *query, List *outputs);
 extern List *ordered_begin(Planner *planner, struct OrderedStage *stage, List *blocks,
 						   const char *name);
+extern bool rows_come_from_join(Planner *planner, List *blocks);
 extern StateTable *keyed_state_create(Planner *planner, Stage *stage, const char *purpose,
 									  List *columns, int nkeys);
 extern Locator order_locator(StateTable *table, int column);

@@ -9,6 +9,7 @@
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
 #include "utils/typcache.h"
 
 #include "functions/row_key.h"
@@ -41,24 +42,58 @@ List *
 ordered_begin(Planner *planner, OrderedStage *stage, List *blocks, const char *name)
 {
 	TupleDesc desc = desc_of_exprs(query_outputs(linitial(blocks)));
-	bool joins = false;
+	bool joins = rows_come_from_join(planner, blocks);
 	ListCell *cell;
 
 	foreach(cell, blocks)
 	{
-		joins |= bms_num_members(block_inputs(lfirst(cell))) > 1;
 		if (!block_is_append_only(planner, lfirst(cell)))
 			refuse(psprintf("%s over rows that can be revised", name),
 				   "Make a stream of those rows, and read its STREAMING INSERT or UPDATE.");
 	}
 	for (int i = 0; i < desc->natts && joins; i++)
 	{
-		if (OidIsValid(
-				lookup_type_cache(TupleDescAttr(desc, i)->atttypid, TYPECACHE_LT_OPR)->lt_opr))
+		Form_pg_attribute attr = TupleDescAttr(desc, i);
+		bool has_order = OidIsValid(lookup_type_cache(attr->atttypid, TYPECACHE_LT_OPR)->lt_opr);
+
+		if (has_order)
 			stage->order = list_append_unique_int(stage->order, i + 1);
+		if (!has_order || !equality_is_image(attr->atttypid, attr->atttypmod, attr->attcollation))
+			stage->hashed = lappend_int(stage->hashed, i + 1);
 	}
 	stage->stage.input_desc = desc;
 	return settle_blocks(planner, blocks);
+}
+
+/* Whether blocks join streaming inputs, or read a stage that passes on the rows of such a join. */
+bool
+rows_come_from_join(Planner *planner, List *blocks)
+{
+	ListCell *block;
+	ListCell *cell;
+
+	foreach(block, blocks)
+	{
+		Bitmapset *inputs = block_inputs(lfirst(block));
+		const Collection *input;
+
+		if (bms_membership(inputs) == BMS_MULTIPLE)
+			return true;
+		if (bms_is_empty(inputs))
+			continue;
+		input = input_collection(
+			planner, rt_fetch(bms_singleton_member(inputs), lfirst_node(Query, block)->rtable));
+		foreach(cell, planner->plan->stages)
+		{
+			const Stage *stage = lfirst(cell);
+
+			if (stage->output == input &&
+				(stage->kind == STAGE_COLLECT || stage->kind == STAGE_REMEMBER) &&
+				rows_come_from_join(planner, stage->blocks))
+				return true;
+		}
+	}
+	return false;
 }
 
 /* A new table of a stage, with columns like these, that has one row for each key. */

@@ -19,12 +19,16 @@
 #define ARRIVAL_TIME_ATTNUM (MaxHeapAttributeNumber + 2)
 #define CHANGE_SIGN_ATTNUM (MaxHeapAttributeNumber + 3)
 
+/* Events are numbered at this distance, so that a ledger can number the entries of each. */
+#define ARRIVAL_STEP 1024
+
 /* A stage that takes rows in order, and keeps state by the first nkeys columns. */
 typedef struct OrderedStage
 {
 	Stage stage;
 	int nkeys;
-	List *order; /* input columns */
+	List *order;  /* input columns */
+	List *hashed; /* those whose hash settles what that leaves open, or NIL */
 	StateTable *table;
 } OrderedStage;
 
