@@ -100,4 +100,18 @@ SELECT * FROM by_time ORDER BY 1;
 SELECT * FROM by_date ORDER BY 1;
 SELECT streamext.verify('by_time'), streamext.verify('by_date');
 
+-- A hop leaves no gaps: a step that some months make too long is refused, and a window
+-- that a change of the clocks would cut short lasts until the next.
+CREATE VIEW hourly AS
+SELECT generate_series(timestamptz '2023-01-01', '2025-01-01', '1 hour') AS tz;
+SELECT step, size, outcome(format(
+    'SELECT streamext.hop_starts(now(), %L, %L)', step, size))
+FROM (VALUES ('1 mon', '30 d'), ('30 d', '1 mon'), ('29 d', '1 mon'), ('3 mon', '91 d'),
+    ('90 d', '3 mon'), ('1 y', '365 d'), ('1 mon', '743 h')) hops (step, size);
+SELECT step, size, (SELECT count(*) FROM hourly
+    WHERE NOT EXISTS (SELECT FROM streamext.hop(tz, step::interval, size::interval))) AS lost
+FROM (VALUES ('1 mon', '31 d'), ('28 d', '1 mon'), ('89 d', '3 mon'), ('1 y', '366 d'),
+    ('1 mon', '744 h'), ('1 d', '24 h'), ('24 h', '1 d')) hops (step, size);
+SELECT * FROM hop((SELECT timestamptz '2024-10-27 23:30' AS tz), tz, 1d, 24h);
+
 \i :tests/sql/include/teardown.psql

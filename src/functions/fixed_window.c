@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/timestamp.h"
@@ -124,11 +125,24 @@ next_window(Hopping *hopping)
 	}
 }
 
-/* The end of a hopping window. */
+/*
+ * The end of a hopping window.  If only one of step and size follows the calendar, a
+ * change of the clocks could leave a gap before the next window, so it lasts until that.
+ */
 static int64
 window_end(const Hopping *hopping, int64 start)
 {
-	return hopping->step.unit == PERIOD_MICROSECONDS
-			   ? period_add(hopping->size, start, hopping->type)
-			   : period_add_to_day(hopping->size, start, hopping->type);
+	Oid type = hopping->type;
+	Period step = hopping->step;
+	bool step_is_fixed = step.unit == PERIOD_MICROSECONDS;
+	int64 end = step_is_fixed ? period_add(hopping->size, start, type)
+							  : period_add_to_day(hopping->size, start, type);
+
+	if (type == TIMESTAMPTZOID && step_is_fixed != (hopping->size.unit == PERIOD_MICROSECONDS))
+	{
+		int64 next_start = period_start(step, period_number(step, start, type) + 1, type);
+
+		end = Max(end, next_start);
+	}
+	return end;
 }

@@ -21,8 +21,10 @@
 #define UNIX_EPOCH_YEAR 1970
 #define FIRST_MONDAY (UNIX_EPOCH_DAY + 4)
 #define DAYS_IN_WEEK 7
+#define DAYS_IN_COMMON_YEAR 365
 
 static int128 usual_length(Period period);
+static int128 extreme_length(Period period, bool longest);
 static int64 first_day(Period period);
 static int64 day_of(int64 time, Oid type);
 static int64 start_of_day(int128 day, Oid type);
@@ -69,6 +71,11 @@ period_check_hop(Period step, Period size)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the step of hop() must not exceed its size"),
 				errhint("The step comes first: hop(input, time, step, size)."));
+	if (step.unit != size.unit && extreme_length(step, true) > extreme_length(size, false))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("the step of hop() exceeds its size in some months"),
+				errdetail("Rows between two windows would be in none."),
+				errhint("Give both in months, or use a shorter step or a greater size."));
 	if (usual_length(step) * MAX_HOP_WINDOWS < usual_length(size))
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("hop() exceeds the limit of %d windows per row", MAX_HOP_WINDOWS),
@@ -204,6 +211,26 @@ usual_length(Period period)
 	if (period.unit == PERIOD_MONTHS)
 		length *= DAYS_PER_MONTH;
 	return period.unit == PERIOD_MICROSECONDS ? length : length * USECS_PER_DAY;
+}
+
+/* A bound on its length, wherever in the calendar it starts.  Days count as 24 hours. */
+static int128
+extreme_length(Period period, bool longest)
+{
+	int64 years = period.length / MONTHS_PER_YEAR;
+	int extreme = longest ? 0 : PG_INT32_MAX;
+
+	if (period.unit != PERIOD_MONTHS)
+		return usual_length(period);
+	for (int first = 0; first < MONTHS_PER_YEAR; first++)
+	{
+		int days = 0;
+
+		for (int i = 0; i < period.length % MONTHS_PER_YEAR; i++)
+			days += day_tab[longest][(first + i) % MONTHS_PER_YEAR];
+		extreme = longest ? Max(extreme, days) : Min(extreme, days);
+	}
+	return ((int128) years * (DAYS_IN_COMMON_YEAR + longest) + extreme) * USECS_PER_DAY;
 }
 
 /* The day on which period 0 starts, for a period of days. */

@@ -168,8 +168,8 @@ windowed_column(Query *query, const Var *bound, int64 *slack)
 {
 	RangeTblEntry *rte = rt_fetch(bound->varno, query->rtable);
 	FuncExpr *call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
-	const Const *size;
-	double longest;
+	double longest = 0;
+	ListCell *cell;
 
 	if (!IsA(call, FuncExpr) || bound->varattno > WINDOW_END_COLUMN ||
 		(call->funcid != own_function("tumble") && call->funcid != own_function("hop")))
@@ -177,12 +177,17 @@ windowed_column(Query *query, const Var *bound, int64 *slack)
 	if (bound->varattno == WINDOW_START_COLUMN)
 		return bounding_column(query, linitial(call->args), slack);
 
-	size = (Const *) eval_const_expressions(NULL, llast(call->args));
-	if (!IsA(size, Const) || size->constisnull)
-		return NULL;
+	/* A window lasts for its size, or until the next one starts. */
+	for_each_from(cell, call->args, 1)
+	{
+		const Const *length = (Const *) eval_const_expressions(NULL, lfirst(cell));
+		Period period;
 
-	longest = period_at_most(
-		period_from_interval(DatumGetIntervalP(size->constvalue), "a window's size"));
+		if (!IsA(length, Const) || length->constisnull)
+			return NULL;
+		period = period_from_interval(DatumGetIntervalP(length->constvalue), "a window's size");
+		longest = Max(longest, period_at_most(period));
+	}
 	if (longest + (double) *slack > MAX_SLACK)
 		return NULL;
 	*slack += (int64) longest;
