@@ -8,7 +8,7 @@ INSERT INTO clicks VALUES (1, 'a', '2024-03-04 12:00:01'), (1, 'b', '2024-03-04 
     (2, 'c', '2024-03-04 12:00:02');
 
 select count(*) from table(clicks);
-create view stored as select * from table(clicks) WHERE id = 1 WITH LOCAL CHECK OPTION;
+create view stored as select * from clicks WHERE id = 1 AND 1s < 1m WITH LOCAL CHECK OPTION;
 SELECT count(*) FROM stored;
 INSERT INTO stored VALUES (3);
 SELECT window_start, window_end, count(*) FROM tumble(table(clicks), 5s) GROUP BY window_start ORDER BY 1;
@@ -33,10 +33,20 @@ TABLE copied;
 EXPLAIN (COSTS OFF) SELECT id FROM table(clicks);
 SELECT 'é' AS one \; SELECT count(*) FROM table(clicks) WHERE page <> 'é' \; SELECT 1h AS three;
 
--- A stream can read such a view, as a lookup or not.
+-- A stream can read such a view.  What that has in table() stays a lookup.
 CREATE STREAM followed AS SELECT * FROM STREAMING stored;
 INSERT INTO clicks VALUES (1, 'd');
 SELECT compare('followed');
+CREATE TABLE users (id int, name text);
+INSERT INTO users VALUES (2, 'old');
+CREATE VIEW named AS SELECT page, name FROM clicks JOIN table(users) USING (id);
+CREATE STREAM pages AS SELECT * FROM STREAMING named;
+UPDATE users SET name = 'new';
+INSERT INTO clicks VALUES (2, 'e');
+CALL sync();
+SELECT * FROM pages ORDER BY 1;
+SELECT * FROM named ORDER BY 1;
+CREATE STREAM nothing AS SELECT * FROM STREAMING firsts;
 
 -- Privileges are checked as for any query.
 CREATE ROLE regress_historian;

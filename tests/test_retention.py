@@ -390,6 +390,35 @@ def test_sessions_that_open_as_the_last_closes(conn):
     assert stored_rows(conn, "s") == 0
 
 
+@pytest.mark.parametrize("bound", ["window_start", "window_end"])
+def test_windows_keep_no_expired_state(conn, days, bound):
+    windows = "tumble(STREAMING INSERT ev, ts, 1m)"
+    queries = {
+        "sessions": "k FROM session(STREAMING INSERT ev, ts, 1m) w PARTITION BY k"
+                    " GROUP BY window_start",
+        "uncounted": "count(*) FROM tumble(ev, ts, 1m) w GROUP BY window_start WITH NO DATA",
+        "versions": f"emit_version() FROM {windows} w GROUP BY window_start",
+        "joined": f"count(*) FROM {windows} w JOIN {windows} o USING ({bound}) GROUP BY {bound}",
+    }
+    conn.execute("INSERT INTO ev VALUES (0)")
+    notices = []
+    conn.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    for name, query in queries.items():
+        create(conn, name, f"SELECT w.{bound} AS at, {query}")
+    assert [notice for notice in notices if "does not bound" in notice] == []
+
+    conn.execute(f"INSERT INTO ev SELECT n, 1, 1, {days.ago('n')} FROM generate_series(1, 20) n")
+    sync(conn)
+    for name in queries:
+        assert value(conn, f"SELECT count(*) FROM {name}") == 9
+        keep(conn, name, "1 hour")
+
+    # All that is left is the number of the last version.
+    assert {name: stored_rows(conn, name) for name in queries} == {
+        "sessions": 0, "uncounted": 0, "versions": 1, "joined": 0
+    }
+
+
 def test_arrival_and_versions(conn, days):
     create(conn, "firsts", "SELECT id, ts AS at FROM dedup(ev, k)")
     create(conn, "versions", "SELECT window_start AS at, latest(id) AS id, emit_version()"

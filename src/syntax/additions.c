@@ -147,7 +147,11 @@ take_session_syntax(FromScan *scan, Token session)
 	reader.token = token_after(close);
 	if ((reader_accept(&reader, "AS") || token_is_name(reader.token)) &&
 		!token_is(token_after(reader.token), "by"))
+	{
 		reader_advance(&reader);
+		if (token_is(reader.token, "("))
+			reader.token = token_after(token_closing(reader.token));
+	}
 
 	partition = reader.token;
 	if (!reader_accept(&reader, "PARTITION BY"))

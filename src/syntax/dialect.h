@@ -15,6 +15,6 @@ extern Node *dialect_mark_item(Node *item);
 /* lower.c */
 extern void dialect_init(void);
 extern Query *dialect_analyze(ParseState *pstate, const Node *query);
-extern void dialect_lower_historical(ParseState *pstate, SelectStmt *query);
+extern void dialect_lower_historical(ParseState *pstate, SelectStmt *query, bool is_view);
 
 #endif

@@ -109,7 +109,7 @@ historical_replace(ParseState *pstate, Query *query, Span *span)
 				errmsg("a historical query must be a SELECT, without INTO"),
 				errhint("Put the query in a view, and read that."),
 				parser_errposition(own, (int) (span->clause_start - text)));
-	dialect_lower_historical(own, (SelectStmt *) select);
+	dialect_lower_historical(own, (SelectStmt *) select, IsA(raw.stmt, ViewStmt));
 
 	/* CREATE VIEW analyzes its query when it runs, and that is what we have been given. */
 	if (IsA(raw.stmt, ViewStmt))

@@ -51,9 +51,9 @@ dialect_analyze(ParseState *pstate, const Node *query)
 
 /* Lowers a historical query in place, and readies a new ParseState to analyze it. */
 void
-dialect_lower_historical(ParseState *pstate, SelectStmt *query)
+dialect_lower_historical(ParseState *pstate, SelectStmt *query, bool is_view)
 {
-	Lowering lowering = {pstate, .is_historical = true};
+	Lowering lowering = {pstate, .is_historical = true, .is_view = is_view};
 
 	watch_column_references(pstate, true);
 	lower_select(&lowering, query);
@@ -116,11 +116,12 @@ input_columns(Lowering *lowering, const Input *input)
 	return transformStmt(pstate, (Node *) copyObject(select))->targetList;
 }
 
-/* A table or subquery with a mark; in a historical query, without. */
+/* A table or subquery with a mark.  Of historical queries, only a view keeps any: those of table().
+ */
 Node *
 mark_item(Lowering *lowering, Node *item, const char *mode, int location)
 {
-	if (lowering->is_historical)
+	if (lowering->is_historical && !(lowering->is_view && strcmp(mode, MODE_NONE) == 0))
 		return item;
 	return marked_item(item, mode, new_alias(lowering, "mark"), location);
 }
@@ -206,9 +207,14 @@ lower_join(Level *level, JoinExpr *join)
 {
 	Lowering *lowering = level->lowering;
 	FuncCall *mark = asof_mark(join);
+	int first_left = list_length(level->windows);
+	int first_right;
 
 	join->larg = lower_from_item(level, join->larg);
+	first_right = list_length(level->windows);
 	join->rarg = lower_from_item(level, join->rarg);
+	for (int i = first_left; i < list_length(level->windows); i++)
+		note_joined_window(list_nth(level->windows, i), join, i < first_right);
 	if (mark != NULL && lowering->is_historical)
 		refuse_call(lowering, mark->location,
 					"ASOF JOIN and LATEST JOIN cannot be used in a historical query",

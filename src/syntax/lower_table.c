@@ -23,13 +23,6 @@
 #define POSITION_COLUMN "*position*"
 #define KEPT_COLUMN "*kept*"
 
-/* The arguments of qualify_walker() */
-typedef struct Qualifying
-{
-	const Input *input;
-	List *columns;
-} Qualifying;
-
 const char *const table_function_names[] = {"table", "tumble",	  "hop", "session",
 											"dedup", "changelog", NULL};
 
@@ -43,7 +36,6 @@ static void lower_keyed_table(Level *level, FuncCall *call, const char *mode, In
 static bool has_primary_key(const Lowering *lowering, const RangeVar *table);
 static List *key_arguments(Level *level, const FuncCall *call, const Input *input, List *columns);
 static FuncCall *input_mark(Node *argument);
-static bool qualify_walker(Node *node, Qualifying *qualifying);
 
 /* Returns the lowered form of a FROM item.  The mode is that of a mark before it, or NULL. */
 Node *
@@ -61,8 +53,8 @@ lower_table_function(Level *level, RangeFunction *item, const char *mode)
 	input.name = item->alias != NULL ? item->alias->aliasname : input.own_name;
 	input.shows_all = aliases != NIL || level->hides_columns;
 	lower_layer(level, call, mode, &input);
-	(*alias_of(input.item))->colnames = aliases;
-	if (input.window != NULL && aliases == NIL)
+	name_columns(level->lowering, &input, aliases);
+	if (input.window != NULL)
 		level->windows = lappend(level->windows, input.window);
 	return input.item;
 }
@@ -88,39 +80,6 @@ table_function_call(Node *node)
 			return (FuncCall *) node;
 	}
 	return NULL;
-}
-
-/* ResTargets for those of an input's columns that may be needed, and are not hidden. */
-List *
-passed_columns(Level *level, const Input *input, List *columns, List *hidden)
-{
-	List *targets = NIL;
-	ListCell *cell;
-
-	foreach(cell, columns)
-	{
-		char *name = lfirst_node(TargetEntry, cell)->resname;
-
-		/* A layer above may take _tp_time without naming it. */
-		if (!list_member(hidden, makeString(name)) &&
-			(input->shows_all || level_uses_column(level, input, name) ||
-			 strcmp(name, TIME_COLUMN) == 0))
-			targets = lappend(targets, raw_target(raw_column(input->name, name, -1), name));
-	}
-	return targets;
-}
-
-/* Lowers an argument, makes it refer to the input's columns under the input's alias, and returns
- * it. */
-Node *
-input_expression(Level *level, const Input *input, List *columns, Node *expr)
-{
-	Qualifying qualifying = {input, columns};
-	Level inner = {level->lowering, raw_select(NIL, input->item)};
-
-	qualify_walker(expr, &qualifying);
-	lower_expression(&inner, expr);
-	return expr;
 }
 
 /* Puts the input inside a subquery.  The condition may be NULL. */
@@ -243,7 +202,7 @@ static void
 lower_dedup(Level *level, FuncCall *call, Input *input)
 {
 	Lowering *lowering = level->lowering;
-	List *columns = input_columns(lowering, input);
+	List *columns = distinct_columns(lowering, input);
 	List *targets = passed_columns(level, input, columns, NIL);
 	List *keys = key_arguments(level, call, input, columns);
 	List *rest = list_copy_tail(call->args, 1 + list_length(keys));
@@ -311,7 +270,7 @@ static void
 lower_changelog(Level *level, FuncCall *call, Input *input)
 {
 	Lowering *lowering = level->lowering;
-	List *columns = input_columns(lowering, input);
+	List *columns = distinct_columns(lowering, input);
 	List *keys = key_arguments(level, call, input, columns);
 	List *targets = passed_columns(level, input, columns, list_make1(makeString(DELTA_COLUMN)));
 	bool is_ledger = level_uses_column(level, input, DELTA_COLUMN);
@@ -432,29 +391,4 @@ input_mark(Node *argument)
 
 	return mode != NULL && IsA(mode, A_Const) && !mode->isnull && IsA(&mode->val, String) ? mark
 																						  : NULL;
-}
-
-/* The work of input_expression(), outside subqueries. */
-static bool
-qualify_walker(Node *node, Qualifying *qualifying)
-{
-	const Input *input = qualifying->input;
-	ColumnRef *reference = (ColumnRef *) node;
-	bool is_own;
-	ListCell *cell;
-
-	if (node == NULL || IsA(node, SelectStmt))
-		return false;
-	if (!IsA(node, ColumnRef))
-		return raw_expression_tree_walker(node, qualify_walker, qualifying);
-
-	if (list_length(reference->fields) == 2 &&
-		strcmp(strVal(linitial(reference->fields)), input->own_name) == 0)
-		linitial(reference->fields) = makeString(input->name);
-	is_own = strcmp(last_field(node), TIME_COLUMN) == 0;
-	foreach(cell, qualifying->columns)
-		is_own |= strcmp(lfirst_node(TargetEntry, cell)->resname, last_field(node)) == 0;
-	if (is_own && list_length(reference->fields) == 1)
-		reference->fields = lcons(makeString(input->name), reference->fields);
-	return false;
 }

@@ -1,6 +1,6 @@
 /*
  * lower_window.c
- *	  Lowers tumble(), hop() and session(), and the GROUP BY of a query over them.
+ *	  Lowers tumble(), hop() and session().
  */
 #include "postgres.h"
 
@@ -38,12 +38,8 @@ static Period window_period(Lowering *lowering, Node *raw, const char *role,
 static Node *window_time(Level *level, const FuncCall *call, const Input *input, List *columns,
 						 Node *time);
 static void note_window(Input *input, const FuncCall *call, List *partition);
-static bool has_column(List *columns, const char *name);
+static bool has_column(const Input *input, List *columns, const char *name);
 static List *bound_names(void);
-static Node *grouped_bound(const Level *level, const WindowItem *window, List *items);
-static Node *grouped_expression(const SelectStmt *select, Node *item);
-static Node *partition_column(const Level *level, Node *bound, Node *column);
-static Node *column_beside(Node *reference, const char *column);
 
 /* tumble(input [, time], size) and hop(input [, time], step, size) */
 void
@@ -53,7 +49,7 @@ lower_fixed_window(Level *level, FuncCall *call, Input *input)
 	bool is_hop = is_call_of((Node *) call, "hop");
 	int count = list_length(call->args);
 	int least = is_hop ? 3 : 2;
-	List *columns = input_columns(lowering, input);
+	List *columns = distinct_columns(lowering, input);
 	char *alias = new_alias(lowering, "window");
 	int fraction_location = -1;
 	List *args = NIL;
@@ -81,7 +77,7 @@ lower_fixed_window(Level *level, FuncCall *call, Input *input)
 	input->item = (Node *) join_to_call(
 		input->item, own_call(is_hop ? "hop" : "tumble", args, call->location), alias);
 	note_window(input, call, NIL);
-	if (!has_column(columns, WINDOW_START) && !has_column(columns, WINDOW_END))
+	if (!has_column(input, columns, WINDOW_START) && !has_column(input, columns, WINDOW_END))
 	{
 		((JoinExpr *) input->item)->alias = makeAlias(input->name, NIL);
 		return;
@@ -98,7 +94,7 @@ void
 lower_session(Level *level, FuncCall *call, Input *input)
 {
 	SessionCall session = read_session_call(level->lowering, call);
-	List *columns = input_columns(level->lowering, input);
+	List *columns = distinct_columns(level->lowering, input);
 	List *targets = passed_columns(level, input, columns, bound_names());
 	Node *time = checked_time(window_time(level, call, input, columns, session.time),
 							  session.fraction_location);
@@ -130,78 +126,6 @@ lower_session(Level *level, FuncCall *call, Input *input)
 	select_from_input(input, list_make1(raw_target(raw_column(input->name, NULL, -1), NULL)),
 					  (Node *) is_member);
 	note_window(input, call, partition);
-}
-
-/*
- * Checks that an aggregate over windows groups by a bound, and adds to GROUP BY what
- * follows from that: the other bound if it is used, and a session's partition.
- */
-void
-group_by_windows(Level *level)
-{
-	SelectStmt *select = level->select;
-	bool has_bound = false;
-	ListCell *cell;
-	ListCell *other;
-
-	if (level->windows == NIL || !level_is_grouped(level))
-		return;
-
-	foreach(cell, level->windows)
-	{
-		WindowItem *window = lfirst(cell);
-		Input input = {.name = window->name, .own_name = window->name};
-		Node *bound = grouped_bound(level, window, select->groupClause);
-
-		has_bound |= bound != NULL;
-		if (bound == NULL)
-			continue;
-		foreach(other, window->partition)
-			select->groupClause =
-				lappend(select->groupClause, partition_column(level, bound, lfirst(other)));
-
-		/* Inside grouping sets, a bound is not always grouped by. */
-		foreach(other, bound_names())
-		{
-			const char *name = strVal(lfirst(other));
-			bool is_plain = false;
-
-			for (int i = 0; i < list_length(select->groupClause); i++)
-				is_plain |= grouped_expression(select, list_nth(select->groupClause, i)) == bound;
-			if (is_plain && strcmp(name, last_field(bound)) != 0 &&
-				level_uses_column(level, &input, name))
-				select->groupClause = lappend(select->groupClause, column_beside(bound, name));
-		}
-	}
-
-	if (!has_bound)
-		ereport(ERROR, errcode(ERRCODE_GROUPING_ERROR),
-				errmsg("an aggregate over windows must group by window_start or window_end"),
-				errhint("To aggregate across windows, select from this function in a subquery."),
-				parser_errposition(level->lowering->pstate,
-								   ((WindowItem *) linitial(level->windows))->location));
-}
-
-/* References to the grouped columns that tell the level's windows apart. */
-List *
-grouped_window_columns(const Level *level)
-{
-	List *columns = NIL;
-	ListCell *cell;
-	ListCell *key;
-
-	foreach(cell, level->windows)
-	{
-		WindowItem *window = lfirst(cell);
-		Node *bound = grouped_bound(level, window, level->select->groupClause);
-
-		if (bound == NULL)
-			continue;
-		columns = lappend(columns, copyObject(bound));
-		foreach(key, window->partition)
-			columns = lappend(columns, partition_column(level, bound, lfirst(key)));
-	}
-	return columns;
 }
 
 /* Sorts out the arguments of session(), which are told apart by their types. */
@@ -306,14 +230,15 @@ window_time(Level *level, const FuncCall *call, const Input *input, List *column
 {
 	if (time != NULL)
 		return input_expression(level, input, columns, time);
-	if (!input->is_streaming && !has_column(columns, TIME_COLUMN))
+	if (!input->is_streaming && !has_column(input, columns, TIME_COLUMN))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("the input of %s() has no column \"%s\"", strVal(llast(call->funcname)),
 					   TIME_COLUMN),
 				errdetail("Stored rows have no time of arrival."),
 				errhint("Name a time column after the input."),
 				parser_errposition(level->lowering->pstate, exprLocation(linitial(call->args))));
-	return raw_column(input->name, TIME_COLUMN, call->location);
+	return input_expression(level, input, columns,
+							raw_column(input->name, TIME_COLUMN, call->location));
 }
 
 /* Notes that the input now has the bounds of this call's windows. */
@@ -321,18 +246,18 @@ static void
 note_window(Input *input, const FuncCall *call, List *partition)
 {
 	input->window = palloc(sizeof(WindowItem));
-	*input->window = (WindowItem){input->name, partition, call->location};
+	*input->window = (WindowItem){input->name, bound_names(), partition, call->location};
 }
 
-/* Whether one of these TargetEntries has the name. */
+/* Whether one of the input's columns was given this name. */
 static bool
-has_column(List *columns, const char *name)
+has_column(const Input *input, List *columns, const char *name)
 {
 	ListCell *cell;
 
 	foreach(cell, columns)
 	{
-		if (strcmp(lfirst_node(TargetEntry, cell)->resname, name) == 0)
+		if (strcmp(written_name(input, lfirst_node(TargetEntry, cell)->resname), name) == 0)
 			return true;
 	}
 	return false;
@@ -343,71 +268,4 @@ static List *
 bound_names(void)
 {
 	return list_make2(makeString(WINDOW_START), makeString(WINDOW_END));
-}
-
-/* The first reference to a bound of the window among these items of GROUP BY, or NULL. */
-static Node *
-grouped_bound(const Level *level, const WindowItem *window, List *items)
-{
-	ListCell *cell;
-
-	foreach(cell, items)
-	{
-		Node *expr = grouped_expression(level->select, lfirst(cell));
-
-		if (IsA(expr, GroupingSet))
-			expr = grouped_bound(level, window, ((GroupingSet *) expr)->content);
-		else if (IsA(expr, RowExpr))
-			expr = grouped_bound(level, window, ((RowExpr *) expr)->args);
-
-		if (expr != NULL && list_member(bound_names(), makeString(pstrdup(last_field(expr)))))
-		{
-			List *fields = ((ColumnRef *) expr)->fields;
-
-			if (list_length(fields) == 1 || strcmp(strVal(linitial(fields)), window->name) == 0 ||
-				list_member(level->join_aliases, linitial(fields)))
-				return expr;
-		}
-	}
-	return NULL;
-}
-
-/* What an item of GROUP BY stands for, which may be a column of the select list. */
-static Node *
-grouped_expression(const SelectStmt *select, Node *item)
-{
-	A_Const *number = (A_Const *) item;
-	ListCell *cell;
-
-	if (list_member(bound_names(), makeString(pstrdup(last_field(item)))))
-		return item;
-	foreach(cell, select->targetList)
-	{
-		ResTarget *target = lfirst(cell);
-
-		if (IsA(item, A_Const)
-				? !number->isnull && IsA(&number->val, Integer) &&
-					  intVal(&number->val) == foreach_current_index(cell) + 1
-				: target->name != NULL && strcmp(target->name, last_field(item)) == 0)
-			return target->val;
-	}
-	return item;
-}
-
-/* A session's partition column, as the query can name it.  A join's alias may hide the item's. */
-static Node *
-partition_column(const Level *level, Node *bound, Node *column)
-{
-	return level->join_aliases == NIL ? copyObject(column)
-									  : column_beside(bound, last_field(column));
-}
-
-/* A reference to another column, qualified as this one is. */
-static Node *
-column_beside(Node *reference, const char *column)
-{
-	ColumnRef *copy = copyObject((ColumnRef *) reference);
-
-	llast(copy->fields) = makeString(pstrdup(column));
-	return (Node *) copy;
 }

@@ -22,6 +22,7 @@ typedef struct Lowering
 {
 	ParseState *pstate;
 	bool is_historical;
+	bool is_view; /* of a historical query; a stream may come to read it */
 	List *scopes; /* WithClauses of the CTEs that are visible, innermost first */
 	int aliases;  /* how many have been made up */
 } Lowering;
@@ -29,9 +30,15 @@ typedef struct Lowering
 /* A FROM item that has window_start and window_end */
 typedef struct WindowItem
 {
-	char *name;
+	char *name;		 /* its alias, or that of a join which hides it */
+	List *bounds;	 /* the names of those two columns, as Strings */
 	List *partition; /* ColumnRefs, for a session */
 	int location;
+
+	/* What the joins above it do */
+	List *merged;	  /* the bounds that USING or NATURAL merges with other columns */
+	bool is_optional; /* a merged bound can have a value where this item has no row */
+	bool is_hidden;
 } WindowItem;
 
 /* One SELECT, without its subqueries */
@@ -55,6 +62,7 @@ typedef struct Input
 	char *own_name; /* that of the table under it, which arguments may use too */
 	bool is_streaming;
 	bool shows_all;		/* it has column aliases, so no column may be left out */
+	List *renamed;		/* DefElems: made-up names of columns, and the name that they shared */
 	WindowItem *window; /* if it has the bounds of one */
 } Input;
 
@@ -74,13 +82,21 @@ extern const char *const table_function_names[];
 extern Node *lower_table_function(Level *level, RangeFunction *item, const char *mode);
 extern FuncCall *table_function_item(Node *item);
 extern FuncCall *table_function_call(Node *node);
+extern void select_from_input(Input *input, List *targets, Node *condition);
+
+/* lower_columns.c */
+extern List *distinct_columns(Lowering *lowering, Input *input);
 extern List *passed_columns(Level *level, const Input *input, List *columns, List *hidden);
 extern Node *input_expression(Level *level, const Input *input, List *columns, Node *expr);
-extern void select_from_input(Input *input, List *targets, Node *condition);
+extern void name_columns(Lowering *lowering, Input *input, List *aliases);
+extern char *written_name(const Input *input, char *name);
 
 /* lower_window.c */
 extern void lower_fixed_window(Level *level, FuncCall *call, Input *input);
 extern void lower_session(Level *level, FuncCall *call, Input *input);
+
+/* lower_group.c */
+extern void note_joined_window(WindowItem *window, const JoinExpr *join, bool is_left);
 extern void group_by_windows(Level *level);
 extern List *grouped_window_columns(const Level *level);
 
