@@ -35,6 +35,8 @@ SELECT query, result FROM unnest(ARRAY[
     'SELECT k, count FROM STREAMING ratios',
     'SELECT * FROM STREAMING ratios WHERE k = 2',
     'SELECT k, sum(10 / v) FROM STREAMING t GROUP BY k HAVING k = 2',
+    'SELECT id, (SELECT sum(n) FROM (SELECT n FROM (SELECT k, count(*) AS n FROM STREAMING t GROUP BY k) g
+     WHERE g.k = o.id) x) FROM STREAMING t o',
     -- Refused
     'SELECT DISTINCT ON (k) k, unnest(list) FROM STREAMING t ORDER BY k, id',
     'SELECT id FROM STREAMING t ORDER BY unnest(list)',

@@ -25,6 +25,7 @@ static Node *expand_whole_row(Var *var, void *arg);
 static bool is_open(const RangeTblEntry *rte);
 static void drop_unused_outputs(Query *query, Index varno);
 static void push_conditions(Query *query, Index varno);
+static bool refers_outward(Node *node, void *context);
 static bool concerns_keys_only(Node *condition);
 static void filter_before_grouping(Query *query);
 static void inherit_order(Query *query);
@@ -157,12 +158,23 @@ push_conditions(Query *query, Index varno)
 		Node *condition;
 
 		if (!bms_equal(referenced_varnos(lfirst(cell)), bms_make_singleton((int) varno)) ||
-			checkExprHasSubLink(lfirst(cell)) || contain_vars_of_level(lfirst(cell), 1))
+			checkExprHasSubLink(lfirst(cell)) || refers_outward(lfirst(cell), NULL))
 			continue;
 		condition = query_substitute(&holder, varno, query_outputs(subquery))->havingQual;
 		if (concerns_keys_only(condition))
 			subquery->havingQual = make_and_qual(subquery->havingQual, condition);
 	}
+}
+
+/* Whether an expression without subqueries refers to an outer query, at any level. */
+static bool
+refers_outward(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var) && ((Var *) node)->varlevelsup > 0)
+		return true;
+	return expression_tree_walker(node, refers_outward, context);
 }
 
 /* Whether a condition on groups could as well be asked of their rows. */
