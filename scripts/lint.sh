@@ -25,6 +25,8 @@ tidy() {
     local flags
     read -ra flags < <("$PG_CONFIG" --cppflags)
     flags+=(-O1 -Wall -Isrc -isystem "$("$PG_CONFIG" --includedir-server)" -idirafter scripts/include)
+    # The analyzer's own budget for a function would make this five times slower.
+    flags+=(-Xclang -analyzer-config -Xclang max-nodes=25000)
     printf '%s\n' "$@" | xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- "${flags[@]}" 2>&1 |
         sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
