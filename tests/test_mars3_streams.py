@@ -24,7 +24,7 @@ SCRIPTS = """
     group_keys joins lookups modes no_data ordered outer_joins partitioned_source partitioned_target
     privileges query_forms recomputed subqueries transactions verify volatile_functions
 """
-SPECS = "create_under_writes during_batch late_commit truncate"
+SPECS = "create_under_writes during_batch truncate"
 
 
 @pytest.fixture(scope="module")

@@ -115,6 +115,9 @@ streamext_worker_main(Datum arg)
 void
 worker_apply_settings(void)
 {
+	/* A reload between the fork and our signal handler is lost, so read the files again. */
+	ProcessConfigFile(PGC_SIGHUP);
+
 	for (size_t i = 0; i < lengthof(worker_settings); i++)
 	{
 		if (GetConfigOption(worker_settings[i][0], true, false) != NULL)
