@@ -147,6 +147,7 @@ def version(row):
 BY_WINDOW = "SELECT k, window_start, window_end, count(*), sum(v) FROM {} GROUP BY k, window_end"
 
 # Each stream's query and model. These follow from the present rows, so they can be verified too.
+
 def joined_sums(arrivals):
     """For each match on k and v: when it arrived, the sum of the ids modulo 11, and v."""
     seen = {}

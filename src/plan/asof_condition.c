@@ -42,7 +42,7 @@ typedef struct Reading
 } Reading;
 
 static void check_item(ParseState *pstate, Query *query, Node *item);
-static void read_comparison(Reading *reading, Node *condition);
+static void read_comparison(Reading *reading, Node *node);
 static void read_lag_behind(Reading *reading, FuncExpr *call);
 static bool belongs_to(Node *expr, Node *side);
 static bool calls_lag_behind(Node *node, void *context);
