@@ -21,7 +21,7 @@
 #include "capture/logical.h"
 #include "worker/internal.h"
 
-#define REST_FACTOR 6
+#define REST_FACTOR 10
 #define LONGEST_REST MILLISECONDS(500)
 
 /* After an error, and after finding a lock held, the wait doubles from the first to the second. */
