@@ -146,7 +146,6 @@ def version(row):
 
 BY_WINDOW = "SELECT k, window_start, window_end, count(*), sum(v) FROM {} GROUP BY k, window_end"
 
-# Each stream's query and model. These follow from the present rows, so they can be verified too.
 
 def joined_sums(arrivals):
     """For each match on k and v: when it arrived, the sum of the ids modulo 11, and v."""
@@ -158,6 +157,7 @@ def joined_sums(arrivals):
             alike.append((table, row.id))
 
 
+# Each stream's query and model. These follow from the present rows, so they can be verified too.
 CURRENT = {
     "tumbling": (BY_WINDOW.format("tumble(ev, ts, 7s)"), lambda h: window_sums(h.rows, 7, 7)),
     "hopping": (BY_WINDOW.format("hop(ev, ts, 3s, 10s)"), lambda h: window_sums(h.rows, 3, 10)),
