@@ -2,16 +2,9 @@
 
 from dataclasses import dataclass
 
-from harness import Cluster, Connection, decoding_settings
+from harness import Cluster, Connection
 
 from .workload import Query, sync
-
-CAPTURES = ["trigger", "logical"]
-
-
-def allow_logical_capture(cluster: Cluster) -> None:
-    """Restart with wal_level = logical, under which all contenders then run."""
-    cluster.restart(settings=decoding_settings(cluster.installation))
 
 
 class Contender:

@@ -1,8 +1,17 @@
-"""Ratios, their goals, and the table that shows them."""
+"""Ratios and their goals, the file that keeps them, and the tables that show them."""
 
+import json
+import os
+import platform
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from statistics import median
+
+from harness import Cluster
+
+MISSED = "MISSED"
 
 
 @dataclass(frozen=True)
@@ -14,7 +23,7 @@ class Goal:
     def verdict(self, ratio: float) -> str:
         if self.aim is not None and self._within(ratio, self.aim):
             return "aim met"
-        return "met" if self._within(ratio, self.required) else "MISSED"
+        return "met" if self._within(ratio, self.required) else MISSED
 
     def _within(self, ratio: float, bound: float) -> bool:
         return ratio <= bound if self.at_most else ratio >= bound
@@ -30,32 +39,102 @@ class Ratio:
     unit: str
     goal: Goal | None = None
 
+    @property
+    def rounds(self) -> list[float]:
+        return [figure / base for figure, base in zip(self.figures, self.baselines, strict=True)]
+
+    @property
+    def value(self) -> float:
+        return median(self.rounds)
+
+    @property
+    def verdict(self) -> str:
+        return self.goal.verdict(self.value) if self.goal else ""
+
+    @property
+    def lower_is_better(self) -> bool:
+        return self.goal.at_most if self.goal else self.unit == "ms"
+
     def cells(self) -> list[str]:
-        ratios = [figure / base for figure, base in zip(self.figures, self.baselines, strict=True)]
-        required = aim = verdict = ""
+        required = aim = ""
         if self.goal:
             required = f"{'<=' if self.goal.at_most else '>='} {self.goal.required:g}"
             aim = f"{self.goal.aim:g}" if self.goal.aim else ""
-            verdict = self.goal.verdict(median(ratios))
         return [
             self.label,
-            f"{median(ratios):.2f}",
-            f"{min(ratios):.2f} to {max(ratios):.2f}",
+            figure(self.value),
+            f"{figure(min(self.rounds))} to {figure(max(self.rounds))}",
             required,
             aim,
-            verdict,
-            f"{_figure(median(self.figures))} / {_figure(median(self.baselines))} {self.unit}",
+            self.verdict,
+            f"{figure(median(self.figures))} / {figure(median(self.baselines))} {self.unit}",
         ]
 
 
-def print_table(ratios: Sequence[tuple[str, Ratio]]) -> None:
-    """Print each measure's ratios as a Markdown table."""
-    header = ["#", "Case", "Ratio", "Spread", "Required", "Aim", "Verdict", "Medians"]
-    rows = [[measure, *ratio.cells()] for measure, ratio in ratios]
-    widths = [max(map(len, column)) for column in zip(header, *rows)]
-    for row in [header, ["-" * width for width in widths], *rows]:
-        print("|", " | ".join(cell.ljust(width) for cell, width in zip(row, widths)), "|")
+@dataclass(frozen=True)
+class Result:
+    """One measure's ratios, and how they were taken."""
+
+    measure: str
+    summary: str
+    options: str
+    machine: str
+    ratios: Sequence[Ratio]
 
 
-def _figure(number: float) -> str:
+def describe_machine(cluster: Cluster) -> str:
+    cpus = Path("/proc/cpuinfo")
+    models = re.findall(r"^model name\s*: (.+)", cpus.read_text() if cpus.exists() else "", re.M)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2 ** 30
+    version = cluster.database().psql("SHOW server_version").split()[0]
+    return (
+        f"PostgreSQL {version} on {platform.system()}, {os.cpu_count()} cores "
+        f"({models[0] if models else platform.machine()}), {memory:.0f} GB"
+    )
+
+
+def save_results(path: Path, results: Sequence[Result]) -> None:
+    path.write_text(json.dumps([asdict(result) for result in results], indent=1) + "\n")
+
+
+def load_results(path: Path) -> list[Result]:
+    results = json.loads(path.read_text()) if path.exists() else []
+    for result in results:
+        for ratio in result["ratios"]:
+            ratio["goal"] = ratio["goal"] and Goal(**ratio["goal"])
+        result["ratios"] = [Ratio(**ratio) for ratio in result["ratios"]]
+    return [Result(**result) for result in results]
+
+
+def markdown(results: Sequence[Result]) -> str:
+    """The machine, then each measure with the command that took it and its table."""
+    machines = sorted({result.machine for result in results})
+    parts = [f"Measured with {'; '.join(machines)}."]
+    for result in results:
+        parts += [
+            f"### {result.measure}",
+            result.summary + (f" {result.machine}." if len(machines) > 1 else ""),
+            f"`make bench BENCH_ARGS='{result.measure} {result.options}'`",
+            _table([_HEADER, *(ratio.cells() for ratio in result.ratios)]),
+        ]
+    return "\n\n".join(parts) + "\n"
+
+
+def ratio_table(results: Sequence[Result]) -> str:
+    rows = [[result.measure, *ratio.cells()] for result in results for ratio in result.ratios]
+    return _table([["#", *_HEADER], *rows])
+
+
+def figure(number: float) -> str:
     return f"{number:,.0f}" if number >= 100 else f"{number:.2f}"
+
+
+_HEADER = ["Case", "Ratio", "Spread", "Required", "Aim", "Verdict", "Medians"]
+
+
+def _table(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return "\n".join(
+        f"| {' | '.join(cell.ljust(width) for cell, width in zip(row, widths))} |"
+        for row in [rows[0], ["-" * width for width in widths], *rows[1:]]
+    )

@@ -5,9 +5,11 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from harness import Cluster, Database, Installation, throwaway_cluster
+from harness import Cluster, Database, Installation, decoding_settings, throwaway_cluster
 
 T = TypeVar("T")
+
+CAPTURES = ["trigger", "logical"]
 
 # max_wal_size keeps checkpoints out of the timed parts.
 SETTINGS = {"fsync": "on", "shared_buffers": "2GB", "max_wal_size": "4GB"}
@@ -18,12 +20,22 @@ class Options:
     rounds: int
     seconds: int
     scale: float
+    captures: Sequence[str]
+
+    def __str__(self) -> str:
+        capture = f" --capture {self.captures[0]}" if len(self.captures) == 1 else ""
+        return f"--rounds {self.rounds} --seconds {self.seconds} --scale {self.scale:g}{capture}"
 
 
 @dataclass(frozen=True)
 class Run:
     cluster: Cluster
     options: Options
+
+    def allow_captures(self) -> None:
+        """For logical capture, restart with the wal_level under which all contenders then run."""
+        if "logical" in self.options.captures:
+            self.cluster.restart(settings=decoding_settings(self.cluster.installation))
 
     def turns(self, contenders: Sequence[T]) -> Iterator[T]:
         """Each contender once a round; the first place rotates."""

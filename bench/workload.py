@@ -1,11 +1,14 @@
 """The tables, the writers and the queries that the measures share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from harness import Cluster, Connection, Database, value
 
 from .pgbench import Report, pgbench
+
+Digest = tuple[object, ...]
 
 
 @dataclass(frozen=True)
@@ -66,20 +69,41 @@ class Query:
         connection.execute("CREATE EXTENSION IF NOT EXISTS streamext")
         connection.execute(f"CREATE STREAM target AS ({query} {data})")
 
-    def check(self, connection: Connection, ev: str = "ev") -> None:
-        """Raise unless the target has the plain query's rows, going by their count and hashes."""
-        held, expected = (
-            connection.execute(
-                f"SELECT count(*), sum(hash_record_extended(r, 0)) FROM ({rows}) r"
-            ).fetchone()
-            for rows in (f"SELECT {self.columns} FROM target", self.plain(ev))
-        )
+    def check(self, connection: Connection, expected: Digest | None = None) -> None:
+        """Raise unless the target has the plain query's rows, whose digest the caller may know."""
+        held = digest(connection, f"SELECT {self.columns} FROM target")
+        expected = expected or digest(connection, self.plain())
         if held != expected:
             raise RuntimeError(f"{self.name}: count and hash are {held}, the query's {expected}")
 
 
+def digest(connection: Connection, query: str) -> Digest:
+    """The number of a query's rows, and the sum of their hashes."""
+    return connection.execute(
+        f"SELECT count(*), sum(hash_record_extended(r, 0)) FROM ({query}) r"
+    ).fetchall()[0]
+
+
+@contextmanager
+def in_schema(connection: Connection, name: str) -> Iterator[None]:
+    """Make "target" mean the one in this schema, so that a database can have many."""
+    connection.execute(f'CREATE SCHEMA IF NOT EXISTS "{name}"; SET search_path = "{name}", public')
+    yield
+    connection.execute("RESET search_path")
+
+
 def sync(connection: Connection) -> None:
     connection.execute("SELECT streamext.sync('target', '10 min')")
+
+
+def pause(connection: Connection) -> None:
+    connection.execute("ALTER STREAM target PAUSE")
+
+
+def resume(connection: Connection) -> None:
+    """Returns when the backlog has been applied."""
+    connection.execute("ALTER STREAM target RESUME")
+    sync(connection)
 
 
 def time_batch(connection: Connection, commit: Callable[[], object]) -> float:

@@ -1,8 +1,8 @@
 """Time to apply a 1M-row backlog, against the plain query over just those rows.
 
-The backlog is written in 1,000-row commits while the stream is paused, and timed from RESUME until
-sync() returns. The plain query runs serially and fills an empty, indexed copy of the target.
-The decoder, like the trigger, has filled the log meanwhile; P2 shows how fast it is.
+The backlog is written in 1,000-row commits, with a paused stream for each round, and timed from
+RESUME until sync() returns. The plain query runs serially and fills an empty, indexed copy of the
+target. The decoder, like the trigger, has filled the log meanwhile; P2 shows how fast it is.
 """
 
 import time
@@ -11,60 +11,77 @@ from itertools import product
 
 from harness import Connection, Database
 
-from ..contenders import CAPTURES, Stream, allow_logical_capture
+from ..contenders import Stream
 from ..report import Goal, Ratio
 from ..run import Run
-from ..workload import AGG, FILTER, JOIN_AGG, LOOKUP, Query, Tables, sync
+from ..workload import (
+    AGG, FILTER, JOIN_AGG, LOOKUP, Query, Tables, digest, in_schema, pause, resume,
+)
 
 GOAL = Goal(1.5, aim=0.5, at_most=True)
 BACKLOG_ROWS = 1_000_000
 ROWS_PER_COMMIT = 1000
 CLIENTS = 2
 
+# Queries that read about the same columns share a backlog.
+PAIRS = [(FILTER, LOOKUP), (AGG, JOIN_AGG)]
+
 
 def measure(run: Run) -> Iterator[Ratio]:
-    allow_logical_capture(run.cluster)
+    # Vacuum of one round's target would run during the next.
+    run.cluster.restart(settings={"autovacuum": "off"})
+    run.allow_captures()
     tables = Tables(run.options.scale)
     template = tables.create(run.cluster, "tables")
-    for capture, query in product(CAPTURES, (FILTER, LOOKUP, AGG, JOIN_AGG)):
-        contender = Stream(query, capture)
-        stream: list[float] = []
-        plain: list[float] = []
-        for round_number in range(run.options.rounds):
-            with run.copy_of(template) as database, database.connect() as connection:
-                contender.prepare(connection)
-                _write_backlog(database, tables)
-                if round_number % 2 == 0:
-                    stream.append(_time_stream(connection))
-                    plain.append(_time_plain(connection, query))
-                else:
-                    plain.append(_time_plain(connection, query))
-                    stream.append(_time_stream(connection))
-                query.check(connection)
-        yield Ratio(f"{contender.name} / plain query", stream, plain, "ms", GOAL)
+    for capture, queries in product(run.options.captures, PAIRS):
+        streams = [Stream(query, capture) for query in queries]
+        with run.copy_of(template) as database, database.connect() as connection:
+            for stream, round_number in product(streams, range(run.options.rounds)):
+                with in_schema(connection, f"{stream.query.name} {round_number}"):
+                    stream.prepare(connection)
+                    pause(connection)
+            _write_backlog(database, tables)
+            for stream in streams:
+                yield _measure_stream(connection, stream, run.options.rounds)
 
 
 def _write_backlog(database: Database, tables: Tables) -> None:
-    """Leave the new rows both pending for the stream and in the table "backlog"."""
+    """Leave the new rows both pending for the streams and in the table "backlog"."""
     commits = round(BACKLOG_ROWS * tables.scale / ROWS_PER_COMMIT / CLIENTS)
-    database.psql("ALTER STREAM target PAUSE; ALTER TABLE ev SET (autovacuum_enabled = off);")
     tables.write(database, ROWS_PER_COMMIT, f"-c{CLIENTS}", f"-t{commits}")
     database.psql(f"""
         CREATE UNLOGGED TABLE backlog AS SELECT * FROM ev WHERE id > {tables.events};
         VACUUM ANALYZE backlog;
-        CREATE TABLE target_copy (LIKE target INCLUDING ALL) WITH (autovacuum_enabled = off);
     """)
+
+
+def _measure_stream(connection: Connection, stream: Stream, rounds: int) -> Ratio:
+    expected = digest(connection, stream.query.plain())
+    applied, plain = [], []
+    for round_number in range(rounds):
+        with in_schema(connection, f"{stream.query.name} {round_number}"):
+            if round_number % 2 == 0:
+                applied.append(_time_stream(connection))
+                plain.append(_time_plain(connection, stream.query))
+            else:
+                plain.append(_time_plain(connection, stream.query))
+                applied.append(_time_stream(connection))
+            stream.query.check(connection, expected)
+            connection.execute("DROP STREAM target")
+    return Ratio(f"{stream.name} / plain query", applied, plain, "ms", GOAL)
 
 
 def _time_stream(connection: Connection) -> float:
     start = time.perf_counter()
-    connection.execute("ALTER STREAM target RESUME")
-    sync(connection)
+    resume(connection)
     return (time.perf_counter() - start) * 1000
 
 
 def _time_plain(connection: Connection, query: Query) -> float:
+    connection.execute("CREATE TABLE target_copy (LIKE target INCLUDING ALL)")
     # INSERT never gets a parallel plan.
     start = time.perf_counter()
     connection.execute(f"INSERT INTO target_copy {query.plain(ev='backlog')}")
-    return (time.perf_counter() - start) * 1000
+    elapsed = (time.perf_counter() - start) * 1000
+    connection.execute("DROP TABLE target_copy")
+    return elapsed

@@ -13,7 +13,7 @@ from harness import Connection, value
 
 from ..report import Goal, Ratio
 from ..run import Run
-from ..workload import AGG, FILTER, JOIN_AGG, LOOKUP, Query, Tables, sync, time_batch
+from ..workload import AGG, FILTER, JOIN_AGG, LOOKUP, Query, Tables, digest, sync, time_batch
 
 GOAL = Goal(1.5, aim=1.1, at_most=True)
 INSERTS, UPDATES, DELETES = 334, 333, 333
@@ -99,7 +99,7 @@ class Size:
         self.time_batch()  # The first one compiles the plans.
 
     def check_and_drop_stream(self, query: Query) -> None:
-        query.check(self.connection, self.counted_events)
+        query.check(self.connection, digest(self.connection, query.plain(self.counted_events)))
         self.connection.execute("DROP STREAM target")
 
     def time_batch(self) -> float:
