@@ -121,6 +121,15 @@ extern void term_execute(PlannedStmt *statement, QueryEnvironment *environment, 
 extern void delta_scan_init(void);
 extern List *delta_scan_columns(Index varno, const RangeTblEntry *rte);
 
+/* delta_keys.c */
+typedef struct DeltaKeys DeltaKeys;
+
+extern OpExpr *delta_key_condition(const RelOptInfo *rel, const RestrictInfo *clause);
+extern List *delta_keys_describe(const Path *path, List **exprs);
+extern DeltaKeys *delta_keys_begin(List *description, List *exprs, PlanState *scan);
+extern bool delta_keys_hash_row(DeltaKeys *keys, Row row, uint32 *hash);
+extern bool delta_keys_hash_outer(DeltaKeys *keys, uint32 *hash);
+
 /* band_scan.c */
 extern void band_scan_offer_paths(PlannerInfo *root, RelOptInfo *rel);
 
