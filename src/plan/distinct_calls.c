@@ -86,6 +86,13 @@ spread_distinct_calls(Planner *planner, Query *query, List *keys, List *calls)
 		if (!((Argument *) lfirst(cell))->is_distinct)
 			continue;
 		values = branch(rows, nkeys, arguments, lfirst(cell), inputs);
+
+		/* The first branch sees to it that each group has a row. */
+		if (result != NULL)
+			query_add_condition(values,
+								(Node *) null_test(list_nth(query_outputs(values),
+															nkeys + foreach_current_index(cell)),
+												   IS_NOT_NULL));
 		result = result == NULL ? values : query_union_all(result, values);
 	}
 	return query_select_from(result);

@@ -90,6 +90,7 @@ fold_groups(Planner *planner, Query *query, List *keys, List *calls)
 	foreach(cell, folding.arrival != NULL ? stage->arguments : NIL)
 		((FoldArgument *) lfirst(cell))->ties_by_value = rows_come_from_join(planner, blocks);
 	create_tables(planner, &folding, append_only);
+	stage->ignores_repeats = append_only && calls == NIL && stage->arguments == NIL;
 
 	output = collection_create(planner, desc_of_exprs(folding.outputs));
 	collection_set_key(

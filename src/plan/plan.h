@@ -296,6 +296,7 @@ typedef struct AggregateStage
 	List *arguments;
 	List *outputs;
 	StateTable *groups;
+	bool ignores_repeats; /* it has only keys, and no row is ever retracted */
 } AggregateStage;
 
 /*
