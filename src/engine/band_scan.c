@@ -5,7 +5,8 @@
  * A join on date_diff_within() or BETWEEN has no equality to hash, so its term that joins
  * two deltas would compare every pair of rows.  This scan sorts one of them into short
  * runs, which stay in memory up to work_mem, and finds the first run that it needs by
- * bisection.
+ * bisection.  If the join has equalities too, rows are sorted by their hash first, so
+ * that the scan is no worse than a hash join however wide the bounds are.
  */
 #include "postgres.h"
 
@@ -32,18 +33,26 @@ enum Bound
 	BOUNDS
 };
 
-/* The fields of a plan's custom_private; custom_exprs has the values of the bounds. */
+/* The fields of a plan's custom_private; custom_exprs has the bounds, then the keys' values. */
 enum BandPrivate
 {
 	PRIVATE_NAME,
 	PRIVATE_COLUMN,
-	PRIVATE_OPERATORS
+	PRIVATE_OPERATORS,
+	PRIVATE_KEYS
 };
 
-/* Rows in order, packed, each with its weight as last column */
+/* Where a row belongs in the order. */
+typedef struct Place
+{
+	uint32 hash;
+	Datum value;
+} Place;
+
+/* Rows in order, each its hash and then its packed columns, of which the last is the weight */
 typedef struct Run
 {
-	Datum greatest;
+	Place last;
 	char *data; /* NULL if they are in the file */
 	int length;
 	int file;
@@ -57,6 +66,7 @@ typedef struct BandScanState
 	int position; /* of the column, whose type is passed by value */
 	FmgrInfo meets[BOUNDS];
 	ExprState *bound_exprs[BOUNDS];
+	DeltaKeys *keys;
 	PackedColumn *columns;
 
 	Run *runs; /* NULL until the first search */
@@ -66,6 +76,7 @@ typedef struct BandScanState
 
 	/* the present search */
 	bool is_searching;
+	uint32 hash;
 	Datum bounds[BOUNDS];
 	int64 next_run;
 	const char *next;
@@ -82,9 +93,10 @@ static TupleTableSlot *exec_scan(CustomScanState *node);
 static TupleTableSlot *next_row(ScanState *node);
 static bool recheck_row(ScanState *node, TupleTableSlot *slot);
 static void start_search(BandScanState *state);
-static bool meets(BandScanState *state, enum Bound bound, Datum value);
+static bool meets(BandScanState *state, enum Bound bound, Place place);
 static void make_runs(BandScanState *state);
-static void end_run(BandScanState *state, Datum greatest, int64 *memory_left);
+static Delta *sort_rows(BandScanState *state);
+static void end_run(BandScanState *state, Place last, int64 *memory_left);
 static void read_run(BandScanState *state, const Run *run);
 static void rescan(CustomScanState *node);
 static void end_scan(CustomScanState *node);
@@ -198,8 +210,9 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 	plan->custom_scan_tlist = delta_scan_columns(rel->relid, rte);
 	plan->custom_exprs = list_make2(lsecond(lower->args), lsecond(upper->args));
 	plan->custom_private =
-		list_make3(makeString(rte->enrname), makeInteger(linitial_node(Var, lower->args)->varattno),
-				   list_make2_oid(lower->opno, upper->opno));
+		list_make4(makeString(rte->enrname), makeInteger(linitial_node(Var, lower->args)->varattno),
+				   list_make2_oid(lower->opno, upper->opno),
+				   delta_keys_describe(&path->path, &plan->custom_exprs));
 	return &plan->scan.plan;
 }
 
@@ -231,6 +244,8 @@ begin_scan(CustomScanState *node, EState *estate, int flags)
 				  &state->meets[i]);
 		state->bound_exprs[i] = ExecInitExpr(list_nth(plan->custom_exprs, i), &node->ss.ps);
 	}
+	state->keys = delta_keys_begin(list_nth(private, PRIVATE_KEYS),
+								   list_copy_tail(plan->custom_exprs, BOUNDS), &node->ss.ps);
 	state->columns = palloc(desc->natts * sizeof(PackedColumn));
 	for (int i = 0; i < desc->natts; i++)
 		state->columns[i] = packed_column(TupleDescAttr(desc, i));
@@ -258,13 +273,17 @@ next_row(ScanState *node)
 
 	while (state->next != state->end || state->next_run < state->nruns)
 	{
+		Place place;
+
 		if (state->next == state->end)
 			read_run(state, &state->runs[state->next_run++]);
-		state->next = row_unpack(state->next, slot->tts_tupleDescriptor->natts, state->columns,
-								 slot->tts_values, slot->tts_isnull);
-		if (!meets(state, BOUND_UPPER, slot->tts_values[state->position]))
+		memcpy(&place.hash, state->next, sizeof(place.hash));
+		state->next = row_unpack(state->next + sizeof(place.hash), slot->tts_tupleDescriptor->natts,
+								 state->columns, slot->tts_values, slot->tts_isnull);
+		place.value = slot->tts_values[state->position];
+		if (!meets(state, BOUND_UPPER, place))
 			break;
-		if (meets(state, BOUND_LOWER, slot->tts_values[state->position]))
+		if (meets(state, BOUND_LOWER, place))
 			return ExecStoreVirtualTuple(slot);
 	}
 	return slot;
@@ -286,6 +305,8 @@ start_search(BandScanState *state)
 	state->is_searching = true;
 	state->next = state->end = NULL;
 	state->next_run = state->nruns;
+	if (!delta_keys_hash_outer(state->keys, &state->hash))
+		return;
 	for (int i = 0; i < BOUNDS; i++)
 	{
 		bool isnull;
@@ -300,58 +321,84 @@ start_search(BandScanState *state)
 	{
 		int64 middle = low + (state->next_run - low) / 2;
 
-		if (meets(state, BOUND_LOWER, state->runs[middle].greatest))
+		if (meets(state, BOUND_LOWER, state->runs[middle].last))
 			state->next_run = middle;
 		else
 			low = middle + 1;
 	}
 }
 
-/* Whether a value of the column is on the right side of a bound. */
+/* Whether a place is on the right side of a bound. */
 static bool
-meets(BandScanState *state, enum Bound bound, Datum value)
+meets(BandScanState *state, enum Bound bound, Place place)
 {
-	return DatumGetBool(FunctionCall2(&state->meets[bound], value, state->bounds[bound]));
+	if (place.hash != state->hash)
+		return (place.hash > state->hash) == (bound == BOUND_LOWER);
+	return DatumGetBool(FunctionCall2(&state->meets[bound], place.value, state->bounds[bound]));
 }
 
-/* Sorts a copy of the delta into runs.  A row in which the column is NULL matches nothing. */
+/* Divides the sorted rows into runs. */
 static void
 make_runs(BandScanState *state)
 {
 	int ncolumns = state->delta->desc->natts;
-	Delta *sorted = delta_create(state->delta->desc);
-	Row row = row_create(ncolumns + 1);
+	Delta *sorted = sort_rows(state);
 	int64 memory_left = (int64) work_mem * 1024;
 	int64 count = 0;
 	DeltaCursor cursor = {0};
 
-	delta_replay(state->delta, &sorted->sink);
-	sorted = delta_sort(sorted, list_make1_int(state->position + 1));
 	state->runs =
 		MemoryContextAllocHuge(CurrentMemoryContext, (sorted->rows / RUN_ROWS + 1) * sizeof(Run));
-
 	delta_rewind(&cursor, sorted);
-	while (delta_next(&cursor) && !cursor.row.nulls[state->position])
+	while (delta_next(&cursor))
 	{
-		memcpy(row.values, cursor.row.values, ncolumns * sizeof(Datum));
-		memcpy(row.nulls, cursor.row.nulls, ncolumns * sizeof(bool));
+		Row row = cursor.row;
+		Place place = {(uint32) row_int64(row, ncolumns + 1), row.values[state->position]};
+
 		row_set(row, ncolumns + 1, Int64GetDatum(cursor.weight));
+		appendBinaryStringInfoNT(&state->buffer, (char *) &place.hash, sizeof(place.hash));
 		row_pack(&state->buffer, ncolumns + 1, state->columns, row.values, row.nulls);
-		if (++count % RUN_ROWS == 0)
-			end_run(state, row.values[state->position], &memory_left);
+		if (++count % RUN_ROWS == 0 || count == sorted->rows)
+			end_run(state, place, &memory_left);
 	}
-	if (count % RUN_ROWS != 0)
-		end_run(state, row.values[state->position], &memory_left);
 	delta_destroy(sorted);
+}
+
+/* The rows that can match anything, in order, each with its hash as one more column. */
+static Delta *
+sort_rows(BandScanState *state)
+{
+	int ncolumns = state->delta->desc->natts;
+	Delta *hashed = delta_create(desc_with_bigints(state->delta->desc, 1));
+	ExprContext *context = state->scan.ss.ps.ps_ExprContext;
+	DeltaCursor cursor = {0};
+	MemoryContext previous;
+
+	delta_rewind(&cursor, state->delta);
+	previous = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	while (delta_next(&cursor))
+	{
+		Row row = row_alias(cursor.row, ncolumns, ncolumns + 1);
+		uint32 hash;
+
+		if (!row.nulls[state->position] && delta_keys_hash_row(state->keys, row, &hash))
+		{
+			row_set(row, ncolumns + 1, Int64GetDatum(hash));
+			delta_add(hashed, row, cursor.weight);
+		}
+		ResetExprContext(context);
+	}
+	MemoryContextSwitchTo(previous);
+	return delta_sort(hashed, list_make2_int(ncolumns + 1, state->position + 1));
 }
 
 /* Makes a run of the rows in the buffer. */
 static void
-end_run(BandScanState *state, Datum greatest, int64 *memory_left)
+end_run(BandScanState *state, Place last, int64 *memory_left)
 {
 	Run *run = &state->runs[state->nruns++];
 
-	*run = (Run){greatest, NULL, state->buffer.len};
+	*run = (Run){last, NULL, state->buffer.len};
 	*memory_left -= run->length;
 	if (*memory_left >= 0)
 		run->data = memcpy(palloc(run->length), state->buffer.data, run->length);

@@ -9,7 +9,6 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "nodes/extensible.h"
 #include "nodes/makefuncs.h"
@@ -35,9 +34,7 @@
 enum ScanPrivate
 {
 	PRIVATE_NAME,
-	PRIVATE_COLUMNS,
-	PRIVATE_OPERATORS, /* each takes the column on its left */
-	PRIVATE_COLLATIONS
+	PRIVATE_KEYS
 };
 
 typedef struct HashedRow
@@ -48,23 +45,13 @@ typedef struct HashedRow
 	Row row;
 } HashedRow;
 
-typedef struct ProbeKey
-{
-	int position;
-	Oid collation;
-	FmgrInfo hash_column;
-	FmgrInfo hash_value;
-	ExprState *value;
-} ProbeKey;
-
 typedef struct DeltaScanState
 {
 	CustomScanState scan;
 	Delta *delta;
 	DeltaCursor cursor;
 
-	int nkeys;
-	ProbeKey *keys;
+	DeltaKeys *keys; /* NULL if the scan yields all rows */
 	HashedRow **buckets;
 	uint32 mask;
 	bool probed;
@@ -75,7 +62,6 @@ typedef struct DeltaScanState
 static void offer_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte);
 static RelOptInfo *sibling_of(PlannerInfo *root, const RelOptInfo *rel);
 static void offer_path(PlannerInfo *root, RelOptInfo *rel, Relids required_outer);
-static OpExpr *probe_condition(const RelOptInfo *rel, const RestrictInfo *clause);
 static bool table_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
 							 VariableStatData *data);
 static Plan *make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
@@ -203,38 +189,13 @@ offer_path(PlannerInfo *root, RelOptInfo *rel, Relids required_outer)
 
 	foreach(cell, parameters != NULL ? parameters->ppi_clauses : NIL)
 	{
-		if (probe_condition(rel, lfirst(cell)) != NULL)
+		if (delta_key_condition(rel, lfirst(cell)) != NULL)
 			visited = path->path.rows = 1;
 	}
 	path->path.startup_cost = rel->baserestrictcost.startup;
 	path->path.total_cost =
 		path->path.startup_cost + visited * (cpu_tuple_cost + rel->baserestrictcost.per_tuple);
 	add_path(rel, &path->path);
-}
-
-/* A join clause as "column of the delta = something else", if hashing can serve it; or NULL. */
-static OpExpr *
-probe_condition(const RelOptInfo *rel, const RestrictInfo *clause)
-{
-	OpExpr *condition;
-	Node *column;
-
-	if (!clause->can_join || !OidIsValid(clause->hashjoinoperator) || !IsA(clause->clause, OpExpr))
-		return NULL;
-	condition = (OpExpr *) copyObject(clause->clause);
-	if (bms_equal(clause->right_relids, rel->relids))
-	{
-		condition->args = list_make2(lsecond(condition->args), linitial(condition->args));
-		condition->opno = get_commutator(condition->opno);
-	}
-	else if (!bms_equal(clause->left_relids, rel->relids))
-		return NULL;
-
-	for (column = linitial(condition->args); IsA(column, RelabelType);)
-		column = (Node *) ((RelabelType *) column)->arg;
-	linitial(condition->args) = column;
-	return IsA(column, Var) && OidIsValid(condition->opno) && op_strict(condition->opno) ? condition
-																						 : NULL;
 }
 
 /* Gives a column of an input in its old form the statistics of its table. */
@@ -260,28 +221,13 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 {
 	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
 	CustomScan *plan = makeNode(CustomScan);
-	List *columns = NIL;
-	List *operators = NIL;
-	List *collations = NIL;
-	ListCell *cell;
 
 	plan->methods = &scan_methods;
 	plan->scan.plan.targetlist = tlist;
 	plan->scan.plan.qual = extract_actual_clauses(clauses, false);
 	plan->custom_scan_tlist = delta_scan_columns(rel->relid, rte);
-
-	foreach(cell, path->path.param_info != NULL ? path->path.param_info->ppi_clauses : NIL)
-	{
-		OpExpr *condition = probe_condition(rel, lfirst(cell));
-
-		if (condition == NULL)
-			continue;
-		columns = lappend_int(columns, linitial_node(Var, condition->args)->varattno);
-		operators = lappend_oid(operators, condition->opno);
-		collations = lappend_oid(collations, condition->inputcollid);
-		plan->custom_exprs = lappend(plan->custom_exprs, lsecond(condition->args));
-	}
-	plan->custom_private = list_make4(makeString(rte->enrname), columns, operators, collations);
+	plan->custom_private =
+		list_make2(makeString(rte->enrname), delta_keys_describe(&path->path, &plan->custom_exprs));
 	return &plan->scan.plan;
 }
 
@@ -306,24 +252,9 @@ begin_scan(CustomScanState *node, EState *estate, int flags)
 
 	state->delta = get_ENR(estate->es_queryEnv, strVal(list_nth(private, PRIVATE_NAME)))->reldata;
 	delta_rewind(&state->cursor, state->delta);
-
-	state->nkeys = list_length(plan->custom_exprs);
-	state->keys = palloc(state->nkeys * sizeof(ProbeKey));
-	for (int i = 0; i < state->nkeys; i++)
-	{
-		ProbeKey *key = &state->keys[i];
-		Oid operator= list_nth_oid(list_nth(private, PRIVATE_OPERATORS), i);
-		RegProcedure left;
-		RegProcedure right;
-
-		if (!get_op_hash_functions(operator, & left, &right))
-			elog(ERROR, "could not find hash functions for operator %u", operator);
-		fmgr_info(left, &key->hash_column);
-		fmgr_info(right, &key->hash_value);
-		key->position = list_nth_int(list_nth(private, PRIVATE_COLUMNS), i) - 1;
-		key->collation = list_nth_oid(list_nth(private, PRIVATE_COLLATIONS), i);
-		key->value = ExecInitExpr(list_nth(plan->custom_exprs, i), &node->ss.ps);
-	}
+	if (plan->custom_exprs != NIL)
+		state->keys =
+			delta_keys_begin(list_nth(private, PRIVATE_KEYS), plan->custom_exprs, &node->ss.ps);
 }
 
 /* Returns the next row that passes the scan's conditions. */
@@ -343,7 +274,7 @@ next_row(ScanState *node)
 	HashedRow plain;
 	HashedRow *found = &plain;
 
-	if (state->nkeys > 0)
+	if (state->keys != NULL)
 		found = next_match(state);
 	else if (delta_next(&state->cursor))
 		plain = (HashedRow){.weight = state->cursor.weight, .row = state->cursor.row};
@@ -378,25 +309,10 @@ next_match(DeltaScanState *state)
 	if (state->buckets == NULL)
 		hash_delta(state);
 	if (!state->probed)
-	{
-		ExprContext *context = state->scan.ss.ps.ps_ExprContext;
-		MemoryContext previous = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
-		bool isnull = false;
-
-		state->probed = true;
-		state->probe_hash = 0;
-		for (ProbeKey *key = state->keys; key < state->keys + state->nkeys && !isnull; key++)
-		{
-			Datum value = ExecEvalExpr(key->value, context, &isnull);
-
-			if (!isnull)
-				state->probe_hash = hash_combine(
-					state->probe_hash,
-					DatumGetUInt32(FunctionCall1Coll(&key->hash_value, key->collation, value)));
-		}
-		state->next = isnull ? NULL : state->buckets[state->probe_hash & state->mask];
-		MemoryContextSwitchTo(previous);
-	}
+		state->next = delta_keys_hash_outer(state->keys, &state->probe_hash)
+						  ? state->buckets[state->probe_hash & state->mask]
+						  : NULL;
+	state->probed = true;
 
 	for (row = state->next; row != NULL && row->hash != state->probe_hash;)
 		row = row->next;
@@ -404,7 +320,7 @@ next_match(DeltaScanState *state)
 	return row;
 }
 
-/* Builds the hash table, in the query's memory.  A row with a NULL key matches nothing. */
+/* Builds the hash table, in the query's memory. */
 static void
 hash_delta(DeltaScanState *state)
 {
@@ -415,17 +331,11 @@ hash_delta(DeltaScanState *state)
 	while (delta_next(&state->cursor))
 	{
 		Row row = state->cursor.row;
-		uint32 hash = 0;
-		ProbeKey *key = state->keys;
+		uint32 hash;
 		HashedRow *hashed;
 
-		for (; key < state->keys + state->nkeys && !row.nulls[key->position]; key++)
-			hash = hash_combine(hash,
-								DatumGetUInt32(FunctionCall1Coll(&key->hash_column, key->collation,
-																 row.values[key->position])));
-		if (key < state->keys + state->nkeys)
+		if (!delta_keys_hash_row(state->keys, row, &hash))
 			continue;
-
 		hashed = palloc(sizeof(HashedRow));
 		*hashed = (HashedRow){state->buckets[hash & state->mask], hash, state->cursor.weight,
 							  row_copy(desc, desc->natts, row)};
