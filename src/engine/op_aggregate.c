@@ -51,6 +51,7 @@ typedef struct Aggregator
 	int narguments;
 	Argument *arguments;
 	RowKey *key;
+	RowKey *whole_output;
 	Delta *output;
 	Row stored;
 
@@ -84,6 +85,7 @@ aggregate_begin(Batch *batch, const Stage *stage)
 	aggregator->stage = spec;
 	aggregator->context = CurrentMemoryContext;
 	aggregator->key = row_key_create(stage->input_desc, first_columns(spec->nkeys), MATCH_EQUALITY);
+	aggregator->whole_output = row_key_whole(stage->output->desc);
 	aggregator->output = delta_create(stage->output->desc);
 	aggregator->output->form = DELTA_PAIRED;
 	aggregator->stored = row_create(spec->groups->desc->natts);
@@ -335,12 +337,13 @@ finish_pass(Aggregator *aggregator)
 	}
 }
 
-/* Stores one group, or removes it, and outputs the change. */
+/* Stores one group, or removes it, and outputs the change if there is one. */
 static void
 write_group(Aggregator *aggregator, Row key, TouchedGroup *group)
 {
 	bool existed = ItemPointerIsValid(&group->tid);
 	bool is_possible = group->rows >= 0;
+	Row output;
 
 	for (int i = 0; i < aggregator->narguments; i++)
 		is_possible &=
@@ -348,12 +351,15 @@ write_group(Aggregator *aggregator, Row key, TouchedGroup *group)
 	if (!is_possible)
 		report_broken("more rows were retracted from a group than it had");
 
-	if (existed)
-		delta_add(aggregator->output, group->old_output, -1);
+	if (existed && aggregator->stage->ignores_repeats)
+		return;
 	if (group->rows == 0 && aggregator->stage->nkeys > 0)
 	{
 		if (existed)
+		{
+			delta_add(aggregator->output, group->old_output, -1);
 			keyed_delete(aggregator->table, &group->tid);
+		}
 		return;
 	}
 
@@ -364,7 +370,13 @@ write_group(Aggregator *aggregator, Row key, TouchedGroup *group)
 		extremes_settle(aggregator->arguments[i].extremes, &accumulator->min, false, group->serial);
 		extremes_settle(aggregator->arguments[i].extremes, &accumulator->max, true, group->serial);
 	}
-	delta_add(aggregator->output, output_of(aggregator, key, group), 1);
+	output = output_of(aggregator, key, group);
+	if (!existed || !row_key_equal(aggregator->whole_output, group->old_output, output))
+	{
+		if (existed)
+			delta_add(aggregator->output, group->old_output, -1);
+		delta_add(aggregator->output, output, 1);
+	}
 	if (existed)
 		keyed_update(aggregator->table, &group->tid, stored_form(aggregator, key, group));
 	else
