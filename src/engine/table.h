@@ -45,10 +45,13 @@ typedef struct KeyedTable
 	EState *estate;
 	ResultRelInfo *info;
 	const Locator *locator;
+	bool is_heap;
 
 	/* table_search.c */
 	RowHints *hints;
 	BlockNumber nblocks;
+	Buffer page;	 /* of the heap, where the last search led */
+	bool makes_room; /* the search is for a row to update */
 	TupleTableSlot *found_slot;
 	Relation index;
 	IndexScanDesc index_scan;
@@ -78,9 +81,12 @@ extern void keyed_update(KeyedTable *table, ItemPointer tid, Row row);
 extern void keyed_delete(KeyedTable *table, ItemPointer tid);
 extern bool keyed_has_unique_index(const KeyedTable *table);
 
-/* table_search.c */
+/* row_hints.c */
 extern RowHints *row_hints_create(void);
-extern void row_hints_remember(KeyedTable *table, Row row, ItemPointer tid);
+extern void row_hints_remember(RowHints *hints, uint32 hash, ItemPointer tid);
+extern ItemPointer row_hints_recall(const RowHints *hints, uint32 hash);
+
+/* table_search.c */
 extern bool keyed_find(KeyedTable *table, Row row, const RowKey *match);
 extern void keyed_search(KeyedTable *table, Row row);
 extern void keyed_search_range(KeyedTable *table, Row row, int nequal, KeyRange range,

@@ -6,35 +6,25 @@
  * TIDs by hash of the key.  That saves the index descent, and above all the walk
  * over a row's old versions while some snapshot keeps them from being pruned.
  * A hint is only ever a guess; the row it leads to is checked like any other.
+ *
+ * An ordinary index scan prunes each heap page that it visits, which costs more
+ * than all the rest when changes are scattered.  Only an update gains from the
+ * room, so only keyed_find() prunes, and the rest is left to vacuum.
  */
 #include "postgres.h"
 
 #include "access/heapam.h"
 #include "access/nbtree.h"
 #include "miscadmin.h"
+#include "pgstat.h"
 #include "storage/bufmgr.h"
 
 #include "compat.h"
 #include "engine/internal.h"
 
-#define MIN_HINTS 64
-#define MAX_HINTS (256 * 1024)
-
-typedef struct RowHint
-{
-	uint16 check; /* other bits of the hash */
-	ItemPointerData tid;
-} RowHint;
-
-struct RowHints
-{
-	uint32 size; /* a power of two */
-	uint32 evictions;
-	RowHint *hints;
-};
-
 static bool follow_hint(KeyedTable *table, Row row);
-static void prune_if_crowded(KeyedTable *table, BlockNumber block);
+static bool next_in_heap(KeyedTable *table);
+static void pin_page(KeyedTable *table, BlockNumber block);
 static void open_index(KeyedTable *table);
 static void set_scan_key(KeyedTable *table, int number, StrategyNumber strategy, Row row,
 						 ScanKey key);
@@ -42,51 +32,21 @@ static void start_index_scan(KeyedTable *table, ScanKey keys, int nkeys, ScanDir
 static TupleTableSlot *found_slot(KeyedTable *table);
 static void expose_found(KeyedTable *table);
 
-/* An empty cache of hints, in the current memory context. */
-RowHints *
-row_hints_create(void)
-{
-	RowHints *hints = palloc0(sizeof(RowHints));
-
-	hints->size = MIN_HINTS;
-	hints->hints = palloc0(hints->size * sizeof(RowHint));
-	return hints;
-}
-
-/* Notes where a row now is.  The cache grows while rows keep pushing each other out. */
-void
-row_hints_remember(KeyedTable *table, Row row, ItemPointer tid)
-{
-	RowHints *hints = table->hints;
-	uint64 hash;
-	RowHint *hint;
-
-	if (hints == NULL)
-		return;
-	if (hints->evictions > hints->size / 4 && hints->size < MAX_HINTS)
-	{
-		RowHint *larger =
-			MemoryContextAllocZero(GetMemoryChunkContext(hints), sizeof(RowHint) * 4 * hints->size);
-
-		pfree(hints->hints);
-		*hints = (RowHints){hints->size * 4, 0, larger};
-	}
-
-	hash = row_key_hash(table->key, row);
-	hint = &hints->hints[hash & (hints->size - 1)];
-	if (ItemPointerIsValid(&hint->tid) && hint->check != (uint16) (hash >> 48))
-		hints->evictions++;
-	*hint = (RowHint){(uint16) (hash >> 48), *tid};
-}
-
-/* Finds one row that matches this one, on at least the locator's columns. */
+/* Finds one row that matches this one, on at least the locator's columns, to update it. */
 bool
 keyed_find(KeyedTable *table, Row row, const RowKey *match)
 {
-	if (follow_hint(table, row) && row_key_equal(match, row, table->found))
-		return true;
-	keyed_search(table, row);
-	return keyed_next_match(table, row, match);
+	bool found;
+
+	table->makes_room = true;
+	found = follow_hint(table, row) && row_key_equal(match, row, table->found);
+	if (!found)
+	{
+		keyed_search(table, row);
+		found = keyed_next_match(table, row, match);
+	}
+	table->makes_room = false;
+	return found;
 }
 
 /* Starts a search that yields, among others, all rows that match this one on the locator. */
@@ -166,6 +126,8 @@ keyed_next(KeyedTable *table)
 	CHECK_FOR_INTERRUPTS();
 	if (table->table_scan != NULL)
 		found = table_scan_getnextslot(table->table_scan, ForwardScanDirection, found_slot(table));
+	else if (table->is_heap)
+		found = next_in_heap(table);
 	else
 		found = index_getnext_slot(table->index_scan, table->direction, found_slot(table));
 	MemoryContextSwitchTo(previous);
@@ -197,56 +159,87 @@ keyed_end_search(KeyedTable *table)
 		table_endscan(table->table_scan);
 	if (table->index_scan != NULL)
 		index_endscan(table->index_scan);
+	if (BufferIsValid(table->page))
+		ReleaseBuffer(table->page);
 	table->table_scan = NULL;
 	table->index_scan = NULL;
+	table->page = InvalidBuffer;
 }
 
 /* Fetches the row that the hint for this row's key points to, if that is visible. */
 static bool
 follow_hint(KeyedTable *table, Row row)
 {
-	uint64 hash;
-	RowHint hint;
+	ItemPointer tid;
 
 	if (table->hints == NULL)
 		return false;
-	hash = row_key_hash(table->key, row);
-	hint = table->hints->hints[hash & (table->hints->size - 1)];
-	if (!ItemPointerIsValid(&hint.tid) || hint.check != (uint16) (hash >> 48))
+	tid = row_hints_recall(table->hints, (uint32) row_key_hash(table->key, row));
+	if (tid == NULL)
 		return false;
 
 	/* Vacuum may have shortened the table since. */
 	if (table->nblocks == 0)
 		table->nblocks = RelationGetNumberOfBlocks(table->rel);
-	if (ItemPointerGetBlockNumber(&hint.tid) >= table->nblocks)
+	if (ItemPointerGetBlockNumber(tid) >= table->nblocks)
 		return false;
-	prune_if_crowded(table, ItemPointerGetBlockNumber(&hint.tid));
-	if (!table_tuple_fetch_row_version(table->rel, &hint.tid, table->estate->es_snapshot,
+	if (table->is_heap)
+		pin_page(table, ItemPointerGetBlockNumber(tid));
+	if (!table_tuple_fetch_row_version(table->rel, tid, table->estate->es_snapshot,
 									   found_slot(table)))
 		return false;
 	expose_found(table);
 	return true;
 }
 
+/* As index_getnext_slot(), but leaves pruning to pin_page(). */
+static bool
+next_in_heap(KeyedTable *table)
+{
+	HeapTuple tuple = &((BufferHeapTupleTableSlot *) found_slot(table))->base.tupdata;
+	ItemPointer entry;
+
+	while ((entry = index_getnext_tid(table->index_scan, table->direction)) != NULL)
+	{
+		ItemPointerData tid = *entry;
+		bool all_dead;
+		bool found;
+
+		pin_page(table, ItemPointerGetBlockNumber(&tid));
+		LockBuffer(table->page, BUFFER_LOCK_SHARE);
+		found = heap_hot_search_buffer(&tid, table->rel, table->page, table->estate->es_snapshot,
+									   tuple, &all_dead, true);
+		LockBuffer(table->page, BUFFER_LOCK_UNLOCK);
+		if (found)
+		{
+			tuple->t_self = tid;
+			ExecStoreBufferHeapTuple(tuple, found_slot(table), table->page);
+			pgstat_count_heap_fetch(table->index);
+			return true;
+		}
+		table->index_scan->kill_prior_tuple = all_dead;
+		CHECK_FOR_INTERRUPTS();
+	}
+	ExecClearTuple(found_slot(table));
+	return false;
+}
+
 /*
- * Frees a page of dead row versions, as an index scan would, so that updates stay on
- * it.  Waiting until it is crowded spreads that work over many updates.
+ * Moves to a page of the heap.  Before an update it is freed of dead row versions, so
+ * that the row stays on it.  Waiting until it is crowded spreads that over many updates.
  */
 static void
-prune_if_crowded(KeyedTable *table, BlockNumber block)
+pin_page(KeyedTable *table, BlockNumber block)
 {
-	Buffer buffer;
+	table->page = ReleaseAndReadBuffer(table->page, table->rel, block);
 
-	if (table->rel->rd_tableam != GetHeapamTableAmRoutine())
-		return;
-
-	/* Pruning needs the only pin.  The free space is just a guide, so no lock is taken to read it.
-	 */
-	ExecClearTuple(found_slot(table));
-	buffer = ReadBuffer(table->rel, block);
-	if (PageGetFreeSpace(BufferGetPage(buffer)) < BLCKSZ / 4)
-		heap_page_prune_opt(table->rel, buffer);
-	ReleaseBuffer(buffer);
+	/* The free space is just a guide, so no lock is taken to read it. */
+	if (table->makes_room && PageGetFreeSpace(BufferGetPage(table->page)) < BLCKSZ / 4)
+	{
+		/* Pruning needs the only pin. */
+		ExecClearTuple(found_slot(table));
+		heap_page_prune_opt(table->rel, table->page);
+	}
 }
 
 /* Opens the locator's index. */

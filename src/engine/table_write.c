@@ -44,6 +44,7 @@ keyed_open(Oid relid, const Locator *locator, RowHints *hints, KeyedTable *root)
 	table->rel = table_open(relid, RowExclusiveLock);
 	table->estate = estate;
 	table->locator = locator;
+	table->is_heap = table->rel->rd_tableam == GetHeapamTableAmRoutine();
 	table->hints = hints;
 	table->root = root != NULL ? root : table;
 	table->key = row_key_create(RelationGetDescr(table->rel), locator->columns,
@@ -71,7 +72,7 @@ keyed_open(Oid relid, const Locator *locator, RowHints *hints, KeyedTable *root)
 		compat_epq_init(&table->epq, estate);
 	if (rte->relkind != RELKIND_PARTITIONED_TABLE)
 		ExecOpenIndices(table->info, false);
-	if (table->rel->rd_tableam != NULL && table->rel->rd_tableam != GetHeapamTableAmRoutine())
+	if (table->rel->rd_tableam != NULL && !table->is_heap)
 		table->bulk = GetBulkInsertState();
 
 	MemoryContextSwitchTo(previous);
@@ -147,7 +148,8 @@ keyed_update(KeyedTable *table, ItemPointer tid, Row row)
 		ExecConstraints(table->info, slot, table->estate);
 
 	recheck = compat_update_row(table->info, tid, slot, table->estate);
-	row_hints_remember(table, row, &slot->tts_tid);
+	if (table->hints != NULL)
+		row_hints_remember(table->hints, (uint32) row_key_hash(table->key, row), &slot->tts_tid);
 	if (table->has_triggers)
 		ExecARUpdateTriggers(table->estate, table->info, NULL, NULL, tid, NULL, slot, recheck,
 							 table->root->transitions[CMD_UPDATE], false);

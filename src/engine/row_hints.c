@@ -1,0 +1,93 @@
+/*
+ * row_hints.c
+ *	  A cache of where recently updated rows are, by hash of their keys.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "engine/table.h"
+
+#define MIN_HINTS 64
+#define MAX_HINTS (256 * 1024)
+#define HINT_PLACES 8 /* in which a hint may be */
+
+typedef struct RowHint
+{
+	uint32 hash;
+	ItemPointerData tid;
+} RowHint;
+
+struct RowHints
+{
+	uint32 size; /* a power of two */
+	uint32 used;
+	RowHint *hints;
+};
+
+static RowHint *place_for_hint(const RowHints *hints, uint32 hash);
+static void grow_hints(RowHints *hints);
+
+/* An empty cache of hints, in the current memory context. */
+RowHints *
+row_hints_create(void)
+{
+	RowHints *hints = palloc0(sizeof(RowHints));
+
+	hints->size = MIN_HINTS;
+	hints->hints = palloc0(hints->size * sizeof(RowHint));
+	return hints;
+}
+
+/* Notes where a row now is.  Once the cache has its full size, rows push each other out. */
+void
+row_hints_remember(RowHints *hints, uint32 hash, ItemPointer tid)
+{
+	RowHint *hint;
+
+	if (hints->used > hints->size / 2 && hints->size < MAX_HINTS)
+		grow_hints(hints);
+	hint = place_for_hint(hints, hash);
+	hints->used += !ItemPointerIsValid(&hint->tid);
+	*hint = (RowHint){hash, *tid};
+}
+
+/* Where a row with this hash was last seen, or NULL. */
+ItemPointer
+row_hints_recall(const RowHints *hints, uint32 hash)
+{
+	RowHint *hint = place_for_hint(hints, hash);
+
+	return ItemPointerIsValid(&hint->tid) && hint->hash == hash ? &hint->tid : NULL;
+}
+
+/* The hint that has this hash, or else a free place for it, or else one that may be replaced. */
+static RowHint *
+place_for_hint(const RowHints *hints, uint32 hash)
+{
+	for (uint32 i = 0; i < HINT_PLACES; i++)
+	{
+		RowHint *hint = &hints->hints[(hash + i) & (hints->size - 1)];
+
+		if (hint->hash == hash || !ItemPointerIsValid(&hint->tid))
+			return hint;
+	}
+	return &hints->hints[hash & (hints->size - 1)];
+}
+
+/* Doubles the cache. */
+static void
+grow_hints(RowHints *hints)
+{
+	RowHints larger = {2 * hints->size, hints->used};
+
+	larger.hints =
+		MemoryContextAllocZero(GetMemoryChunkContext(hints), sizeof(RowHint) * larger.size);
+	for (RowHint *hint = hints->hints; hint < hints->hints + hints->size; hint++)
+	{
+		if (ItemPointerIsValid(&hint->tid))
+			*place_for_hint(&larger, hint->hash) = *hint;
+	}
+	pfree(hints->hints);
+	*hints = larger;
+}
