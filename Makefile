@@ -13,7 +13,9 @@
 #   make dist, make deb    the source archive and the Debian package, in PACKAGE_DIR= (build/)
 #   make demo              two streams following live writes
 #   make bench             performance ratios; BENCH_ARGS=--help lists the options
-#   make soak-tpcb         streams under pgbench's TPC-B load; SOAK_ARGS=--help lists the options
+#   make soak              kills the server 200 times under load; SOAK_ARGS=--help lists the options
+#   make soak-scale        500 streams in 5 databases for 30 minutes, then idle; takes SOAK_ARGS=
+#   make soak-tpcb         streams under pgbench's TPC-B load; takes SOAK_ARGS=
 #   make fuzz              the decoder of mars3 groups, for two minutes; FUZZ_ARGS= go to libFuzzer
 #   make psql              a psql prompt on a throwaway server
 #   make build             only the out-of-tree build
@@ -41,7 +43,8 @@ PG_CONFIG ?= pg_config
 ROOT := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 
 # These goals must start on a machine that has no PGXS yet.
-DEV_GOALS = build test test-all test-packages dist deb demo bench soak-tpcb fuzz psql lint format
+DEV_GOALS = build test test-all test-packages dist deb demo bench fuzz psql lint format
+DEV_GOALS += soak soak-scale soak-tpcb
 ifneq ($(filter $(DEV_GOALS),$(MAKECMDGOALS)),)
 include $(ROOT)/scripts/dev.mk
 else

@@ -40,6 +40,12 @@ psql: packages-run build
 bench: packages-run build
 	@$(WITH_ENV) $(PYTHON) -m bench $(BENCH_ARGS)
 
+soak: packages-run build
+	@$(WITH_ENV) $(PYTHON) -m bench.soak_kill $(SOAK_ARGS)
+
+soak-scale: packages-run build
+	@$(WITH_ENV) $(PYTHON) -m bench.soak_scale $(SOAK_ARGS)
+
 soak-tpcb: packages-run build
 	@$(WITH_ENV) $(PYTHON) -m bench.soak_tpcb $(SOAK_ARGS)
 

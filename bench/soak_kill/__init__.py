@@ -1,0 +1,1 @@
+"""Kills the server at random under load, and checks every stream after each recovery."""
