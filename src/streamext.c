@@ -18,7 +18,7 @@ PG_FUNCTION_INFO_V1(streamext_require_preload);
 
 PGDLLEXPORT void _PG_init(void); /* NOLINT(bugprone-reserved-identifier) */
 
-/* Without the preload, only the triggers work: changes are logged, and wait. */
+/* Without the preload, only the triggers work: changes are logged and wait, and DDL is watched. */
 void
 _PG_init(void)
 {

@@ -58,6 +58,9 @@ typedef struct SharedState
 	bool visit_all;
 	Latch *volatile launcher_latch;
 
+	/* For a while, no worker has been running and the postmaster has had no room for one. */
+	pg_atomic_uint32 starved;
+
 	WorkerSlot slots[FLEXIBLE_ARRAY_MEMBER];
 } SharedState;
 
@@ -115,8 +118,14 @@ extern void status_forget_others(Oid database, List *streams);
 extern void launcher_register(void);
 extern void describe_worker(BackgroundWorker *worker, const char *type, const char *function);
 
+/* room.c */
+extern void room_register_launcher(BackgroundWorker *launcher);
+extern void room_note_starving(bool is_starving, Oid database);
+extern const char *workers_trouble(void);
+
 /* supervise.c */
-extern TimestampTz decoders_supervise(void);
+extern TimestampTz decoders_supervise(bool *lacks_room);
+extern void decoder_give_way(Oid spared);
 extern void decoder_stop(Oid database);
 
 /* schedule.c */

@@ -62,6 +62,7 @@ static void plan_visit(Oid database, TimestampTz due);
 static TimestampTz start_due_visits(void);
 static bool is_served(Oid database);
 static bool launch(Oid database);
+static int count_workers(void);
 static TimestampTz end_a_turn(void);
 static List *open_databases(void);
 static void on_transaction(XactEvent event, void *arg);
@@ -76,7 +77,7 @@ launcher_register(void)
 		return;
 	describe_worker(&launcher, "streamext launcher", "streamext_launcher_main");
 	launcher.bgw_restart_time = RESTART_SECONDS;
-	RegisterBackgroundWorker(&launcher);
+	room_register_launcher(&launcher);
 }
 
 /* The launcher's life. */
@@ -99,6 +100,7 @@ streamext_launcher_main(Datum arg)
 	{
 		TimestampTz visit_due;
 		TimestampTz decoder_due;
+		bool decoder_lacks_room;
 
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
@@ -108,8 +110,10 @@ streamext_launcher_main(Datum arg)
 			ProcessConfigFile(PGC_SIGHUP);
 		}
 
-		decoder_due = decoders_supervise();
+		decoder_due = decoders_supervise(&decoder_lacks_room);
 		reap_workers();
+		if (decoder_lacks_room && count_workers() > 1)
+			(void) end_a_turn();
 		take_requests();
 		visit_due = start_due_visits();
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
@@ -136,7 +140,7 @@ workers_vacate(Oid database)
 	request_worker(database);
 }
 
-/* Has the launcher visit every database once this transaction, which adds one, has committed. */
+/* Has the launcher visit every database once this transaction, which opens one, has committed. */
 void
 workers_rescan_at_commit(void)
 {
@@ -268,9 +272,11 @@ start_due_visits(void)
 		{
 			TimestampTz again = end_a_turn();
 
+			room_note_starving(count_workers() == 0, visit->database);
 			return Min(next, again);
 		}
 	}
+	room_note_starving(false, InvalidOid);
 	return next;
 }
 
@@ -336,6 +342,17 @@ launch(Oid database)
 				errhint("Consider increasing max_worker_processes."));
 	warned = true;
 	return false;
+}
+
+/* How many workers have been started and not yet reaped. */
+static int
+count_workers(void)
+{
+	int count = 0;
+
+	for (int i = 0; i < max_workers; i++)
+		count += workers[i].handle != NULL;
+	return count;
 }
 
 /* Dismisses the workers whose turn is over, and returns when to try again to start one. */

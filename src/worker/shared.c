@@ -60,6 +60,13 @@ workers_init(void)
 	launcher_register();
 }
 
+/* Whether the library was loaded when the server started. */
+bool
+workers_are_preloaded(void)
+{
+	return shared != NULL;
+}
+
 /* Raises unless the library is preloaded. */
 void
 workers_require(void)
@@ -79,6 +86,8 @@ workers_require(void)
 void
 workers_wake_all(void)
 {
+	if (shared == NULL)
+		return;
 	note_change(ANY_LOG, true);
 	link_wake_decoder();
 }
@@ -201,6 +210,7 @@ start_shared_memory(void)
 			pg_atomic_init_u64(&shared->changes[i], 0);
 		pg_atomic_init_u64(&shared->last_stamp, 0);
 		pg_atomic_init_u64(&shared->tickets, 0);
+		pg_atomic_init_u32(&shared->starved, 0);
 		ConditionVariableInit(&shared->batch_done);
 		SpinLockInit(&shared->request_lock);
 		for (WorkerSlot *slot = shared->slots; slot < shared->slots + max_workers; slot++)

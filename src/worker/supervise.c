@@ -6,6 +6,7 @@
 
 #include <signal.h>
 
+#include "commands/dbcommands.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "replication/slot.h"
@@ -31,17 +32,20 @@ static Decoder *decoders = NULL;
 static bool is_running(int number);
 static DecoderLink *take_link(Oid database);
 static void free_link(int number);
-static void start_decoder(int number);
+static bool start_decoder(int number);
+static PGPROC *signal_decoder(DecoderLink *link);
 
-/* Starts the decoders that are missing, and returns when to look again. */
+/* Starts the decoders that are missing, or says that one has no room.  Returns when to look again.
+ */
 TimestampTz
-decoders_supervise(void)
+decoders_supervise(bool *lacks_room)
 {
 	List *databases = slot_databases();
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz next = NEVER;
 	ListCell *cell;
 
+	*lacks_room = false;
 	if (decoders == NULL)
 		decoders = palloc0(max_replication_slots * sizeof(Decoder));
 	for (int i = 0; i < max_replication_slots; i++)
@@ -61,7 +65,7 @@ decoders_supervise(void)
 			continue;
 		number = (int) (link - decoder_links);
 		if (!is_running(number) && now >= decoders[number].not_before)
-			start_decoder(number);
+			*lacks_room |= !start_decoder(number);
 
 		/* We hear when one of our own exits, but not of one that an earlier launcher started. */
 		if (decoders[number].handle == NULL)
@@ -79,22 +83,58 @@ workers_start_decoder(void)
 	request_worker(MyDatabaseId);
 }
 
+/* Raises if a database has a slot.  After a move, no table would match the files in its WAL. */
+void
+workers_check_movable(const char *database)
+{
+	if (list_member_oid(slot_databases(), get_database_oid(database, true)))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot move database \"%s\" while it has logical capture", database),
+				errdetail("What was written before the move could no longer be decoded."),
+				errhint("Give its streams capture = 'trigger' meanwhile, with streamext.keep_slot "
+						"off."));
+}
+
 /* Ends a database's decoder, and waits for it to let go of the slot. */
 void
 decoder_stop(Oid database)
 {
 	DecoderLink *link = link_find(database);
-	PGPROC *process = link != NULL ? link->process : NULL;
-	int pid = process != NULL ? process->pid : 0;
+	PGPROC *process = link != NULL ? signal_decoder(link) : NULL;
 	TimestampTz deadline = GetCurrentTimestamp() + STOP_PATIENCE;
 
-	if (pid == 0 || kill(pid, SIGTERM) != 0)
-		return;
-	while (link->process == process && GetCurrentTimestamp() < deadline)
+	while (process != NULL && link->process == process && GetCurrentTimestamp() < deadline)
 	{
 		(void) WaitLatch(MyLatch, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 1, PG_WAIT_EXTENSION);
 		CHECK_FOR_INTERRUPTS();
 	}
+}
+
+/* Ends one decoder, each in its turn, and that of the spared database only if there is no other. */
+void
+decoder_give_way(Oid spared)
+{
+	static int last = 0;
+	DecoderLink *last_resort = link_find(spared);
+
+	for (int i = 0; i < max_replication_slots; i++)
+	{
+		last = (last + 1) % max_replication_slots;
+		if (&decoder_links[last] != last_resort && signal_decoder(&decoder_links[last]) != NULL)
+			return;
+	}
+	if (last_resort != NULL)
+		(void) signal_decoder(last_resort);
+}
+
+/* Tells a link's decoder to exit, and returns it; NULL if there is none. */
+static PGPROC *
+signal_decoder(DecoderLink *link)
+{
+	PGPROC *process = link->process;
+	int pid = process != NULL ? process->pid : 0;
+
+	return pid != 0 && kill(pid, SIGTERM) == 0 ? process : NULL;
 }
 
 /* Whether a link has a decoder, or is about to. */
@@ -139,8 +179,8 @@ free_link(int number)
 	note_change_in(database, ANY_LOG, true);
 }
 
-/* Starts a decoder, if there is room for one. */
-static void
+/* Starts a decoder.  Returns false if there is no room for one. */
+static bool
 start_decoder(int number)
 {
 	static bool warned = false;
@@ -157,4 +197,5 @@ start_decoder(int number)
 				errmsg("logical capture is waiting for a background worker slot"),
 				errhint("Consider increasing max_worker_processes."));
 	warned = !started;
+	return started;
 }

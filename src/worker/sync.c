@@ -77,11 +77,15 @@ streamext_sync(PG_FUNCTION_ARGS)
 		if (unfinished == NULL)
 			break;
 		if (GetCurrentTimestamp() >= deadline)
-			ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
-					errmsg("timed out waiting for stream \"%s\"",
-						   OidIsValid(target) ? get_rel_name(target) : unfinished->name),
-					errhint("Its batch may be long, or a transaction, perhaps this one, may hold a "
-							"lock on a table that it uses."));
+			ereport(
+				ERROR, errcode(ERRCODE_QUERY_CANCELED),
+				errmsg("timed out waiting for stream \"%s\"",
+					   OidIsValid(target) ? get_rel_name(target) : unfinished->name),
+				workers_trouble() != NULL
+					? errhint("No batch can run: %s.", workers_trouble())
+					: errhint(
+						  "Its batch may be long, or a transaction, perhaps this one, may hold a "
+						  "lock on a table that it uses."));
 		(void) ConditionVariableTimedSleep(
 			&shared->batch_done, Min(milliseconds_until(deadline), RECHECK_MS), PG_WAIT_EXTENSION);
 	}

@@ -7,6 +7,7 @@
 
 /* shared.c */
 extern void workers_init(void);
+extern bool workers_are_preloaded(void);
 extern void workers_require(void);
 extern void workers_wake_all(void);
 extern void workers_wake_at_commit(void);
@@ -22,6 +23,7 @@ extern void workers_rescan_at_commit(void);
 
 /* supervise.c */
 extern void workers_start_decoder(void);
+extern void workers_check_movable(const char *database);
 
 /* status.c */
 extern void status_clear_error(Oid target);
