@@ -79,6 +79,11 @@ streamext_status(PG_FUNCTION_ARGS)
 	}
 	else if (stream->paused)
 		state = "paused";
+	else if (workers_trouble() != NULL)
+	{
+		state = "waiting";
+		error = workers_trouble();
+	}
 	else if (status.failures > 0)
 		state = "failing";
 	else if (stream_is_logical(stream) && decoder_trouble() != NULL)
@@ -86,7 +91,7 @@ streamext_status(PG_FUNCTION_ARGS)
 		state = "waiting";
 		error = decoder_trouble();
 	}
-	else if (shared == NULL || stream_holding_back(stream, true) != NULL)
+	else if (stream_holding_back(stream, true) != NULL)
 		state = "waiting";
 
 	values[0] = CStringGetTextDatum(state);
