@@ -14,6 +14,7 @@
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_rewrite.h"
+#include "commands/event_trigger.h"
 #include "commands/tablecmds.h"
 #include "commands/vacuum.h"
 #include "miscadmin.h"
@@ -419,11 +420,19 @@ prepare_target(Stream *stream, const StreamPlan *plan)
 void
 alter_target(const Stream *stream, AlterTableType type, Node *definition)
 {
+	AlterTableStmt *statement = makeNode(AlterTableStmt);
 	AlterTableCmd *command = makeNode(AlterTableCmd);
 
 	command->subtype = type;
 	command->def = definition;
-	AlterTableInternal(stream->target, list_make1(command), false);
+
+	/* Within other DDL, event triggers collect the subcommand, and need a statement for it. */
+	statement->relation = ddl_relation_name(stream->target);
+	statement->objtype = OBJECT_TABLE;
+	statement->cmds = list_make1(command);
+	EventTriggerAlterTableStart((Node *) statement);
+	AlterTableInternal(stream->target, statement->cmds, false);
+	EventTriggerAlterTableEnd();
 	CommandCounterIncrement();
 }
 
