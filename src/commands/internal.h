@@ -59,6 +59,17 @@ extern void configure_retention(ParseState *pstate, const Stream *stream, List *
 extern void give_retention_notice(const Stream *stream, List *changes);
 
 /* ddl_hook.c */
+
+/* What the first look at a statement leaves for the second. */
+typedef struct Watch
+{
+	Node *statement; /* a copy, or NULL if there is nothing more to do */
+	Oid relid;
+	Query *view_query; /* before it was replaced */
+} Watch;
+
+extern Watch watch_begin(Node *statement);
+extern void watch_end(const Node *statement, const Watch *watch);
 extern void clean_up_after_drops(void);
 
 /* ddl_source.c */
