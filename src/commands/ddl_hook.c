@@ -29,14 +29,6 @@
 #include "engine/engine.h"
 #include "worker/worker.h"
 
-/* What the first look at a statement leaves for the second. */
-typedef struct Watch
-{
-	Node *statement; /* a copy, or NULL if there is nothing more to do */
-	Oid relid;
-	Query *view_query; /* before it was replaced */
-} Watch;
-
 static ProcessUtility_hook_type next_utility_hook;
 static object_access_hook_type next_access_hook;
 
@@ -89,8 +81,8 @@ clean_up_after_drops(void)
 
 	CommandCounterIncrement();
 
-	/* The extension itself may have gone, and with it the need for a slot. */
-	if (!catalog_is_installed() && slot_is_usable())
+	/* The extension itself may have gone, and with it the need for a slot and a worker. */
+	if (!catalog_is_installed() && (triggers != NIL || slot_is_usable()))
 		workers_wake_at_commit();
 	foreach(cell, catalog_is_installed() ? tables : NIL)
 	{
@@ -113,17 +105,30 @@ watch_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUti
 			  QueryCompletion *completion)
 {
 	Node *statement = planned->utilityStmt;
-	Watch watch = {0};
-
-	before_database_statement(statement);
-	if (may_concern_streams(statement) && catalog_is_installed())
-		watch = before_statement(statement);
+	Watch watch = watch_begin(statement);
 
 	(next_utility_hook != NULL ? next_utility_hook : standard_ProcessUtility)(
 		planned, text, read_only, context, params, environment, dest, completion);
+	watch_end(statement, &watch);
+}
 
-	if (watch.statement != NULL)
-		after_statement(&watch);
+/* The first look at a utility statement, before it runs. */
+Watch
+watch_begin(Node *statement)
+{
+	if (workers_are_preloaded())
+		before_database_statement(statement);
+	if (may_concern_streams(statement) && catalog_is_installed())
+		return before_statement(statement);
+	return (Watch){0};
+}
+
+/* The second, once it has run. */
+void
+watch_end(const Node *statement, const Watch *watch)
+{
+	if (watch->statement != NULL)
+		after_statement(watch);
 	if ((dropped_tables != NIL || dropped_triggers != NIL) &&
 		(IsA(statement, DropStmt) || IsA(statement, DropOwnedStmt) ||
 		 IsA(statement, AlterTableStmt) || IsA(statement, AlterDomainStmt) ||
@@ -332,7 +337,12 @@ before_database_statement(Node *statement)
 		foreach(cell, ((AlterDatabaseStmt *) statement)->options)
 		{
 			if (strcmp(lfirst_node(DefElem, cell)->defname, "tablespace") == 0)
+			{
+				workers_check_movable(((AlterDatabaseStmt *) statement)->dbname);
 				vacate_database(((AlterDatabaseStmt *) statement)->dbname, AccessExclusiveLock);
+			}
+			else if (strcmp(lfirst_node(DefElem, cell)->defname, "allow_connections") == 0)
+				workers_rescan_at_commit();
 		}
 	}
 	else if (IsA(statement, CreatedbStmt))
