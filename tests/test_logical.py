@@ -460,9 +460,10 @@ def test_changes_made_without_the_preload_wait_for_it(server):
     with db.connect() as connection:
         assert total(connection) == (1, 2)
 
-    # Nothing can refuse this, but it is noticed.
+    # With the event trigger off nothing can refuse this, but it is noticed.
     server.restart(settings={"shared_preload_libraries": ""})
-    db.psql("""ALTER TABLE t REPLICA IDENTITY NOTHING; DELETE FROM t;
+    db.psql("""ALTER EVENT TRIGGER streamext_ddl_start DISABLE;
+        ALTER TABLE t REPLICA IDENTITY NOTHING; DELETE FROM t;
         ALTER TABLE t REPLICA IDENTITY FULL;""")
     server.restart(settings={"shared_preload_libraries": "streamext"})
     with db.connect() as connection:

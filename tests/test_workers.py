@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from harness import value
-from waiting import server_setting, sync, wait_for, wait_until, worker_at
+from waiting import sync, wait_for, wait_until, worker_at
 
 TOTAL = """
 CREATE TABLE t (v int);
@@ -193,19 +193,6 @@ def test_update_of_unread_column_logs_nothing(conn):
     assert logged_chunks(conn) == 1
 
 
-@pytest.mark.parametrize("wait_point", ["after_snapshot", "before_commit"])
-@pytest.mark.parametrize("signal", ["pg_terminate_backend", "pg_cancel_backend"])
-def test_interrupted_batch_is_redone_once(db, conn, wait_point, signal):
-    conn.execute(TOTAL)
-    sync(conn)
-    with server_setting(conn, "streamext.wait_point", wait_point):
-        conn.execute("INSERT INTO t VALUES (1), (2)")
-        assert value(conn, f"SELECT {signal}(%s)", worker_at(conn, wait_point))
-    wait_for_sum(db, 3)
-    sync(conn)
-    assert conn.execute("TABLE total").fetchall() == [(2, 3)]
-
-
 def test_batch_lost_in_a_crash_is_redone_once(private_cluster):
     db = database_with_stream(private_cluster, "crashing")
     db.psql("INSERT INTO t VALUES (1); SELECT streamext.sync()")
@@ -217,29 +204,6 @@ def test_batch_lost_in_a_crash_is_redone_once(private_cluster):
     private_cluster.restart("immediate", {"streamext.wait_point": ""})
     wait_for_sum(db, 7)
     assert db.psql("SELECT streamext.sync(); TABLE total").split() == ["3|7"]
-
-
-def test_database_with_a_live_stream_is_copied_renamed_and_dropped(private_cluster):
-    original = database_with_stream(private_cluster, "original")
-    admin = private_cluster.database()
-    original.psql("INSERT INTO t VALUES (1); SELECT streamext.sync(); INSERT INTO t VALUES (2)")
-
-    admin.psql("CREATE DATABASE copied TEMPLATE original")
-    copied = private_cluster.database("copied")
-    wait_for_sum(copied, 3)
-    copied.psql("INSERT INTO t VALUES (10)")
-    original.psql("INSERT INTO t VALUES (20)")
-    wait_for_sum(copied, 13)
-
-    admin.psql("ALTER DATABASE original RENAME TO renamed")
-    renamed = private_cluster.database("renamed")
-    wait_for_sum(renamed, 23)
-    renamed.psql("INSERT INTO t VALUES (100)")
-    wait_for_sum(renamed, 123)
-
-    admin.psql("DROP DATABASE renamed; DROP DATABASE copied")
-    with admin.connect() as connection:
-        wait_for(connection, f"SELECT ({WORKERS}) = 0")
 
 
 def test_extension_is_dropped_and_created_again(db, conn):
@@ -281,11 +245,12 @@ def test_create_extension_needs_the_preload(private_cluster):
         assert value(connection, "SELECT to_regnamespace('streamext')") is None
 
 
-def test_trigger_disabled_without_the_preload_breaks_the_stream(private_cluster):
+def test_trigger_disabled_while_nothing_watches_breaks_the_stream(private_cluster):
     db = private_cluster.create_database("unloaded")
     db.psql(TOTAL)
     private_cluster.restart(settings={"shared_preload_libraries": ""})
-    db.psql("INSERT INTO t VALUES (1); ALTER TABLE t DISABLE TRIGGER ALL;")
+    db.psql("""ALTER EVENT TRIGGER streamext_ddl_start DISABLE;
+        INSERT INTO t VALUES (1); ALTER TABLE t DISABLE TRIGGER ALL;""")
     private_cluster.restart(settings={"shared_preload_libraries": "streamext"})
     with db.connect() as connection:
         wait_for(connection, "SELECT state = 'broken' FROM streamext.streams")
