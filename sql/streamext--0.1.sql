@@ -114,6 +114,17 @@ CREATE FUNCTION streamext.guard() RETURNS trigger
 COMMENT ON FUNCTION streamext.guard IS 'refuses direct writes to a stream';
 REVOKE ALL ON FUNCTION streamext.guard FROM PUBLIC;
 
+-- These do nothing if the library is preloaded.  If it is not, they load it for DDL.
+CREATE FUNCTION streamext_internal.watch_ddl() RETURNS event_trigger
+	LANGUAGE c AS 'MODULE_PATHNAME', 'streamext_watch_ddl';
+REVOKE ALL ON FUNCTION streamext_internal.watch_ddl FROM PUBLIC;
+CREATE EVENT TRIGGER streamext_ddl_start ON ddl_command_start
+	EXECUTE FUNCTION streamext_internal.watch_ddl();
+CREATE EVENT TRIGGER streamext_ddl_end ON ddl_command_end
+	EXECUTE FUNCTION streamext_internal.watch_ddl();
+ALTER EVENT TRIGGER streamext_ddl_start ENABLE ALWAYS;
+ALTER EVENT TRIGGER streamext_ddl_end ENABLE ALWAYS;
+
 --
 -- What the streaming functions are lowered to.  docs/architecture.md has the spellings.
 --
