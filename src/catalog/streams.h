@@ -90,6 +90,7 @@ extern bool is_stream_option(const char *name);
 extern List *stream_storage_options(const Stream *stream);
 extern int64 stream_batch_interval(const Stream *stream);
 extern Interval *stream_retention(const Stream *stream);
+extern bool stream_skips_errors(const Stream *stream);
 extern int64 parse_duration(const char *text);
 
 /* temporary.c */
