@@ -40,6 +40,7 @@ plan_expiry(const StreamPlan *plan, int time_column)
 	expiry->result.column = time_column;
 	expiry->stages = palloc0(list_length(plan->collections) * sizeof(StageExpiry));
 	expiry->kept_tables = list_delete_ptr(list_copy(plan->tables), plan->arrival_clock);
+	expiry->kept_tables = list_delete_ptr(expiry->kept_tables, plan->rejects);
 	add_reader(&demands[plan->result->id], expiry->result);
 
 	for (int i = list_length(plan->stages) - 1; i >= 0; i--)

@@ -330,6 +330,7 @@ typedef struct StreamPlan
 	Locator target; /* of the result's rows in the stream's table */
 
 	StateTable *arrival_clock; /* the latest time of arrival, if a source needs those */
+	StateTable *rejects;	   /* the source rows that raised an error; see rejects.h */
 	bool is_timed;			   /* some stage is */
 
 	List *lookups; /* OIDs */
@@ -362,6 +363,8 @@ typedef struct TermInput
 	InputForm form;
 	Oid table; /* that holds the rows, for FORM_NEW and FORM_OLD */
 	double delta_rows;
+	int withheld; /* if not 0, FORM_OLD takes out the rows bound under minus this, not the changes
+				   */
 } TermInput;
 
 extern Query *plan_term(const SelectBlock *block, const TermInput *inputs);

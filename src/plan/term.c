@@ -322,6 +322,8 @@ old_form(const Query *block, const BlockInput *input, const TermInput *term)
 	query_add_output(present, bigint_constant(1));
 
 	linitial(undo->rtable) = delta_entry(collection, term->delta_rows);
+	if (term->withheld != 0)
+		linitial_node(RangeTblEntry, undo->rtable)->enrname = delta_scan_name(-term->withheld);
 	query_add_output(undo, call_on_weights(F_INT8UM, list_make1(weight_column(1, collection))));
 	return query_union_all(present, undo);
 }
