@@ -255,7 +255,28 @@ SELECT s.target AS stream, t.*,
 FROM streamext_internal.stream s, streamext_internal.statistics(s.target) t;
 COMMENT ON VIEW streamext.stat_streams IS 'backlog and activity of each stream';
 
+CREATE FUNCTION streamext_internal.fills(
+	OUT pid integer, OUT stream text, OUT relid oid, OUT command text, OUT phase text,
+	OUT stage integer, OUT stages integer, OUT rows_done bigint, OUT started_at timestamptz)
+	RETURNS SETOF record LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'streamext_fills';
+CREATE VIEW streamext.stat_progress_fill AS SELECT * FROM streamext_internal.fills();
+COMMENT ON VIEW streamext.stat_progress_fill IS 'the statements that are filling a stream';
+
+CREATE FUNCTION streamext_internal.rejections(
+	stream regclass, OUT source regclass, OUT data jsonb, OUT sqlstate text, OUT message text,
+	OUT detail text, OUT rejected_at timestamptz)
+	RETURNS SETOF record LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'streamext_rejections';
+CREATE VIEW streamext.rejected_rows AS
+SELECT s.target AS stream, r.*
+FROM streamext_internal.stream s, streamext_internal.rejections(s.target) r;
+COMMENT ON VIEW streamext.rejected_rows IS 'the rows that streams have skipped, with their errors';
+
+CREATE FUNCTION streamext.forget_rejected_rows(stream regclass, before timestamptz DEFAULT 'infinity')
+	RETURNS bigint LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'streamext_forget_rejected_rows';
+COMMENT ON FUNCTION streamext.forget_rejected_rows IS 'deletes the records of rejected events';
+
 GRANT SELECT ON streamext.streams, streamext.stat_streams TO PUBLIC;
+GRANT SELECT ON streamext.stat_progress_fill, streamext.rejected_rows TO PUBLIC;
 
 --
 -- The mars3 access method

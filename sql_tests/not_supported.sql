@@ -17,13 +17,6 @@ SELECT outcome('CREATE STREAM s AS ' || query) FROM unnest(ARRAY[
     'SELECT id FROM STREAMING a ORDER BY v OFFSET 1 FETCH FIRST 2 ROWS WITH TIES'
 ]) query;
 
-SELECT outcome('CREATE STREAM s AS (SELECT * FROM STREAMING a) ' || clause) FROM unnest(ARRAY[
-    $$WITH (on_error = 'skip')$$
-]) clause;
-
-CREATE OR REPLACE STREAM s AS SELECT id FROM STREAMING a;
-\echo :SQLSTATE
-
 \pset format aligned
 \pset tuples_only off
 TABLE footprint;

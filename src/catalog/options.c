@@ -90,6 +90,15 @@ stream_retention(const Stream *stream)
 	return value != NULL ? parse_interval(value) : NULL;
 }
 
+/* Whether rows that raise a data error are to be rejected, rather than tried again. */
+bool
+stream_skips_errors(const Stream *stream)
+{
+	const char *value = stream_option(stream, "on_error");
+
+	return value != NULL && pg_strcasecmp(value, "skip") == 0;
+}
+
 /* The microseconds in an interval literal, or -1 if it is negative or counts months or more. */
 int64
 parse_duration(const char *text)

@@ -1,6 +1,6 @@
 /*
  * alter.c
- *	  ALTER STREAM and REFRESH STREAM.
+ *	  ALTER STREAM.
  */
 #include "postgres.h"
 
@@ -8,24 +8,20 @@
 #include "catalog/pg_inherits.h"
 #include "commands/tablecmds.h"
 #include "storage/lmgr.h"
-#include "utils/snapmgr.h"
 
 #include "capture/capture.h"
 #include "catalog/ddl.h"
-#include "catalog/horizon.h"
 #include "commands/internal.h"
 #include "compat.h"
 #include "engine/engine.h"
 #include "worker/worker.h"
 
-static void refuse_temporary(const Stream *stream);
 static void resume(Stream *stream, bool force);
 static void change_options(ParseState *pstate, Stream *stream, const StreamStmt *stmt);
 static void rename_stream(const Stream *stream, const char *name);
 static void rename_table(Oid relid, const char *name);
 static void move_stream(const Stream *stream, const char *schema);
 static void change_owner(const Stream *stream, RoleSpec *owner);
-static bool holds_history(const Stream *stream);
 
 /* ALTER STREAM */
 void
@@ -51,39 +47,6 @@ alter_stream(ParseState *pstate, const StreamStmt *stmt)
 	catalog_store_stream(stream);
 }
 
-/* REFRESH STREAM.  The streams below take in the difference before it commits. */
-void
-refresh_stream(const StreamStmt *stmt)
-{
-	Stream *stream = find_stream(linitial(stmt->names), false);
-
-	stream_check_owner(stream);
-	refuse_temporary(stream);
-	engine_lock_group(stream->id);
-	stream = find_own_stream(linitial(stmt->names), false);
-	if (holds_history(stream) && !stmt->force)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("refreshing stream \"%s\" would discard its history", stream->name),
-				stream_outlives_sources(stream)
-					? errdetail("It keeps what it derived from rows that retention has removed.")
-					: errdetail("It reads events or was created WITH NO DATA, so it holds what its "
-								"sources cannot give again."),
-				errhint("To recompute it all the same, run: REFRESH STREAM %s FORCE;",
-						qualified_relation_name(stream->target)));
-
-	renew_capture(stream);
-	stream->with_data = true;
-	stream->format = STREAM_FORMAT;
-	build_stream(stream, false);
-	status_clear_error(stream->target);
-
-	if (catalog_readers_of(stream->target) != NIL)
-	{
-		engine_catch_up(engine_lock_group(stream->id), InvalidOid);
-		PopActiveSnapshot();
-	}
-}
-
 /* Gives the stream's view, state and partitions the owner that its table has. */
 void
 pass_on_ownership(const Stream *stream)
@@ -98,8 +61,23 @@ pass_on_ownership(const Stream *stream)
 	CommandCounterIncrement();
 }
 
+/* Sets or resets these DefElems on the tables that hold a stream's rows. */
+void
+alter_storage_options(const Stream *stream, AlterTableType type, List *options)
+{
+	ListCell *cell;
+
+	if (options == NIL)
+		return;
+	foreach(cell, find_all_inheritors(stream->target, ShareUpdateExclusiveLock, NULL))
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
+			ddl_alter_table(lfirst_oid(cell), type, (Node *) copyObject(options));
+	}
+}
+
 /* Refuses a stream that a subscription has made for itself. */
-static void
+void
 refuse_temporary(const Stream *stream)
 {
 	if (stream_is_temporary(stream))
@@ -119,12 +97,12 @@ resume(Stream *stream, bool force)
 		stream->broken = unconstify(char *, capture_known_gap(stream));
 	if (stream->broken == NULL)
 		return;
-	if (!holds_history(stream) || !force)
+	if (!stream_holds_history(stream) || !force)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("stream \"%s\" is broken", stream->name),
 			errdetail("Reason: %s.", stream->broken),
-			holds_history(stream)
+			stream_holds_history(stream)
 				? errhint(
 					  "To keep its contents and accept a gap, run: ALTER STREAM %s RESUME FORCE;",
 					  name)
@@ -140,7 +118,7 @@ static void
 change_options(ParseState *pstate, Stream *stream, const StreamStmt *stmt)
 {
 	bool sets = stmt->kind == STREAM_STMT_SET_OPTIONS;
-	List *storage = storage_options_among(stmt->options);
+	bool names_policy = false;
 	ListCell *cell;
 
 	stream->options = sets ? options_set(pstate, stream->options, stmt->options)
@@ -151,17 +129,14 @@ change_options(ParseState *pstate, Stream *stream, const StreamStmt *stmt)
 
 		if (option->defnamespace == NULL && strcmp(option->defname, "capture") == 0)
 			switch_capture(stream);
+		names_policy |= option->defnamespace == NULL && strcmp(option->defname, "on_error") == 0;
 	}
+	if (names_policy)
+		switch_error_policy(stream);
 	configure_retention(pstate, stream, stmt->options);
 	give_retention_notice(stream, stmt->options);
-	if (storage == NIL)
-		return;
-	foreach(cell, find_all_inheritors(stream->target, ShareUpdateExclusiveLock, NULL))
-	{
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
-			ddl_alter_table(lfirst_oid(cell), sets ? AT_SetRelOptions : AT_ResetRelOptions,
-							(Node *) copyObject(storage));
-	}
+	alter_storage_options(stream, sets ? AT_SetRelOptions : AT_ResetRelOptions,
+						  storage_options_among(stmt->options));
 }
 
 /* RENAME TO.  Partitions that are named after the stream follow. */
@@ -222,11 +197,4 @@ change_owner(const Stream *stream, RoleSpec *owner)
 	ATExecChangeOwner(stream->target, get_rolespec_oid(owner, false), false, AccessExclusiveLock);
 	CommandCounterIncrement();
 	pass_on_ownership(stream);
-}
-
-/* Whether a stream holds what its sources may no longer have. */
-static bool
-holds_history(const Stream *stream)
-{
-	return !stream->with_data || stream_reads_events(stream) || stream_outlives_sources(stream);
 }

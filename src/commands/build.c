@@ -1,7 +1,7 @@
 /*
  * build.c
  *	  Builds all that follows from a stream's definition: capture, state, indexes
- *	  and contents.  CREATE and REFRESH both end here.
+ *	  and contents.  CREATE, OR REPLACE and REFRESH all end here.
  *
  * The order is: the locks of the streams connected to it; a lock against writers
  * on its sources; one snapshot.  Under that snapshot the streams above catch up
@@ -32,6 +32,7 @@
 #include "commands/internal.h"
 #include "compat.h"
 #include "engine/engine.h"
+#include "engine/fill_progress.h"
 #include "log/log.h"
 #include "plan/streaming.h"
 
@@ -42,15 +43,14 @@ static List *lock_connected_streams(const Stream *stream, List *tables);
 static void lock_source(Oid relid, LOCKMODE lockmode);
 static void take_snapshot(const Stream *stream, List *relations, List *connected);
 static StreamSource *describe_source(Oid relid, bool has_uncounted_rows);
-static bool has_rows(Oid relid);
+static void check_plan(const Stream *stream, const StreamPlan *plan);
 static void start_capture(Stream *stream, const StreamPlan *plan);
 static void protect_key(const Stream *stream, Oid relid);
 static void provide_join_indexes(const Stream *stream, const StreamPlan *plan, bool may_refuse);
 static bool may_index(const JoinNeed *need);
-static void fill_stream(Stream *stream, const StreamPlan *plan);
-static void create_state_tables(const Stream *stream, const StreamPlan *plan);
-static void prepare_target(Stream *stream, const StreamPlan *plan);
-static void provide_target_index(const Stream *stream, const StreamPlan *plan);
+static void fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer);
+static void drop_state_tables(const Stream *stream);
+static void prepare_target(Stream *stream, const StreamPlan *plan, BuildKind kind);
 static void analyze_joined_state(const Stream *stream, const StreamPlan *plan);
 static void give_notices(const Stream *stream, const StreamPlan *plan);
 static List *fillfactor_option(void);
@@ -58,9 +58,12 @@ static List *fillfactor_option(void);
 bool join_skip_index_check = false;
 bool domino_skip_index_check = false;
 
-/* Builds a stream whose table and view exist, in place of whatever it had. */
+/*
+ * Builds a stream whose table and view exist, in place of whatever it had.  The table's
+ * rows have values for its first nformer columns.
+ */
 void
-build_stream(Stream *stream, bool is_new)
+build_stream(Stream *stream, BuildKind kind, int nformer)
 {
 	OwnerContext owner = engine_become_owner(stream);
 	List *former_sources = stream->sources;
@@ -83,27 +86,27 @@ build_stream(Stream *stream, bool is_new)
 	foreach(cell, tables)
 		stream->sources = lappend(
 			stream->sources,
-			describe_source(lfirst_oid(cell), !stream->with_data && has_rows(lfirst_oid(cell))));
+			describe_source(lfirst_oid(cell), !stream->with_data && has_rows(lfirst_oid(cell), 1)));
 	plan = engine_compile(stream, definition);
-	provide_join_indexes(stream, plan, is_new);
+	check_plan(stream, plan);
+	provide_join_indexes(stream, plan, kind != BUILD_REFRESH);
 	start_capture(stream, plan);
-	if (is_new)
-		prepare_target(stream, plan);
-	else
-		provide_target_index(stream, plan);
-	fill_stream(stream, plan);
+	if (kind != BUILD_REFRESH)
+		prepare_target(stream, plan, kind);
+	fill_stream(stream, plan, kind, nformer);
 
 	engine_leave_owner(owner);
 	release_sources(former_sources);
-	if (is_new)
+	if (kind != BUILD_REFRESH)
 		give_notices(stream, plan);
 }
 
 /* The first half of a concurrent build: starts capture, and records the stream as broken. */
 void
-announce_stream(Stream *stream)
+announce_stream(Stream *stream, BuildKind kind)
 {
 	OwnerContext owner = engine_become_owner(stream);
+	List *former_sources = stream->sources;
 	List *relations;
 	Query *definition = engine_definition(stream, &relations);
 	List *tables = plan_streamed_tables(definition);
@@ -111,6 +114,7 @@ announce_stream(Stream *stream)
 	ListCell *cell;
 
 	(void) lock_connected_streams(stream, tables);
+	stream->sources = NIL;
 	foreach(cell, tables)
 	{
 		lock_source(lfirst_oid(cell), ShareUpdateExclusiveLock);
@@ -120,19 +124,23 @@ announce_stream(Stream *stream)
 			lappend(stream->sources, describe_source(lfirst_oid(cell), !stream->with_data));
 	}
 	plan = engine_compile(stream, definition);
+	check_plan(stream, plan);
 	provide_join_indexes(stream, plan, true);
 	start_capture(stream, plan);
-	prepare_target(stream, plan);
+	prepare_target(stream, plan, kind);
 
+	drop_state_tables(stream);
+	progress_delete(stream->id);
 	stream->broken = "its concurrent build has not finished";
 	catalog_store_stream(stream);
 	engine_leave_owner(owner);
+	release_sources(former_sources);
 	give_notices(stream, plan);
 }
 
 /* The second half, for when all transactions that write to the sources are being captured. */
 void
-fill_announced_stream(Stream *stream)
+fill_announced_stream(Stream *stream, BuildKind kind, int nformer)
 {
 	OwnerContext owner = engine_become_owner(stream);
 	List *relations;
@@ -144,7 +152,7 @@ fill_announced_stream(Stream *stream)
 		log_prevent_trimming(
 			internal_relid(log_table_name(((StreamSource *) lfirst(cell))->log_id)));
 	take_snapshot(stream, relations, connected);
-	fill_stream(stream, engine_compile(stream, definition));
+	fill_stream(stream, engine_compile(stream, definition), kind, nformer);
 	engine_leave_owner(owner);
 }
 
@@ -190,9 +198,11 @@ lock_connected_streams(const Stream *stream, List *tables)
 		foreach(member, catalog_with_streams_above(source))
 		{
 			if (((Stream *) lfirst(member))->id == stream->id)
-				ereport(ERROR, errcode(ERRCODE_INVALID_RECURSION),
-						errmsg("stream \"%s\" would feed itself", stream->name),
-						errhint("A view under its query reads the stream, or one below it."));
+				ereport(
+					ERROR, errcode(ERRCODE_INVALID_RECURSION),
+					errmsg("stream \"%s\" would feed itself", stream->name),
+					errhint(
+						"Its query, or a view under that, streams the stream or one below it."));
 		}
 		foreach(member, list_member_int(ids, source->id) ? NIL : engine_lock_group(source->id))
 		{
@@ -221,7 +231,9 @@ take_snapshot(const Stream *stream, List *relations, List *connected)
 
 	foreach(cell, relations)
 		find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL);
+	fill_progress_phase(FILL_CATCHING_UP_ABOVE);
 	engine_catch_up(connected, stream->target);
+	fill_progress_phase(FILL_PREPARING);
 }
 
 /* The record of a locked source, with the facts that the plan is to rest on. */
@@ -249,11 +261,11 @@ describe_source(Oid relid, bool has_uncounted_rows)
 	return source;
 }
 
-/* Whether the active snapshot, with this transaction's writes, sees a row in a locked table. */
-static bool
-has_rows(Oid relid)
+/* Whether the active snapshot, with this transaction's writes, sees so many rows in a locked table.
+ */
+bool
+has_rows(Oid relid, int count)
 {
-	bool found = false;
 	ListCell *cell;
 
 	push_batch_snapshot();
@@ -261,19 +273,38 @@ has_rows(Oid relid)
 	{
 		Relation rel = table_open(lfirst_oid(cell), NoLock);
 
-		if (!found && rel->rd_rel->relkind == RELKIND_RELATION)
+		if (count > 0 && rel->rd_rel->relkind == RELKIND_RELATION)
 		{
 			TableScanDesc scan = table_beginscan(rel, GetActiveSnapshot(), 0, NULL);
 			TupleTableSlot *slot = table_slot_create(rel, NULL);
 
-			found = table_scan_getnextslot(scan, ForwardScanDirection, slot);
+			while (count > 0 && table_scan_getnextslot(scan, ForwardScanDirection, slot))
+				count--;
 			ExecDropSingleTupleTableSlot(slot);
 			table_endscan(scan);
 		}
 		table_close(rel, NoLock);
 	}
 	PopActiveSnapshot();
-	return found;
+	return count == 0;
+}
+
+/* Refuses what only the plan shows to be wrong. */
+static void
+check_plan(const Stream *stream, const StreamPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->lookups)
+	{
+		Stream *holder = catalog_stream_holding(lfirst_oid(cell));
+
+		if (holder != NULL && holder->id == stream->id)
+			ereport(ERROR, errcode(ERRCODE_INVALID_RECURSION),
+					errmsg("stream \"%s\" would read itself", stream->name),
+					errhint("Its query, or a view under that, has the stream as a lookup."));
+	}
+	check_error_policy(stream, plan);
 }
 
 /* Notes in the stream's sources what the plan needs of them, and has that captured. */
@@ -362,57 +393,75 @@ may_index(const JoinNeed *need)
 
 /* Records the stream, and computes its state and contents under the snapshot, which it ends. */
 static void
-fill_stream(Stream *stream, const StreamPlan *plan)
+fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer)
 {
-	create_state_tables(stream, plan);
-	stream->key_columns = plan->result->keyed ? plan->result->key : NIL;
+	List *key = plan->result->keyed ? plan->result->key : NIL;
+	FormerRows former = {nformer, kind == BUILD_CREATE || equal(key, stream->key_columns)};
+	ListCell *cell;
+
+	/* The key of a single row has no columns, which is also how the lack of one is recorded. */
+	if (plan->result->keyed && key == NIL)
+		former.is_found_by_key = !has_rows(stream->target, 2);
+
+	drop_state_tables(stream);
+	foreach(cell, plan->tables)
+		create_state_table(stream, lfirst(cell));
+
+	/* An index is quicker to build at the end, if the fill does not search it. */
+	if ((kind != BUILD_CREATE && (former.is_found_by_key || !plan->result->keyed)) ||
+		stream_skips_errors(stream))
+		provide_target_index(stream, plan);
+
+	stream->key_columns = key;
 	stream->broken = NULL;
 	catalog_store_stream(stream);
-	engine_fill(stream);
+	engine_fill(stream, former);
 	PopActiveSnapshot();
 
+	fill_progress_phase(FILL_INDEXING);
 	provide_target_index(stream, plan);
 	analyze_joined_state(stream, plan);
 }
 
-/* Replaces the stream's state tables by empty ones. */
+/* Drops all state tables of a stream. */
 static void
-create_state_tables(const Stream *stream, const StreamPlan *plan)
+drop_state_tables(const Stream *stream)
 {
 	ListCell *cell;
-	ListCell *index;
 
 	foreach(cell, stream_state_tables(stream->id))
 		ddl_drop(RelationRelationId, lfirst_oid(cell));
-
-	foreach(cell, plan->tables)
-	{
-		const StateTable *table = lfirst(cell);
-		Oid relid = ddl_create_internal(state_table_name(stream->id, table->number),
-										RELKIND_RELATION, ddl_column_definitions(table->desc),
-										table->is_folded ? fillfactor_option() : NIL, GetUserId());
-
-		ddl_depend(RelationRelationId, relid, stream->target, DEPENDENCY_INTERNAL);
-		if (table->locator.index != NULL)
-			index_spec_ensure(relid, table->locator.index);
-		foreach(index, table->join_indexes)
-			index_spec_ensure(relid, lfirst(index));
-	}
 }
 
-/* Gives a new target its partitions, and room for updates if its rows are groups. */
+/* Creates one of them, as the stream's owner. */
+void
+create_state_table(const Stream *stream, const StateTable *table)
+{
+	Oid relid = ddl_create_internal(state_table_name(stream->id, table->number), RELKIND_RELATION,
+									ddl_column_definitions(table->desc),
+									table->is_folded ? fillfactor_option() : NIL, GetUserId());
+	ListCell *cell;
+
+	ddl_depend(RelationRelationId, relid, stream->target, DEPENDENCY_INTERNAL);
+	if (table->locator.index != NULL)
+		index_spec_ensure(relid, table->locator.index);
+	foreach(cell, table->join_indexes)
+		index_spec_ensure(relid, lfirst(cell));
+}
+
+/* Gives a new target its partitions, and a target room for updates if its rows are groups. */
 static void
-prepare_target(Stream *stream, const StreamPlan *plan)
+prepare_target(Stream *stream, const StreamPlan *plan, BuildKind kind)
 {
 	bool is_folded = false;
 	ListCell *cell;
 
 	foreach(cell, plan->tables)
 		is_folded |= ((StateTable *) lfirst(cell))->is_folded;
-	if (stream->partitioning != NIL)
+	if (stream->partitioning != NIL && kind == BUILD_CREATE)
 		partition_create_declared(stream);
-	else if (is_folded && plan->result->keyed && !stream_uses_mars3(stream) &&
-			 stream_option(stream, "fillfactor") == NULL)
+	else if (stream->partitioning == NIL && is_folded && plan->result->keyed &&
+			 !stream_uses_mars3(stream) && stream_option(stream, "fillfactor") == NULL)
 		alter_target(stream, AT_SetRelOptions, (Node *) fillfactor_option());
 }
 
@@ -434,24 +483,6 @@ alter_target(const Stream *stream, AlterTableType type, Node *definition)
 	AlterTableInternal(stream->target, statement->cmds, false);
 	EventTriggerAlterTableEnd();
 	CommandCounterIncrement();
-}
-
-/*
- * Makes sure of the index by which the target's rows are found.  Its dependency
- * on the view marks it for target_before_drop_index().  An internal dependency
- * would make dropping a column's type try to drop the column after the table.
- */
-static void
-provide_target_index(const Stream *stream, const StreamPlan *plan)
-{
-	Oid view = internal_relid(definition_name(stream->id));
-	Oid index;
-
-	if (plan->target.index == NULL)
-		return;
-	index = index_spec_ensure(stream->target, plan->target.index);
-	if (!ddl_depends_on(RelationRelationId, index, view))
-		ddl_depend(RelationRelationId, index, view, DEPENDENCY_AUTO);
 }
 
 /* Gathers statistics on the state that joins read; without, the planner would rather scan it. */

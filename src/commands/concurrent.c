@@ -10,32 +10,40 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
+#include "rewrite/rewriteSupport.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "commands/internal.h"
 #include "engine/engine.h"
+#include "engine/fill_progress.h"
 #include "log/log.h"
 #include "worker/worker.h"
 
 static void wait_for_writers(const Stream *stream);
 static bool has_been_filled(const Stream *stream);
+static TransactionId definition_version(const Stream *stream);
 
 /*
- * Builds a new stream whose table and view exist.  It commits, and returns in a new
- * transaction with an active snapshot.
+ * Does what build_stream() does, for CREATE with or without OR REPLACE.  It commits, and
+ * returns in a new transaction with an active snapshot.
  */
 void
-build_concurrently(Stream *stream)
+build_concurrently(Stream *stream, BuildKind kind, int nformer)
 {
+	TransactionId version = definition_version(stream);
 	Stream *announced;
 
-	announce_stream(stream);
+	announce_stream(stream, kind);
 	next_transaction();
+	fill_progress_phase(FILL_AWAITING_WRITERS);
 	wait_for_writers(stream);
 
+	fill_progress_phase(FILL_LOCKING);
 	(void) engine_lock_group(stream->id);
 	announced = catalog_stream_by_id(stream->id);
 	if (announced == NULL || announced->name == NULL)
@@ -43,8 +51,12 @@ build_concurrently(Stream *stream)
 				errmsg("stream \"%s\" was dropped while it was being built", stream->name));
 
 	PushActiveSnapshot(GetTransactionSnapshot());
+	if (!has_been_filled(announced) && definition_version(announced) != version)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("stream \"%s\" was replaced while it was being built", stream->name),
+				errhint("The statement that replaced it fills it."));
 	if (!has_been_filled(announced))
-		fill_announced_stream(announced);
+		fill_announced_stream(announced, kind, nformer);
 	workers_wake_at_commit();
 }
 
@@ -98,4 +110,20 @@ has_been_filled(const Stream *stream)
 
 	UnregisterSnapshot(snapshot);
 	return found;
+}
+
+/* The transaction that stored the query of a locked stream. */
+static TransactionId
+definition_version(const Stream *stream)
+{
+	Oid view = internal_relid(definition_name(stream->id));
+	HeapTuple rule =
+		SearchSysCache2(RULERELNAME, ObjectIdGetDatum(view), CStringGetDatum(ViewSelectRuleName));
+	TransactionId xid;
+
+	if (!HeapTupleIsValid(rule))
+		return InvalidTransactionId;
+	xid = HeapTupleHeaderGetRawXmin(rule->t_data);
+	ReleaseSysCache(rule);
+	return xid;
 }

@@ -30,8 +30,7 @@
 #include "engine/engine.h"
 #include "syntax/dialect.h"
 
-static void check_clauses(ParseState *pstate, const StreamStmt *stmt);
-static RangeVar *choose_name(const StreamStmt *stmt);
+static RangeVar *choose_name(const StreamStmt *stmt, Stream **replaced);
 static Query *analyze_query(ParseState *pstate, const StreamStmt *stmt);
 static Node *refuse_system_column(ParseState *pstate, ColumnRef *reference, Node *var);
 static List *name_columns(Query *query, List *names);
@@ -44,7 +43,6 @@ static Const *evaluate_bound(ParseState *pstate, Node *raw, Oid type, int32 typm
 static Oid create_target(const Stream *stream, const StreamStmt *stmt, RangeVar *name,
 						 List *columns);
 static void create_definition(const Stream *stream, Query *query, List *columns);
-static void create_order_index(const Stream *stream);
 
 /* CREATE STREAM */
 void
@@ -52,12 +50,12 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 {
 	Stream stream = {.format = STREAM_FORMAT, .query_text = stmt->query_text};
 	const RangePartitionClause *partitioning = stmt->partition_by;
+	Stream *replaced = NULL;
 	RangeVar *name;
 	Query *query;
 	List *columns;
 
-	check_clauses(pstate, stmt);
-	name = choose_name(stmt);
+	name = choose_name(stmt, &replaced);
 	if (name == NULL)
 		return;
 
@@ -76,18 +74,24 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 			list_nth(columns, find_column(pstate, columns, partitioning->column,
 										  partitioning->location, "PARTITION BY") -
 								  1));
+	if (replaced != NULL)
+	{
+		replace_stream(pstate, stmt, replaced, &stream, query, columns);
+		return;
+	}
 
 	stream.id = catalog_next_id();
 	stream.target = create_target(&stream, stmt, name, copyObject(columns));
 	create_definition(&stream, query, columns);
 	engine_lock_stream(&stream, true);
+	begin_reporting(&stream, stmt);
 	if (stream.order_by != NIL && !stream_uses_mars3(&stream))
 		create_order_index(&stream);
 	configure_retention(pstate, &stream, stmt->options);
 	if (stmt->concurrently)
-		build_concurrently(&stream);
+		build_concurrently(&stream, BUILD_CREATE, ALL_COLUMNS);
 	else
-		build_stream(&stream, true);
+		build_stream(&stream, BUILD_CREATE, ALL_COLUMNS);
 	give_retention_notice(&stream, stmt->options);
 }
 
@@ -119,28 +123,23 @@ create_temporary_stream(ParseState *pstate, const StreamStmt *stmt)
 	alter_target(&stream, AT_ReplicaIdentity, (Node *) identity);
 	create_definition(&stream, query, columns);
 	engine_lock_stream(&stream, true);
-	build_concurrently(&stream);
+	build_concurrently(&stream, BUILD_CREATE, ALL_COLUMNS);
 	return stream.target;
 }
 
-/* Refuses the clauses that are not supported. */
-static void
-check_clauses(ParseState *pstate, const StreamStmt *stmt)
-{
-	if (stmt->replace)
-		not_supported(pstate, -1, "CREATE OR REPLACE STREAM",
-					  "Drop the stream and create it again.");
-}
-
-/* The stream's qualified name; NULL if it is taken and that is fine. */
+/* The stream's qualified name; NULL if it is taken and that is fine.  OR REPLACE sets *replaced. */
 static RangeVar *
-choose_name(const StreamStmt *stmt)
+choose_name(const StreamStmt *stmt, Stream **replaced)
 {
 	RangeVar *name = copyObject(linitial_node(RangeVar, stmt->names));
 	Oid existing;
 	Oid schema = RangeVarGetAndCheckCreationNamespace(name, NoLock, &existing);
 
-	if (OidIsValid(existing))
+	if (stmt->replace && stmt->missing_ok)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("OR REPLACE and IF NOT EXISTS cannot be used together"),
+				errhint("The first replaces a stream that exists; the second keeps it."));
+	if (OidIsValid(existing) && !stmt->replace)
 	{
 		ereport(stmt->missing_ok ? NOTICE : ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				stmt->missing_ok ? errmsg("relation \"%s\" already exists, skipping", name->relname)
@@ -152,6 +151,8 @@ choose_name(const StreamStmt *stmt)
 				errmsg("a stream cannot be temporary"),
 				errhint("Create it in a permanent schema."));
 	name->schemaname = get_namespace_name(schema);
+	if (OidIsValid(existing))
+		*replaced = lock_stream_to_replace(name);
 	return name;
 }
 
@@ -346,11 +347,19 @@ create_definition(const Stream *stream, Query *query, List *columns)
 {
 	Oid view =
 		ddl_create_internal(definition_name(stream->id), RELKIND_VIEW, columns, NIL, GetUserId());
+
+	ddl_depend(RelationRelationId, view, stream->target, DEPENDENCY_INTERNAL);
+	store_definition(view, query, false);
+}
+
+/* Makes a query that of a stream's view, which has its columns. */
+void
+store_definition(Oid view, Query *query, bool replace)
+{
 	ListCell *cell;
 
-	StoreViewQuery(view, query, false);
+	StoreViewQuery(view, query, replace);
 	CommandCounterIncrement();
-	ddl_depend(RelationRelationId, view, stream->target, DEPENDENCY_INTERNAL);
 
 	/* The stream would be dropped, unannounced, when the session ends. */
 	foreach(cell,
@@ -368,7 +377,7 @@ create_definition(const Stream *stream, Query *query, List *columns)
 }
 
 /* Creates the index that ORDER BY asks for. */
-static void
+void
 create_order_index(const Stream *stream)
 {
 	List *elements = NIL;

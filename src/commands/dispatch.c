@@ -7,14 +7,19 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "miscadmin.h"
+#include "storage/ipc.h"
+#include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/snapmgr.h"
 
 #include "commands/internal.h"
 #include "compat.h"
 #include "engine/engine.h"
+#include "engine/fill_progress.h"
 #include "worker/worker.h"
 
+static void run_fill(ParseState *pstate, const StreamStmt *stmt);
+static void end_reporting(int code, Datum arg);
 static const char *command_name(const StreamStmt *stmt);
 static List *explain_stream(const StreamStmt *stmt);
 
@@ -48,12 +53,10 @@ command_run(ParseState *pstate, const StreamStmt *stmt)
 	}
 
 	workers_wake_at_commit();
-	if (stmt->kind == STREAM_STMT_CREATE)
-		create_stream(pstate, stmt);
+	if (stmt->kind == STREAM_STMT_CREATE || stmt->kind == STREAM_STMT_REFRESH)
+		run_fill(pstate, stmt);
 	else if (stmt->kind == STREAM_STMT_SUBSCRIBE)
 		run_subscription(pstate, stmt);
-	else if (stmt->kind == STREAM_STMT_REFRESH)
-		refresh_stream(stmt);
 	else if (stmt->kind == STREAM_STMT_DROP)
 		drop_streams(stmt);
 	else
@@ -110,13 +113,45 @@ not_supported(ParseState *pstate, int location, const char *what, const char *hi
 			errhint("%s", hint), parser_errposition(pstate, location));
 }
 
-/* What to call a statement in an error. */
+/* Shows in streamext.stat_progress_fill that a statement is filling a stream, until it ends. */
+void
+begin_reporting(const Stream *stream, const StreamStmt *stmt)
+{
+	fill_progress_begin(stream, command_name(stmt));
+}
+
+/* Runs a statement that fills a stream. */
+static void
+run_fill(ParseState *pstate, const StreamStmt *stmt)
+{
+	PG_ENSURE_ERROR_CLEANUP(end_reporting, (Datum) 0);
+	{
+		if (stmt->kind == STREAM_STMT_CREATE)
+			create_stream(pstate, stmt);
+		else
+			refresh_stream(stmt);
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(end_reporting, (Datum) 0);
+	fill_progress_end();
+}
+
+/* Called if such a statement fails, or its process is ended. */
+static void
+end_reporting(int code, Datum arg)
+{
+	fill_progress_end();
+}
+
+/* What to call a statement. */
 static const char *
 command_name(const StreamStmt *stmt)
 {
 	switch (stmt->kind)
 	{
 		case STREAM_STMT_CREATE:
+			if (stmt->replace)
+				return stmt->concurrently ? "CREATE OR REPLACE STREAM CONCURRENTLY"
+										  : "CREATE OR REPLACE STREAM";
 			return stmt->concurrently ? "CREATE STREAM CONCURRENTLY" : "CREATE STREAM";
 		case STREAM_STMT_SUBSCRIBE:
 			return "SUBSCRIBE";
@@ -147,6 +182,10 @@ explain_stream(const StreamStmt *stmt)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for stream %s", stream->name));
 	target = table_open(stream->target, AccessShareLock);
+
+	/* OR REPLACE changes the view and the record together. */
+	LockRelationOid(internal_relid(definition_name(stream->id)), AccessShareLock);
+	stream = catalog_require_stream(stream->target);
 
 	owner = engine_become_owner(stream);
 	plan = engine_compile(stream, engine_definition(stream, &relations));

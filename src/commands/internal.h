@@ -8,35 +8,72 @@
 #include "catalog/streams.h"
 #include "commands/commands.h"
 #include "compat.h"
+#include "plan/plan.h"
+
+/* The statement that builds a stream. */
+typedef enum BuildKind
+{
+	BUILD_CREATE,
+	BUILD_REPLACE,
+	BUILD_REFRESH
+} BuildKind;
+
+/* For the number of columns that a stream had before, if none has been appended. */
+#define ALL_COLUMNS PG_INT16_MAX
 
 /* dispatch.c */
 extern Stream *find_stream(const RangeVar *name, bool missing_ok);
 extern Stream *find_own_stream(const RangeVar *name, bool missing_ok);
 pg_noreturn extern void not_supported(ParseState *pstate, int location, const char *what,
 									  const char *hint);
+extern void begin_reporting(const Stream *stream, const StreamStmt *stmt);
 
 /* create.c */
 extern void create_stream(ParseState *pstate, const StreamStmt *stmt);
 extern Oid create_temporary_stream(ParseState *pstate, const StreamStmt *stmt);
+extern void store_definition(Oid view, Query *query, bool replace);
+extern void create_order_index(const Stream *stream);
+
+/* replace.c */
+extern Stream *lock_stream_to_replace(const RangeVar *name);
+extern void replace_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *old,
+						   Stream *new, Query *query, List *columns);
+
+/* refresh.c */
+extern void refresh_stream(const StreamStmt *stmt);
+extern Stream *lock_stream_to_refill(const RangeVar *name);
+extern void finish_refill(const Stream *stream);
+extern bool stream_holds_history(const Stream *stream);
+extern const char *history_detail(const Stream *stream);
 
 /* concurrent.c */
-extern void build_concurrently(Stream *stream);
+extern void build_concurrently(Stream *stream, BuildKind kind, int nformer);
 extern void next_transaction(void);
 
 /* subscribe.c */
 pg_noreturn extern void run_subscription(ParseState *pstate, const StreamStmt *stmt);
 
 /* build.c */
-extern void build_stream(Stream *stream, bool is_new);
-extern void announce_stream(Stream *stream);
-extern void fill_announced_stream(Stream *stream);
+extern void build_stream(Stream *stream, BuildKind kind, int nformer);
+extern void announce_stream(Stream *stream, BuildKind kind);
+extern void fill_announced_stream(Stream *stream, BuildKind kind, int nformer);
 extern void resume_after_gap(Stream *stream);
+extern void create_state_table(const Stream *stream, const StateTable *table);
+extern bool has_rows(Oid relid, int count);
 extern void alter_target(const Stream *stream, AlterTableType type, Node *definition);
+
+/* target_index.c */
+extern void provide_target_index(const Stream *stream, const StreamPlan *plan);
 
 /* alter.c */
 extern void alter_stream(ParseState *pstate, const StreamStmt *stmt);
-extern void refresh_stream(const StreamStmt *stmt);
 extern void pass_on_ownership(const Stream *stream);
+extern void alter_storage_options(const Stream *stream, AlterTableType type, List *options);
+extern void refuse_temporary(const Stream *stream);
+
+/* error_option.c */
+extern void check_error_policy(const Stream *stream, const StreamPlan *plan);
+extern void switch_error_policy(Stream *stream);
 
 /* capture_option.c */
 extern void choose_capture(Stream *stream);

@@ -16,7 +16,7 @@
 
 static void check_option(ParseState *pstate, const DefElem *option, const char *value);
 static void check_choice(ParseState *pstate, const DefElem *option, const char *value,
-						 const char *supported, const char *unsupported);
+						 const char *first, const char *second);
 static char *full_name(const DefElem *option);
 static void refuse_clause_as_option(const char *name);
 
@@ -100,12 +100,8 @@ check_option(ParseState *pstate, const DefElem *option, const char *value)
 {
 	const char *name = option->defname;
 
-	if (strcmp(name, "capture") == 0 && pg_strcasecmp(value, "trigger") != 0 &&
-		pg_strcasecmp(value, "logical") != 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("invalid value for option \"%s\": \"%s\"", name, value),
-				errhint("Use 'trigger' or 'logical'."),
-				parser_errposition(pstate, option->location));
+	if (strcmp(name, "capture") == 0)
+		check_choice(pstate, option, value, "trigger", "logical");
 	else if (strcmp(name, "on_error") == 0)
 		check_choice(pstate, option, value, "retry", "skip");
 	else if (strcmp(name, "batch_interval") == 0)
@@ -122,18 +118,15 @@ check_option(ParseState *pstate, const DefElem *option, const char *value)
 	}
 }
 
-/* Checks an option that has two values, of which one can be used. */
+/* Checks an option that has two values. */
 static void
-check_choice(ParseState *pstate, const DefElem *option, const char *value, const char *supported,
-			 const char *unsupported)
+check_choice(ParseState *pstate, const DefElem *option, const char *value, const char *first,
+			 const char *second)
 {
-	if (pg_strcasecmp(value, unsupported) == 0)
-		not_supported(pstate, option->location, psprintf("%s = '%s'", option->defname, unsupported),
-					  psprintf("Use the default, '%s'.", supported));
-	if (pg_strcasecmp(value, supported) != 0)
+	if (pg_strcasecmp(value, first) != 0 && pg_strcasecmp(value, second) != 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("invalid value for option \"%s\": \"%s\"", option->defname, value),
-				errhint("Use the default, '%s'.", supported),
+				errhint("Use '%s' or '%s'.", first, second),
 				parser_errposition(pstate, option->location));
 }
 

@@ -14,6 +14,8 @@
 
 #include "capture/capture.h"
 #include "engine/expiry.h"
+#include "engine/fill_progress.h"
+#include "engine/rejects.h"
 
 static Operator *(*const begin_operator[STAGE_KINDS])(Batch *batch, const Stage *stage) = {
 	[STAGE_COLLECT] = collect_begin,	 [STAGE_ADMIT] = admit_begin,
@@ -26,11 +28,12 @@ static Operator *(*const begin_operator[STAGE_KINDS])(Batch *batch, const Stage 
 };
 
 static Batch begin_batch(Runtime *runtime);
+static void apply_as_told(Batch *batch);
+static void apply_or_suggest_skipping(Batch *batch);
 static void run_stages(Batch *batch);
 static Delta *run_stage(Batch *batch, const Stage *stage);
 static bool has_changed_input(const Batch *batch, const Stage *stage);
 static void write_target(Batch *batch);
-static void end_batch(Batch *batch);
 
 /* Applies the stream's backlog, and returns false if it had none. */
 bool
@@ -66,8 +69,8 @@ batch_run(Runtime *runtime, bool careful, BatchResult *result)
 	{
 		/* What triggers on the target write from here on belongs to the next batch. */
 		reached = frontier_from_snapshot(GetActiveSnapshot());
-		run_stages(&batch);
-		write_target(&batch);
+		rejects_absorb(&batch);
+		apply_as_told(&batch);
 		progress.frontier = reached;
 		progress.next_serial = batch.next_serial;
 		progress_store(&progress);
@@ -77,7 +80,7 @@ batch_run(Runtime *runtime, bool careful, BatchResult *result)
 	result->rows_in = batch.rows_in;
 	result->rows_out = batch.rows_out;
 	result->due_at = batch.due_at;
-	end_batch(&batch);
+	batch_end(&batch);
 	PopActiveSnapshot();
 	return found_chunks || batch.rows_out > 0;
 }
@@ -87,20 +90,20 @@ batch_run(Runtime *runtime, bool careful, BatchResult *result)
  * writes the difference to the target, and starts its progress.
  */
 void
-engine_fill(const Stream *stream)
+engine_fill(const Stream *stream, FormerRows former)
 {
 	MemoryContext context = scratch_create();
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	Batch batch = begin_batch(runtime_create(stream));
 	const StreamPlan *plan = batch.runtime->plan;
 	Progress progress = {.stream_id = stream->id};
-	Delta *result;
 	ListCell *cell;
 
 	capture_flush();
 	push_batch_snapshot();
 	progress.frontier = frontier_from_snapshot(GetActiveSnapshot());
 	batch.filling = true;
+	batch.former = former;
 	expiry_begin(&batch);
 
 	/* A source without a delta is read from its table. */
@@ -113,22 +116,38 @@ engine_fill(const Stream *stream)
 			batch.deltas[source->changes->id] = delta_create(source->changes->desc);
 	}
 	arrivals_fill(&batch);
-	run_stages(&batch);
-
-	result = batch.deltas[plan->result->id];
-	result->form = DELTA_RAW;
-	scan_table(stream->target, plan->result->attnums, &result->sink, -1);
-	write_target(&batch);
+	apply_as_told(&batch);
 	expiry_finish(&batch);
 
 	progress.next_serial = batch.next_serial;
 	progress_delete(stream->id);
 	progress_store(&progress);
-	end_batch(&batch);
+	batch_end(&batch);
 	PopActiveSnapshot();
 	CommandCounterIncrement();
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
+}
+
+/* Runs the stages over the changes that a batch has, and writes the result. */
+void
+batch_apply(Batch *batch)
+{
+	run_stages(batch);
+	if (batch->filling)
+		fill_write_target(batch);
+	else
+		write_target(batch);
+}
+
+/* Closes the batch's temporary files. */
+void
+batch_end(Batch *batch)
+{
+	for (int i = 0; i < list_length(batch->runtime->plan->collections); i++)
+		delta_destroy(batch->deltas[i]);
+	for (int i = 0; i < WITHHELD_KINDS; i++)
+		delta_destroy(batch->withheld[i]);
 }
 
 /*
@@ -167,6 +186,55 @@ begin_batch(Runtime *runtime)
 				   .deltas = palloc0(list_length(runtime->plan->collections) * sizeof(Delta *))};
 }
 
+/* Applies a batch.  On an attempt that no other follows, "on_error" says what an error does. */
+static void
+apply_as_told(Batch *batch)
+{
+	const StreamPlan *plan = batch->runtime->plan;
+
+	if ((batch->careful || batch->filling) && plan->rejects != NULL &&
+		stream_skips_errors(batch->runtime->stream))
+	{
+		skip_apply(batch);
+		return;
+	}
+
+	rejects_withhold(batch, NULL);
+	if (batch->careful && list_length(plan->sources) == 1 &&
+		((Source *) linitial(plan->sources))->mode != SOURCE_ALL)
+		apply_or_suggest_skipping(batch);
+	else
+		batch_apply(batch);
+}
+
+/* Applies a batch of events.  No later change can mend one, so a data error says what can. */
+static void
+apply_or_suggest_skipping(Batch *batch)
+{
+	MemoryContext context = CurrentMemoryContext;
+	const char *name = qualified_relation_name(batch->runtime->stream->target);
+
+	PG_TRY();
+	{
+		batch_apply(batch);
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+		if (is_data_error(error->sqlerrcode))
+			error->hint = psprintf("%s%sTo go on without the events that raise such errors, run: "
+								   "ALTER STREAM %s SET (on_error = 'skip');",
+								   error->hint != NULL ? error->hint : "",
+								   error->hint != NULL ? "  " : "", name);
+		ReThrowError(error);
+	}
+	PG_END_TRY();
+}
+
 /* Runs the stages in order, storing the outputs that later ones join. */
 static void
 run_stages(Batch *batch)
@@ -180,6 +248,9 @@ run_stages(Batch *batch)
 		const Collection *output = stage->output;
 		Delta **delta = &batch->deltas[output->id];
 
+		if (batch->filling)
+			fill_progress_stage(foreach_current_index(cell) + 1,
+								list_length(batch->runtime->plan->stages));
 		*delta = batch->filling || stage->is_timed || has_changed_input(batch, stage)
 					 ? run_stage(batch, stage)
 					 : delta_create(output->desc);
@@ -204,6 +275,8 @@ run_stage(Batch *batch, const Stage *stage)
 	DeltaForm form = list_length(stage->blocks) > 1 ? DELTA_SETTLED : DELTA_PAIRED;
 	ListCell *cell;
 
+	if (batch->filling)
+		sink = fill_progress_counter(sink);
 	foreach(cell, stage->blocks)
 	{
 		DeltaForm own = block_evaluate(batch, lfirst(cell), sink);
@@ -240,12 +313,4 @@ write_target(Batch *batch)
 	batch->deltas[plan->result->id] = expiry_filter_result(batch, batch->deltas[plan->result->id]);
 	store_changes(batch, 0, &plan->target, plan->result->keyed && !plan->result->append_only,
 				  &batch->deltas[plan->result->id]);
-}
-
-/* Closes the batch's temporary files. */
-static void
-end_batch(Batch *batch)
-{
-	for (int i = 0; i < list_length(batch->runtime->plan->collections); i++)
-		delta_destroy(batch->deltas[i]);
 }

@@ -48,8 +48,18 @@ extern BatchResult *engine_catch_up(List *streams, Oid held_back);
 extern bool engine_prepare_group(List *group, BatchResult *results, bool wait);
 extern void engine_run_group(List *group, BatchResult *results);
 
-/* batch.c */
-extern void engine_fill(const Stream *stream);
+/*
+ * batch.c
+ */
+
+/* The rows that a stream's table has before a fill. */
+typedef struct FormerRows
+{
+	int ncolumns;		  /* those after these have just been appended */
+	bool is_found_by_key; /* the plan's key, if it has one, is one of theirs too */
+} FormerRows;
+
+extern void engine_fill(const Stream *stream, FormerRows former);
 extern void push_batch_snapshot(void);
 
 /*
@@ -75,6 +85,9 @@ typedef struct OwnerContext
 extern List *engine_current_settings(void);
 extern OwnerContext engine_become_owner(const Stream *stream);
 extern void engine_leave_owner(OwnerContext context);
+
+/* rejects.c */
+extern Oid rejects_table(const Stream *stream);
 
 /* index_spec.c */
 extern Oid index_spec_find(Relation rel, const IndexSpec *spec);

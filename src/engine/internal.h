@@ -36,6 +36,14 @@ typedef struct Runtime
 	uint64 table_sizes;
 } Runtime;
 
+/* What is taken from a source's table to give the rows that count; see rejects_withhold(). */
+enum Withheld
+{
+	WITHHELD_FROM_NEW,
+	WITHHELD_FROM_OLD,
+	WITHHELD_KINDS
+};
+
 /* One run of one stream. */
 typedef struct Batch
 {
@@ -47,7 +55,9 @@ typedef struct Batch
 	int64 rows_in;
 	int64 rows_out;
 	struct Expiry *expiry;
-	TimestampTz due_at; /* see batch_due_by() */
+	TimestampTz due_at;				 /* see batch_due_by() */
+	FormerRows former;				 /* if filling */
+	Delta *withheld[WITHHELD_KINDS]; /* NULL if the table has just the rows that count */
 } Batch;
 
 /* A stage's operator at work.  The rows of the stage's blocks go to its sink. */
@@ -94,8 +104,13 @@ pg_noreturn extern void report_broken(const char *reason);
 
 /* batch.c */
 extern bool batch_run(Runtime *runtime, bool careful, BatchResult *result);
+extern void batch_apply(Batch *batch);
+extern void batch_end(Batch *batch);
 extern void batch_due_by(Batch *batch, TimestampTz when);
 extern KeyedTable *batch_open_table(Batch *batch, const StateTable *table);
+
+/* fill.c */
+extern void fill_write_target(Batch *batch);
 
 /* source.c */
 extern Delta *source_read(const Source *source, Oid log, const Frontier *after, bool *found_chunks);

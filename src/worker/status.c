@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "engine/fill_progress.h"
 #include "worker/internal.h"
 
 /* Enough for the first hundred streams; the area grows into other segments. */
@@ -23,6 +24,8 @@ typedef struct StatusDirectory
 	char area[FLEXIBLE_ARRAY_MEMBER] pg_attribute_aligned(MAXIMUM_ALIGNOF);
 } StatusDirectory;
 
+#define DIRECTORY_SIZE (offsetof(StatusDirectory, area) + AREA_SIZE)
+
 static StatusDirectory *directory = NULL;
 static dshash_table *table = NULL;
 
@@ -34,10 +37,10 @@ static void copy_clipped(char *to, size_t size, const char *from);
 Size
 status_shmem_size(void)
 {
-	return offsetof(StatusDirectory, area) + AREA_SIZE;
+	return DIRECTORY_SIZE + fill_progress_shmem_size();
 }
 
-/* Creates the table, or finds it. */
+/* Creates the table and the slots in which fills report, or finds them. */
 void
 status_shmem_init(void)
 {
@@ -46,7 +49,8 @@ status_shmem_init(void)
 	dsa_area *area;
 	bool found;
 
-	directory = ShmemInitStruct("streamext status", status_shmem_size(), &found);
+	fill_progress_shmem_init();
+	directory = ShmemInitStruct("streamext status", DIRECTORY_SIZE, &found);
 	if (found)
 		return;
 

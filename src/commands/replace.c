@@ -1,0 +1,272 @@
+/*
+ * replace.c
+ *	  CREATE OR REPLACE STREAM on a stream that exists.
+ *
+ * The table and the view stay the objects that they were, and so does all that hangs on
+ * them.  They get the new columns and the new query, and the rest is a REFRESH.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "commands/tablecmds.h"
+#include "commands/tablespace.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/partcache.h"
+
+#include "capture/logical.h"
+#include "catalog/ddl.h"
+#include "catalog/target_storage.h"
+#include "commands/internal.h"
+#include "engine/engine.h"
+#include "worker/worker.h"
+
+#define RECREATE_HINT "Drop the stream and create it again."
+
+static int check_columns(const Stream *stream, List *columns);
+static void check_storage(const Stream *old, const Stream *new, const StreamStmt *stmt);
+static void check_partitioning(const Stream *old, const Stream *new, const StreamStmt *stmt);
+static bool same_strings(List *a, List *b);
+static const char *time_zone_of(const Stream *stream);
+pg_noreturn static void refuse_change(const Stream *stream, const char *what, const char *hint);
+static void change_storage_options(const Stream *old, const Stream *new);
+static void append_columns(const Stream *stream, List *appended);
+static void replace_definition(const Stream *stream, Query *query, List *appended);
+
+/* The stream with this name, locked with all that are connected to it, if it may be replaced. */
+Stream *
+lock_stream_to_replace(const RangeVar *name)
+{
+	Stream *stream = lock_stream_to_refill(name);
+
+	if (stream_holds_history(stream))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("replacing stream \"%s\" would discard its history", stream->name),
+				errdetail_internal("%s", history_detail(stream)),
+				errhint("Create another stream, or drop this one and create it again."));
+	return stream;
+}
+
+/*
+ * Turns a locked stream into the one that a statement describes, whose query has these
+ * ColumnDefs.  Clauses that the statement lacks stay as they are; options do not.
+ */
+void
+replace_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *old, Stream *new,
+			   Query *query, List *columns)
+{
+	int nformer = check_columns(old, columns);
+	List *appended = list_copy_tail(columns, nformer);
+
+	check_storage(old, new, stmt);
+	check_partitioning(old, new, stmt);
+	new->id = old->id;
+	new->target = old->target;
+	new->paused = old->paused;
+	new->sources = old->sources;
+	new->key_columns = old->key_columns;
+	new->partitioning = old->partitioning;
+	if (stmt->distributed_by == NIL)
+		new->distributed_by = old->distributed_by;
+	if (stmt->order_by == NIL)
+		new->order_by = old->order_by;
+	new->options = options_set(pstate, NIL, stmt->options);
+	if (stream_uses_mars3(old))
+		new->options =
+			lcons(psprintf("%s=%s", ACCESS_METHOD_OPTION, stream_option(old, ACCESS_METHOD_OPTION)),
+				  new->options);
+
+	begin_reporting(new, stmt);
+	if (stream_is_logical(old))
+		(void) slot_hold();
+	append_columns(new, appended);
+	change_storage_options(old, new);
+	replace_definition(new, query, appended);
+	if (!equal(new->order_by, old->order_by))
+		create_order_index(new);
+	configure_retention(pstate, new, stmt->options);
+
+	if (stmt->concurrently)
+		build_concurrently(new, BUILD_REPLACE, nformer);
+	else
+		build_stream(new, BUILD_REPLACE, nformer);
+	give_retention_notice(new, stmt->options);
+	finish_refill(new);
+}
+
+/* Raises unless the ColumnDefs start with the stream's columns, and returns how many it has. */
+static int
+check_columns(const Stream *stream, List *columns)
+{
+	Relation rel = table_open(stream->target, AccessShareLock);
+	TupleDesc desc = CreateTupleDescCopy(RelationGetDescr(rel));
+
+	table_close(rel, NoLock);
+	if (list_length(columns) < desc->natts)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("cannot drop columns from stream \"%s\"", stream->name),
+				errhint(RECREATE_HINT));
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(desc, i);
+		const ColumnDef *column = list_nth(columns, i);
+		const TypeName *type = column->typeName;
+
+		if (strcmp(column->colname, NameStr(attr->attname)) != 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+					errmsg("cannot change name of stream column \"%s\" to \"%s\"",
+						   NameStr(attr->attname), column->colname),
+					errhint("New columns go last.  ALTER TABLE ... RENAME COLUMN renames one."));
+		if (type->typeOid != attr->atttypid || type->typemod != attr->atttypmod)
+			ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+					errmsg("cannot change data type of stream column \"%s\" from %s to %s",
+						   column->colname,
+						   format_type_with_typemod(attr->atttypid, attr->atttypmod),
+						   format_type_with_typemod(type->typeOid, type->typemod)),
+					errhint("Cast it in the query, or drop the stream and create it again."));
+		if (column->collOid != attr->attcollation)
+			ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+					errmsg("cannot change collation of stream column \"%s\" from \"%s\" to \"%s\"",
+						   column->colname, get_collation_name(attr->attcollation),
+						   get_collation_name(column->collOid)),
+					errhint("Use COLLATE in the query, or drop the stream and create it again."));
+	}
+	return desc->natts;
+}
+
+/* Refuses the clauses that would have the stream's rows stored in another way. */
+static void
+check_storage(const Stream *old, const Stream *new, const StreamStmt *stmt)
+{
+	Oid tablespace = get_rel_tablespace(old->target);
+
+	if (stmt->access_method != NULL && stream_uses_mars3(new) != stream_uses_mars3(old))
+		refuse_change(old, "access method", RECREATE_HINT);
+	if (stmt->order_by != NIL && stream_uses_mars3(old) && !equal(new->order_by, old->order_by))
+		refuse_change(old, "sort key", RECREATE_HINT);
+	if (stmt->tablespace != NULL &&
+		get_tablespace_oid(stmt->tablespace, false) !=
+			(OidIsValid(tablespace) ? tablespace : MyDatabaseTableSpace))
+		refuse_change(old, "tablespace", "Use ALTER TABLE ... SET TABLESPACE.");
+}
+
+/* Refuses what would give further partitions bounds that do not fit those of the present ones. */
+static void
+check_partitioning(const Stream *old, const Stream *new, const StreamStmt *stmt)
+{
+	Relation rel = table_open(old->target, NoLock);
+	AttrNumber column = InvalidAttrNumber;
+
+	if (rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+		column = RelationGetPartitionKey(rel)->partattrs[0];
+	table_close(rel, NoLock);
+	if (stmt->partition_by != NULL &&
+		(!same_strings(new->partitioning, old->partitioning) ||
+		 get_attnum(old->target, stmt->partition_by->column) != column))
+		refuse_change(old, "partitioning", RECREATE_HINT);
+
+	if (old->partitioning != NIL &&
+		getBaseType(get_atttype(old->target, column)) == TIMESTAMPTZOID &&
+		strcmp(time_zone_of(old), time_zone_of(new)) != 0)
+		refuse_change(old, "time zone",
+					  psprintf("Its partitions follow it.  First run: SET TimeZone = %s;",
+							   quote_literal_cstr(time_zone_of(old))));
+}
+
+/* Whether two lists have the same C strings in the same order. */
+static bool
+same_strings(List *a, List *b)
+{
+	ListCell *first;
+	ListCell *second;
+
+	forboth(first, a, second, b)
+	{
+		if (strcmp(lfirst(first), lfirst(second)) != 0)
+			return false;
+	}
+	return list_length(a) == list_length(b);
+}
+
+/* The time zone among a stream's settings. */
+static const char *
+time_zone_of(const Stream *stream)
+{
+	const char *zone = stream_option(&(Stream){.options = stream->settings}, "TimeZone");
+
+	return zone != NULL ? zone : "";
+}
+
+/* Raises the error for something that OR REPLACE cannot change. */
+static void
+refuse_change(const Stream *stream, const char *what, const char *hint)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+			errmsg("cannot change the %s of stream \"%s\"", what, stream->name),
+			errhint("%s", hint));
+}
+
+/* Gives the tables that hold the rows the new storage options, if those are others. */
+static void
+change_storage_options(const Stream *old, const Stream *new)
+{
+	List *before = stream_storage_options(old);
+	List *after = stream_storage_options(new);
+	ListCell *cell;
+
+	if (equal(before, after))
+		return;
+	foreach(cell, before)
+		lfirst_node(DefElem, cell)->arg = NULL;
+	alter_storage_options(new, AT_ResetRelOptions, before);
+	alter_storage_options(new, AT_SetRelOptions, after);
+}
+
+/* Adds these ColumnDefs to the stream's table, which locks its readers out. */
+static void
+append_columns(const Stream *stream, List *appended)
+{
+	ListCell *cell;
+
+	if (appended != NIL)
+		LockRelationOid(stream->target, AccessExclusiveLock);
+	foreach(cell, appended)
+	{
+		ColumnDef *column = copyObject(lfirst_node(ColumnDef, cell));
+
+		ddl_alter_table(stream->target, AT_AddColumn, (Node *) column);
+	}
+}
+
+/* Stores the query in the stream's view, which has not followed renames of the table's columns. */
+static void
+replace_definition(const Stream *stream, Query *query, List *appended)
+{
+	Oid view = internal_relid(definition_name(stream->id));
+	ListCell *cell;
+
+	LockRelationOid(view, AccessExclusiveLock);
+	foreach(cell, appended)
+	{
+		ColumnDef *column = copyObject(lfirst_node(ColumnDef, cell));
+		AlterTableCmd *command = makeNode(AlterTableCmd);
+
+		for (int i = 1; get_attnum(view, column->colname) != InvalidAttrNumber; i++)
+			column->colname = psprintf("column%d", i);
+		command->subtype = AT_AddColumnToView;
+		command->def = (Node *) column;
+		AlterTableInternal(view, list_make1(command), true);
+		CommandCounterIncrement();
+	}
+	foreach(cell, query->targetList)
+	{
+		TargetEntry *entry = lfirst(cell);
+
+		if (!entry->resjunk)
+			entry->resname = get_attname(view, entry->resno, false);
+	}
+	store_definition(view, query, true);
+}

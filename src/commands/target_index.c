@@ -1,0 +1,75 @@
+/*
+ * target_index.c
+ *	  The index by which a stream's rows are found.
+ *
+ * Its dependency on the view marks it for target_before_drop_index().  An internal
+ * dependency would make dropping a column's type try to drop the column after the table.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/index.h"
+#include "catalog/pg_type.h"
+
+#include "catalog/ddl.h"
+#include "commands/internal.h"
+#include "engine/engine.h"
+
+static void release_index(const Stream *stream, Oid index, Oid view);
+static bool is_hash_of_rows(Oid index);
+
+/* Makes sure of the index that a plan needs, and lets go of one that an earlier plan did. */
+void
+provide_target_index(const Stream *stream, const StreamPlan *plan)
+{
+	Oid view = internal_relid(definition_name(stream->id));
+	Oid index = InvalidOid;
+	ListCell *cell;
+
+	if (plan->target.index != NULL)
+	{
+		index = index_spec_ensure(stream->target, plan->target.index);
+		if (!ddl_depends_on(RelationRelationId, index, view))
+			ddl_depend(RelationRelationId, index, view, DEPENDENCY_AUTO);
+	}
+	foreach(cell, ddl_dependents(view, RelationRelationId))
+	{
+		if (lfirst_oid(cell) != index && IndexGetRelation(lfirst_oid(cell), true) == stream->target)
+			release_index(stream, lfirst_oid(cell), view);
+	}
+}
+
+/*
+ * Leaves an index to the user, who may have made it, or come to count on it.  One that
+ * only we can use is dropped, unless that would lock the stream's readers out.
+ */
+static void
+release_index(const Stream *stream, Oid index, Oid view)
+{
+	deleteDependencyRecordsForSpecific(RelationRelationId, index, DEPENDENCY_AUTO,
+									   RelationRelationId, view);
+	CommandCounterIncrement();
+	if (!is_hash_of_rows(index))
+		return;
+	if (compat_holds_lock(stream->target, AccessExclusiveLock))
+		ddl_drop(RelationRelationId, index);
+	else
+		ereport(
+			NOTICE,
+			errmsg("stream \"%s\" no longer needs index \"%s\"", stream->name, get_rel_name(index)),
+			errhint("Run: DROP INDEX %s;", qualified_relation_name(index)));
+}
+
+/* Whether an index leads with streamext.image_hash(). */
+static bool
+is_hash_of_rows(Oid index)
+{
+	Relation rel = index_open(index, AccessShareLock);
+	Node *first = rel->rd_index->indkey.values[0] == InvalidAttrNumber
+					  ? linitial(RelationGetIndexExpressions(rel))
+					  : NULL;
+
+	index_close(rel, NoLock);
+	return first != NULL && IsA(first, FuncExpr) &&
+		   ((FuncExpr *) first)->funcid == public_function("image_hash", ANYOID);
+}

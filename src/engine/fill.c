@@ -1,0 +1,234 @@
+/*
+ * fill.c
+ *	  Writes the difference between a stream's recomputed rows and those that its table has.
+ *
+ * The table may hold the rows of another query.  Then the plan's key need not tell
+ * them apart, so they are found by scanning, once for each memoryful of changes.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_inherits.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "engine/expiry.h"
+#include "engine/fill_progress.h"
+#include "engine/rejects.h"
+
+/* A new row that waits for a stored one which agrees with it in the former columns. */
+typedef struct Waiter
+{
+	struct Waiter *next;
+	Row row;
+	int64 copies;
+} Waiter;
+
+typedef struct Widening
+{
+	RowSink sink;
+	Batch *batch;
+	TupleDesc desc;
+	int nformer;
+	RowKey *key; /* on the former columns */
+	MemoryContext context;
+	RowMap *waiting; /* lists of Waiters */
+} Widening;
+
+static void write_by_key(Batch *batch, Delta **changes);
+static bool has_unique_index(const Runtime *runtime);
+static void write_copy(void *arg);
+static void widen_rows(Batch *batch, Delta *rows);
+static void enter_waiter(RowSink *sink, Row row, int64 weight);
+static void widen_waiting(Widening *widening);
+static void widen_in_table(Widening *widening, KeyedTable *table);
+static bool is_narrow(const Widening *widening, Row row);
+
+/* Makes the stream's table hold what the stages of a fill have computed. */
+void
+fill_write_target(Batch *batch)
+{
+	const StreamPlan *plan = batch->runtime->plan;
+	Delta **result = &batch->deltas[plan->result->id];
+	Locator by_scanning = {.columns = first_columns(plan->result->desc->natts)};
+	bool is_indexed = batch->former.is_found_by_key || !plan->result->keyed;
+	bool widens =
+		batch->former.ncolumns < plan->result->desc->natts && !(is_indexed && plan->result->keyed);
+	int guc_level = NewGUCNestLevel();
+
+	if ((widens || !is_indexed) && maintenance_work_mem > work_mem)
+		set_config_option("work_mem", psprintf("%d", maintenance_work_mem), PGC_USERSET,
+						  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+
+	fill_progress_phase(FILL_COMPARING);
+	if (widens)
+		widen_rows(batch, *result);
+	(*result)->form = DELTA_RAW;
+	push_batch_snapshot();
+	scan_table(batch->runtime->stream->target, plan->result->attnums,
+			   fill_progress_counter(&(*result)->sink), -1);
+	PopActiveSnapshot();
+	*result = expiry_filter_result(batch, *result);
+
+	fill_progress_phase(FILL_WRITING);
+	if (is_indexed && plan->result->keyed && !plan->result->append_only)
+		write_by_key(batch, result);
+	else
+		store_changes(batch, 0, is_indexed ? &plan->target : &by_scanning, false, result);
+	AtEOXact_GUC(false, guc_level);
+}
+
+/* Writes changes as updates where it can.  Those that swap unique values need the careful way. */
+static void
+write_by_key(Batch *batch, Delta **changes)
+{
+	if ((*changes)->retractions > 0 && has_unique_index(batch->runtime))
+	{
+		if (catch_data_error(write_copy, batch) == NULL)
+			return;
+		fill_progress_phase(FILL_WRITING);
+		batch->careful = true;
+	}
+	store_changes(batch, 0, &batch->runtime->plan->target, true, changes);
+}
+
+/* Whether an index of the stream's table, or of a partition, can reject a row for another. */
+static bool
+has_unique_index(const Runtime *runtime)
+{
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(runtime->stream->target, RowExclusiveLock, NULL))
+	{
+		KeyedTable *table = keyed_open(lfirst_oid(cell), &runtime->plan->target, NULL, NULL);
+		bool found = keyed_has_unique_index(table);
+
+		keyed_close(table);
+		if (found)
+			return true;
+	}
+	return false;
+}
+
+/* Writes a batch's result by key, and leaves that as it is. */
+static void
+write_copy(void *arg)
+{
+	Batch *batch = arg;
+	const StreamPlan *plan = batch->runtime->plan;
+	Delta *changes = delta_copy(batch->deltas[plan->result->id], plan->result->desc);
+
+	store_changes(batch, 0, &plan->target, true, &changes);
+	delta_destroy(changes);
+}
+
+/*
+ * Updates the stored rows that only lack their values for appended columns.  Were they
+ * deleted and inserted, a stream below that reads events would count them again.
+ */
+static void
+widen_rows(Batch *batch, Delta *rows)
+{
+	Widening widening = {{enter_waiter}, batch, rows->desc, batch->former.ncolumns};
+
+	widening.key = row_key_create(rows->desc, first_columns(widening.nformer), MATCH_IMAGE);
+	widening.context = CurrentMemoryContext;
+	delta_replay(rows, &widening.sink);
+	if (widening.waiting != NULL)
+		widen_waiting(&widening);
+}
+
+/* A RowSink that has a new row wait, and serves all that do when memory is full. */
+static void
+enter_waiter(RowSink *sink, Row row, int64 weight)
+{
+	Widening *widening = (Widening *) sink;
+	MemoryContext previous;
+	Waiter **first;
+	Waiter *waiter;
+
+	if (weight <= 0 || is_narrow(widening, row))
+		return;
+	if (widening->waiting == NULL)
+	{
+		previous = MemoryContextSwitchTo(widening->context);
+		widening->waiting =
+			row_map_create(widening->desc, widening->nformer, widening->key, sizeof(Waiter *));
+		MemoryContextSwitchTo(previous);
+	}
+
+	first = (Waiter **) row_map_enter(widening->waiting, row)->extra;
+	previous = MemoryContextSwitchTo(widening->waiting->context);
+	waiter = palloc(sizeof(Waiter));
+	*waiter = (Waiter){*first, row_copy(widening->desc, widening->desc->natts, row), weight};
+	*first = waiter;
+	MemoryContextSwitchTo(previous);
+
+	if (row_map_is_full(widening->waiting))
+		widen_waiting(widening);
+}
+
+/* Looks through the stream's table for the rows that wait, and forgets them. */
+static void
+widen_waiting(Widening *widening)
+{
+	Oid target = widening->batch->runtime->stream->target;
+	Locator locator = {.columns = first_columns(widening->nformer)};
+	KeyedTable *root = keyed_open(target, &locator, NULL, NULL);
+	ListCell *cell;
+
+	/* The partition column is a former one, so no row moves. */
+	foreach(cell, find_inheritance_children(target, RowExclusiveLock))
+	{
+		KeyedTable *partition = keyed_open(lfirst_oid(cell), &locator, NULL, root);
+
+		widen_in_table(widening, partition);
+		keyed_close(partition);
+	}
+	if (get_rel_relkind(target) != RELKIND_PARTITIONED_TABLE)
+		widen_in_table(widening, root);
+	keyed_close(root);
+	row_map_destroy(widening->waiting);
+	widening->waiting = NULL;
+}
+
+/* The same, for one table that holds rows. */
+static void
+widen_in_table(Widening *widening, KeyedTable *table)
+{
+	MemoryContext scratch = scratch_create();
+	MemoryContext previous = MemoryContextSwitchTo(scratch);
+
+	keyed_search_all(table);
+	while (keyed_next(table))
+	{
+		RowMapEntry *entry = row_map_find(widening->waiting, table->found,
+										  row_key_hash(widening->key, table->found));
+		Waiter **first = entry != NULL ? (Waiter **) entry->extra : NULL;
+
+		if (first != NULL && *first != NULL && is_narrow(widening, table->found))
+		{
+			keyed_update(table, &table->found_tid, (*first)->row);
+			fill_progress_count(1);
+			if (--(*first)->copies == 0)
+				*first = (*first)->next;
+		}
+		MemoryContextReset(scratch);
+	}
+	keyed_end_search(table);
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(scratch);
+}
+
+/* Whether a row has only NULLs in the appended columns. */
+static bool
+is_narrow(const Widening *widening, Row row)
+{
+	for (int i = widening->nformer; i < widening->desc->natts; i++)
+	{
+		if (!row.nulls[i])
+			return false;
+	}
+	return true;
+}
