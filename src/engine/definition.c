@@ -12,7 +12,7 @@
 #include "utils/rls.h"
 
 #include "compat.h"
-#include "engine/internal.h"
+#include "engine/rejects.h"
 
 static bool check_relations(Node *node, List **relations);
 static void check_streamed_table(Oid relid);
@@ -59,7 +59,8 @@ engine_compile(const Stream *stream, Query *definition)
 							   source->has_uncounted_rows};
 		all_facts = lappend(all_facts, facts);
 	}
-	return plan_compile(definition, all_facts, stream->partitioning != NIL);
+	return rejects_extend_plan(stream,
+							   plan_compile(definition, all_facts, stream->partitioning != NIL));
 }
 
 /* The users' tables that batches scan, with their partitions or children, now locked. */

@@ -13,6 +13,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "engine/fill_progress.h"
 #include "engine/internal.h"
 
 typedef struct OpenPartition
@@ -30,6 +31,7 @@ typedef struct Store
 	HTAB *partitions; /* of OpenPartitions, if the table is partitioned */
 	RowKey *whole;
 	Delta *postponed; /* additions */
+	bool is_target;
 	int64 written;
 } Store;
 
@@ -39,6 +41,7 @@ static void delete_rows(Store *store, Row row, int64 count);
 static void delete_by_scanning(Store *store, Delta *delta);
 static void delete_listed(Store *store, RowMap *listed);
 static void insert_rows(RowSink *sink, Row row, int64 weight);
+static void count_written(Store *store, int64 rows);
 static KeyedTable *table_for_row(Store *store, Row row);
 static KeyedTable *open_partition(Store *store, Oid relid);
 static void close_tables(Store *store);
@@ -63,6 +66,7 @@ store_changes(Batch *batch, int table_number, const Locator *locator, bool keyed
 	if ((*delta)->rows == 0)
 		return;
 
+	store.is_target = table_number == 0;
 	if (partitioned)
 	{
 		HASHCTL control = {
@@ -149,7 +153,7 @@ replace_row(Store *store, Row old, Row new)
 	if (!keyed_find(table, old, store->whole))
 		report_missing_row(store);
 	keyed_update(table, &table->found_tid, new);
-	store->written++;
+	count_written(store, 1);
 }
 
 /* Deletes this many copies of a row. */
@@ -165,7 +169,7 @@ delete_rows(Store *store, Row row, int64 count)
 			report_missing_row(store);
 		keyed_delete(table, &table->found_tid);
 	}
-	store->written += count;
+	count_written(store, count);
 }
 
 /*
@@ -225,7 +229,7 @@ delete_listed(Store *store, RowMap *listed)
 			if (entry != NULL && (*entry->extra)-- > 0)
 			{
 				keyed_delete(table, &table->found_tid);
-				store->written++;
+				count_written(store, 1);
 			}
 			MemoryContextReset(scratch);
 		}
@@ -251,7 +255,16 @@ insert_rows(RowSink *sink, Row row, int64 weight)
 
 	for (int64 i = 0; i < weight; i++)
 		keyed_insert(table, row);
-	store->written += weight;
+	count_written(store, weight);
+}
+
+/* Notes that rows have been written. */
+static void
+count_written(Store *store, int64 rows)
+{
+	store->written += rows;
+	if (unlikely(store->batch->filling) && store->is_target)
+		fill_progress_count(rows);
 }
 
 /* The table, or the partition, that a row belongs in. */

@@ -18,7 +18,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "engine/internal.h"
+#include "engine/rejects.h"
 
 #define MAX_CACHED_TERMS 256
 #define CACHED_PAGE_COST 0.25 /* of seq_page_cost */
@@ -27,7 +27,7 @@
 typedef struct CachedTerm
 {
 	PlannedStmt *statement;
-	uint8 shape[FLEXIBLE_ARRAY_MEMBER]; /* for each input, its form and size class */
+	uint16 shape[FLEXIBLE_ARRAY_MEMBER]; /* for each input, its form and size class */
 } CachedTerm;
 
 typedef struct SinkReceiver
@@ -40,8 +40,8 @@ typedef struct SinkReceiver
 
 static PlannedStmt *get_plan(Runtime *runtime, const SelectBlock *block, const TermInput *inputs);
 static PlannedStmt *make_plan(Query *query);
-static PlannedStmt *find_cached(Runtime *runtime, const SelectBlock *block, const uint8 *shape);
-static void cache_plan(Runtime *runtime, const SelectBlock *block, const uint8 *shape,
+static PlannedStmt *find_cached(Runtime *runtime, const SelectBlock *block, const uint16 *shape);
+static void cache_plan(Runtime *runtime, const SelectBlock *block, const uint16 *shape,
 					   PlannedStmt *statement);
 static void forget_plans(Runtime *runtime);
 static int size_class(uint64 size);
@@ -92,7 +92,9 @@ term_run(Batch *batch, const SelectBlock *block, const InputForm *forms, int sig
 			input->table = collection->source->facts.relid;
 		else if (collection->table != NULL)
 			input->table = runtime->tables[collection->table->number];
-		if (input->form != FORM_NEW)
+		if (collection->source != NULL && input->form != FORM_DELTA && batch->withheld[0] != NULL)
+			rejects_bind(batch, environment, input);
+		else if (input->form != FORM_NEW)
 		{
 			input->delta_rows = (double) batch->deltas[collection->id]->rows;
 			term_bind_delta(environment, collection->id, batch->deltas[collection->id]);
@@ -157,12 +159,12 @@ get_plan(Runtime *runtime, const SelectBlock *block, const TermInput *inputs)
 {
 	int ninputs = list_length(block->inputs);
 	bool size_matters = ninputs > 1 || runtime->tables_read != NIL || block->is_unweighted;
-	uint8 *shape = palloc(ninputs);
+	uint16 *shape = palloc(ninputs * sizeof(uint16));
 	PlannedStmt *statement;
 
 	for (int i = 0; i < ninputs; i++)
-		shape[i] = (uint8) (inputs[i].form << 6 |
-							(size_matters ? size_class((uint64) inputs[i].delta_rows) : 0));
+		shape[i] = (uint16) (inputs[i].withheld << 8 | inputs[i].form << 6 |
+							 (size_matters ? size_class((uint64) inputs[i].delta_rows) : 0));
 
 	statement = find_cached(runtime, block, shape);
 	if (statement == NULL)
@@ -195,7 +197,7 @@ make_plan(Query *query)
 
 /* A cached plan, with its relations locked, or NULL. */
 static PlannedStmt *
-find_cached(Runtime *runtime, const SelectBlock *block, const uint8 *shape)
+find_cached(Runtime *runtime, const SelectBlock *block, const uint16 *shape)
 {
 	ListCell *cell;
 	ListCell *relation;
@@ -204,7 +206,7 @@ find_cached(Runtime *runtime, const SelectBlock *block, const uint8 *shape)
 	{
 		CachedTerm *term = lfirst(cell);
 
-		if (memcmp(term->shape, shape, list_length(block->inputs)) != 0)
+		if (memcmp(term->shape, shape, list_length(block->inputs) * sizeof(uint16)) != 0)
 			continue;
 
 		/* Planning may have added tables, by inlining functions. */
@@ -217,7 +219,7 @@ find_cached(Runtime *runtime, const SelectBlock *block, const uint8 *shape)
 
 /* Keeps a copy of a plan. */
 static void
-cache_plan(Runtime *runtime, const SelectBlock *block, const uint8 *shape, PlannedStmt *statement)
+cache_plan(Runtime *runtime, const SelectBlock *block, const uint16 *shape, PlannedStmt *statement)
 {
 	MemoryContext previous = MemoryContextSwitchTo(runtime->context);
 	CachedTerm *term;
@@ -227,9 +229,9 @@ cache_plan(Runtime *runtime, const SelectBlock *block, const uint8 *shape, Plann
 		forget_plans(runtime);
 
 	MemoryContextSwitchTo(runtime->term_context);
-	term = palloc(offsetof(CachedTerm, shape) + list_length(block->inputs));
+	term = palloc(offsetof(CachedTerm, shape) + list_length(block->inputs) * sizeof(uint16));
 	term->statement = copyObject(statement);
-	memcpy(term->shape, shape, list_length(block->inputs));
+	memcpy(term->shape, shape, list_length(block->inputs) * sizeof(uint16));
 	runtime->terms[block->id] = lappend(runtime->terms[block->id], term);
 	runtime->nterms++;
 	MemoryContextSwitchTo(previous);

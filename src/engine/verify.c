@@ -15,6 +15,7 @@
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "tcop/tcopprot.h"
 #include "utils/float.h"
 #include "utils/snapmgr.h"
@@ -24,6 +25,7 @@
 #include "capture/capture.h"
 #include "compat.h"
 #include "engine/expiry.h"
+#include "engine/rejects.h"
 
 /* How far a plain sum, rounded at every step, may be from the exact one. */
 #define FLOAT8_TOLERANCE 1e-9
@@ -50,7 +52,8 @@ PG_FUNCTION_INFO_V1(streamext_verify);
 
 static void check_verifiable(const Stream *stream, const StreamPlan *plan);
 static Delta *find_differences(const Stream *stream, const StreamPlan *plan, Query *query);
-static Delta *rewind_source(const Stream *stream, const Source *source, const Frontier *frontier);
+static Delta *rewind_source(const Stream *stream, const StreamPlan *plan, const Source *source,
+							const Frontier *frontier);
 static void put_negated(RowSink *sink, Row row, int64 weight);
 static void put_singly(RowSink *sink, Row row, int64 weight);
 static bool has_aggregates(const StreamPlan *plan);
@@ -74,6 +77,7 @@ streamext_verify(PG_FUNCTION_ARGS)
 
 	stream_check_owner(stream);
 	find_all_inheritors(stream->target, AccessShareLock, NULL);
+	LockRelationOid(internal_relid(definition_name(stream->id)), AccessShareLock);
 	stream = catalog_require_stream(stream->target);
 
 	delta_scan_init();
@@ -134,23 +138,22 @@ find_differences(const Stream *stream, const StreamPlan *plan, Query *query)
 	QueryEnvironment *environment = create_queryEnv();
 	Progress progress = {.stream_id = stream->id};
 	Delta *differences = delta_create(plan->result->desc);
+	bool rewinds =
+		!stream->paused && stream->broken == NULL && progress_read(&progress, GetActiveSnapshot());
 	List *rewound = NIL;
 	PlannedStmt *statement;
 	ListCell *cell;
 
-	if (!stream->paused && stream->broken == NULL && progress_read(&progress, GetActiveSnapshot()))
+	foreach(cell, plan->sources)
 	{
-		foreach(cell, plan->sources)
-		{
-			const Source *source = lfirst(cell);
-			Delta *rows = rewind_source(stream, source, &progress.frontier);
+		const Source *source = lfirst(cell);
+		Delta *rows = rewind_source(stream, plan, source, rewinds ? &progress.frontier : NULL);
 
-			if (rows == NULL)
-				continue;
-			plan_replace_source(query, source, (double) rows->rows);
-			term_bind_delta(environment, source->changes->id, rows);
-			rewound = lappend(rewound, rows);
-		}
+		if (rows == NULL)
+			continue;
+		plan_replace_source(query, source, (double) rows->rows);
+		term_bind_delta(environment, source->changes->id, rows);
+		rewound = lappend(rewound, rows);
 	}
 
 	statement = pg_plan_query(query, stream->query_text, 0, NULL);
@@ -163,28 +166,35 @@ find_differences(const Stream *stream, const StreamPlan *plan, Query *query)
 	return delta_consolidate(differences, NULL);
 }
 
-/* The rows that a source had at a frontier, each with weight 1; NULL if it still has just those. */
+/*
+ * The rows that a source had at a frontier, or has if that is NULL, less the rejected
+ * ones, each with weight 1.  NULL if the table has just those.
+ */
 static Delta *
-rewind_source(const Stream *stream, const Source *source, const Frontier *frontier)
+rewind_source(const Stream *stream, const StreamPlan *plan, const Source *source,
+			  const Frontier *frontier)
 {
-	Oid log = internal_relid(log_table_name(stream_source(stream, source->facts.relid)->log_id));
-	bool found_chunks = false;
-	Delta *backlog = delta_consolidate(source_read(source, log, frontier, &found_chunks), NULL);
-	Reweigher reweigher = {{put_negated}};
+	Reweigher reweigher = {{put_negated}, delta_create(source->changes->desc)};
 	Delta *rows;
 
-	if (backlog->rows > 0)
+	if (frontier != NULL)
 	{
-		reweigher.output = delta_create(backlog->desc);
+		int32 log_id = stream_source(stream, source->facts.relid)->log_id;
+		bool found_chunks = false;
+		Delta *backlog = delta_consolidate(
+			source_read(source, internal_relid(log_table_name(log_id)), frontier, &found_chunks),
+			NULL);
+
 		delta_replay(backlog, &reweigher.sink);
+		delta_destroy(backlog);
 	}
-	delta_destroy(backlog);
-	if (reweigher.output == NULL)
+	rejects_scan(stream, plan, &reweigher.sink, 1);
+	if (reweigher.output->rows == 0)
 		return NULL;
 
 	scan_table(source->facts.relid, source->changes->attnums, &reweigher.output->sink, 1);
 	rows = delta_consolidate(reweigher.output, NULL);
-	if (rows->retractions > 0)
+	if (rows->retractions > 0 && frontier != NULL)
 		report_broken(psprintf("the change log of \"%s\" adds rows that the table does not have",
 							   get_rel_name(source->facts.relid)));
 
