@@ -37,6 +37,7 @@ typedef struct Request
 	AttrNumber attnum;
 } Request;
 
+static void check_placement(ParseState *pstate, Query *query);
 static bool collect_uses(Node *node, Uses *uses);
 static Node *resolve_use(ParseState *pstate, Query *query, Node *node);
 static void resolve_join(ParseState *pstate, Query *query, JoinExpr *join);
@@ -57,6 +58,7 @@ resolve_arrival(ParseState *pstate, Query *query)
 	Uses uses = {0};
 	ListCell *cell;
 
+	check_placement(pstate, query);
 	query_tree_walker(query, collect_uses, &uses, QTW_IGNORE_JOINALIASES);
 	foreach(cell, uses.nodes)
 		uses.replacements = lappend(uses.replacements, resolve_use(pstate, query, lfirst(cell)));
@@ -120,6 +122,36 @@ primary_key_columns(Oid relid)
 		columns = lappend_int(columns, index->rd_index->indkey.values[i]);
 	index_close(index, AccessShareLock);
 	return columns;
+}
+
+/*
+ * arrival() and change_sign() describe a row that the whole FROM clause has made, so they
+ * mean nothing within that, or in a limit.  Only a call written by hand can be there.
+ */
+static void
+check_placement(ParseState *pstate, Query *query)
+{
+	List *places = list_make4(query->jointree->fromlist, query->limitCount, query->limitOffset,
+							  query->windowClause);
+	Uses uses = {0};
+	ListCell *cell;
+
+	foreach(cell, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(cell);
+
+		places = lappend(places, list_make3(rte->functions, rte->values_lists, rte->tablefunc));
+	}
+	collect_uses((Node *) places, &uses);
+	foreach(cell, uses.nodes)
+	{
+		FuncExpr *call = lfirst(cell);
+
+		if (IsA(call, FuncExpr) && call->args == NIL)
+			refuse_at(pstate, call->location,
+					  psprintf("streamext.%s() cannot be used here", get_func_name(call->funcid)),
+					  "It stands for a streaming function in the stored query of a stream.");
+	}
 }
 
 /* The work of resolve_arrival(): finds the nodes.  A subquery may ask for our rows' times. */
