@@ -16,6 +16,7 @@
 #include "compat.h"
 
 #define MAX_STREAMING_REFERENCES 32
+#define MAX_COPIED_REFERENCES 50000
 
 /*
  * Storage

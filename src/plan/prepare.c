@@ -23,6 +23,7 @@ typedef struct CteUse
 {
 	CommonTableExpr *cte;
 	int depth;
+	int *copied;
 } CteUse;
 
 /* What a query level inherits */
@@ -30,6 +31,7 @@ typedef struct Preparation
 {
 	ParseState *pstate; /* only while the stream is created */
 	const char *mode;	/* of the nearest mark above, or NULL */
+	int *copied;		/* counts the FROM items that inlining has made, at all levels */
 } Preparation;
 
 static Query *prepare(ParseState *pstate, Query *rewritten);
@@ -37,8 +39,9 @@ static void prepare_query(Query *query, Preparation *preparation);
 static bool prepare_sublinks(Node *node, Preparation *preparation);
 static void check_query(Query *query);
 static void check_entry(const RangeTblEntry *rte);
-static void inline_ctes(Query *query);
+static void inline_ctes(Query *query, int *copied);
 static bool inline_cte(Node *node, CteUse *use);
+static bool count_copies(Node *node, int *copied);
 static Node *flatten_join_aliases(Node *node, Query *query);
 static Node *check_column(Var *var, void *arg);
 static bool forget_nulling_walker(Node *node, void *context);
@@ -66,9 +69,10 @@ static Query *
 prepare(ParseState *pstate, Query *rewritten)
 {
 	Query *query = copyObject(rewritten);
+	int copied = 0;
 	int references;
 
-	prepare_query(query, &(Preparation){pstate});
+	prepare_query(query, &(Preparation){pstate, NULL, &copied});
 
 	references = list_length(streaming_entries(query));
 	if (references == 0)
@@ -184,7 +188,7 @@ prepare_query(Query *query, Preparation *preparation)
 
 	check_stack_depth();
 	check_query(query);
-	inline_ctes(query);
+	inline_ctes(query, preparation->copied);
 	query->jointree = (FromExpr *) resolve_marks(query, (Node *) query->jointree);
 
 	foreach(cell, query->rtable)
@@ -194,7 +198,8 @@ prepare_query(Query *query, Preparation *preparation)
 		if (rte->rtekind == RTE_SUBQUERY)
 		{
 			prepare_query(rte->subquery,
-						  &(Preparation){preparation->pstate, entry_mode(rte, preparation->mode)});
+						  &(Preparation){preparation->pstate, entry_mode(rte, preparation->mode),
+										 preparation->copied});
 			rte->enrname = NULL;
 		}
 		else if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW)
@@ -266,13 +271,13 @@ check_entry(const RangeTblEntry *rte)
  * CTE share a queryId, so that a volatile one is still evaluated once.
  */
 static void
-inline_ctes(Query *query)
+inline_ctes(Query *query, int *copied)
 {
 	static uint32 last_id = 0;
 
 	while (query->cteList != NIL)
 	{
-		CteUse use = {linitial(query->cteList), -1};
+		CteUse use = {linitial(query->cteList), -1, copied};
 		Query *body = (Query *) use.cte->ctequery;
 
 		if (use.cte->cterefcount > 1 && contain_volatile_functions((Node *) body))
@@ -290,6 +295,7 @@ inline_cte(Node *node, CteUse *use)
 		return false;
 	if (IsA(node, Query))
 	{
+		CHECK_FOR_INTERRUPTS();
 		use->depth++;
 		query_tree_walker((Query *) node, inline_cte, use, QTW_EXAMINE_RTES_AFTER);
 		use->depth--;
@@ -302,6 +308,7 @@ inline_cte(Node *node, CteUse *use)
 		if (rte->rtekind == RTE_CTE && rte->ctelevelsup == use->depth &&
 			strcmp(rte->ctename, use->cte->ctename) == 0)
 		{
+			count_copies(use->cte->ctequery, use->copied);
 			rte->rtekind = RTE_SUBQUERY;
 			rte->subquery = copyObject((Query *) use->cte->ctequery);
 			IncrementVarSublevelsUp((Node *) rte->subquery, use->depth, 1);
@@ -312,6 +319,25 @@ inline_cte(Node *node, CteUse *use)
 		return false;
 	}
 	return expression_tree_walker(node, inline_cte, use);
+}
+
+/* Counts the FROM items that a copy adds.  Each CTE of a chain can double a query's size. */
+static bool
+count_copies(Node *node, int *copied)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, count_copies, copied);
+
+	*copied += Max(list_length(((Query *) node)->rtable), 1);
+	if (*copied > MAX_COPIED_REFERENCES)
+		ereport(ERROR, errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
+				errmsg("query exceeds the limit of %d FROM items in copies of its CTEs",
+					   MAX_COPIED_REFERENCES),
+				errdetail("Each use of a CTE is a copy, which includes the CTEs that it uses."),
+				errhint("Split it into several streams that feed each other."));
+	return query_tree_walker((Query *) node, count_copies, copied, 0);
 }
 
 /* A mutator that makes references to a join's columns refer to the joined tables. */
