@@ -1,17 +1,12 @@
 """mars3 tables and the rest of a server: the sealer, dumps, replication, upgrades and damage."""
 
-import os
-import subprocess
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
 
 import psycopg
 import pytest
 
-from harness import Cluster, throwaway_cluster, value
+from harness import standby_of, throwaway_cluster, upgraded, value
 from waiting import sync, wait_for, wait_until
 
 SETTINGS = {
@@ -230,34 +225,10 @@ def test_subscriber_gets_changes_but_not_sealing(cluster, db, conn):
     cluster.drop_database("subscriber")
 
 
-@contextmanager
-def second_cluster(installation, name):
-    """A Cluster that is not running."""
-    with tempfile.TemporaryDirectory(prefix="streamext-cluster-") as folder:
-        other = Cluster(installation, Path(folder), name)
-        other.init()
-        try:
-            yield other
-        finally:
-            other.stop("immediate")
-            other.check_log()
-
-
-def run_as_server(cluster, *command):
-    owner = cluster.folder.stat()
-    account = {"user": owner.st_uid, "group": owner.st_gid} if os.geteuid() == 0 else {}
-    done = subprocess.run(command, cwd=cluster.folder, capture_output=True, text=True, **account)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
-def test_standby_reads_and_takes_over(installation, cluster, db, conn):
+def test_standby_reads_and_takes_over(cluster, db, conn):
     create_table(conn, ", group_rows = 16")
     conn.execute("CREATE INDEX ON m (id)")
-    with second_cluster(installation, "mars3_standby") as standby:
-        run_as_server(standby, "rm", "-r", "data")
-        run_as_server(standby, installation.program("pg_basebackup"), "-Ddata", "-R", "-cfast",
-                      "--no-sync", f"-h{db.socket_dir}", f"-p{db.port}", "-Upostgres")
-        standby.start(SETTINGS)
+    with standby_of(cluster, "mars3_standby", SETTINGS) as standby:
         conn.execute(FILL, [1, 500])
         conn.execute("SELECT streamext.compact('m'); DELETE FROM m WHERE id % 50 = 0")
         wait_until_sealed(conn)
@@ -279,13 +250,7 @@ def test_pg_upgrade_keeps_both_tiers(installation, private_cluster):
         connection.execute(FILL, [1, 500])
         connection.execute("SELECT streamext.compact('m'); UPDATE m SET t = '' WHERE id % 50 = 0")
         before = value(connection, DIGEST)
-    private_cluster.stop()
-    with second_cluster(installation, "mars3_upgraded") as new:
-        preload = "-c shared_preload_libraries=streamext"
-        run_as_server(new, installation.program("pg_upgrade"), "--no-sync", "-Upostgres",
-                      f"-b{installation.bindir}", f"-d{private_cluster.data_dir}", "-Ddata",
-                      f"-p{private_cluster.port}", f"-P{new.port}", f"-o{preload}", f"-O{preload}")
-        new.start()
+    with upgraded(private_cluster, installation, "mars3_upgraded") as new:
         with new.database("kept").connect() as connection:
             assert storage(connection, "ARRAY[unsealed_rows, deleted_rows]") == [10, 10]
             connection.execute("SELECT streamext.compact('m')")

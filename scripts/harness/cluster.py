@@ -93,7 +93,7 @@ class Cluster:
     def is_logical_by_default(self) -> bool:
         return self._settings.get("streamext.default_capture") == "logical"
 
-    def init(self) -> None:
+    def init(self, *options: str) -> None:
         self.log_path.parent.mkdir(exist_ok=True)
         self.log_path.write_text("")
         password_file = self.folder / "password"
@@ -104,7 +104,7 @@ class Cluster:
         initdb = self._spawn(
             "initdb", "--no-sync", "--no-instructions", "--encoding=UTF8", "--locale=C",
             f"--username={SUPERUSER}", f"--pwfile={password_file}",
-            "--auth-local=trust", "--auth-host=scram-sha-256",
+            "--auth-local=trust", "--auth-host=scram-sha-256", *options,
         )
         if initdb.wait() != 0:
             raise ServerFault(f"initdb failed:\n{self.log()}")
@@ -153,6 +153,15 @@ class Cluster:
 
     def drop_database(self, name: str) -> None:
         self.database().psql(f'DROP DATABASE "{name}" WITH (FORCE)')
+
+    def run(self, program: str, *options: str) -> None:
+        """Run one of PostgreSQL's programs as the server's account, in the cluster's folder."""
+        done = subprocess.run(
+            [self.installation.program(program), *options], cwd=self.folder,
+            capture_output=True, text=True, **_server_account(),
+        )
+        if done.returncode != 0:
+            raise RuntimeError(f"{program} failed:\n{done.stdout}{done.stderr}")
 
     def log(self) -> str:
         return self.log_path.read_text(errors="replace")

@@ -26,17 +26,21 @@ class Installation:
 
 
 @contextmanager
-def private_installation() -> Iterator[Installation]:
-    """Copy the installation of $PG_CONFIG and the build in $BUILD_DIR; remove the copy on exit."""
-    if not {"PG_CONFIG", "BUILD_DIR"} <= os.environ.keys():
+def private_installation(prefix: str = "") -> Iterator[Installation]:
+    """Copy the installation of $PG_CONFIG and the build in $BUILD_DIR; remove the copy on exit.
+
+    With a prefix, the variables are those whose names start with it.
+    """
+    pg_config, build = (os.environ.get(prefix + name) for name in ("PG_CONFIG", "BUILD_DIR"))
+    if pg_config is None or build is None:
         sys.exit("PG_CONFIG and BUILD_DIR are not set: run this through make.")
     _forget_other_servers()
     signal.signal(signal.SIGTERM, _unwind)
     signal.signal(signal.SIGHUP, _unwind)
 
-    build_dir = Path(os.environ["BUILD_DIR"]).resolve()
+    build_dir = Path(build).resolve()
     bindir, libdir, sharedir = subprocess.check_output(
-        [os.environ["PG_CONFIG"], "--bindir", "--pkglibdir", "--sharedir"], text=True
+        [pg_config, "--bindir", "--pkglibdir", "--sharedir"], text=True
     ).splitlines()
     with tempfile.TemporaryDirectory(prefix="streamext-install-") as root:
         for folder in (bindir, libdir, sharedir):

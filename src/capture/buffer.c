@@ -111,7 +111,7 @@ get_buffer(const CaptureSpec *spec)
 	buffer = palloc0(sizeof(CaptureBuffer));
 	buffer->log_id = spec->log_id;
 	buffer->log = spec->log;
-	buffer->writer = chunk_writer_create(spec->ncolumns, spec->columns);
+	buffer->writer = chunk_writer_create(spec->source, spec->ncolumns, spec->columns);
 	buffer->next = buffers;
 	buffers = buffer;
 	MemoryContextSwitchTo(previous);
@@ -165,7 +165,7 @@ start_chunk(CaptureBuffer *buffer, int ncolumns, const PackedColumn *columns)
 	MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
 	ChunkWriter *old = buffer->writer;
 
-	buffer->writer = chunk_writer_create(ncolumns, columns);
+	buffer->writer = chunk_writer_create(old->source, ncolumns, columns);
 	release_writer(buffer, old);
 	MemoryContextSwitchTo(previous);
 }

@@ -326,17 +326,18 @@ output_for(const CaptureSpec *spec)
 	if (output == NULL)
 	{
 		output = palloc(sizeof(Output));
-		*output = (Output){.log = spec->log,
-						   .log_id = spec->log_id,
-						   .writer = chunk_writer_create(spec->ncolumns, spec->columns),
-						   .command = FIRST_DECODED_COMMAND};
+		*output =
+			(Output){.log = spec->log,
+					 .log_id = spec->log_id,
+					 .writer = chunk_writer_create(spec->source, spec->ncolumns, spec->columns),
+					 .command = FIRST_DECODED_COMMAND};
 		replay.outputs = lappend(replay.outputs, output);
 	}
 	else if (!capture_fits_writer(spec, output->writer))
 	{
 		spool_chunk(output);
 		chunk_writer_free(output->writer);
-		output->writer = chunk_writer_create(spec->ncolumns, spec->columns);
+		output->writer = chunk_writer_create(spec->source, spec->ncolumns, spec->columns);
 	}
 	else if (output->writer->body.len >= CHUNK_TARGET_SIZE)
 		spool_chunk(output);

@@ -105,7 +105,7 @@ build_spec(CaptureSpec *spec, Relation leaf, int32 log_id)
 			continue;
 		spec->columns[spec->ncolumns] =
 			packed_column(TupleDescAttr(RelationGetDescr(leaf), attnum - 1));
-		spec->columns[spec->ncolumns].attnum = (int16) column;
+		spec->columns[spec->ncolumns].attnum = column;
 		spec->attnums[spec->ncolumns++] = attnum;
 		spec->last_attnum = Max(spec->last_attnum, attnum);
 	}

@@ -14,6 +14,7 @@
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "parser/parser.h"
 #include "tcop/utility.h"
 #include "utils/fmgroids.h"
 
@@ -44,6 +45,16 @@ ddl_run(Node *statement)
 	mars3_run_utility(standard_ProcessUtility, wrapper, "", false, PROCESS_UTILITY_SUBCOMMAND, NULL,
 					  NULL, None_Receiver, NULL);
 	CommandCounterIncrement();
+}
+
+/* Runs a utility statement without privilege checks.  No part of its text may be a user's. */
+void
+ddl_run_own(const char *text)
+{
+	SavedUser saved = become_superuser();
+
+	ddl_run(linitial_node(RawStmt, raw_parser(text, RAW_PARSE_DEFAULT))->stmt);
+	resume_user(saved);
 }
 
 /* Runs one ALTER TABLE subcommand as the current user. */
@@ -95,7 +106,7 @@ ddl_create_table(CreateStmt *statement)
 	return get_relname_relid(name->relname, schema);
 }
 
-/* Creates a heap table or an empty view in the internal schema. */
+/* Creates a guarded heap table or an empty view in the internal schema. */
 Oid
 ddl_create_internal(const char *name, char relkind, List *columns, List *options, Oid owner)
 {
@@ -113,8 +124,11 @@ ddl_create_internal(const char *name, char relkind, List *columns, List *options
 	CommandCounterIncrement();
 
 	if (relkind == RELKIND_RELATION)
+	{
 		NewRelationCreateToastTable(relid, transformRelOptions((Datum) 0, options, "toast",
 															   (void *) namespaces, true, false));
+		ddl_guard(relid);
+	}
 	resume_user(saved);
 	return relid;
 }
@@ -162,22 +176,26 @@ ddl_create_trigger(Oid relid, CreateTrigStmt *statement, const char *function)
 	return trigger.objectId;
 }
 
-/*
- * Makes a stream's table, or one of its partitions, refuse direct writes, and
- * gives it the replica identity that a publication needs.
- */
+/* Makes a table refuse direct writes. */
 void
-ddl_protect_target(Oid relid)
+ddl_guard(Oid relid)
 {
 	CreateTrigStmt *guard = makeNode(CreateTrigStmt);
-	ReplicaIdentityStmt *identity = makeNode(ReplicaIdentityStmt);
 
 	guard->trigname = GUARD_TRIGGER;
 	guard->timing = TRIGGER_TYPE_BEFORE;
 	guard->events =
 		TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE | TRIGGER_TYPE_TRUNCATE;
 	ddl_create_trigger(relid, guard, "guard");
+}
 
+/* Guards a stream's table or partition, and gives it the identity that a publication needs. */
+void
+ddl_protect_target(Oid relid)
+{
+	ReplicaIdentityStmt *identity = makeNode(ReplicaIdentityStmt);
+
+	ddl_guard(relid);
 	identity->identity_type = REPLICA_IDENTITY_FULL;
 	ddl_alter_table(relid, AT_ReplicaIdentity, (Node *) identity);
 }

@@ -15,6 +15,7 @@
 #define GUARD_TRIGGER "streamext_guard"
 
 extern void ddl_run(Node *statement);
+extern void ddl_run_own(const char *text);
 extern void ddl_alter_table(Oid relid, AlterTableType type, Node *definition);
 extern RangeVar *ddl_relation_name(Oid relid);
 extern List *ddl_column_definitions(TupleDesc desc);
@@ -24,6 +25,7 @@ extern Oid ddl_create_internal(const char *name, char relkind, List *columns, Li
 extern IndexElem *ddl_index_column(Oid relid, AttrNumber attnum);
 extern Oid ddl_create_index(Oid relid, const char *name, const char *method, List *elements);
 extern Oid ddl_create_trigger(Oid relid, CreateTrigStmt *statement, const char *function);
+extern void ddl_guard(Oid relid);
 extern void ddl_protect_target(Oid relid);
 extern void ddl_depend(Oid classid, Oid objid, Oid relid, DependencyType type);
 extern bool ddl_depends_on(Oid classid, Oid objid, Oid relid);

@@ -27,6 +27,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/manifest.h"
 #include "catalog/streams.h"
 #include "compat.h"
 
@@ -75,16 +76,19 @@ static const CatalogKey stream_by_id = {"stream", "stream_pkey", STREAM_ID, F_IN
 static const CatalogKey stream_by_target = {"stream", "stream_target_key", STREAM_TARGET, F_OIDEQ};
 static const CatalogKey source_by_stream = {"source", "source_pkey", SOURCE_STREAM_ID, F_INT4EQ};
 static const CatalogKey source_by_relid = {"source", "source_source_idx", SOURCE_RELID, F_OIDEQ};
+static const CatalogKey progress_by_stream = {"progress", "progress_pkey", 0, F_INT4EQ};
 
-typedef void *(*RowReader)(Relation rel, HeapTuple tuple);
+typedef void *(*RowReader)(Relation rel, HeapTuple tuple, Snapshot snapshot);
 
 static uint64 generation = 0;
 static Oid watched_relid = InvalidOid;
 
-static List *read_rows(const CatalogKey *key, const Datum *value, RowReader reader);
-static void *read_stream(Relation rel, HeapTuple tuple);
-static void *read_source(Relation rel, HeapTuple tuple);
-static void *delete_row(Relation rel, HeapTuple tuple);
+static List *read_rows(const CatalogKey *key, const Datum *value, Snapshot snapshot,
+					   RowReader reader);
+static void *read_stream(Relation rel, HeapTuple tuple, Snapshot snapshot);
+static void *read_source(Relation rel, HeapTuple tuple, Snapshot snapshot);
+static void *note_row(Relation rel, HeapTuple tuple, Snapshot snapshot);
+static void *delete_row(Relation rel, HeapTuple tuple, Snapshot snapshot);
 static void insert_row(const char *table, Datum *values, bool *nulls);
 static void insert_source(int32 stream_id, const StreamSource *source);
 static void note_invalidation(Datum arg, Oid relid);
@@ -96,15 +100,22 @@ static Datum array_from_list(List *list, Oid element_type);
 List *
 catalog_all_streams(void)
 {
-	return read_rows(&stream_by_id, NULL, read_stream);
+	return read_rows(&stream_by_id, NULL, NULL, read_stream);
 }
 
 /* The stream with this number, or NULL. */
 Stream *
 catalog_stream_by_id(int32 id)
 {
+	return catalog_stream_as_of(id, NULL);
+}
+
+/* The same, as a snapshot sees it. */
+Stream *
+catalog_stream_as_of(int32 id, Snapshot snapshot)
+{
 	Datum value = Int32GetDatum(id);
-	List *rows = read_rows(&stream_by_id, &value, read_stream);
+	List *rows = read_rows(&stream_by_id, &value, snapshot, read_stream);
 
 	return rows != NIL ? linitial(rows) : NULL;
 }
@@ -114,7 +125,7 @@ Stream *
 catalog_stream_by_target(Oid relid)
 {
 	Datum value = ObjectIdGetDatum(relid);
-	List *rows = read_rows(&stream_by_target, &value, read_stream);
+	List *rows = read_rows(&stream_by_target, &value, NULL, read_stream);
 
 	return rows != NIL ? linitial(rows) : NULL;
 }
@@ -150,19 +161,22 @@ catalog_readers_of(Oid relid)
 {
 	Datum value = ObjectIdGetDatum(relid);
 
-	return read_rows(&source_by_relid, &value, read_source);
+	return read_rows(&source_by_relid, &value, NULL, read_source);
 }
 
-/* A number for a new stream or log.  A restored dump may have left relations with any number. */
+/* A number for a new stream or log.  A partial restore may have left parts with any number. */
 int32
 catalog_next_id(void)
 {
 	for (;;)
 	{
 		int32 id = (int32) nextval_internal(internal_relid("next_id"), false);
+		Datum value = Int32GetDatum(id);
 
 		if (!OidIsValid(internal_relid(definition_name(id))) &&
-			!OidIsValid(internal_relid(log_table_name(id))))
+			!OidIsValid(internal_relid(state_table_name(id, 1))) &&
+			!OidIsValid(internal_relid(log_table_name(id))) &&
+			read_rows(&progress_by_stream, &value, NULL, note_row) == NIL)
 			return id;
 	}
 }
@@ -199,6 +213,7 @@ catalog_store_stream(const Stream *stream)
 	foreach(cell, stream->sources)
 		insert_source(stream->id, lfirst(cell));
 	CommandCounterIncrement();
+	manifest_attach(stream->id);
 }
 
 /* Removes the record of a stream. */
@@ -209,8 +224,8 @@ catalog_delete_stream(int32 id)
 
 	LockRelationOid(internal_relid("stream"), RowExclusiveLock);
 	LockRelationOid(internal_relid("source"), RowExclusiveLock);
-	read_rows(&stream_by_id, &value, delete_row);
-	read_rows(&source_by_stream, &value, delete_row);
+	read_rows(&stream_by_id, &value, NULL, delete_row);
+	read_rows(&source_by_stream, &value, NULL, delete_row);
 	CacheInvalidateRelcacheByRelid(internal_relid("stream"));
 	CommandCounterIncrement();
 }
@@ -276,13 +291,12 @@ note_invalidation(Datum arg, Oid relid)
  * NULL.  The decoder reads "source" as it once was, which no index can show.
  */
 static List *
-read_rows(const CatalogKey *key, const Datum *value, RowReader reader)
+read_rows(const CatalogKey *key, const Datum *value, Snapshot snapshot, RowReader reader)
 {
 	bool is_historic = HistoricSnapshotActive();
 	List *rows = NIL;
 	ScanKeyData scan_key;
 	Relation rel;
-	Snapshot snapshot;
 	SysScanDesc scan;
 	HeapTuple tuple;
 
@@ -295,11 +309,11 @@ read_rows(const CatalogKey *key, const Datum *value, RowReader reader)
 	if (value != NULL)
 		ScanKeyInit(&scan_key, (AttrNumber) (key->column + 1), BTEqualStrategyNumber, key->equal,
 					*value);
-	snapshot = is_historic ? NULL : RegisterSnapshot(GetLatestSnapshot());
+	snapshot = RegisterSnapshot(snapshot != NULL || is_historic ? snapshot : GetLatestSnapshot());
 	scan = systable_beginscan(rel, internal_relid(key->index), !is_historic, snapshot,
 							  value != NULL ? 1 : 0, &scan_key);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		rows = lappend(rows, reader(rel, tuple));
+		rows = lappend(rows, reader(rel, tuple, snapshot));
 	systable_endscan(scan);
 	UnregisterSnapshot(snapshot);
 	table_close(rel, AccessShareLock);
@@ -308,7 +322,7 @@ read_rows(const CatalogKey *key, const Datum *value, RowReader reader)
 
 /* Turns a row of "stream" into a Stream, with its sources. */
 static void *
-read_stream(Relation rel, HeapTuple tuple)
+read_stream(Relation rel, HeapTuple tuple, Snapshot snapshot)
 {
 	Stream *stream = palloc0(sizeof(Stream));
 	Datum values[STREAM_NATTS];
@@ -333,13 +347,13 @@ read_stream(Relation rel, HeapTuple tuple)
 	stream->paused = DatumGetBool(values[STREAM_PAUSED]);
 	if (!nulls[STREAM_BROKEN])
 		stream->broken = TextDatumGetCString(values[STREAM_BROKEN]);
-	stream->sources = read_rows(&source_by_stream, &values[STREAM_ID], read_source);
+	stream->sources = read_rows(&source_by_stream, &values[STREAM_ID], snapshot, read_source);
 	return stream;
 }
 
 /* Turns a row of "source" into a StreamSource. */
 static void *
-read_source(Relation rel, HeapTuple tuple)
+read_source(Relation rel, HeapTuple tuple, Snapshot snapshot)
 {
 	StreamSource *source = palloc0(sizeof(StreamSource));
 	Datum values[SOURCE_NATTS];
@@ -361,9 +375,16 @@ read_source(Relation rel, HeapTuple tuple)
 	return source;
 }
 
+/* The RowReader that only adds a cell to the list. */
+static void *
+note_row(Relation rel, HeapTuple tuple, Snapshot snapshot)
+{
+	return NULL;
+}
+
 /* The RowReader that deletes what it is shown. */
 static void *
-delete_row(Relation rel, HeapTuple tuple)
+delete_row(Relation rel, HeapTuple tuple, Snapshot snapshot)
 {
 	CatalogTupleDelete(rel, &tuple->t_self);
 	return NULL;

@@ -9,6 +9,7 @@
 #include "datatype/timestamp.h"
 #include "nodes/bitmapset.h"
 #include "nodes/pg_list.h"
+#include "utils/snapshot.h"
 
 #define PUBLIC_SCHEMA "streamext"
 #define INTERNAL_SCHEMA "streamext_internal"
@@ -62,9 +63,10 @@ stream_is_logical(const Stream *stream)
 	return stream->decoded_since != InvalidXLogRecPtr;
 }
 
-/* streams.c: these read the latest committed state, whatever the isolation level */
+/* streams.c: without a snapshot these read the latest state, whatever the isolation level */
 extern List *catalog_all_streams(void);
 extern Stream *catalog_stream_by_id(int32 id);
+extern Stream *catalog_stream_as_of(int32 id, Snapshot snapshot);
 extern Stream *catalog_stream_by_target(Oid relid);
 extern Stream *catalog_require_stream(Oid relid);
 extern Stream *catalog_stream_holding(Oid relid);
@@ -101,6 +103,7 @@ extern bool stream_is_abandoned(const Stream *stream);
 /* names.c: each returns InvalidOid if there is no such object */
 extern bool catalog_is_installed(void);
 extern Oid internal_relid(const char *name);
+extern Oid internal_type(const char *name);
 extern Oid public_function(const char *name, Oid argtype);
 extern char *definition_name(int32 stream_id);
 extern char *state_table_name(int32 stream_id, int number);

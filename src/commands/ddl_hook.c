@@ -25,6 +25,8 @@
 #include "capture/capture.h"
 #include "capture/logical.h"
 #include "commands/internal.h"
+#include "commands/internal_schema.h"
+#include "commands/restore.h"
 #include "compat.h"
 #include "engine/engine.h"
 #include "worker/worker.h"
@@ -62,6 +64,7 @@ ddl_hook_init(void)
 	ProcessUtility_hook = watch_utility;
 	next_access_hook = object_access_hook;
 	object_access_hook = watch_object;
+	internal_schema_init();
 }
 
 /* Forgets the streams whose tables were dropped, and breaks those that lost a capture trigger. */
@@ -143,6 +146,7 @@ may_concern_streams(Node *statement)
 	switch (nodeTag(statement))
 	{
 		case T_AlterTableStmt:
+		case T_CreateEventTrigStmt:
 		case T_CreateStmt:
 		case T_CreateForeignTableStmt:
 		case T_CreateTrigStmt:
@@ -170,6 +174,9 @@ before_statement(Node *statement)
 	{
 		case T_AlterTableStmt:
 			watch.relid = before_alter_table((AlterTableStmt *) statement);
+			break;
+		case T_CreateEventTrigStmt:
+			marker_before_create((CreateEventTrigStmt *) statement);
 			break;
 		case T_CreateStmt:
 		case T_CreateForeignTableStmt:
@@ -224,6 +231,8 @@ after_statement(const Watch *watch)
 	CommandCounterIncrement();
 	if (IsA(watch->statement, CreateStmt) || IsA(watch->statement, CreateForeignTableStmt))
 		source_after_create((CreateStmt *) watch->statement);
+	else if (IsA(watch->statement, CreateEventTrigStmt))
+		marker_after_create((CreateEventTrigStmt *) watch->statement);
 	else if (IsA(watch->statement, AlterTableStmt) && OidIsValid(watch->relid))
 	{
 		foreach(cell, ((AlterTableStmt *) watch->statement)->cmds)

@@ -21,11 +21,18 @@ static void refuse_on_stream(Oid relid, const char *action, const char *hint);
 Datum
 streamext_guard(PG_FUNCTION_ARGS)
 {
+	Relation rel;
+
 	if (!CALLED_AS_TRIGGER(fcinfo))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("streamext.guard() can only be called as a trigger"));
-	refuse_on_stream(RelationGetRelid(((TriggerData *) fcinfo->context)->tg_relation), "write to",
-					 "Change the tables that it reads instead.");
+	rel = ((TriggerData *) fcinfo->context)->tg_relation;
+	refuse_on_stream(RelationGetRelid(rel), "write to", "Change the tables that it reads instead.");
+	if (RelationGetNamespace(rel) == get_namespace_oid(INTERNAL_SCHEMA, true))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot write to \"%s\", which is part of a stream",
+					   RelationGetRelationName(rel)),
+				errhint("Change the tables that the stream reads instead."));
 	return PointerGetDatum(NULL);
 }
 

@@ -30,6 +30,7 @@ typedef struct ChunkHeader
 	bool compressed;
 	uint16 ncolumns;
 	uint32 body_length; /* before compression */
+	Oid source;
 } ChunkHeader;
 
 static size_t compress_body(const StringInfoData *body, char *output, size_t capacity);
@@ -38,10 +39,11 @@ static void report_damage(void) pg_attribute_cold;
 
 /* Starts an empty chunk, in the current memory context. */
 ChunkWriter *
-chunk_writer_create(int ncolumns, const PackedColumn *columns)
+chunk_writer_create(Oid source, int ncolumns, const PackedColumn *columns)
 {
 	ChunkWriter *writer = palloc(sizeof(ChunkWriter) + ncolumns * sizeof(PackedColumn));
 
+	writer->source = source;
 	writer->ncolumns = ncolumns;
 	writer->columns = (PackedColumn *) (writer + 1);
 	memcpy(writer->columns, columns, ncolumns * sizeof(PackedColumn));
@@ -92,7 +94,7 @@ chunk_writer_finish(const ChunkWriter *writer)
 	size_t columns_size = writer->ncolumns * sizeof(PackedColumn);
 	size_t prefix = VARHDRSZ + sizeof(ChunkHeader) + columns_size;
 	size_t size = writer->body.len;
-	ChunkHeader header = {CHUNK_FORMAT, false, writer->ncolumns, writer->body.len};
+	ChunkHeader header = {CHUNK_FORMAT, false, writer->ncolumns, writer->body.len, writer->source};
 	bytea *chunk = palloc(prefix + size);
 	char *body = (char *) chunk + prefix;
 	size_t compressed = size > COMPRESS_ABOVE ? compress_body(&writer->body, body, size) : 0;
@@ -136,6 +138,7 @@ chunk_reader_open(ChunkReader *reader, Datum chunk)
 	else
 		report_damage();
 
+	reader->source = header.source;
 	reader->ncolumns = header.ncolumns;
 	reader->columns = memcpy(palloc(columns_size), data, columns_size);
 	reader->position = body;

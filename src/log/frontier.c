@@ -4,6 +4,11 @@
  *
  * The position is a snapshot, not a sequence number: a transaction that wrote
  * early and commits late must still be found.
+ *
+ * Transaction IDs mean nothing in another cluster.  So the high bits of ours are an
+ * era, which is the same in every cluster, and a restore moves the frontiers and
+ * chunks that it brings one era back.  They keep their order, and precede all that
+ * is written afterwards.
  */
 #include "postgres.h"
 
@@ -20,6 +25,9 @@
 #include "compat.h"
 #include "log/log.h"
 
+#define ONE_ERA (UINT64CONST(1) << 52)
+#define PRESENT_ERA (2047 * ONE_ERA)
+
 enum ProgressColumn
 {
 	PROGRESS_STREAM_ID,
@@ -31,6 +39,7 @@ enum ProgressColumn
 	PROGRESS_NATTS
 };
 
+static uint64 next_wide_xid(void);
 static uint64 widen_xid(TransactionId xid, uint64 next_xid);
 static void sort_running(Frontier *frontier);
 static int compare_xids(const void *a, const void *b);
@@ -43,12 +52,12 @@ static HeapTuple find_progress(Relation rel, const Progress *progress, Snapshot 
 Frontier
 frontier_from_snapshot(Snapshot snapshot)
 {
-	uint64 newest = U64FromFullTransactionId(ReadNextFullTransactionId());
+	uint64 newest = next_wide_xid();
 	Frontier frontier = {0};
 
 	Assert(!snapshot->takenDuringRecovery);
 	frontier.next_xid = widen_xid(snapshot->xmax, newest);
-	frontier.own_xid = U64FromFullTransactionId(GetTopFullTransactionId());
+	frontier.own_xid = own_wide_xid();
 	frontier.own_chunks = log_chunks_written();
 	frontier.running = palloc((snapshot->xcnt + 1) * sizeof(uint64));
 	for (uint32 i = 0; i < snapshot->xcnt; i++)
@@ -89,7 +98,7 @@ frontier_intersect(const Frontier *a, const Frontier *b)
 bool
 snapshot_sees_xid(Snapshot snapshot, uint64 xid)
 {
-	uint64 own = U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
+	uint64 own = PRESENT_ERA + U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
 
 	return xid == own || !XidInMVCCSnapshot((TransactionId) xid, snapshot) ||
 		   xid < widen_recent_xid(snapshot->xmin);
@@ -99,7 +108,34 @@ snapshot_sees_xid(Snapshot snapshot, uint64 xid)
 uint64
 widen_recent_xid(TransactionId xid)
 {
-	return widen_xid(xid, U64FromFullTransactionId(ReadNextFullTransactionId()));
+	return widen_xid(xid, next_wide_xid());
+}
+
+/* That of the present transaction, which is given an ID if it has none. */
+uint64
+own_wide_xid(void)
+{
+	return PRESENT_ERA + U64FromFullTransactionId(GetTopFullTransactionId());
+}
+
+/* What stands here for a transaction ID that has come from a dump. */
+uint64
+restored_xid(uint64 xid)
+{
+	if (xid < ONE_ERA || xid >= PRESENT_ERA + ONE_ERA)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("the dump has an invalid position in a change log"));
+	return xid - ONE_ERA;
+}
+
+/* Makes a frontier from a dump apply to the chunks of log_mark_restored(), and to no others. */
+void
+frontier_mark_restored(Frontier *frontier)
+{
+	frontier->next_xid = restored_xid(frontier->next_xid);
+	frontier->own_xid = restored_xid(frontier->own_xid);
+	for (int i = 0; i < frontier->nrunning; i++)
+		frontier->running[i] = restored_xid(frontier->running[i]);
 }
 
 /* Fills in the progress of progress->stream_id as the snapshot sees it; false if it sees none. */
@@ -177,6 +213,13 @@ progress_delete(int32 stream_id)
 		CatalogTupleDelete(rel, &tuple->t_self);
 	UnregisterSnapshot(snapshot);
 	table_close(rel, NoLock);
+}
+
+/* The 64-bit form of the next transaction ID to be assigned. */
+static uint64
+next_wide_xid(void)
+{
+	return PRESENT_ERA + U64FromFullTransactionId(ReadNextFullTransactionId());
 }
 
 /* The 64-bit form of a transaction ID that is not after next_xid. */

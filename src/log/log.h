@@ -28,6 +28,7 @@ typedef enum ChangeKind
 
 typedef struct ChunkWriter
 {
+	Oid source;
 	int ncolumns;
 	PackedColumn *columns;
 	StringInfoData body;
@@ -42,6 +43,7 @@ typedef struct ChunkRow
 
 typedef struct ChunkReader
 {
+	Oid source;
 	int ncolumns;
 	const PackedColumn *columns;
 	const char *position;
@@ -54,7 +56,7 @@ typedef struct ChunkReader
 	ChunkRow new_row; /* CHANGE_UPDATE only */
 } ChunkReader;
 
-extern ChunkWriter *chunk_writer_create(int ncolumns, const PackedColumn *columns);
+extern ChunkWriter *chunk_writer_create(Oid source, int ncolumns, const PackedColumn *columns);
 extern void chunk_writer_free(ChunkWriter *writer);
 extern void chunk_writer_rewind(ChunkWriter *writer, int length);
 extern void chunk_writer_add(ChunkWriter *writer, ChangeKind kind, CommandId command,
@@ -96,6 +98,9 @@ extern bool frontier_contains(const Frontier *frontier, uint64 xid, int32 number
 extern Frontier frontier_intersect(const Frontier *a, const Frontier *b);
 extern bool snapshot_sees_xid(Snapshot snapshot, uint64 xid);
 extern uint64 widen_recent_xid(TransactionId xid);
+extern uint64 own_wide_xid(void);
+extern uint64 restored_xid(uint64 xid);
+extern void frontier_mark_restored(Frontier *frontier);
 extern bool progress_read(Progress *progress, Snapshot snapshot);
 extern void progress_store(Progress *progress);
 extern void progress_delete(int32 stream_id);
@@ -118,6 +123,8 @@ typedef struct LogScan LogScan;
 extern TimestampTz (*log_stamp_hook)(TimestampTz now);
 
 extern void log_create(int32 log_id, Oid source);
+extern void log_adopt(Oid log, Oid source);
+extern void log_mark_restored(Oid log);
 extern void log_append(Oid log, bytea *chunk);
 extern void log_insert(Oid log, const LogEntry *entry);
 extern int32 log_chunks_written(void);

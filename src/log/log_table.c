@@ -16,7 +16,10 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -66,7 +69,7 @@ static bool all_contain(List *frontiers, const LogEntry *entry);
 void
 log_create(int32 log_id, Oid source)
 {
-	ColumnDef *chunk = makeColumnDef("chunk", BYTEAOID, -1, InvalidOid);
+	ColumnDef *chunk = makeColumnDef("chunk", internal_type("chunk"), -1, InvalidOid);
 	List *columns = list_make4(makeColumnDef("xid", XID8OID, -1, InvalidOid),
 							   makeColumnDef("stamp", TIMESTAMPTZOID, -1, InvalidOid),
 							   makeColumnDef("number", INT4OID, -1, InvalidOid), chunk);
@@ -83,7 +86,47 @@ log_create(int32 log_id, Oid source)
 	ddl_create_index(
 		log, NULL, "btree",
 		list_make2(ddl_index_column(log, LOG_XID + 1), ddl_index_column(log, LOG_NUMBER + 1)));
+	log_adopt(log, source);
+}
+
+/* Has a log go with its source, and lets the database's owner dump it.  Chunks check for more. */
+void
+log_adopt(Oid log, Oid source)
+{
+	if (ddl_depends_on(RelationRelationId, log, source))
+		return;
 	ddl_depend(RelationRelationId, log, source, DEPENDENCY_AUTO);
+	ddl_run_own(psprintf("GRANT SELECT ON %s TO pg_database_owner",
+						 quote_qualified_identifier(INTERNAL_SCHEMA, get_rel_name(log))));
+}
+
+/* Moves all chunks of a log, which have come from a dump, before any that will be written here. */
+void
+log_mark_restored(Oid log)
+{
+	static const Frontier start = {0};
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "streamext chunk", ALLOCSET_DEFAULT_SIZES);
+	LogScan *scan;
+	LogEntry entry;
+
+	LockRelationOid(log, RowExclusiveLock);
+	scan = log_scan_begin(log, &start, snapshot);
+	while (log_scan_next(scan, &entry))
+	{
+		MemoryContext previous = MemoryContextSwitchTo(scratch);
+
+		entry.xid = restored_xid(entry.xid);
+		log_insert(log, &entry);
+		simple_heap_delete(scan->rel, &scan->slot->tts_tid);
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(scratch);
+	}
+	log_scan_end(scan);
+	MemoryContextDelete(scratch);
+	UnregisterSnapshot(snapshot);
+	CommandCounterIncrement();
 }
 
 /* Writes a chunk of the present transaction. */
@@ -94,7 +137,7 @@ log_append(Oid log, bytea *chunk)
 
 	chunks_written = log_chunks_written();
 	writing_xid = GetTopFullTransactionId();
-	log_insert(log, &(LogEntry){.xid = U64FromFullTransactionId(writing_xid),
+	log_insert(log, &(LogEntry){.xid = own_wide_xid(),
 								.number = chunks_written++,
 								.stamp = log_stamp_hook != NULL ? log_stamp_hook(now) : now,
 								.chunk = PointerGetDatum(chunk)});

@@ -24,7 +24,7 @@ static inline Datum unpack_by_value(const char *position, int length);
 PackedColumn
 packed_column(const FormData_pg_attribute *attr)
 {
-	PackedColumn column = {.attnum = attr->attnum, .length = attr->attlen};
+	PackedColumn column = {.type = attr->atttypid, .length = attr->attlen, .attnum = attr->attnum};
 
 	if (attr->attbyval)
 		column.storage = STORED_BY_VALUE;

@@ -20,9 +20,10 @@ typedef enum ColumnStorage
 /* Enough about a column to step over its values.  Part of the stored format of a chunk. */
 typedef struct PackedColumn
 {
-	int16 attnum;
+	Oid type;
 	int16 length;
-	uint16 storage;
+	uint16 attnum : 12;
+	uint16 storage : 4;
 } PackedColumn;
 
 extern PackedColumn packed_column(const FormData_pg_attribute *attr);

@@ -1,0 +1,94 @@
+/*
+ * dump_snapshot.c
+ *	  What a dump's snapshot sees of a table.
+ *
+ * pg_dump takes its snapshot before its locks, so the catalog may have moved on.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+#include "utils/syscache.h"
+
+#include "catalog/manifest.h"
+#include "compat.h"
+
+/* The tables at or below this one that hold rows. */
+List *
+leaves_as_of(Oid relid, Snapshot snapshot)
+{
+	List *leaves = NIL;
+	Relation inherits;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
+		return list_make1_oid(relid);
+	check_stack_depth();
+	inherits = table_open(InheritsRelationId, AccessShareLock);
+	ScanKeyInit(&key, Anum_pg_inherits_inhparent, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relid));
+	scan = systable_beginscan(inherits, InheritsParentIndexId, true, snapshot, 1, &key);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		leaves = list_concat(
+			leaves, leaves_as_of(((Form_pg_inherits) GETSTRUCT(tuple))->inhrelid, snapshot));
+	systable_endscan(scan);
+	table_close(inherits, AccessShareLock);
+	return leaves;
+}
+
+/* Whether a table has been created, truncated or rewritten since, which can hide its rows. */
+bool
+was_replaced_since(Oid relid, Snapshot snapshot)
+{
+	Relation classes = table_open(RelationRelationId, AccessShareLock);
+	HeapTuple now = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple then;
+	bool is_same;
+
+	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	scan = systable_beginscan(classes, ClassOidIndexId, true, snapshot, 1, &key);
+	then = systable_getnext(scan);
+	is_same = then != NULL && now != NULL &&
+			  ((Form_pg_class) GETSTRUCT(then))->relfilenode ==
+				  ((Form_pg_class) GETSTRUCT(now))->relfilenode;
+	systable_endscan(scan);
+	table_close(classes, AccessShareLock);
+	return !is_same;
+}
+
+/*
+ * False if a leaf is known to be empty.  It is looked at only if the user may read
+ * it and has locked it, as a dump does its tables, so pg_rules waits for no lock.
+ */
+bool
+may_have_rows(Oid relid, Snapshot snapshot)
+{
+	Relation rel;
+	TableScanDesc scan;
+	TupleTableSlot *slot;
+	bool found;
+
+	if (!compat_holds_lock(relid, AccessShareLock) || get_rel_relkind(relid) != RELKIND_RELATION ||
+		pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK ||
+		check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED)
+		return true;
+	rel = table_open(relid, NoLock);
+	scan = table_beginscan(rel, snapshot, 0, NULL);
+	slot = table_slot_create(rel, NULL);
+	found = table_scan_getnextslot(scan, ForwardScanDirection, slot);
+	ExecDropSingleTupleTableSlot(slot);
+	table_endscan(scan);
+	table_close(rel, NoLock);
+	return found;
+}

@@ -1,0 +1,209 @@
+/*
+ * chunk_text.c
+ *	  The text form of a chunk, which a dump carries to another cluster.
+ *
+ * Its words are: the format; the source; the number of columns, and their names;
+ * then for each change its kind, its command ID, and the values of its one or two
+ * rows.  It has no OID or column number, and input builds a chunk afresh from
+ * values that their own types have read.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/streams.h"
+#include "catalog/words.h"
+#include "log/log.h"
+
+#define CHUNK_TEXT_FORMAT 1
+
+/* One column of the text. */
+typedef struct TextColumn
+{
+	int position; /* in the chunk */
+	FmgrInfo function;
+	Oid parameter;
+	int32 typmod;
+} TextColumn;
+
+PG_FUNCTION_INFO_V1(streamext_chunk_in);
+PG_FUNCTION_INFO_V1(streamext_chunk_out);
+
+static ChunkWriter *read_heading(WordReader *words, TextColumn **columns, int *count);
+static void read_row(WordReader *words, TextColumn *columns, int count, ChunkRow *row);
+static void check_may_read(Oid source);
+static int write_heading(ArrayBuildState *words, const ChunkReader *chunk, TextColumn *columns);
+static void write_row(ArrayBuildState *words, TextColumn *columns, int count, const ChunkRow *row);
+
+/* The input function of streamext_internal.chunk. */
+Datum
+streamext_chunk_in(PG_FUNCTION_ARGS)
+{
+	WordReader words = words_open(PG_GETARG_CSTRING(0), "chunk");
+	TextColumn *columns;
+	int count;
+	ChunkWriter *writer = read_heading(&words, &columns, &count);
+	ChunkRow row = {palloc(count * sizeof(Datum)), palloc(count * sizeof(bool))};
+	ChunkRow new_row = {palloc(count * sizeof(Datum)), palloc(count * sizeof(bool))};
+
+	while (words_remain(&words))
+	{
+		ChangeKind kind = (ChangeKind) words_next_number(&words, CHANGE_INSERT, CHANGE_REMOVED);
+		CommandId command = (CommandId) words_next_number(&words, 0, InvalidCommandId - 1);
+
+		CHECK_FOR_INTERRUPTS();
+		read_row(&words, columns, count, &row);
+		if (kind == CHANGE_UPDATE)
+			read_row(&words, columns, count, &new_row);
+		chunk_writer_add(writer, kind, command, &row, &new_row);
+	}
+	PG_RETURN_BYTEA_P(chunk_writer_finish(writer));
+}
+
+/* The output function, for those who may read the source. */
+Datum
+streamext_chunk_out(PG_FUNCTION_ARGS)
+{
+	ArrayBuildState *words = words_begin();
+	ChunkReader chunk;
+	TextColumn *columns;
+	int count;
+
+	chunk_reader_open(&chunk, PG_GETARG_DATUM(0));
+	check_may_read(chunk.source);
+	columns = palloc(chunk.ncolumns * sizeof(TextColumn));
+	count = write_heading(words, &chunk, columns);
+	while (chunk_reader_next(&chunk))
+	{
+		CHECK_FOR_INTERRUPTS();
+		words_add_number(words, chunk.kind);
+		words_add_number(words, chunk.command);
+		write_row(words, columns, count, &chunk.row);
+		if (chunk.kind == CHANGE_UPDATE)
+			write_row(words, columns, count, &chunk.new_row);
+	}
+	PG_RETURN_CSTRING(words_finish(words));
+}
+
+/*
+ * Reads up to the first change, and starts a chunk with those columns in the order
+ * that the table has here.  A domain is read as its base type, since a deleted row
+ * may be older than a constraint.
+ */
+static ChunkWriter *
+read_heading(WordReader *words, TextColumn **columns, int *count)
+{
+	Bitmapset *attnums = NULL;
+	PackedColumn *packed;
+	AttrNumber *listed;
+	Relation rel;
+	Oid source;
+
+	words_next_number(words, CHUNK_TEXT_FORMAT, CHUNK_TEXT_FORMAT);
+	source = words_next_relation(words);
+	if (get_rel_relkind(source) != RELKIND_RELATION &&
+		get_rel_relkind(source) != RELKIND_PARTITIONED_TABLE)
+		words_refuse(words, "Its table does not exist.");
+	*count = (int) words_next_number(words, 0, MaxHeapAttributeNumber);
+	*columns = palloc(*count * sizeof(TextColumn));
+	packed = palloc(*count * sizeof(PackedColumn));
+	listed = palloc(*count * sizeof(AttrNumber));
+	for (int i = 0; i < *count; i++)
+	{
+		char *name = words_next(words);
+
+		listed[i] = strlen(name) < NAMEDATALEN ? get_attnum(source, name) : InvalidAttrNumber;
+		if (listed[i] <= 0 || bms_is_member(listed[i], attnums))
+			words_refuse(words, psprintf("Column \"%s\" does not exist, or is repeated.", name));
+		attnums = bms_add_member(attnums, listed[i]);
+	}
+
+	rel = relation_open(source, NoLock);
+	for (int i = 0; i < *count; i++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(RelationGetDescr(rel), listed[i] - 1);
+		TextColumn *column = &(*columns)[i];
+		Oid function;
+
+		column->position = bms_member_index(attnums, listed[i]);
+		column->typmod = attr->atttypmod;
+		getTypeInputInfo(getBaseTypeAndTypmod(attr->atttypid, &column->typmod), &function,
+						 &column->parameter);
+		fmgr_info(function, &column->function);
+		packed[column->position] = packed_column(attr);
+	}
+	relation_close(rel, NoLock);
+	return chunk_writer_create(source, *count, packed);
+}
+
+/* Reads the values of one row. */
+static void
+read_row(WordReader *words, TextColumn *columns, int count, ChunkRow *row)
+{
+	for (TextColumn *column = columns; column < columns + count; column++)
+	{
+		char *text = words_next_or_null(words);
+
+		row->nulls[column->position] = text == NULL;
+		row->values[column->position] =
+			InputFunctionCall(&column->function, text, column->parameter, column->typmod);
+	}
+}
+
+/* Raises unless the user may see every row of a table, as whoever decodes the WAL may. */
+static void
+check_may_read(Oid source)
+{
+	if (!HistoricSnapshotActive() &&
+		(pg_class_aclcheck(source, GetUserId(), ACL_SELECT) != ACLCHECK_OK ||
+		 check_enable_rls(source, InvalidOid, true) == RLS_ENABLED))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for the change log of table %s", get_rel_name(source)),
+				errhint("Reading it needs SELECT on the table, free of row security."));
+}
+
+/*
+ * Writes up to the first change, and returns the number of columns.  One that has
+ * since been dropped or given another type is left out: no stream reads it.
+ */
+static int
+write_heading(ArrayBuildState *words, const ChunkReader *chunk, TextColumn *columns)
+{
+	int count = 0;
+
+	for (int i = 0; i < chunk->ncolumns; i++)
+	{
+		Oid function;
+		bool is_varlena;
+
+		if (get_atttype(chunk->source, chunk->columns[i].attnum) != chunk->columns[i].type)
+			continue;
+		getTypeOutputInfo(chunk->columns[i].type, &function, &is_varlena);
+		fmgr_info(function, &columns[count].function);
+		columns[count++].position = i;
+	}
+	words_add_number(words, CHUNK_TEXT_FORMAT);
+	words_add_relation(words, chunk->source);
+	words_add_number(words, count);
+	for (int i = 0; i < count; i++)
+		words_add(words,
+				  get_attname(chunk->source, chunk->columns[columns[i].position].attnum, false));
+	return count;
+}
+
+/* Writes the values of one row. */
+static void
+write_row(ArrayBuildState *words, TextColumn *columns, int count, const ChunkRow *row)
+{
+	for (TextColumn *column = columns; column < columns + count; column++)
+		words_add(words,
+				  row->nulls[column->position]
+					  ? NULL
+					  : OutputFunctionCall(&column->function, row->values[column->position]));
+}
