@@ -5,8 +5,9 @@ COMMENT ON SCHEMA streamext IS 'functions and views for streams';
 GRANT USAGE ON SCHEMA streamext TO PUBLIC;
 
 -- Holds the catalog below and, per stream or source, definition views, state tables and change
--- logs.  Nobody is granted USAGE.
+-- logs.  The database's owner needs USAGE to dump it; src/commands/internal_schema.c limits that.
 CREATE SCHEMA streamext_internal;
+GRANT USAGE ON SCHEMA streamext_internal TO pg_database_owner;
 COMMENT ON SCHEMA streamext_internal IS 'catalog, change logs and state of streams';
 
 CREATE FUNCTION streamext_internal.require_preload() RETURNS void
@@ -76,6 +77,38 @@ INSERT INTO streamext_internal.decoder VALUES ('0/0', pg_current_wal_insert_lsn(
 
 -- Always empty.  A row in the WAL says that a transaction has logged its changes itself.
 CREATE TABLE streamext_internal.claim (log_id integer NOT NULL) WITH (vacuum_truncate = false);
+
+--
+-- What dumps carry.  The rest of the catalog travels in each stream's manifest.
+--
+
+SELECT pg_extension_config_dump('streamext_internal.progress', '');
+SELECT pg_extension_config_dump('streamext_internal.horizon', '');
+GRANT SELECT ON streamext_internal.progress, streamext_internal.horizon TO pg_database_owner;
+
+CREATE TYPE streamext_internal.chunk;
+CREATE FUNCTION streamext_internal.chunk_in(cstring) RETURNS streamext_internal.chunk
+	LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'streamext_chunk_in';
+CREATE FUNCTION streamext_internal.chunk_out(streamext_internal.chunk) RETURNS cstring
+	LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'streamext_chunk_out';
+CREATE TYPE streamext_internal.chunk (
+	input = streamext_internal.chunk_in, output = streamext_internal.chunk_out, storage = external);
+
+CREATE TYPE streamext_internal.manifest;
+CREATE FUNCTION streamext_internal.manifest_in(cstring) RETURNS streamext_internal.manifest
+	LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'streamext_manifest_in';
+CREATE FUNCTION streamext_internal.manifest_out(streamext_internal.manifest) RETURNS cstring
+	LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'streamext_manifest_out';
+CREATE TYPE streamext_internal.manifest (
+	input = streamext_internal.manifest_in, output = streamext_internal.manifest_out,
+	storage = extended);
+
+CREATE FUNCTION streamext_internal.restore_marker() RETURNS event_trigger
+	LANGUAGE c AS 'MODULE_PATHNAME', 'streamext_restore_marker';
+CREATE EVENT TRIGGER streamext_restore ON table_rewrite
+	EXECUTE FUNCTION streamext_internal.restore_marker();
+ALTER EVENT TRIGGER streamext_restore DISABLE;
+COMMENT ON EVENT TRIGGER streamext_restore IS 'never fires; restoring it sets restored streams going';
 
 --
 -- Functions that definitions, indexes and triggers refer to
