@@ -9,6 +9,7 @@
 #
 #   make test              sql_tests/ (pg_regress), specs/ (isolation) and tests/ (pytest)
 #   make test-all          that for each of PG_CONFIGS=, by default the installed Debian servers
+#   make test-upgrade      pg_upgrade of every kind of stream, to the server of NEW_PG_CONFIG=
 #   make test-packages     the README's example from the archive, the package and a git clone
 #   make dist, make deb    the source archive and the Debian package, in PACKAGE_DIR= (build/)
 #   make demo              two streams following live writes
@@ -43,7 +44,7 @@ PG_CONFIG ?= pg_config
 ROOT := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 
 # These goals must start on a machine that has no PGXS yet.
-DEV_GOALS = build test test-all test-packages dist deb demo bench fuzz psql lint format
+DEV_GOALS = build test test-all test-upgrade test-packages dist deb demo bench fuzz psql lint format
 DEV_GOALS += soak soak-scale soak-tpcb
 ifneq ($(filter $(DEV_GOALS),$(MAKECMDGOALS)),)
 include $(ROOT)/scripts/dev.mk

@@ -22,6 +22,13 @@ test-all:
 	@$(foreach config,$(PG_CONFIGS),$(MAKE) --no-print-directory test PG_CONFIG=$(config) &&) \
 		test -n '$(PG_CONFIGS)'
 
+test-upgrade: NEW_BUILD_DIR = build/$(word 2,$(shell $(NEW_PG_CONFIG) --version))
+test-upgrade:
+	@test -n '$(NEW_PG_CONFIG)' || { echo 'Name the newer server with NEW_PG_CONFIG=.'; false; }
+	@$(MAKE) --no-print-directory build PG_CONFIG=$(NEW_PG_CONFIG) BUILD_DIR=$(NEW_BUILD_DIR)
+	@NEW_BUILD_DIR='$(abspath $(NEW_BUILD_DIR))' \
+		$(MAKE) --no-print-directory test TESTS=tests/test_upgrade.py
+
 test-packages:
 	@$(MAKE) --no-print-directory test TESTS=tests/check_packages.py
 

@@ -22,6 +22,9 @@ PGDLLEXPORT void _PG_init(void); /* NOLINT(bugprone-reserved-identifier) */
 void
 _PG_init(void)
 {
+	/* An upgrade without our hooks would leave streams in pieces.  This makes its check fail. */
+	if (!process_shared_preload_libraries_in_progress && IsBinaryUpgrade)
+		workers_require();
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 
