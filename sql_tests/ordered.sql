@@ -50,6 +50,11 @@ $$;
 SELECT setseed(0.25);
 CALL change(300);
 
+-- Not every server has ICU.
+DO $$ BEGIN
+    EXECUTE format('CREATE COLLATION linguistic FROM %s',
+                   coalesce(to_regcollation('"und-x-icu"'), '"C"'));
+END $$;
 SELECT count(streamext.execute(format('CREATE STREAM s%s AS %s', number, query))) FROM unnest(ARRAY[
     'SELECT a, v, lag(v) OVER w, lead(v, 2, -1) OVER w FROM STREAMING t
      WINDOW w AS (PARTITION BY p ORDER BY a, v)',
@@ -60,7 +65,7 @@ SELECT count(streamext.execute(format('CREATE STREAM s%s AS %s', number, query))
      WINDOW w AS (PARTITION BY n ORDER BY a, v ROWS BETWEEN 3 PRECEDING AND 1 FOLLOWING EXCLUDE CURRENT ROW)',
     'SELECT a, avg(a) OVER (ORDER BY a ROWS BETWEEN 2 FOLLOWING AND 4 FOLLOWING) FROM STREAMING t',
     'SELECT s, a FROM STREAMING t ORDER BY s DESC NULLS LAST, a LIMIT 40 OFFSET 5',
-    'SELECT s FROM STREAMING t ORDER BY s COLLATE "und-x-icu" LIMIT 100',
+    'SELECT s FROM STREAMING t ORDER BY s COLLATE linguistic LIMIT 100',
     'SELECT DISTINCT ON (p) p, s, a FROM STREAMING t ORDER BY p, s, a DESC',
     'SELECT * FROM (SELECT p, a, row_number() OVER (PARTITION BY p ORDER BY a) FROM STREAMING t) r
      WHERE 4 > row_number',
