@@ -100,9 +100,13 @@ CREATE OR REPLACE STREAM s (id, v, k, w) AS SELECT id, v, k, 0 FROM STREAMING t;
 DELETE FROM t WHERE id = 2;
 SELECT compare('s'), compare('below');
 
--- Columns go by their present names
+-- Columns go by their present names, and a user's event trigger does no harm
+CREATE FUNCTION watch() RETURNS event_trigger LANGUAGE plpgsql AS
+    'BEGIN PERFORM count(*) FROM pg_event_trigger_ddl_commands(); END';
+CREATE EVENT TRIGGER watch ON ddl_command_end EXECUTE FUNCTION watch();
 ALTER TABLE s RENAME w TO z;
 CREATE OR REPLACE STREAM s AS SELECT id, v, k, 0 AS z, 1 AS w FROM STREAMING t;
+DROP EVENT TRIGGER watch;
 SELECT * FROM s ORDER BY id;
 DROP STREAM arrived;
 DROP TRIGGER note ON s;

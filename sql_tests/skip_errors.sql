@@ -176,7 +176,27 @@ SELECT * FROM differences('parted',
     'SELECT id, at, word, 1000 / v FROM wide WHERE v <> 0 AND id > 0');
 DROP STREAM steps, moody, parted;
 
--- It needs one source
+-- A columnar stream, and one that does not count the rows from before it
+CREATE STREAM columnar AS (SELECT id, 1000 / v AS ratio FROM STREAMING wide)
+    USING mars3 WITH (on_error = 'skip');
+SELECT streamext.compact('columnar');
+CREATE STREAM later AS (SELECT id, 1000 / v AS ratio FROM STREAMING wide WITH NO DATA)
+    WITH (on_error = 'skip');
+UPDATE wide SET v = id - 2 WHERE id <= 3;
+UPDATE wide SET v = 0 WHERE id = 4;
+DELETE FROM wide WHERE id IN (2, 501);
+SELECT * FROM differences('columnar', 'SELECT id, 1000 / v FROM wide WHERE v <> 0');
+SELECT * FROM rejected('later');
+SELECT * FROM later ORDER BY id;
+DROP STREAM columnar, later;
+
+-- It needs one source, and a join must not find the table's rows by what could fail
+SELECT outcome(format('CREATE STREAM s AS (%s) WITH (on_error = skip)', query)) FROM unnest(ARRAY[
+    'SELECT a.id FROM STREAMING t a JOIN STREAMING t b ON b.k = a.k AND 60 / a.v > b.id',
+    'SELECT id, (SELECT count(*) FROM STREAMING t b WHERE b.k = 60 / a.v) FROM STREAMING t a',
+    'SELECT a.id FROM STREAMING INSERT t a JOIN STREAMING INSERT t b ON b.k = a.k AND 60 / a.v > b.id'
+]) query;
+DROP STREAM s;
 CREATE STREAM both_tables AS (SELECT v FROM STREAMING t UNION ALL SELECT v FROM STREAMING readings)
     WITH (on_error = 'skip');
 CREATE STREAM both_modes AS SELECT v FROM STREAMING t UNION ALL SELECT v FROM STREAMING DELETE t;

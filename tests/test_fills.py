@@ -51,7 +51,7 @@ def rows(conn, query):
 
 def test_progress_of_create(db, conn):
     conn.execute("SELECT pg_advisory_lock(31), pg_advisory_lock(71)")
-    statement = 'CREATE STREAM "S" AS SELECT stall(v) % 2 AS k, count(*) FROM STREAMING t GROUP BY 1'
+    statement = 'CREATE STREAM "S" AS SELECT stall(v) % 2, count(*) FROM STREAMING t GROUP BY 1'
     with blocked(db, conn, statement) as (pid, future):
         assert rows(conn, PROGRESS) == [('public."S"', "CREATE STREAM", "computing", 1, 1, 30)]
         assert value(conn, "SELECT pid FROM streamext.stat_progress_fill") == pid

@@ -17,7 +17,8 @@ ROUNDS = int(os.environ.get("STREAMEXT_ROUNDS", 12))
 # In each, every row with v = 0 raises an error by itself, and no other row does.
 SKIPPING = [
     "SELECT id, 60 / v FROM STREAMING {t}",
-    "SELECT k, count(*), sum(60 / v), min(v), array_agg(v ORDER BY v) FROM STREAMING {t} GROUP BY k",
+    "SELECT k, count(*), sum(60 / v), min(v), array_agg(v ORDER BY v)"
+    " FROM STREAMING {t} GROUP BY k",
     "SELECT DISTINCT k, 60 / v FROM STREAMING {t}",
     "SELECT id, label, 60 / v FROM STREAMING {t} LEFT JOIN label USING (k)",
     "SELECT label, sum(60 / v) FROM STREAMING {t} LEFT JOIN label USING (k) GROUP BY label",
@@ -30,6 +31,10 @@ SKIPPING = [
     "SELECT a.id, b.id AS other, 60 / a.v FROM STREAMING {t} a"
     " LEFT JOIN STREAMING {t} b ON b.k = a.id",
     "SELECT id, 60 / v, EXISTS (SELECT FROM STREAMING {t} b WHERE b.k = a.id) FROM STREAMING {t} a",
+    "SELECT a.id, b.v FROM STREAMING {t} a JOIN STREAMING {t} b USING (k)"
+    " WHERE 60 / a.v - b.id > 20",
+    "SELECT 60 / v, (SELECT count(*) FROM STREAMING {t} b WHERE b.id < a.k) FROM STREAMING {t} a",
+    "SELECT id FROM STREAMING {t} WHERE v > (SELECT avg(4 / v) FROM STREAMING {t})",
 ]
 
 # Each has two integer columns, with another key or none.
@@ -51,7 +56,7 @@ def choices(conn):
         CREATE TABLE keyed (id int PRIMARY KEY, k int NOT NULL, v int);
         CREATE TABLE bag (id int, k int NOT NULL, v int);
         CREATE INDEX ON keyed (k); CREATE INDEX ON bag (k); CREATE INDEX ON bag (id);
-        CREATE TABLE label AS SELECT i % 4 AS k, 'label ' || i AS label FROM generate_series(0, 5) i;
+        CREATE TABLE label (k, label) AS SELECT i % 4, 'label ' || i FROM generate_series(0, 5) i;
         CREATE VIEW good_keyed AS SELECT * FROM keyed WHERE v IS DISTINCT FROM 0 OFFSET 0;
         CREATE VIEW good_bag AS SELECT * FROM bag WHERE v IS DISTINCT FROM 0 OFFSET 0""")
     return random.Random(seed)
@@ -116,8 +121,10 @@ def test_replacing(conn, choices):
         if choices.random() < 0.3:
             appended += f", {choices.choice([number, 'NULL'])}::int AS c{number}"
         query = choices.choice(REPLACEMENTS).format(appended)
-        conn.execute(f"CREATE OR REPLACE STREAM {choices.choice(['', 'CONCURRENTLY'])} s AS {query}")
+        how = choices.choice(["", "CONCURRENTLY"])
+        conn.execute(f"CREATE OR REPLACE STREAM {how} s AS {query}")
         write(conn, choices)
         sync(conn)
         for name, own in {"s": query, **below}.items():
-            assert bag_of(conn, f"TABLE {name}") == bag_of(conn, own.replace("STREAMING ", "")), name
+            plain = own.replace("STREAMING ", "")
+            assert bag_of(conn, f"TABLE {name}") == bag_of(conn, plain), name

@@ -120,7 +120,7 @@ create_temporary_stream(ParseState *pstate, const StreamStmt *stmt)
 
 	/* It cannot be kept out of a publication FOR ALL TABLES, which needs this. */
 	identity->identity_type = REPLICA_IDENTITY_FULL;
-	alter_target(&stream, AT_ReplicaIdentity, (Node *) identity);
+	alter_relation(stream.target, AT_ReplicaIdentity, (Node *) identity);
 	create_definition(&stream, query, columns);
 	engine_lock_stream(&stream, true);
 	build_concurrently(&stream, BUILD_CREATE, ALL_COLUMNS);

@@ -13,6 +13,7 @@
 #include "catalog/ddl.h"
 #include "commands/internal.h"
 #include "engine/engine.h"
+#include "plan/rejects.h"
 
 static void provide_table(const Stream *stream, bool has_table);
 static bool has_rejected_rows(Oid table);
@@ -28,6 +29,12 @@ check_error_policy(const Stream *stream, const StreamPlan *plan)
 						  stream->name),
 				errhint("Skip the bad rows of each source in a stream of its own, and combine "
 						"those."));
+	if (stream_skips_errors(stream) && plan_can_fail_on_table(plan))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("on_error = 'skip' is not supported where a table is joined on an expression"),
+			errdetail("A rejected row would stay in the table, and raise its error for others."),
+			errhint("Compute the expression in a stream that skips errors, and join that."));
 }
 
 /* Acts on a locked stream's option, which has just been set or reset. */

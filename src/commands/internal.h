@@ -58,9 +58,14 @@ extern void build_stream(Stream *stream, BuildKind kind, int nformer);
 extern void announce_stream(Stream *stream, BuildKind kind);
 extern void fill_announced_stream(Stream *stream, BuildKind kind, int nformer);
 extern void resume_after_gap(Stream *stream);
+
+/* build_tables.c */
+extern void prepare_target(Stream *stream, const StreamPlan *plan, BuildKind kind);
+extern void fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer);
+extern void drop_state_tables(const Stream *stream);
 extern void create_state_table(const Stream *stream, const StateTable *table);
 extern bool has_rows(Oid relid, int count);
-extern void alter_target(const Stream *stream, AlterTableType type, Node *definition);
+extern void alter_relation(Oid relid, AlterTableType type, Node *definition);
 
 /* target_index.c */
 extern void provide_target_index(const Stream *stream, const StreamPlan *plan);

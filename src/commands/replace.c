@@ -7,9 +7,7 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "catalog/pg_type.h"
-#include "commands/tablecmds.h"
 #include "commands/tablespace.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
@@ -252,14 +250,10 @@ replace_definition(const Stream *stream, Query *query, List *appended)
 	foreach(cell, appended)
 	{
 		ColumnDef *column = copyObject(lfirst_node(ColumnDef, cell));
-		AlterTableCmd *command = makeNode(AlterTableCmd);
 
 		for (int i = 1; get_attnum(view, column->colname) != InvalidAttrNumber; i++)
 			column->colname = psprintf("column%d", i);
-		command->subtype = AT_AddColumnToView;
-		command->def = (Node *) column;
-		AlterTableInternal(view, list_make1(command), true);
-		CommandCounterIncrement();
+		alter_relation(view, AT_AddColumnToView, (Node *) column);
 	}
 	foreach(cell, query->targetList)
 	{

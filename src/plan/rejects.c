@@ -7,11 +7,15 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "optimizer/clauses.h"
 
 #include "functions/row_key.h"
 #include "plan/internal.h"
 #include "plan/rejects.h"
 #include "plan/streaming.h"
+
+static bool block_can_fail_on_table(const SelectBlock *block);
+static bool can_fail_on(Node *condition, Bitmapset *varnos);
 
 /* Gives a finished plan with one source that table. */
 void
@@ -45,6 +49,29 @@ plan_add_rejects(StreamPlan *plan)
 	}
 }
 
+/*
+ * Whether a plan looks rows of a source's table up by an expression that could raise an
+ * error.  Rejected rows are still in the table, and are taken out only after that.
+ */
+bool
+plan_can_fail_on_table(const StreamPlan *plan)
+{
+	ListCell *stage;
+	ListCell *block;
+
+	foreach(stage, plan->stages)
+	{
+		foreach(block, ((Stage *) lfirst(stage))->blocks)
+		{
+			const SelectBlock *join = ((SelectBlock *) lfirst(block))->safe_join;
+
+			if (join != NULL && block_can_fail_on_table(join))
+				return true;
+		}
+	}
+	return false;
+}
+
 /* Makes the last columns of a descriptor those of RejectColumn. */
 void
 describe_reject_columns(TupleDesc desc)
@@ -57,4 +84,51 @@ describe_reject_columns(TupleDesc desc)
 	for (int i = 0; i < REJECT_COLUMNS; i++)
 		TupleDescInitEntry(desc, (AttrNumber) (desc->natts - REJECT_COLUMNS + i + 1), names[i],
 						   i == REJECT_TIME ? TIMESTAMPTZOID : TEXTOID, -1, 0);
+}
+
+/* The work of plan_can_fail_on_table(), for the part of one join that comes first. */
+static bool
+block_can_fail_on_table(const SelectBlock *block)
+{
+	Bitmapset *tables = NULL;
+	ListCell *cell;
+
+	foreach(cell, block->inputs)
+	{
+		const BlockInput *input = lfirst(cell);
+
+		if (input->collection->source != NULL)
+			tables = bms_add_member(tables, (int) input->varno);
+	}
+	foreach(cell, block->query->jointree->fromlist)
+	{
+		if (IsA(lfirst(cell), JoinExpr) && can_fail_on(((JoinExpr *) lfirst(cell))->quals, tables))
+			return true;
+	}
+	return can_fail_on(block->query->jointree->quals, tables);
+}
+
+/* Whether a condition could fail on a row of these entries.  Comparisons and hashes cannot. */
+static bool
+can_fail_on(Node *condition, Bitmapset *varnos)
+{
+	Expr *left;
+	Expr *right;
+	bool is_equality;
+	ListCell *cell;
+
+	if (condition == NULL)
+		return false;
+	if (is_join_condition(condition, &left, &right, &is_equality))
+		return can_fail_on((Node *) left, varnos) || can_fail_on((Node *) right, varnos);
+	if (IsA(condition, FuncExpr) && ((FuncExpr *) condition)->funcid == own_function("key_hash"))
+		return can_fail_on((Node *) ((FuncExpr *) condition)->args, varnos);
+	if (!IsA(condition, BoolExpr))
+		return bms_overlap(referenced_varnos(condition), varnos) && contain_leaked_vars(condition);
+	foreach(cell, ((BoolExpr *) condition)->args)
+	{
+		if (can_fail_on(lfirst(cell), varnos))
+			return true;
+	}
+	return false;
 }

@@ -21,6 +21,7 @@ enum RejectColumn
 #define REJECT_MARKER_COLUMN "sqlstate"
 
 extern void plan_add_rejects(StreamPlan *plan);
+extern bool plan_can_fail_on_table(const StreamPlan *plan);
 extern void describe_reject_columns(TupleDesc desc);
 
 #endif

@@ -1,0 +1,176 @@
+/*
+ * build_tables.c
+ *	  The part of a build that sets up the target and the state tables, and has them filled.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "commands/event_trigger.h"
+#include "commands/tablecmds.h"
+#include "commands/vacuum.h"
+#include "nodes/makefuncs.h"
+#include "storage/bufmgr.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/ddl.h"
+#include "catalog/target_storage.h"
+#include "commands/internal.h"
+#include "engine/engine.h"
+#include "engine/fill_progress.h"
+
+/* Leaves room for every row of a page to be updated in place, in one batch. */
+#define UPDATED_FILLFACTOR 50
+
+static void analyze_joined_state(const Stream *stream, const StreamPlan *plan);
+static List *fillfactor_option(void);
+
+/* Records the stream, and computes its state and contents under the snapshot, which it ends. */
+void
+fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer)
+{
+	List *key = plan->result->keyed ? plan->result->key : NIL;
+	FormerRows former = {nformer, kind == BUILD_CREATE || equal(key, stream->key_columns)};
+	ListCell *cell;
+
+	/* The key of a single row has no columns, which is also how the lack of one is recorded. */
+	if (plan->result->keyed && key == NIL)
+		former.is_found_by_key = !has_rows(stream->target, 2);
+
+	drop_state_tables(stream);
+	foreach(cell, plan->tables)
+		create_state_table(stream, lfirst(cell));
+
+	/* An index is quicker to build at the end, if the fill does not search it. */
+	if ((kind != BUILD_CREATE && (former.is_found_by_key || !plan->result->keyed)) ||
+		stream_skips_errors(stream))
+		provide_target_index(stream, plan);
+
+	stream->key_columns = key;
+	stream->broken = NULL;
+	catalog_store_stream(stream);
+	engine_fill(stream, former);
+	PopActiveSnapshot();
+
+	fill_progress_phase(FILL_INDEXING);
+	provide_target_index(stream, plan);
+	analyze_joined_state(stream, plan);
+}
+
+/* Drops all state tables of a stream. */
+void
+drop_state_tables(const Stream *stream)
+{
+	ListCell *cell;
+
+	foreach(cell, stream_state_tables(stream->id))
+		ddl_drop(RelationRelationId, lfirst_oid(cell));
+}
+
+/* Creates one of them, as the stream's owner. */
+void
+create_state_table(const Stream *stream, const StateTable *table)
+{
+	Oid relid = ddl_create_internal(state_table_name(stream->id, table->number), RELKIND_RELATION,
+									ddl_column_definitions(table->desc),
+									table->is_folded ? fillfactor_option() : NIL, GetUserId());
+	ListCell *cell;
+
+	ddl_depend(RelationRelationId, relid, stream->target, DEPENDENCY_INTERNAL);
+	if (table->locator.index != NULL)
+		index_spec_ensure(relid, table->locator.index);
+	foreach(cell, table->join_indexes)
+		index_spec_ensure(relid, lfirst(cell));
+}
+
+/* Whether the active snapshot, with this transaction's writes, sees so many rows in a locked table.
+ */
+bool
+has_rows(Oid relid, int count)
+{
+	ListCell *cell;
+
+	push_batch_snapshot();
+	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
+	{
+		Relation rel = table_open(lfirst_oid(cell), NoLock);
+
+		if (count > 0 && rel->rd_rel->relkind == RELKIND_RELATION)
+		{
+			TableScanDesc scan = table_beginscan(rel, GetActiveSnapshot(), 0, NULL);
+			TupleTableSlot *slot = table_slot_create(rel, NULL);
+
+			while (count > 0 && table_scan_getnextslot(scan, ForwardScanDirection, slot))
+				count--;
+			ExecDropSingleTupleTableSlot(slot);
+			table_endscan(scan);
+		}
+		table_close(rel, NoLock);
+	}
+	PopActiveSnapshot();
+	return count == 0;
+}
+
+/* Gives a new target its partitions, and a target room for updates if its rows are groups. */
+void
+prepare_target(Stream *stream, const StreamPlan *plan, BuildKind kind)
+{
+	bool is_folded = false;
+	ListCell *cell;
+
+	foreach(cell, plan->tables)
+		is_folded |= ((StateTable *) lfirst(cell))->is_folded;
+	if (stream->partitioning != NIL && kind == BUILD_CREATE)
+		partition_create_declared(stream);
+	else if (stream->partitioning == NIL && is_folded && plan->result->keyed &&
+			 !stream_uses_mars3(stream) && stream_option(stream, "fillfactor") == NULL)
+		alter_relation(stream->target, AT_SetRelOptions, (Node *) fillfactor_option());
+}
+
+/* Runs a simple subcommand of ALTER TABLE.  Its owner cannot name an internal relation. */
+void
+alter_relation(Oid relid, AlterTableType type, Node *definition)
+{
+	AlterTableStmt *statement = makeNode(AlterTableStmt);
+	AlterTableCmd *command = makeNode(AlterTableCmd);
+
+	command->subtype = type;
+	command->def = definition;
+
+	/* Within other DDL, event triggers collect the subcommand, and need a statement for it. */
+	statement->relation = ddl_relation_name(relid);
+	statement->objtype = OBJECT_TABLE;
+	statement->cmds = list_make1(command);
+	EventTriggerAlterTableStart((Node *) statement);
+	AlterTableInternal(relid, statement->cmds, false);
+	EventTriggerAlterTableEnd();
+	CommandCounterIncrement();
+}
+
+/* Gathers statistics on the state that joins read; without, the planner would rather scan it. */
+static void
+analyze_joined_state(const Stream *stream, const StreamPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->tables)
+	{
+		const StateTable *table = lfirst(cell);
+		Relation rel =
+			table_open(internal_relid(state_table_name(stream->id, table->number)), NoLock);
+		VacuumStmt *analyze = makeNode(VacuumStmt);
+		bool is_empty = RelationGetNumberOfBlocks(rel) == 0;
+
+		analyze->rels = list_make1(makeVacuumRelation(NULL, RelationGetRelid(rel), NIL));
+		table_close(rel, NoLock);
+		if (table->is_joined && !is_empty)
+			ddl_run((Node *) analyze);
+	}
+}
+
+/* The storage option for a table of groups. */
+static List *
+fillfactor_option(void)
+{
+	return list_make1(makeDefElem("fillfactor", (Node *) makeInteger(UPDATED_FILLFACTOR), -1));
+}
