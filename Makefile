@@ -14,6 +14,7 @@
 #   make dist, make deb    the source archive and the Debian package, in PACKAGE_DIR= (build/)
 #   make demo              two streams following live writes
 #   make bench             performance ratios; BENCH_ARGS=--help lists the options
+#   make bench-quick       every measure on tiny tables: a check that they work, not figures
 #   make soak              kills the server 200 times under load; SOAK_ARGS=--help lists the options
 #   make soak-scale        500 streams in 5 databases for 30 minutes, then idle; takes SOAK_ARGS=
 #   make soak-tpcb         streams under pgbench's TPC-B load; takes SOAK_ARGS=
@@ -45,7 +46,7 @@ ROOT := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 
 # These goals must start on a machine that has no PGXS yet.
 DEV_GOALS = build test test-all test-upgrade test-packages dist deb demo bench fuzz psql lint format
-DEV_GOALS += soak soak-scale soak-tpcb
+DEV_GOALS += bench-quick soak soak-scale soak-tpcb
 ifneq ($(filter $(DEV_GOALS),$(MAKECMDGOALS)),)
 include $(ROOT)/scripts/dev.mk
 else

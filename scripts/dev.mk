@@ -47,6 +47,10 @@ psql: packages-run build
 bench: packages-run build
 	@$(WITH_ENV) $(PYTHON) -m bench $(BENCH_ARGS)
 
+bench-quick: packages-run build
+	@$(WITH_ENV) $(PYTHON) -m bench --rounds 2 --seconds 1 --scale 0.02 --capture trigger \
+		--output '$(BUILD_DIR)/bench-quick' $(BENCH_ARGS)
+
 soak: packages-run build
 	@$(WITH_ENV) $(PYTHON) -m bench.soak_kill $(SOAK_ARGS)
 
