@@ -12,6 +12,10 @@
 #define MAX_HINTS (256 * 1024)
 #define HINT_PLACES 8 /* in which a hint may be */
 
+/* A page is scanned in about the time that this many rows are found through an index. */
+#define MISSES_PER_PAGE 2
+#define MAX_SCANNED_PAGES 4096
+
 typedef struct RowHint
 {
 	uint32 hash;
@@ -23,17 +27,23 @@ struct RowHints
 	uint32 size; /* a power of two */
 	uint32 used;
 	RowHint *hints;
+	bool wants_all;
+	uint64 misses; /* since the last scan */
 };
 
 static RowHint *place_for_hint(const RowHints *hints, uint32 hash);
 static void grow_hints(RowHints *hints);
 
-/* An empty cache of hints, in the current memory context. */
+/*
+ * An empty cache of hints, in the current memory context.  wants_all is for a table
+ * of groups, any of which is likely to be updated soon.
+ */
 RowHints *
-row_hints_create(void)
+row_hints_create(bool wants_all)
 {
 	RowHints *hints = palloc0(sizeof(RowHints));
 
+	hints->wants_all = wants_all;
 	hints->size = MIN_HINTS;
 	hints->hints = palloc0(hints->size * sizeof(RowHint));
 	return hints;
@@ -61,6 +71,20 @@ row_hints_recall(const RowHints *hints, uint32 hash)
 	return ItemPointerIsValid(&hint->tid) && hint->hash == hash ? &hint->tid : NULL;
 }
 
+/*
+ * Counts a row that had no hint, and returns whether to learn where all rows are.
+ * That is due once such rows have cost as much as the scan will.
+ */
+bool
+row_hints_note_miss(RowHints *hints, BlockNumber pages)
+{
+	if (!hints->wants_all || hints->used >= MAX_HINTS / 2 || pages > MAX_SCANNED_PAGES ||
+		++hints->misses < (uint64) pages * MISSES_PER_PAGE)
+		return false;
+	hints->misses = 0;
+	return true;
+}
+
 /* The hint that has this hash, or else a free place for it, or else one that may be replaced. */
 static RowHint *
 place_for_hint(const RowHints *hints, uint32 hash)
@@ -79,8 +103,9 @@ place_for_hint(const RowHints *hints, uint32 hash)
 static void
 grow_hints(RowHints *hints)
 {
-	RowHints larger = {2 * hints->size, hints->used};
+	RowHints larger = *hints;
 
+	larger.size *= 2;
 	larger.hints =
 		MemoryContextAllocZero(GetMemoryChunkContext(hints), sizeof(RowHint) * larger.size);
 	for (RowHint *hint = hints->hints; hint < hints->hints + hints->size; hint++)

@@ -205,6 +205,11 @@ find_tables(Runtime *runtime)
 {
 	const StreamPlan *plan = runtime->plan;
 	int count = list_length(plan->tables) + 1;
+	bool has_groups = false;
+	ListCell *cell;
+
+	foreach(cell, plan->tables)
+		has_groups |= ((StateTable *) lfirst(cell))->is_folded;
 
 	runtime->tables = palloc(count * sizeof(Oid));
 	runtime->hints = palloc0(count * sizeof(RowHints *));
@@ -220,7 +225,8 @@ find_tables(Runtime *runtime)
 		runtime->tables[number] = relid;
 		runtime->relations = lappend_oid(runtime->relations, relid);
 		if (table == NULL || table->is_updated)
-			runtime->hints[number] = row_hints_create();
+			runtime->hints[number] =
+				row_hints_create(table != NULL ? table->is_folded : has_groups);
 		if (table != NULL && table->is_joined)
 			runtime->tables_read = lappend_oid(runtime->tables_read, relid);
 	}

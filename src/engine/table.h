@@ -49,6 +49,7 @@ typedef struct KeyedTable
 
 	/* table_search.c */
 	RowHints *hints;
+	bool is_due_for_hints;
 	BlockNumber nblocks;
 	Buffer page;	 /* of the heap, where the last search led */
 	bool makes_room; /* the search is for a row to update */
@@ -82,9 +83,10 @@ extern void keyed_delete(KeyedTable *table, ItemPointer tid);
 extern bool keyed_has_unique_index(const KeyedTable *table);
 
 /* row_hints.c */
-extern RowHints *row_hints_create(void);
+extern RowHints *row_hints_create(bool wants_all);
 extern void row_hints_remember(RowHints *hints, uint32 hash, ItemPointer tid);
 extern ItemPointer row_hints_recall(const RowHints *hints, uint32 hash);
+extern bool row_hints_note_miss(RowHints *hints, BlockNumber pages);
 
 /* table_search.c */
 extern bool keyed_find(KeyedTable *table, Row row, const RowKey *match);

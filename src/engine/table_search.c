@@ -18,11 +18,14 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/bufmgr.h"
+#include "utils/memutils.h"
 
 #include "compat.h"
 #include "engine/internal.h"
 
+static void learn_hints(KeyedTable *table);
 static bool follow_hint(KeyedTable *table, Row row);
+static BlockNumber count_pages(KeyedTable *table);
 static bool next_in_heap(KeyedTable *table);
 static void pin_page(KeyedTable *table, BlockNumber block);
 static void open_index(KeyedTable *table);
@@ -36,16 +39,22 @@ static void expose_found(KeyedTable *table);
 bool
 keyed_find(KeyedTable *table, Row row, const RowKey *match)
 {
+	bool is_hinted;
 	bool found;
 
+	if (table->is_due_for_hints)
+		learn_hints(table);
 	table->makes_room = true;
-	found = follow_hint(table, row) && row_key_equal(match, row, table->found);
-	if (!found)
+	found = is_hinted = follow_hint(table, row) && row_key_equal(match, row, table->found);
+	if (!is_hinted)
 	{
 		keyed_search(table, row);
 		found = keyed_next_match(table, row, match);
 	}
 	table->makes_room = false;
+
+	if (found && !is_hinted && table->hints != NULL && table->is_heap)
+		table->is_due_for_hints = row_hints_note_miss(table->hints, count_pages(table));
 	return found;
 }
 
@@ -166,6 +175,28 @@ keyed_end_search(KeyedTable *table)
 	table->page = InvalidBuffer;
 }
 
+/* Gives a hint to each row that has none.  One that exists may be newer than what we see. */
+static void
+learn_hints(KeyedTable *table)
+{
+	MemoryContext scratch = scratch_create();
+	MemoryContext previous = MemoryContextSwitchTo(scratch);
+
+	keyed_search_all(table);
+	while (keyed_next(table))
+	{
+		uint32 hash = (uint32) row_key_hash(table->key, table->found);
+
+		if (row_hints_recall(table->hints, hash) == NULL)
+			row_hints_remember(table->hints, hash, &table->found_tid);
+		MemoryContextReset(scratch);
+	}
+	keyed_end_search(table);
+	table->is_due_for_hints = false;
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(scratch);
+}
+
 /* Fetches the row that the hint for this row's key points to, if that is visible. */
 static bool
 follow_hint(KeyedTable *table, Row row)
@@ -179,9 +210,7 @@ follow_hint(KeyedTable *table, Row row)
 		return false;
 
 	/* Vacuum may have shortened the table since. */
-	if (table->nblocks == 0)
-		table->nblocks = RelationGetNumberOfBlocks(table->rel);
-	if (ItemPointerGetBlockNumber(tid) >= table->nblocks)
+	if (ItemPointerGetBlockNumber(tid) >= count_pages(table))
 		return false;
 	if (table->is_heap)
 		pin_page(table, ItemPointerGetBlockNumber(tid));
@@ -190,6 +219,15 @@ follow_hint(KeyedTable *table, Row row)
 		return false;
 	expose_found(table);
 	return true;
+}
+
+/* The table's length, as it was when this was first asked. */
+static BlockNumber
+count_pages(KeyedTable *table)
+{
+	if (table->nblocks == 0)
+		table->nblocks = RelationGetNumberOfBlocks(table->rel);
+	return table->nblocks;
 }
 
 /* As index_getnext_slot(), but leaves pruning to pin_page(). */
