@@ -10,7 +10,7 @@
 
 #include "utils/memutils.h"
 
-#include "engine/internal.h"
+#include "engine/ordered.h"
 
 typedef struct Recomputer
 {
@@ -50,12 +50,21 @@ recompute_finish_batch(Operator *self, DeltaForm form)
 	RowKey *key = row_key_create(table->desc, stage->input_key, MATCH_EQUALITY);
 	Recomputer recomputer = {
 		{note_key}, self->batch, stage, delta_create(stage->stage.output->desc)};
-	bool is_due;
 
 	store_changes(self->batch, table->number, &table->locator, false, &changes);
 
-	/* An aggregate without GROUP BY has a row even if there is no input. */
-	for (is_due = changes->rows > 0 || self->batch->filling; is_due; is_due = changes->rows > 0)
+	/* The changes are then all the rows.  Without GROUP BY, even none give a result. */
+	if (self->batch->filling)
+	{
+		Delta *rows = delta_create(stage->rows->desc);
+
+		replay_singly(changes, &rows->sink);
+		term_run_over(self->batch, stage->block, rows, &recomputer.output->sink);
+		delta_destroy(rows);
+		return recomputer.output;
+	}
+
+	while (changes->rows > 0)
 	{
 		recomputer.touched = row_map_create(table->desc, table->desc->natts, key, 0);
 		recomputer.postponed = delta_create(table->desc);
