@@ -92,6 +92,7 @@ extern Oid rejects_table(const Stream *stream);
 /* index_spec.c */
 extern Oid index_spec_find(Relation rel, const IndexSpec *spec);
 extern Oid index_spec_ensure(Oid relid, const IndexSpec *spec);
+extern List *engine_tables_unsearched_by_fill(const Stream *stream, const StreamPlan *plan);
 
 /* partition.c */
 #define MAX_PARTITIONS 10000

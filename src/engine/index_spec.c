@@ -76,6 +76,31 @@ index_spec_ensure(Oid relid, const IndexSpec *spec)
 	return ddl_create_index(relid, NULL, spec->use_hash_method ? "hash" : "btree", elements);
 }
 
+/* The state tables that a fill only appends to, and whose indexes can therefore wait. */
+List *
+engine_tables_unsearched_by_fill(const Stream *stream, const StreamPlan *plan)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	/* Such a fill goes on as a batch does. */
+	if (stream_skips_errors(stream) || stream_retention(stream) != NULL)
+		return NIL;
+
+	foreach(cell, plan->stages)
+	{
+		Stage *stage = lfirst(cell);
+
+		if (stage->kind == STAGE_AGGREGATE)
+			tables = lappend(tables, ((AggregateStage *) stage)->groups);
+		else if (stage->kind == STAGE_NEIGHBORS || stage->kind == STAGE_RECOMPUTE)
+			tables = list_concat(tables, stage->tables);
+		if (stage->kind == STAGE_RECOMPUTE && !stage->output->table->is_joined)
+			tables = lappend(tables, stage->output->table);
+	}
+	return tables;
+}
+
 /* Whether an index starts with the keys of the spec. */
 static bool
 index_matches(Relation rel, Relation index, const IndexSpec *spec)
