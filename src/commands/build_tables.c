@@ -22,6 +22,7 @@
 /* Leaves room for every row of a page to be updated in place, in one batch. */
 #define UPDATED_FILLFACTOR 50
 
+static void index_state_table(const Stream *stream, const StateTable *table);
 static void analyze_joined_state(const Stream *stream, const StreamPlan *plan);
 static List *fillfactor_option(void);
 
@@ -31,6 +32,7 @@ fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer)
 {
 	List *key = plan->result->keyed ? plan->result->key : NIL;
 	FormerRows former = {nformer, kind == BUILD_CREATE || equal(key, stream->key_columns)};
+	List *indexed_last = engine_tables_unsearched_by_fill(stream, plan);
 	ListCell *cell;
 
 	/* The key of a single row has no columns, which is also how the lack of one is recorded. */
@@ -39,7 +41,7 @@ fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer)
 
 	drop_state_tables(stream);
 	foreach(cell, plan->tables)
-		create_state_table(stream, lfirst(cell));
+		create_state_table(stream, lfirst(cell), !list_member_ptr(indexed_last, lfirst(cell)));
 
 	/* An index is quicker to build at the end, if the fill does not search it. */
 	if ((kind != BUILD_CREATE && (former.is_found_by_key || !plan->result->keyed)) ||
@@ -53,6 +55,8 @@ fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer)
 	PopActiveSnapshot();
 
 	fill_progress_phase(FILL_INDEXING);
+	foreach(cell, indexed_last)
+		index_state_table(stream, lfirst(cell));
 	provide_target_index(stream, plan);
 	analyze_joined_state(stream, plan);
 }
@@ -69,14 +73,24 @@ drop_state_tables(const Stream *stream)
 
 /* Creates one of them, as the stream's owner. */
 void
-create_state_table(const Stream *stream, const StateTable *table)
+create_state_table(const Stream *stream, const StateTable *table, bool with_indexes)
 {
 	Oid relid = ddl_create_internal(state_table_name(stream->id, table->number), RELKIND_RELATION,
 									ddl_column_definitions(table->desc),
 									table->is_folded ? fillfactor_option() : NIL, GetUserId());
-	ListCell *cell;
 
 	ddl_depend(RelationRelationId, relid, stream->target, DEPENDENCY_INTERNAL);
+	if (with_indexes)
+		index_state_table(stream, table);
+}
+
+/* Gives a state table its indexes. */
+static void
+index_state_table(const Stream *stream, const StateTable *table)
+{
+	Oid relid = internal_relid(state_table_name(stream->id, table->number));
+	ListCell *cell;
+
 	if (table->locator.index != NULL)
 		index_spec_ensure(relid, table->locator.index);
 	foreach(cell, table->join_indexes)

@@ -64,7 +64,7 @@ provide_table(const Stream *stream, bool has_table)
 	/* A stream whose other state does not fit its plan is broken, and gets all of it anew. */
 	if (!has_table && plan->rejects != NULL &&
 		plan->rejects->number == list_length(stream_state_tables(stream->id)) + 1)
-		create_state_table(stream, plan->rejects);
+		create_state_table(stream, plan->rejects, true);
 	engine_leave_owner(owner);
 }
 

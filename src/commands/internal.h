@@ -63,7 +63,7 @@ extern void resume_after_gap(Stream *stream);
 extern void prepare_target(Stream *stream, const StreamPlan *plan, BuildKind kind);
 extern void fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer);
 extern void drop_state_tables(const Stream *stream);
-extern void create_state_table(const Stream *stream, const StateTable *table);
+extern void create_state_table(const Stream *stream, const StateTable *table, bool with_indexes);
 extern bool has_rows(Oid relid, int count);
 extern void alter_relation(Oid relid, AlterTableType type, Node *definition);
 
