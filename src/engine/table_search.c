@@ -133,7 +133,7 @@ keyed_next(KeyedTable *table)
 	bool found;
 
 	CHECK_FOR_INTERRUPTS();
-	if (table->table_scan != NULL)
+	if (table->index_scan == NULL)
 		found = table_scan_getnextslot(table->table_scan, ForwardScanDirection, found_slot(table));
 	else if (table->is_heap)
 		found = next_in_heap(table);
