@@ -3,7 +3,8 @@
 At scale 1 there are 2M events, 10,000 to a second of event time, in batches of 10,000. Each query
 runs alone. Its time is the worker's own, from streamext.stat_streams, and gives the events per
 second and core; the writer pays for capture and for the indexes that joins need. The plain query
-runs without parallel workers. NEXMARK_QUERIES="q3 q5" in the environment picks queries.
+runs without parallel workers and, like a batch, does not wait for its commit to be flushed.
+NEXMARK_QUERIES="q3 q5" in the environment picks queries.
 """
 
 import os
@@ -27,6 +28,7 @@ def measure(run: Run) -> Iterator[Ratio]:
 
     ratios = []
     with run.cluster.create_database("nexmark").connect() as connection:
+        connection.execute("SET synchronous_commit = off")
         events.stage(connection)
         for query in (query for query in QUERIES if not chosen or query.name in chosen):
             outcomes = []

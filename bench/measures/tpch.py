@@ -2,7 +2,8 @@
 
 The scale factor is 0.1. A change is one transaction that inserts, updates and deletes in equal
 parts in all tables but nation and region. The batch's time is the worker's own. The view has no
-index, and is refreshed with the server's default parallelism, without JIT.
+index, and is refreshed with the server's default parallelism, without JIT. Like the batch, the
+refresh does not wait for its commit to be flushed.
 """
 
 import time
@@ -24,6 +25,7 @@ WARM_UP_BATCHES = 3
 def measure(run: Run) -> Iterator[Ratio]:
     ratios = []
     with run.cluster.create_database("tpch").connect() as connection:
+        connection.execute("SET synchronous_commit = off")
         tpch.load(connection, SCALE_FACTOR * run.options.scale)
         connection.execute("VACUUM ANALYZE")
         for name, text in tpch.QUERIES.items():
