@@ -22,6 +22,7 @@
 
 #define MAX_CACHED_TERMS 256
 #define CACHED_PAGE_COST 0.25 /* of seq_page_cost */
+#define LEAST_PLANNED_ROWS 4  /* or a join of many small deltas would keep meeting new sizes */
 #define TERM_TEXT "stream maintenance"
 
 typedef struct CachedTerm
@@ -96,7 +97,8 @@ term_run(Batch *batch, const SelectBlock *block, const InputForm *forms, int sig
 			rejects_bind(batch, environment, input);
 		else if (input->form != FORM_NEW)
 		{
-			input->delta_rows = (double) batch->deltas[collection->id]->rows;
+			input->delta_rows =
+				(double) Max(batch->deltas[collection->id]->rows, LEAST_PLANNED_ROWS);
 			term_bind_delta(environment, collection->id, batch->deltas[collection->id]);
 		}
 	}
