@@ -254,3 +254,34 @@ def test_trigger_disabled_while_nothing_watches_breaks_the_stream(private_cluste
     private_cluster.restart(settings={"shared_preload_libraries": "streamext"})
     with db.connect() as connection:
         wait_for(connection, "SELECT state = 'broken' FROM streamext.streams")
+
+
+def test_next_worker_takes_over_what_is_left_to_do(private_cluster):
+    """It skips the groups that are settled, but not one that is failing or has work coming due."""
+    private_cluster.restart(settings={"streamext.max_workers": 1})
+    db, other = (database_with_stream(private_cluster, name) for name in ("first", "other"))
+    db.psql("""
+        CREATE TABLE u (v int, at timestamptz);
+        CREATE TABLE idle (v int);
+        CREATE STREAM settled AS SELECT v FROM STREAMING idle;
+        CREATE STREAM recent AS (SELECT at FROM STREAMING u)
+            WITH (retention = '1 s', time_column = at);
+        CREATE STREAM checked AS SELECT v FROM STREAMING u;
+        ALTER TABLE checked ADD CONSTRAINT small CHECK (v < 1);
+        INSERT INTO u VALUES (1, now());
+    """)
+    with db.connect() as connection:
+        wait_for(connection, "SELECT count(*) FROM streamext.streams WHERE state = 'failing'")
+        other.psql("INSERT INTO t VALUES (1); SELECT streamext.sync()")
+        connection.execute("ALTER TABLE checked DROP CONSTRAINT small")
+        wait_for(connection, "SELECT EXISTS (TABLE checked) AND NOT EXISTS (TABLE recent)")
+
+        # A batch of the settled stream would fail, now that its trigger is off.
+        other.psql("SELECT streamext.sync()")
+        connection.execute("UPDATE pg_trigger SET tgenabled = 'D' WHERE tgrelid = 'idle'::regclass")
+        connection.execute("INSERT INTO t VALUES (5)")
+        sync(connection, "total")
+        other.psql("SELECT streamext.sync()")
+        assert value(connection, "SELECT every(state = 'running') FROM streamext.streams")
+        with pytest.raises(psycopg.Error, match="not being captured|broken"):
+            sync(connection, "settled")

@@ -3,7 +3,7 @@
  *	  The shared memory of the launcher, the workers and those who wake them.
  *
  * None of it is needed for correctness, and all of it starts empty: a worker
- * that starts looks at every stream of its database.
+ * that starts looks at every stream of its database that it is told nothing of.
  */
 #ifndef STREAMEXT_WORKER_INTERNAL_H
 #define STREAMEXT_WORKER_INTERNAL_H
@@ -35,6 +35,7 @@ typedef struct WorkerSlot
 	pg_atomic_uint32 delayed;	/* a long batch is keeping it from other groups */
 	pg_atomic_uint32 dismissed; /* it is to exit, after looking at each group once */
 	Latch *volatile latch;		/* NULL until it has started */
+	pg_atomic_uint64 ready_at;	/* when its first pass ended; NEVER until then */
 
 	/* When the database next needs a worker; set as this one exits in good order. */
 	bool finished;
@@ -78,6 +79,9 @@ typedef struct StreamStatus
 	uint64 failed_ticket;
 	TimestampTz not_before; /* its next batch */
 
+	/* The count of changes up to which its group has nothing left to do; 0 if there is none. */
+	uint64 settled_changes;
+
 	int failures; /* in a row */
 	TimestampTz retry_at;
 	int error_code;
@@ -120,6 +124,7 @@ extern void describe_worker(BackgroundWorker *worker, const char *type, const ch
 
 /* room.c */
 extern void room_register_launcher(BackgroundWorker *launcher);
+extern void room_warn(const char *who);
 extern void room_note_starving(bool is_starving, Oid database);
 extern const char *workers_trouble(void);
 

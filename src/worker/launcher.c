@@ -32,8 +32,10 @@
 #define RESTART_SECONDS 1
 #define RETRY_AFTER_FAILURE MILLISECONDS(1000)
 
-/* How long a worker may stay, at least, while other databases wait. */
-#define TURN MILLISECONDS(100)
+/* While other databases wait, a worker may stay this many times as long as it took to start. */
+#define TURN_FACTOR 20
+#define SHORTEST_TURN MILLISECONDS(100)
+#define LONGEST_TURN MILLISECONDS(1000)
 
 typedef struct Visit
 {
@@ -297,7 +299,6 @@ is_served(Oid database)
 static bool
 launch(Oid database)
 {
-	static bool warned = false;
 	BackgroundWorker worker;
 	List *databases;
 	bool is_open;
@@ -323,6 +324,7 @@ launch(Oid database)
 	pg_atomic_write_u32(&slot->sleeping, 0);
 	pg_atomic_write_u32(&slot->delayed, 0);
 	pg_atomic_write_u32(&slot->dismissed, 0);
+	pg_atomic_write_u64(&slot->ready_at, NEVER);
 	pg_atomic_write_u32(&slot->database, database);
 
 	describe_worker(&worker, "streamext worker", "streamext_worker_main");
@@ -330,17 +332,10 @@ launch(Oid database)
 	worker.bgw_notify_pid = MyProcPid;
 	workers[i] = (Worker){NULL, database, GetCurrentTimestamp()};
 	if (RegisterDynamicBackgroundWorker(&worker, &workers[i].handle))
-	{
-		warned = false;
 		return true;
-	}
 
 	pg_atomic_write_u32(&slot->database, InvalidOid);
-	if (!warned)
-		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-				errmsg("streams are waiting for a background worker slot"),
-				errhint("Consider increasing max_worker_processes."));
-	warned = true;
+	room_warn(worker.bgw_name);
 	return false;
 }
 
@@ -355,33 +350,36 @@ count_workers(void)
 	return count;
 }
 
-/* Dismisses the workers whose turn is over, and returns when to try again to start one. */
+/* Dismisses a worker whose turn is over, and returns when to try again to start one. */
 static TimestampTz
 end_a_turn(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	int oldest = -1;
+	TimestampTz first_end = NEVER;
+	WorkerSlot *first = NULL;
+	Latch *latch;
 
 	for (int i = 0; i < max_workers; i++)
 	{
 		WorkerSlot *slot = &shared->slots[i];
+		int64 start_up = Min((int64) pg_atomic_read_u64(&slot->ready_at), now) - workers[i].started;
+		TimestampTz end =
+			workers[i].started + Min(Max(start_up * TURN_FACTOR, SHORTEST_TURN), LONGEST_TURN);
 
-		if (workers[i].handle == NULL || pg_atomic_read_u32(&slot->dismissed) != 0 ||
-			pg_atomic_read_u32(&slot->delayed) != 0)
-			continue;
-		if (oldest < 0 || workers[i].started < workers[oldest].started)
-			oldest = i;
+		if (workers[i].handle != NULL && pg_atomic_read_u32(&slot->dismissed) == 0 &&
+			pg_atomic_read_u32(&slot->delayed) == 0 && end < first_end)
+		{
+			first = slot;
+			first_end = end;
+		}
 	}
+	if (first == NULL || first_end > now)
+		return Min(first_end, now + SHORTEST_TURN);
 
-	if (oldest >= 0 && workers[oldest].started + TURN <= now)
-	{
-		Latch *latch = shared->slots[oldest].latch;
-
-		pg_atomic_write_u32(&shared->slots[oldest].dismissed, 1);
-		if (latch != NULL)
-			SetLatch(latch);
-	}
-	return now + TURN;
+	pg_atomic_write_u32(&first->dismissed, 1);
+	if ((latch = first->latch) != NULL)
+		SetLatch(latch);
+	return now + SHORTEST_TURN;
 }
 
 /* The OIDs of the databases that accept connections. */

@@ -16,6 +16,8 @@
 /* Parallel queries take slots too, but mostly not for long. */
 #define PATIENCE MILLISECONDS(1000)
 
+#define WARN_EVERY MILLISECONDS(60000)
+
 static bool has_launcher = false;
 
 /* Registers the launcher.  That it found no room shows only in the postmaster's list. */
@@ -27,6 +29,21 @@ room_register_launcher(BackgroundWorker *launcher)
 	memcpy(before, &BackgroundWorkerList, sizeof(before));
 	RegisterBackgroundWorker(launcher);
 	has_launcher = memcmp(before, (char *) &BackgroundWorkerList, sizeof(before)) != 0;
+}
+
+/* Warns that a process found no room.  When databases take turns, that happens at each turn. */
+void
+room_warn(const char *who)
+{
+	static TimestampTz quiet_until = 0;
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (now < quiet_until)
+		return;
+	quiet_until = now + WARN_EVERY;
+	ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+			errmsg("%s is waiting for a background worker slot", who),
+			errhint("Consider increasing max_worker_processes."));
 }
 
 /* The launcher says whether a database needs a worker while none runs and none can be started. */

@@ -62,6 +62,8 @@ static uint64 passed_changes = 0;
 static void check_schedule(void);
 static void read_schedule(void);
 static ScheduledGroup *describe_group(List *streams);
+static void take_over(ScheduledGroup *group);
+static void hand_over(const ScheduledGroup *group);
 static uint64 group_changes(const ScheduledGroup *group);
 static uint64 log_changes(void);
 static TimestampTz consider_group(ScheduledGroup *group);
@@ -123,10 +125,11 @@ check_schedule(void)
 static void
 read_schedule(void)
 {
+	bool is_first = schedule_context == NULL;
 	List *streams;
 	ListCell *cell;
 
-	if (schedule_context == NULL)
+	if (is_first)
 	{
 		schedule_context =
 			AllocSetContextCreate(TopMemoryContext, "streamext schedule", ALLOCSET_DEFAULT_SIZES);
@@ -152,6 +155,8 @@ read_schedule(void)
 	}
 	foreach(cell, catalog_stream_groups(streams))
 		groups = lappend(groups, describe_group(lfirst(cell)));
+	foreach(cell, is_first ? groups : NIL)
+		take_over(lfirst(cell));
 	status_forget_others(MyDatabaseId, streams);
 }
 
@@ -183,6 +188,31 @@ describe_group(List *streams)
 				list_append_unique_int(group->log_ids, ((StreamSource *) lfirst(source))->log_id);
 	}
 	return group;
+}
+
+/*
+ * Goes on from where an earlier worker left a group.  When databases take turns,
+ * compiling every stream anew would be most of the work.
+ */
+static void
+take_over(ScheduledGroup *group)
+{
+	StreamStatus status;
+
+	status_read(((Stream *) linitial(group->streams))->target, &status);
+	group->changes = status.settled_changes;
+	group->is_new = status.settled_changes == 0 ||
+					status.settled_changes != change_count(ANY_LOG) + group_changes(group);
+}
+
+/* Leaves word for take_over(), with the group's first stream. */
+static void
+hand_over(const ScheduledGroup *group)
+{
+	StreamStatus *status = status_lock(((Stream *) linitial(group->streams))->target);
+
+	status->settled_changes = group->retry_at == NEVER ? group->changes : 0;
+	status_unlock(status);
 }
 
 /* A number that grows when one of a group's logs is written. */
@@ -278,6 +308,7 @@ consider_group(ScheduledGroup *group)
 	group->is_new = false;
 	group->changes = changes;
 	group->lock_failures = 0;
+	hand_over(group);
 	return group->retry_at;
 }
 

@@ -219,6 +219,7 @@ start_shared_memory(void)
 			pg_atomic_init_u32(&slot->sleeping, 0);
 			pg_atomic_init_u32(&slot->delayed, 0);
 			pg_atomic_init_u32(&slot->dismissed, 0);
+			pg_atomic_init_u64(&slot->ready_at, NEVER);
 		}
 	}
 	status_shmem_init();

@@ -183,7 +183,6 @@ free_link(int number)
 static bool
 start_decoder(int number)
 {
-	static bool warned = false;
 	BackgroundWorker worker;
 	bool started;
 
@@ -192,10 +191,7 @@ start_decoder(int number)
 	worker.bgw_notify_pid = MyProcPid;
 	decoder_links[number].finished = false;
 	started = RegisterDynamicBackgroundWorker(&worker, &decoders[number].handle);
-	if (!started && !warned)
-		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-				errmsg("logical capture is waiting for a background worker slot"),
-				errhint("Consider increasing max_worker_processes."));
-	warned = !started;
+	if (!started)
+		room_warn(worker.bgw_name);
 	return started;
 }

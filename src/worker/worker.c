@@ -82,6 +82,8 @@ streamext_worker_main(Datum arg)
 		pass.next_due = Min(pass.next_due, next_due);
 		trim_due = trim_run(false);
 		now = GetCurrentTimestamp();
+		if (pg_atomic_read_u64(&my_slot->ready_at) == NEVER)
+			pg_atomic_write_u64(&my_slot->ready_at, now);
 		if (pass.saw_changes)
 			last_change = now;
 		if (!pass.has_streams || pg_atomic_read_u32(&my_slot->dismissed) != 0 || is_superfluous() ||
