@@ -80,7 +80,7 @@ slot_is_usable(void)
 bool
 slot_is_needed(void)
 {
-	bool needed = keep_slot;
+	bool needed = keep_slot && catalog_is_installed();
 	ListCell *cell;
 
 	foreach(cell, catalog_all_streams())
