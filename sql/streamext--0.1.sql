@@ -73,6 +73,7 @@ CREATE TABLE streamext_internal.progress (
 -- One row: the logs have all commits between these two positions.
 CREATE TABLE streamext_internal.decoder (whole_since pg_lsn NOT NULL, position pg_lsn NOT NULL)
 	WITH (vacuum_truncate = false);
+ALTER TABLE streamext_internal.decoder REPLICA IDENTITY FULL;
 INSERT INTO streamext_internal.decoder VALUES ('0/0', pg_current_wal_insert_lsn());
 
 -- Always empty.  A row in the WAL says that a transaction has logged its changes itself.
