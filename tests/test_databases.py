@@ -127,7 +127,10 @@ def test_dropped_extension_leaves_no_trigger_slot_or_worker(server, admin, kind)
         CREATE STREAM failing AS SELECT 1 / k FROM STREAMING parts;
     """)
     write = f"{WRITE}; INSERT INTO parts VALUES (0, now())"
-    with db.connect() as connection, db.connect() as subscriber:
+    with (
+        server_setting(admin, "streamext.keep_slot", "on"),
+        db.connect() as connection, db.connect() as subscriber,
+    ):
         subscriber.pgconn.send_query(b"SUBSCRIBE (SELECT v FROM t)")
         assert subscriber.pgconn.get_result().status == psycopg.pq.ExecStatus.COPY_OUT
         connection.execute(write)

@@ -11,7 +11,7 @@ from psycopg import errors
 
 from harness import Connection, value
 
-from .schema import ACCOUNTS, MONEY, OWNERS, SCHEMAS, STREAMS
+from .schema import ACCOUNTS, MONEY, OWNERS, PASSING, SCHEMAS, STREAMS
 
 Step = Callable[[Connection, Random, int], None]
 
@@ -86,6 +86,11 @@ class Load:
         stream = choices.choice([each for each in STREAMS if not each.keeps_history])
         connection.execute(f"SET search_path = {schema}")
         time.sleep(choices.uniform(0, 0.4))
+        if choices.random() < 0.2:
+            connection.execute(f"DROP STREAM IF EXISTS {PASSING.name}")
+            connection.execute(f"""CREATE STREAM {choices.choice(['', 'CONCURRENTLY'])}
+                {PASSING.name} AS ({PASSING.query}) WITH (capture = '{SCHEMAS[schema]}')""")
+            return
         connection.execute(choices.choice([
             "CHECKPOINT",
             "VACUUM accounts, by_owner, rich, archive, events",

@@ -6,7 +6,7 @@ stream must hold, although its source is purged.
 
 from dataclasses import dataclass
 
-from harness import Connection
+from harness import Connection, value
 
 SCHEMAS = {"by_trigger": "trigger", "by_logical": "logical"}
 ACCOUNTS = 200
@@ -97,6 +97,10 @@ STREAMS = [
            "", f"SELECT writer, max(tx) FROM {INSERTED} GROUP BY writer", True),
 ]
 
+# This one is dropped and built again under load, so a kill can leave it absent or broken.
+PASSING = Stream("passing", """SELECT region, count(*), sum(balance)
+    FROM STREAMING accounts JOIN STREAMING owners USING (owner) GROUP BY region""")
+
 
 def create(connection: Connection) -> None:
     for schema, capture in SCHEMAS.items():
@@ -110,7 +114,9 @@ def differences(connection: Connection, schema: str) -> list[str]:
     """Describe each stream that is not equal to its plain query. There must be no writer."""
     connection.execute(f"SET search_path = {schema}")
     found = []
-    for stream in STREAMS:
+    has_passing = value(connection, """SELECT EXISTS (SELECT FROM streamext.streams
+        WHERE stream = to_regclass(%s) AND state = 'running')""", PASSING.name)
+    for stream in [*STREAMS, PASSING] if has_passing else STREAMS:
         rows = connection.execute(f"""
             SELECT line, sum(n) FROM (
                 SELECT s::text AS line, 1 AS n FROM {stream.name} s
