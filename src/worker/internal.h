@@ -122,6 +122,9 @@ extern void status_forget_others(Oid database, List *streams);
 extern void launcher_register(void);
 extern void describe_worker(BackgroundWorker *worker, const char *type, const char *function);
 
+/* databases.c */
+extern List *open_databases(void);
+
 /* room.c */
 extern void room_register_launcher(BackgroundWorker *launcher);
 extern void room_warn(const char *who);

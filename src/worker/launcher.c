@@ -9,12 +9,6 @@
  */
 #include "postgres.h"
 
-#include <signal.h>
-
-#include "access/heapam.h"
-#include "access/xact.h"
-#include "catalog/pg_database.h"
-#include "commands/dbcommands.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/bgworker.h"
@@ -23,10 +17,8 @@
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
 #include "worker/internal.h"
 
 #define RESTART_SECONDS 1
@@ -55,7 +47,6 @@ PGDLLEXPORT void streamext_launcher_main(Datum arg);
 
 static Worker *workers;
 static List *visits = NIL; /* oldest first */
-static bool rescan_at_commit = false;
 
 static void dismiss_predecessors(void);
 static void reap_workers(void);
@@ -66,8 +57,6 @@ static bool is_served(Oid database);
 static bool launch(Oid database);
 static int count_workers(void);
 static TimestampTz end_a_turn(void);
-static List *open_databases(void);
-static void on_transaction(XactEvent event, void *arg);
 
 /* Has the postmaster start the launcher.  pg_upgrade must find the cluster still. */
 void
@@ -121,36 +110,6 @@ streamext_launcher_main(Datum arg)
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
 						 milliseconds_until(Min(visit_due, decoder_due)), PG_WAIT_EXTENSION);
 	}
-}
-
-/*
- * Ends the workers and the decoder of a database, at once.  The caller holds a lock
- * on the database that keeps new ones from connecting.
- */
-void
-workers_vacate(Oid database)
-{
-	for (WorkerSlot *slot = shared->slots; slot < shared->slots + max_workers; slot++)
-	{
-		Latch *latch = slot->latch;
-		int pid = latch != NULL ? latch->owner_pid : 0;
-
-		if (pid != 0 && pg_atomic_read_u32(&slot->database) == database)
-			(void) kill(pid, SIGTERM);
-	}
-	decoder_stop(database);
-	request_worker(database);
-}
-
-/* Has the launcher visit every database once this transaction, which opens one, has committed. */
-void
-workers_rescan_at_commit(void)
-{
-	static bool registered = false;
-
-	if (!registered)
-		RegisterXactCallback(on_transaction, NULL);
-	registered = rescan_at_commit = true;
 }
 
 /* Waits for the workers of a launcher that was terminated, since we cannot watch them. */
@@ -382,35 +341,6 @@ end_a_turn(void)
 	return now + SHORTEST_TURN;
 }
 
-/* The OIDs of the databases that accept connections. */
-static List *
-open_databases(void)
-{
-	List *databases = NIL;
-	Relation rel;
-	TableScanDesc scan;
-	HeapTuple tuple;
-
-	StartTransactionCommand();
-	(void) GetTransactionSnapshot();
-	rel = table_open(DatabaseRelationId, AccessShareLock);
-	scan = table_beginscan_catalog(rel, 0, NULL);
-	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
-	{
-		Form_pg_database database = (Form_pg_database) GETSTRUCT(tuple);
-		MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
-
-		if (database->datallowconn && !database_is_invalid_form(database))
-			databases = lappend_oid(databases, database->oid);
-		MemoryContextSwitchTo(previous);
-	}
-	table_endscan(scan);
-	table_close(rel, AccessShareLock);
-	CommitTransactionCommand();
-	MemoryContextSwitchTo(TopMemoryContext);
-	return databases;
-}
-
 /* Fills in what the launcher, the workers and the decoders have in common. */
 void
 describe_worker(BackgroundWorker *worker, const char *type, const char *function)
@@ -424,14 +354,4 @@ describe_worker(BackgroundWorker *worker, const char *type, const char *function
 	strlcpy(worker->bgw_name, type, sizeof(worker->bgw_name));
 	strlcpy(worker->bgw_type, type, sizeof(worker->bgw_type));
 	strlcpy(worker->bgw_function_name, function, sizeof(worker->bgw_function_name));
-}
-
-/* Carries out workers_rescan_at_commit(). */
-static void
-on_transaction(XactEvent event, void *arg)
-{
-	if (event == XACT_EVENT_COMMIT && rescan_at_commit)
-		request_worker(InvalidOid);
-	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT)
-		rescan_at_commit = false;
 }

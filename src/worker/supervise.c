@@ -6,7 +6,6 @@
 
 #include <signal.h>
 
-#include "commands/dbcommands.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "replication/slot.h"
@@ -81,18 +80,6 @@ void
 workers_start_decoder(void)
 {
 	request_worker(MyDatabaseId);
-}
-
-/* Raises if a database has a slot.  After a move, no table would match the files in its WAL. */
-void
-workers_check_movable(const char *database)
-{
-	if (list_member_oid(slot_databases(), get_database_oid(database, true)))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-				errmsg("cannot move database \"%s\" while it has logical capture", database),
-				errdetail("What was written before the move could no longer be decoded."),
-				errhint("Give its streams capture = 'trigger' meanwhile, with streamext.keep_slot "
-						"off."));
 }
 
 /* Ends a database's decoder, and waits for it to let go of the slot. */

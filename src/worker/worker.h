@@ -17,13 +17,13 @@ extern uint64 workers_change_count(int32 log_id);
 extern bool workers_await_change(int32 log_id, uint64 seen, long timeout_ms);
 extern void workers_raise_failure(Oid target);
 
-/* launcher.c */
+/* databases.c */
+extern void workers_check_movable(const char *database);
 extern void workers_vacate(Oid database);
 extern void workers_rescan_at_commit(void);
 
 /* supervise.c */
 extern void workers_start_decoder(void);
-extern void workers_check_movable(const char *database);
 
 /* status.c */
 extern void status_clear_error(Oid target);
