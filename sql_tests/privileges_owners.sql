@@ -69,6 +69,8 @@ SELECT statement, outcome(statement) FROM unnest(ARRAY[
     'DROP STREAM own, plain',
     'DROP STREAM IF EXISTS plain CASCADE',
     $$SELECT streamext.verify('plain')$$,
+    $$SELECT streamext.forget_rejected_rows('plain')$$,
+    'CREATE OR REPLACE STREAM plain AS SELECT id, 0 AS v FROM STREAMING t',
     $$SELECT streamext.compact('open.moved')$$,
     'ALTER TABLE plain OWNER TO regress_bob',
     'DROP TABLE plain CASCADE',
@@ -77,9 +79,13 @@ SELECT statement, outcome(statement) FROM unnest(ARRAY[
     'TRUNCATE plain',
     'DELETE FROM open.moved_1_prt_1'
 ]) statement;
-SELECT left(outcome('CREATE OR REPLACE STREAM plain AS SELECT id, 0 AS v FROM STREAMING t'), 5) <> 'ok'
-    AS replacing_is_refused;
 SELECT compare(name, verify => false) FROM unnest('{plain,open.moved,own}'::text[]) name;
+
+-- What it may not read, it cannot measure either
+SET ROLE regress_ann;
+REVOKE ALL ON open.moved FROM regress_bob;
+SET ROLE regress_bob;
+SELECT outcome($$SELECT streamext.mars3_storage('open.moved')$$);
 
 -- A member of the owning role has the owner's say
 SET ROLE regress_deputy;
