@@ -1,0 +1,10 @@
+/*
+ * default_privileges.h
+ *	  Keeps ALTER DEFAULT PRIVILEGES from opening the internal relations.
+ */
+#ifndef STREAMEXT_DEFAULT_PRIVILEGES_H
+#define STREAMEXT_DEFAULT_PRIVILEGES_H
+
+extern void clear_default_privileges(Oid relid);
+
+#endif
