@@ -19,6 +19,7 @@
 #include "utils/fmgroids.h"
 
 #include "catalog/ddl.h"
+#include "catalog/default_privileges.h"
 #include "catalog/streams.h"
 #include "compat.h"
 #include "mars3/mars3.h"
@@ -122,6 +123,7 @@ ddl_create_internal(const char *name, char relkind, List *columns, List *options
 		statement->accessMethod = "heap";
 	relid = DefineRelation(statement, relkind, owner, NULL, NULL).objectId;
 	CommandCounterIncrement();
+	clear_default_privileges(relid);
 
 	if (relkind == RELKIND_RELATION)
 	{

@@ -26,6 +26,7 @@
 #include "capture/logical.h"
 #include "commands/internal.h"
 #include "commands/internal_schema.h"
+#include "commands/log_access.h"
 #include "commands/restore.h"
 #include "compat.h"
 #include "engine/engine.h"
@@ -65,6 +66,7 @@ ddl_hook_init(void)
 	next_access_hook = object_access_hook;
 	object_access_hook = watch_object;
 	internal_schema_init();
+	log_access_init();
 }
 
 /* Forgets the streams whose tables were dropped, and breaks those that lost a capture trigger. */
