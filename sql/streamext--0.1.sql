@@ -331,3 +331,29 @@ CREATE FUNCTION streamext.mars3_storage(
 	OUT uncompressed_bytes bigint, OUT compressed_bytes bigint, OUT compression_ratio float8)
 	LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'mars3_storage';
 COMMENT ON FUNCTION streamext.mars3_storage IS 'rows, sizes and compression of a mars3 table';
+
+--
+-- Take back what the installing role's default privileges have granted on the internal parts.
+--
+
+DO $$
+DECLARE
+	revocation text;
+BEGIN
+	FOR revocation IN
+		SELECT DISTINCT format('REVOKE %s ON %s FROM %s', a.privilege_type, o.name,
+							   CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END)
+		FROM (SELECT oid::regclass::text, relacl FROM pg_class
+			  WHERE relnamespace = 'streamext_internal'::regnamespace
+			  UNION ALL
+			  SELECT 'SCHEMA streamext_internal', nspacl FROM pg_namespace
+			  WHERE nspname = 'streamext_internal'
+			  UNION ALL
+			  SELECT 'FUNCTION ' || oid::regprocedure, proacl FROM pg_proc
+			  WHERE pronamespace = 'streamext'::regnamespace AND prorettype = 'trigger'::regtype
+			 ) o (name, acl), aclexplode(o.acl) a
+		WHERE a.grantee NOT IN (a.grantor, 'pg_database_owner'::regrole)
+	LOOP
+		EXECUTE revocation;
+	END LOOP;
+END $$;
