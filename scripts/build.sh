@@ -1,5 +1,5 @@
 #!/bin/bash
-# Builds against $PG_CONFIG in $BUILD_DIR, and installs into $BUILD_DIR/stage.
+# Builds against $PG_CONFIG in $BUILD_DIR, and installs into $BUILD_DIR/stage. Arguments go to make.
 set -euo pipefail
 
 makefile=$(realpath "$(dirname "$0")/../Makefile")
@@ -10,7 +10,7 @@ exec 9>build.lock
 flock 9
 
 # Objects made for another installation or with other flags are of no use.
-configuration=$("$PG_CONFIG"; echo "${COPT-}"; cksum <"$makefile")
+configuration=$("$PG_CONFIG"; echo "${COPT-}" "$@"; cksum <"$makefile")
 if [[ ! -f configuration || $(<configuration) != "$configuration" ]]; then
     rm -rf stage
     find . -name '*.o' -delete
@@ -19,4 +19,4 @@ fi
 
 echo "Building for $("$PG_CONFIG" --version) in $BUILD_DIR"
 MAKEFLAGS='' make --silent --keep-going --jobs="$(nproc)" --file="$makefile" \
-    install DESTDIR="$BUILD_DIR/stage"
+    install DESTDIR="$BUILD_DIR/stage" "$@"

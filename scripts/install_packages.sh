@@ -1,5 +1,6 @@
 #!/bin/bash
-# Installs the Debian or Ubuntu packages that are missing for one purpose: build, deb, fuzz, run, test or lint.
+# Installs the Debian or Ubuntu packages that are missing for one purpose: build, deb, fuzz, smith, run,
+# test or lint.
 set -euo pipefail
 
 readonly OLDEST=15 NEWEST=18
@@ -61,13 +62,14 @@ install_packages() {
 
 case ${1-} in
     build) wanted=() ;;
-    fuzz) wanted=(clang libclang-rt-dev) ;;
+    fuzz) wanted=(clang libclang-rt-dev llvm g++) ;;
+    smith) wanted=(sqlsmith) ;;
     deb) wanted=(dpkg-dev) ;;
     run) wanted=(python3-psycopg) ;;
     test) wanted=(python3-psycopg python3-pytest default-jdk-headless libpostgresql-jdbc-java) ;;
     lint) wanted=(python3-psycopg python3-pytest clang-format clang-tidy shellcheck flake8 mypy
         checkstyle) ;;
-    *) die "usage: $0 build|deb|fuzz|run|test|lint" ;;
+    *) die "usage: $0 build|deb|fuzz|smith|run|test|lint" ;;
 esac
 wanted+=(gcc libc6-dev libkrb5-dev libssl-dev libzstd-dev)
 
