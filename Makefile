@@ -10,6 +10,7 @@
 #   make test              sql_tests/ (pg_regress), specs/ (isolation) and tests/ (pytest)
 #   make test-all          that for each of PG_CONFIGS=, by default the installed Debian servers
 #   make test-upgrade      pg_upgrade of every kind of stream, to the server of NEW_PG_CONFIG=
+#   make test-sanitized    sql_tests/ and specs/, or TESTS=, under AddressSanitizer and UBSan
 #   make test-packages     the README's example from the archive, the package and a git clone
 #   make dist, make deb    the source archive and the Debian package, in PACKAGE_DIR= (build/)
 #   make demo              two streams following live writes
@@ -18,7 +19,8 @@
 #   make soak              kills the server 200 times under load; SOAK_ARGS=--help lists the options
 #   make soak-scale        500 streams in 5 databases for 30 minutes, then idle; takes SOAK_ARGS=
 #   make soak-tpcb         streams under pgbench's TPC-B load; takes SOAK_ARGS=
-#   make fuzz              the decoder of mars3 groups, for two minutes; FUZZ_ARGS= go to libFuzzer
+#   make fuzz              each of FUZZ_TARGETS= for two minutes; FUZZ_ARGS= go to libFuzzer
+#   make sqlsmith          random SQL, compared with a stock server; SMITH_ARGS=--help has more
 #   make psql              a psql prompt on a throwaway server
 #   make build             only the out-of-tree build
 #   make lint, make format all linters; clang-format in place. FILES= narrows either
@@ -46,7 +48,7 @@ ROOT := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 
 # These goals must start on a machine that has no PGXS yet.
 DEV_GOALS = build test test-all test-upgrade test-packages dist deb demo bench fuzz psql lint format
-DEV_GOALS += bench-quick soak soak-scale soak-tpcb
+DEV_GOALS += bench-quick soak soak-scale soak-tpcb test-sanitized sqlsmith
 ifneq ($(filter $(DEV_GOALS),$(MAKECMDGOALS)),)
 include $(ROOT)/scripts/dev.mk
 else

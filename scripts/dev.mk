@@ -60,8 +60,16 @@ soak-scale: packages-run build
 soak-tpcb: packages-run build
 	@$(WITH_ENV) $(PYTHON) -m bench.soak_tpcb $(SOAK_ARGS)
 
-fuzz: packages-fuzz
-	@$(WITH_ENV) scripts/fuzz.sh $(FUZZ_ARGS)
+test-sanitized: packages-test packages-fuzz
+	@$(WITH_ENV) scripts/sanitized.sh $(PYTHON) scripts/run_tests.py $(or $(TESTS),sql_tests specs)
+
+FUZZ_TARGETS ?= mars3 statements chunk manifest
+fuzz: packages-run packages-fuzz
+	@$(foreach target,$(FUZZ_TARGETS),$(WITH_ENV) $(if $(filter mars3,$(target)),scripts/fuzz.sh, \
+		scripts/sanitized.sh $(PYTHON) scripts/fuzz_server.py $(target)) $(FUZZ_ARGS) &&) true
+
+sqlsmith: packages-run packages-smith build
+	@$(WITH_ENV) $(PYTHON) scripts/smith.py $(SMITH_ARGS)
 
 build: packages-build
 	@$(WITH_ENV) scripts/build.sh
