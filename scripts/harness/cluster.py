@@ -161,7 +161,9 @@ class Cluster:
             capture_output=True, text=True, **_server_account(),
         )
         if done.returncode != 0:
-            raise RuntimeError(f"{program} failed:\n{done.stdout}{done.stderr}")
+            logs = re.findall(r'last few lines of "(.*)"', done.stdout)
+            tails = "".join((self.folder / log).read_text()[-2000:] for log in logs)
+            raise RuntimeError(f"{program} failed:\n{done.stdout[-1000:]}{done.stderr}{tails}")
 
     def log(self) -> str:
         return self.log_path.read_text(errors="replace")
