@@ -25,3 +25,12 @@ def test_links_lead_to_files_and_every_page_is_listed():
         assert [target for target in targets if not target.exists()] == [], page
         if page.name == "README.md":
             assert pages <= targets
+
+
+def test_examples_of_the_operations_page_run_after_the_first_one(cluster):
+    pages = [(ROOT / name).read_text() for name in ("README.md", "docs/operations.md")]
+    first, operations = (re.findall(r"```sql\n(.*?)```", page, re.DOTALL) for page in pages)
+    db = cluster.create_database("operated", extension=False)
+    db.psql("".join([first[0], *operations]))
+    assert db.psql("SELECT count(*) FROM pg_trigger") == "0\n"
+    cluster.drop_database("operated")
