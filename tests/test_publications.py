@@ -89,7 +89,7 @@ def test_subscribers_table_is_a_source(server, kind):
         f"CREATE STREAM {mode}s AS SELECT count(*) FROM STREAMING {mode} t;"
         for mode in ("insert", "update", "delete")
     ))
-    subscribe(subscriber, publisher, "FOR TABLE t WITH (publish_via_partition_root)")
+    subscribe(subscriber, publisher, "FOR TABLE t")
     with publisher.connect() as origin, subscriber.connect() as replica:
         streams_arrive(origin, replica)
         for change in CHANGES:
