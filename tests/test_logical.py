@@ -482,7 +482,10 @@ def test_chunks_are_stamped_in_commit_order(db, conn):
         after = value(conn, "SELECT now()")
     log = value(conn, "SELECT 'streamext_internal.log_' || log_id FROM streamext_internal.source")
     wait_for(conn, f"SELECT count(DISTINCT xid::text) = 2 FROM {log}")
-    chunks = conn.execute(f"SELECT xid::text, stamp FROM {log} ORDER BY stamp, number").fetchall()
+    chunks = conn.execute(  # The high bits of a logged ID are its era.
+        f"SELECT (xid::text::bigint % (1::bigint << 52))::text, stamp FROM {log}"
+        " ORDER BY stamp, number"
+    ).fetchall()
     assert len(chunks) > 2
     assert [xid for xid, _ in chunks] == [xids[0]] + [xids[1]] * (len(chunks) - 1)
     assert before <= chunks[-1][1] <= after

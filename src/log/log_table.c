@@ -104,7 +104,7 @@ log_adopt(Oid log, Oid source)
 void
 log_mark_restored(Oid log)
 {
-	static const Frontier start = {0};
+	Frontier start = {0};
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "streamext chunk", ALLOCSET_DEFAULT_SIZES);
