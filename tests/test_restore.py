@@ -268,6 +268,28 @@ def test_ties_between_events_with_enums_are_not_guessed_at(db, conn, copy):
     assert "depends on the OIDs" in load(copy, db.run("pg_dump"))
 
 
+def test_restore_in_another_locale_gives_no_wrong_stream(db, conn, cluster):
+    if "C.utf8" not in subprocess.check_output(["locale", "-a"], text=True):
+        pytest.skip("there is no second locale")
+    conn.execute("""
+        CREATE TABLE t AS SELECT unnest('{a,É,é}'::text[]) AS v;
+        CREATE STREAM folded AS SELECT count(DISTINCT lower(v)) FROM STREAMING t;
+        CREATE STREAM below AS SELECT sum(count) FROM STREAMING folded;
+        CREATE STREAM largest AS SELECT max(v) FROM STREAMING INSERT t;
+        CREATE STREAM ranked AS SELECT rank() OVER (ORDER BY v) FROM STREAMING INSERT t;
+        CREATE STREAM fixed AS SELECT max(v COLLATE "C") FROM STREAMING INSERT t;
+        CREATE STREAM counted AS
+            SELECT v, count(v), latest(v) FROM STREAMING INSERT t WHERE v <> 'x' GROUP BY v""")
+    conn.execute("CREATE DATABASE relocated TEMPLATE template0 LOCALE 'C.utf8'")
+    assert load(cluster.database("relocated"), db.run("pg_dump")).count("on the locale") == 2
+    with cluster.database("relocated").connect() as restored:
+        restored.execute("SELECT streamext.sync()")
+        assert (value(conn, "TABLE below"), value(restored, "TABLE below")) == (3, 2)
+        broken = {name for name, state in states(restored).items() if state != "running"}
+        assert broken == {"largest", "ranked"}
+    cluster.drop_database("relocated")
+
+
 def test_subscriptions_leave_nothing_in_a_restore(db, conn, copy):
     conn.execute("CREATE TABLE t AS SELECT 1 AS v")
     with db.connect() as subscriber, ThreadPoolExecutor() as pool:

@@ -22,6 +22,7 @@ typedef struct Manifest
 {
 	Stream stream;			/* its target is invalid if that or a source does not exist */
 	AttrNumber time_column; /* or 0 */
+	char *locale;			/* of the database that it was dumped from */
 	List *indexes;			/* by which the target's rows are found */
 	List *keyed_sources;	/* whose primary keys it relies on */
 
@@ -37,6 +38,9 @@ extern void manifest_attach(int32 stream_id);
 extern char *manifest_text(Oid view);
 extern Manifest *manifest_read(const char *text);
 extern int32 manifest_stream_id(const char *text);
+
+/* locale.c */
+extern char *database_locale(void);
 
 /* dump_snapshot.c */
 extern List *leaves_as_of(Oid relid, Snapshot snapshot);

@@ -119,6 +119,8 @@ read_stream_key(WordReader *words, const char *key, Manifest *manifest)
 		stream->target = words_next_relation(words);
 	else if (strcmp(key, "query") == 0)
 		stream->query_text = words_next(words);
+	else if (strcmp(key, "locale") == 0)
+		manifest->locale = words_next(words);
 	else if (strcmp(key, "with_data") == 0)
 		stream->with_data = next_flag(words);
 	else if (strcmp(key, "paused") == 0)

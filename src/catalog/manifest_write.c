@@ -80,6 +80,7 @@ write_stream(ManifestWriter *writer, const Stream *stream)
 	write_number(writer, "state_format", stream->format);
 	write_relation(writer, "target", stream->target);
 	write_texts(writer, "query", list_make1(stream->query_text));
+	write_texts(writer, "locale", list_make1(database_locale()));
 	write_number(writer, "with_data", stream->with_data);
 	write_number(writer, "paused", stream->paused);
 	write_number(writer, "logical", stream_is_logical(stream));

@@ -246,12 +246,15 @@ static void
 set_going(Adoption *adoption)
 {
 	Stream *stream = &adoption->manifest->stream;
+	const char *locale = adoption->manifest->locale;
 	bool is_repeatable = false;
 
-	if (adoption->trouble == NULL && !engine_state_is_portable(stream, &is_repeatable))
+	if (adoption->trouble == NULL)
 	{
-		adoption->trouble = "its state depends on the OIDs of types, which a restore changes";
-		adoption->is_rebuilt = is_repeatable && !stream_holds_history(stream);
+		adoption->trouble = engine_why_not_portable(
+			stream, locale == NULL || strcmp(locale, database_locale()) != 0, &is_repeatable);
+		adoption->is_rebuilt |=
+			is_repeatable && adoption->trouble != NULL && !stream_holds_history(stream);
 	}
 	if (adoption->is_rebuilt)
 	{

@@ -5,19 +5,30 @@
  * The bytes of an enum, or of an array or range of a user's type, include OIDs, so a
  * restore changes their hashes.  Indexes are built anew.  But a hash also breaks ties
  * in a window's order, and can be part of the stored key of a subquery.
+ *
+ * In a database with another locale, text sorts and changes case in another way.
  */
 #include "postgres.h"
 
 #include "access/table.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "engine/ordered.h"
 #include "engine/portability.h"
 
+static bool uses_locale(Node *node, void *context);
+static bool sorts_by_locale(List *clauses, List *targets);
+static bool ignores_locale(Node *call);
+static bool is_extensions(Oid function);
 static bool any_table_holds_oids(List *tables);
 static bool desc_holds_oids(TupleDesc desc);
 static bool type_holds_oids(Oid type);
@@ -25,27 +36,102 @@ static bool stage_is_portable(const Stream *stream, const Stage *stage);
 static bool hashes_oids(Node *node, void *context);
 static bool has_ties(const Stream *stream, const NeighborStage *stage);
 
-/* If it is not, *is_repeatable says whether the query would give the same rows again. */
-bool
-engine_state_is_portable(const Stream *stream, bool *is_repeatable)
+/* NULL if it does.  Otherwise *is_repeatable says whether the query can give all rows again. */
+const char *
+engine_why_not_portable(const Stream *stream, bool in_other_locale, bool *is_repeatable)
 {
-	bool is_portable = true;
+	const char *reason = NULL;
 	OwnerContext owner;
+	Query *definition;
 	StreamPlan *plan;
 	List *relations;
 	ListCell *cell;
 
-	if (!any_table_holds_oids(stream_state_tables(stream->id)))
-		return true;
+	if (!in_other_locale && !any_table_holds_oids(stream_state_tables(stream->id)))
+		return NULL;
 	owner = engine_become_owner(stream);
 	PushActiveSnapshot(GetLatestSnapshot());
-	plan = engine_compile(stream, engine_definition(stream, &relations));
+	definition = engine_definition(stream, &relations);
+	if (in_other_locale && uses_locale((Node *) definition, NULL))
+		reason = "its rows depend on the locale, and were dumped under another";
+	plan = engine_compile(stream, definition);
 	foreach(cell, plan->stages)
-		is_portable = is_portable && stage_is_portable(stream, lfirst(cell));
+	{
+		if (reason == NULL && !stage_is_portable(stream, lfirst(cell)))
+			reason = "its state depends on the OIDs of types, which a restore changes";
+	}
 	PopActiveSnapshot();
 	engine_leave_owner(owner);
 	*is_repeatable = plan->steadiness != STEADY_NEVER;
-	return is_portable;
+	return reason;
+}
+
+/* Whether a query may do more with text in the default collation than count it or test for "=". */
+static bool
+uses_locale(Node *node, void *context)
+{
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		Query *query = (Query *) node;
+		List *order = list_copy(query->sortClause);
+
+		foreach(cell, query->windowClause)
+			order = list_concat(order, lfirst_node(WindowClause, cell)->orderClause);
+		return sorts_by_locale(order, query->targetList) ||
+			   query_tree_walker(query, uses_locale, context, 0);
+	}
+	if (IsA(node, Aggref) && sorts_by_locale(((Aggref *) node)->aggorder, ((Aggref *) node)->args))
+		return true;
+	if (IsA(node, RowCompareExpr) &&
+		list_member_oid(((RowCompareExpr *) node)->inputcollids, DEFAULT_COLLATION_OID))
+		return true;
+	return (exprInputCollation(node) == DEFAULT_COLLATION_OID && !ignores_locale(node)) ||
+		   expression_tree_walker(node, uses_locale, context);
+}
+
+/* Whether one of these SortGroupClauses is on such text. */
+static bool
+sorts_by_locale(List *clauses, List *targets)
+{
+	ListCell *cell;
+
+	foreach(cell, clauses)
+	{
+		if (exprCollation(get_sortgroupclause_expr(lfirst(cell), targets)) == DEFAULT_COLLATION_OID)
+			return true;
+	}
+	return false;
+}
+
+/* Whether a call is known to give the same in every locale.  None makes different bytes equal. */
+static bool
+ignores_locale(Node *call)
+{
+	Oid opno = InvalidOid;
+
+	if (IsA(call, OpExpr) || IsA(call, DistinctExpr) || IsA(call, NullIfExpr))
+		opno = ((OpExpr *) call)->opno;
+	else if (IsA(call, ScalarArrayOpExpr))
+		opno = ((ScalarArrayOpExpr *) call)->opno;
+	else if (IsA(call, FuncExpr))
+		return is_extensions(((FuncExpr *) call)->funcid);
+	else if (IsA(call, WindowFunc))
+		return is_extensions(((WindowFunc *) call)->winfnoid);
+	else if (IsA(call, Aggref))
+		return ((Aggref *) call)->aggfnoid == F_COUNT_ANY ||
+			   is_extensions(((Aggref *) call)->aggfnoid);
+	return opno == TextEqualOperator || opno == get_negator(TextEqualOperator);
+}
+
+/* Whether a function is one of ours, which only pass text on or compare it for equality. */
+static bool
+is_extensions(Oid function)
+{
+	return get_func_namespace(function) == get_namespace_oid(PUBLIC_SCHEMA, false);
 }
 
 /* Whether one of these tables has a column whose values may hold OIDs. */

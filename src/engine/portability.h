@@ -7,6 +7,7 @@
 
 #include "catalog/streams.h"
 
-extern bool engine_state_is_portable(const Stream *stream, bool *is_repeatable);
+extern const char *engine_why_not_portable(const Stream *stream, bool in_other_locale,
+										   bool *is_repeatable);
 
 #endif

@@ -104,7 +104,7 @@ log_adopt(Oid log, Oid source)
 void
 log_mark_restored(Oid log)
 {
-	Frontier start = {0};
+	Frontier *start = palloc0(sizeof(Frontier));
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "streamext chunk", ALLOCSET_DEFAULT_SIZES);
@@ -112,7 +112,7 @@ log_mark_restored(Oid log)
 	LogEntry entry;
 
 	LockRelationOid(log, RowExclusiveLock);
-	scan = log_scan_begin(log, &start, snapshot);
+	scan = log_scan_begin(log, start, snapshot);
 	while (log_scan_next(scan, &entry))
 	{
 		MemoryContext previous = MemoryContextSwitchTo(scratch);
