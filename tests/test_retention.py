@@ -319,6 +319,9 @@ def test_windows(conn, bound, data):
     rng = random.Random(bound + data)
     conn.execute("CREATE TABLE ev (id serial PRIMARY KEY, k int, v int, ts timestamptz)")
     conn.execute("INSERT INTO ev DEFAULT VALUES")
+    # Where it is now six o'clock, so that the days fall alike whenever this runs.
+    hour = value(conn, "SELECT extract(hour FROM now() AT TIME ZONE 'UTC')")
+    conn.execute(f"SET timezone = {6 - hour}")
     origin = value(conn, "SELECT date_trunc('hour', now())")
 
     def keep_hours(hours):
