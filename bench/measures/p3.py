@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from itertools import product
 
-from harness import Connection, Database
+from harness import Connection, Database, value
 
 from ..contenders import Stream
 from ..report import Goal, Ratio
@@ -25,6 +25,10 @@ CLIENTS = 2
 
 # Queries that read about the same columns share a backlog.
 PAIRS = [(FILTER, LOOKUP), (AGG, JOIN_AGG)]
+
+DECODER_IS_BEHIND = """
+    SELECT EXISTS (SELECT FROM pg_replication_slots WHERE database = current_database()
+        AND pg_current_wal_lsn() - confirmed_flush_lsn > 1024 * 1024)"""
 
 
 def measure(run: Run) -> Iterator[Ratio]:
@@ -71,7 +75,14 @@ def _measure_stream(connection: Connection, stream: Stream, rounds: int) -> Rati
     return Ratio(f"{stream.name} / plain query", applied, plain, "ms", GOAL)
 
 
+def _wait_for_decoder(connection: Connection) -> None:
+    """It reads all WAL, so it would still be busy with what the last contender wrote."""
+    while value(connection, DECODER_IS_BEHIND):
+        time.sleep(0.02)
+
+
 def _time_stream(connection: Connection) -> float:
+    _wait_for_decoder(connection)
     start = time.perf_counter()
     resume(connection)
     return (time.perf_counter() - start) * 1000
@@ -79,6 +90,7 @@ def _time_stream(connection: Connection) -> float:
 
 def _time_plain(connection: Connection, query: Query) -> float:
     connection.execute("CREATE TABLE target_copy (LIKE target INCLUDING ALL)")
+    _wait_for_decoder(connection)
     # INSERT never gets a parallel plan.
     start = time.perf_counter()
     connection.execute(f"INSERT INTO target_copy {query.plain(ev='backlog')}")

@@ -3,10 +3,11 @@
  *	  Decides when each group of a worker's database runs, and runs it.
  *
  * A group runs when one of its logs has changed, but not within its
- * batch_interval, and not before it has rested for a multiple of what its last
- * batch took.  The rest makes batches larger as load rises, which makes each
- * change cheaper and leaves the processor to the writers.  streamext.sync() cuts
- * both short.
+ * batch_interval, and not before it has rested for a multiple of what a batch
+ * takes.  The rest makes batches larger as load rises, which makes each change
+ * cheaper and leaves the processor to the writers.  It goes by the shorter of the
+ * last two batches, so that one hiccup is not multiplied.  streamext.sync() cuts
+ * both waits short.
  */
 #include "postgres.h"
 
@@ -49,6 +50,7 @@ typedef struct ScheduledGroup
 	TimestampTz retry_at;  /* of a stream that fails, or has asked for a batch */
 	TimestampTz locked_at; /* not before this, having found a lock held */
 	int lock_failures;
+	int64 last_duration; /* of a batch that applied something */
 	BatchResult *results;
 } ScheduledGroup;
 
@@ -381,8 +383,8 @@ static void
 record_results(ScheduledGroup *group, uint64 ticket, TimestampTz start)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz not_before =
-		Max(start + group->interval, now + Min((now - start) * REST_FACTOR, LONGEST_REST));
+	int64 rest = Min(Min(now - start, group->last_duration) * REST_FACTOR, LONGEST_REST);
+	TimestampTz not_before = Max(start + group->interval, now + rest);
 
 	for (int i = 0; i < list_length(group->streams); i++)
 	{
@@ -412,6 +414,7 @@ record_results(ScheduledGroup *group, uint64 ticket, TimestampTz start)
 
 		if (result->outcome == BATCH_APPLIED)
 		{
+			group->last_duration = now - start;
 			status->not_before = not_before;
 			status->rows_in += result->rows_in;
 			status->rows_out += result->rows_out;
