@@ -11,11 +11,13 @@
 #   make test-all          that for each of PG_CONFIGS=, by default the installed Debian servers
 #   make test-upgrade      pg_upgrade of every kind of stream, to the server of NEW_PG_CONFIG=
 #   make test-sanitized    sql_tests/ and specs/, or TESTS=, under AddressSanitizer and UBSan
+#   make test-citus        distributed streams on three nodes, if the server has Citus
 #   make test-packages     the README's example from the archive, the package and a git clone
 #   make dist, make deb    the source archive and the Debian package, in PACKAGE_DIR= (build/)
 #   make demo              two streams following live writes
 #   make bench             performance ratios; BENCH_ARGS=--help lists the options
 #   make bench-quick       every measure on tiny tables: a check that they work, not figures
+#   make bench-citus       how the work divides among 1, 2 and 4 nodes, if the server has Citus
 #   make soak              kills the server 200 times under load; SOAK_ARGS=--help lists the options
 #   make soak-scale        500 streams in 5 databases for 30 minutes, then idle; takes SOAK_ARGS=
 #   make soak-tpcb         streams under pgbench's TPC-B load; takes SOAK_ARGS=
@@ -48,7 +50,7 @@ ROOT := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 
 # These goals must start on a machine that has no PGXS yet.
 DEV_GOALS = build test test-all test-upgrade test-packages dist deb demo bench fuzz psql lint format
-DEV_GOALS += bench-quick soak soak-scale soak-tpcb test-sanitized sqlsmith
+DEV_GOALS += bench-quick soak soak-scale soak-tpcb test-sanitized sqlsmith test-citus bench-citus
 ifneq ($(filter $(DEV_GOALS),$(MAKECMDGOALS)),)
 include $(ROOT)/scripts/dev.mk
 else

@@ -12,6 +12,10 @@ WITH_ENV = PG_CONFIG='$(shell command -v $(PG_CONFIG) | xargs realpath -s)' \
 	BUILD_DIR='$(abspath $(BUILD_DIR))' \
 	PYTHONPATH=scripts PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1
 
+# Starts a command that needs Citus.
+IF_CITUS = test -f "$$($(PG_CONFIG) --sharedir)/extension/citus.control" || \
+	{ echo 'Skipped: this server has no Citus. PG_CONFIG= names another.'; exit 0; };
+
 .NOTPARALLEL:
 .PHONY: $(DEV_GOALS) all install installcheck clean
 
@@ -28,6 +32,9 @@ test-upgrade:
 	@$(MAKE) --no-print-directory build PG_CONFIG=$(NEW_PG_CONFIG) BUILD_DIR=$(NEW_BUILD_DIR)
 	@NEW_BUILD_DIR='$(abspath $(NEW_BUILD_DIR))' \
 		$(MAKE) --no-print-directory test TESTS=tests/test_upgrade.py
+
+test-citus: packages-test
+	@$(IF_CITUS) $(MAKE) --no-print-directory test TESTS='$(wildcard tests/citus/check_*.py)'
 
 test-packages:
 	@$(MAKE) --no-print-directory test TESTS=tests/check_packages.py
@@ -50,6 +57,9 @@ bench: packages-run build
 bench-quick: packages-run build
 	@$(WITH_ENV) $(PYTHON) -m bench --rounds 2 --seconds 1 --scale 0.02 --capture trigger \
 		--output '$(BUILD_DIR)/bench-quick' $(BENCH_ARGS)
+
+bench-citus: packages-run build
+	@$(IF_CITUS) $(WITH_ENV) $(PYTHON) -m bench.scale_out $(BENCH_ARGS)
 
 soak: packages-run build
 	@$(WITH_ENV) $(PYTHON) -m bench.soak_kill $(SOAK_ARGS)

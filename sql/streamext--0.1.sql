@@ -259,7 +259,7 @@ CREATE FUNCTION streamext_internal.statistics(
 	stream regclass, OUT lag interval, OUT pending_bytes bigint, OUT rows_in bigint,
 	OUT rows_out bigint, OUT batches bigint, OUT last_batch_at timestamptz,
 	OUT last_batch_time interval, OUT max_batch_time interval, OUT total_batch_time interval,
-	OUT state_bytes bigint, OUT retained_wal_bytes bigint)
+	OUT state_bytes bigint, OUT retained_wal_bytes bigint, OUT rows_too_old bigint)
 	LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'streamext_statistics';
 
 CREATE VIEW streamext.streams AS
@@ -283,9 +283,7 @@ WHERE NOT EXISTS (SELECT FROM pg_class c
 COMMENT ON VIEW streamext.streams IS 'the streams of this database';
 
 CREATE VIEW streamext.stat_streams AS
-SELECT s.target AS stream, t.*,
-	coalesce((SELECT h.rows_dropped FROM streamext_internal.horizon h WHERE h.stream_id = s.id), 0)
-		AS rows_too_old
+SELECT s.target AS stream, t.*
 FROM streamext_internal.stream s, streamext_internal.statistics(s.target) t;
 COMMENT ON VIEW streamext.stat_streams IS 'backlog and activity of each stream';
 
@@ -311,6 +309,14 @@ COMMENT ON FUNCTION streamext.forget_rejected_rows IS 'deletes the records of re
 
 GRANT SELECT ON streamext.streams, streamext.stat_streams TO PUBLIC;
 GRANT SELECT ON streamext.stat_progress_fill, streamext.rejected_rows TO PUBLIC;
+
+--
+-- What the coordinator of a Citus cluster calls on its nodes
+--
+
+CREATE FUNCTION streamext.local_shards(shard bigint, must_run boolean DEFAULT false)
+	RETURNS SETOF regclass LANGUAGE c STRICT ROWS 10 AS 'MODULE_PATHNAME', 'streamext_local_shards';
+COMMENT ON FUNCTION streamext.local_shards IS 'this node''s shards of the table that has a shard';
 
 --
 -- The mars3 access method

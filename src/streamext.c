@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "citus/citus.h"
 #include "commands/commands.h"
 #include "mars3/mars3.h"
 #include "worker/worker.h"
@@ -37,6 +38,7 @@ _PG_init(void)
 	capture_option_define();
 	workers_init();
 	mars3_init();
+	citus_init();
 	ddl_hook_init();
 	syntax_init(command_run);
 	MarkGUCPrefixReserved("streamext");

@@ -23,8 +23,10 @@ HARMLESS = """
     session_rank session_start some_value streaming tumble tumble_bound
 """.split()
 
-# These check their caller, which sql_tests/privileges*.sql test.
-CHECKING = "compact execute forget_rejected_rows mars3_storage sync verify".split()
+# These check their caller, which sql_tests/privileges*.sql and tests/citus/ test.
+CHECKING = """
+    compact execute forget_rejected_rows local_shards mars3_storage sync verify
+""".split()
 
 # No SQL can give these their arguments of type internal.
 UNCALLABLE = "keep_earliest keep_latest kept_value".split()
@@ -59,6 +61,7 @@ ARGUMENTS = {
     "text": ["'[]'", "'all'", "'none'", "'ledger'", "''", "k", "NULL", "repeat('(', 100000)"],
     "interval": ["'1 s'", "'1 day'", "'1 day'", "'1 mon'", "'0'", "'-1 s'", "NULL", "'1 us'",
                  "'178000000 years'", "'1 day -23 h'", "'99999 years'", "v * interval '1 h'"],
+    "text[]": ["'{}'", "'{NULL}'", "'{{a=b},{=}}'", "NULL"],
     "timestamp with time zone": ["ts", "NULL", "'-infinity'", "now()"],
     "regclass": ["NULL", "0", "4294967295", "'t'", "'t_pkey'", "'pg_class'", "'own'", "'foreign_'",
                  "'streamext.streams'", "'columns'", "'pg_authid'::regclass::oid",

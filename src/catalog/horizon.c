@@ -103,7 +103,7 @@ horizon_delete(int32 stream_id)
 	CommandCounterIncrement();
 }
 
-/* Whether a stream reads one that retention has taken rows from. */
+/* Whether a stream reads one that retention has taken rows from, or on other nodes may have. */
 bool
 stream_outlives_sources(const Stream *stream)
 {
@@ -114,7 +114,8 @@ stream_outlives_sources(const Stream *stream)
 		Stream *above = catalog_stream_by_target(((StreamSource *) lfirst(cell))->relid);
 		Horizon *horizon = above != NULL ? horizon_read(above->id, NULL) : NULL;
 
-		if (horizon != NULL && !TIMESTAMP_IS_NOBEGIN(horizon->expired_before))
+		if (horizon != NULL &&
+			(stream_is_distributed(above) || !TIMESTAMP_IS_NOBEGIN(horizon->expired_before)))
 			return true;
 	}
 	return false;

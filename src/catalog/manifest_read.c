@@ -169,7 +169,7 @@ read_source_key(WordReader *words, const char *key, Manifest *manifest)
 	StreamSource *source = llast(manifest->stream.sources);
 
 	if (strcmp(key, "log") == 0)
-		source->log_id = (int32) words_next_number(words, 1, PG_INT32_MAX);
+		source->log_id = (int32) words_next_number(words, 0, PG_INT32_MAX);
 	else if (strcmp(key, "needs") == 0)
 		source->needs = (int) words_next_number(words, 0, PG_INT32_MAX);
 	else if (strcmp(key, "reads") == 0)

@@ -83,6 +83,7 @@ typedef void *(*RowReader)(Relation rel, HeapTuple tuple, Snapshot snapshot);
 static uint64 generation = 0;
 static Oid watched_relid = InvalidOid;
 
+static List *read_streams(bool distributed);
 static List *read_rows(const CatalogKey *key, const Datum *value, Snapshot snapshot,
 					   RowReader reader);
 static void *read_stream(Relation rel, HeapTuple tuple, Snapshot snapshot);
@@ -96,11 +97,18 @@ static List *strings_from_array(Datum array);
 static List *numbers_from_array(Datum array);
 static Datum array_from_list(List *list, Oid element_type);
 
-/* All streams of this database, oldest first. */
+/* All streams that are maintained in this database, oldest first. */
 List *
 catalog_all_streams(void)
 {
-	return read_rows(&stream_by_id, NULL, NULL, read_stream);
+	return read_streams(false);
+}
+
+/* The others, whose shards are. */
+List *
+catalog_distributed_streams(void)
+{
+	return read_streams(true);
 }
 
 /* The stream with this number, or NULL. */
@@ -155,13 +163,15 @@ catalog_stream_holding(Oid relid)
 	return catalog_stream_by_target(relid);
 }
 
-/* The StreamSources of all streams that read this table with STREAMING. */
+/* The StreamSources of all streams that read this table's log. */
 List *
 catalog_readers_of(Oid relid)
 {
 	Datum value = ObjectIdGetDatum(relid);
+	List *readers = read_rows(&source_by_relid, &value, NULL, read_source);
 
-	return read_rows(&source_by_relid, &value, NULL, read_source);
+	/* A table's readers are all distributed, or none is. */
+	return readers != NIL && ((StreamSource *) linitial(readers))->log_id != 0 ? readers : NIL;
 }
 
 /* A number for a new stream or log.  A partial restore may have left parts with any number. */
@@ -284,6 +294,21 @@ note_invalidation(Datum arg, Oid relid)
 		generation++;
 		watched_relid = InvalidOid;
 	}
+}
+
+/* All streams of one kind. */
+static List *
+read_streams(bool distributed)
+{
+	List *streams = read_rows(&stream_by_id, NULL, NULL, read_stream);
+	ListCell *cell;
+
+	foreach(cell, streams)
+	{
+		if (stream_is_distributed(lfirst(cell)) != distributed)
+			streams = foreach_delete_current(streams, cell);
+	}
+	return streams;
 }
 
 /*

@@ -28,7 +28,7 @@ typedef struct StreamSource
 {
 	int32 stream_id;
 	Oid relid;
-	int32 log_id; /* the same for all streams on the table */
+	int32 log_id; /* the same for all streams on the table; 0 if its shards have the logs */
 	int needs;
 	Bitmapset *read_columns;
 	List *key_columns;
@@ -63,8 +63,16 @@ stream_is_logical(const Stream *stream)
 	return stream->decoded_since != InvalidXLogRecPtr;
 }
 
+/* Whether a stream is maintained in shards, on the nodes of Citus. */
+static inline bool
+stream_is_distributed(const Stream *stream)
+{
+	return stream->sources != NIL && ((StreamSource *) linitial(stream->sources))->log_id == 0;
+}
+
 /* streams.c: without a snapshot these read the latest state, whatever the isolation level */
 extern List *catalog_all_streams(void);
+extern List *catalog_distributed_streams(void);
 extern Stream *catalog_stream_by_id(int32 id);
 extern Stream *catalog_stream_as_of(int32 id, Snapshot snapshot);
 extern Stream *catalog_stream_by_target(Oid relid);

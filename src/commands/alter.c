@@ -11,6 +11,7 @@
 
 #include "capture/capture.h"
 #include "catalog/ddl.h"
+#include "citus/citus.h"
 #include "commands/internal.h"
 #include "compat.h"
 #include "engine/engine.h"
@@ -32,7 +33,9 @@ alter_stream(ParseState *pstate, const StreamStmt *stmt)
 	if (stream == NULL)
 		return;
 	refuse_temporary(stream);
-	if (stmt->kind == STREAM_STMT_PAUSE)
+	if (stream_is_distributed(stream))
+		citus_alter(pstate, stream, stmt);
+	else if (stmt->kind == STREAM_STMT_PAUSE)
 		stream->paused = true;
 	else if (stmt->kind == STREAM_STMT_RESUME)
 		resume(stream, stmt->force);

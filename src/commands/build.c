@@ -23,6 +23,7 @@
 
 #include "capture/capture.h"
 #include "catalog/ddl.h"
+#include "citus/citus.h"
 #include "commands/internal.h"
 #include "compat.h"
 #include "engine/engine.h"
@@ -35,7 +36,7 @@ static void lock_source(Oid relid, LOCKMODE lockmode);
 static void take_snapshot(const Stream *stream, List *relations, List *connected);
 static StreamSource *describe_source(Oid relid, bool has_uncounted_rows);
 static void check_plan(const Stream *stream, const StreamPlan *plan);
-static void start_capture(Stream *stream, const StreamPlan *plan);
+static void note_needs(Stream *stream, const StreamPlan *plan);
 static void protect_key(const Stream *stream, Oid relid);
 static void provide_join_indexes(const Stream *stream, const StreamPlan *plan, bool may_refuse);
 static bool may_index(const JoinNeed *need);
@@ -62,6 +63,7 @@ build_stream(Stream *stream, BuildKind kind, int nformer)
 
 	foreach(cell, tables)
 		lock_source(lfirst_oid(cell), ShareRowExclusiveLock);
+	citus_refuse_tables(relations);
 	take_snapshot(stream, relations, connected);
 
 	stream->sources = NIL;
@@ -72,7 +74,8 @@ build_stream(Stream *stream, BuildKind kind, int nformer)
 	plan = engine_compile(stream, definition);
 	check_plan(stream, plan);
 	provide_join_indexes(stream, plan, kind != BUILD_REFRESH);
-	start_capture(stream, plan);
+	note_needs(stream, plan);
+	capture_start(stream);
 	if (kind != BUILD_REFRESH)
 		prepare_target(stream, plan, kind);
 	fill_stream(stream, plan, kind, nformer);
@@ -105,10 +108,12 @@ announce_stream(Stream *stream, BuildKind kind)
 		stream->sources =
 			lappend(stream->sources, describe_source(lfirst_oid(cell), !stream->with_data));
 	}
+	citus_refuse_tables(relations);
 	plan = engine_compile(stream, definition);
 	check_plan(stream, plan);
 	provide_join_indexes(stream, plan, true);
-	start_capture(stream, plan);
+	note_needs(stream, plan);
+	capture_start(stream);
 	prepare_target(stream, plan, kind);
 
 	drop_state_tables(stream);
@@ -136,6 +141,31 @@ fill_announced_stream(Stream *stream, BuildKind kind, int nformer)
 	take_snapshot(stream, relations, connected);
 	fill_stream(stream, engine_compile(stream, definition), kind, nformer);
 	engine_leave_owner(owner);
+}
+
+/* The part of a build that needs no rows, for a stream whose shards do the rest.  Run as owner. */
+void
+plan_distributed_stream(Stream *stream, Query *definition, BuildKind kind)
+{
+	StreamPlan *plan;
+	ListCell *cell;
+
+	stream->sources = NIL;
+	foreach(cell, plan_streamed_tables(definition))
+	{
+		lock_source(lfirst_oid(cell), ShareRowExclusiveLock);
+		stream->sources = lappend(stream->sources, describe_source(lfirst_oid(cell), false));
+		((StreamSource *) llast(stream->sources))->log_id = 0;
+	}
+	plan = engine_compile(stream, definition);
+	check_plan(stream, plan);
+	provide_join_indexes(stream, plan, kind != BUILD_REFRESH);
+	note_needs(stream, plan);
+	stream->key_columns = plan->result->keyed ? plan->result->key : NIL;
+	stream->broken = NULL;
+	catalog_store_stream(stream);
+	if (kind != BUILD_REFRESH)
+		give_notices(stream, plan);
 }
 
 /* Sets a broken stream going again from now, with its contents and state as they are. */
@@ -264,9 +294,9 @@ check_plan(const Stream *stream, const StreamPlan *plan)
 	check_error_policy(stream, plan);
 }
 
-/* Notes in the stream's sources what the plan needs of them, and has that captured. */
+/* Notes in the stream's sources what the plan needs of them. */
 static void
-start_capture(Stream *stream, const StreamPlan *plan)
+note_needs(Stream *stream, const StreamPlan *plan)
 {
 	ListCell *cell;
 
@@ -280,7 +310,6 @@ start_capture(Stream *stream, const StreamPlan *plan)
 		if (source->relies_on_key && record->key_is_unique)
 			protect_key(stream, record->relid);
 	}
-	capture_start(stream);
 }
 
 /* Makes the stream depend on a table's primary key, as a view that groups by one does. */
@@ -311,6 +340,10 @@ provide_join_indexes(const Stream *stream, const StreamPlan *plan, bool may_refu
 		IndexSpec *spec = join_index_spec(need->exprs);
 
 		if (OidIsValid(join_need_index(need)))
+			continue;
+
+		/* Each node indexes its own shards. */
+		if (stream_is_distributed(stream) && catalog_stream_by_target(need->relid) != NULL)
 			continue;
 		if (spec != NULL && catalog_stream_by_target(need->relid) != NULL && may_index(need) &&
 			!stream_is_temporary(stream))

@@ -25,6 +25,7 @@
 
 #include "catalog/ddl.h"
 #include "catalog/target_storage.h"
+#include "citus/citus.h"
 #include "commands/internal.h"
 #include "compat.h"
 #include "engine/engine.h"
@@ -42,7 +43,6 @@ static List *describe_partitioning(ParseState *pstate, const RangePartitionClaus
 static Const *evaluate_bound(ParseState *pstate, Node *raw, Oid type, int32 typmod, bool required);
 static Oid create_target(const Stream *stream, const StreamStmt *stmt, RangeVar *name,
 						 List *columns);
-static void create_definition(const Stream *stream, Query *query, List *columns);
 
 /* CREATE STREAM */
 void
@@ -54,6 +54,7 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 	RangeVar *name;
 	Query *query;
 	List *columns;
+	bool is_distributed;
 
 	name = choose_name(stmt, &replaced);
 	if (name == NULL)
@@ -64,7 +65,12 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 	stream.name = name->relname;
 	stream.with_data = stmt->with_data;
 	stream.options = options_of_new_stream(pstate, stmt);
-	choose_capture(&stream);
+	is_distributed = citus_takes_stream(pstate, stmt, &stream, query);
+	if (replaced != NULL && (is_distributed || stream_is_distributed(replaced)))
+		not_supported(pstate, -1, "OR REPLACE for a distributed stream",
+					  "Drop the stream and create it again, in one transaction.");
+	if (!is_distributed)
+		choose_capture(&stream);
 	stream.settings = engine_current_settings();
 	stream.distributed_by = find_columns(pstate, columns, stmt->distributed_by, "DISTRIBUTED BY");
 	stream.order_by = find_columns(pstate, columns, stmt->order_by, "ORDER BY");
@@ -82,13 +88,17 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 
 	stream.id = catalog_next_id();
 	stream.target = create_target(&stream, stmt, name, copyObject(columns));
+	if (!is_distributed)
+		ddl_protect_target(stream.target);
 	create_definition(&stream, query, columns);
 	engine_lock_stream(&stream, true);
 	begin_reporting(&stream, stmt);
 	if (stream.order_by != NIL && !stream_uses_mars3(&stream))
 		create_order_index(&stream);
 	configure_retention(pstate, &stream, stmt->options);
-	if (stmt->concurrently)
+	if (is_distributed)
+		citus_create(&stream);
+	else if (stmt->concurrently)
 		build_concurrently(&stream, BUILD_CREATE, ALL_COLUMNS);
 	else
 		build_stream(&stream, BUILD_CREATE, ALL_COLUMNS);
@@ -318,7 +328,6 @@ static Oid
 create_target(const Stream *stream, const StreamStmt *stmt, RangeVar *name, List *columns)
 {
 	CreateStmt *create = makeNode(CreateStmt);
-	Oid target;
 
 	create->relation = name;
 	create->tableElts = columns;
@@ -336,13 +345,11 @@ create_target(const Stream *stream, const StreamStmt *stmt, RangeVar *name, List
 	}
 	else
 		stream_describe_storage(stream, columns, create);
-	target = ddl_create_table(create);
-	ddl_protect_target(target);
-	return target;
+	return ddl_create_table(create);
 }
 
 /* Stores the query as a view. */
-static void
+void
 create_definition(const Stream *stream, Query *query, List *columns)
 {
 	Oid view =

@@ -175,7 +175,7 @@ break_streams_over_view(Oid view)
 
 	for (int i = 0; i < list_length(views); i++)
 		views = list_concat_unique_oid(views, views_over(list_nth_oid(views, i)));
-	foreach(cell, catalog_all_streams())
+	foreach(cell, list_concat(catalog_all_streams(), catalog_distributed_streams()))
 	{
 		if (list_member_oid(views, internal_relid(definition_name(((Stream *) lfirst(cell))->id))))
 			break_stream(lfirst(cell), psprintf("view \"%s\" was replaced", get_rel_name(view)));

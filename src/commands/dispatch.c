@@ -12,6 +12,7 @@
 #include "tcop/utility.h"
 #include "utils/snapmgr.h"
 
+#include "citus/citus.h"
 #include "commands/internal.h"
 #include "compat.h"
 #include "engine/engine.h"
@@ -33,16 +34,12 @@ command_run(ParseState *pstate, const StreamStmt *stmt)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("extension \"streamext\" is not installed in this database"),
 				errhint("Run: CREATE EXTENSION streamext;"));
-	PreventCommandIfParallelMode(command_name(stmt));
 	if (stmt->kind == STREAM_STMT_EXPLAIN)
+	{
+		PreventCommandIfParallelMode(command_name(stmt));
 		return explain_stream(stmt);
-
-	PreventCommandIfReadOnly(command_name(stmt));
-	if (InSecurityRestrictedOperation())
-		ereport(
-			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			errmsg("cannot execute %s within a security-restricted operation", command_name(stmt)),
-			errhint("A stream's query and triggers cannot change streams."));
+	}
+	check_may_change_streams(command_name(stmt));
 
 	/* streamext.execute() does not pass such statements on, so this is the top level. */
 	if (commits)
@@ -65,6 +62,18 @@ command_run(ParseState *pstate, const StreamStmt *stmt)
 	if (commits)
 		PopActiveSnapshot();
 	return NIL;
+}
+
+/* Raises if this is no place for a command that changes streams. */
+void
+check_may_change_streams(const char *command)
+{
+	PreventCommandIfParallelMode(command);
+	PreventCommandIfReadOnly(command);
+	if (InSecurityRestrictedOperation())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("cannot execute %s within a security-restricted operation", command),
+				errhint("A stream's query and triggers cannot change streams."));
 }
 
 /* The stream with this name, unlocked.  If there is none and that is fine, says so and returns
@@ -195,6 +204,9 @@ explain_stream(const StreamStmt *stmt)
 	if (plan->target.index != NULL)
 		index = index_spec_find(target, plan->target.index);
 	table_close(target, NoLock);
+	if (stream_is_distributed(stream))
+		return lappend(lines, psprintf("Target: %s, %s", qualified_relation_name(stream->target),
+									   citus_describe_target(stream)));
 	return lappend(lines, psprintf("Target: %s, %s%s", qualified_relation_name(stream->target),
 								   OidIsValid(index)		   ? "rows found by index "
 								   : plan->result->append_only ? "rows only added"

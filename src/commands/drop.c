@@ -12,6 +12,7 @@
 #include "capture/logical.h"
 #include "catalog/ddl.h"
 #include "catalog/horizon.h"
+#include "citus/citus.h"
 #include "commands/internal.h"
 #include "log/log.h"
 #include "worker/worker.h"
@@ -21,6 +22,8 @@ void
 drop_streams(const StreamStmt *stmt)
 {
 	DropStmt *drop = makeNode(DropStmt);
+	List *targets = NIL;
+	bool has_distributed = false;
 	ListCell *cell;
 
 	drop->removeType = OBJECT_TABLE;
@@ -32,11 +35,16 @@ drop_streams(const StreamStmt *stmt)
 
 		if (stream == NULL)
 			continue;
+		targets = lappend_oid(targets, stream->target);
+		has_distributed |= stream_is_distributed(stream);
 		name = ddl_relation_name(stream->target);
 		drop->objects = lappend(
 			drop->objects, list_make2(makeString(name->schemaname), makeString(name->relname)));
 	}
-	ddl_run((Node *) drop);
+	if (has_distributed)
+		citus_drop(targets, stmt->behavior);
+	else
+		ddl_run((Node *) drop);
 	clean_up_after_drops();
 }
 
@@ -44,12 +52,14 @@ drop_streams(const StreamStmt *stmt)
 void
 forget_dropped_stream(Stream *stream)
 {
+	citus_check_drop(stream);
 	if (stream_is_logical(stream))
 		(void) slot_hold();
 	catalog_delete_stream(stream->id);
 	progress_delete(stream->id);
 	horizon_delete(stream->id);
-	release_sources(stream->sources);
+	if (!stream_is_distributed(stream))
+		release_sources(stream->sources);
 	workers_wake_at_commit();
 }
 

@@ -22,6 +22,7 @@ typedef enum BuildKind
 #define ALL_COLUMNS PG_INT16_MAX
 
 /* dispatch.c */
+extern void check_may_change_streams(const char *command);
 extern Stream *find_stream(const RangeVar *name, bool missing_ok);
 extern Stream *find_own_stream(const RangeVar *name, bool missing_ok);
 pg_noreturn extern void not_supported(ParseState *pstate, int location, const char *what,
@@ -31,6 +32,7 @@ extern void begin_reporting(const Stream *stream, const StreamStmt *stmt);
 /* create.c */
 extern void create_stream(ParseState *pstate, const StreamStmt *stmt);
 extern Oid create_temporary_stream(ParseState *pstate, const StreamStmt *stmt);
+extern void create_definition(const Stream *stream, Query *query, List *columns);
 extern void store_definition(Oid view, Query *query, bool replace);
 extern void create_order_index(const Stream *stream);
 
@@ -38,6 +40,7 @@ extern void create_order_index(const Stream *stream);
 extern Stream *lock_stream_to_replace(const RangeVar *name);
 extern void replace_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *old,
 						   Stream *new, Query *query, List *columns);
+extern void replace_definition(const Stream *stream, Query *query, List *appended);
 
 /* refresh.c */
 extern void refresh_stream(const StreamStmt *stmt);
@@ -57,6 +60,7 @@ pg_noreturn extern void run_subscription(ParseState *pstate, const StreamStmt *s
 extern void build_stream(Stream *stream, BuildKind kind, int nformer);
 extern void announce_stream(Stream *stream, BuildKind kind);
 extern void fill_announced_stream(Stream *stream, BuildKind kind, int nformer);
+extern void plan_distributed_stream(Stream *stream, Query *definition, BuildKind kind);
 extern void resume_after_gap(Stream *stream);
 
 /* build_tables.c */

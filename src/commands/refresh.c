@@ -7,6 +7,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/horizon.h"
+#include "citus/citus.h"
 #include "commands/internal.h"
 #include "engine/engine.h"
 #include "engine/fill_progress.h"
@@ -29,7 +30,10 @@ refresh_stream(const StreamStmt *stmt)
 	renew_capture(stream);
 	stream->with_data = true;
 	stream->format = STREAM_FORMAT;
-	build_stream(stream, BUILD_REFRESH, ALL_COLUMNS);
+	if (stream_is_distributed(stream))
+		citus_refresh(stream);
+	else
+		build_stream(stream, BUILD_REFRESH, ALL_COLUMNS);
 	finish_refill(stream);
 }
 

@@ -22,6 +22,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/ddl.h"
+#include "citus/citus.h"
 #include "commands/internal.h"
 #include "engine/engine.h"
 #include "plan/rejects.h"
@@ -46,6 +47,7 @@ PG_FUNCTION_INFO_V1(streamext_rejections);
 PG_FUNCTION_INFO_V1(streamext_forget_rejected_rows);
 
 static Relation open_rejects(Oid target, Stream **stream);
+static void list_rows_of_shards(ReturnSetInfo *result, const Stream *stream);
 static bool may_read_source(const StreamSource *source);
 static bool may_read_others(const Stream *stream, Oid source);
 static void list_row(const Listing *listing, TupleTableSlot *slot);
@@ -65,6 +67,8 @@ streamext_rejections(PG_FUNCTION_ARGS)
 
 	InitMaterializedSRF(fcinfo, 0);
 	rel = open_rejects(PG_GETARG_OID(0), &stream);
+	if (stream != NULL && stream->name != NULL && stream_is_distributed(stream))
+		list_rows_of_shards(listing.result, stream);
 	if (rel == NULL)
 		return (Datum) 0;
 	listing.source = linitial(stream->sources);
@@ -103,6 +107,8 @@ streamext_forget_rejected_rows(PG_FUNCTION_ARGS)
 	PreventCommandIfReadOnly("streamext.forget_rejected_rows()");
 	PreventCommandIfParallelMode("streamext.forget_rejected_rows()");
 	stream_check_owner(stream);
+	if (stream_is_distributed(stream))
+		PG_RETURN_INT64(citus_forget_rejected_rows(stream, PG_GETARG_TIMESTAMPTZ(1)));
 	engine_lock_stream(stream, true);
 	stream = catalog_require_stream(stream->target);
 	if (!OidIsValid(rejects_table(stream)))
@@ -158,6 +164,18 @@ open_rejects(Oid target, Stream **stream)
 		LockRelationOid(table, AccessShareLock);
 		locked = table;
 	}
+}
+
+/* Adds those of a distributed stream, if it is the user's and can have any. */
+static void
+list_rows_of_shards(ReturnSetInfo *result, const Stream *stream)
+{
+	ListCell *cell;
+
+	if (list_length(stream->sources) != 1 || !pg_class_ownercheck(stream->target, GetUserId()))
+		return;
+	foreach(cell, citus_rejected_rows(stream))
+		tuplestore_puttuple(result->setResult, citus_form_tuple(result->setDesc, lfirst(cell)));
 }
 
 /* Whether the user may read, in all rows of a source, the columns that a stream does. */

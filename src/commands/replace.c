@@ -31,7 +31,6 @@ static const char *time_zone_of(const Stream *stream);
 pg_noreturn static void refuse_change(const Stream *stream, const char *what, const char *hint);
 static void change_storage_options(const Stream *old, const Stream *new);
 static void append_columns(const Stream *stream, List *appended);
-static void replace_definition(const Stream *stream, Query *query, List *appended);
 
 /* The stream with this name, locked with all that are connected to it, if it may be replaced. */
 Stream *
@@ -240,7 +239,7 @@ append_columns(const Stream *stream, List *appended)
 }
 
 /* Stores the query in the stream's view, which has not followed renames of the table's columns. */
-static void
+void
 replace_definition(const Stream *stream, Query *query, List *appended)
 {
 	Oid view = internal_relid(definition_name(stream->id));

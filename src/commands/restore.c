@@ -112,8 +112,12 @@ adopt(Adoption *adoption)
 		catalog_stream_by_target(stream->target) != NULL ||
 		(stream_is_temporary(stream) && !IsBinaryUpgrade))
 		return;
+	if (stream_is_distributed(stream) && !IsBinaryUpgrade)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("\"%s\" was distributed, and a dump does not carry its shards' state",
+					   stream->name));
 	record_dependencies(manifest, adoption->view);
-	foreach(cell, stream->sources)
+	foreach(cell, stream_is_distributed(stream) ? NIL : stream->sources)
 		adopt_log(adoption, lfirst(cell));
 	if (IsBinaryUpgrade)
 		return;

@@ -113,6 +113,9 @@ named_stream(const RangeVar *name)
 				errmsg("\"%s\" belongs to another subscriber", stream->name),
 				errhint("The view streamext.streams lists the streams of this database."));
 	check_may_read(stream);
+	if (stream_is_distributed(stream))
+		not_supported(NULL, -1, "SUBSCRIBE to a distributed stream",
+					  "Subscribe to each of its shards, on their nodes.");
 	return stream->target;
 }
 

@@ -23,6 +23,7 @@
 #include "utils/typcache.h"
 
 #include "capture/capture.h"
+#include "citus/citus.h"
 #include "compat.h"
 #include "engine/expiry.h"
 #include "engine/rejects.h"
@@ -85,6 +86,11 @@ streamext_verify(PG_FUNCTION_ARGS)
 	query = engine_definition(stream, &relations);
 	plan = engine_compile(stream, query);
 	check_verifiable(stream, plan);
+	if (stream_is_distributed(stream))
+	{
+		engine_leave_owner(owner);
+		PG_RETURN_INT64(citus_verify(stream));
+	}
 	foreach(cell, plan_streamed_tables(query))
 		find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL);
 

@@ -1,6 +1,6 @@
 /*
  * distributed.c
- *	  Checks the DISTRIBUTED BY clause of CREATE TABLE, which has no effect.
+ *	  The DISTRIBUTED BY clause of CREATE TABLE, which has an effect only with Citus.
  *
  * PostgreSQL runs the statement without the clause.  The columns are checked
  * afterwards, against the new table, since LIKE, INHERITS and AS all bring in
@@ -13,6 +13,7 @@
 #include "nodes/bitmapset.h"
 #include "utils/lsyscache.h"
 
+#include "citus/citus.h"
 #include "syntax/distributed.h"
 #include "syntax/reader.h"
 
@@ -50,11 +51,12 @@ distributed_before_create(ParseState *pstate, const Span *span, const Node *stmt
 	return table;
 }
 
-/* Checks the clause's columns, and tells the user that it does nothing. */
+/* Checks the clause's columns, and distributes the table by the first if it can. */
 void
 distributed_after_create(const DistributedTable *table)
 {
 	Bitmapset *seen = NULL;
+	const ColumnRef *first;
 	ListCell *cell;
 	Oid relid;
 
@@ -87,5 +89,7 @@ distributed_after_create(const DistributedTable *table)
 		seen = bms_add_member(seen, attnum);
 	}
 
-	ereport(NOTICE, errmsg("DISTRIBUTED BY has no effect on a single server"));
+	first = linitial_node(ColumnRef, table->columns);
+	if (!citus_distribute_table(relid, strVal(linitial(first->fields))))
+		ereport(NOTICE, errmsg("DISTRIBUTED BY has no effect on a single server"));
 }

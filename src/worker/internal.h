@@ -169,7 +169,6 @@ extern bool wait_point_is(const char *name);
 extern void wait_point_reached(const char *name);
 
 /* views.c */
-extern Stream *stream_holding_back(const Stream *stream, bool count_failing);
 extern int64 stream_backlog_bytes(const Stream *stream);
 
 #endif

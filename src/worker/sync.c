@@ -16,6 +16,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "citus/citus.h"
 #include "compat.h"
 #include "worker/internal.h"
 
@@ -41,6 +42,7 @@ streamext_sync(PG_FUNCTION_ARGS)
 	TimestampTz deadline = NEVER;
 	uint64 generation = 0;
 	List *streams = NIL;
+	const Stream *named = NULL;
 	const Stream *unfinished;
 	uint64 ticket;
 
@@ -54,11 +56,21 @@ streamext_sync(PG_FUNCTION_ARGS)
 				errmsg("cannot call streamext.sync() within a security-restricted operation"),
 				errhint("A stream's query and triggers cannot wait for streams."));
 	if (!PG_ARGISNULL(0))
-		catalog_require_stream(target);
+		named = catalog_require_stream(target);
 	if (!PG_ARGISNULL(1))
 		deadline = DatumGetTimestampTz(
 			DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(GetCurrentTimestamp()),
 								PG_GETARG_DATUM(1)));
+
+	if (named == NULL)
+		citus_sync(NULL, deadline);
+	else if (stream_is_distributed(named))
+	{
+		/* This raises if it is paused or broken. */
+		(void) streams_to_wait_for(target);
+		citus_sync(named, deadline);
+		PG_RETURN_VOID();
+	}
 
 	ticket = pg_atomic_add_fetch_u64(&shared->tickets, 1);
 	MemoryContextSwitchTo(scratch);

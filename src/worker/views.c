@@ -18,6 +18,8 @@
 
 #include "capture/capture.h"
 #include "capture/logical.h"
+#include "catalog/horizon.h"
+#include "citus/citus.h"
 #include "compat.h"
 #include "log/log.h"
 #include "worker/internal.h"
@@ -35,6 +37,7 @@ enum StatisticsColumn
 	STAT_TOTAL_BATCH_TIME,
 	STAT_STATE_BYTES,
 	STAT_RETAINED_WAL_BYTES,
+	STAT_ROWS_TOO_OLD,
 	STAT_COLUMNS
 };
 
@@ -51,7 +54,7 @@ static bool measure_backlog(const Stream *stream, Backlog *backlog);
 static bool measure_state(const Stream *stream, int64 *bytes);
 static bool try_lock(Oid relid);
 static Datum interval_of(int64 microseconds);
-static Datum form_result(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
+static TupleDesc result_type(FunctionCallInfo fcinfo);
 
 /* streamext_internal.status(stream): its state and, for its owner, its error. */
 Datum
@@ -66,6 +69,8 @@ streamext_status(PG_FUNCTION_ARGS)
 
 	if (stream == NULL || stream->name == NULL)
 		PG_RETURN_NULL();
+	if (stream_is_distributed(stream))
+		return HeapTupleGetDatum(citus_form_tuple(result_type(fcinfo), citus_status(stream)));
 	status_read(stream->target, &status);
 	if (status.failures > 0 && pg_class_ownercheck(stream->target, GetUserId()))
 		error = status.error_message;
@@ -97,7 +102,7 @@ streamext_status(PG_FUNCTION_ARGS)
 	values[0] = CStringGetTextDatum(state);
 	values[1] = CStringGetTextDatum(error != NULL ? error : "");
 	nulls[1] = error == NULL;
-	return form_result(fcinfo, values, nulls);
+	return HeapTupleGetDatum(heap_form_tuple(result_type(fcinfo), values, nulls));
 }
 
 /* streamext_internal.statistics(stream).  Its lag includes that of the streams above it. */
@@ -112,10 +117,13 @@ streamext_statistics(PG_FUNCTION_ARGS)
 	StreamStatus status;
 	int64 state_bytes = 0;
 	XLogRecPtr oldest_wal;
+	Horizon *horizon;
 	ListCell *cell;
 
 	if (stream == NULL || stream->name == NULL)
 		PG_RETURN_NULL();
+	if (stream_is_distributed(stream))
+		return HeapTupleGetDatum(citus_form_tuple(result_type(fcinfo), citus_statistics(stream)));
 	foreach(cell, catalog_with_streams_above(stream))
 	{
 		Backlog backlog = {0, now};
@@ -155,7 +163,10 @@ streamext_statistics(PG_FUNCTION_ARGS)
 	nulls[STAT_RETAINED_WAL_BYTES] = XLogRecPtrIsInvalid(oldest_wal);
 	if (!nulls[STAT_RETAINED_WAL_BYTES])
 		values[STAT_RETAINED_WAL_BYTES] = Int64GetDatum((int64) (wal_end() - oldest_wal));
-	return form_result(fcinfo, values, nulls);
+
+	horizon = horizon_read(stream->id, NULL);
+	values[STAT_ROWS_TOO_OLD] = Int64GetDatum(horizon != NULL ? horizon->rows_dropped : 0);
+	return HeapTupleGetDatum(heap_form_tuple(result_type(fcinfo), values, nulls));
 }
 
 /* The stream, or the nearest above it, that is paused, broken or perhaps failing; or NULL. */
@@ -252,13 +263,13 @@ interval_of(int64 microseconds)
 	return IntervalPGetDatum(interval);
 }
 
-/* The function's result row. */
-static Datum
-form_result(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
+/* The type of the function's result row. */
+static TupleDesc
+result_type(FunctionCallInfo fcinfo)
 {
 	TupleDesc desc;
 
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "return type must be a row type");
-	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, nulls));
+	return BlessTupleDesc(desc);
 }

@@ -5,6 +5,8 @@
 #ifndef STREAMEXT_WORKER_WORKER_H
 #define STREAMEXT_WORKER_WORKER_H
 
+#include "catalog/streams.h"
+
 /* shared.c */
 extern void workers_init(void);
 extern bool workers_are_preloaded(void);
@@ -24,6 +26,9 @@ extern void workers_rescan_at_commit(void);
 
 /* supervise.c */
 extern void workers_start_decoder(void);
+
+/* views.c */
+extern Stream *stream_holding_back(const Stream *stream, bool count_failing);
 
 /* status.c */
 extern void status_clear_error(Oid target);

@@ -1,0 +1,265 @@
+/*
+ * distribute.c
+ *	  The coordinator's part of DISTRIBUTED BY, and of filling a distributed stream.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/ruleutils.h"
+
+#include "catalog/horizon.h"
+#include "citus/internal.h"
+#include "commands/internal.h"
+#include "engine/engine.h"
+
+static bool reads_sharded_table(Node *node, void *context);
+static void check_streams_above(const Stream *stream);
+static void build_shards(Stream *stream, BuildKind kind);
+static Oid check_tables(List *relations);
+static void create_shards(const Stream *stream, Oid beside);
+static char *query_for_nodes(const Stream *stream);
+static bool name_subqueries(Node *node, void *context);
+static List *options_for_nodes(const Stream *stream);
+
+/* Distributes a new table, if Citus is there to do that and the table is of a kind that it can. */
+bool
+citus_distribute_table(Oid relid, const char *column)
+{
+	if (!citus_is_present() || get_rel_persistence(relid) == RELPERSISTENCE_TEMP)
+		return false;
+
+	/* A partition is distributed with its parent. */
+	if (distribution_of(relid).kind == TABLE_LOCAL)
+		(void) run_sql("SELECT create_distributed_table($1::oid::regclass, $2)",
+					   list_make2(number_text(relid), pstrdup(column)));
+	return true;
+}
+
+/* Whether a statement asks for a distributed stream.  Refuses the clauses that one cannot have. */
+bool
+citus_takes_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *stream, Query *query)
+{
+	if (stmt->distributed_by == NIL || !citus_is_present() ||
+		!reads_sharded_table(linitial(QueryRewrite(copyObject(query))), NULL))
+		return false;
+
+	if (strcmp(run_sql_for_value("SELECT citus_is_coordinator()", NIL), "t") != 0)
+		not_supported(pstate, -1, "creating a distributed stream on a worker node",
+					  "Connect to the coordinator.");
+	if (stmt->concurrently)
+		not_supported(pstate, -1, "CONCURRENTLY for a distributed stream",
+					  "Leave it out.  Writers then wait until the stream is full.");
+	if (stmt->partition_by != NULL)
+		not_supported(pstate, stmt->partition_by->location, "PARTITION BY for a distributed stream",
+					  "Leave it out.  Retention works without partitions too.");
+	refuse_logical_capture(pstate, stream);
+	return true;
+}
+
+/* Raises if a distributed stream's options ask for logical capture. */
+void
+refuse_logical_capture(ParseState *pstate, const Stream *stream)
+{
+	const char *kind = stream_option(stream, "capture");
+
+	if (kind != NULL && pg_strcasecmp(kind, "logical") == 0)
+		not_supported(pstate, -1, "logical capture for a distributed stream",
+					  "Use capture = 'trigger'.");
+}
+
+/* Distributes and fills a new stream, whose table and view exist.  Its shards get the guards. */
+void
+citus_create(Stream *stream)
+{
+	ReplicaIdentityStmt *identity = makeNode(ReplicaIdentityStmt);
+
+	identity->identity_type = REPLICA_IDENTITY_FULL;
+	alter_relation(stream->target, AT_ReplicaIdentity, (Node *) identity);
+	build_shards(stream, BUILD_CREATE);
+}
+
+/* Fills a locked stream again, and makes streams again of the shards that have moved. */
+void
+citus_refresh(Stream *stream)
+{
+	check_streams_above(stream);
+	build_shards(stream, BUILD_REFRESH);
+}
+
+/* Whether a rewritten query has a distributed table at any level. */
+static bool
+reads_sharded_table(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+		return ((RangeTblEntry *) node)->rtekind == RTE_RELATION &&
+			   distribution_of(((RangeTblEntry *) node)->relid).kind == TABLE_SHARDED;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, reads_sharded_table, NULL,
+								 QTW_EXAMINE_RTES_BEFORE);
+	return expression_tree_walker(node, reads_sharded_table, NULL);
+}
+
+/* A node would take a moved shard of one of these for a plain table, and not wait for it. */
+static void
+check_streams_above(const Stream *stream)
+{
+	List *above = list_delete_first(catalog_with_streams_above(stream));
+
+	for (; above != NIL; above = list_delete_last(above))
+	{
+		const Stream *candidate = llast(above);
+
+		if (!engine_holds_stream(candidate) &&
+			strcmp(linitial(citus_status(candidate)), "broken") == 0)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("stream \"%s\" reads stream \"%s\", which is broken", stream->name,
+						   candidate->name),
+					errhint("First run: REFRESH STREAM %s;",
+							qualified_relation_name(candidate->target)));
+	}
+}
+
+/* Checks and records the stream here, and has each node build its shards. */
+static void
+build_shards(Stream *stream, BuildKind kind)
+{
+	OwnerContext owner = engine_become_owner(stream);
+	List *relations;
+	Query *definition = engine_definition(stream, &relations);
+	Oid sharded = check_tables(relations);
+	char *query;
+
+	check_locality(definition, (AttrNumber) linitial_int(stream->distributed_by), sharded);
+	plan_distributed_stream(stream, definition, kind);
+	query = query_for_nodes(stream);
+	engine_leave_owner(owner);
+
+	use_one_connection();
+	if (kind == BUILD_CREATE)
+	{
+		check_streams_above(stream);
+		create_shards(stream, sharded);
+	}
+	else
+		(void) check_tables(lcons_oid(stream->target, relations));
+	give_order(stream, ORDER_BUILD,
+			   list_make5(query, pack_strings(options_for_nodes(stream)),
+						  pack_strings(stream->settings), ORDER_FLAG(stream->with_data),
+						  ORDER_FLAG(stream->paused)));
+}
+
+/* Raises unless every node has what a shard needs of these relations.  Returns a sharded one. */
+static Oid
+check_tables(List *relations)
+{
+	Oid sharded = InvalidOid;
+	int colocation = 0;
+	ListCell *cell;
+
+	foreach(cell, relations)
+	{
+		Oid relid = lfirst_oid(cell);
+		Distribution distribution = distribution_of(relid);
+
+		if (get_rel_relkind(relid) == RELKIND_VIEW || distribution.kind == TABLE_REFERENCE)
+			continue;
+		if (distribution.kind != TABLE_SHARDED)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("a distributed stream cannot read table \"%s\"", get_rel_name(relid)),
+					errdetail("It is neither a reference table nor distributed by hash, with one "
+							  "copy of each shard."),
+					errhint("Use create_reference_table() or create_distributed_table()."));
+		if (OidIsValid(sharded) && distribution.colocation != colocation)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("tables \"%s\" and \"%s\" are not colocated", get_rel_name(sharded),
+						   get_rel_name(relid)),
+					errhint("Use alter_distributed_table() with colocate_with."));
+		sharded = relid;
+		colocation = distribution.colocation;
+	}
+	if (!OidIsValid(sharded))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a distributed stream needs a distributed table"),
+				errhint("Drop the stream and create it again."));
+	return sharded;
+}
+
+/*
+ * Distributes the stream's table.  Within a DO block Citus creates the coordinator's own
+ * shards in this process, which is to fill them, and not over a connection.
+ */
+static void
+create_shards(const Stream *stream, Oid beside)
+{
+	char *column = get_attname(stream->target, linitial_int(stream->distributed_by), false);
+	char *body = psprintf("BEGIN PERFORM create_distributed_table(%u::oid::regclass, %s,"
+						  " colocate_with => %s); END",
+						  stream->target, quote_literal_cstr(column),
+						  quote_literal_cstr(portable_name(beside)));
+
+	(void) run_sql(psprintf("DO %s", quote_literal_cstr(body)), NIL);
+	CommandCounterIncrement();
+}
+
+/* The text of a stream's query, in plain SQL, with views expanded and all names qualified. */
+static char *
+query_for_nodes(const Stream *stream)
+{
+	Relation view = table_open(internal_relid(definition_name(stream->id)), AccessShareLock);
+	Query *query = copyObject(get_view_query(view));
+	char *text;
+	int level;
+
+	table_close(view, NoLock);
+	query = linitial_node(Query, QueryRewrite(query));
+	name_subqueries((Node *) query, NULL);
+	level = use_portable_settings();
+	text = pg_get_querydef(query, false);
+	AtEOXact_GUC(true, level);
+	return text;
+}
+
+/* Gives the subqueries that were views an alias. */
+static bool
+name_subqueries(Node *node, void *context)
+{
+	RangeTblEntry *rte = (RangeTblEntry *) node;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, name_subqueries, NULL, QTW_EXAMINE_RTES_BEFORE);
+	if (!IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, name_subqueries, NULL);
+	if (rte->rtekind == RTE_SUBQUERY && (rte->alias == NULL || rte->alias->colnames == NIL))
+		rte->alias = copyObject(rte->eref);
+	return false;
+}
+
+/* The options that concern maintenance, with the present name of the time column. */
+static List *
+options_for_nodes(const Stream *stream)
+{
+	static const char *const names[] = {"batch_interval", "on_error", "retention"};
+	List *options = NIL;
+
+	for (size_t i = 0; i < lengthof(names); i++)
+	{
+		if (stream_option(stream, names[i]) != NULL)
+			options =
+				lappend(options, psprintf("%s=%s", names[i], stream_option(stream, names[i])));
+	}
+	if (stream_option(stream, "retention") != NULL)
+		options = lappend(
+			options,
+			psprintf("time_column=%s",
+					 get_attname(stream->target, horizon_read(stream->id, NULL)->column, false)));
+	return options;
+}

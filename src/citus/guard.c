@@ -1,0 +1,152 @@
+/*
+ * guard.c
+ *	  Keeps the tables of Citus from streams that could not follow them.
+ *
+ * On the coordinator a distributed table is empty, and its triggers do not fire.  So an
+ * ordinary stream can neither be made over one, nor have its tables distributed later.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_namespace.h"
+#include "fmgr.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "citus/internal.h"
+
+/* The functions of Citus that change how a table is distributed. */
+static const char *const conversions[] = {
+	"alter_distributed_table",
+	"alter_table_set_access_method",
+	"citus_add_local_table_to_metadata",
+	"citus_schema_distribute",
+	"citus_schema_undistribute",
+	"create_distributed_table",
+	"create_distributed_table_concurrently",
+	"create_reference_table",
+	"undistribute_table",
+	"update_distributed_table_colocation",
+};
+
+static needs_fmgr_hook_type next_needs_hook;
+static fmgr_hook_type next_fmgr_hook;
+
+/* How many calls of those are under way. */
+static int conversion_depth = 0;
+
+static bool needs_watching(Oid function);
+static bool is_conversion(Oid function);
+static void watch_call(FmgrHookEventType event, FmgrInfo *function, Datum *arg);
+static void check_stream(const Stream *stream);
+
+/* Installs the hooks, if Citus has been loaded.  It insists on being the first library. */
+void
+citus_init(void)
+{
+	citus_is_loaded = GetConfigOption("citus.version", true, false) != NULL;
+	if (!citus_is_loaded)
+		return;
+	orders_init();
+	next_needs_hook = needs_fmgr_hook;
+	needs_fmgr_hook = needs_watching;
+	next_fmgr_hook = fmgr_hook;
+	fmgr_hook = watch_call;
+}
+
+/* Raises if Citus holds one of these relations, which an ordinary stream is to read. */
+void
+citus_refuse_tables(List *relations)
+{
+	ListCell *cell;
+
+	foreach(cell, citus_is_present() ? relations : NIL)
+	{
+		if (distribution_of(lfirst_oid(cell)).kind != TABLE_LOCAL)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("only a distributed stream can read Citus table \"%s\"",
+						   get_rel_name(lfirst_oid(cell))),
+					errdetail("Its rows are in shards."),
+					errhint("Use CREATE STREAM with DISTRIBUTED BY, and a distributed table among "
+							"its sources."));
+	}
+}
+
+/* Raises if it is Citus that drops a stream, to put a new table in the place of an old one. */
+void
+citus_check_drop(const Stream *stream)
+{
+	if (conversion_depth > 0)
+		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot convert a stream, or a table that a stream reads"),
+				errdetail("This would drop the stream of the query: %s", stream->query_text),
+				errhint("Drop the stream first, and create it again afterwards."));
+}
+
+/* needs_fmgr_hook */
+static bool
+needs_watching(Oid function)
+{
+	return (next_needs_hook != NULL && next_needs_hook(function)) || is_conversion(function);
+}
+
+/* Whether a function is among the conversions. */
+static bool
+is_conversion(Oid function)
+{
+	const char *name =
+		get_func_namespace(function) == PG_CATALOG_NAMESPACE ? get_func_name(function) : NULL;
+
+	for (size_t i = 0; name != NULL && i < lengthof(conversions); i++)
+	{
+		if (strcmp(name, conversions[i]) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* fmgr_hook: looks at all streams after a conversion. */
+static void
+watch_call(FmgrHookEventType event, FmgrInfo *function, Datum *arg)
+{
+	ListCell *cell;
+
+	if (next_fmgr_hook != NULL)
+		next_fmgr_hook(event, function, arg);
+
+	/* An aborting transaction cannot read the catalogs, and any error ends the conversion. */
+	if (event == FHET_ABORT)
+		conversion_depth = 0;
+	else if (event == FHET_START)
+		conversion_depth += is_conversion(function->fn_oid);
+	else if (conversion_depth > 0 && is_conversion(function->fn_oid) && --conversion_depth == 0)
+	{
+		CommandCounterIncrement();
+		foreach(cell, list_concat(catalog_all_streams(), catalog_distributed_streams()))
+			check_stream(lfirst(cell));
+	}
+}
+
+/* Raises unless a stream's tables are still held as it needs them. */
+static void
+check_stream(const Stream *stream)
+{
+	Distribution own = distribution_of(stream->target);
+	Oid view = internal_relid(definition_name(stream->id));
+	ListCell *cell;
+
+	foreach(cell, lcons_oid(stream->target, OidIsValid(view) ? tables_under(view) : NIL))
+	{
+		Distribution other = distribution_of(lfirst_oid(cell));
+
+		if (stream_is_distributed(stream)
+				? own.kind == TABLE_SHARDED && other.kind == TABLE_SHARDED &&
+					  other.colocation != own.colocation
+				: other.kind != TABLE_LOCAL)
+			ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+					errmsg("cannot change the distribution of table \"%s\" because stream \"%s\" "
+						   "depends on it",
+						   get_rel_name(lfirst_oid(cell)), stream->name),
+					errhint("Drop the stream first, and create it again afterwards."));
+	}
+}

@@ -1,0 +1,85 @@
+/*
+ * internal.h
+ *	  What the files of this folder share.
+ */
+#ifndef STREAMEXT_CITUS_INTERNAL_H
+#define STREAMEXT_CITUS_INTERNAL_H
+
+#include "citus/citus.h"
+
+/* Why a shard is no stream, with its name. */
+#define MOVED_REASON "its shard %s was moved or split"
+
+/* How Citus holds a table. */
+typedef enum TableKind
+{
+	TABLE_LOCAL,	 /* it does not */
+	TABLE_SHARDED,	 /* by hash, with one copy of each shard */
+	TABLE_REFERENCE, /* whole, on every node */
+	TABLE_OTHER
+} TableKind;
+
+typedef struct Distribution
+{
+	TableKind kind;
+	int colocation; /* the same for tables whose shards lie together */
+	AttrNumber column;
+} Distribution;
+
+/* What a node can be told to do with its shards of a table. */
+typedef enum OrderKind
+{
+	ORDER_BUILD,  /* query, options, settings, with_data, paused */
+	ORDER_PAUSE,  /* no arguments */
+	ORDER_RESUME, /* force */
+	ORDER_SET,	  /* options */
+	ORDER_RESET,  /* options */
+	ORDER_SYNC	  /* see sync.c */
+} OrderKind;
+
+/* How an order says yes and no. */
+#define ORDER_FLAG(condition) pstrdup((condition) ? "t" : "f")
+#define ORDER_FLAG_IS_SET(argument) (strcmp(argument, "t") == 0)
+
+/* metadata.c */
+extern bool citus_is_loaded;
+extern bool citus_is_present(void);
+extern Distribution distribution_of(Oid relid);
+extern List *tables_under(Oid view);
+extern char *first_shard(const Stream *stream);
+extern Oid table_with_shard(int64 shard);
+extern List *local_shards(Oid table);
+extern char *shard_beside(Oid relid, const char *shard);
+
+/* locality.c */
+extern void check_locality(Query *prepared, AttrNumber key, Oid table);
+
+/* call.c */
+extern int use_portable_settings(void);
+extern List *run_sql(const char *sql, List *arguments);
+extern char *run_sql_for_value(const char *sql, List *arguments);
+extern void use_one_connection(void);
+extern char *ask_shards(const Stream *stream, const char *query, char **trouble);
+extern char *number_text(int64 number);
+extern char *portable_name(Oid relid);
+
+/* orders.c */
+extern void orders_init(void);
+extern void give_order(const Stream *stream, OrderKind kind, List *arguments);
+extern char *pack_strings(List *strings);
+extern List *unpack_strings(const char *packed);
+
+/* shards.c */
+extern void build_local_shards(Oid table, List *arguments);
+extern void pause_local_shards(Oid table, List *arguments);
+extern void resume_local_shards(Oid table, List *arguments);
+extern void set_local_options(Oid table, List *arguments);
+extern void reset_local_options(Oid table, List *arguments);
+
+/* sync.c */
+extern void sync_local_shards(Oid table, List *arguments);
+
+/* distribute.c */
+extern void refuse_logical_capture(ParseState *pstate, const Stream *stream);
+
+#endif

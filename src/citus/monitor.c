@@ -1,0 +1,176 @@
+/*
+ * monitor.c
+ *	  Puts what the views and verify() say of each shard together.
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/timestamp.h"
+
+#include "citus/internal.h"
+#include "engine/engine.h"
+#include "worker/worker.h"
+
+static const char *const status_sql =
+	"SELECT coalesce(state, 'broken'), CASE WHEN state IS NULL THEN format($2, shard)"
+	"		ELSE 'shard ' || shard || ': ' || last_error END"
+	" FROM json_to_recordset($1::json) r (shard text, state text, last_error text)"
+	" ORDER BY array_position('{NULL,broken,paused,failing,waiting}', state), shard LIMIT 1";
+
+/* The columns of streamext_internal.statistics(), which are known only if every shard's are. */
+static const char *const statistics_sql =
+	"SELECT CASE count(lag) WHEN count(*) THEN max(lag) END,"
+	"	CASE count(pending_bytes) WHEN count(*) THEN sum(pending_bytes) END,"
+	"	sum(rows_in), sum(rows_out), sum(batches), max(last_batch_at),"
+	"	(array_agg(last_batch_time ORDER BY last_batch_at DESC NULLS LAST))[1],"
+	"	max(max_batch_time), sum(total_batch_time),"
+	"	CASE count(state_bytes) WHEN count(*) THEN sum(state_bytes) END, NULL, sum(rows_too_old)"
+	" FROM json_populate_recordset(NULL::streamext.stat_streams, $1::json)";
+
+static char *ask_all_shards(const Stream *stream, const char *query);
+static int64 sum_over_shards(const Stream *stream, const char *call);
+static char *time_literal(TimestampTz time);
+
+/* A tuple of one of the rows that these functions return.  Values that it lacks are NULL. */
+HeapTuple
+citus_form_tuple(TupleDesc desc, List *row)
+{
+	char **values = palloc0(desc->natts * sizeof(char *));
+
+	for (int i = 0; i < Min(desc->natts, list_length(row)); i++)
+		values[i] = list_nth(row, i);
+	return BuildTupleFromCStrings(TupleDescGetAttInMetadata(desc), values);
+}
+
+/* A stream's state, which is that of its worst shard, and its error. */
+List *
+citus_status(const Stream *stream)
+{
+	char *trouble = NULL;
+	List *worst = NIL;
+	char *shards;
+
+	if (stream->broken != NULL)
+		return list_make2("broken", stream->broken);
+	if (!citus_is_present())
+		return list_make2("waiting", "Citus is not loaded");
+
+	shards =
+		ask_shards(stream,
+				   "SELECT shard, state, last_error FROM (SELECT) one LEFT JOIN"
+				   " (SELECT * FROM streamext.streams WHERE stream = shard OFFSET 0) s ON true",
+				   &trouble);
+	worst = run_sql(status_sql, list_make2(shards, MOVED_REASON));
+	worst = worst != NIL ? linitial(worst) : list_make2("running", NULL);
+	if (strcmp(linitial(worst), "running") != 0)
+		return worst;
+	if (stream->paused)
+		return list_make2("paused", trouble);
+	if (stream_holding_back(stream, false) != NULL)
+		return list_make2("waiting", trouble);
+	return trouble != NULL ? list_make2("waiting", trouble) : worst;
+}
+
+/* The totals of a stream's shards; NIL if a node does not answer. */
+List *
+citus_statistics(const Stream *stream)
+{
+	char *trouble = NULL;
+	char *shards = NULL;
+
+	if (citus_is_present())
+		shards = ask_shards(stream,
+							"SELECT lag, pending_bytes, rows_in, rows_out, batches, last_batch_at,"
+							" last_batch_time, max_batch_time, total_batch_time, state_bytes,"
+							" rows_too_old FROM (SELECT) one LEFT JOIN (SELECT * FROM"
+							" streamext.stat_streams WHERE stream = shard OFFSET 0) s ON true",
+							&trouble);
+	if (shards == NULL || trouble != NULL)
+		return NIL;
+	return linitial(run_sql(statistics_sql, list_make1(shards)));
+}
+
+/* The rows of streamext_internal.rejections(), for a stream that has one source. */
+List *
+citus_rejected_rows(const Stream *stream)
+{
+	char *rows = ask_all_shards(stream, "SELECT data, sqlstate, message, detail, rejected_at"
+										" FROM streamext.rejected_rows WHERE stream = shard");
+
+	return run_sql(
+		"SELECT $2, data, sqlstate, message, detail, rejected_at"
+		" FROM json_populate_recordset(NULL::streamext.rejected_rows, $1::json)",
+		list_make2(rows, number_text(((StreamSource *) linitial(stream->sources))->relid)));
+}
+
+/* streamext.forget_rejected_rows(), which each node commits by itself. */
+int64
+citus_forget_rejected_rows(const Stream *stream, TimestampTz before)
+{
+	return sum_over_shards(
+		stream, psprintf("streamext.forget_rejected_rows(shard, %s)", time_literal(before)));
+}
+
+/* streamext.verify() */
+int64
+citus_verify(const Stream *stream)
+{
+	return sum_over_shards(stream, "streamext.verify(shard)");
+}
+
+/* For EXPLAIN STREAM. */
+char *
+citus_describe_target(const Stream *stream)
+{
+	return run_sql_for_value(
+		"SELECT format('%s shards on %s nodes, each with these stages', count(*),"
+		" count(DISTINCT groupid)) FROM pg_dist_shard JOIN pg_dist_placement USING (shardid)"
+		" WHERE logicalrelid = $1::oid",
+		list_make1(number_text(stream->target)));
+}
+
+/* Like ask_shards(), but raises unless all answer.  They could wait for this transaction's locks.
+ */
+static char *
+ask_all_shards(const Stream *stream, const char *query)
+{
+	char *trouble;
+	char *rows;
+
+	if (engine_holds_stream(stream))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+			errmsg("cannot inspect distributed stream \"%s\", which this transaction has locked",
+				   stream->name),
+			errhint("Commit first."));
+	rows = ask_shards(stream, query, &trouble);
+	if (trouble != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("could not inspect all shards of stream \"%s\"", stream->name),
+				errdetail_internal("%s", trouble),
+				errhint("The view streamext.streams shows whether it is running."));
+	return rows;
+}
+
+/* Adds up what a function gives for each shard. */
+static int64
+sum_over_shards(const Stream *stream, const char *call)
+{
+	char *rows = ask_all_shards(stream, psprintf("SELECT %s AS n", call));
+
+	return pg_strtoint64(run_sql_for_value(
+		"SELECT sum(n) FROM json_to_recordset($1::json) r (n bigint)", list_make1(rows)));
+}
+
+/* A time as an SQL expression. */
+static char *
+time_literal(TimestampTz time)
+{
+	int level = use_portable_settings();
+	char *text = DatumGetCString(DirectFunctionCall1(timestamptz_out, TimestampTzGetDatum(time)));
+
+	AtEOXact_GUC(true, level);
+	return psprintf("%s::pg_catalog.timestamptz", quote_literal_cstr(text));
+}

@@ -1,0 +1,343 @@
+/*
+ * shards.c
+ *	  A node's part: makes streams of its shards of a table, alters them, and lists them.
+ *
+ * The owner of any distributed table can give these orders.  They do nothing that the
+ * owner of a shard could not do with CREATE STREAM and ALTER STREAM.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
+#include "funcapi.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/analyze.h"
+#include "parser/parser.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+
+#include "catalog/ddl.h"
+#include "catalog/target_storage.h"
+#include "citus/internal.h"
+#include "commands/internal.h"
+#include "engine/engine.h"
+#include "mars3/mars3.h"
+#include "worker/worker.h"
+
+PG_FUNCTION_INFO_V1(streamext_local_shards);
+
+static Oid shard_relation(Oid table, const char *name);
+static void require_running(Oid table, Oid shard);
+static void alter_shards(Oid table, StreamStmt stmt);
+static List *options_in(const char *packed);
+static List *settings_in(const char *packed);
+static char *split_assignment(char *text, char **name);
+static void rebuild_shard(const Stream *template, const char *shard);
+static void build_shard(Stream stream, List *options, const char *shard);
+static List *describe_shard(Stream *stream);
+static Query *query_over_shards(const Stream *stream, const char *shard);
+static bool substitute_shards(Node *node, const char *shard);
+
+/* streamext.local_shards(shard, must_run): this node's shards of the table that has that one. */
+Datum
+streamext_local_shards(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	Oid table = table_with_shard(PG_GETARG_INT64(0));
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	foreach(cell, local_shards(table))
+	{
+		Datum relid = ObjectIdGetDatum(shard_relation(table, lsecond(lfirst(cell))));
+		bool is_null = false;
+
+		if (PG_GETARG_BOOL(1))
+			require_running(table, DatumGetObjectId(relid));
+		tuplestore_putvalues(result->setResult, result->setDesc, &relid, &is_null);
+	}
+	return (Datum) 0;
+}
+
+/* ORDER_BUILD */
+void
+build_local_shards(Oid table, List *arguments)
+{
+	Stream stream = {.format = STREAM_FORMAT, .query_text = linitial(arguments)};
+	List *options = options_in(lsecond(arguments));
+	int level;
+	ListCell *cell;
+
+	workers_require();
+	check_may_change_streams("SECURITY LABEL");
+	stream.settings = settings_in(lthird(arguments));
+	stream.with_data = ORDER_FLAG_IS_SET(lfourth(arguments));
+	stream.paused = ORDER_FLAG_IS_SET(llast(arguments));
+
+	/* The coordinator has looked for indexes, and given the notices. */
+	level = NewGUCNestLevel();
+	(void) set_config_option("streamext.join_skip_index_check", "on", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+	(void) set_config_option("client_min_messages", "error", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+	foreach(cell, local_shards(table))
+	{
+		stream.name = lsecond(lfirst(cell));
+		stream.target = shard_relation(table, stream.name);
+		stream_check_owner(&stream);
+		if (catalog_stream_by_target(stream.target) != NULL)
+			rebuild_shard(&stream, linitial(lfirst(cell)));
+		else
+			build_shard(stream, options, linitial(lfirst(cell)));
+	}
+	AtEOXact_GUC(true, level);
+	workers_wake_at_commit();
+}
+
+/* ORDER_PAUSE */
+void
+pause_local_shards(Oid table, List *arguments)
+{
+	alter_shards(table, (StreamStmt){STREAM_STMT_PAUSE});
+}
+
+/* ORDER_RESUME.  A shard that has moved has no state to go on from. */
+void
+resume_local_shards(Oid table, List *arguments)
+{
+	bool force = ORDER_FLAG_IS_SET(linitial(arguments));
+	ListCell *cell;
+
+	if (force)
+		alter_shards(table, (StreamStmt){STREAM_STMT_RESUME, .force = true});
+	foreach(cell, local_shards(table))
+		require_running(table, shard_relation(table, lsecond(lfirst(cell))));
+	if (!force)
+		alter_shards(table, (StreamStmt){STREAM_STMT_RESUME});
+}
+
+/* ORDER_SET */
+void
+set_local_options(Oid table, List *arguments)
+{
+	alter_shards(table,
+				 (StreamStmt){STREAM_STMT_SET_OPTIONS, .options = options_in(linitial(arguments))});
+}
+
+/* ORDER_RESET */
+void
+reset_local_options(Oid table, List *arguments)
+{
+	alter_shards(
+		table, (StreamStmt){STREAM_STMT_RESET_OPTIONS, .options = options_in(linitial(arguments))});
+}
+
+/* Runs an ALTER STREAM on each shard that is a stream. */
+static void
+alter_shards(Oid table, StreamStmt stmt)
+{
+	ListCell *cell;
+
+	foreach(cell, local_shards(table))
+	{
+		Oid shard = shard_relation(table, lsecond(lfirst(cell)));
+
+		stmt.names = list_make1(ddl_relation_name(shard));
+		if (catalog_stream_by_target(shard) != NULL)
+			(void) command_run(make_parsestate(NULL), &stmt);
+	}
+}
+
+/* The relation that is a table's shard of this name. */
+static Oid
+shard_relation(Oid table, const char *name)
+{
+	Oid relid = get_relname_relid(name, get_rel_namespace(table));
+
+	if (!OidIsValid(relid))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("shard \"%s\" does not exist", name),
+				errhint("Drop stream %s and create it again.", qualified_relation_name(table)));
+	return relid;
+}
+
+/* Raises if a shard is broken or is no stream, in terms of its table. */
+static void
+require_running(Oid table, Oid shard)
+{
+	Stream *stream = catalog_stream_by_target(shard);
+
+	if (stream == NULL || stream->broken != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("stream \"%s\" is broken", get_rel_name(table)),
+				errdetail("Reason: %s.", stream != NULL
+											 ? stream->broken
+											 : psprintf(MOVED_REASON, get_rel_name(shard))),
+				errhint("Run: REFRESH STREAM %s;", qualified_relation_name(table)));
+}
+
+/* DefElems for packed strings of the form "[namespace.]name[=value]". */
+static List *
+options_in(const char *packed)
+{
+	List *options = NIL;
+	ListCell *cell;
+
+	foreach(cell, unpack_strings(packed))
+	{
+		char *name;
+		char *value = split_assignment(lfirst(cell), &name);
+		char *dot = strchr(name, '.');
+
+		options =
+			lappend(options, makeDefElemExtended(dot != NULL ? pnstrdup(name, dot - name) : NULL,
+												 dot != NULL ? dot + 1 : name,
+												 value != NULL ? (Node *) makeString(value) : NULL,
+												 DEFELEM_UNSPEC, -1));
+	}
+	return options;
+}
+
+/* A stream's settings as they would be after the user had set these, packed as "name=value". */
+static List *
+settings_in(const char *packed)
+{
+	int level = NewGUCNestLevel();
+	List *settings;
+	ListCell *cell;
+
+	foreach(cell, unpack_strings(packed))
+	{
+		char *name;
+		char *value = split_assignment(lfirst(cell), &name);
+
+		(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+								 false);
+	}
+	settings = engine_current_settings();
+	AtEOXact_GUC(true, level);
+	return settings;
+}
+
+/* What follows the first "=", or NULL.  *name is what precedes it. */
+static char *
+split_assignment(char *text, char **name)
+{
+	size_t length = strcspn(text, "=");
+
+	*name = pnstrdup(text, length);
+	return text[length] == '=' ? text + length + 1 : NULL;
+}
+
+/* Refreshes a shard that is a stream.  Its query is another if a view has been replaced. */
+static void
+rebuild_shard(const Stream *template, const char *shard)
+{
+	StreamStmt refresh = {STREAM_STMT_REFRESH, list_make1(ddl_relation_name(template->target)),
+						  .force = true};
+	Stream *stream = lock_stream_to_refill(linitial(refresh.names));
+	OwnerContext owner = engine_become_owner(stream);
+
+	stream->query_text = template->query_text;
+	replace_definition(stream, query_over_shards(stream, shard), NIL);
+	engine_leave_owner(owner);
+	catalog_store_stream(stream);
+	(void) command_run(make_parsestate(NULL), &refresh);
+}
+
+/* Makes a stream of a shard that is new, or has come from another node with its rows. */
+static void
+build_shard(Stream stream, List *options, const char *shard)
+{
+	ParseState *pstate = make_parsestate(NULL);
+	OwnerContext owner = engine_become_owner(&stream);
+	Query *query = query_over_shards(&stream, shard);
+	List *columns;
+	ListCell *entry;
+	ListCell *column;
+
+	stream.options = options_set(pstate, NIL, options);
+	columns = describe_shard(&stream);
+	forboth(entry, query->targetList, column, columns)
+		lfirst_node(TargetEntry, entry)->resname = lfirst_node(ColumnDef, column)->colname;
+	stream.id = catalog_next_id();
+	ddl_guard(stream.target);
+	create_definition(&stream, query, columns);
+	engine_leave_owner(owner);
+
+	engine_lock_stream(&stream, true);
+	configure_retention(pstate, &stream, options);
+	build_stream(&stream, has_rows(stream.target, 1) ? BUILD_REPLACE : BUILD_CREATE, ALL_COLUMNS);
+	finish_refill(&stream);
+}
+
+/* Locks a shard, checks that it can be a stream, notes its storage, and returns ColumnDefs. */
+static List *
+describe_shard(Stream *stream)
+{
+	Relation rel = table_open(stream->target, ShareRowExclusiveLock);
+	TupleDesc desc = CreateTupleDescCopyConstr(RelationGetDescr(rel));
+	const char *method = get_am_name(rel->rd_rel->relam);
+	bool is_plain = rel->rd_rel->relkind == RELKIND_RELATION && RelationIsPermanent(rel) &&
+					!has_subclass(stream->target) && !has_superclass(stream->target) &&
+					(strcmp(method, "heap") == 0 || strcmp(method, MARS3_NAME) == 0);
+
+	for (int i = 0; i < desc->natts; i++)
+		is_plain &= !TupleDescAttr(desc, i)->attisdropped && !TupleDescAttr(desc, i)->attgenerated;
+	if (!is_plain || catalog_stream_by_target(stream->target) != NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("shard \"%s\" cannot be made a stream", stream->name),
+				errhint("Use CREATE STREAM with DISTRIBUTED BY, on the coordinator."));
+	if (strcmp(method, MARS3_NAME) == 0)
+		stream->options = lcons(ACCESS_METHOD_OPTION "=" MARS3_NAME, stream->options);
+	table_close(rel, NoLock);
+	return ddl_column_definitions(desc);
+}
+
+/* The analyzed query of a stream, with the shards beside this one in place of their tables. */
+static Query *
+query_over_shards(const Stream *stream, const char *shard)
+{
+	int level = use_portable_settings();
+	List *statements = raw_parser(stream->query_text, RAW_PARSE_DEFAULT);
+	ParseState *pstate = make_parsestate(NULL);
+	Node *select = list_length(statements) == 1 ? linitial_node(RawStmt, statements)->stmt : NULL;
+	Query *query;
+
+	if (select == NULL || !IsA(select, SelectStmt))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the query of a stream must be one SELECT"),
+				errhint("Use CREATE STREAM with DISTRIBUTED BY, on the coordinator."));
+	substitute_shards(select, shard);
+	pstate->p_sourcetext = stream->query_text;
+	query = transformStmt(pstate, select);
+	AtEOXact_GUC(true, level);
+	return query;
+}
+
+/* The work of that, on the raw query, where only a CTE's name has no schema. */
+static bool
+substitute_shards(Node *node, const char *shard)
+{
+	RangeVar *table = (RangeVar *) node;
+	char *name;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, RangeVar))
+		return raw_expression_tree_walker(node, substitute_shards, unconstify(char *, shard));
+	if (table->schemaname == NULL)
+		return false;
+
+	name = shard_beside(RangeVarGetRelid(table, NoLock, false), shard);
+	if (name == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("table \"%s\" has no shard beside shard %s", table->relname, shard),
+				errhint("A stream and the tables that it reads must be colocated."));
+	if (table->alias == NULL)
+		table->alias = makeAlias(table->relname, NIL);
+	table->relname = name;
+	return false;
+}
