@@ -3,11 +3,9 @@
  *	  Decides when each group of a worker's database runs, and runs it.
  *
  * A group runs when one of its logs has changed, but not within its
- * batch_interval, and not before it has rested for a multiple of what a batch
- * takes.  The rest makes batches larger as load rises, which makes each change
- * cheaper and leaves the processor to the writers.  It goes by the shorter of the
- * last two batches, so that one hiccup is not multiplied.  streamext.sync() cuts
- * both waits short.
+ * batch_interval, and not before it has rested.  The rest makes batches larger as
+ * load rises, which makes each change cheaper and leaves the processor to the
+ * writers.  streamext.sync() cuts both waits short.
  */
 #include "postgres.h"
 
@@ -22,8 +20,16 @@
 #include "capture/logical.h"
 #include "worker/internal.h"
 
+/* A batch earns a rest of a multiple of what it took. */
 #define REST_FACTOR 10
 #define LONGEST_REST MILLISECONDS(500)
+
+/*
+ * By that alone, a cheap stream under a flood of commits would spend all its share on
+ * starting batches.  So each commit earns some too, which matters above 4,000 a second.
+ */
+#define REST_PER_COMMIT 250
+#define LONGEST_REST_FOR_COMMITS MILLISECONDS(40)
 
 /* After an error, and after finding a lock held, the wait doubles from the first to the second. */
 #define FIRST_RETRY MILLISECONDS(100)
@@ -50,7 +56,7 @@ typedef struct ScheduledGroup
 	TimestampTz retry_at;  /* of a stream that fails, or has asked for a batch */
 	TimestampTz locked_at; /* not before this, having found a lock held */
 	int lock_failures;
-	int64 last_duration; /* of a batch that applied something */
+	int64 earned_rest; /* by the last batch that applied something */
 	BatchResult *results;
 } ScheduledGroup;
 
@@ -71,7 +77,7 @@ static uint64 log_changes(void);
 static TimestampTz consider_group(ScheduledGroup *group);
 static bool try_group(ScheduledGroup *group);
 static bool run_batch(ScheduledGroup *group);
-static void record_results(ScheduledGroup *group, uint64 ticket, TimestampTz start);
+static void record_results(ScheduledGroup *group, uint64 ticket, TimestampTz start, int64 commits);
 static void log_failure(const Stream *stream, const ErrorData *error);
 static int64 backoff(int failures, int64 first, int64 longest);
 
@@ -306,7 +312,7 @@ consider_group(ScheduledGroup *group)
 	}
 
 	if (has_work)
-		record_results(group, ticket, now);
+		record_results(group, ticket, now, group->is_new ? 0 : (int64) (changes - group->changes));
 	group->is_new = false;
 	group->changes = changes;
 	group->lock_failures = 0;
@@ -380,11 +386,15 @@ run_batch(ScheduledGroup *group)
 
 /* Publishes how a batch went, and tells those who wait for it. */
 static void
-record_results(ScheduledGroup *group, uint64 ticket, TimestampTz start)
+record_results(ScheduledGroup *group, uint64 ticket, TimestampTz start, int64 commits)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	int64 rest = Min(Min(now - start, group->last_duration) * REST_FACTOR, LONGEST_REST);
-	TimestampTz not_before = Max(start + group->interval, now + rest);
+	int64 earned_rest = Max(Min((now - start) * REST_FACTOR, LONGEST_REST),
+							Min(commits * REST_PER_COMMIT, LONGEST_REST_FOR_COMMITS));
+
+	/* It takes the lesser of two, so that one hiccup is not multiplied. */
+	TimestampTz not_before =
+		Max(start + group->interval, now + Min(earned_rest, group->earned_rest));
 
 	for (int i = 0; i < list_length(group->streams); i++)
 	{
@@ -414,7 +424,7 @@ record_results(ScheduledGroup *group, uint64 ticket, TimestampTz start)
 
 		if (result->outcome == BATCH_APPLIED)
 		{
-			group->last_duration = now - start;
+			group->earned_rest = earned_rest;
 			status->not_before = not_before;
 			status->rows_in += result->rows_in;
 			status->rows_out += result->rows_out;
