@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from harness import private_installation, throwaway_cluster
-from test_readme import ROOT, check_first_example
+from test_docs import ROOT, check_first_example
 
 
 def run(*command, cwd=ROOT):
