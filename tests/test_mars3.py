@@ -70,6 +70,17 @@ def test_rows_are_vacuumed_once_an_old_snapshot_has_gone(db, conn):
     wait_until_sealed(conn)
 
 
+def test_pages_that_were_kept_for_a_busy_table_go_later(private_cluster):
+    """The deletes make it due for sealing, so it is vacuumed as busy, and then no row moves."""
+    private_cluster.restart(settings={"autovacuum": "off"})
+    with private_cluster.create_database("busy").connect() as connection:
+        create_table(connection)
+        connection.execute(FILL, [1, 70000])
+        wait_for(connection, "SELECT unsealed_rows = 0 FROM streamext.mars3_storage('m')")
+        connection.execute("DELETE FROM m WHERE id % 50 = 0")
+        wait_until_sealed(connection)
+
+
 def test_sealing_fails_no_read_committed_update(db, conn):
     create_table(conn, ", group_rows = 16")
     conn.execute("INSERT INTO m SELECT generate_series(0, 199), '0'; CREATE INDEX ON m (id)")

@@ -70,6 +70,7 @@ static void publish_notes(void);
 static QueueEntry *provide_entry(TableKey key);
 static TimestampTz due_time(const QueueEntry *entry, TimestampTz now);
 static bool has_work(const QueueEntry *entry);
+static bool needs_vacuum(const QueueEntry *entry);
 
 /* Defines the settings, and asks for shared memory. */
 void
@@ -194,11 +195,13 @@ seal_queue_report(TableKey key, const SealOutcome *outcome)
 		if (outcome->rows_handled > 0)
 			entry->first_write = entry->last_write;
 		entry->garbage = (outcome->vacuumed ? 0 : entry->garbage) + outcome->rows_moved;
+		if (outcome->vacuumed)
+			entry->has_empty_pages = outcome->kept_pages;
 		if (outcome->rows_moved > 0)
 			entry->garbage_xid = outcome->xid;
 		entry->attempts = 0;
 		entry->not_before = outcome->rest_until;
-		if (outcome->is_moot || (entry->rows == 0 && entry->garbage == 0))
+		if (outcome->is_moot || (entry->rows == 0 && !needs_vacuum(entry)))
 			hash_search(entries, &key, HASH_REMOVE, NULL);
 	}
 	LWLockRelease(queue->lock);
@@ -240,12 +243,13 @@ seal_entry_seal_time(const QueueEntry *entry)
 			   TimestampTzPlusMilliseconds(entry->first_write, (int64) PATIENCE * seal_delay_ms));
 }
 
-/* Whether there are moved rows, and no snapshot sees them in their old place. */
+/* Whether a table needs a vacuum, and no snapshot sees moved rows in their old place. */
 bool
-seal_entry_garbage_is_dead(const QueueEntry *entry)
+seal_entry_can_vacuum(const QueueEntry *entry)
 {
-	return entry->garbage > 0 &&
-		   TransactionIdPrecedes(entry->garbage_xid, GetOldestTransactionIdConsideredRunning());
+	return needs_vacuum(entry) &&
+		   (entry->garbage == 0 ||
+			TransactionIdPrecedes(entry->garbage_xid, GetOldestTransactionIdConsideredRunning()));
 }
 
 /* Makes this process the launcher, unless there is one. */
@@ -403,9 +407,9 @@ provide_entry(TableKey key)
 static TimestampTz
 due_time(const QueueEntry *entry, TimestampTz now)
 {
-	TimestampTz vacuum = entry->garbage > 0 ? seal_entry_quiet_from(entry) : NOT_DUE;
+	TimestampTz vacuum = needs_vacuum(entry) ? seal_entry_quiet_from(entry) : NOT_DUE;
 
-	if (vacuum <= now && !seal_entry_garbage_is_dead(entry))
+	if (vacuum <= now && !seal_entry_can_vacuum(entry))
 		vacuum = TimestampTzPlusMilliseconds(now, HORIZON_POLL_MS);
 	return Max(entry->not_before, Min(vacuum, seal_entry_seal_time(entry)));
 }
@@ -414,5 +418,12 @@ due_time(const QueueEntry *entry, TimestampTz now)
 static bool
 has_work(const QueueEntry *entry)
 {
-	return entry->rows >= seal_min_rows || entry->garbage > 0;
+	return entry->rows >= seal_min_rows || needs_vacuum(entry);
+}
+
+/* Whether a table has space to give back, now or later. */
+static bool
+needs_vacuum(const QueueEntry *entry)
+{
+	return entry->garbage > 0 || entry->has_empty_pages;
 }

@@ -33,6 +33,7 @@ typedef struct QueueEntry
 	TimestampTz last_change; /* an update, a delete or a row lock */
 	int64 garbage;			 /* rows that were moved, and have not been vacuumed */
 	TransactionId garbage_xid;
+	bool has_empty_pages; /* which a vacuum has kept, because the table was busy */
 	int attempts;
 	TimestampTz not_before;
 } QueueEntry;
@@ -42,6 +43,7 @@ typedef struct SealOutcome
 {
 	bool is_moot; /* the table is gone, or is not to be sealed */
 	bool vacuumed;
+	bool kept_pages;
 	int64 rows_handled; /* of the entry's */
 	int64 rows_moved;
 	TransactionId xid;
@@ -61,7 +63,7 @@ extern void seal_queue_report(TableKey key, const SealOutcome *outcome);
 extern void seal_queue_forget_database(Oid database);
 extern TimestampTz seal_entry_quiet_from(const QueueEntry *entry);
 extern TimestampTz seal_entry_seal_time(const QueueEntry *entry);
-extern bool seal_entry_garbage_is_dead(const QueueEntry *entry);
+extern bool seal_entry_can_vacuum(const QueueEntry *entry);
 extern bool seal_queue_attach_launcher(void);
 extern bool seal_queue_detach_launcher(bool force);
 extern void seal_queue_set_sealer(Oid database);

@@ -143,6 +143,7 @@ serve(const QueueEntry *entry, SealOutcome *outcome)
 	if (!outcome->is_moot)
 	{
 		outcome->vacuumed = wants_vacuum(table, entry, is_quiet);
+		outcome->kept_pages = !is_quiet;
 		pgstat_report_activity(STATE_RUNNING,
 							   psprintf("%s %s", outcome->vacuumed ? "vacuuming" : "sealing",
 										RelationGetRelationName(table)));
@@ -162,7 +163,7 @@ wants_vacuum(Relation table, const QueueEntry *entry, bool is_quiet)
 {
 	int64 enough = table->rd_rel->relhasindex ? (int64) table->rd_rel->reltuples / 10 : 0;
 
-	return seal_entry_garbage_is_dead(entry) &&
+	return seal_entry_can_vacuum(entry) &&
 		   (is_quiet || entry->garbage >= Min(Max(enough, MIN_BUSY_GARBAGE), MAX_BUSY_GARBAGE));
 }
 
