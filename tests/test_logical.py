@@ -211,6 +211,27 @@ def test_transaction_larger_than_the_decoders_memory(db, conn):
              " USING (slot_name)")
 
 
+def test_large_batch_is_not_queued_but_what_its_trigger_writes_is(db, conn):
+    conn.execute(f"ALTER DATABASE {db.name} SET logical_decoding_work_mem = '64kB'")
+    create_total(db)
+    conn.execute("""
+        CREATE UNLOGGED TABLE numbers AS SELECT n FROM generate_series(1, 200000) n;
+        CREATE TABLE switch (k int);
+        CREATE STREAM big AS SELECT n, CASE WHEN n % 1000 = 0 THEN
+            (SELECT string_agg(md5(n || '.' || i), '') FROM generate_series(1, 200) i) END AS wide
+        FROM STREAMING INSERT switch, numbers;
+        CREATE FUNCTION tally() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN INSERT INTO t VALUES (1); RETURN NULL; END';
+        CREATE TRIGGER tally AFTER INSERT ON big FOR EACH ROW WHEN (new.n % 100 = 0)
+            EXECUTE FUNCTION tally()""")
+    conn.execute("INSERT INTO switch VALUES (1)")
+    conn.execute("SELECT streamext.sync('big')")
+    assert total(conn) == (2000, 2000)
+    queued = f"SELECT spill_bytes FROM pg_stat_replication_slots JOIN (SELECT * {SLOT}) s"
+    wait_for(conn, f"SELECT ({queued} USING (slot_name)) > 0")
+    assert value(conn, f"{queued} USING (slot_name)") < 10 * MEGABYTE  # All of it is over 25.
+
+
 def test_every_kind_of_commit_arrives_unasked(db, conn):
     create_total(db)
     conn.execute("BEGIN; INSERT INTO t VALUES (100); PREPARE TRANSACTION 'undone'")

@@ -125,6 +125,13 @@ decoding_read(void)
 		CurrentResourceOwner = resources;
 	}
 	CommitTransactionCommand();
+
+	if (skip_wants_catalog())
+	{
+		begin_present_transaction();
+		skip_look_up_files();
+		commit_present_transaction();
+	}
 	return reader->EndRecPtr >= flushed;
 }
 

@@ -108,5 +108,7 @@ extern void spool_write(void);
 /* skip.c */
 extern bool skip_record(struct LogicalDecodingContext *context);
 extern void skip_table(Relation rel, const struct ReorderBufferTXN *txn);
+extern bool skip_wants_catalog(void);
+extern void skip_look_up_files(void);
 
 #endif

@@ -11,11 +11,17 @@
 #include "compat.h"
 
 #if PG_VERSION_NUM >= 160000
+#include "utils/relfilenumbermap.h"
 #define compat_file_of(rel) ((rel)->rd_locator)
+#define compat_database_of(file) ((file).dbOid)
+#define compat_relid_of(file) RelidByRelfilenumber((file).spcOid, (file).relNumber)
 #define compat_slot_is_invalid(slot) ((slot)->data.invalidated != RS_INVAL_NONE)
 #else
+#include "utils/relfilenodemap.h"
 #define RelFileLocator RelFileNode
 #define compat_file_of(rel) ((rel)->rd_node)
+#define compat_database_of(file) ((file).dbNode)
+#define compat_relid_of(file) RelidByRelfilenode((file).spcNode, (file).relNode)
 #define compat_slot_is_invalid(slot) (!XLogRecPtrIsInvalid((slot)->data.invalidated_at))
 #endif
 

@@ -6,29 +6,56 @@
  * tables.  A table is learned when the plugin is shown one of its changes.  All
  * are forgotten at any catalog change, which is in the WAL before the first write
  * that it makes us capture.
+ *
+ * The plugin sees nothing of a large batch until all of it has been queued, mostly on
+ * disk.  So a file with many changes is also looked up in the present catalog.  That
+ * can only vouch for a stream's own tables, which are never decoded.
  */
 #include "postgres.h"
 
 #include "access/heapam_xlog.h"
+#include "access/relation.h"
 #include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/hsearch.h"
 
 #include "capture/internal.h"
 #include "capture/logical_compat.h"
+#include "catalog/streams.h"
 
-typedef struct SkippedFile
+#define BYTES_TO_LOOK_UP ((uint64) 256 * 1024)
+
+typedef enum FileState
 {
-	RelFileLocator file;
+	FILE_COUNTED,
+	FILE_TO_LOOK_UP,
+	FILE_UNKNOWN,
+	FILE_OF_STREAM, /* to be skipped after its next change */
+	FILE_SKIPPED
+} FileState;
 
-	/* Up to this one, a transaction may have TOAST chunks queued that wait for their row. */
+typedef struct DecodedFile
+{
+	RelFileLocator locator;
+	FileState state;
+	uint64 bytes;		  /* of WAL that has been queued */
+	RelFileLocator toast; /* FILE_OF_STREAM; its own if it has none */
+
+	/* FILE_SKIPPED: up to this one, a transaction may have TOAST chunks waiting for their row. */
 	TransactionId after;
-} SkippedFile;
+} DecodedFile;
 
 static HTAB *files = NULL;
+static bool has_files_to_look_up = false;
 static XLogRecPtr forgotten_at = InvalidXLogRecPtr;
 static TransactionId newest_xid = InvalidTransactionId;
 
-static void skip_file(Relation rel);
+static DecodedFile *provide_file(RelFileLocator locator);
+static void note_queued_change(DecodedFile *file, TransactionId xid, uint32 bytes);
+static void look_up(DecodedFile *file);
+static RelFileLocator toast_file_of(Relation rel);
+static void skip_file(RelFileLocator locator, TransactionId after);
 static bool is_catalog_change(XLogReaderState *reader);
 static bool is_plain_change(XLogReaderState *reader);
 
@@ -38,8 +65,8 @@ skip_record(LogicalDecodingContext *context)
 {
 	XLogReaderState *reader = context->reader;
 	TransactionId xid = XLogRecGetXid(reader);
-	RelFileLocator file;
-	const SkippedFile *skipped;
+	RelFileLocator locator;
+	DecodedFile *file;
 
 	if (TransactionIdIsValid(xid) && TransactionIdFollows(xid, newest_xid))
 		newest_xid = xid;
@@ -49,13 +76,16 @@ skip_record(LogicalDecodingContext *context)
 		files = NULL;
 		forgotten_at = reader->ReadRecPtr;
 	}
-	if (files == NULL || !is_plain_change(reader))
+	if (!is_plain_change(reader))
 		return false;
 
-	XLogRecGetBlockTag(reader, 0, &file, NULL, NULL);
-	skipped = hash_search(files, &file, HASH_FIND, NULL);
-	if (skipped == NULL || !TransactionIdFollows(xid, skipped->after))
+	XLogRecGetBlockTag(reader, 0, &locator, NULL, NULL);
+	file = provide_file(locator);
+	if (file->state != FILE_SKIPPED || !TransactionIdFollows(xid, file->after))
+	{
+		note_queued_change(file, xid, XLogRecGetTotalLen(reader));
 		return false;
+	}
 
 	/* Only the first record of a subtransaction names its transaction. */
 	if (TransactionIdIsValid(XLogRecGetTopXid(reader)))
@@ -71,35 +101,116 @@ skip_record(LogicalDecodingContext *context)
 void
 skip_table(Relation rel, const ReorderBufferTXN *txn)
 {
-	Relation toast;
-
-	if (txn->first_lsn <= forgotten_at)
+	if (txn->first_lsn <= forgotten_at || provide_file(compat_file_of(rel))->state == FILE_SKIPPED)
 		return;
+	skip_file(compat_file_of(rel), newest_xid);
+	skip_file(toast_file_of(rel), newest_xid);
+}
+
+/* Whether skip_look_up_files() has work. */
+bool
+skip_wants_catalog(void)
+{
+	return has_files_to_look_up && files != NULL;
+}
+
+/* Finds which files with many changes are a stream's.  Call it with the present catalog. */
+void
+skip_look_up_files(void)
+{
+	HASH_SEQ_STATUS status;
+	DecodedFile *file;
+
+	hash_seq_init(&status, files);
+	while ((file = hash_seq_search(&status)) != NULL)
+	{
+		if (file->state == FILE_TO_LOOK_UP)
+			look_up(file);
+	}
+	has_files_to_look_up = false;
+}
+
+/* What is known of a file. */
+static DecodedFile *
+provide_file(RelFileLocator locator)
+{
+	bool found;
+	DecodedFile *file;
+
 	if (files == NULL)
 	{
-		HASHCTL control = {.keysize = sizeof(RelFileLocator), .entrysize = sizeof(SkippedFile)};
+		HASHCTL control = {.keysize = sizeof(RelFileLocator), .entrysize = sizeof(DecodedFile)};
 
-		files = hash_create("streamext skipped files", 64, &control, HASH_ELEM | HASH_BLOBS);
+		files = hash_create("streamext decoded files", 64, &control, HASH_ELEM | HASH_BLOBS);
 	}
-	if (hash_search(files, &compat_file_of(rel), HASH_FIND, NULL) != NULL)
-		return;
+	file = hash_search(files, &locator, HASH_ENTER, &found);
+	if (!found)
+		*file = (DecodedFile){locator, compat_database_of(locator) == MyDatabaseId ? FILE_COUNTED
+																				   : FILE_UNKNOWN};
+	return file;
+}
 
-	skip_file(rel);
-	if (OidIsValid(rel->rd_rel->reltoastrelid) &&
-		(toast = RelationIdGetRelation(rel->rd_rel->reltoastrelid)) != NULL)
+/* Notes a change that is not skipped. */
+static void
+note_queued_change(DecodedFile *file, TransactionId xid, uint32 bytes)
+{
+	file->bytes += bytes;
+	if (file->state == FILE_COUNTED && file->bytes >= BYTES_TO_LOOK_UP)
 	{
-		skip_file(toast);
-		RelationClose(toast);
+		file->state = FILE_TO_LOOK_UP;
+		has_files_to_look_up = true;
+	}
+	else if (file->state == FILE_OF_STREAM)
+	{
+		/* This row ends its TOAST chunks, and a stream has one writer at a time. */
+		TransactionIdRetreat(xid);
+		skip_file(file->toast, xid);
+		skip_file(file->locator, xid);
 	}
 }
 
-/* Notes the file of one relation. */
+/* Finds whether a file is that of a stream or of its state.  Waits for no lock. */
 static void
-skip_file(Relation rel)
+look_up(DecodedFile *file)
 {
-	SkippedFile *skipped = hash_search(files, &compat_file_of(rel), HASH_ENTER, NULL);
+	Oid relid = compat_relid_of(file->locator);
+	Relation rel;
 
-	skipped->after = newest_xid;
+	file->state = FILE_UNKNOWN;
+	if (!OidIsValid(relid) || !catalog_is_installed() ||
+		!ConditionalLockRelationOid(internal_relid("stream"), AccessShareLock) ||
+		!ConditionalLockRelationOid(relid, AccessShareLock) ||
+		(rel = try_relation_open(relid, NoLock)) == NULL)
+		return;
+	if (is_state_table(relid) || catalog_stream_holding(relid) != NULL)
+	{
+		file->state = FILE_OF_STREAM;
+		file->toast = toast_file_of(rel);
+	}
+	relation_close(rel, NoLock);
+}
+
+/* The file of a table's TOAST table, or else its own. */
+static RelFileLocator
+toast_file_of(Relation rel)
+{
+	RelFileLocator locator = compat_file_of(rel);
+	Relation toast;
+
+	if (OidIsValid(rel->rd_rel->reltoastrelid) &&
+		(toast = RelationIdGetRelation(rel->rd_rel->reltoastrelid)) != NULL)
+	{
+		locator = compat_file_of(toast);
+		RelationClose(toast);
+	}
+	return locator;
+}
+
+/* Skips the changes that later transactions make to a file. */
+static void
+skip_file(RelFileLocator locator, TransactionId after)
+{
+	*provide_file(locator) = (DecodedFile){locator, FILE_SKIPPED, .after = after};
 }
 
 /* Whether a record ends a command or a transaction that has changed the catalog. */

@@ -71,6 +71,15 @@ state_table_name(int32 stream_id, int number)
 	return psprintf("state_%d_%d", stream_id, number);
 }
 
+/* Whether an existing relation is such a table. */
+bool
+is_state_table(Oid relid)
+{
+	const char *name = get_rel_name(relid);
+
+	return strncmp(name, "state_", strlen("state_")) == 0 && internal_relid(name) == relid;
+}
+
 /* The name of a change log. */
 char *
 log_table_name(int32 log_id)

@@ -115,6 +115,7 @@ extern Oid internal_type(const char *name);
 extern Oid public_function(const char *name, Oid argtype);
 extern char *definition_name(int32 stream_id);
 extern char *state_table_name(int32 stream_id, int number);
+extern bool is_state_table(Oid relid);
 extern char *log_table_name(int32 log_id);
 extern List *stream_state_tables(int32 stream_id);
 extern Oid relation_owner(Oid relid);
