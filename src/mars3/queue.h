@@ -33,7 +33,7 @@ typedef struct QueueEntry
 	TimestampTz last_change; /* an update, a delete or a row lock */
 	int64 garbage;			 /* rows that were moved, and have not been vacuumed */
 	TransactionId garbage_xid;
-	bool has_empty_pages; /* which a vacuum has kept, because the table was busy */
+	bool has_empty_pages; /* which the last vacuum has kept */
 	int attempts;
 	TimestampTz not_before;
 } QueueEntry;

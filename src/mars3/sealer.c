@@ -15,6 +15,7 @@
 #include "access/xact.h"
 #include "catalog/pg_index.h"
 #include "nodes/makefuncs.h"
+#include "storage/bufmgr.h"
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "tcop/tcopprot.h"
@@ -40,6 +41,8 @@
 #define MIN_BUSY_GARBAGE ((int64) 64 * 1024)
 #define MAX_BUSY_GARBAGE ((int64) 4096 * 1024)
 
+#define MANY_PAGES 128
+
 typedef enum Gap
 {
 	GAP_LOCKED,
@@ -53,6 +56,7 @@ static void attempt(const QueueEntry *entry);
 static bool serve(const QueueEntry *entry, SealOutcome *outcome);
 static bool wants_vacuum(Relation table, const QueueEntry *entry, bool is_quiet);
 static void vacuum_table(Oid relid, bool is_quiet);
+static bool has_many_pages(Oid relid);
 static bool seal_between_writers(Relation table, const QueueEntry *entry, SealOutcome *outcome);
 static bool needs_exclusion(Relation table, TableKey key);
 static Gap await_gap(Relation table, TableKey key);
@@ -143,7 +147,6 @@ serve(const QueueEntry *entry, SealOutcome *outcome)
 	if (!outcome->is_moot)
 	{
 		outcome->vacuumed = wants_vacuum(table, entry, is_quiet);
-		outcome->kept_pages = !is_quiet;
 		pgstat_report_activity(STATE_RUNNING,
 							   psprintf("%s %s", outcome->vacuumed ? "vacuuming" : "sealing",
 										RelationGetRelationName(table)));
@@ -153,7 +156,12 @@ serve(const QueueEntry *entry, SealOutcome *outcome)
 	if (table != NULL)
 		relation_close(table, NoLock);
 	if (outcome->vacuumed)
+	{
 		vacuum_table(entry->key.relid, is_quiet);
+
+		/* VACUUM skips a page that a reader has pinned, and cannot cut there.  Try once more. */
+		outcome->kept_pages = !is_quiet || (entry->garbage > 0 && has_many_pages(entry->key.relid));
+	}
 	return done;
 }
 
@@ -189,6 +197,21 @@ vacuum_table(Oid relid, bool is_quiet)
 	if (ActiveSnapshotSet())
 		PopActiveSnapshot();
 	SetConfigOption("lock_timeout", LOCK_TIMEOUT, PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+/* Whether a table's row tier is large enough to be worth another vacuum.  Waits for no lock. */
+static bool
+has_many_pages(Oid relid)
+{
+	Relation table;
+	bool has_many;
+
+	if (!ConditionalLockRelationOid(relid, AccessShareLock) ||
+		(table = try_relation_open(relid, NoLock)) == NULL)
+		return false;
+	has_many = RelationGetNumberOfBlocks(table) > MANY_PAGES;
+	relation_close(table, NoLock);
+	return has_many;
 }
 
 /* Seals a table, and returns whether to commit. */
