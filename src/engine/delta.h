@@ -17,6 +17,7 @@
 typedef struct RowSink
 {
 	void (*put)(struct RowSink *sink, Row row, int64 weight);
+	bool ignores_order; /* of the rows, even as to how they are stored */
 } RowSink;
 
 /* Each form promises what those before it do. */

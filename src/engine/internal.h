@@ -132,6 +132,9 @@ extern void term_bind_delta(QueryEnvironment *environment, int collection_id, De
 extern void term_execute(PlannedStmt *statement, QueryEnvironment *environment, int sign,
 						 RowSink *sink);
 
+/* probe_order.c */
+extern void order_probes(Plan *plan);
+
 /* delta_scan.c */
 extern void delta_scan_init(void);
 extern List *delta_scan_columns(Index varno, const RangeTblEntry *rte);

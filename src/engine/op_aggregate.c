@@ -81,7 +81,7 @@ aggregate_begin(Batch *batch, const Stage *stage)
 	Aggregator *aggregator = palloc0(sizeof(Aggregator));
 	const AggregateStage *spec = (const AggregateStage *) stage;
 
-	aggregator->operator=(Operator){{fold_row}, batch, stage, aggregate_finish};
+	aggregator->operator=(Operator){{fold_row, true}, batch, stage, aggregate_finish};
 	aggregator->stage = spec;
 	aggregator->context = CurrentMemoryContext;
 	aggregator->key = row_key_create(stage->input_desc, first_columns(spec->nkeys), MATCH_EQUALITY);

@@ -39,7 +39,8 @@ typedef struct SinkReceiver
 	MemoryContext scratch;
 } SinkReceiver;
 
-static PlannedStmt *get_plan(Runtime *runtime, const SelectBlock *block, const TermInput *inputs);
+static PlannedStmt *get_plan(Runtime *runtime, const SelectBlock *block, const TermInput *inputs,
+							 const RowSink *sink);
 static PlannedStmt *make_plan(Query *query);
 static PlannedStmt *find_cached(Runtime *runtime, const SelectBlock *block, const uint16 *shape);
 static void cache_plan(Runtime *runtime, const SelectBlock *block, const uint16 *shape,
@@ -103,8 +104,8 @@ term_run(Batch *batch, const SelectBlock *block, const InputForm *forms, int sig
 		}
 	}
 
-	term_execute(get_plan(runtime, block, inputs), environment, block->is_unweighted ? 0 : sign,
-				 sink);
+	term_execute(get_plan(runtime, block, inputs, sink), environment,
+				 block->is_unweighted ? 0 : sign, sink);
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(scratch);
 }
@@ -155,9 +156,9 @@ term_execute(PlannedStmt *statement, QueryEnvironment *environment, int sign, Ro
 	MemoryContextDelete(receiver.scratch);
 }
 
-/* The plan of a term, from the cache if it is there. */
+/* The plan of a term, from the cache if it is there.  A block always feeds the same operator. */
 static PlannedStmt *
-get_plan(Runtime *runtime, const SelectBlock *block, const TermInput *inputs)
+get_plan(Runtime *runtime, const SelectBlock *block, const TermInput *inputs, const RowSink *sink)
 {
 	int ninputs = list_length(block->inputs);
 	bool size_matters = ninputs > 1 || runtime->tables_read != NIL || block->is_unweighted;
@@ -172,6 +173,8 @@ get_plan(Runtime *runtime, const SelectBlock *block, const TermInput *inputs)
 	if (statement == NULL)
 	{
 		statement = make_plan(plan_term(block, inputs));
+		if (sink->ignores_order && !block->is_unweighted)
+			order_probes(statement->planTree);
 		if (!statement->transientPlan)
 			cache_plan(runtime, block, shape, statement);
 	}
