@@ -1,6 +1,6 @@
 """Shows how the work of distributed streams divides among 1, 2 and 4 nodes of Citus.
 
-Two paused streams get a backlog, in 1,000-row commits through the coordinator, and then apply it.
+Two paused streams get a backlog, in 20,000-row commits through the coordinator, and then apply it.
 A node's time is the processor time of its workers (from /proc, so Linux only), which does not
 depend on how many cores the nodes share. It is the median of the rounds.
 """
@@ -15,6 +15,7 @@ from harness.citus import citus_cluster
 from .workload import digest
 
 KEYS = 10_000
+ROWS_PER_COMMIT = 20_000
 SETTINGS = {"fsync": "on", "shared_buffers": "512MB", "max_wal_size": "4GB"}
 
 TABLES = f"""
@@ -28,7 +29,8 @@ QUERIES = {
     "joined": "SELECT k, id, amount, region FROM STREAMING ev JOIN STREAMING dim USING (k)",
 }
 WRITE = f"""INSERT INTO ev (k, amount, ts)
-SELECT 1 + floor(random() * {KEYS}), floor(random() * 1000), now() FROM generate_series(1, 1000)"""
+SELECT 1 + floor(random() * {KEYS}), floor(random() * 1000), now()
+FROM generate_series(1, {ROWS_PER_COMMIT})"""
 
 
 def main() -> None:
@@ -60,7 +62,7 @@ def measure(
                 connection.execute(f"CREATE STREAM {name} AS ({query}) DISTRIBUTED BY (k)")
             for _ in range(rounds):
                 alter_all(connection, "PAUSE")
-                citus.database().pgbench(f"-t{rows // 1000}", script=WRITE)
+                citus.database().pgbench(f"-t{max(1, rows // ROWS_PER_COMMIT)}", script=WRITE)
                 connection.execute("ANALYZE ev, dim")
                 before = [Work(node) for node in citus.workers]
                 alter_all(connection, "RESUME")
