@@ -140,4 +140,18 @@ WHERE q.a = p.a AND r.a = q.a AND s.a = r.a AND s.b = s.a + r.a;
 UPDATE chain SET b = 0 WHERE a = 7;
 SELECT compare('doubled');
 
+-- Enough changes to be sorted before they probe a large table, with NULL and repeated keys
+CREATE TABLE wide (id int PRIMARY KEY, zone int);
+INSERT INTO wide SELECT g, g % 7 FROM generate_series(1, 40000) g;
+CREATE TABLE visits (note text, id int, v numeric);
+CREATE INDEX ON visits (id);
+ANALYZE wide;
+CREATE STREAM zones AS
+SELECT zone, count(*), sum(v), max(note) FROM STREAMING visits JOIN STREAMING wide USING (id)
+GROUP BY zone;
+INSERT INTO visits SELECT 'n' || g, nullif(g * 7919 % 211, 0) * 150, g FROM generate_series(1, 400) g;
+SELECT compare('zones');
+UPDATE visits SET id = 40000 - id, v = nullif(v, 7) WHERE v < 300;
+SELECT compare('zones');
+
 \i :tests/sql/include/teardown.psql
