@@ -67,7 +67,9 @@ streamext_rejections(PG_FUNCTION_ARGS)
 
 	InitMaterializedSRF(fcinfo, 0);
 	rel = open_rejects(PG_GETARG_OID(0), &stream);
-	if (stream != NULL && stream->name != NULL && stream_is_distributed(stream))
+	if (stream == NULL)
+		return (Datum) 0;
+	if (stream->name != NULL && stream_is_distributed(stream))
 		list_rows_of_shards(listing.result, stream);
 	if (rel == NULL)
 		return (Datum) 0;

@@ -146,7 +146,8 @@ def test_failing_shard_holds_up_no_other_and_heals(conn):
 
     conn.execute("ALTER STREAM inverse SET (on_error = skip)")
     conn.execute("SELECT streamext.sync('inverse')")
-    rejected = "SELECT stream::text, source::text, data->>'k', sqlstate FROM streamext.rejected_rows"
+    rejected = """SELECT stream::text, source::text, data->>'k', sqlstate
+        FROM streamext.rejected_rows"""
     assert rows(conn, rejected) == {("inverse", "orders", "1", "22012"): 1}
     conn.execute("UPDATE orders SET amount = 10 WHERE id = 1000")
     conn.execute("SELECT streamext.sync('inverse')")

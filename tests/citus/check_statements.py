@@ -71,7 +71,8 @@ def test_sync_times_out_and_needs_no_write(connect, conn):
         with connect() as writer:
             writer.execute("INSERT INTO orders VALUES (1, 1000)")
         for stream in "'totals'", "NULL":
-            assert "timed out" in refusal(conn, f"SELECT streamext.sync({stream}, '0.2 s')", "57014")
+            message = refusal(conn, f"SELECT streamext.sync({stream}, '0.2 s')", "57014")
+            assert "timed out" in message
     assert_right(conn, "totals")
     conn.execute("RESET default_transaction_read_only")
 
