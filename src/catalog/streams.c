@@ -93,7 +93,6 @@ static void *delete_row(Relation rel, HeapTuple tuple, Snapshot snapshot);
 static void insert_row(const char *table, Datum *values, bool *nulls);
 static void insert_source(int32 stream_id, const StreamSource *source);
 static void note_invalidation(Datum arg, Oid relid);
-static List *strings_from_array(Datum array);
 static List *numbers_from_array(Datum array);
 static Datum array_from_list(List *list, Oid element_type);
 
@@ -449,7 +448,7 @@ insert_row(const char *table, Datum *values, bool *nulls)
 }
 
 /* The elements of a text[], as C strings. */
-static List *
+List *
 strings_from_array(Datum array)
 {
 	List *list = NIL;

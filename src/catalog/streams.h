@@ -86,6 +86,7 @@ extern void catalog_mark_broken(int32 id, const char *reason);
 extern uint64 catalog_generation(void);
 extern uint64 catalog_generation_seen(void);
 extern void stream_check_owner(const Stream *stream);
+extern List *strings_from_array(Datum array);
 
 /* graph.c */
 extern List *catalog_stream_groups(List *streams);

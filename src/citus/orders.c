@@ -90,16 +90,7 @@ pack_strings(List *strings)
 List *
 unpack_strings(const char *packed)
 {
-	Datum array = OidInputFunctionCall(F_ARRAY_IN, pstrdup(packed), TEXTOID, -1);
-	List *strings = NIL;
-	Datum *items;
-	int count;
-
-	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &items, NULL,
-					  &count);
-	for (int i = 0; i < count; i++)
-		strings = lappend(strings, TextDatumGetCString(items[i]));
-	return strings;
+	return strings_from_array(OidInputFunctionCall(F_ARRAY_IN, pstrdup(packed), TEXTOID, -1));
 }
 
 /* The provider's callback. */
