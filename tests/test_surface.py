@@ -13,6 +13,7 @@ import psycopg
 import pytest
 
 from harness import value
+from waiting import server_setting, sync, wait_for, worker_at
 
 CALLS = int(os.environ.get("SURFACE_CALLS", "18"))
 
@@ -258,3 +259,23 @@ def test_odd_arguments_raise_no_internal_error(conn, user):
                     faults.setdefault(outcome, statement.partition(";")[0])
     assert not faults, "\n".join(f"{error}: {sql[:300]}" for error, sql in faults.items())
     assert successes > 5 * CALLS
+
+
+@pytest.mark.parametrize("privilege", ["SELECT", "TRIGGER"])
+def test_privileges_are_checked_after_the_snapshot(conn, user, privilege):
+    """Checked before it, they would let through what is written just after a REVOKE."""
+    conn.execute("GRANT SELECT, TRIGGER ON secrets TO ordinary")
+    user.execute("CREATE STREAM spy AS SELECT secret FROM STREAMING secrets")
+    conn.execute("DROP STREAM foreign_")
+    sync(conn)
+
+    # The first round fills the worker's caches, since a miss would have it notice the REVOKE.
+    revoke = f"REVOKE {privilege} ON secrets FROM ordinary"
+    for secret, change in ("open", "SELECT"), ("closed", revoke):
+        with server_setting(conn, "streamext.wait_point", "after_snapshot"):
+            conn.execute("INSERT INTO secrets VALUES (%s)", [secret])
+            worker_at(conn, "after_snapshot")
+            conn.execute(change)
+        wait_for(conn, "SELECT state = 'failing' OR %s IN (TABLE spy)"
+                 " FROM streamext.streams WHERE stream = 'spy'::regclass", secret)
+    assert conn.execute("TABLE spy").fetchall() == [("open",)]

@@ -190,8 +190,12 @@ collect(Subscription *subscription, void (*read)(Feed *, RowSink *))
 	AcceptInvalidationMessages();
 	subscription->generation = catalog_generation();
 
-	/* If it is not broken after the snapshot was taken, that sees every chunk it needs. */
+	/*
+	 * If it is not broken after the snapshot was taken, that sees every chunk it needs.
+	 * If it may still read, that sees nothing written after a REVOKE.
+	 */
 	PushActiveSnapshot(GetTransactionSnapshot());
+	AcceptInvalidationMessages();
 	check_subscription(subscription);
 	read(&subscription->feed, &output.sink);
 

@@ -12,6 +12,7 @@
 #include "access/xact.h"
 #include "portability/instr_time.h"
 #include "storage/lmgr.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
@@ -234,6 +235,9 @@ run_stream(Attempt *attempt)
 
 	if (gap != NULL)
 		report_broken(gap);
+
+	/* The snapshot may see rows that were written after the owner lost a privilege. */
+	AcceptInvalidationMessages();
 	if (batch_run(runtime_get(attempt->stream), attempt->careful, attempt->result))
 		attempt->result->outcome = BATCH_APPLIED;
 }
