@@ -137,3 +137,31 @@ def asof(arrivals, distance, wait=None):
             if wait is None or None not in (greatest, left.ts) and greatest > left.ts + wait:
                 held.remove(left)
                 yield left, nearest(left, rights, distance)
+
+
+def asof_with_silence(arrivals, arrived, time, offset, silence):
+    """(left, the key's last right row or None, why it was released) under lag_behind()."""
+    rights, held = [], []
+
+    def release(reason, is_due):
+        for left in [left for left in held if is_due(left)]:
+            held.remove(left)
+            yield left, nearest(left, rights, lambda a, b: 0), reason
+
+    for table, row in arrivals:
+        yield from release("silence", lambda left: silence <= arrived[row.id] - max(
+            arrived[other.id] for other in [left, *rights]))
+        (held if table == "ev" else rights).append(row)
+        yield from release("overtaken", lambda left: time(left) is not None and any(
+            time(right) > time(left) + offset for right in rights if time(right) is not None))
+    yield from release("end", lambda left: True)
+
+
+def versioned(results, unit):
+    """The last of these results, each row with the version that last changed its unit."""
+    held, versions, version = set(), {}, 0
+    for result in map(set, results):
+        if result != held:
+            versions |= {unit(row): version for row in result ^ held}
+            held, version = result, version + 1
+    return [(versions[unit(row)], *row) for row in held]
