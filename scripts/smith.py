@@ -21,6 +21,9 @@ from harness import Connection, Database, private_installation, throwaway_cluste
 SETTINGS = {"jit": "off", "autovacuum": "off", "log_min_messages": "log"}
 TIMED_OUT = "57014"
 
+# Internal errors that PostgreSQL's own functions raise for bad arguments, as in interval('1 h', 1).
+STOCK_ERRORS = ("invalid INTERVAL typmod", "unrecognized interval typmod")
+
 TABLES = """
 CREATE TABLE a (id int PRIMARY KEY, k text, v numeric, ts timestamptz, ok boolean);
 CREATE TABLE stream (id int PRIMARY KEY, streaming int, session text, f float8, tags int[]);
@@ -144,7 +147,8 @@ def attempt(connection: Connection, statement: str) -> tuple[str, object]:
 
 def judge(outcome: tuple[str, object]) -> str:
     state, detail = outcome
-    if state.startswith("XX") or "is broken" in str(detail):
+    is_internal = state.startswith("XX") and not str(detail).startswith(STOCK_ERRORS)
+    if is_internal or "is broken" in str(detail):
         return f"fault: {detail}"
     return {"00000": "ran", TIMED_OUT: "timed out"}.get(state, "raised an error")
 
