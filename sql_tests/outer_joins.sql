@@ -75,4 +75,31 @@ INSERT INTO parcel VALUES (6, NULL, 7);
 CALL sync('by_tariff');
 TABLE by_tariff;
 
+-- Conditions on the preserved side alone, which may be NULL, are no part of what is stored.
+CREATE TABLE crate (id int PRIMARY KEY, shelf int, weight int);
+CREATE TABLE shelf (id int PRIMARY KEY, label text);
+CREATE INDEX ON crate (shelf);
+INSERT INTO crate VALUES (1, 1, 5), (2, 1, 50), (3, 1, NULL), (4, NULL, 5);
+CREATE STREAM crates_left AS SELECT c.id, s.label
+    FROM STREAMING crate c LEFT JOIN STREAMING shelf s ON s.id = c.shelf AND c.weight < 10;
+CREATE STREAM crates_full AS SELECT c.id, s.label
+    FROM STREAMING crate c FULL JOIN STREAMING shelf s ON s.id = c.shelf AND c.weight < 10;
+CREATE STREAM crates_any AS SELECT id, EXISTS (SELECT FROM STREAMING shelf WHERE weight < 10)
+    FROM STREAMING crate;
+
+-- A row that gets its match is updated. The rows of two tables are not taken for each other.
+CREATE STREAM crates_or_shelves AS
+    SELECT id, weight::text FROM STREAMING crate UNION ALL SELECT id, label FROM STREAMING shelf;
+CREATE STREAM revised AS SELECT * FROM STREAMING UPDATE crates_left
+    UNION ALL SELECT * FROM STREAMING UPDATE crates_or_shelves;
+BEGIN;
+INSERT INTO shelf VALUES (1, 'low'), (4, 'high');
+DELETE FROM crate WHERE id = 4;
+COMMIT;
+SELECT compare('crates%');
+TABLE revised;
+UPDATE crate SET weight = CASE id WHEN 1 THEN NULL ELSE 1 END;
+SELECT compare('crates%');
+SELECT indexdef FROM pg_indexes WHERE tablename IN ('crates_left', 'crates_full') ORDER BY 1;
+
 \i :tests/sql/include/teardown.psql

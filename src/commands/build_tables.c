@@ -133,6 +133,7 @@ has_rows(Oid relid, int count)
 void
 prepare_target(Stream *stream, const StreamPlan *plan, BuildKind kind)
 {
+	bool is_union = plan->result->leading_column != 0; /* whose groups only find matches */
 	bool is_folded = false;
 	ListCell *cell;
 
@@ -140,7 +141,7 @@ prepare_target(Stream *stream, const StreamPlan *plan, BuildKind kind)
 		is_folded |= ((StateTable *) lfirst(cell))->is_folded;
 	if (stream->partitioning != NIL && kind == BUILD_CREATE)
 		partition_create_declared(stream);
-	else if (stream->partitioning == NIL && is_folded && plan->result->keyed &&
+	else if (stream->partitioning == NIL && is_folded && plan->result->keyed && !is_union &&
 			 !stream_uses_mars3(stream) && stream_option(stream, "fillfactor") == NULL)
 		alter_relation(stream->target, AT_SetRelOptions, (Node *) fillfactor_option());
 }

@@ -225,8 +225,7 @@ find_tables(Runtime *runtime)
 		runtime->tables[number] = relid;
 		runtime->relations = lappend_oid(runtime->relations, relid);
 		if (table == NULL || table->is_updated)
-			runtime->hints[number] =
-				row_hints_create(table != NULL ? table->is_folded : has_groups);
+			runtime->hints[number] = row_hints_create(has_groups);
 		if (table != NULL && table->is_joined)
 			runtime->tables_read = lappend_oid(runtime->tables_read, relid);
 	}

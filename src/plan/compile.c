@@ -100,6 +100,8 @@ collect_blocks(Planner *planner, List *blocks)
 		output->append_only &= block_is_append_only(planner, lfirst(cell));
 	if (list_length(blocks) == 1)
 		collection_set_key(output, block_key(planner, linitial(blocks)));
+	else
+		collection_set_union_key(planner, output, blocks);
 
 	/* A stage that remembers may come to rely on this key, and so on those that it comes from. */
 	if (output->unique && planner->plan->steadiness != STEADY_ALWAYS)

@@ -93,6 +93,7 @@ fold_groups(Planner *planner, Query *query, List *keys, List *calls)
 	stage->ignores_repeats = append_only && calls == NIL && stage->arguments == NIL;
 
 	output = collection_create(planner, desc_of_exprs(folding.outputs));
+	output->is_folded = calls != NIL;
 	collection_set_key(
 		output, (BlockKey){.known = true, .unique = true, .columns = first_columns(stage->nkeys)});
 	stage_add(planner, &stage->stage, STAGE_AGGREGATE, blocks, output);

@@ -170,6 +170,7 @@ extern void stage_add(Planner *planner, Stage *stage, StageKind kind, List *bloc
 extern BlockKey block_key(Planner *planner, Query *block);
 extern List *input_key_vars(Planner *planner, Query *block, Bitmapset *varnos);
 extern void collection_set_key(Collection *collection, BlockKey key);
+extern void collection_set_union_key(Planner *planner, Collection *collection, List *blocks);
 
 /* compile.c */
 extern List *compile_query(Planner *planner, Query *query);

@@ -14,6 +14,7 @@
 
 #include "plan/internal.h"
 
+static bool have_same_origin(Planner *planner, Query *a, Query *b, List *columns);
 static Bitmapset *joined_inputs(Planner *planner, const Query *block);
 static List *key_vars(Planner *planner, Query *block, int varno);
 static int output_position(Query *block, const Var *var);
@@ -89,6 +90,49 @@ collection_set_key(Collection *collection, BlockKey key)
 	collection->keyed = key.known;
 	collection->unique = key.unique;
 	collection->key = key.columns;
+}
+
+/*
+ * Gives the union of some blocks the key that all take from the same inputs, as the
+ * parts of an outer join do.  It is not unique, but has at most a row for each block.
+ */
+void
+collection_set_union_key(Planner *planner, Collection *collection, List *blocks)
+{
+	BlockKey common = block_key(planner, linitial(blocks));
+	ListCell *cell;
+
+	foreach(cell, blocks)
+	{
+		BlockKey key = block_key(planner, lfirst(cell));
+
+		if (collection->leading_column == 0 && key.columns != NIL)
+			collection->leading_column = linitial_int(key.columns);
+		if (key.columns == NIL || !equal(key.columns, common.columns) ||
+			!have_same_origin(planner, linitial(blocks), lfirst(cell), key.columns))
+			common = (BlockKey){0};
+	}
+	common.unique = false;
+	collection_set_key(collection, common);
+}
+
+/* Whether two blocks take these outputs, which are plain columns, from the same inputs. */
+static bool
+have_same_origin(Planner *planner, Query *a, Query *b, List *columns)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		Var *first = list_nth_node(Var, query_outputs(a), lfirst_int(cell) - 1);
+		Var *second = list_nth_node(Var, query_outputs(b), lfirst_int(cell) - 1);
+
+		if (first->varattno != second->varattno ||
+			input_collection(planner, rt_fetch(first->varno, a->rtable)) !=
+				input_collection(planner, rt_fetch(second->varno, b->rtable)))
+			return false;
+	}
+	return true;
 }
 
 /* A block's inputs other than its probes, which only add columns to their rows. */

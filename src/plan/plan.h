@@ -105,12 +105,14 @@ typedef struct Collection
 	TupleDesc desc;
 	Bitmapset *attnums; /* what blocks call those columns; a source keeps its table's numbers */
 	bool append_only;
-	bool is_probe; /* blocks left-join it on its key, which is its last columns */
+	bool is_folded; /* its rows are groups, with results that change */
+	bool is_probe;	/* blocks left-join it on its key, which is its last columns */
 
 	/* The attnums that tell rows apart, if known.  Only if unique may results depend on them. */
 	bool keyed;
 	bool unique;
 	List *key;
+	int leading_column; /* of a union: one that is in the key of some of its blocks, or 0 */
 
 	Source *source;	   /* if it comes from a log */
 	StateTable *table; /* if joins need its rows, and no source table has them */

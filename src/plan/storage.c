@@ -20,6 +20,8 @@ static void find_read_columns(Planner *planner, Query *block, Bitmapset **joined
 static void finish_source(Planner *planner, Source *source, bool is_joined);
 static Query *block_over_source(const Source *source);
 static Locator collection_locator(const Collection *collection);
+static IndexSpec *whole_row_index(const Collection *collection);
+static bool is_plain_key(TupleDesc desc, int column);
 static void finish_remember(Planner *planner, RememberStage *stage, bool partitioned_target);
 static SelectBlock *finish_block(Planner *planner, Query *query);
 static SelectBlock *finish_unweighted(Planner *planner, Query *query);
@@ -54,6 +56,7 @@ store_collection(Planner *planner, Collection *collection, const char *purpose)
 	collection->table = state_table_create(planner, purpose, collection->desc);
 	collection->table->locator = collection_locator(collection);
 	collection->table->is_updated = collection->keyed;
+	collection->table->is_folded = collection->is_folded;
 }
 
 /*
@@ -70,11 +73,7 @@ locator_create(TupleDesc desc, List *columns, bool by_equality)
 	if (columns == NIL)
 		return locator;
 	foreach(cell, columns)
-	{
-		Form_pg_attribute attr = TupleDescAttr(desc, lfirst_int(cell) - 1);
-
-		plain &= attr->attlen > 0 && fits_btree(attr->atttypid, attr->atttypmod);
-	}
+		plain &= is_plain_key(desc, lfirst_int(cell));
 
 	locator.index = palloc0(sizeof(IndexSpec));
 	if (!plain)
@@ -243,16 +242,39 @@ collection_locator(const Collection *collection)
 	if (!collection->keyed)
 	{
 		if (locator.columns != NIL)
-		{
-			locator.index = palloc0(sizeof(IndexSpec));
-			locator.index->keys = list_make1(index_key(
-				INDEX_KEY_IMAGE_HASH, list_truncate(list_copy(locator.columns), FUNC_MAX_ARGS)));
-		}
+			locator.index = whole_row_index(collection);
 		return locator;
 	}
 	foreach(cell, collection->key)
 		key = lappend_int(key, bms_member_index(collection->attnums, lfirst_int(cell)) + 1);
 	return locator_create(collection->desc, key, false);
+}
+
+/*
+ * An index on a hash of whole rows.  That scatters them, so a column that is nearly a
+ * key goes first, which keeps new rows together and a row's versions on one page.
+ */
+static IndexSpec *
+whole_row_index(const Collection *collection)
+{
+	IndexSpec *index = palloc0(sizeof(IndexSpec));
+	int leading = collection->leading_column;
+
+	if (leading != 0 && is_plain_key(collection->desc, leading))
+		index->keys = list_make1(index_key(INDEX_KEY_VALUE, list_make1_int(leading)));
+	index->keys =
+		lappend(index->keys, index_key(INDEX_KEY_IMAGE_HASH,
+									   first_columns(Min(collection->desc->natts, FUNC_MAX_ARGS))));
+	return index;
+}
+
+/* Whether a column's values can be an index's key as they are. */
+static bool
+is_plain_key(TupleDesc desc, int column)
+{
+	Form_pg_attribute attr = TupleDescAttr(desc, column - 1);
+
+	return attr->attlen > 0 && fits_btree(attr->atttypid, attr->atttypmod);
 }
 
 /* Gives a remembering stage its memory, unless the target can serve. */

@@ -34,6 +34,7 @@ static Query *join_inputs_only(Planner *planner, Query *block);
 static Node *replace_in_condition(Node *condition, Probing *probing);
 static Node *replace_sublinks(Node *node, Probing *probing);
 static Expr *compile_exists(Probing *probing, Query *subquery);
+static Node *take_outer_conditions(Query *subquery);
 static Expr *compile_any(Probing *probing, Node *test, Query *subquery, bool null_is_false);
 static Expr *exists_where(Probing *probing, Query *subquery, Node *test);
 static Node *refer_to_outputs(Node *node, List *outputs);
@@ -158,18 +159,51 @@ static Expr *
 compile_exists(Probing *probing, Query *subquery)
 {
 	Correlation correlation = {0};
+	Node *outer_condition;
+	Expr *exists;
 	Query *rows;
 	List *keys;
 
 	if (!is_plain(subquery))
 		subquery = query_select_from(subquery);
 	query_set_outputs(subquery, NIL);
+	outer_condition = take_outer_conditions(subquery);
 
 	rows = query_select_from(decorrelate(probing->block, subquery, false, &correlation));
 	keys = query_outputs(rows);
 	query_set_outputs(rows, lcons(makeBoolConst(true, false), list_copy(keys)));
 	query_group_by(rows, keys);
-	return null_test(linitial(add_probe(probing, rows, &correlation)), IS_NOT_NULL);
+	exists = null_test(linitial(add_probe(probing, rows, &correlation)), IS_NOT_NULL);
+	if (outer_condition == NULL)
+		return exists;
+	return make_andclause(list_make2(
+		exists, coalesce((Expr *) outer_condition, (Expr *) makeBoolConst(false, false))));
+}
+
+/*
+ * Removes the conditions of a plain subquery that concern only its outer query, and
+ * returns them as that would write them.  Their columns then need not be in the key.
+ */
+static Node *
+take_outer_conditions(Query *subquery)
+{
+	List *inner = NIL;
+	List *outer = NIL;
+	ListCell *cell;
+
+	foreach(cell, conjuncts(subquery->jointree->quals))
+	{
+		Node *condition = lfirst(cell);
+
+		if (contain_vars_of_level(condition, 1) && !contain_vars_of_level(condition, 0) &&
+			!checkExprHasSubLink(condition) && steadiness(condition) == STEADY_ALWAYS)
+			outer = lappend(outer, copyObject(condition));
+		else
+			inner = lappend(inner, condition);
+	}
+	subquery->jointree->quals = conjunction(inner);
+	IncrementVarSublevelsUp((Node *) outer, -1, 1);
+	return conjunction(outer);
 }
 
 /* test ANY (subquery): true if it holds for some row, else NULL if it is NULL for some. */
@@ -377,6 +411,7 @@ add_probe(Probing *probing, Query *rows, const Correlation *correlation)
 			   "Move some into a subquery in FROM.  NOT IN, ANY and ALL count as three.");
 
 	probe->is_probe = true;
+	probe->is_folded = rows->hasAggs;
 	collection_set_key(probe,
 					   (BlockKey){.known = true,
 								  .unique = true,
