@@ -34,6 +34,9 @@ typedef struct Runtime
 	List **terms; /* by block */
 	int nterms;
 	uint64 table_sizes;
+
+	/* hinted_scan.c */
+	List *hinted_indexes;
 } Runtime;
 
 /* What is taken from a source's table to give the rows that count; see rejects_withhold(). */
@@ -134,6 +137,9 @@ extern void term_execute(PlannedStmt *statement, QueryEnvironment *environment, 
 
 /* probe_order.c */
 extern void order_probes(Plan *plan);
+
+/* hinted_scan.c */
+extern void hint_probes(Runtime *runtime, const PlannedStmt *statement, Plan *plan);
 
 /* delta_scan.c */
 extern void delta_scan_init(void);

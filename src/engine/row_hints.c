@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
+#include "storage/bufmgr.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 
 #include "engine/table.h"
 
@@ -15,6 +17,7 @@
 /* A page is scanned in about the time that this many rows are found through an index. */
 #define MISSES_PER_PAGE 2
 #define MAX_SCANNED_PAGES 4096
+#define MAX_DOUBLINGS 16
 
 typedef struct RowHint
 {
@@ -29,6 +32,7 @@ struct RowHints
 	RowHint *hints;
 	bool wants_all;
 	uint64 misses; /* since the last scan */
+	int scans;
 };
 
 static RowHint *place_for_hint(const RowHints *hints, uint32 hash);
@@ -47,6 +51,14 @@ row_hints_create(bool wants_all)
 	hints->size = MIN_HINTS;
 	hints->hints = palloc0(hints->size * sizeof(RowHint));
 	return hints;
+}
+
+/* Whether a table is small enough for each of its rows to have a hint. */
+bool
+row_hints_can_cover(Relation rel)
+{
+	return rel->rd_rel->reltuples <= MAX_HINTS / 2.0 &&
+		   RelationGetNumberOfBlocks(rel) <= MAX_SCANNED_PAGES;
 }
 
 /* Notes where a row now is.  Once the cache has its full size, rows push each other out. */
@@ -73,15 +85,17 @@ row_hints_recall(const RowHints *hints, uint32 hash)
 
 /*
  * Counts a row that had no hint, and returns whether to learn where all rows are.
- * That is due once such rows have cost as much as the scan will.
+ * That is due once such rows have cost as much as the scan will.  If they keep
+ * coming, they are new rows, which a scan does little for; so each waits longer.
  */
 bool
 row_hints_note_miss(RowHints *hints, BlockNumber pages)
 {
 	if (!hints->wants_all || hints->used >= MAX_HINTS / 2 || pages > MAX_SCANNED_PAGES ||
-		++hints->misses < (uint64) pages * MISSES_PER_PAGE)
+		++hints->misses >> hints->scans < (uint64) pages * MISSES_PER_PAGE)
 		return false;
 	hints->misses = 0;
+	hints->scans = Min(hints->scans + 1, MAX_DOUBLINGS);
 	return true;
 }
 

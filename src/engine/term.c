@@ -175,6 +175,7 @@ get_plan(Runtime *runtime, const SelectBlock *block, const TermInput *inputs, co
 		statement = make_plan(plan_term(block, inputs));
 		if (sink->ignores_order && !block->is_unweighted)
 			order_probes(statement->planTree);
+		hint_probes(runtime, statement, statement->planTree);
 		if (!statement->transientPlan)
 			cache_plan(runtime, block, shape, statement);
 	}

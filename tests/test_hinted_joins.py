@@ -1,0 +1,73 @@
+"""Joins stay right while the rows that they have noted move, change keys and give up their places."""
+
+import os
+import random
+
+from harness import value
+from waiting import sync
+
+SEED = int(os.environ.get("STREAMEXT_SEED", 1))
+HOT_KEYS = 12
+
+SCHEMA = """
+CREATE TABLE dim (id int PRIMARY KEY, name text UNIQUE, a int, b bigint, part int, v int,
+    UNIQUE (a, b)) WITH (autovacuum_enabled = off);
+CREATE UNIQUE INDEX ON dim (part) WHERE v % 2 = 0;
+CREATE VIEW fresh AS
+    SELECT n AS id, 'n' || n AS name, n % 3 AS a, n / 3 AS b, n AS part, 0 AS v
+    FROM generate_series(3000, 1, -1) n;
+INSERT INTO dim TABLE fresh;
+CREATE TABLE ev (id serial PRIMARY KEY, k bigint);
+CREATE INDEX ON ev (k);
+ANALYZE;
+SET streamext.join_skip_index_check = on;
+"""
+JOIN = "SELECT e.id, d.id AS found, d.v FROM STREAMING ev e JOIN STREAMING dim d ON "
+QUERIES = {
+    "across_types": JOIN + "d.id = e.k",
+    "by_text": JOIN + "d.name = 'n' || e.k::text AND d.v % 5 < 4",
+    "by_two": JOIN + "d.a = e.k % 3 AND d.b = e.k / 3",
+    "by_partial": JOIN + "d.part = e.k AND d.v % 2 = 0",
+    "outer_": JOIN.replace("JOIN", "LEFT JOIN") + "d.id = e.k AND e.id % 4 > 0",
+    "to_groups": """SELECT e.id, total FROM STREAMING ev e
+        JOIN (SELECT b, sum(v) AS total FROM STREAMING dim GROUP BY b) g ON g.b = e.k""",
+}
+
+# The hot keys' rows are at the end of the table, which vacuum cuts off when it is empty.
+CHANGES = [
+    "UPDATE dim SET v = v + 1 WHERE id = {k}",
+    "UPDATE dim SET id = -{n}, name = NULL, b = NULL WHERE id = {k}",
+    "DELETE FROM dim WHERE id = {k}",
+    "DELETE FROM dim WHERE ctid >= '(17,1)'",
+    "INSERT INTO dim SELECT * FROM fresh WHERE id <= {k} ORDER BY id * {n} % 7"
+    " ON CONFLICT DO NOTHING",
+    "INSERT INTO dim SELECT * FROM fresh WHERE id >= {k} ON CONFLICT DO NOTHING",
+    "VACUUM (INDEX_CLEANUP ON) dim",
+    "DELETE FROM ev WHERE k = {k}",
+]
+
+
+def test_joins_follow_moving_rows(private_cluster):
+    private_cluster.restart(settings={
+        "shared_preload_libraries": "streamext,auto_explain", "auto_explain.log_min_duration": 0,
+    })
+    choices = random.Random(SEED)
+    with private_cluster.create_database("hinted").connect() as conn:
+        conn.execute(SCHEMA)
+        for name, query in QUERIES.items():
+            conn.execute(f"CREATE STREAM {name} AS {query}")
+        conn.execute("SET auto_explain.log_min_duration = -1")
+
+        for n in range(1, 121):
+            conn.execute(choices.choice(CHANGES).format(n=n, k=choices.randint(1, HOT_KEYS)))
+            sync(conn)
+            keys = choices.choices([None, *range(1, HOT_KEYS + 1)], k=3)
+            conn.execute("INSERT INTO ev (k) SELECT unnest(%s::int[])", [keys])
+            sync(conn)
+
+            if n % 10 == 0:
+                for name in QUERIES:
+                    assert (name, value(conn, "SELECT streamext.verify(%s)", name)) == (name, 0)
+
+    for table in "dim", "state_":
+        assert f"Custom Scan (StreamProbe) on {table}" in private_cluster.log()
