@@ -3,6 +3,9 @@
 A batch is one transaction that inserts, updates and deletes events in equal parts. It draws a new
 sample of as many regions as the smaller tables have, so it touches as many groups at both sizes.
 Its time is the worker's own, from streamext.stat_streams, so that no waiting dilutes it.
+
+A new index is not in shared buffers, and one of ten times the size takes ten times as many batches
+to be read in. That is a cost of creation, so indexes are read first, and ten batches go untimed.
 """
 
 import random
@@ -18,9 +21,13 @@ from ..workload import AGG, FILTER, JOIN_AGG, LOOKUP, Query, Tables, digest, syn
 GOAL = Goal(1.5, aim=1.1, at_most=True)
 INSERTS, UPDATES, DELETES = 334, 333, 333
 BATCHES_PER_TURN = 5
+UNTIMED_BATCHES = 10
 INSERT = """
     INSERT INTO ev (k, amount, ts) SELECT unnest(%s::int[]), floor(random() * 1000), now()
     RETURNING id, k"""
+READ_INDEXES = """
+    CREATE EXTENSION IF NOT EXISTS pg_prewarm;
+    SELECT pg_prewarm(oid) FROM pg_class WHERE relkind = 'i'"""
 UPDATE = "UPDATE ev SET amount = amount + 1, ts = now()"
 
 NO_DATA = Query("agg WITH NO DATA", AGG.columns, AGG.text)
@@ -96,7 +103,9 @@ class Size:
         else:
             self.counted_events = "ev"
             query.create_stream(self.connection)
-        self.time_batch()  # The first one compiles the plans.
+        self.connection.execute(READ_INDEXES)
+        for _ in range(UNTIMED_BATCHES):
+            self.time_batch()
 
     def check_and_drop_stream(self, query: Query) -> None:
         query.check(self.connection, digest(self.connection, query.plain(self.counted_events)))
