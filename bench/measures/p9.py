@@ -1,10 +1,12 @@
 """Rate of SELECT 1 and of TPC-B on tables with no stream, against a server without the extension.
 
 The database under test has the extension and an idle stream on other tables. The clients use the
-simple protocol, so every statement passes the hooks for parsing.
+simple protocol, so every statement passes the hooks for parsing. The difference is far less than
+a shared machine's swings, so within a round the two servers alternate in slices of about 0.1 s.
 """
 
 from collections.abc import Iterator
+from statistics import harmonic_mean
 
 from harness import Database
 
@@ -15,9 +17,10 @@ from ..workload import AGG, Tables
 
 GOAL = Goal(0.98, aim=1.0)
 TPCB_SCALE = 10
+SLICES_PER_SECOND = 10
 
-# Name, clients and script; with no script pgbench runs its own.
-LOADS = [("SELECT 1", 1, "SELECT 1"), ("TPC-B", 4, "")]
+# Name, clients, a client's transactions in a slice, and script; with none pgbench runs its own.
+LOADS = [("SELECT 1", 1, 2000, "SELECT 1"), ("TPC-B", 4, 50, "")]
 
 
 def measure(run: Run) -> Iterator[Ratio]:
@@ -30,11 +33,17 @@ def measure(run: Run) -> Iterator[Ratio]:
             database.pgbench("-i", f"-s{max(1, round(TPCB_SCALE * run.options.scale))}")
             database.psql("CHECKPOINT")
 
-        for name, clients, script in LOADS:
+        for name, clients, transactions, script in LOADS:
             rates: dict[Database, list[float]] = {ours: [], stock: []}
-            load = [f"-c{clients}", f"-T{run.options.seconds}"]
-            for database in run.turns(databases):
-                rates[database].append(pgbench(database, *load, script=script).tps)
+            load = [f"-c{clients}", f"-t{transactions}", "--no-vacuum"]
+            for _ in range(run.options.rounds):
+                slices: dict[Database, list[float]] = {ours: [], stock: []}
+                for _ in range(SLICES_PER_SECOND * run.options.seconds):
+                    databases.reverse()
+                    for database in databases:
+                        slices[database].append(pgbench(database, *load, script=script).tps)
+                for database in databases:
+                    rates[database].append(harmonic_mean(slices[database]))
             yield Ratio(f"{name} / no extension", rates[ours], rates[stock], "tps", GOAL)
 
         with ours.connect() as connection:
