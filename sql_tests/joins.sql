@@ -154,4 +154,23 @@ SELECT compare('zones');
 UPDATE visits SET id = 40000 - id, v = nullif(v, 7) WHERE v < 300;
 SELECT compare('zones');
 
+-- Rows come with their parents, and for earlier parents; then a key stops telling parents apart.
+CREATE TABLE invoice (year int, code varchar(9), PRIMARY KEY (code, year));
+CREATE TABLE line (year int, code varchar(9), amount int);
+CREATE INDEX ON line (code, year);
+CREATE STREAM invoiced AS
+    SELECT * FROM STREAMING invoice JOIN STREAMING line USING (year, code);
+CREATE STREAM invoiced_twice AS
+    SELECT a.*, b.year AS other FROM STREAMING invoice a JOIN STREAMING invoice b USING (code);
+WITH parents AS (INSERT INTO invoice VALUES (1, 'a'), (2, 'b'))
+INSERT INTO line VALUES (1, 'a', 10), (2, 'a', 20);
+SELECT compare('invoiced%');
+WITH parents AS (INSERT INTO invoice VALUES (2, 'a')), gone AS (DELETE FROM line WHERE amount = 20)
+INSERT INTO line VALUES (1, 'a', 30), (2, 'a', 40), (2, 'b', 50);
+SELECT compare('invoiced%');
+ALTER TABLE invoice DROP CONSTRAINT invoice_pkey;
+WITH parents AS (INSERT INTO invoice VALUES (2, 'a'))
+INSERT INTO line VALUES (2, 'a', 60);
+SELECT compare('invoiced%');
+
 \i :tests/sql/include/teardown.psql

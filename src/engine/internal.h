@@ -27,6 +27,7 @@ typedef struct Runtime
 	RowHints **hints;		   /* parallel to those */
 	List *relations;		   /* OIDs of all that it depends on */
 	List *tables_read;		   /* OIDs of those that terms scan, with their partitions */
+	Bitmapset *keyed_sources;  /* collections that have all columns of their table's primary key */
 	ItemPointerData progress_tid;
 
 	/* term.c */

@@ -11,6 +11,9 @@
  * terms of plain tables and deltas that the planner handles best: for two,
  * da b + a db - da db.  That doubles the terms with each input, so the others
  * are read in their old form.  A probe has none, and is always multiplied out.
+ *
+ * When rows come together with their parents, those three terms yield each pair
+ * three times.  So a table that has only gained keys is read without them instead.
  */
 #include "postgres.h"
 
@@ -20,7 +23,9 @@
 
 static void evaluate_whole(Batch *batch, const SelectBlock *block, RowSink *sink);
 static void evaluate_changes(Batch *batch, const SelectBlock *block, RowSink *sink);
-static int find_changed(Batch *batch, const SelectBlock *block, int *changed, int *nmultiplied);
+static int find_grown(Batch *batch, const SelectBlock *block);
+static int find_changed(Batch *batch, const SelectBlock *block, int omitted, int *changed,
+						int *nmultiplied);
 static int64 multiplying_gain(Batch *batch, const SelectBlock *block, int input);
 static bool is_probe_input(const SelectBlock *block, int input);
 static Delta **input_delta(Batch *batch, const SelectBlock *block, int input);
@@ -86,12 +91,18 @@ evaluate_changes(Batch *batch, const SelectBlock *block, RowSink *sink)
 	InputForm *forms = palloc(ninputs * sizeof(InputForm));
 	int *changed = palloc(ninputs * sizeof(int));
 	int nmultiplied;
-	int nchanged = find_changed(batch, block, changed, &nmultiplied);
+	int grown = find_grown(batch, block);
+	int nchanged = find_changed(batch, block, grown, changed, &nmultiplied);
 
 	for (int i = 0; i < ninputs; i++)
 		forms[i] = FORM_NEW;
 	for (int i = nmultiplied; i < nchanged; i++)
 		forms[changed[i]] = FORM_OLD;
+	if (grown >= 0)
+	{
+		changed[nchanged++] = grown;
+		forms[grown] = FORM_UNCHANGED;
+	}
 
 	for (int subset = 1; subset < 1 << nmultiplied; subset++)
 	{
@@ -116,20 +127,37 @@ evaluate_changes(Batch *batch, const SelectBlock *block, RowSink *sink)
 	}
 }
 
+/* An input whose changes only add rows that a primary key tells from all others, or -1. */
+static int
+find_grown(Batch *batch, const SelectBlock *block)
+{
+	ListCell *cell;
+
+	foreach(cell, batch->withheld[0] == NULL ? block->inputs : NIL)
+	{
+		int id = ((BlockInput *) lfirst(cell))->collection->id;
+
+		if (bms_is_member(id, batch->runtime->keyed_sources) && batch->deltas[id]->rows > 0 &&
+			batch->deltas[id]->retractions == 0)
+			return foreach_current_index(cell);
+	}
+	return -1;
+}
+
 /*
- * Lists the inputs that have changes, and returns how many do.  Those that will
- * be multiplied out come first; otherwise the order is kept, so that batch after
- * batch runs the same terms.
+ * Lists the inputs that have changes, but for one, and returns their number.  Those
+ * that will be multiplied out come first; otherwise the order is kept, so that batch
+ * after batch runs the same terms.
  */
 static int
-find_changed(Batch *batch, const SelectBlock *block, int *changed, int *nmultiplied)
+find_changed(Batch *batch, const SelectBlock *block, int omitted, int *changed, int *nmultiplied)
 {
 	int count = 0;
 	int nprobes = 0;
 
 	for (int i = 0; i < list_length(block->inputs); i++)
 	{
-		if ((*input_delta(batch, block, i))->rows == 0)
+		if (i == omitted || (*input_delta(batch, block, i))->rows == 0)
 			continue;
 		changed[count++] = i;
 		nprobes += is_probe_input(block, i);

@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "storage/lmgr.h"
 #include "utils/inval.h"
@@ -30,6 +32,7 @@ static uint64 invalidations = 0;
 static void discard_stale(void);
 static Stream *copy_stream(const Stream *stream);
 static void find_logs(Runtime *runtime);
+static bool reads_primary_key(const Source *source);
 static void find_tables(Runtime *runtime);
 static bool lock_all(const Oid *relids, int count, LOCKMODE lockmode, bool wait);
 static void on_relation_change(Datum arg, Oid relid);
@@ -196,7 +199,32 @@ find_logs(Runtime *runtime)
 								   get_rel_name(source->facts.relid)));
 		*log = internal_relid(log_table_name(entry->log_id));
 		runtime->relations = lappend_oid(runtime->relations, *log);
+		if (reads_primary_key(source))
+			runtime->keyed_sources = bms_add_member(runtime->keyed_sources, source->changes->id);
 	}
+}
+
+/*
+ * Whether a source's key is read, and is still its table's primary key.  That of a
+ * partitioned table does not count, as it can exist before it is enforced.
+ */
+static bool
+reads_primary_key(const Source *source)
+{
+	const Collection *changes = source->changes;
+	Bitmapset *key = NULL;
+	Oid constraint;
+	ListCell *cell;
+
+	if (!changes->unique || get_rel_relkind(source->facts.relid) != RELKIND_RELATION)
+		return false;
+	foreach(cell, changes->key)
+	{
+		if (!bms_is_member(lfirst_int(cell), changes->attnums))
+			return false;
+		key = bms_add_member(key, lfirst_int(cell) - FirstLowInvalidHeapAttributeNumber);
+	}
+	return bms_equal(key, get_primary_key_attnos(source->facts.relid, false, &constraint));
 }
 
 /* Finds the target and the state tables. */

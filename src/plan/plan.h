@@ -356,15 +356,16 @@ extern StreamPlan *plan_compile(Query *prepared, List *facts, bool partitioned_t
 /* term.c */
 typedef enum InputForm
 {
-	FORM_NEW,	/* the rows as they are after this batch */
-	FORM_DELTA, /* the batch's changes */
-	FORM_OLD	/* the rows as they were before */
+	FORM_NEW,	   /* the rows as they are after this batch */
+	FORM_DELTA,	   /* the batch's changes */
+	FORM_OLD,	   /* the rows as they were before */
+	FORM_UNCHANGED /* the same for a source whose changes only add keys: its rows without those */
 } InputForm;
 
 typedef struct TermInput
 {
 	InputForm form;
-	Oid table; /* that holds the rows, for FORM_NEW and FORM_OLD */
+	Oid table; /* that holds the rows, unless FORM_DELTA */
 	double delta_rows;
 	int withheld; /* if not 0, FORM_OLD takes out the rows bound under minus this, not the changes
 				   */

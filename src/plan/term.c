@@ -35,6 +35,7 @@ static Expr *skip_unaffected_rows(Query *query, const SelectBlock *block, const 
 static Expr *conditions_for_row(const Query *query, List *conditions, const BlockInput *input,
 								int weight);
 static Expr *bind_input(Query **query, const BlockInput *input, const TermInput *term);
+static void exclude_changed_keys(Query *query, const BlockInput *input, const TermInput *term);
 static Node *renumber_var(Var *var, void *arg);
 static RangeTblEntry *delta_entry(const Collection *collection, double rows);
 static RangeTblEntry *table_entry(Query *query, Oid relid);
@@ -223,11 +224,13 @@ bind_input(Query **query, const BlockInput *input, const TermInput *term)
 	Renumbering renumbering = {input->varno, collection->attnums};
 	RangeTblEntry *rte;
 
-	if (term->form == FORM_NEW && collection->source != NULL)
+	if ((term->form == FORM_NEW || term->form == FORM_UNCHANGED) && collection->source != NULL)
 	{
 		rte = rt_fetch(input->varno, (*query)->rtable);
 		if (rte->rtekind != RTE_RELATION)
 			*rte = *table_entry(*query, term->table);
+		if (term->form == FORM_UNCHANGED)
+			exclude_changed_keys(*query, input, term);
 		return NULL;
 	}
 
@@ -243,6 +246,33 @@ bind_input(Query **query, const BlockInput *input, const TermInput *term)
 	*query = query_replace_vars(*query, renumber_var, &renumbering);
 	lfirst(list_nth_cell((*query)->rtable, (int) input->varno - 1)) = rte;
 	return term->form == FORM_NEW ? NULL : (Expr *) weight_column(input->varno, collection);
+}
+
+/* Adds the condition that the primary key of a source's row is not among its changes. */
+static void
+exclude_changed_keys(Query *query, const BlockInput *input, const TermInput *term)
+{
+	const Collection *collection = input->collection;
+	Query *changes = block_over(collection, collection->desc->natts);
+	Correlation correlation = {.not_null =
+								   bms_add_range(NULL, 0, list_length(collection->key) - 1)};
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, collection->key)
+	{
+		Node *key = list_nth(query_outputs(changes),
+							 bms_member_index(collection->attnums, lfirst_int(cell)));
+		Var *outer = column_like(input->varno, lfirst_int(cell), key);
+
+		outer->varlevelsup = 1;
+		keys = lappend(keys, key);
+		correlation.outer = lappend(correlation.outer, outer);
+	}
+	linitial(changes->rtable) = delta_entry(collection, term->delta_rows);
+	query_set_outputs(changes, NIL);
+	query_add_condition(changes, correlation_condition(&correlation, keys));
+	query_add_condition(query, (Node *) make_notclause(sublink_create(EXISTS_SUBLINK, changes)));
 }
 
 /* A VarReplacer from the numbers that blocks use to positions in a collection. */
