@@ -94,7 +94,6 @@ static void insert_row(const char *table, Datum *values, bool *nulls);
 static void insert_source(int32 stream_id, const StreamSource *source);
 static void note_invalidation(Datum arg, Oid relid);
 static List *numbers_from_array(Datum array);
-static Datum array_from_list(List *list, Oid element_type);
 
 /* All streams that are maintained in this database, oldest first. */
 List *
@@ -478,7 +477,7 @@ numbers_from_array(Datum array)
 }
 
 /* A text[] of a list of C strings, or a smallint[] of an integer list. */
-static Datum
+Datum
 array_from_list(List *list, Oid element_type)
 {
 	ArrayBuildState *state = initArrayResult(element_type, CurrentMemoryContext, false);

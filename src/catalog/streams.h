@@ -87,6 +87,7 @@ extern uint64 catalog_generation(void);
 extern uint64 catalog_generation_seen(void);
 extern void stream_check_owner(const Stream *stream);
 extern List *strings_from_array(Datum array);
+extern Datum array_from_list(List *list, Oid element_type);
 
 /* graph.c */
 extern List *catalog_stream_groups(List *streams);

@@ -77,13 +77,7 @@ give_order(const Stream *stream, OrderKind kind, List *arguments)
 char *
 pack_strings(List *strings)
 {
-	Datum *items = palloc(list_length(strings) * sizeof(Datum));
-
-	for (int i = 0; i < list_length(strings); i++)
-		items[i] = CStringGetTextDatum(list_nth(strings, i));
-	return OidOutputFunctionCall(
-		F_ARRAY_OUT, PointerGetDatum(construct_array(items, list_length(strings), TEXTOID, -1,
-													 false, TYPALIGN_INT)));
+	return OidOutputFunctionCall(F_ARRAY_OUT, array_from_list(strings, TEXTOID));
 }
 
 /* The reverse. */
