@@ -26,6 +26,7 @@ CREATE TABLE "Odd ""Tablé" (
     x float8, note text, ts timestamptz, spare int);
 ALTER TABLE "Odd ""Tablé" DROP gone;
 CREATE INDEX ON "Odd ""Tablé" (moods);
+CREATE INDEX ON "Odd ""Tablé" (n);
 CREATE VIEW t AS SELECT id, mood, moods, place, n, doc, x, note, ts FROM "Odd ""Tablé";
 CREATE TABLE region (mood mood, name text);
 """
@@ -52,6 +53,11 @@ PLAIN = {
     "correlated": (
         """SELECT id, (SELECT count(*) FROM STREAMING t u WHERE u.moods > t.moods)
         FROM STREAMING t""",
+        "",
+    ),
+    "relabelled": (
+        """SELECT t.id, u.x FROM STREAMING t LEFT JOIN STREAMING t u ON u.id = t.n
+        JOIN (SELECT n, count(*) FROM STREAMING t GROUP BY n) g ON g.n = t.id""",
         "",
     ),
     "gathered": ("SELECT n, array_agg(mood ORDER BY id) FROM STREAMING t GROUP BY n", ""),

@@ -220,9 +220,14 @@ is_fixed_by(Query *block, List *vars, Bitmapset *others)
 	return loose == NIL;
 }
 
-/* Whether an expression is this column, implicit casts aside. */
+/*
+ * Whether an expression is this column, perhaps relabelled.  How a cast was written must
+ * not matter, since a dump makes implicit ones explicit.
+ */
 static bool
 is_same_column(Node *node, const Var *var)
 {
-	return equal(strip_implicit_coercions(node), var);
+	while (IsA(node, RelabelType))
+		node = (Node *) ((RelabelType *) node)->arg;
+	return equal(node, var);
 }
