@@ -87,6 +87,18 @@ SELECT * FROM indexes('s');
 DELETE FROM u WHERE id = 7;
 SELECT compare('s'), compare('below');
 
+-- And with a key that two rows share
+CREATE TABLE once (id int PRIMARY KEY, v int);
+INSERT INTO once VALUES (1, 10), (2, 20);
+CREATE STREAM twice AS SELECT id, 'a' FROM STREAMING once UNION ALL SELECT id, 'b' FROM STREAMING once;
+CREATE STREAM twice_arrived AS SELECT count(*) FROM STREAMING INSERT twice;
+CREATE OR REPLACE STREAM twice AS
+    SELECT id, 'a', v FROM STREAMING once UNION ALL SELECT id, 'b', v FROM STREAMING once;
+SELECT compare('twice'), * FROM twice_arrived;
+SET client_min_messages = warning;
+DROP TABLE once CASCADE;
+RESET client_min_messages;
+
 -- From rows to groups, to one row, and back
 CREATE OR REPLACE STREAM s (id, v, k, w) AS
     SELECT min(id), sum(v)::int, k, count(*)::int FROM STREAMING t GROUP BY k;

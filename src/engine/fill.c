@@ -54,7 +54,7 @@ fill_write_target(Batch *batch)
 	Locator by_scanning = {.columns = first_columns(plan->result->desc->natts)};
 	bool is_indexed = batch->former.is_found_by_key || !plan->result->keyed;
 	bool widens =
-		batch->former.ncolumns < plan->result->desc->natts && !(is_indexed && plan->result->keyed);
+		batch->former.ncolumns < plan->result->desc->natts && !(is_indexed && plan->result->unique);
 	int guc_level = NewGUCNestLevel();
 
 	if ((widens || !is_indexed) && maintenance_work_mem > work_mem)
