@@ -14,6 +14,8 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
+#include "optimizer/joininfo.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
@@ -29,6 +31,13 @@
 
 /* The bytes that a hashed row takes besides its values, roughly. */
 #define HASHED_ROW_OVERHEAD 64
+
+/* A delta has no statistics, and a guess that is too low costs far more than one too high. */
+#define LEAST_SELECTIVITY 0.01
+
+/* See offer_safety_nets(); the cost is a share of a scan's. */
+#define FEWEST_TO_HASH 64
+#define SAFETY_NET_COST 0.9
 
 /* The fields of a CustomScan's custom_private; custom_exprs has the values to probe for. */
 enum ScanPrivate
@@ -60,8 +69,11 @@ typedef struct DeltaScanState
 } DeltaScanState;
 
 static void offer_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte);
+static void offer_safety_nets(PlannerInfo *root, RelOptInfo *rel);
 static RelOptInfo *sibling_of(PlannerInfo *root, const RelOptInfo *rel);
-static void offer_path(PlannerInfo *root, RelOptInfo *rel, Relids required_outer);
+static Path *make_path(PlannerInfo *root, RelOptInfo *rel, Relids required_outer);
+static bool has_key(const Path *path);
+static Cost scan_cost(const RelOptInfo *rel, double rows);
 static bool table_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
 							 VariableStatData *data);
 static Plan *make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
@@ -120,7 +132,7 @@ delta_scan_columns(Index varno, const RangeTblEntry *rte)
 	return entries;
 }
 
-/* Replaces the paths of a delta by ours: a plain one, and one for each way to probe its sibling. */
+/* Replaces the paths of a delta by ours: a plain one, and those that probe it. */
 static void
 offer_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 {
@@ -136,18 +148,46 @@ offer_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 	if (IS_DUMMY_REL(rel))
 		return;
 
+	rel->rows = Max(rel->rows, clamp_row_est(rel->tuples * LEAST_SELECTIVITY));
 	rel->pathlist = NIL;
-	offer_path(root, rel, rel->lateral_relids);
+	add_path(rel, make_path(root, rel, rel->lateral_relids));
 	band_scan_offer_paths(root, rel);
 
-	sibling = sibling_of(root, rel);
-	if (sibling == NULL || rel->tuples * (rel->reltarget->width + HASHED_ROW_OVERHEAD) >
-							   (double) get_hash_memory_limit())
+	if (rel->tuples * (rel->reltarget->width + HASHED_ROW_OVERHEAD) >
+		(double) get_hash_memory_limit())
 		return;
-	foreach(cell, sibling->pathlist)
+	if (rel->reloptkind == RELOPT_BASEREL && rel->lateral_relids == NULL)
+		offer_safety_nets(root, rel);
+	sibling = sibling_of(root, rel);
+	foreach(cell, sibling != NULL ? sibling->pathlist : NIL)
 	{
 		if (PATH_REQ_OUTER((Path *) lfirst(cell)) != NULL)
-			offer_path(root, rel, PATH_REQ_OUTER((Path *) lfirst(cell)));
+			add_path(rel, make_path(root, rel, PATH_REQ_OUTER((Path *) lfirst(cell))));
+	}
+}
+
+/*
+ * Where the planner expects one outer row, it scans a delta in a nested loop, which is
+ * quadratic if it is wrong.  These hashed paths cost just less, so they win only then.
+ */
+static void
+offer_safety_nets(PlannerInfo *root, RelOptInfo *rel)
+{
+	for (int other = 1; other < root->simple_rel_array_size && rel->tuples >= FEWEST_TO_HASH;
+		 other++)
+	{
+		RelOptInfo *outer = root->simple_rel_array[other];
+		Path *path;
+
+		if (outer == NULL || outer == rel || outer->reloptkind != RELOPT_BASEREL ||
+			!have_relevant_joinclause(root, rel, outer))
+			continue;
+		path = make_path(root, rel, outer->relids);
+		if (!has_key(path))
+			continue;
+		path->rows = path->param_info->ppi_rows;
+		path->total_cost = scan_cost(rel, rel->tuples * SAFETY_NET_COST);
+		add_path(rel, path);
 	}
 }
 
@@ -171,14 +211,13 @@ sibling_of(PlannerInfo *root, const RelOptInfo *rel)
 	return NULL;
 }
 
-/* Adds a path with these parameters.  Hashing is done once, so it is not charged to each probe. */
-static void
-offer_path(PlannerInfo *root, RelOptInfo *rel, Relids required_outer)
+/* A path with these parameters.  Hashing is done once, so it is not charged to each probe. */
+static Path *
+make_path(PlannerInfo *root, RelOptInfo *rel, Relids required_outer)
 {
 	CustomPath *path = makeNode(CustomPath);
 	ParamPathInfo *parameters = get_baserel_parampathinfo(root, rel, required_outer);
 	double visited = rel->tuples;
-	ListCell *cell;
 
 	path->path.pathtype = T_CustomScan;
 	path->path.parent = rel;
@@ -187,15 +226,33 @@ offer_path(PlannerInfo *root, RelOptInfo *rel, Relids required_outer)
 	path->path.rows = parameters != NULL ? parameters->ppi_rows : rel->rows;
 	path->methods = &path_methods;
 
-	foreach(cell, parameters != NULL ? parameters->ppi_clauses : NIL)
-	{
-		if (delta_key_condition(rel, lfirst(cell)) != NULL)
-			visited = path->path.rows = 1;
-	}
+	if (has_key(&path->path))
+		visited = path->path.rows = 1;
 	path->path.startup_cost = rel->baserestrictcost.startup;
-	path->path.total_cost =
-		path->path.startup_cost + visited * (cpu_tuple_cost + rel->baserestrictcost.per_tuple);
-	add_path(rel, &path->path);
+	path->path.total_cost = scan_cost(rel, visited);
+	return &path->path;
+}
+
+/* Whether hashing can serve any of a path's parameters. */
+static bool
+has_key(const Path *path)
+{
+	ListCell *cell;
+
+	foreach(cell, path->param_info != NULL ? path->param_info->ppi_clauses : NIL)
+	{
+		if (delta_key_condition(path->parent, lfirst(cell)) != NULL)
+			return true;
+	}
+	return false;
+}
+
+/* The cost of looking at so many of a delta's rows. */
+static Cost
+scan_cost(const RelOptInfo *rel, double rows)
+{
+	return rel->baserestrictcost.startup +
+		   rows * (cpu_tuple_cost + rel->baserestrictcost.per_tuple);
 }
 
 /* Gives a column of an input in its old form the statistics of its table. */

@@ -127,7 +127,7 @@ is_unique(const Runtime *runtime, Relation index)
 	if (index->rd_rel->relam != BTREE_AM_OID || RelationGetIndexPredicate(index) != NIL)
 		return false;
 	if (index->rd_index->indisunique)
-		return index->rd_index->indimmediate;
+		return index->rd_index->indimmediate && !index_is_late(index);
 
 	foreach(cell, runtime->plan->collections)
 	{

@@ -139,6 +139,10 @@ extern void term_execute(PlannedStmt *statement, QueryEnvironment *environment, 
 /* probe_order.c */
 extern void order_probes(Plan *plan);
 
+/* late_index.c */
+extern PlannedStmt *plan_for_snapshot(Query *query, const char *text);
+extern bool index_is_late(Relation index);
+
 /* hinted_scan.c */
 extern void hint_probes(Runtime *runtime, const PlannedStmt *statement, Plan *plan);
 

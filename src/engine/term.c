@@ -12,7 +12,6 @@
 #include "port/pg_bitutils.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
-#include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -195,7 +194,7 @@ make_plan(Query *query)
 	set_config_option("random_page_cost",
 					  psprintf("%g", Min(random_page_cost, seq_page_cost * CACHED_PAGE_COST)),
 					  PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
-	statement = pg_plan_query(query, TERM_TEXT, 0, NULL);
+	statement = plan_for_snapshot(query, TERM_TEXT);
 	statement->jitFlags = 0;
 	AtEOXact_GUC(true, guc_level);
 	return statement;

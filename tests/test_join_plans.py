@@ -1,10 +1,10 @@
-"""Joins stay right while the rows that they have noted move, change keys and give up their places."""
+"""What the plans of joins assume, about places, uniqueness and sizes, does no harm when wrong."""
 
 import os
 import random
 
 from harness import value
-from waiting import sync
+from waiting import server_setting, sync, worker_at
 
 SEED = int(os.environ.get("STREAMEXT_SEED", 1))
 HOT_KEYS = 12
@@ -71,3 +71,38 @@ def test_joins_follow_moving_rows(private_cluster):
 
     for table in "dim", "state_":
         assert f"Custom Scan (StreamProbe) on {table}" in private_cluster.log()
+
+
+def test_unique_index_that_is_newer_than_the_snapshot(conn):
+    conn.execute("""
+        CREATE TABLE dim AS SELECT n AS k, n AS v FROM generate_series(1, 3000) n;
+        INSERT INTO dim VALUES (1, -1);
+        CREATE TABLE ev (k int);
+        CREATE INDEX ON ev (k);
+        CREATE INDEX ON dim (k);
+        ANALYZE;
+        CREATE STREAM s AS SELECT v FROM STREAMING ev JOIN STREAMING dim USING (k)""")
+    sync(conn)
+    with server_setting(conn, "streamext.wait_point", "after_snapshot"):
+        conn.execute("INSERT INTO ev VALUES (1)")
+        worker_at(conn, "after_snapshot")
+        conn.execute("DELETE FROM dim WHERE v = -1; CREATE UNIQUE INDEX ON dim (k)")
+    sync(conn)
+    assert conn.execute("TABLE s").fetchall() == [(1,)]
+
+
+def test_filters_that_pass_more_than_the_planner_expects(conn):
+    """Comparing each pair of the new rows would outlast sync()'s time-out."""
+    tables = "a", "b", "c"
+    for table in tables:
+        conn.execute(f"""
+            CREATE TABLE {table} AS SELECT -n AS k, 'x' AS t FROM generate_series(1, 1000) n;
+            CREATE INDEX ON {table} (k);
+            ANALYZE {table}""")
+    conn.execute("CREATE STREAM s AS SELECT count(*) FROM STREAMING a JOIN STREAMING b USING (k)"
+                 " JOIN STREAMING c USING (k) WHERE " + " AND ".join(
+                     f"lower({table}.t) = 'x' AND upper({table}.t) = 'X'" for table in tables))
+    conn.execute("".join(
+        f"INSERT INTO {table} SELECT generate_series(1, 60000), 'x';" for table in tables))
+    sync(conn)
+    assert value(conn, "TABLE s") == 61000
