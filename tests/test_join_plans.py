@@ -87,7 +87,7 @@ def test_unique_index_that_is_newer_than_the_snapshot(conn):
         conn.execute("INSERT INTO ev VALUES (1)")
         worker_at(conn, "after_snapshot")
         conn.execute("DELETE FROM dim WHERE v = -1; CREATE UNIQUE INDEX ON dim (k)")
-    sync(conn)
+    sync(conn, "s")
     assert conn.execute("TABLE s").fetchall() == [(1,)]
 
 
