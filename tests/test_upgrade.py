@@ -7,7 +7,7 @@ import pytest
 
 from harness import decoding_settings, private_installation, upgraded, value
 from menagerie import Menagerie, begin_batch, end_batch, some_batches
-from waiting import sync
+from waiting import sync, wait_for
 
 LOGICAL = """
 CREATE STREAM {} AS (SELECT sum(v) FROM STREAMING INSERT t) WITH (capture = 'logical')
@@ -41,9 +41,12 @@ def test_logical_capture_crosses_as_trigger_capture(installation, private_cluste
     with private_cluster.create_database("kept").connect() as conn:
         conn.execute("CREATE TABLE t AS SELECT 1 AS v")
         conn.execute(LOGICAL.format("switched"))
-        conn.execute(LOGICAL.format("forgotten"))
+        may_forget = conn.info.server_version < 170000  # Later, pg_upgrade looks at the slot.
+        if may_forget:
+            conn.execute(LOGICAL.format("forgotten"))
         conn.execute("ALTER STREAM switched PAUSE; INSERT INTO t VALUES (10)")
         conn.execute("ALTER STREAM switched SET (capture = 'trigger')")
+        wait_for(conn, "SELECT count(*) = %s FROM pg_replication_slots", int(may_forget))
     with upgraded(private_cluster, newer, "upgraded_logical", decoding_settings(newer)) as new:
         with new.database("kept").connect() as conn:
             conn.execute("INSERT INTO t VALUES (100)")
@@ -51,8 +54,9 @@ def test_logical_capture_crosses_as_trigger_capture(installation, private_cluste
             conn.execute("ALTER STREAM switched RESUME; INSERT INTO t VALUES (1000)")
             sync(conn, "switched")
             assert value(conn, "TABLE switched") == 1111
-            with pytest.raises(psycopg.Error, match="replication slot"):
-                sync(conn, "forgotten")
+            if may_forget:
+                with pytest.raises(psycopg.Error, match="replication slot"):
+                    sync(conn, "forgotten")
 
 
 def test_upgrade_needs_the_preload(private_cluster, newer):
