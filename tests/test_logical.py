@@ -212,12 +212,13 @@ def test_transaction_larger_than_the_decoders_memory(db, conn):
 
 
 def test_large_batch_is_not_queued_but_what_its_trigger_writes_is(db, conn):
+    """Its TOAST chunks come first for many rows at once, which then fill several pages."""
     conn.execute(f"ALTER DATABASE {db.name} SET logical_decoding_work_mem = '64kB'")
     create_total(db)
     conn.execute("""
         CREATE UNLOGGED TABLE numbers AS SELECT n FROM generate_series(1, 200000) n;
         CREATE TABLE switch (k int);
-        CREATE STREAM big AS SELECT n, CASE WHEN n % 1000 = 0 THEN
+        CREATE STREAM big AS SELECT n, repeat('x', 60) AS padding, CASE WHEN n % 200 = 0 THEN
             (SELECT string_agg(md5(n || '.' || i), '') FROM generate_series(1, 200) i) END AS wide
         FROM STREAMING INSERT switch, numbers;
         CREATE FUNCTION tally() RETURNS trigger LANGUAGE plpgsql
@@ -230,6 +231,22 @@ def test_large_batch_is_not_queued_but_what_its_trigger_writes_is(db, conn):
     queued = f"SELECT spill_bytes FROM pg_stat_replication_slots JOIN (SELECT * {SLOT}) s"
     wait_for(conn, f"SELECT ({queued} USING (slot_name)) > 0")
     assert value(conn, f"{queued} USING (slot_name)") < 10 * MEGABYTE  # All of it is over 25.
+
+
+def test_ddl_amid_a_large_value_of_a_table_that_is_not_captured(db, conn):
+    create_total(db)
+    conn.execute("CREATE TABLE other (v text); ALTER TABLE other ALTER v SET STORAGE EXTERNAL")
+    conn.execute("INSERT INTO other VALUES ('')")
+    assert total(conn) == (0, None)
+    decoder = value(conn, f"SELECT pid {DECODER}")
+    with db.connect() as writer, ThreadPoolExecutor() as pool:
+        write = pool.submit(writer.execute, """
+            INSERT INTO other VALUES (repeat('x', 60000000)); INSERT INTO t VALUES (1)""")
+        wait_for(conn, "SELECT pg_table_size('other') > %s", MEGABYTE)
+        conn.execute("CREATE TABLE unrelated ()")
+        write.result()
+    assert total(conn) == (1, 1)
+    assert value(conn, f"SELECT pid {DECODER}") == decoder
 
 
 def test_every_kind_of_commit_arrives_unasked(db, conn):

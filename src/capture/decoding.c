@@ -109,7 +109,7 @@ decoding_read(void)
 	/* Each commit is replayed in a subtransaction, which does not count as a rollback. */
 	StartTransactionCommand();
 	resources = CurrentResourceOwner;
-	while (reader->EndRecPtr < end)
+	while (reader->EndRecPtr < end && !skip_wants_catalog())
 	{
 		char *error = NULL;
 

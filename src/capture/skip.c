@@ -10,6 +10,9 @@
  * The plugin sees nothing of a large batch until all of it has been queued, mostly on
  * disk.  So a file with many changes is also looked up in the present catalog.  That
  * can only vouch for a stream's own tables, which are never decoded.
+ *
+ * The reorder buffer raises an error for TOAST chunks that lack their first ones or
+ * their rows.  So skipping neither starts nor stops between those.
  */
 #include "postgres.h"
 
@@ -19,6 +22,7 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/hsearch.h"
+#include "utils/memutils.h"
 
 #include "capture/internal.h"
 #include "capture/logical_compat.h"
@@ -31,7 +35,7 @@ typedef enum FileState
 	FILE_COUNTED,
 	FILE_TO_LOOK_UP,
 	FILE_UNKNOWN,
-	FILE_OF_STREAM, /* to be skipped after its next change */
+	FILE_OF_STREAM, /* to be skipped after its next rows */
 	FILE_SKIPPED
 } FileState;
 
@@ -44,18 +48,31 @@ typedef struct DecodedFile
 
 	/* FILE_SKIPPED: up to this one, a transaction may have TOAST chunks waiting for their row. */
 	TransactionId after;
+	bool is_toast;
 } DecodedFile;
 
+/* A transaction whose last change was a TOAST chunk that has been skipped. */
+typedef struct OpenValue
+{
+	TransactionId xid;
+	RelFileLocator toast;
+} OpenValue;
+
 static HTAB *files = NULL;
+static List *open_values = NIL; /* in TopMemoryContext */
 static bool has_files_to_look_up = false;
 static XLogRecPtr forgotten_at = InvalidXLogRecPtr;
 static TransactionId newest_xid = InvalidTransactionId;
 
+static void open_value(TransactionId xid, RelFileLocator toast);
+static bool continues_value(XLogReaderState *reader);
 static DecodedFile *provide_file(RelFileLocator locator);
-static void note_queued_change(DecodedFile *file, TransactionId xid, uint32 bytes);
+static void note_queued_change(DecodedFile *file, XLogReaderState *reader);
 static void look_up(DecodedFile *file);
 static RelFileLocator toast_file_of(Relation rel);
-static void skip_file(RelFileLocator locator, TransactionId after);
+static void skip_files(RelFileLocator table, RelFileLocator toast, TransactionId after);
+static bool ends_its_rows(XLogReaderState *reader);
+static bool is_heap_record(XLogReaderState *reader, uint8 operation);
 static bool is_catalog_change(XLogReaderState *reader);
 static bool is_plain_change(XLogReaderState *reader);
 
@@ -76,6 +93,8 @@ skip_record(LogicalDecodingContext *context)
 		files = NULL;
 		forgotten_at = reader->ReadRecPtr;
 	}
+	if (continues_value(reader))
+		return true;
 	if (!is_plain_change(reader))
 		return false;
 
@@ -83,9 +102,11 @@ skip_record(LogicalDecodingContext *context)
 	file = provide_file(locator);
 	if (file->state != FILE_SKIPPED || !TransactionIdFollows(xid, file->after))
 	{
-		note_queued_change(file, xid, XLogRecGetTotalLen(reader));
+		note_queued_change(file, reader);
 		return false;
 	}
+	if (file->is_toast && is_heap_record(reader, XLOG_HEAP_INSERT))
+		open_value(xid, locator);
 
 	/* Only the first record of a subtransaction names its transaction. */
 	if (TransactionIdIsValid(XLogRecGetTopXid(reader)))
@@ -103,8 +124,7 @@ skip_table(Relation rel, const ReorderBufferTXN *txn)
 {
 	if (txn->first_lsn <= forgotten_at || provide_file(compat_file_of(rel))->state == FILE_SKIPPED)
 		return;
-	skip_file(compat_file_of(rel), newest_xid);
-	skip_file(toast_file_of(rel), newest_xid);
+	skip_files(compat_file_of(rel), toast_file_of(rel), newest_xid);
 }
 
 /* Whether skip_look_up_files() has work. */
@@ -130,6 +150,47 @@ skip_look_up_files(void)
 	has_files_to_look_up = false;
 }
 
+/* Notes that a transaction's TOAST chunks are being skipped. */
+static void
+open_value(TransactionId xid, RelFileLocator toast)
+{
+	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
+	OpenValue *value = palloc(sizeof(OpenValue));
+
+	*value = (OpenValue){xid, toast};
+	open_values = lappend(open_values, value);
+	MemoryContextSwitchTo(previous);
+}
+
+/* Whether a record is one more of such chunks.  Their row ends them, and so does an abort. */
+static bool
+continues_value(XLogReaderState *reader)
+{
+	ListCell *cell;
+
+	foreach(cell, open_values)
+	{
+		OpenValue *value = lfirst(cell);
+		bool is_insert = is_heap_record(reader, XLOG_HEAP_INSERT);
+		RelFileLocator locator;
+
+		if (value->xid != XLogRecGetXid(reader))
+			continue;
+		if (is_insert)
+		{
+			XLogRecGetBlockTag(reader, 0, &locator, NULL, NULL);
+			if (memcmp(&locator, &value->toast, sizeof(locator)) == 0)
+				return true;
+		}
+		if (is_insert || is_plain_change(reader) || XLogRecGetRmid(reader) == RM_XACT_ID)
+		{
+			pfree(value);
+			open_values = foreach_delete_current(open_values, cell);
+		}
+	}
+	return false;
+}
+
 /* What is known of a file. */
 static DecodedFile *
 provide_file(RelFileLocator locator)
@@ -152,20 +213,21 @@ provide_file(RelFileLocator locator)
 
 /* Notes a change that is not skipped. */
 static void
-note_queued_change(DecodedFile *file, TransactionId xid, uint32 bytes)
+note_queued_change(DecodedFile *file, XLogReaderState *reader)
 {
-	file->bytes += bytes;
+	TransactionId xid = XLogRecGetXid(reader);
+
+	file->bytes += XLogRecGetTotalLen(reader);
 	if (file->state == FILE_COUNTED && file->bytes >= BYTES_TO_LOOK_UP)
 	{
 		file->state = FILE_TO_LOOK_UP;
 		has_files_to_look_up = true;
 	}
-	else if (file->state == FILE_OF_STREAM)
+	else if (file->state == FILE_OF_STREAM && ends_its_rows(reader))
 	{
-		/* This row ends its TOAST chunks, and a stream has one writer at a time. */
+		/* No TOAST chunk waits for a row now, and a stream has one writer at a time. */
 		TransactionIdRetreat(xid);
-		skip_file(file->toast, xid);
-		skip_file(file->locator, xid);
+		skip_files(file->locator, file->toast, xid);
 	}
 }
 
@@ -206,11 +268,29 @@ toast_file_of(Relation rel)
 	return locator;
 }
 
-/* Skips the changes that later transactions make to a file. */
+/* Skips the changes that later transactions make to a table's files, which may be the same. */
 static void
-skip_file(RelFileLocator locator, TransactionId after)
+skip_files(RelFileLocator table, RelFileLocator toast, TransactionId after)
 {
-	*provide_file(locator) = (DecodedFile){locator, FILE_SKIPPED, .after = after};
+	*provide_file(toast) = (DecodedFile){toast, FILE_SKIPPED, .after = after, .is_toast = true};
+	*provide_file(table) = (DecodedFile){table, FILE_SKIPPED, .after = after};
+}
+
+/* Whether a change is the last for the rows that were written at once, after all their chunks. */
+static bool
+ends_its_rows(XLogReaderState *reader)
+{
+	return XLogRecGetRmid(reader) != RM_HEAP2_ID ||
+		   (((const xl_heap_multi_insert *) XLogRecGetData(reader))->flags &
+			XLH_INSERT_LAST_IN_MULTI) != 0;
+}
+
+/* Whether a record is this operation on a heap. */
+static bool
+is_heap_record(XLogReaderState *reader, uint8 operation)
+{
+	return XLogRecGetRmid(reader) == RM_HEAP_ID &&
+		   (XLogRecGetInfo(reader) & XLOG_HEAP_OPMASK) == operation;
 }
 
 /* Whether a record ends a command or a transaction that has changed the catalog. */
