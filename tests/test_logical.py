@@ -211,10 +211,8 @@ def test_transaction_larger_than_the_decoders_memory(db, conn):
              " USING (slot_name)")
 
 
-def test_large_batch_is_not_queued_but_what_its_trigger_writes_is(db, conn):
-    """Its TOAST chunks come first for many rows at once, which then fill several pages."""
-    conn.execute(f"ALTER DATABASE {db.name} SET logical_decoding_work_mem = '64kB'")
-    create_total(db)
+def create_big(conn):
+    """A stream that writes to t, and whose TOAST chunks come first for many rows at once."""
     conn.execute("""
         CREATE UNLOGGED TABLE numbers AS SELECT n FROM generate_series(1, 200000) n;
         CREATE TABLE switch (k int);
@@ -225,12 +223,30 @@ def test_large_batch_is_not_queued_but_what_its_trigger_writes_is(db, conn):
             AS 'BEGIN INSERT INTO t VALUES (1); RETURN NULL; END';
         CREATE TRIGGER tally AFTER INSERT ON big FOR EACH ROW WHEN (new.n % 100 = 0)
             EXECUTE FUNCTION tally()""")
+
+
+def test_large_batch_is_not_queued_but_what_its_trigger_writes_is(db, conn):
+    conn.execute(f"ALTER DATABASE {db.name} SET logical_decoding_work_mem = '64kB'")
+    create_total(db)
+    create_big(conn)
     conn.execute("INSERT INTO switch VALUES (1)")
     conn.execute("SELECT streamext.sync('big')")
     assert total(conn) == (2000, 2000)
     queued = f"SELECT spill_bytes FROM pg_stat_replication_slots JOIN (SELECT * {SLOT}) s"
     wait_for(conn, f"SELECT ({queued} USING (slot_name)) > 0")
     assert value(conn, f"{queued} USING (slot_name)") < 10 * MEGABYTE  # All of it is over 25.
+
+
+def test_streams_toast_table_is_rewritten_before_its_batch_is_decoded(db, conn):
+    create_total(db)
+    create_big(conn)
+    toast = value(conn, "SELECT reltoastrelid::regclass::text FROM pg_class WHERE relname = 'big'")
+    with server_setting(conn, "streamext.wait_point", "before_decoding"):
+        decoder_at(conn, "before_decoding")
+        conn.execute("INSERT INTO switch VALUES (1)")
+        sync(conn, "big")
+        conn.execute(f"VACUUM FULL {toast}")
+    assert total(conn) == (2000, 2000)
 
 
 def test_ddl_amid_a_large_value_of_a_table_that_is_not_captured(db, conn):

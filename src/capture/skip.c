@@ -69,6 +69,7 @@ static bool continues_value(XLogReaderState *reader);
 static DecodedFile *provide_file(RelFileLocator locator);
 static void note_queued_change(DecodedFile *file, XLogReaderState *reader);
 static void look_up(DecodedFile *file);
+static bool has_rewritten_toast(Relation rel);
 static RelFileLocator toast_file_of(Relation rel);
 static void skip_files(RelFileLocator table, RelFileLocator toast, TransactionId after);
 static bool ends_its_rows(XLogReaderState *reader);
@@ -244,12 +245,30 @@ look_up(DecodedFile *file)
 		!ConditionalLockRelationOid(relid, AccessShareLock) ||
 		(rel = try_relation_open(relid, NoLock)) == NULL)
 		return;
-	if (is_state_table(relid) || catalog_stream_holding(relid) != NULL)
+	if ((is_state_table(relid) || catalog_stream_holding(relid) != NULL) &&
+		!has_rewritten_toast(rel))
 	{
 		file->state = FILE_OF_STREAM;
 		file->toast = toast_file_of(rel);
 	}
 	relation_close(rel, NoLock);
+}
+
+/* Whether WAL that is yet to be decoded may name another file for a table's TOAST table. */
+static bool
+has_rewritten_toast(Relation rel)
+{
+	Relation toast;
+	bool is_rewritten;
+
+	if (!OidIsValid(rel->rd_rel->reltoastrelid))
+		return false;
+	toast = RelationIdGetRelation(rel->rd_rel->reltoastrelid);
+	if (toast == NULL)
+		return true;
+	is_rewritten = toast->rd_rel->relfilenode != RelationGetRelid(toast);
+	RelationClose(toast);
+	return is_rewritten;
 }
 
 /* The file of a table's TOAST table, or else its own. */
