@@ -14,7 +14,7 @@ import pytest
 from psycopg import errors
 
 from harness import value
-from waiting import PATIENCE_SECONDS, server_setting, sync, wait_for, wait_until
+from waiting import PATIENCE_SECONDS, server_setting, sync, wait_for, wait_until, worker_at
 
 FOOTPRINT = """
     SELECT (SELECT count(*) FROM pg_class WHERE relnamespace = 'streamext_internal'::regnamespace)
@@ -499,6 +499,26 @@ def test_backlog_of_stopped_streams(cluster, db, conn):
         wait_until_trimmed(conn, "t")
     conn.execute("REFRESH STREAM failing")
     assert (state(conn, "failing"), value(conn, "SELECT count(*) FROM failing")) == ("running", 2)
+
+
+def test_subscriber_waits_for_the_catalog_without_other_locks(db, conn, totals):
+    """DROP EXTENSION locks the catalog and the streams in no fixed order."""
+    with (
+        Subscriber(db, "SUBSCRIBE totals") as s, db.connect(autocommit=False) as dropper,
+        ThreadPoolExecutor() as pool,
+    ):
+        s.take(2)
+        with server_setting(conn, "streamext.wait_point", "before_commit"):
+            conn.execute("UPDATE t SET v = 11 WHERE id = 1")
+            worker_at(conn, "before_commit")
+            lock = pool.submit(dropper.execute, "LOCK streamext_internal.progress")
+            wait_until_blocked(conn, dropper.info.backend_pid)
+        lock.result()
+        wait_until_blocked(conn, s.pid)
+        held = "SELECT count(*) FROM pg_locks WHERE pid = %s AND relation = 'totals'::regclass"
+        assert value(conn, held, s.pid) == 0
+        dropper.commit()
+        assert [line[1:] for line in s.take(2)] == [("-1", "a", "1", "10"), ("1", "a", "1", "11")]
 
 
 def test_privileges(db, conn, totals, reader):

@@ -56,6 +56,7 @@ static Oid named_stream(const RangeVar *name);
 static void check_may_read(const Stream *stream);
 static void register_subscriber(Subscription *subscription, Oid table);
 static void collect(Subscription *subscription, void (*read)(Feed *, RowSink *));
+static Oid try_locks(const Subscription *subscription);
 static void check_subscription(const Subscription *subscription);
 static void wait_for_news(const Subscription *subscription);
 pg_noreturn static void report_dropped(const Subscription *subscription);
@@ -182,11 +183,17 @@ register_subscriber(Subscription *subscription, Oid table)
 static void
 collect(Subscription *subscription, void (*read)(Feed *, RowSink *))
 {
-	MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
+	MemoryContext previous;
+	Oid busy;
 
+	/* Wait with no other lock held, lest a user be the victim of a deadlock. */
+	while (OidIsValid(busy = try_locks(subscription)))
+	{
+		next_transaction();
+		LockRelationOid(busy, AccessShareLock);
+	}
+	previous = MemoryContextSwitchTo(TopTransactionContext);
 	subscription->changes = workers_change_count(subscription->feed.log_id);
-	LockRelationOid(subscription->feed.table, AccessShareLock);
-	LockRelationOid(subscription->record_table, AccessShareLock);
 	AcceptInvalidationMessages();
 	subscription->generation = catalog_generation();
 
@@ -204,6 +211,24 @@ collect(Subscription *subscription, void (*read)(Feed *, RowSink *))
 							 GUC_ACTION_LOCAL, true, 0, false);
 	MemoryContextSwitchTo(previous);
 	next_transaction();
+}
+
+/* Locks what a read uses.  Returns a table for which that would mean waiting, or InvalidOid. */
+static Oid
+try_locks(const Subscription *subscription)
+{
+	char *log = log_table_name(subscription->feed.log_id);
+	Oid tables[] = {subscription->feed.table, subscription->record_table,
+					internal_relid(log),	  internal_relid("stream"),
+					internal_relid("source"), internal_relid("progress")};
+
+	pfree(log);
+	for (size_t i = 0; i < lengthof(tables); i++)
+	{
+		if (OidIsValid(tables[i]) && !ConditionalLockRelationOid(tables[i], AccessShareLock))
+			return tables[i];
+	}
+	return InvalidOid;
 }
 
 /* Raises if the subscriber cannot, or may no longer, have all changes. */
