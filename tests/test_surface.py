@@ -279,3 +279,24 @@ def test_privileges_are_checked_after_the_snapshot(conn, user, privilege):
         wait_for(conn, "SELECT state = 'failing' OR %s IN (TABLE spy)"
                  " FROM streamext.streams WHERE stream = 'spy'::regclass", secret)
     assert conn.execute("TABLE spy").fetchall() == [("open",)]
+
+
+def test_privilege_is_lost_while_a_stream_is_compiled(conn, user):
+    conn.execute("GRANT SELECT, TRIGGER ON secrets TO ordinary")
+    user.execute("""
+        CREATE FUNCTION gate() RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
+        BEGIN
+            WHILE NOT pg_try_advisory_xact_lock_shared(1) LOOP PERFORM pg_sleep(0.01); END LOOP;
+            RETURN 10;
+        END $$;
+        CREATE STREAM spy AS SELECT secret FROM STREAMING secrets ORDER BY 1 LIMIT gate()""")
+    sync(conn)
+    conn.execute("SELECT pg_advisory_lock(1)")
+    conn.execute("ALTER TABLE secrets ADD other int; INSERT INTO secrets VALUES ('open')")
+    wait_for(conn, "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
+    conn.execute("REVOKE TRIGGER ON secrets FROM ordinary")
+    conn.execute("INSERT INTO secrets VALUES ('closed')")
+    conn.execute("SELECT pg_advisory_unlock(1)")
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        sync(conn, "spy")
+    assert value(conn, "SELECT count(*) FROM spy") == 0

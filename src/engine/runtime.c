@@ -14,6 +14,7 @@
 #include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "capture/capture.h"
@@ -26,8 +27,13 @@
 static List *runtimes = NIL;
 static uint64 cached_generation = 0;
 
-/* Counts the invalidations that a runtime may have missed while it was being built. */
+/*
+ * For the runtimes that are being built: a count of invalidations, and what it was after
+ * the last one of everything, and of a relation, by the remainder of its OID.
+ */
 static uint64 invalidations = 0;
+static uint64 all_invalidated_at = 0;
+static uint64 invalidated_at[256];
 
 static void discard_stale(void);
 static Stream *copy_stream(const Stream *stream);
@@ -35,6 +41,7 @@ static void find_logs(Runtime *runtime);
 static bool reads_primary_key(const Source *source);
 static void find_tables(Runtime *runtime);
 static bool lock_all(const Oid *relids, int count, LOCKMODE lockmode, bool wait);
+static bool is_invalidated_since(const Runtime *runtime, uint64 count);
 static void on_relation_change(Datum arg, Oid relid);
 static void on_catalog_change(Datum arg, int cache, uint32 hash);
 
@@ -57,8 +64,11 @@ runtime_get(const Stream *stream)
 			return runtime;
 	}
 
+	/* A worker compiles before it takes the batch's snapshot, and that may call functions. */
 	discard_stale();
+	PushActiveSnapshot(ActiveSnapshotSet() ? GetActiveSnapshot() : GetTransactionSnapshot());
 	runtime = runtime_create(stream);
+	PopActiveSnapshot();
 	previous = MemoryContextSwitchTo(CacheMemoryContext);
 	runtimes = lappend(runtimes, runtime);
 	MemoryContextSetParent(runtime->context, CacheMemoryContext);
@@ -92,7 +102,7 @@ runtime_create(const Stream *stream)
 	runtime->term_context =
 		AllocSetContextCreate(context, "streamext terms", ALLOCSET_START_SMALL_SIZES);
 	runtime->terms = palloc0(runtime->plan->nblocks * sizeof(List *));
-	runtime->stale = seen != invalidations;
+	runtime->stale = is_invalidated_since(runtime, seen);
 	MemoryContextSwitchTo(previous);
 	return runtime;
 }
@@ -273,17 +283,30 @@ lock_all(const Oid *relids, int count, LOCKMODE lockmode, bool wait)
 	return true;
 }
 
-/*
- * Relcache callback.  A runtime that is being built locks each relation before
- * it looks at it, so only a reset of everything can have passed it by.
- */
+/* Whether something that a runtime uses may have changed.  Locks do not keep out a REVOKE. */
+static bool
+is_invalidated_since(const Runtime *runtime, uint64 count)
+{
+	ListCell *cell;
+
+	foreach(cell, runtime->relations)
+	{
+		if (invalidated_at[lfirst_oid(cell) % lengthof(invalidated_at)] > count)
+			return true;
+	}
+	return all_invalidated_at > count;
+}
+
+/* Relcache callback. */
 static void
 on_relation_change(Datum arg, Oid relid)
 {
 	ListCell *cell;
 
-	if (!OidIsValid(relid))
-		invalidations++;
+	if (OidIsValid(relid))
+		invalidated_at[relid % lengthof(invalidated_at)] = ++invalidations;
+	else
+		all_invalidated_at = ++invalidations;
 	foreach(cell, runtimes)
 	{
 		Runtime *runtime = lfirst(cell);
