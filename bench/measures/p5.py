@@ -4,8 +4,9 @@ A batch is one transaction that inserts, updates and deletes events in equal par
 sample of as many regions as the smaller tables have, so it touches as many groups at both sizes.
 Its time is the worker's own, from streamext.stat_streams, so that no waiting dilutes it.
 
-A new index is not in shared buffers, and one of ten times the size takes ten times as many batches
-to be read in. That is a cost of creation, so indexes are read first, and ten batches go untimed.
+A new index is not in shared buffers, nor are a new table's rows in the worker's hints, and ten
+times the size takes ten times as many batches to get there. That is a cost of creation, so the
+indexes are read first, and 30 batches go untimed.
 """
 
 import random
@@ -21,7 +22,7 @@ from ..workload import AGG, FILTER, JOIN_AGG, LOOKUP, Query, Tables, digest, syn
 GOAL = Goal(1.5, aim=1.1, at_most=True)
 INSERTS, UPDATES, DELETES = 334, 333, 333
 BATCHES_PER_TURN = 5
-UNTIMED_BATCHES = 10
+UNTIMED_BATCHES = 30
 INSERT = """
     INSERT INTO ev (k, amount, ts) SELECT unnest(%s::int[]), floor(random() * 1000), now()
     RETURNING id, k"""
