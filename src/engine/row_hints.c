@@ -53,6 +53,17 @@ row_hints_create(bool wants_all)
 	return hints;
 }
 
+/* Replaces a cache's hints by those of another. */
+void
+row_hints_copy(RowHints *hints, const RowHints *source)
+{
+	Size bytes = source->size * sizeof(RowHint);
+
+	hints->hints = memcpy(repalloc(hints->hints, bytes), source->hints, bytes);
+	hints->size = source->size;
+	hints->used = source->used;
+}
+
 /* Whether a table is small enough for each of its rows to have a hint. */
 bool
 row_hints_can_cover(Relation rel)

@@ -35,7 +35,8 @@ static uint64 invalidations = 0;
 static uint64 all_invalidated_at = 0;
 static uint64 invalidated_at[256];
 
-static void discard_stale(void);
+static void follow_catalog(void);
+static void replace_predecessor(Runtime *runtime);
 static Stream *copy_stream(const Stream *stream);
 static void find_logs(Runtime *runtime);
 static bool reads_primary_key(const Source *source);
@@ -65,10 +66,11 @@ runtime_get(const Stream *stream)
 	}
 
 	/* A worker compiles before it takes the batch's snapshot, and that may call functions. */
-	discard_stale();
+	follow_catalog();
 	PushActiveSnapshot(ActiveSnapshotSet() ? GetActiveSnapshot() : GetTransactionSnapshot());
 	runtime = runtime_create(stream);
 	PopActiveSnapshot();
+	replace_predecessor(runtime);
 	previous = MemoryContextSwitchTo(CacheMemoryContext);
 	runtimes = lappend(runtimes, runtime);
 	MemoryContextSetParent(runtime->context, CacheMemoryContext);
@@ -150,9 +152,9 @@ check_table_columns(Oid relid, TupleDesc expected)
 	table_close(rel, NoLock);
 }
 
-/* Frees the stale runtimes, which all are if the stream catalog has changed. */
+/* Frees all runtimes if the stream catalog has changed. */
 static void
-discard_stale(void)
+follow_catalog(void)
 {
 	static const int caches[] = {PROCOID, TYPEOID,		  OPEROID,		AMOPOPID,
 								 AUTHOID, AUTHMEMROLEMEM, NAMESPACEOID, FOREIGNSERVEROID};
@@ -165,17 +167,40 @@ discard_stale(void)
 		for (size_t i = 0; i < lengthof(caches); i++)
 			CacheRegisterSyscacheCallback(caches[i], on_catalog_change, (Datum) 0);
 	}
+	if (generation == cached_generation)
+		return;
+	foreach(cell, runtimes)
+		MemoryContextDelete(((Runtime *) lfirst(cell))->context);
+	list_free(runtimes);
+	runtimes = NIL;
+	cached_generation = generation;
+}
+
+/*
+ * Frees the stream's stale runtime, but keeps its hints.  Every vacuum makes a runtime
+ * stale, and under an old snapshot it is slow to find each row anew.
+ */
+static void
+replace_predecessor(Runtime *runtime)
+{
+	ListCell *cell;
+
 	foreach(cell, runtimes)
 	{
-		Runtime *runtime = lfirst(cell);
+		Runtime *old = lfirst(cell);
+		int ntables = Min(list_length(old->plan->tables), list_length(runtime->plan->tables)) + 1;
 
-		if (runtime->stale || generation != cached_generation)
+		if (old->stream->id != runtime->stream->id)
+			continue;
+		for (int i = 0; i < ntables; i++)
 		{
-			runtimes = foreach_delete_current(runtimes, cell);
-			MemoryContextDelete(runtime->context);
+			if (old->tables[i] == runtime->tables[i] && old->hints[i] != NULL &&
+				runtime->hints[i] != NULL)
+				row_hints_copy(runtime->hints[i], old->hints[i]);
 		}
+		runtimes = foreach_delete_current(runtimes, cell);
+		MemoryContextDelete(old->context);
 	}
-	cached_generation = generation;
 }
 
 /* The stream's record, in the current memory context. */

@@ -84,6 +84,7 @@ extern bool keyed_has_unique_index(const KeyedTable *table);
 
 /* row_hints.c */
 extern RowHints *row_hints_create(bool wants_all);
+extern void row_hints_copy(RowHints *hints, const RowHints *source);
 extern bool row_hints_can_cover(Relation rel);
 extern void row_hints_remember(RowHints *hints, uint32 hash, ItemPointer tid);
 extern ItemPointer row_hints_recall(const RowHints *hints, uint32 hash);
