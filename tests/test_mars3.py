@@ -81,6 +81,32 @@ def test_pages_that_were_kept_for_a_busy_table_go_later(private_cluster):
         wait_until_sealed(connection)
 
 
+def test_a_few_last_rows_do_not_keep_the_empty_pages_before_them(db, conn):
+    create_table(conn)
+    with db.connect() as old:
+        old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+        conn.execute(FILL, [1, 50000])
+        wait_for(conn, "SELECT unsealed_rows = 0 FROM streamext.mars3_storage('m')")
+        conn.execute(FILL, [50001, 50005])
+    wait_until_sealed(conn)
+    assert value(conn, "SELECT sum(id) FROM m") == sum(range(50006))
+
+
+def test_a_few_index_entries_do_not_keep_the_empty_pages(conn):
+    """Heap's VACUUM would leave so few dead rows to a later one."""
+    create_table(conn, ", autoseal = off")
+    conn.execute("CREATE INDEX ON m (id)")
+    conn.execute(FILL, [1, 50000])
+    conn.execute("SELECT streamext.compact('m')")
+    conn.execute(FILL, [50001, 50005])
+    conn.execute("VACUUM m")
+    assert storage(conn, "row_tier_bytes") > 1_000_000
+
+    conn.execute("SELECT streamext.compact('m')")
+    conn.execute("VACUUM m")
+    assert storage(conn, "row_tier_bytes") <= 8192
+
+
 def test_sealing_fails_no_read_committed_update(db, conn):
     create_table(conn, ", group_rows = 16")
     conn.execute("INSERT INTO m SELECT generate_series(0, 199), '0'; CREATE INDEX ON m (id)")

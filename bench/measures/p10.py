@@ -29,6 +29,7 @@ STORAGE = {"heap": "USING heap", "mars3": "USING mars3 WITH (order_by = 'date_ti
 # The sealer leaves fewer than the first, and waits for a pause with fewer than the second.
 SEALED_ENOUGH = 1024
 BUSY_ROWS = 32768
+KEPT_ROW_TIER_BYTES = 2**20  # the sealer does not go out of its way for less
 
 
 def measure(run: Run) -> Iterator[Ratio]:
@@ -78,7 +79,10 @@ def _fill_tables(connection: Connection, events: int) -> None:
                 COMMIT;
             END LOOP;
         END $$""")
-    _await(connection, "trickled", f"unsealed_rows < {SEALED_ENOUGH} AND row_tier_bytes < 500000")
+    _await(
+        connection, "trickled",
+        f"unsealed_rows < {SEALED_ENOUGH} AND row_tier_bytes <= {KEPT_ROW_TIER_BYTES}",
+    )
     connection.execute("VACUUM bid")
     connection.execute("ANALYZE bid, loaded, trickled")
     digests = {

@@ -199,6 +199,8 @@ seal_queue_report(TableKey key, const SealOutcome *outcome)
 			entry->has_empty_pages = outcome->kept_pages;
 		if (outcome->rows_moved > 0)
 			entry->garbage_xid = outcome->xid;
+		if (outcome->swept || outcome->rows_moved > 0)
+			entry->was_swept = outcome->swept;
 		entry->attempts = 0;
 		entry->not_before = outcome->rest_until;
 		if (outcome->is_moot || (entry->rows == 0 && !needs_vacuum(entry)))

@@ -34,6 +34,7 @@ typedef struct QueueEntry
 	int64 garbage;			 /* rows that were moved, and have not been vacuumed */
 	TransactionId garbage_xid;
 	bool has_empty_pages; /* which the last vacuum has kept */
+	bool was_swept;		  /* the last sealing took rows however few */
 	int attempts;
 	TimestampTz not_before;
 } QueueEntry;
@@ -42,6 +43,7 @@ typedef struct QueueEntry
 typedef struct SealOutcome
 {
 	bool is_moot; /* the table is gone, or is not to be sealed */
+	bool swept;
 	bool vacuumed;
 	bool kept_pages;
 	int64 rows_handled; /* of the entry's */

@@ -54,6 +54,7 @@ PGDLLEXPORT void mars3_sealer_main(Datum arg);
 
 static void attempt(const QueueEntry *entry);
 static bool serve(const QueueEntry *entry, SealOutcome *outcome);
+static bool wants_sweep(const QueueEntry *entry);
 static bool wants_vacuum(Relation table, const QueueEntry *entry, bool is_quiet);
 static void vacuum_table(Oid relid, bool is_quiet);
 static bool has_many_pages(Oid relid);
@@ -146,11 +147,12 @@ serve(const QueueEntry *entry, SealOutcome *outcome)
 					   !table_options_of(table).autoseal;
 	if (!outcome->is_moot)
 	{
-		outcome->vacuumed = wants_vacuum(table, entry, is_quiet);
+		outcome->swept = is_quiet && wants_sweep(entry);
+		outcome->vacuumed = !outcome->swept && wants_vacuum(table, entry, is_quiet);
 		pgstat_report_activity(STATE_RUNNING,
 							   psprintf("%s %s", outcome->vacuumed ? "vacuuming" : "sealing",
 										RelationGetRelationName(table)));
-		if (!outcome->vacuumed && wants_seal)
+		if (!outcome->vacuumed && (wants_seal || outcome->swept))
 			done = seal_between_writers(table, entry, outcome);
 	}
 	if (table != NULL)
@@ -163,6 +165,17 @@ serve(const QueueEntry *entry, SealOutcome *outcome)
 		outcome->kept_pages = !is_quiet || (entry->garbage > 0 && has_many_pages(entry->key.relid));
 	}
 	return done;
+}
+
+/*
+ * Whether to seal a quiet table's last few rows, which would keep VACUUM from giving
+ * back the pages before them.  This is tried once, so that it cannot put VACUUM off.
+ */
+static bool
+wants_sweep(const QueueEntry *entry)
+{
+	return entry->rows > 0 && !entry->was_swept && entry->attempts == 0 &&
+		   has_many_pages(entry->key.relid);
 }
 
 /* Whether to vacuum now.  That reads whole indexes, so a large table collects more garbage. */
@@ -199,7 +212,7 @@ vacuum_table(Oid relid, bool is_quiet)
 	SetConfigOption("lock_timeout", LOCK_TIMEOUT, PGC_SUSET, PGC_S_OVERRIDE);
 }
 
-/* Whether a table's row tier is large enough to be worth another vacuum.  Waits for no lock. */
+/* Whether a table's row tier is large enough to be worth more work.  Waits for no lock. */
 static bool
 has_many_pages(Oid relid)
 {
@@ -220,7 +233,8 @@ seal_between_writers(Relation table, const QueueEntry *entry, SealOutcome *outco
 {
 	Gap gap = await_gap(table, entry->key);
 	bool is_exclusive = needs_exclusion(table, entry->key);
-	SealRules rules = {false, seal_min_rows, is_exclusive ? EXCLUSIVE_ROWS : CONCURRENT_ROWS};
+	SealRules rules = {false, outcome->swept ? 1 : seal_min_rows,
+					   is_exclusive ? EXCLUSIVE_ROWS : CONCURRENT_ROWS};
 	QueueEntry present = *entry;
 
 	if (gap == GAP_MISSED)

@@ -43,6 +43,10 @@ vacuum_table(Relation table, VacuumParams *params, BufferAccessStrategy strategy
 
 	if (RelationGetNumberOfBlocks(table) <= 1)
 		own.truncate = VACOPTVALUE_DISABLED;
+
+	/* Heap would leave a few dead rows to a later vacuum, and they would keep the file long. */
+	if (own.truncate == VACOPTVALUE_ENABLED && own.index_cleanup == VACOPTVALUE_AUTO)
+		own.index_cleanup = VACOPTVALUE_ENABLED;
 	ROW_TIER->relation_vacuum(table, &own, strategy);
 	if (table->rd_rel->relhasindex && params->index_cleanup != VACOPTVALUE_DISABLED &&
 		!params->is_wraparound)
