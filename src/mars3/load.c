@@ -62,8 +62,6 @@ mars3_add_load_callbacks(TableAmRoutine *routine)
 	routine->tuple_insert_speculative = insert_speculative;
 	routine->multi_insert = insert_rows;
 	routine->finish_bulk_insert = finish_load;
-	RegisterXactCallback(on_transaction, NULL);
-	RegisterSubXactCallback(on_subtransaction, NULL);
 }
 
 /* tuple_insert */
@@ -144,6 +142,7 @@ finish_load(Relation table, int options)
 static Load *
 provide_load(Relation table, CommandId cid, int options)
 {
+	static bool registered = false;
 	Load *load = find_load(table);
 	MemoryContext context;
 	MemoryContext previous;
@@ -152,6 +151,12 @@ provide_load(Relation table, CommandId cid, int options)
 		return load;
 	if (list_length(loads) >= MAX_LOADS || !may_load(table))
 		return NULL;
+	if (!registered)
+	{
+		RegisterXactCallback(on_transaction, NULL);
+		RegisterSubXactCallback(on_subtransaction, NULL);
+		registered = true;
+	}
 
 	context = AllocSetContextCreate(CurTransactionContext, "mars3 load", ALLOCSET_DEFAULT_SIZES);
 	previous = MemoryContextSwitchTo(context);

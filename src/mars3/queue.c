@@ -89,17 +89,21 @@ seal_queue_init(void)
 	shmem_request_hook = request_memory;
 	next_startup_hook = shmem_startup_hook;
 	shmem_startup_hook = attach_memory;
-	RegisterXactCallback(on_transaction, NULL);
 }
 
 /* Notes that rows were written, deleted or locked, to be counted if the transaction commits. */
 void
 seal_queue_note(Relation table, int64 rows, bool is_change)
 {
+	static bool registered = false;
 	Oid relid = OidIsValid(table->rd_rel->relrewrite) ? table->rd_rel->relrewrite : table->rd_id;
 
 	if (queue == NULL || RelationUsesLocalBuffers(table) || IsBinaryUpgrade)
 		return;
+	if (!registered)
+		RegisterXactCallback(on_transaction, NULL);
+	registered = true;
+
 	if (last_note == NULL || last_note->relid != relid)
 	{
 		HASHCTL control = {
