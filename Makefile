@@ -88,6 +88,11 @@ CC = cc
 override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
 endif
 
+ifeq ($(PORTNAME),linux)
+SHLIB_LINK += -Wl,--version-script=$(ROOT)/src/exports.map
+$(shlib): $(ROOT)/src/exports.map
+endif
+
 # Out of tree, look up only sources: VPATH would also find the objects of an in-tree build.
 VPATH =
 vpath %.c $(ROOT)

@@ -1,6 +1,7 @@
 """streamext beside pg_stat_statements and auto_explain, loaded before it or after it."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -75,3 +76,17 @@ def test_streams_work_and_are_reported(private_cluster, libraries):
     assert f"Query Text: {HISTORICAL}" in log
     assert re.search(r"streamext worker \w*: LOG:  duration: .* plan:", log)
     assert "ERROR" not in log
+
+
+def test_only_entry_points_share_the_namespace_of_other_libraries(installation):
+    if installation.build_dir.name == "sanitized":
+        pytest.skip("that build is linked in its own way")
+    library = installation.build_dir / "streamext.so"
+    listing = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
+    symbols = {line.split()[-1] for line in listing.splitlines()}
+    called_by_sql = {name.removeprefix("pg_finfo_") for name in symbols if "pg_finfo_" in name}
+    assert "streamext_sync" in called_by_sql and called_by_sql <= symbols
+    assert [
+        name for name in symbols - called_by_sql
+        if not re.fullmatch(r"pg_finfo_\w+|_PG_\w+|Pg_magic_func|\w+_main", name)
+    ] == []
