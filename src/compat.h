@@ -205,6 +205,31 @@ compat_is_virtual(Oid relid, AttrNumber attnum)
 #endif
 }
 
+/* Whether a node is SQL/JSON, and if so the expressions that it prints and the types it parses. */
+static inline bool
+compat_json_conversions(Node *node, List **printed, List **parsed)
+{
+#if PG_VERSION_NUM >= 170000
+	if (IsA(node, JsonExpr))
+	{
+		*parsed = list_make1_oid(((JsonExpr *) node)->returning->typid);
+		return true;
+	}
+	if (IsA(node, JsonBehavior))
+		return true;
+#endif
+#if PG_VERSION_NUM >= 160000
+	if (IsA(node, JsonConstructorExpr))
+	{
+		*printed = ((JsonConstructorExpr *) node)->args;
+		return true;
+	}
+	return IsA(node, JsonValueExpr) || IsA(node, JsonIsPredicate);
+#else
+	return false;
+#endif
+}
+
 #if PG_VERSION_NUM >= 160000
 #define COMPAT_RANGE_STRATEGY PARTITION_STRATEGY_RANGE
 #else

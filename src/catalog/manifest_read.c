@@ -129,6 +129,12 @@ read_stream_key(WordReader *words, const char *key, Manifest *manifest)
 		stream->decoded_since = next_flag(words) ? BEFORE_ALL_WAL : InvalidXLogRecPtr;
 	else if (strcmp(key, "broken") == 0)
 		stream->broken = words_next(words);
+	else if (strcmp(key, "rebuild") == 0)
+		stream->rebuild = words_next(words);
+	else if (strcmp(key, "choice") == 0)
+		stream->choices = lappend(stream->choices, words_next(words));
+	else if (strcmp(key, "signature") == 0)
+		stream->signature = lappend(stream->signature, words_next(words));
 	else if (strcmp(key, "option") == 0)
 		stream->options = lappend(stream->options, words_next(words));
 	else if (strcmp(key, "setting") == 0)

@@ -84,6 +84,10 @@ write_stream(ManifestWriter *writer, const Stream *stream)
 	write_number(writer, "with_data", stream->with_data);
 	write_number(writer, "paused", stream->paused);
 	write_number(writer, "logical", stream_is_logical(stream));
+	if (stream->rebuild != NULL)
+		write_texts(writer, "rebuild", list_make1(stream->rebuild));
+	write_texts(writer, "choice", stream->choices);
+	write_texts(writer, "signature", stream->signature);
 	write_texts(writer, "option", stream->options);
 	write_texts(writer, "setting", stream->settings);
 	write_texts(writer, "partitioning", stream->partitioning);

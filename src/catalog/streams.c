@@ -5,6 +5,9 @@
  * Whoever changes a stream's rows holds the stream's lock.  Every change
  * invalidates the relcache entry of the "stream" table, which is how other
  * processes learn that what they have cached is out of date.
+ *
+ * A new version only appends columns.  So writers and DDL can use the catalog of another
+ * version, as they must between a restart and ALTER EXTENSION UPDATE.
  */
 #include "postgres.h"
 
@@ -18,7 +21,6 @@
 #include "commands/sequence.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -47,6 +49,10 @@ enum StreamColumn
 	STREAM_PAUSED,
 	STREAM_BROKEN,
 	STREAM_DECODED_SINCE,
+	STREAM_CHOICES,
+	STREAM_SIGNATURE,
+	STREAM_REBUILD,
+	STREAM_AWAITS_WRITERS,
 	STREAM_NATTS
 };
 
@@ -90,10 +96,10 @@ static void *read_stream(Relation rel, HeapTuple tuple, Snapshot snapshot);
 static void *read_source(Relation rel, HeapTuple tuple, Snapshot snapshot);
 static void *note_row(Relation rel, HeapTuple tuple, Snapshot snapshot);
 static void *delete_row(Relation rel, HeapTuple tuple, Snapshot snapshot);
-static void insert_row(const char *table, Datum *values, bool *nulls);
+static void deform_row(Relation rel, HeapTuple tuple, Datum *values, bool *nulls, int count);
+static void insert_row(const char *table, Datum *values, bool *nulls, int count);
 static void insert_source(int32 stream_id, const StreamSource *source);
 static void note_invalidation(Datum arg, Oid relid);
-static List *numbers_from_array(Datum array);
 
 /* All streams that are maintained in this database, oldest first. */
 List *
@@ -216,7 +222,14 @@ catalog_store_stream(const Stream *stream)
 		values[STREAM_BROKEN] = CStringGetTextDatum(stream->broken);
 	else
 		nulls[STREAM_BROKEN] = true;
-	insert_row("stream", values, nulls);
+	values[STREAM_CHOICES] = array_from_list(stream->choices, TEXTOID);
+	values[STREAM_SIGNATURE] = array_from_list(stream->signature, TEXTOID);
+	if (stream->rebuild != NULL)
+		values[STREAM_REBUILD] = CStringGetTextDatum(stream->rebuild);
+	else
+		nulls[STREAM_REBUILD] = true;
+	values[STREAM_AWAITS_WRITERS] = BoolGetDatum(stream->awaits_writers);
+	insert_row("stream", values, nulls, STREAM_NATTS);
 
 	foreach(cell, stream->sources)
 		insert_source(stream->id, lfirst(cell));
@@ -351,9 +364,7 @@ read_stream(Relation rel, HeapTuple tuple, Snapshot snapshot)
 	Datum values[STREAM_NATTS];
 	bool nulls[STREAM_NATTS];
 
-	if (RelationGetNumberOfAttributes(rel) != STREAM_NATTS)
-		elog(ERROR, "the stream catalog does not match this version of streamext");
-	heap_deform_tuple(tuple, RelationGetDescr(rel), values, nulls);
+	deform_row(rel, tuple, values, nulls, STREAM_NATTS);
 	stream->id = DatumGetInt32(values[STREAM_ID]);
 	stream->format = DatumGetInt32(values[STREAM_FORMAT_NUMBER]);
 	stream->target = DatumGetObjectId(values[STREAM_TARGET]);
@@ -370,6 +381,13 @@ read_stream(Relation rel, HeapTuple tuple, Snapshot snapshot)
 	stream->paused = DatumGetBool(values[STREAM_PAUSED]);
 	if (!nulls[STREAM_BROKEN])
 		stream->broken = TextDatumGetCString(values[STREAM_BROKEN]);
+	if (!nulls[STREAM_CHOICES])
+		stream->choices = strings_from_array(values[STREAM_CHOICES]);
+	if (!nulls[STREAM_SIGNATURE])
+		stream->signature = strings_from_array(values[STREAM_SIGNATURE]);
+	if (!nulls[STREAM_REBUILD])
+		stream->rebuild = TextDatumGetCString(values[STREAM_REBUILD]);
+	stream->awaits_writers = DatumGetBool(values[STREAM_AWAITS_WRITERS]);
 	stream->sources = read_rows(&source_by_stream, &values[STREAM_ID], snapshot, read_source);
 	return stream;
 }
@@ -383,9 +401,7 @@ read_source(Relation rel, HeapTuple tuple, Snapshot snapshot)
 	bool nulls[SOURCE_NATTS];
 	ListCell *cell;
 
-	if (RelationGetNumberOfAttributes(rel) != SOURCE_NATTS)
-		elog(ERROR, "the source catalog does not match this version of streamext");
-	heap_deform_tuple(tuple, RelationGetDescr(rel), values, nulls);
+	deform_row(rel, tuple, values, nulls, SOURCE_NATTS);
 	source->stream_id = DatumGetInt32(values[SOURCE_STREAM_ID]);
 	source->relid = DatumGetObjectId(values[SOURCE_RELID]);
 	source->log_id = DatumGetInt32(values[SOURCE_LOG_ID]);
@@ -433,62 +449,32 @@ insert_source(int32 stream_id, const StreamSource *source)
 	values[SOURCE_KEY_COLUMNS] = array_from_list(source->key_columns, INT2OID);
 	values[SOURCE_KEY_IS_UNIQUE] = BoolGetDatum(source->key_is_unique);
 	values[SOURCE_HAS_UNCOUNTED_ROWS] = BoolGetDatum(source->has_uncounted_rows);
-	insert_row("source", values, nulls);
+	insert_row("source", values, nulls, SOURCE_NATTS);
 }
 
-/* Adds one row to a catalog table. */
+/* Reads the first count columns of a row.  Those that its table lacks are null and zero. */
 static void
-insert_row(const char *table, Datum *values, bool *nulls)
+deform_row(Relation rel, HeapTuple tuple, Datum *values, bool *nulls, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		nulls[i] = true;
+		values[i] = i < RelationGetNumberOfAttributes(rel)
+						? heap_getattr(tuple, i + 1, RelationGetDescr(rel), &nulls[i])
+						: (Datum) 0;
+	}
+}
+
+/* Adds one row to a catalog table, with those of the count values that it has columns for. */
+static void
+insert_row(const char *table, Datum *values, bool *nulls, int count)
 {
 	Relation rel = table_open(internal_relid(table), RowExclusiveLock);
 
+	if (RelationGetNumberOfAttributes(rel) > count)
+		ereport(ERROR, errcode(ERRCODE_STREAM_FORMAT_MISMATCH),
+				errmsg("the stream catalog is of a later version than the streamext library"),
+				errhint("Install that version of streamext, and restart the server."));
 	CatalogTupleInsert(rel, heap_form_tuple(RelationGetDescr(rel), values, nulls));
 	table_close(rel, NoLock);
-}
-
-/* The elements of a text[], as C strings. */
-List *
-strings_from_array(Datum array)
-{
-	List *list = NIL;
-	Datum *items;
-	int count;
-
-	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &items, NULL,
-					  &count);
-	for (int i = 0; i < count; i++)
-		list = lappend(list, TextDatumGetCString(items[i]));
-	return list;
-}
-
-/* The elements of a smallint[], as an integer list. */
-static List *
-numbers_from_array(Datum array)
-{
-	List *list = NIL;
-	Datum *items;
-	int count;
-
-	deconstruct_array(DatumGetArrayTypeP(array), INT2OID, sizeof(int16), true, TYPALIGN_SHORT,
-					  &items, NULL, &count);
-	for (int i = 0; i < count; i++)
-		list = lappend_int(list, DatumGetInt16(items[i]));
-	return list;
-}
-
-/* A text[] of a list of C strings, or a smallint[] of an integer list. */
-Datum
-array_from_list(List *list, Oid element_type)
-{
-	ArrayBuildState *state = initArrayResult(element_type, CurrentMemoryContext, false);
-	ListCell *cell;
-
-	foreach(cell, list)
-	{
-		Datum item = element_type == TEXTOID ? CStringGetTextDatum(lfirst(cell))
-											 : Int16GetDatum((int16) lfirst_int(cell));
-
-		accumArrayResult(state, item, false, element_type, CurrentMemoryContext);
-	}
-	return makeArrayResult(state, CurrentMemoryContext);
 }

@@ -14,8 +14,12 @@
 #define PUBLIC_SCHEMA "streamext"
 #define INTERNAL_SCHEMA "streamext_internal"
 
-/* Covers the catalog rows, and the state tables that a given definition compiles to. */
-#define STREAM_FORMAT 1
+/* Covers a stream's catalog rows and the encoding of its state.  src/upgrade/ converts older ones.
+ */
+#define STREAM_FORMAT 2
+
+/* A stream's stored data does not suit this library.  It waits, and keeps its whole backlog. */
+#define ERRCODE_STREAM_FORMAT_MISMATCH MAKE_SQLSTATE('5', '5', 'S', '0', '1')
 
 /* What a stream needs to find in the log of a source. */
 #define NEEDS_ROWS 0x01 /* every change to the columns it reads */
@@ -53,6 +57,10 @@ typedef struct Stream
 	bool paused;
 	char *broken;			  /* why changes may have been missed, or NULL */
 	XLogRecPtr decoded_since; /* from where it relies on the decoder; invalid for trigger capture */
+	List *choices;			  /* that the planner follows; see plan/choices.h */
+	List *signature;		  /* of the plan that its state was built for; NIL if not known */
+	char *rebuild;			  /* why a worker is to recompute it, or NULL */
+	bool awaits_writers;	  /* before that, as older ones may not be logging all that it needs */
 	List *sources;
 } Stream;
 
@@ -86,8 +94,17 @@ extern void catalog_mark_broken(int32 id, const char *reason);
 extern uint64 catalog_generation(void);
 extern uint64 catalog_generation_seen(void);
 extern void stream_check_owner(const Stream *stream);
+
+/* arrays.c */
 extern List *strings_from_array(Datum array);
+extern List *numbers_from_array(Datum array);
 extern Datum array_from_list(List *list, Oid element_type);
+extern bool strings_equal(List *a, List *b);
+
+/* version.c */
+extern void catalog_require_current(void);
+extern const char *stream_format_trouble(const Stream *stream);
+extern void stream_check_format(const Stream *stream);
 
 /* graph.c */
 extern List *catalog_stream_groups(List *streams);

@@ -26,7 +26,6 @@
 static int check_columns(const Stream *stream, List *columns);
 static void check_storage(const Stream *old, const Stream *new, const StreamStmt *stmt);
 static void check_partitioning(const Stream *old, const Stream *new, const StreamStmt *stmt);
-static bool same_strings(List *a, List *b);
 static const char *time_zone_of(const Stream *stream);
 pg_noreturn static void refuse_change(const Stream *stream, const char *what, const char *hint);
 static void change_storage_options(const Stream *old, const Stream *new);
@@ -161,7 +160,7 @@ check_partitioning(const Stream *old, const Stream *new, const StreamStmt *stmt)
 		column = RelationGetPartitionKey(rel)->partattrs[0];
 	table_close(rel, NoLock);
 	if (stmt->partition_by != NULL &&
-		(!same_strings(new->partitioning, old->partitioning) ||
+		(!strings_equal(new->partitioning, old->partitioning) ||
 		 get_attnum(old->target, stmt->partition_by->column) != column))
 		refuse_change(old, "partitioning", RECREATE_HINT);
 
@@ -171,21 +170,6 @@ check_partitioning(const Stream *old, const Stream *new, const StreamStmt *stmt)
 		refuse_change(old, "time zone",
 					  psprintf("Its partitions follow it.  First run: SET TimeZone = %s;",
 							   quote_literal_cstr(time_zone_of(old))));
-}
-
-/* Whether two lists have the same C strings in the same order. */
-static bool
-same_strings(List *a, List *b)
-{
-	ListCell *first;
-	ListCell *second;
-
-	forboth(first, a, second, b)
-	{
-		if (strcmp(lfirst(first), lfirst(second)) != 0)
-			return false;
-	}
-	return list_length(a) == list_length(b);
 }
 
 /* The time zone among a stream's settings. */

@@ -13,6 +13,8 @@
 
 #include "compat.h"
 #include "engine/rejects.h"
+#include "plan/choices.h"
+#include "plan/streaming.h"
 
 static bool check_relations(Node *node, List **relations);
 static void check_streamed_table(Oid relid);
@@ -21,33 +23,61 @@ static void check_streamed_table(Oid relid);
 Query *
 engine_definition(const Stream *stream, List **relations)
 {
+	return engine_prepare(stream, engine_stored_query(stream), relations);
+}
+
+/* A copy of the query in a stream's view, which is now locked. */
+Query *
+engine_stored_query(const Stream *stream)
+{
 	Oid view_oid = internal_relid(definition_name(stream->id));
 	Relation view;
 	Query *query;
-	ListCell *cell;
 
 	if (!OidIsValid(view_oid))
 		report_broken("its definition is gone");
 	view = table_open(view_oid, AccessShareLock);
 	query = copyObject(get_view_query(view));
 	table_close(view, NoLock);
-
-	AcquireRewriteLocks(query, true, false);
-	query = linitial_node(Query, QueryRewrite(query));
-	*relations = list_make1_oid(view_oid);
-	check_relations((Node *) query, relations);
-
-	query = plan_prepare(query);
-	foreach(cell, plan_streamed_tables(query))
-		check_streamed_table(lfirst_oid(cell));
 	return query;
 }
 
-/* Plans a definition, with the choices that the catalog records for its sources. */
+/* Does what engine_definition() does to a stream's stored query, or to a variant of it. */
+Query *
+engine_prepare(const Stream *stream, Query *query, List **relations)
+{
+	List *outer_choices;
+	Query *prepared;
+	ListCell *cell;
+
+	AcquireRewriteLocks(query, true, false);
+	query = linitial_node(Query, QueryRewrite(query));
+	*relations = list_make1_oid(internal_relid(definition_name(stream->id)));
+	check_relations((Node *) query, relations);
+
+	outer_choices = plan_set_choices(stream->choices);
+	PG_TRY();
+	{
+		prepared = plan_prepare(query);
+	}
+	PG_FINALLY();
+	{
+		plan_set_choices(outer_choices);
+	}
+	PG_END_TRY();
+
+	foreach(cell, plan_streamed_tables(prepared))
+		check_streamed_table(lfirst_oid(cell));
+	return prepared;
+}
+
+/* Plans a definition, with the choices that the catalog records for it and its sources. */
 StreamPlan *
 engine_compile(const Stream *stream, Query *definition)
 {
 	List *all_facts = NIL;
+	List *outer_choices;
+	StreamPlan *plan;
 	ListCell *cell;
 
 	foreach(cell, stream->sources)
@@ -59,8 +89,35 @@ engine_compile(const Stream *stream, Query *definition)
 							   source->has_uncounted_rows};
 		all_facts = lappend(all_facts, facts);
 	}
-	return rejects_extend_plan(stream,
-							   plan_compile(definition, all_facts, stream->partitioning != NIL));
+
+	outer_choices = plan_set_choices(stream->choices);
+	PG_TRY();
+	{
+		plan = plan_compile(definition, all_facts, stream->partitioning != NIL);
+	}
+	PG_FINALLY();
+	{
+		plan_set_choices(outer_choices);
+	}
+	PG_END_TRY();
+	return rejects_extend_plan(stream, plan);
+}
+
+/* Whether a stream's state was built for this plan, as far as that is recorded. */
+bool
+engine_plan_fits_state(const Stream *stream, const StreamPlan *plan)
+{
+	return stream->signature == NIL || strings_equal(stream->signature, plan_signature(plan));
+}
+
+/* Whether a stream's record asks the log of a source for all that a plan reads of it. */
+bool
+engine_source_is_logged(const Stream *stream, const Source *source)
+{
+	const StreamSource *record = stream_source(stream, source->facts.relid);
+
+	return record != NULL && (record->needs & source_needs(source)) == source_needs(source) &&
+		   bms_is_subset(source_table_columns(source), record->read_columns);
 }
 
 /* The users' tables that batches scan, with their partitions or children, now locked. */

@@ -66,7 +66,11 @@ extern void push_batch_snapshot(void);
  * definition.c: call these as the stream's owner
  */
 extern Query *engine_definition(const Stream *stream, List **relations);
+extern Query *engine_stored_query(const Stream *stream);
+extern Query *engine_prepare(const Stream *stream, Query *query, List **relations);
 extern StreamPlan *engine_compile(const Stream *stream, Query *definition);
+extern bool engine_plan_fits_state(const Stream *stream, const StreamPlan *plan);
+extern bool engine_source_is_logged(const Stream *stream, const Source *source);
 extern List *engine_tables_read(const StreamPlan *plan);
 extern void engine_check_sources(const Stream *stream);
 extern int source_needs(const Source *source);

@@ -13,6 +13,7 @@
 #include "parser/parsetree.h"
 
 #include "compat.h"
+#include "plan/choices.h"
 #include "plan/internal.h"
 
 typedef struct CompiledQuery
@@ -77,7 +78,7 @@ compile_limited(Planner *planner, Query *query, RankLimit limit)
 	if (is_shared_cte)
 		compiled->blocks = list_make1(block_over(collect_blocks(planner, compiled->blocks),
 												 list_length(query_outputs(query))));
-	if (is_shared_cte || !contain_volatile_functions((Node *) query))
+	if (is_shared_cte || !plan_contains_volatile((Node *) query))
 		planner->compiled = lappend(planner->compiled, compiled);
 	return copyObject(compiled->blocks);
 }

@@ -383,6 +383,9 @@ extern Oid join_need_index(const JoinNeed *need);
 extern IndexSpec *join_index_spec(List *exprs);
 extern char *join_need_columns(const JoinNeed *need);
 
+/* signature.c */
+extern List *plan_signature(const StreamPlan *plan);
+
 /* explain.c */
 extern List *plan_explain(const StreamPlan *plan, const char *table_prefix);
 

@@ -15,6 +15,7 @@
 #include "parser/parsetree.h"
 
 #include "compat.h"
+#include "plan/choices.h"
 #include "plan/internal.h"
 
 static Query *settle_block(Planner *planner, Query *block);
@@ -61,7 +62,7 @@ conditions_within(Query *block, Bitmapset *varnos)
 	foreach(cell, conjuncts(block->jointree->quals))
 	{
 		if (bms_is_subset(referenced_varnos(lfirst(cell)), varnos) &&
-			!contain_volatile_functions(lfirst(cell)))
+			!plan_contains_volatile(lfirst(cell)))
 			conditions = lappend(conditions, lfirst(cell));
 	}
 	return conditions;

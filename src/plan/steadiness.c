@@ -3,9 +3,9 @@
  *	  Decides whether an expression gives the same result when a row is retracted
  *	  as it did when the row was added.
  *
- * IMMUTABLE is taken at its word.  STABLE covers both now() and functions that
- * only depend on settings, which a stream fixes; those of the second kind are
- * listed here.  One that is missing costs state, never correctness.
+ * IMMUTABLE is taken at its word.  STABLE covers now(), functions that only depend on
+ * settings, which a stream fixes, and those that DDL can change; the last two kinds are
+ * listed here.  A function or node that is missing costs state, never correctness.
  */
 #include "postgres.h"
 
@@ -18,6 +18,8 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "plan/choices.h"
+#include "plan/conversions.h"
 #include "plan/internal.h"
 
 /* Built-in functions that depend on their arguments and on fixed settings.  "*" matches the rest.
@@ -32,12 +34,38 @@ static const char *const settings_only[] = {
 	"to_timestamp",
 };
 
+/* Built-in functions that also depend on types or text search configurations. */
+static const char *const schema_only[] = {
+	"enum_*",
+	"json_agg*",
+	"json_object_agg*",
+	"json_populate_*",
+	"json_to_*",
+	"jsonb_agg*",
+	"jsonb_object_agg*",
+	"jsonb_path_*",
+	"jsonb_populate_*",
+	"jsonb_to_*",
+	"phraseto_tsquery",
+	"plainto_tsquery",
+	"timetz",
+	"to_tsquery",
+	"to_tsvector",
+	"ts_headline",
+	"ts_match_*",
+	"websearch_to_tsquery",
+	"xml",
+	"xml_is_well_formed",
+};
+
 static bool steadiness_walker(Node *node, Steadiness *worst);
 static Steadiness node_steadiness(Node *node);
 static Steadiness call_steadiness(Oid function, List *args);
-static bool is_mutable(Oid function, void *context);
-static bool depends_on_settings_only(Oid function);
-static bool prints_steadily(Oid type);
+static bool note_function(Oid function, void *worst);
+static Steadiness conversion_steadiness(const TextConversions *conversions);
+static bool is_mutable(Oid function);
+static bool is_listed(Oid function, const char *const *names, size_t count);
+static Steadiness text_steadiness(Oid type);
 static bool clock_in_conditions(Node *node, void *in_condition);
 
 /* The least steadiness of anything in an expression or query.  Streaming inputs are steady. */
@@ -80,6 +108,14 @@ steadiness_walker(Node *node, Steadiness *worst)
 static Steadiness
 node_steadiness(Node *node)
 {
+	Steadiness worst = STEADY_ALWAYS;
+	TextConversions conversions;
+
+	if (node_text_conversions(node, &conversions))
+		return IsA(node, CoerceViaIO) || !plan_follows_choice(CHOICE_REEVALUATED_CONVERSIONS)
+				   ? conversion_steadiness(&conversions)
+				   : STEADY_ALWAYS;
+
 	switch (nodeTag(node))
 	{
 		case T_RangeTblEntry:
@@ -90,29 +126,57 @@ node_steadiness(Node *node)
 					   ? STEADY_NEVER
 					   : STEADY_ALWAYS;
 		}
-		case T_SQLValueFunction:
-		case T_NextValueExpr:
-			return STEADY_NEVER;
 		case T_CoerceToDomain:
 			return STEADY_BARRING_DDL; /* a new constraint may reject the retraction */
 		case T_FuncExpr:
 			return call_steadiness(((FuncExpr *) node)->funcid, ((FuncExpr *) node)->args);
 		case T_OpExpr:
 			return call_steadiness(get_opcode(((OpExpr *) node)->opno), ((OpExpr *) node)->args);
-		case T_CoerceViaIO:
-		{
-			CoerceViaIO *cast = (CoerceViaIO *) node;
-			Oid input;
-			Oid parameter;
 
-			/* An input function that is only STABLE may accept "today". */
-			getTypeInputInfo(cast->resulttype, &input, &parameter);
-			return !is_mutable(input, NULL) && prints_steadily(exprType((Node *) cast->arg))
-					   ? STEADY_ALWAYS
-					   : STEADY_BARRING_DDL;
-		}
+		case T_Aggref:
+		case T_DistinctExpr:
+		case T_NullIfExpr:
+		case T_RowCompareExpr:
+		case T_ScalarArrayOpExpr:
+		case T_WindowFunc:
+			check_functions_in_node(node, note_function, &worst);
+			return worst;
+
+		/* These compute nothing that their children do not. */
+		case T_ArrayCoerceExpr:
+		case T_ArrayExpr:
+		case T_BoolExpr:
+		case T_BooleanTest:
+		case T_CaseExpr:
+		case T_CaseTestExpr:
+		case T_CoalesceExpr:
+		case T_CollateExpr:
+		case T_CommonTableExpr:
+		case T_Const:
+		case T_ConvertRowtypeExpr:
+		case T_FieldSelect:
+		case T_FromExpr:
+		case T_GroupingFunc:
+		case T_JoinExpr:
+		case T_List:
+		case T_MinMaxExpr:
+		case T_NamedArgExpr:
+		case T_NullTest:
+		case T_Param:
+		case T_Query:
+		case T_RangeTblFunction:
+		case T_RangeTblRef:
+		case T_RelabelType:
+		case T_RowExpr:
+		case T_SetOperationStmt:
+		case T_SortGroupClause:
+		case T_SubLink:
+		case T_SubscriptingRef:
+		case T_TargetEntry:
+		case T_Var:
+			return STEADY_ALWAYS;
 		default:
-			return check_functions_in_node(node, is_mutable, NULL) ? STEADY_NEVER : STEADY_ALWAYS;
+			return STEADY_NEVER;
 	}
 }
 
@@ -120,32 +184,73 @@ node_steadiness(Node *node)
 static Steadiness
 call_steadiness(Oid function, List *args)
 {
+	TextConversions conversions = {0};
+	Steadiness steadiness;
+
+	if (!is_mutable(function))
+		return STEADY_ALWAYS;
+	conversions.printed = expression_types(args);
+	steadiness = conversion_steadiness(&conversions);
+	if (is_listed(function, settings_only, lengthof(settings_only)))
+		return steadiness;
+	if (is_listed(function, schema_only, lengthof(schema_only)))
+		return Max(steadiness, STEADY_BARRING_DDL);
+	return STEADY_NEVER;
+}
+
+/* A check_function_callback that lowers *worst for a function whose arguments are not known. */
+static bool
+note_function(Oid function, void *worst)
+{
+	Steadiness *steadiness = worst;
+	Steadiness own = call_steadiness(function, NIL);
+
+	if (is_mutable(function))
+		*steadiness = Max(*steadiness, Max(own, STEADY_BARRING_DDL));
+	return false;
+}
+
+/* The steadiness of converting these types to and from text. */
+static Steadiness
+conversion_steadiness(const TextConversions *conversions)
+{
+	Steadiness worst = STEADY_ALWAYS;
 	ListCell *cell;
 
-	if (!is_mutable(function, NULL))
-		return STEADY_ALWAYS;
-	if (!depends_on_settings_only(function))
-		return STEADY_NEVER;
-	foreach(cell, args)
+	foreach(cell, conversions->printed)
 	{
-		if (!prints_steadily(exprType(lfirst(cell))))
-			return STEADY_BARRING_DDL;
+		Steadiness own = text_steadiness(lfirst_oid(cell));
+
+		worst = Max(worst, own);
 	}
-	return STEADY_ALWAYS;
+	foreach(cell, conversions->parsed)
+	{
+		Steadiness own = text_steadiness(lfirst_oid(cell));
+		Oid input;
+		Oid parameter;
+
+		/* An input function that is only STABLE may accept "today". */
+		getTypeInputInfo(lfirst_oid(cell), &input, &parameter);
+		if (is_mutable(input))
+			worst = Max(worst, Max(own, STEADY_BARRING_DDL));
+	}
+	return worst;
 }
 
 /* Whether a function is not IMMUTABLE.  Our STABLE ones depend at most on the time zone. */
 static bool
-is_mutable(Oid function, void *context)
+is_mutable(Oid function)
 {
-	if (func_volatile(function) == PROVOLATILE_STABLE && is_own_function(function, NULL))
+	char volatility = plan_volatility(function);
+
+	if (volatility == PROVOLATILE_STABLE && is_own_function(function, NULL))
 		return is_own_function(function, "emit_version");
-	return func_volatile(function) != PROVOLATILE_IMMUTABLE;
+	return volatility != PROVOLATILE_IMMUTABLE;
 }
 
-/* Whether a function is on the list. */
+/* Whether a function is built in, STABLE, and on one of the lists of names. */
 static bool
-depends_on_settings_only(Oid function)
+is_listed(Oid function, const char *const *names, size_t count)
 {
 	const char *name = get_func_name(function);
 	size_t name_length = strlen(name);
@@ -153,26 +258,32 @@ depends_on_settings_only(Oid function)
 	if (function >= FirstNormalObjectId || func_volatile(function) != PROVOLATILE_STABLE ||
 		(name_length > 3 && strcmp(name + name_length - 3, "_in") == 0))
 		return false;
-	for (size_t i = 0; i < lengthof(settings_only); i++)
+	for (size_t i = 0; i < count; i++)
 	{
-		size_t length = strcspn(settings_only[i], "*");
+		size_t length = strcspn(names[i], "*");
 
-		if (strncmp(name, settings_only[i], length) == 0 &&
-			(settings_only[i][length] == '*' || name[length] == '\0'))
+		if (strncmp(name, names[i], length) == 0 &&
+			(names[i][length] == '*' || name[length] == '\0'))
 			return true;
 	}
 	return false;
 }
 
-/* Whether the text of this type's values has no names in it that DDL can change. */
-static bool
-prints_steadily(Oid type)
+/*
+ * The steadiness of the text of a type's values.  That of a user's type may have labels or
+ * field names in it.  That of regclass and its kin is a lookup in the catalog.
+ */
+static Steadiness
+text_steadiness(Oid type)
 {
 	Oid element = get_base_element_type(type);
 
 	type = getBaseType(OidIsValid(element) ? element : type);
-	return type < FirstNormalObjectId && type != RECORDOID && type != ACLITEMOID &&
-		   strncmp(format_type_be(type), "reg", 3) != 0;
+	if (type >= FirstNormalObjectId || type == RECORDOID)
+		return STEADY_BARRING_DDL;
+	if (type == ACLITEMOID || strncmp(format_type_be(type), "reg", 3) == 0)
+		return STEADY_NEVER;
+	return STEADY_ALWAYS;
 }
 
 /* The work of filters_on_clock().  in_condition is any pointer while inside such a clause. */

@@ -1,0 +1,25 @@
+/*
+ * choices.h
+ *	  What a stream has recorded about how it is to be compiled.
+ *
+ * A choice is a string.  It is either the name of a rule that the planner follows in
+ * place of its default, or the volatility that a function had when the stream was built.
+ */
+#ifndef STREAMEXT_PLAN_CHOICES_H
+#define STREAMEXT_PLAN_CHOICES_H
+
+#include "nodes/pg_list.h"
+
+/* XML and SQL/JSON expressions are evaluated again for a retraction, whatever they convert. */
+#define CHOICE_REEVALUATED_CONVERSIONS "reevaluated_conversions"
+
+extern List *plan_set_choices(List *choices);
+extern bool plan_follows_choice(const char *name);
+extern char plan_volatility(Oid function);
+extern bool plan_contains_volatile(Node *node);
+extern bool plan_contains_mutable(Node *node);
+
+extern char choices_volatility(List *choices, const char *identity);
+extern List *choices_set_volatility(List *choices, const char *identity, char volatility);
+
+#endif

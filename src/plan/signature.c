@@ -1,0 +1,253 @@
+/*
+ * signature.c
+ *	  Describes the layout of a plan: its stages, and what each of its state tables holds.
+ *
+ * A stream records these lines when it is built, and its state serves only a plan that
+ * gives the same ones.  So they are a stored format.  They have no OID, no name that a
+ * user can change and no column number of a source, and so outlast renames and dumps.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_type.h"
+#include "lib/stringinfo.h"
+#include "utils/syscache.h"
+
+#include "plan/streaming.h"
+
+typedef void (*DescribeStage)(StringInfo line, const Stage *stage);
+
+static void describe_remember(StringInfo line, const Stage *stage);
+static void describe_aggregate(StringInfo line, const Stage *stage);
+static void describe_recompute(StringInfo line, const Stage *stage);
+static void describe_neighbors(StringInfo line, const Stage *stage);
+static void describe_session(StringInfo line, const Stage *stage);
+static void describe_dedup(StringInfo line, const Stage *stage);
+static void describe_lag(StringInfo line, const Stage *stage);
+static void describe_changelog(StringInfo line, const Stage *stage);
+static void describe_asof(StringInfo line, const Stage *stage);
+static void describe_ordered(StringInfo line, const OrderedStage *stage);
+static char *describe_table(const StateTable *table);
+static void append_columns(StringInfo line, const char *label, List *columns);
+
+static const struct
+{
+	const char *name;
+	DescribeStage describe; /* NULL if the operator has no parameters */
+} stage_kinds[STAGE_KINDS] = {
+	[STAGE_COLLECT] = {"collect", NULL},
+	[STAGE_ADMIT] = {"admit", NULL},
+	[STAGE_REMEMBER] = {"remember", describe_remember},
+	[STAGE_AGGREGATE] = {"aggregate", describe_aggregate},
+	[STAGE_PROBE] = {"probe", NULL},
+	[STAGE_RECOMPUTE] = {"recompute", describe_recompute},
+	[STAGE_NEIGHBORS] = {"neighbors", describe_neighbors},
+	[STAGE_SESSION] = {"session", describe_session},
+	[STAGE_DEDUP] = {"dedup", describe_dedup},
+	[STAGE_LAG] = {"lag", describe_lag},
+	[STAGE_CHANGELOG] = {"changelog", describe_changelog},
+	[STAGE_ASOF] = {"asof", describe_asof},
+	[STAGE_VERSION] = {"version", NULL},
+};
+
+static const char *const fold_names[] = {
+	[FOLD_KEY] = "key",
+	[FOLD_COUNT_ROWS] = "rows",
+	[FOLD_COUNT] = "count",
+	[FOLD_SUM] = "sum",
+	[FOLD_AVG] = "avg",
+	[FOLD_VAR_POP] = "var_pop",
+	[FOLD_VAR_SAMP] = "var_samp",
+	[FOLD_STDDEV_POP] = "stddev_pop",
+	[FOLD_STDDEV_SAMP] = "stddev_samp",
+	[FOLD_MIN] = "min",
+	[FOLD_MAX] = "max",
+};
+
+static const char *const tie_names[] = {
+	[TIES_BROKEN] = "row_number",
+	[TIES_COUNT_EACH] = "rank",
+	[TIES_COUNT_ONCE] = "dense_rank",
+};
+
+/*
+ * A line for each stage and each state table.  The table of rejected rows is left out,
+ * since an option adds and removes it.
+ */
+List *
+plan_signature(const StreamPlan *plan)
+{
+	List *lines = NIL;
+	ListCell *cell;
+
+	foreach(cell, plan->stages)
+	{
+		const Stage *stage = lfirst(cell);
+		StringInfoData line;
+
+		initStringInfo(&line);
+		appendStringInfoString(&line, stage_kinds[stage->kind].name);
+		if (stage_kinds[stage->kind].describe != NULL)
+			stage_kinds[stage->kind].describe(&line, stage);
+		lines = lappend(lines, line.data);
+	}
+	foreach(cell, plan->tables)
+	{
+		if (lfirst(cell) != plan->rejects)
+			lines = lappend(lines, describe_table(lfirst(cell)));
+	}
+	return lines;
+}
+
+/* How a remembering stage finds what a row produced. */
+static void
+describe_remember(StringInfo line, const Stage *stage)
+{
+	const RememberStage *remember = (const RememberStage *) stage;
+
+	append_columns(line, "identity", remember->identity);
+	append_columns(line, "target_key", remember->target_key);
+}
+
+/* An aggregate's keys, the accumulators of each argument, and the results made of them. */
+static void
+describe_aggregate(StringInfo line, const Stage *stage)
+{
+	const AggregateStage *aggregate = (const AggregateStage *) stage;
+	ListCell *cell;
+
+	appendStringInfo(line, " keys(%d)", aggregate->nkeys);
+	foreach(cell, aggregate->arguments)
+	{
+		const FoldArgument *argument = lfirst(cell);
+
+		appendStringInfo(line, " argument(%d%s%s%s%s%s)", argument->column,
+						 argument->summed ? ",sum" : "", argument->squared ? ",squares" : "",
+						 argument->min_column != 0 ? ",min" : "",
+						 argument->max_column != 0 ? ",max" : "",
+						 argument->arrival_column != 0 ? ",arrival" : "");
+	}
+	foreach(cell, aggregate->outputs)
+	{
+		const FoldOutput *output = lfirst(cell);
+
+		appendStringInfo(line, " %s(%d)", fold_names[output->kind], output->index);
+	}
+}
+
+/* The columns of a recomputing stage's groups. */
+static void
+describe_recompute(StringInfo line, const Stage *stage)
+{
+	append_columns(line, "key", ((const RecomputeStage *) stage)->input_key);
+}
+
+/* A window's partition and order, and its limit or reach. */
+static void
+describe_neighbors(StringInfo line, const Stage *stage)
+{
+	const NeighborStage *window = (const NeighborStage *) stage;
+
+	append_columns(line, "partition", window->partition);
+	append_columns(line, "order", window->order);
+	if (window->limit_column != 0)
+		appendStringInfo(line, " %s(" INT64_FORMAT ")", tie_names[window->ties], window->limit);
+	else
+		appendStringInfo(line, " reach(%d)", window->reach);
+}
+
+/* The keys of a session stage. */
+static void
+describe_session(StringInfo line, const Stage *stage)
+{
+	describe_ordered(line, (const OrderedStage *) stage);
+}
+
+/* The keys of a dedup stage, and for how long it keeps them. */
+static void
+describe_dedup(StringInfo line, const Stage *stage)
+{
+	const DedupStage *dedup = (const DedupStage *) stage;
+
+	describe_ordered(line, &dedup->ordered);
+	appendStringInfo(line, " ttl(" INT64_FORMAT ") limit(" INT64_FORMAT ")", dedup->ttl,
+					 dedup->limit);
+}
+
+/* The keys of a lag stage, and how many rows it keeps of each. */
+static void
+describe_lag(StringInfo line, const Stage *stage)
+{
+	const LagStage *lag = (const LagStage *) stage;
+
+	describe_ordered(line, &lag->ordered);
+	appendStringInfo(line, " depth(%d)", lag->depth);
+}
+
+/* The keys of a changelog stage, and which form of it this is. */
+static void
+describe_changelog(StringInfo line, const Stage *stage)
+{
+	const ChangelogStage *changelog = (const ChangelogStage *) stage;
+
+	describe_ordered(line, &changelog->ordered);
+	if (changelog->is_ledger)
+		appendStringInfoString(line, " ledger");
+}
+
+/* The keys of an as-of join, and the btree strategy of its inequality. */
+static void
+describe_asof(StringInfo line, const Stage *stage)
+{
+	const AsofStage *asof = (const AsofStage *) stage;
+
+	describe_ordered(line, &asof->ordered);
+	appendStringInfo(line, " strategy(%d)", asof->strategy);
+}
+
+/* What all stages that take rows in order have. */
+static void
+describe_ordered(StringInfo line, const OrderedStage *stage)
+{
+	appendStringInfo(line, " keys(%d)", stage->nkeys);
+	append_columns(line, "order", stage->order);
+}
+
+/* A state table's purpose and column types.  A user's type can be renamed, so it has no name. */
+static char *
+describe_table(const StateTable *table)
+{
+	StringInfoData line;
+
+	initStringInfo(&line);
+	appendStringInfo(&line, "table %d, %s:", table->number, table->purpose);
+	for (int i = 0; i < table->desc->natts; i++)
+	{
+		Oid type = TupleDescAttr(table->desc, i)->atttypid;
+		HeapTuple tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type));
+
+		if (!HeapTupleIsValid(tuple))
+			elog(ERROR, "cache lookup failed for type %u", type);
+		appendStringInfo(&line, " %s",
+						 type < FirstNormalObjectId
+							 ? NameStr(((Form_pg_type) GETSTRUCT(tuple))->typname)
+							 : "user_type");
+		ReleaseSysCache(tuple);
+	}
+	return line.data;
+}
+
+/* Appends a list of column numbers, unless it is empty. */
+static void
+append_columns(StringInfo line, const char *label, List *columns)
+{
+	ListCell *cell;
+
+	if (columns == NIL)
+		return;
+	appendStringInfo(line, " %s(", label);
+	foreach(cell, columns)
+		appendStringInfo(line, "%s%d", foreach_current_index(cell) > 0 ? "," : "",
+						 lfirst_int(cell));
+	appendStringInfoChar(line, ')');
+}
