@@ -11,6 +11,7 @@
 #include "utils/fmgrprotos.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/rls.h"
 
 #include "mars3/internal.h"
 
@@ -67,6 +68,11 @@ mars3_storage(PG_FUNCTION_ARGS)
 	check_exists(relid);
 	if (pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(relid));
+	if (check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for the storage of table \"%s\"", get_rel_name(relid)),
+				errdetail("The figures would count rows that row security hides."),
+				errhint("Call it as the table's owner, or as a role with BYPASSRLS."));
 	foreach(cell, lock_leaves(relid, AccessShareLock))
 	{
 		Relation table = table_open(lfirst_oid(cell), NoLock);

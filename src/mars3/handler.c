@@ -48,6 +48,7 @@ mars3_init(void)
 	seal_queue_init();
 	mars3_utility_init();
 	mars3_planner_init();
+	mars3_toast_access_init();
 }
 
 /* The access method's handler. */

@@ -50,6 +50,9 @@ extern void mars3_utility_init(void);
 extern bool utility_pending_options(Relation table, List **options);
 extern bool utility_finishes_loads(void);
 
+/* toast_access.c */
+extern void mars3_toast_access_init(void);
+
 /* filter.c */
 typedef struct GroupFilter GroupFilter;
 
