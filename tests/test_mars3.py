@@ -230,6 +230,23 @@ def test_dump_carries_options_sort_key_and_rows(cluster, db, conn, tmp_path, for
     cluster.drop_database("restored")
 
 
+def test_a_restore_under_default_mars3_keeps_internal_tables_heaps(cluster, db, conn):
+    conn.execute("CREATE TABLE t AS SELECT generate_series(1, 100) AS id")
+    conn.execute("CREATE STREAM s AS SELECT id % 10 AS k, max(id) FROM STREAMING t GROUP BY 1")
+    restored = cluster.create_database("by_default")
+    restored.psql("ALTER DATABASE by_default SET default_table_access_method = mars3")
+    restored.psql(db.run("pg_dump", "--no-table-access-method"))
+    with restored.connect() as copy:
+        assert value(copy, """
+            SELECT array_agg(relname::text ORDER BY relname) FROM pg_class
+            WHERE relam = (SELECT oid FROM pg_am WHERE amname = 'mars3')""") == ["s", "t"]
+        copy.execute("SELECT streamext.compact('s'), streamext.compact('t')")
+        copy.execute("DELETE FROM t WHERE id > 50")
+        sync(copy)
+        assert value(copy, "SELECT sum(max) FROM s") == sum(range(41, 51))
+    cluster.drop_database("by_default")
+
+
 def test_subscriber_gets_changes_but_not_sealing(cluster, db, conn):
     create_table(conn, ", group_rows = 16")
     conn.execute("ALTER TABLE m REPLICA IDENTITY FULL")

@@ -12,6 +12,7 @@
 #include "catalog/heap.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_publication.h"
+#include "catalog/toasting.h"
 #include "commands/defrem.h"
 #include "optimizer/plancat.h"
 #include "storage/lmgr.h"
@@ -88,14 +89,34 @@ is_mars3(Relation table)
 bool
 is_mars3_oid(Oid relid)
 {
+	Oid method = table_access_method_of(relid);
+
+	return OidIsValid(method) && method == get_am_oid(MARS3_NAME, true);
+}
+
+/* A relation's access method; InvalidOid if it has none or does not exist. */
+Oid
+table_access_method_of(Oid relid)
+{
 	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
 	Oid method;
 
 	if (!HeapTupleIsValid(tuple))
-		return false;
+		return InvalidOid;
 	method = ((Form_pg_class) GETSTRUCT(tuple))->relam;
 	ReleaseSysCache(tuple);
-	return OidIsValid(method) && method == get_am_oid(MARS3_NAME, true);
+	return method;
+}
+
+/*
+ * Creates a table's TOAST relation if it has none, which locks it in ACCESS EXCLUSIVE
+ * mode.  A table lacks one if it has been given the files of a heap that needed none.
+ */
+void
+mars3_provide_toast(Relation table)
+{
+	if (!OidIsValid(table->rd_rel->reltoastrelid))
+		NewRelationCreateToastTable(RelationGetRelid(table), (Datum) 0);
 }
 
 /* Whether logical replication may be sending a table's changes. */

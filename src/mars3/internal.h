@@ -27,6 +27,8 @@
 extern bool is_mars3(Relation table);
 extern bool is_mars3_oid(Oid relid);
 extern bool mars3_is_published(Relation table);
+extern Oid table_access_method_of(Oid relid);
+extern void mars3_provide_toast(Relation table);
 extern void mars3_provide_first_page(Relation table);
 
 /* options.c */
@@ -49,6 +51,10 @@ extern void table_options_rename_column(Oid relid, const char *name, const char 
 extern void mars3_utility_init(void);
 extern bool utility_pending_options(Relation table, List **options);
 extern bool utility_finishes_loads(void);
+
+/* repack.c */
+extern void repack_choose_storage(const RangeVar *name, char **method, List **options);
+extern void repack_note_drop(Oid relid);
 
 /* toast_access.c */
 extern void mars3_toast_access_init(void);

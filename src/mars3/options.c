@@ -24,6 +24,7 @@
 #define MAX_LEVEL 19
 #define MIN_GROUP_ROWS 4
 
+static DefElem *stored_form(DefElem *option);
 static int parse_number(DefElem *option, int least, int greatest);
 static List *parse_names(DefElem *option);
 static List *find_sort_key(Relation table, List *names, bool validate);
@@ -133,6 +134,7 @@ table_options_write(Oid relid, List *options)
 	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
 	int column = Anum_pg_class_reloptions;
 	List *others;
+	ListCell *cell;
 	Datum array;
 	bool is_null;
 
@@ -140,7 +142,9 @@ table_options_write(Oid relid, List *options)
 		elog(ERROR, "cache lookup failed for relation %u", relid);
 	others = all_options(tuple);
 	table_options_take(&others);
-	array = transformRelOptions((Datum) 0, list_concat(others, options), NULL, NULL, false, false);
+	foreach(cell, options)
+		others = lappend(others, stored_form(lfirst(cell)));
+	array = transformRelOptions((Datum) 0, others, NULL, NULL, false, false);
 	is_null = array == (Datum) 0;
 	tuple =
 		heap_modify_tuple_by_cols(tuple, RelationGetDescr(classes), 1, &column, &array, &is_null);
@@ -194,6 +198,18 @@ mars3_sort_key_option(List *column_names)
 	foreach(cell, column_names)
 		appendStringInfo(&text, "%s%s", text.len > 0 ? ", " : "", quote_identifier(lfirst(cell)));
 	return makeDefElem(MARS3_SORT_KEY_OPTION, (Node *) makeString(text.data), -1);
+}
+
+/*
+ * An option as it is stored.  The sort key's names are quoted as SQL needs them, because
+ * pg_repack pastes stored values into a statement that it runs as a superuser.
+ */
+static DefElem *
+stored_form(DefElem *option)
+{
+	if (strcmp(option->defname, MARS3_SORT_KEY_OPTION) != 0)
+		return option;
+	return mars3_sort_key_option(parse_names(option));
 }
 
 /* The value of an option that is a whole number in a range. */

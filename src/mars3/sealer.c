@@ -54,6 +54,7 @@ PGDLLEXPORT void mars3_sealer_main(Datum arg);
 
 static void attempt(const QueueEntry *entry);
 static bool serve(const QueueEntry *entry, SealOutcome *outcome);
+static bool create_toast(Relation table);
 static bool wants_sweep(const QueueEntry *entry);
 static bool wants_vacuum(Relation table, const QueueEntry *entry, bool is_quiet);
 static void vacuum_table(Oid relid, bool is_quiet);
@@ -142,10 +143,10 @@ serve(const QueueEntry *entry, SealOutcome *outcome)
 	if (!ConditionalLockRelationOid(entry->key.relid, ShareUpdateExclusiveLock))
 		return false;
 	table = try_relation_open(entry->key.relid, NoLock);
-	outcome->is_moot = table == NULL || !is_mars3(table) ||
-					   !OidIsValid(table->rd_rel->reltoastrelid) ||
-					   !table_options_of(table).autoseal;
-	if (!outcome->is_moot)
+	outcome->is_moot = table == NULL || !is_mars3(table) || !table_options_of(table).autoseal;
+	if (!outcome->is_moot && !OidIsValid(table->rd_rel->reltoastrelid))
+		done = create_toast(table);
+	else if (!outcome->is_moot)
 	{
 		outcome->swept = is_quiet && wants_sweep(entry);
 		outcome->vacuumed = !outcome->swept && wants_vacuum(table, entry, is_quiet);
@@ -165,6 +166,18 @@ serve(const QueueEntry *entry, SealOutcome *outcome)
 		outcome->kept_pages = !is_quiet || (entry->garbage > 0 && has_many_pages(entry->key.relid));
 	}
 	return done;
+}
+
+/* Gives a table its missing TOAST relation, unless it is in use.  It stays due for sealing. */
+static bool
+create_toast(Relation table)
+{
+	if (!ConditionalLockRelation(table, AccessExclusiveLock))
+		return false;
+	PushActiveSnapshot(GetTransactionSnapshot());
+	mars3_provide_toast(table);
+	PopActiveSnapshot();
+	return true;
 }
 
 /*

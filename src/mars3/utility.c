@@ -9,7 +9,6 @@
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/toasting.h"
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
 #include "commands/tablecmds.h"
@@ -20,6 +19,8 @@
 
 #include "mars3/internal.h"
 #include "mars3/queue.h"
+
+#define INTERNAL_SCHEMA "streamext_internal"
 
 /* A statement that is under way. */
 typedef struct Statement
@@ -45,6 +46,7 @@ static void on_utility(PlannedStmt *planned, const char *text, bool read_only,
 					   QueryCompletion *completion);
 static bool is_of_interest(const Node *node);
 static void before_statement(Statement *statement);
+static void keep_internal_table_heap(CreateStmt *create);
 static void before_create(Statement *statement, const RangeVar *name, const char *method,
 						  List **options);
 static void before_alter(Statement *statement, AlterTableStmt *alter);
@@ -154,6 +156,8 @@ before_statement(Statement *statement)
 			create->accessMethod == NULL && create->partbound != NULL &&
 			is_mars3_oid(RangeVarGetRelid(linitial(create->inhRelations), NoLock, true));
 
+		keep_internal_table_heap(create);
+		repack_choose_storage(create->relation, &create->accessMethod, &create->options);
 		before_create(statement, create->relation, inherits ? MARS3_NAME : create->accessMethod,
 					  &create->options);
 	}
@@ -161,6 +165,7 @@ before_statement(Statement *statement)
 	{
 		IntoClause *into = ((CreateTableAsStmt *) node)->into;
 
+		repack_choose_storage(into->rel, &into->accessMethod, &into->options);
 		before_create(statement, into->rel, into->accessMethod, &into->options);
 	}
 	else if (IsA(node, AlterTableStmt))
@@ -179,6 +184,20 @@ before_statement(Statement *statement)
 
 		vacate_database(template != NULL ? template : "template1", ShareLock);
 	}
+}
+
+/*
+ * The extension's own tables are heaps, also if an update or a restore creates them
+ * where mars3 is the default.
+ */
+static void
+keep_internal_table_heap(CreateStmt *create)
+{
+	const char *schema = create->relation->schemaname;
+
+	if (create->accessMethod == NULL && schema != NULL && strcmp(schema, INTERNAL_SCHEMA) == 0 &&
+		strcmp(default_table_access_method, MARS3_NAME) == 0)
+		create->accessMethod = "heap";
 }
 
 /* Takes our options from a statement that creates a mars3 table. */
@@ -336,12 +355,11 @@ static void
 check_options(Oid relid)
 {
 	Relation table = table_open(relid, NoLock);
-	bool needs_toast = is_mars3(table) && !OidIsValid(table->rd_rel->reltoastrelid);
 
 	table_options_parse(table_options_read(relid), table, true);
+	if (is_mars3(table))
+		mars3_provide_toast(table);
 	table_close(table, NoLock);
-	if (needs_toast)
-		NewRelationCreateToastTable(relid, (Datum) 0);
 }
 
 /*
@@ -389,6 +407,10 @@ on_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *arg)
 {
 	if (next_access_hook != NULL)
 		next_access_hook(access, classid, objid, subid, arg);
-	if (access == OAT_DROP && classid == RelationRelationId && subid > 0 && is_mars3_oid(objid))
+	if (access != OAT_DROP || classid != RelationRelationId || !is_mars3_oid(objid))
+		return;
+	if (subid > 0)
 		table_options_rename_column(objid, get_attname(objid, (AttrNumber) subid, false), NULL);
+	else
+		repack_note_drop(objid);
 }
