@@ -16,6 +16,17 @@ SETTINGS = {
 FILL = "INSERT INTO m SELECT i, 'row ' || i FROM generate_series(%s::int, %s::int) i"
 LAST_SEALED_GROUP = "SELECT max((ctid::text::point)[0]::int8 / 32) FROM m WHERE ctid > '(99999,1)'"
 DIGEST = "SELECT count(*) || ' ' || md5(string_agg(m::text, '' ORDER BY id)) FROM m"
+# The sealer fails on a table with this index unless it locks writers out while it moves rows.
+INDEX_THAT_WANTS_EXCLUSION = """
+    CREATE FUNCTION excluded(id int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
+    BEGIN
+        ASSERT backend_type <> 'mars3 sealer' OR EXISTS (
+            SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'relation'
+                AND relation = 'public.m'::regclass AND mode = 'ExclusiveLock')
+        FROM pg_stat_activity WHERE pid = pg_backend_pid();
+        RETURN id;
+    END $$;
+    CREATE INDEX ON m (excluded(id))"""
 
 
 @pytest.fixture(scope="module")
@@ -257,12 +268,14 @@ def test_subscriber_gets_changes_but_not_sealing(cluster, db, conn):
     subscriber = cluster.create_database("subscriber")
     with subscriber.connect() as copy:
         create_table(copy)
+        copy.execute(INDEX_THAT_WANTS_EXCLUSION)
         copy.execute(f"""
             CREATE SUBSCRIPTION mars3
             CONNECTION 'host={db.socket_dir} port={db.port} dbname={db.name} user=postgres'
             PUBLICATION everything WITH (create_slot = false)""")
         wait_for(copy, "SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel")
         try:
+            wait_until_sealed(copy)
             with conn.cursor().copy("COPY m (id) FROM STDIN") as load:
                 load.write("".join(f"{i}\n" for i in range(101, 200)))
             conn.execute("INSERT INTO m SELECT 0, string_agg(md5(i::text), '')"

@@ -13,13 +13,16 @@
 
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/partition.h"
 #include "catalog/pg_index.h"
 #include "nodes/makefuncs.h"
 #include "storage/bufmgr.h"
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "tcop/tcopprot.h"
+#include "utils/catcache.h"
 #include "utils/memutils.h"
+#include "utils/syscache.h"
 
 #include "mars3/internal.h"
 #include "mars3/queue.h"
@@ -61,6 +64,7 @@ static void vacuum_table(Oid relid, bool is_quiet);
 static bool has_many_pages(Oid relid);
 static bool seal_between_writers(Relation table, const QueueEntry *entry, SealOutcome *outcome);
 static bool needs_exclusion(Relation table, TableKey key);
+static bool is_subscribed(Relation table);
 static Gap await_gap(Relation table, TableKey key);
 static bool is_awaited(Relation table);
 static void on_exit_sealer(int code, Datum arg);
@@ -289,7 +293,31 @@ needs_exclusion(Relation table, TableKey key)
 		needed |= index->rd_index->indisexclusion;
 		index_close(index, AccessShareLock);
 	}
-	return needed;
+	return needed || is_subscribed(table);
+}
+
+/*
+ * Whether a subscription writes to a table, or to one that it is a partition of.  Its
+ * worker looks rows up without a snapshot, and drops a change whose row it has missed.
+ */
+static bool
+is_subscribed(Relation table)
+{
+	List *relids = list_make1_oid(RelationGetRelid(table));
+	bool found = false;
+	ListCell *cell;
+
+	if (table->rd_rel->relispartition)
+		relids = list_concat(relids, get_partition_ancestors(RelationGetRelid(table)));
+	foreach(cell, relids)
+	{
+		CatCList *subscriptions =
+			SearchSysCacheList1(SUBSCRIPTIONRELMAP, ObjectIdGetDatum(lfirst_oid(cell)));
+
+		found |= subscriptions->n_members > 0;
+		ReleaseSysCacheList(subscriptions);
+	}
+	return found;
 }
 
 /* Tries to lock writers out, without making any of them wait in line. */
