@@ -149,12 +149,35 @@ SELECT left(outcome(format(
     string_agg('1::int8 AS c' || n, ', '))), 21)
 FROM generate_series(1, 1100) n;
 
--- Half of an update is not published.
-CREATE TABLE published (id int PRIMARY KEY, v int) USING mars3;
-INSERT INTO published VALUES (1, 1);
-SELECT FROM streamext.compact('published');
-CREATE PUBLICATION mars3_in_part FOR TABLE published WITH (publish = 'insert, update');
-SELECT outcome('UPDATE published SET v = 2');
-DROP PUBLICATION mars3_in_part;
+-- A trigger on one partition sees the rows that COPY has put into another.
+CREATE TABLE watched (id int) PARTITION BY RANGE (id);
+CREATE TABLE watched_low PARTITION OF watched FOR VALUES FROM (0) TO (10)
+    USING mars3 WITH (group_rows = 4);
+CREATE TABLE watched_high PARTITION OF watched DEFAULT;
+CREATE FUNCTION count_low() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE NOTICE '% sees % rows', TG_WHEN, (SELECT count(*) FROM watched_low);
+    RETURN NEW;
+END $$;
+CREATE TRIGGER count_low BEFORE INSERT ON watched_high FOR EACH ROW EXECUTE FUNCTION count_low();
+COPY watched FROM stdin;
+1
+2
+3
+10
+\.
+CREATE OR REPLACE TRIGGER count_low AFTER INSERT ON watched_high
+    FOR EACH ROW EXECUTE FUNCTION count_low();
+COPY watched FROM stdin;
+4
+5
+10
+\.
+DROP TRIGGER count_low ON watched_high;
+COPY watched FROM stdin;
+6
+7
+\.
+SELECT tiers('watched');
 
 \i :tests/sql/include/teardown.psql

@@ -51,6 +51,7 @@ extern void table_options_rename_column(Oid relid, const char *name, const char 
 extern void mars3_utility_init(void);
 extern bool utility_pending_options(Relation table, List **options);
 extern bool utility_finishes_loads(void);
+extern bool utility_is_copy(void);
 
 /* repack.c */
 extern void repack_choose_storage(const RangeVar *name, char **method, List **options);

@@ -3,15 +3,18 @@
  *	  Inserts rows: into the row tier, or for a bulk load straight into groups.
  *
  * The rows of a load have no TID and cannot be read until it is finished.  So a
- * table is not loaded if an index, a trigger or a subscriber wants them sooner.
- * A load that turns out to be small goes into the row tier after all.
+ * table is not loaded if an index, a trigger or logical decoding wants them
+ * sooner.  A load that turns out to be small goes into the row tier after all.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "utils/fmgroids.h"
 #include "utils/memutils.h"
 
 #include "mars3/internal.h"
@@ -35,6 +38,15 @@ typedef struct Load
 	int64 nrows;
 } Load;
 
+/* What a command has found out about a tree of partitions. */
+typedef struct TriggerCheck
+{
+	FullTransactionId xid;
+	CommandId cid;
+	Oid root;
+	bool found;
+} TriggerCheck;
+
 static List *loads = NIL; /* in TopTransactionContext */
 
 static void insert_row(Relation table, TupleTableSlot *slot, CommandId cid, int options,
@@ -46,7 +58,9 @@ static void insert_rows(Relation table, TupleTableSlot **slots, int nslots, Comm
 static void finish_load(Relation table, int options);
 static Load *provide_load(Relation table, CommandId cid, int options);
 static Load *find_load(Relation table);
-static bool may_load(Relation table);
+static bool may_load(Relation table, CommandId cid);
+static bool tree_has_insert_trigger(Oid root, CommandId cid);
+static bool has_insert_trigger(Relation triggers, Oid relid);
 static bool has_after_insert_trigger(Relation table);
 static void load_row(Load *load, Relation table, TupleTableSlot *slot);
 static void start_run(Load *load, Relation table);
@@ -149,7 +163,7 @@ provide_load(Relation table, CommandId cid, int options)
 
 	if (load != NULL)
 		return load;
-	if (list_length(loads) >= MAX_LOADS || !may_load(table))
+	if (list_length(loads) >= MAX_LOADS || !may_load(table, cid))
 		return NULL;
 	if (!registered)
 	{
@@ -192,19 +206,24 @@ find_load(Relation table)
 
 /* Whether rows may be held back until the load is finished. */
 static bool
-may_load(Relation table)
+may_load(Relation table, CommandId cid)
 {
 	List *indexes = RelationGetIndexList(table);
 	bool allowed = indexes == NIL && OidIsValid(table->rd_rel->reltoastrelid) &&
 				   !has_after_insert_trigger(table) && !mars3_is_published(table);
+	List *ancestors;
 	ListCell *cell;
 
 	list_free(indexes);
 	if (!allowed || !table->rd_rel->relispartition)
 		return allowed;
 
+	ancestors = get_partition_ancestors(RelationGetRelid(table));
+	if (ancestors != NIL && utility_is_copy() && tree_has_insert_trigger(llast_oid(ancestors), cid))
+		return false;
+
 	/* A parent through which the rows come is locked already. */
-	foreach(cell, get_partition_ancestors(RelationGetRelid(table)))
+	foreach(cell, ancestors)
 	{
 		Relation parent = RelationIdGetRelation(lfirst_oid(cell));
 
@@ -214,6 +233,51 @@ may_load(Relation table)
 		RelationClose(parent);
 	}
 	return allowed;
+}
+
+/*
+ * Whether any table in a tree of partitions has an INSERT trigger, which could look for
+ * the rows that COPY loads into another.  The answer is kept for the command, which may
+ * ask for thousands of partitions.
+ */
+static bool
+tree_has_insert_trigger(Oid root, CommandId cid)
+{
+	static TriggerCheck last;
+	TriggerCheck check = {.xid = GetTopFullTransactionId(), .cid = cid, .root = root};
+	Relation triggers;
+	ListCell *cell;
+
+	if (FullTransactionIdEquals(last.xid, check.xid) && last.cid == cid && last.root == root)
+		return last.found;
+	triggers = table_open(TriggerRelationId, AccessShareLock);
+	foreach(cell, find_all_inheritors(root, NoLock, NULL))
+		check.found = check.found || has_insert_trigger(triggers, lfirst_oid(cell));
+	table_close(triggers, AccessShareLock);
+	last = check;
+	return check.found;
+}
+
+/* Whether a table, which need not be locked, has an INSERT trigger that fires once rows come. */
+static bool
+has_insert_trigger(Relation triggers, Oid relid)
+{
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	bool found = false;
+
+	ScanKeyInit(&key, Anum_pg_trigger_tgrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relid));
+	scan = systable_beginscan(triggers, TriggerRelidNameIndexId, true, NULL, 1, &key);
+	while (!found && (tuple = systable_getnext(scan)) != NULL)
+	{
+		int16 type = ((Form_pg_trigger) GETSTRUCT(tuple))->tgtype;
+
+		found = TRIGGER_FOR_INSERT(type) && (TRIGGER_FOR_ROW(type) || TRIGGER_FOR_AFTER(type));
+	}
+	systable_endscan(scan);
+	return found;
 }
 
 /* Whether a trigger could look for inserted rows before the load is finished. */

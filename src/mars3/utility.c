@@ -88,6 +88,13 @@ utility_finishes_loads(void)
 	return current != NULL && current->finishes_loads;
 }
 
+/* Whether the running statement is a COPY. */
+bool
+utility_is_copy(void)
+{
+	return current != NULL && IsA(current->node, CopyStmt);
+}
+
 /* ProcessUtility_hook */
 static void
 on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilityContext context,
