@@ -167,7 +167,7 @@ def run_round(db, series_seed, transactions, meanwhile=lambda writers: None):
 
 
 def test_twins_agree_under_concurrency_and_crashes(private_cluster, seed):  # noqa: F811
-    private_cluster.restart(settings=EAGER_SEALING)
+    private_cluster.restart(settings={**EAGER_SEALING, "wal_level": "logical"})
     db = private_cluster.create_database("twins")
     db.psql(SCHEMA)
 
@@ -179,6 +179,8 @@ def test_twins_agree_under_concurrency_and_crashes(private_cluster, seed):  # no
             private_cluster.stop("immediate")
 
     for round_, crashes in itertools.product(range(ROUNDS), [True, False]):
+        if crashes and round_ == ROUNDS - 1:  # Sealed rows are now changed for logical decoding.
+            db.psql("CREATE PUBLICATION p FOR TABLE m")
         if crashes:
             for run in run_round(db, f"{seed}/{round_}/crash", float("inf"), crash):
                 assert isinstance(run.exception(), psycopg.OperationalError | None), run.result()

@@ -17,9 +17,6 @@
 #include "mars3/internal.h"
 #include "mars3/queue.h"
 
-/* No snapshot has so high a command ID. */
-#define UNSEEN_COMMAND (InvalidCommandId - 2)
-
 /* An attempt to change or lock a sealed row. */
 typedef struct Claim
 {
@@ -44,8 +41,6 @@ static TM_Result lock_row(Relation table, ItemPointer tid, Snapshot snapshot, Tu
 static TM_Result replace_sealed(Relation table, ItemPointer tid, TupleTableSlot *new_row,
 								ItemPointerData successor, CommandId cid, Snapshot crosscheck,
 								bool wait, TM_FailureData *failure);
-static void check_publishable_update(Relation table);
-static void publish_deletion(Claim *claim);
 static void write_lock(Claim *claim);
 static TM_Result claim_row(Claim *claim);
 static TM_Result examine_row(Claim *claim);
@@ -168,14 +163,15 @@ replace_sealed(Relation table, ItemPointer tid, TupleTableSlot *new_row, ItemPoi
 		else
 		{
 			if (new_row != NULL)
-				check_publishable_update(table);
-			if (mars3_is_published(table))
-				publish_deletion(&claim);
-			if (new_row != NULL)
 			{
-				ROW_TIER->tuple_insert(table, new_row, cid, 0, NULL);
+				if (mars3_is_decoded(table))
+					decoding_log_update(&claim.tier, claim.place, new_row, cid);
+				else
+					ROW_TIER->tuple_insert(table, new_row, cid, 0, NULL);
 				successor = new_row->tts_tid;
 			}
+			else if (mars3_is_decoded(table))
+				decoding_log_delete(&claim.tier, claim.place);
 			tier_insert(&claim.tier, RECORD_TOMBSTONE, claim.place, &successor, sizeof(successor),
 						cid, 0);
 			CheckForSerializableConflictIn(table, NULL, SEALED_BLOCK);
@@ -185,51 +181,6 @@ replace_sealed(Relation table, ItemPointer tid, TupleTableSlot *new_row, ItemPoi
 	}
 	tier_close(&claim.tier);
 	return result == TM_WouldBlock ? TM_BeingModified : result;
-}
-
-/* The update of a sealed row is decoded as a delete and an insert; half of that would be wrong. */
-static void
-check_publishable_update(Relation table)
-{
-	PublicationDesc publications;
-
-	if (!mars3_is_published(table))
-		return;
-	RelationBuildPublicationDesc(table, &publications);
-	if (!publications.pubactions.pubinsert || !publications.pubactions.pubupdate ||
-		!publications.pubactions.pubdelete)
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg(
-				"cannot update a sealed row of table \"%s\", whose changes are published only in part",
-				RelationGetRelationName(table)),
-			errhint("Publish its inserts, updates and deletes."));
-}
-
-/*
- * Logical decoding sees only the row tier.  So a copy of the row is put there,
- * where neither decoding nor any snapshot sees it arrive, and is deleted.
- */
-static void
-publish_deletion(Claim *claim)
-{
-	Relation table = claim->tier.table;
-	TupleTableSlot *slot = table_slot_create(table, NULL);
-	TM_FailureData failure;
-	HeapTuple copy;
-
-	if (!sealed_row_fetch(&claim->tier, claim->place, SnapshotAny, slot))
-		elog(ERROR, "could not fetch deleted row of table \"%s\"", RelationGetRelationName(table));
-	copy = ExecFetchSlotHeapTuple(slot, true, NULL);
-	heap_insert(table, copy, UNSEEN_COMMAND, HEAP_INSERT_NO_LOGICAL, NULL);
-
-	/* TOAST values cannot be deleted by the command that wrote them. */
-	if (copy->t_len > TOAST_TUPLE_THRESHOLD)
-		CommandCounterIncrement();
-	if (heap_delete(table, &copy->t_self, UNSEEN_COMMAND + 1, InvalidSnapshot, false, &failure,
-					false) != TM_Ok)
-		elog(ERROR, "could not delete own row of table \"%s\"", RelationGetRelationName(table));
-	ExecDropSingleTupleTableSlot(slot);
 }
 
 /* Writes a lock record and deletes it at once, so that it is garbage when we have ended. */

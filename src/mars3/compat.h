@@ -13,6 +13,8 @@
 #include "commands/vacuum.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "replication/walsender.h"
+#include "replication/walsender_private.h"
 #include "storage/bufmgr.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
@@ -69,6 +71,27 @@ typedef bool IndexesToUpdate;
 #define mars3_set_vacuumed_table(info, table) ((void) 0)
 #define LIVE_TUPLES_FIELD n_live_tuples
 #endif
+
+#define STANDBYS_CAN_DECODE (PG_VERSION_NUM >= 160000)
+
+/* Whether WAL is being streamed to a standby that could have logical slots of its own. */
+static inline bool
+mars3_streams_to_decoding_standby(void)
+{
+	bool found = false;
+
+#if STANDBYS_CAN_DECODE
+	for (int i = 0; i < max_wal_senders; i++)
+	{
+		WalSnd *sender = &WalSndCtl->walsnds[i];
+
+		SpinLockAcquire(&sender->mutex);
+		found |= sender->pid != 0 && sender->kind == REPLICATION_KIND_PHYSICAL;
+		SpinLockRelease(&sender->mutex);
+	}
+#endif
+	return found;
+}
 
 /* Takes bitmap scans out of a copy of heap's callbacks. */
 static inline void

@@ -8,10 +8,8 @@
 #include <math.h>
 
 #include "access/xloginsert.h"
-#include "catalog/catalog.h"
 #include "catalog/heap.h"
 #include "catalog/pg_am.h"
-#include "catalog/pg_publication.h"
 #include "catalog/toasting.h"
 #include "commands/defrem.h"
 #include "optimizer/plancat.h"
@@ -50,6 +48,7 @@ mars3_init(void)
 	mars3_utility_init();
 	mars3_planner_init();
 	mars3_toast_access_init();
+	mars3_assignments_init();
 }
 
 /* The access method's handler. */
@@ -117,19 +116,6 @@ mars3_provide_toast(Relation table)
 {
 	if (!OidIsValid(table->rd_rel->reltoastrelid))
 		NewRelationCreateToastTable(RelationGetRelid(table), (Datum) 0);
-}
-
-/* Whether logical replication may be sending a table's changes. */
-bool
-mars3_is_published(Relation table)
-{
-	PublicationDesc publications;
-
-	if (!RelationIsLogicallyLogged(table) || OidIsValid(table->rd_rel->relrewrite))
-		return false;
-	RelationBuildPublicationDesc(table, &publications);
-	return publications.pubactions.pubinsert || publications.pubactions.pubupdate ||
-		   publications.pubactions.pubdelete;
 }
 
 /* Gives an empty row tier one page.  ANALYZE would take the table for empty otherwise. */

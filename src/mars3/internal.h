@@ -23,10 +23,12 @@
 /* The row tier is a heap, and heap's own callbacks work on it. */
 #define ROW_TIER (GetHeapamTableAmRoutine())
 
+/* No snapshot has so high a command ID, nor the next one. */
+#define UNSEEN_COMMAND (InvalidCommandId - 2)
+
 /* handler.c */
 extern bool is_mars3(Relation table);
 extern bool is_mars3_oid(Oid relid);
-extern bool mars3_is_published(Relation table);
 extern Oid table_access_method_of(Oid relid);
 extern void mars3_provide_toast(Relation table);
 extern void mars3_provide_first_page(Relation table);
@@ -59,6 +61,22 @@ extern void repack_note_drop(Oid relid);
 
 /* toast_access.c */
 extern void mars3_toast_access_init(void);
+
+/* assignments.c */
+extern void mars3_assignments_init(void);
+extern bool assignments_omit(Relation table, TupleTableSlot *new_row, AttrNumber attnum);
+
+/* decoding.c */
+extern bool mars3_is_decoded(Relation table);
+extern void decoding_log_delete(Tier *tier, Place place);
+extern void decoding_log_update(Tier *tier, Place place, TupleTableSlot *new_row, CommandId cid);
+
+/* row_tier.c */
+extern int row_tier_delete_moved(Relation table, Buffer buffer, OffsetNumber *offsets, int count,
+								 CommandId cid);
+extern void row_tier_detach_version(Relation table, ItemPointer old_tid, ItemPointer new_tid,
+									CommandId cid);
+extern HeapTupleData row_tier_tuple_at(Relation table, Buffer buffer, OffsetNumber offset);
 
 /* filter.c */
 typedef struct GroupFilter GroupFilter;

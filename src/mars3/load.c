@@ -210,7 +210,7 @@ may_load(Relation table, CommandId cid)
 {
 	List *indexes = RelationGetIndexList(table);
 	bool allowed = indexes == NIL && OidIsValid(table->rd_rel->reltoastrelid) &&
-				   !has_after_insert_trigger(table) && !mars3_is_published(table);
+				   !has_after_insert_trigger(table) && !mars3_is_decoded(table);
 	List *ancestors;
 	ListCell *cell;
 

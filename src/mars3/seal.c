@@ -3,14 +3,14 @@
  *	  Moves rows from the row tier, and from groups that are merged, into new groups.
  *
  * It is an ordinary transaction that deletes rows in one place and writes them in
- * another, so every snapshot sees one copy.  It fires no trigger, and passes over
- * whatever someone else has locked.
+ * another, so every snapshot sees one copy.  It fires no trigger, shows logical
+ * decoding no change, and passes over whatever someone else has locked.
  */
 #include "postgres.h"
 
+#include "access/toast_helper.h"
 #include "access/xact.h"
 #include "executor/executor.h"
-#include "replication/origin.h"
 #include "storage/predicate.h"
 #include "utils/memutils.h"
 
@@ -25,10 +25,18 @@ typedef struct Move
 	int64 moved;
 } Move;
 
+/* The rows of one page of the row tier that are to be moved. */
+typedef struct PageRows
+{
+	BlockNumber block;
+	int count;
+	OffsetNumber offsets[MaxHeapTuplesPerPage];
+} PageRows;
+
 static void begin_run(Move *move);
 static void finish_run(Move *move, List *groups, int level);
 static void take_row_tier(Move *move, int64 max_rows);
-static bool delete_unnoticed(Move *move, ItemPointer tid);
+static void take_page(Move *move, PageRows *rows, TupleTableSlot *slot);
 static void take_group(Move *move, SealedGroup *group, TupleTableSlot *slot);
 static bool is_being_written(Move *move, RecordKind kind, GroupNumber number);
 static void delete_records(Move *move, RecordKind kind, GroupNumber number);
@@ -133,65 +141,65 @@ finish_run(Move *move, List *groups, int level)
 	PushCopiedSnapshot(GetLatestSnapshot());
 }
 
-/* Moves rows of the row tier into the run. */
+/* Moves rows of the row tier into the run, until this many have been moved in all. */
 static void
 take_row_tier(Move *move, int64 max_rows)
 {
 	TableScanDesc scan = heap_beginscan(move->table, GetActiveSnapshot(), 0, NULL, NULL,
 										SO_TYPE_SEQSCAN | SO_ALLOW_PAGEMODE);
 	TupleTableSlot *slot = table_slot_create(move->table, NULL);
-	BlockNumber block = InvalidBlockNumber;
-	int64 count = 0;
+	TupleTableSlot *moved_slot = table_slot_create(move->table, NULL);
+	PageRows rows = {.block = InvalidBlockNumber};
 
-	while (count < max_rows && heap_getnextslot(scan, ForwardScanDirection, slot))
+	while (move->moved + rows.count < max_rows &&
+		   heap_getnextslot(scan, ForwardScanDirection, slot))
 	{
-		if (sorted_run_accepts(slot) && delete_unnoticed(move, &slot->tts_tid))
+		if (rows.block != ItemPointerGetBlockNumber(&slot->tts_tid))
 		{
-			/* An index-only scan has locked only the page.  replace_sealed() looks here. */
-			if (block != ItemPointerGetBlockNumber(&slot->tts_tid))
-			{
-				block = ItemPointerGetBlockNumber(&slot->tts_tid);
-				PredicateLockPageSplit(move->table, block, SEALED_BLOCK);
-			}
-			sorted_run_add(move->run, slot);
-			count++;
+			take_page(move, &rows, moved_slot);
+			rows.block = ItemPointerGetBlockNumber(&slot->tts_tid);
 		}
+		if (sorted_run_accepts(slot))
+			rows.offsets[rows.count++] = ItemPointerGetOffsetNumber(&slot->tts_tid);
 	}
+	take_page(move, &rows, moved_slot);
+	ExecDropSingleTupleTableSlot(moved_slot);
 	ExecDropSingleTupleTableSlot(slot);
 	heap_endscan(scan);
-
-	/* The statistics have counted deletes, yet the table has as many rows as before. */
-	pgstat_count_heap_insert(move->table, count);
-	move->moved += count;
 }
 
-/*
- * Deletes a row of the row tier unless it is locked, and marks it as moved.  The
- * WAL record has no old row, for which reason logical replication drops it, and an
- * origin by which other decoders can do the same.  heap_delete() does not rebuild
- * the relation's descriptor before it has written that record.
- */
-static bool
-delete_unnoticed(Move *move, ItemPointer tid)
+/* Moves these rows of a page into the run, except those that are locked, and empties the list. */
+static void
+take_page(Move *move, PageRows *rows, TupleTableSlot *slot)
 {
-	char identity = move->table->rd_rel->relreplident;
-	RepOriginId origin = replorigin_session_origin;
-	volatile TM_Result result = TM_Invisible;
-	TM_FailureData failure;
+	Buffer buffer;
+	int ndeleted;
 
-	move->table->rd_rel->relreplident = REPLICA_IDENTITY_NOTHING;
-	replorigin_session_origin = DoNotReplicateId;
-	PG_TRY();
+	if (rows->count == 0)
+		return;
+	buffer = ReadBuffer(move->table, rows->block);
+	ndeleted = row_tier_delete_moved(move->table, buffer, rows->offsets, rows->count, move->cid);
+
+	/* An index-only scan has locked only the page.  replace_sealed() looks here. */
+	PredicateLockPageSplit(move->table, rows->block, SEALED_BLOCK);
+	for (int i = 0; i < ndeleted; i++)
 	{
-		result = heap_delete(move->table, tid, move->cid, InvalidSnapshot, false, &failure, true);
+		HeapTupleData tuple = row_tier_tuple_at(move->table, buffer, rows->offsets[i]);
+
+		ExecStoreBufferHeapTuple(&tuple, slot, buffer);
+		slot_getallattrs(slot);
+		sorted_run_add(move->run, slot);
+		if (HeapTupleHasExternal(&tuple))
+			toast_delete_external(move->table, slot->tts_values, slot->tts_isnull, false);
+		pgstat_count_heap_delete(move->table);
 	}
-	PG_FINALLY();
-	{
-		move->table->rd_rel->relreplident = identity;
-		replorigin_session_origin = origin;
-	}
-	PG_END_TRY();
-	return result == TM_Ok;
+	ExecClearTuple(slot);
+	ReleaseBuffer(buffer);
+
+	/* The deletes tell autovacuum of the dead rows, yet the table has as many rows as before. */
+	pgstat_count_heap_insert(move->table, ndeleted);
+	move->moved += ndeleted;
+	rows->count = 0;
 }
 
 /*
