@@ -8,6 +8,46 @@ SET LOCAL default_table_access_method = heap;
 -- Who may read and write the parts of streams
 --
 
+-- The settings that streams name in current_setting().  A NULL value is one that was not set.
+CREATE TABLE streamext_internal.setting (stream_id integer NOT NULL, name text NOT NULL, value text)
+	USING heap;
+ALTER TABLE streamext_internal.setting REPLICA IDENTITY FULL;
+SELECT pg_catalog.pg_extension_config_dump('streamext_internal.setting', '');
+
+-- Take back what the installing role's default privileges have granted on it.
+DO $$
+DECLARE
+	grantee text;
+BEGIN
+	FOR grantee IN
+		SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
+		FROM pg_class c, aclexplode(c.relacl) a
+		WHERE c.oid = 'streamext_internal.setting'::regclass AND a.grantee <> a.grantor
+	LOOP
+		EXECUTE 'REVOKE ALL ON streamext_internal.setting FROM ' || grantee;
+	END LOOP;
+END $$;
+GRANT SELECT ON streamext_internal.setting TO pg_database_owner;
+
+CREATE FUNCTION streamext_internal.is_internal(relation oid) RETURNS boolean
+	LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'streamext_is_internal';
+GRANT EXECUTE ON FUNCTION streamext_internal.is_internal TO PUBLIC;
+
+-- Writes to the catalog fire no triggers, so tools such as pg_repack must not copy it.  They pass
+-- over a table that has no unique key of NOT NULL columns.
+ALTER TABLE streamext_internal.stream DROP CONSTRAINT stream_pkey;
+ALTER TABLE streamext_internal.stream ALTER id DROP NOT NULL, ALTER target DROP NOT NULL,
+	ADD CONSTRAINT stream_pkey UNIQUE (id), REPLICA IDENTITY FULL;
+ALTER TABLE streamext_internal.source DROP CONSTRAINT source_pkey;
+ALTER TABLE streamext_internal.source ALTER stream_id DROP NOT NULL,
+	ADD CONSTRAINT source_pkey UNIQUE (stream_id, source), REPLICA IDENTITY FULL;
+ALTER TABLE streamext_internal.horizon DROP CONSTRAINT horizon_pkey;
+ALTER TABLE streamext_internal.horizon ALTER stream_id DROP NOT NULL,
+	ADD CONSTRAINT horizon_pkey UNIQUE (stream_id), REPLICA IDENTITY FULL;
+ALTER TABLE streamext_internal.progress DROP CONSTRAINT progress_pkey;
+ALTER TABLE streamext_internal.progress ALTER stream_id DROP NOT NULL,
+	ADD CONSTRAINT progress_pkey UNIQUE (stream_id), REPLICA IDENTITY FULL;
+
 --
 -- Retention
 --

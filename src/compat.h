@@ -51,6 +51,37 @@
 #include "varatt.h"
 
 #define pg_class_ownercheck(relid, role) object_ownercheck(RelationRelationId, relid, role)
+#define pg_namespace_aclcheck(schema, role, mode)                                                  \
+	object_aclcheck(NamespaceRelationId, schema, role, mode)
+#define pg_proc_aclcheck(function, role, mode)                                                     \
+	object_aclcheck(ProcedureRelationId, function, role, mode)
+#endif
+
+/* ExecutorCheckPerms_hook gets a list "permissions" of CompatPermissions. */
+#if PG_VERSION_NUM >= 160000
+typedef RTEPermissionInfo CompatPermission;
+
+#define PERMISSION_HOOK_PARAMS List *range_table, List *permissions, bool raises
+#define PERMISSION_HOOK_ARGS range_table, permissions, raises
+#else
+typedef RangeTblEntry CompatPermission;
+
+#define PERMISSION_HOOK_PARAMS List *permissions, bool raises
+#define PERMISSION_HOOK_ARGS permissions, raises
+#endif
+
+/* The column of pg_get_publication_tables() that has the table's OID. */
+#if PG_VERSION_NUM >= 160000
+#define COMPAT_PUBLISHED_RELID_COLUMN 2
+#else
+#define COMPAT_PUBLISHED_RELID_COLUMN 1
+#endif
+
+/* All settings of this process, and in *count their number. */
+#if PG_VERSION_NUM >= 160000
+#define compat_all_settings(count) get_guc_variables(count)
+#else
+#define compat_all_settings(count) (*(count) = GetNumConfigOptions(), get_guc_variables())
 #endif
 
 /* Raises unless the current user may read the relations of this one query level. */

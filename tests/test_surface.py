@@ -37,13 +37,13 @@ REVOKED = "capture guard".split()
 
 # PostgreSQL or our views call these, and only a database's owner can name them.
 INTERNAL_FUNCTIONS = """
-    chunk_in chunk_out fills manifest_in manifest_out mars3_handler rejections restore_marker
-    statistics status watch_ddl
+    chunk_in chunk_out fills is_internal manifest_in manifest_out mars3_handler rejections
+    restore_marker statistics status watch_ddl
 """.split()
 
 VIEWS = "rejected_rows stat_progress_fill stat_streams streams".split()
 INTERNAL_RELATIONS = """
-    claim decoder definition_N horizon log_N next_id progress source state_N stream
+    claim decoder definition_N horizon log_N next_id progress setting source state_N stream
 """.split()
 
 TIMES = ["ts", "d", "NULL::date", "'infinity'::timestamp", "'294276-12-31 23:59'::timestamptz",

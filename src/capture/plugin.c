@@ -16,6 +16,7 @@
 #include "capture/internal.h"
 #include "capture/logical_compat.h"
 #include "catalog/streams.h"
+#include "catalog/unpublished.h"
 
 /* What a chunk can hold, less room for the changes before and for the fixed-width columns. */
 #define MAX_CHANGE_BYTES (MaxAllocSize - (Size) 16 * 1024 * 1024)
@@ -83,6 +84,7 @@ static void
 on_startup(LogicalDecodingContext *context, OutputPluginOptions *options, bool is_new)
 {
 	options->output_type = OUTPUT_PLUGIN_BINARY_OUTPUT;
+	options->receive_rewrites = true; /* which the internal tables pass for */
 	if (is_new)
 		return;
 	if (!spool_exists())
@@ -124,6 +126,8 @@ on_change(LogicalDecodingContext *context, ReorderBufferTXN *txn, Relation rel,
 																	   : CHANGE_DELETE;
 	ListCell *cell;
 
+	if (is_rewrite_heap(rel))
+		return;
 	if (replay.table != RelationGetRelid(rel) || rbtxn_has_catalog_changes(txn))
 		find_specs(rel);
 	if (replay.specs == NIL)

@@ -9,6 +9,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/toasting.h"
 #include "commands/tablecmds.h"
@@ -17,10 +18,12 @@
 #include "parser/parser.h"
 #include "tcop/utility.h"
 #include "utils/fmgroids.h"
+#include "utils/syscache.h"
 
 #include "catalog/ddl.h"
 #include "catalog/default_privileges.h"
 #include "catalog/streams.h"
+#include "catalog/unpublished.h"
 #include "compat.h"
 #include "mars3/mars3.h"
 
@@ -130,6 +133,7 @@ ddl_create_internal(const char *name, char relkind, List *columns, List *options
 		NewRelationCreateToastTable(relid, transformRelOptions((Datum) 0, options, "toast",
 															   (void *) namespaces, true, false));
 		ddl_guard(relid);
+		unpublish_table(relid);
 	}
 	resume_user(saved);
 	return relid;
@@ -178,12 +182,13 @@ ddl_create_trigger(Oid relid, CreateTrigStmt *statement, const char *function)
 	return trigger.objectId;
 }
 
-/* Makes a table refuse direct writes. */
+/* Makes a table refuse direct writes, in place of any guard that it has. */
 void
 ddl_guard(Oid relid)
 {
 	CreateTrigStmt *guard = makeNode(CreateTrigStmt);
 
+	guard->replace = true;
 	guard->trigname = GUARD_TRIGGER;
 	guard->timing = TRIGGER_TYPE_BEFORE;
 	guard->events =
@@ -200,6 +205,34 @@ ddl_protect_target(Oid relid)
 	ddl_guard(relid);
 	identity->identity_type = REPLICA_IDENTITY_FULL;
 	ddl_alter_table(relid, AT_ReplicaIdentity, (Node *) identity);
+}
+
+/* Whether row security is enabled on a table. */
+bool
+has_row_security(Oid relid)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+
+	return HeapTupleIsValid(tuple) && ((Form_pg_class) GETSTRUCT(tuple))->relrowsecurity;
+}
+
+/* The relations of one kind in the internal schema, in the order of their creation. */
+List *
+internal_relations(char relkind)
+{
+	Oid schema = get_namespace_oid(INTERNAL_SCHEMA, true);
+	List *relations = NIL;
+	ListCell *cell;
+
+	foreach(cell, follow_dependencies(NamespaceRelationId, schema, false))
+	{
+		const ObjectAddress *object = lfirst(cell);
+
+		if (object->classId == RelationRelationId && get_rel_relkind(object->objectId) == relkind)
+			relations = lappend_oid(relations, object->objectId);
+	}
+	list_sort(relations, list_oid_cmp);
+	return relations;
 }
 
 /* Records that an object depends on a relation. */
@@ -280,8 +313,9 @@ follow_dependencies(Oid classid, Oid objid, bool forward)
 		Form_pg_depend row = (Form_pg_depend) GETSTRUCT(tuple);
 		ObjectAddress *object = palloc(sizeof(ObjectAddress));
 
-		ObjectAddressSet(*object, forward ? row->refclassid : row->classid,
-						 forward ? row->refobjid : row->objid);
+		ObjectAddressSubSet(*object, forward ? row->refclassid : row->classid,
+							forward ? row->refobjid : row->objid,
+							forward ? row->refobjsubid : row->objsubid);
 		objects = lappend(objects, object);
 	}
 	systable_endscan(scan);

@@ -27,6 +27,8 @@ extern Oid ddl_create_index(Oid relid, const char *name, const char *method, Lis
 extern Oid ddl_create_trigger(Oid relid, CreateTrigStmt *statement, const char *function);
 extern void ddl_guard(Oid relid);
 extern void ddl_protect_target(Oid relid);
+extern bool has_row_security(Oid relid);
+extern List *internal_relations(char relkind);
 extern void ddl_depend(Oid classid, Oid objid, Oid relid, DependencyType type);
 extern bool ddl_depends_on(Oid classid, Oid objid, Oid relid);
 extern List *ddl_dependents(Oid relid, Oid classid);

@@ -16,6 +16,7 @@
 #include "catalog/ddl.h"
 #include "catalog/horizon.h"
 #include "catalog/manifest.h"
+#include "catalog/named_settings.h"
 #include "catalog/words.h"
 
 typedef struct ManifestWriter
@@ -105,6 +106,8 @@ write_stream(ManifestWriter *writer, const Stream *stream)
 	write_filled(writer, "filled_part", stream->target);
 	foreach(cell, stream_state_tables(stream->id))
 		write_filled(writer, "filled_part", lfirst_oid(cell));
+	if (named_settings_of(stream->id) != NIL)
+		write_filled(writer, "filled_part", internal_relid(SETTING_TABLE));
 	foreach(cell, stream->sources)
 		write_source(writer, lfirst(cell));
 	if (writer->broken != NULL)

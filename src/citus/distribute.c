@@ -16,6 +16,7 @@
 #include "citus/internal.h"
 #include "commands/internal.h"
 #include "engine/engine.h"
+#include "engine/fixed_settings.h"
 
 static bool reads_sharded_table(Node *node, void *context);
 static void check_streams_above(const Stream *stream);
@@ -151,8 +152,8 @@ build_shards(Stream *stream, BuildKind kind)
 		(void) check_tables(lcons_oid(stream->target, relations));
 	give_order(stream, ORDER_BUILD,
 			   list_make5(query, pack_strings(options_for_nodes(stream)),
-						  pack_strings(stream->settings), ORDER_FLAG(stream->with_data),
-						  ORDER_FLAG(stream->paused)));
+						  pack_strings(settings_as_assignments(stream)),
+						  ORDER_FLAG(stream->with_data), ORDER_FLAG(stream->paused)));
 }
 
 /* Raises unless every node has what a shard needs of these relations.  Returns a sharded one. */

@@ -23,6 +23,7 @@
 #include "citus/internal.h"
 #include "commands/internal.h"
 #include "engine/engine.h"
+#include "engine/fixed_settings.h"
 #include "mars3/mars3.h"
 #include "worker/worker.h"
 
@@ -82,6 +83,7 @@ build_local_shards(Oid table, List *arguments)
 							 GUC_ACTION_SAVE, true, 0, false);
 	(void) set_config_option("client_min_messages", "error", PGC_USERSET, PGC_S_SESSION,
 							 GUC_ACTION_SAVE, true, 0, false);
+	settings_assume_custom(unpack_strings(lthird(arguments)));
 	foreach(cell, local_shards(table))
 	{
 		stream.name = lsecond(lfirst(cell));
@@ -243,6 +245,7 @@ rebuild_shard(const Stream *template, const char *shard)
 	stream->query_text = template->query_text;
 	replace_definition(stream, query_over_shards(stream, shard), NIL);
 	engine_leave_owner(owner);
+	settings_record_all(stream);
 	catalog_store_stream(stream);
 	(void) command_run(make_parsestate(NULL), &refresh);
 }
@@ -268,6 +271,7 @@ build_shard(Stream stream, List *options, const char *shard)
 	engine_leave_owner(owner);
 
 	engine_lock_stream(&stream, true);
+	settings_record_all(&stream);
 	configure_retention(pstate, &stream, options);
 	build_stream(&stream, has_rows(stream.target, 1) ? BUILD_REPLACE : BUILD_CREATE, ALL_COLUMNS);
 	finish_refill(&stream);

@@ -26,9 +26,11 @@
 #include "catalog/ddl.h"
 #include "catalog/target_storage.h"
 #include "citus/citus.h"
+#include "commands/access.h"
 #include "commands/internal.h"
 #include "compat.h"
 #include "engine/engine.h"
+#include "engine/fixed_settings.h"
 #include "syntax/dialect.h"
 
 static RangeVar *choose_name(const StreamStmt *stmt, Stream **replaced);
@@ -92,6 +94,8 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 		ddl_protect_target(stream.target);
 	create_definition(&stream, query, columns);
 	engine_lock_stream(&stream, true);
+	settings_record_all(&stream);
+	inherit_row_security(&stream);
 	begin_reporting(&stream, stmt);
 	if (stream.order_by != NIL && !stream_uses_mars3(&stream))
 		create_order_index(&stream);
@@ -111,7 +115,6 @@ create_temporary_stream(ParseState *pstate, const StreamStmt *stmt)
 {
 	Stream stream = {.format = STREAM_FORMAT, .query_text = stmt->query_text};
 	Query *query = analyze_query(pstate, stmt);
-	ReplicaIdentityStmt *identity = makeNode(ReplicaIdentityStmt);
 	List *names = NIL;
 	List *columns;
 
@@ -127,12 +130,9 @@ create_temporary_stream(ParseState *pstate, const StreamStmt *stmt)
 	stream.target =
 		ddl_create_internal(stream.name, RELKIND_RELATION, copyObject(columns), NIL, GetUserId());
 	stream_claim(&stream);
-
-	/* It cannot be kept out of a publication FOR ALL TABLES, which needs this. */
-	identity->identity_type = REPLICA_IDENTITY_FULL;
-	alter_relation(stream.target, AT_ReplicaIdentity, (Node *) identity);
 	create_definition(&stream, query, columns);
 	engine_lock_stream(&stream, true);
+	settings_record_all(&stream);
 	build_concurrently(&stream, BUILD_CREATE, ALL_COLUMNS);
 	return stream.target;
 }

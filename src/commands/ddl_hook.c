@@ -24,9 +24,8 @@
 
 #include "capture/capture.h"
 #include "capture/logical.h"
+#include "commands/access.h"
 #include "commands/internal.h"
-#include "commands/internal_schema.h"
-#include "commands/log_access.h"
 #include "commands/restore.h"
 #include "compat.h"
 #include "engine/engine.h"
@@ -65,8 +64,7 @@ ddl_hook_init(void)
 	ProcessUtility_hook = watch_utility;
 	next_access_hook = object_access_hook;
 	object_access_hook = watch_object;
-	internal_schema_init();
-	log_access_init();
+	access_hooks_init();
 }
 
 /* Forgets the streams whose tables were dropped, and breaks those that lost a capture trigger. */
@@ -134,6 +132,7 @@ watch_end(const Node *statement, const Watch *watch)
 {
 	if (watch->statement != NULL)
 		after_statement(watch);
+	replication_after_statement(statement);
 	if ((dropped_tables != NIL || dropped_triggers != NIL) &&
 		(IsA(statement, DropStmt) || IsA(statement, DropOwnedStmt) ||
 		 IsA(statement, AlterTableStmt) || IsA(statement, AlterDomainStmt) ||
@@ -147,6 +146,7 @@ may_concern_streams(Node *statement)
 {
 	switch (nodeTag(statement))
 	{
+		case T_AlterObjectDependsStmt:
 		case T_AlterTableStmt:
 		case T_CreateEventTrigStmt:
 		case T_CreateStmt:
@@ -195,6 +195,12 @@ before_statement(Node *statement)
 			if (((RenameStmt *) statement)->renameType == OBJECT_TRIGGER)
 				protect_trigger(((RenameStmt *) statement)->relation,
 								((RenameStmt *) statement)->subname);
+			return watch;
+		case T_AlterObjectDependsStmt:
+			if (((AlterObjectDependsStmt *) statement)->objectType == OBJECT_TRIGGER)
+				protect_trigger(
+					((AlterObjectDependsStmt *) statement)->relation,
+					strVal(llast((List *) ((AlterObjectDependsStmt *) statement)->object)));
 			return watch;
 		case T_TruncateStmt:
 			foreach(cell, ((TruncateStmt *) statement)->relations)

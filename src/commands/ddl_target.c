@@ -9,6 +9,7 @@
 #include "catalog/namespace.h"
 
 #include "catalog/ddl.h"
+#include "commands/access.h"
 #include "commands/internal.h"
 #include "compat.h"
 
@@ -91,10 +92,23 @@ target_before_alter(Oid relid, const AlterTableCmd *command)
 void
 target_after_alter(Oid relid, const AlterTableCmd *command)
 {
-	Stream *stream = command->subtype == AT_ChangeOwner ? catalog_stream_by_target(relid) : NULL;
+	Stream *stream = catalog_stream_holding(relid);
 
-	if (stream != NULL)
+	if (stream == NULL)
+		return;
+	if (command->subtype == AT_ChangeOwner)
 		pass_on_ownership(stream);
+	else if (command->subtype == AT_EnableRowSecurity || command->subtype == AT_DisableRowSecurity)
+	{
+		if (relid == stream->target)
+			pass_on_row_security(stream);
+	}
+	else if (command->subtype == AT_EnableTrigAll || command->subtype == AT_EnableTrigUser)
+	{
+		/* The guard must go on firing in every replication role. */
+		if (!stream_is_distributed(stream))
+			ddl_guard(relid);
+	}
 }
 
 /* Refuses a new partition or child of a stream. */

@@ -12,6 +12,7 @@
 #include "capture/logical.h"
 #include "catalog/ddl.h"
 #include "catalog/horizon.h"
+#include "catalog/named_settings.h"
 #include "citus/citus.h"
 #include "commands/internal.h"
 #include "log/log.h"
@@ -58,6 +59,7 @@ forget_dropped_stream(Stream *stream)
 	catalog_delete_stream(stream->id);
 	progress_delete(stream->id);
 	horizon_delete(stream->id);
+	named_settings_delete(stream->id);
 	if (!stream_is_distributed(stream))
 		release_sources(stream->sources);
 	workers_wake_at_commit();

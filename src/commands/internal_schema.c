@@ -8,14 +8,16 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_namespace.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/streams.h"
-#include "commands/internal_schema.h"
+#include "capture/capture.h"
+#include "catalog/ddl.h"
+#include "commands/access.h"
 
 static ProcessUtility_hook_type next_utility_hook;
 static object_access_hook_type next_access_hook;
@@ -37,6 +39,35 @@ internal_schema_init(void)
 	ProcessUtility_hook = on_utility;
 	next_access_hook = object_access_hook;
 	object_access_hook = on_object;
+}
+
+/* Whether a relation is in the internal schema.  Every table of every query is asked about. */
+bool
+is_internal_relation(Oid relid)
+{
+	Oid schema = get_rel_namespace(relid);
+
+	return schema >= FirstNormalObjectId && schema == get_namespace_oid(INTERNAL_SCHEMA, true);
+}
+
+/*
+ * Refuses a trigger on an internal table, even to a superuser.  Most writes to those fire no
+ * trigger, so a tool that copies a table and follows its changes by one would lose them.
+ */
+void
+refuse_trigger_on_internal(const CreateTrigStmt *stmt)
+{
+	Oid relid = RangeVarGetRelid(stmt->relation, NoLock, true);
+	bool is_restored =
+		strcmp(stmt->trigname, GUARD_TRIGGER) == 0 || capture_trigger_log_id(stmt->trigname) != 0;
+
+	if (is_internal_relation(relid) && !is_restored)
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("cannot create a trigger on \"%s\", which is part of a stream",
+				   get_rel_name(relid)),
+			errdetail("Changes to it fire no triggers."),
+			errhint("Leave out schema %s.  VACUUM FULL can compact its tables.", INTERNAL_SCHEMA));
 }
 
 /* ProcessUtility_hook */

@@ -11,6 +11,7 @@
 #include "commands/internal.h"
 #include "engine/engine.h"
 #include "engine/fill_progress.h"
+#include "engine/fixed_settings.h"
 #include "worker/worker.h"
 
 /* REFRESH STREAM */
@@ -28,6 +29,7 @@ refresh_stream(const StreamStmt *stmt)
 
 	begin_reporting(stream, stmt);
 	renew_capture(stream);
+	settings_record_missing(stream);
 	stream->with_data = true;
 	stream->format = STREAM_FORMAT;
 	if (stream_is_distributed(stream))

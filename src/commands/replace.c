@@ -17,8 +17,10 @@
 #include "capture/logical.h"
 #include "catalog/ddl.h"
 #include "catalog/target_storage.h"
+#include "commands/access.h"
 #include "commands/internal.h"
 #include "engine/engine.h"
+#include "engine/fixed_settings.h"
 #include "worker/worker.h"
 
 #define RECREATE_HINT "Drop the stream and create it again."
@@ -55,6 +57,7 @@ replace_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *old, St
 {
 	int nformer = check_columns(old, columns);
 	List *appended = list_copy_tail(columns, nformer);
+	bool read_secured_table = OidIsValid(first_table_with_row_security(old));
 
 	check_storage(old, new, stmt);
 	check_partitioning(old, new, stmt);
@@ -80,6 +83,9 @@ replace_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *old, St
 	append_columns(new, appended);
 	change_storage_options(old, new);
 	replace_definition(new, query, appended);
+	settings_record_all(new);
+	if (!read_secured_table)
+		inherit_row_security(new);
 	if (!equal(new->order_by, old->order_by))
 		create_order_index(new);
 	configure_retention(pstate, new, stmt->options);

@@ -22,9 +22,12 @@
 #include "catalog/ddl.h"
 #include "catalog/horizon.h"
 #include "catalog/manifest.h"
+#include "catalog/unpublished.h"
+#include "commands/access.h"
 #include "commands/internal.h"
 #include "commands/restore.h"
 #include "engine/engine.h"
+#include "engine/fixed_settings.h"
 #include "engine/portability.h"
 #include "log/log.h"
 #include "worker/worker.h"
@@ -36,6 +39,7 @@ typedef struct Adoption
 	Manifest *manifest; /* NULL if it stays a plain table */
 	const char *trouble; /* why it cannot resume */
 	bool is_rebuilt;
+	Oid written; /* one of its tables that another session wrote during the restore */
 } Adoption;
 
 static void adopt(Adoption *adoption);
@@ -44,6 +48,7 @@ static void adopt_log(const Adoption *adoption, StreamSource *source);
 static void judge_rows(Adoption *adoption);
 static bool all_have_rows(List *tables, Snapshot snapshot);
 static bool has_any_rows(const Stream *stream, Snapshot snapshot);
+static bool is_recomputable(const Stream *stream);
 static void set_going(Adoption *adoption);
 static void report_broken_stream(const Adoption *adoption);
 static const char *attempt(void (*step)(Adoption *), Adoption *adoption);
@@ -73,6 +78,7 @@ adopt_restored_streams(void)
 		else if (adoption->manifest != NULL)
 			adoptions = lappend(adoptions, adoption);
 	}
+	unpublish_internal_tables();
 	if (IsBinaryUpgrade)
 		return;
 	drop_leftovers();
@@ -123,10 +129,12 @@ adopt(Adoption *adoption)
 		return;
 
 	adoption->manifest = manifest;
+	adoption->written = restore_written_table(stream);
 	judge_rows(adoption);
 	if (manifest->time_column != 0 && horizon_read(stream->id, NULL) == NULL)
 		horizon_store(&(Horizon){stream->id, manifest->time_column, DT_NOBEGIN, DT_NOBEGIN});
 	pass_on_ownership(stream);
+	pass_on_row_security(stream);
 	stream->broken = "its restore has not finished";
 	catalog_store_stream(stream);
 }
@@ -245,6 +253,21 @@ has_any_rows(const Stream *stream, Snapshot snapshot)
 	return false;
 }
 
+/* Whether a stream's query can give all of its rows again. */
+static bool
+is_recomputable(const Stream *stream)
+{
+	OwnerContext owner = engine_become_owner(stream);
+	List *relations;
+	StreamPlan *plan;
+
+	PushActiveSnapshot(GetLatestSnapshot());
+	plan = engine_compile(stream, engine_definition(stream, &relations));
+	PopActiveSnapshot();
+	engine_leave_owner(owner);
+	return plan->steadiness != STEADY_NEVER && !stream_holds_history(stream);
+}
+
 /* Lets a recorded stream resume, or builds it, if it can.  Those above it have had their turn. */
 static void
 set_going(Adoption *adoption)
@@ -253,7 +276,13 @@ set_going(Adoption *adoption)
 	const char *locale = adoption->manifest->locale;
 	bool is_repeatable = false;
 
-	if (adoption->trouble == NULL)
+	if (adoption->trouble == NULL && OidIsValid(adoption->written))
+	{
+		adoption->trouble =
+			psprintf("\"%s\" was written during its restore", get_rel_name(adoption->written));
+		adoption->is_rebuilt |= is_recomputable(stream);
+	}
+	else if (adoption->trouble == NULL)
 	{
 		adoption->trouble = engine_why_not_portable(
 			stream, locale == NULL || strcmp(locale, database_locale()) != 0, &is_repeatable);
@@ -263,6 +292,7 @@ set_going(Adoption *adoption)
 	if (adoption->is_rebuilt)
 	{
 		engine_lock_group(stream->id);
+		settings_record_missing(stream);
 		stream->format = STREAM_FORMAT;
 		build_stream(stream, BUILD_REFRESH, ALL_COLUMNS);
 		adoption->trouble = NULL;
@@ -310,7 +340,8 @@ attempt(void (*step)(Adoption *), Adoption *adoption)
 	PG_END_TRY();
 	MemoryContextSwitchTo(caller);
 	CurrentResourceOwner = resources;
-	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+	if (error != NULL &&
+		(error->sqlerrcode == ERRCODE_QUERY_CANCELED || engine_is_lock_error(error)))
 		ReThrowError(error);
 	return error != NULL ? error->message : NULL;
 }

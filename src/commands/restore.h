@@ -7,12 +7,23 @@
 
 #include "nodes/parsenodes.h"
 
+#include "catalog/streams.h"
+
 /* restore_marker.c */
 extern void marker_before_create(const CreateEventTrigStmt *stmt);
 extern void marker_after_create(const CreateEventTrigStmt *stmt);
 
 /* restore.c */
 extern void adopt_restored_streams(void);
+
+/* restore_writes.c */
+extern bool in_restore_session(void);
+extern void restore_after_statement(const Node *statement);
+extern void restore_note_write(Oid relid);
+extern Oid restore_written_table(const Stream *stream);
+
+/* restore_clean.c */
+extern bool restore_takes_over_drop(const DropStmt *statement);
 
 /* restore_leftovers.c */
 extern List *loose_relations(char relkind);

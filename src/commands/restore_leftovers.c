@@ -11,46 +11,35 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "catalog/dependency.h"
-#include "catalog/namespace.h"
 #include "catalog/pg_trigger.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "capture/capture.h"
 #include "catalog/ddl.h"
+#include "catalog/named_settings.h"
 #include "catalog/streams.h"
 #include "commands/restore.h"
 
 static bool is_loose(Oid relid);
 static void disarm_unread_tables(void);
 
-/* Those of one kind, in the order of their creation. */
+/* The relations of one kind that belong to no stream, in the order of their creation. */
 List *
 loose_relations(char relkind)
 {
-	Relation classes = table_open(RelationRelationId, AccessShareLock);
 	List *relations = NIL;
-	ScanKeyData key;
-	TableScanDesc scan;
-	HeapTuple tuple;
+	ListCell *cell;
 
-	ScanKeyInit(&key, Anum_pg_class_relnamespace, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(get_namespace_oid(INTERNAL_SCHEMA, false)));
-	scan = table_beginscan_catalog(classes, 1, &key);
-	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	foreach(cell, internal_relations(relkind))
 	{
-		Form_pg_class class = (Form_pg_class) GETSTRUCT(tuple);
-
-		if (class->relkind == relkind && is_loose(class->oid))
-			relations = lappend_oid(relations, class->oid);
+		if (is_loose(lfirst_oid(cell)))
+			relations = lappend_oid(relations, lfirst_oid(cell));
 	}
-	table_endscan(scan);
-	table_close(classes, AccessShareLock);
-	list_sort(relations, list_oid_cmp);
 	return relations;
 }
 
-/* Drops them all, and the capture triggers whose logs have gone. */
+/* Drops the relations and settings that belong to no stream, and capture triggers without a log. */
 void
 drop_leftovers(void)
 {
@@ -58,6 +47,13 @@ drop_leftovers(void)
 
 	foreach(cell, list_concat(loose_relations(RELKIND_VIEW), loose_relations(RELKIND_RELATION)))
 		ddl_drop(RelationRelationId, lfirst_oid(cell));
+	foreach(cell, named_settings_as_of(NULL))
+	{
+		int32 stream_id = ((NamedSetting *) lfirst(cell))->stream_id;
+
+		if (catalog_stream_by_id(stream_id) == NULL)
+			named_settings_delete(stream_id);
+	}
 	disarm_unread_tables();
 }
 

@@ -12,6 +12,8 @@
 #include "utils/rls.h"
 
 #include "compat.h"
+#include "engine/fixed_settings.h"
+#include "engine/privileges.h"
 #include "engine/rejects.h"
 #include "plan/choices.h"
 #include "plan/streaming.h"
@@ -53,7 +55,9 @@ engine_prepare(const Stream *stream, Query *query, List **relations)
 	AcquireRewriteLocks(query, true, false);
 	query = linitial_node(Query, QueryRewrite(query));
 	*relations = list_make1_oid(internal_relid(definition_name(stream->id)));
+	check_schemas_under(linitial_oid(*relations));
 	check_relations((Node *) query, relations);
+	settings_keep_unset(stream, query);
 
 	outer_choices = plan_set_choices(stream->choices);
 	PG_TRY();

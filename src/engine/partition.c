@@ -197,6 +197,8 @@ create_partition(const Stream *stream, PartitionBoundSpec *bound, const char *su
 	create->tablespacename = OidIsValid(tablespace) ? get_tablespace_name(tablespace) : NULL;
 	partition = ddl_create_table(create);
 	ddl_protect_target(partition);
+	if (has_row_security(stream->target))
+		ddl_alter_table(partition, AT_EnableRowSecurity, NULL);
 
 	bound->location = -1;
 	attach->name = ddl_relation_name(partition);

@@ -156,8 +156,9 @@ check_table_columns(Oid relid, TupleDesc expected)
 static void
 follow_catalog(void)
 {
-	static const int caches[] = {PROCOID, TYPEOID,		  OPEROID,		AMOPOPID,
-								 AUTHOID, AUTHMEMROLEMEM, NAMESPACEOID, FOREIGNSERVEROID};
+	static const int caches[] = {PROCOID,	   TYPEOID,			 OPEROID,
+								 AMOPOPID,	   AUTHOID,			 AUTHMEMROLEMEM,
+								 NAMESPACEOID, FOREIGNSERVEROID, DATABASEOID};
 	uint64 generation = catalog_generation();
 	ListCell *cell;
 

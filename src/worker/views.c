@@ -9,6 +9,7 @@
 #include "access/detoast.h"
 #include "access/htup_details.h"
 #include "access/xlog.h"
+#include "catalog/pg_authid.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -56,7 +57,7 @@ static bool try_lock(Oid relid);
 static Datum interval_of(int64 microseconds);
 static TupleDesc result_type(FunctionCallInfo fcinfo);
 
-/* streamext_internal.status(stream): its state and, for its owner, its error. */
+/* streamext_internal.status(stream): its state, and its error or for monitors the SQLSTATE. */
 Datum
 streamext_status(PG_FUNCTION_ARGS)
 {
@@ -74,6 +75,8 @@ streamext_status(PG_FUNCTION_ARGS)
 	status_read(stream->target, &status);
 	if (status.failures > 0 && pg_class_ownercheck(stream->target, GetUserId()))
 		error = status.error_message;
+	else if (status.failures > 0 && has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS))
+		error = pstrdup(unpack_sql_state(status.error_code));
 
 	if (stream->broken == NULL)
 		stream->broken = unconstify(char *, capture_known_gap(stream));

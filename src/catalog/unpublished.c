@@ -1,0 +1,56 @@
+/*
+ * unpublished.c
+ *	  Keeps the changes to internal tables out of logical replication.
+ *
+ * Logs and state tables come and go, and a subscriber halts at a change to a table that it
+ * lacks.  A publication FOR ALL TABLES can leave out no table.  But logical decoding skips
+ * any whose pg_class.relrewrite is set, taking it for the transient heap of a rewrite, so
+ * an internal table has its own OID there.  Our output plugin asks for such changes.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "storage/lmgr.h"
+#include "utils/syscache.h"
+
+#include "catalog/ddl.h"
+#include "catalog/unpublished.h"
+#include "compat.h"
+
+/* Marks one table and its TOAST relation, unless they are marked. */
+void
+unpublish_table(Oid relid)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+	Form_pg_class form;
+	Relation classes;
+
+	if (!HeapTupleIsValid(tuple))
+		return;
+	form = (Form_pg_class) GETSTRUCT(tuple);
+	if (!OidIsValid(form->relrewrite))
+	{
+		form->relrewrite = relid;
+		classes = table_open(RelationRelationId, RowExclusiveLock);
+		CatalogTupleUpdate(classes, &tuple->t_self, tuple);
+		table_close(classes, RowExclusiveLock);
+		CommandCounterIncrement();
+	}
+	if (OidIsValid(form->reltoastrelid))
+		unpublish_table(form->reltoastrelid);
+}
+
+/* Marks the tables that the extension's scripts, a restore or pg_upgrade have created. */
+void
+unpublish_internal_tables(void)
+{
+	ListCell *cell;
+
+	foreach(cell, internal_relations(RELKIND_RELATION))
+	{
+		LockRelationOid(lfirst_oid(cell), AccessShareLock);
+		unpublish_table(lfirst_oid(cell));
+	}
+}
