@@ -4,6 +4,7 @@ import pytest
 
 from both_captures import CAPTURES, create_database, decoding_cluster
 from harness import value
+from test_subscribe import Subscriber
 from waiting import sync, wait_for, wait_until
 
 TABLES = """
@@ -102,7 +103,7 @@ def test_subscribers_table_is_a_source(server, kind):
 
 
 def test_streams_are_in_a_publication_for_all_tables(server, kind):
-    """That includes the extension's own tables, so the subscriber must have them too."""
+    """The extension's own tables are not, so the subscriber needs no extension."""
     publisher = create_database(server, f"published_{kind}", kind, TABLES + ROWS + STREAMS)
     subscriber = server.create_database(f"replica_{kind}", extension=False)
     everything = "FOR ALL TABLES WITH (publish_via_partition_root)"
@@ -117,4 +118,51 @@ def test_streams_are_in_a_publication_for_all_tables(server, kind):
         origin.execute(ROWS.replace("(1, 9)", "(21, 29)"))
         streams_arrive(origin, replica)
         assert value(origin, "SELECT every(state = 'running') FROM streamext.streams")
+        replica.execute(f"DROP SUBSCRIPTION {subscriber.name}")
+
+
+@pytest.mark.parametrize("what", ["FOR ALL TABLES", "FOR TABLES IN SCHEMA public"])
+def test_a_subscriber_from_a_schema_dump_keeps_its_own_streams(server, kind, what):
+    name = f"{kind}_{len(what)}"
+    publisher = create_database(server, f"first_{name}", kind, TABLES + ROWS + STREAMS)
+    subscriber = server.create_database(f"second_{name}", extension=False)
+    subscriber.psql(publisher.run("pg_dump", "--schema-only"))
+    if kind == "logical":
+        subscriber.psql("".join(f"REFRESH STREAM {stream};" for stream in QUERIES))
+    subscribe(subscriber, publisher, what)
+    with publisher.connect() as origin, subscriber.connect() as replica:
+        published = "SELECT DISTINCT schemaname FROM pg_publication_tables"
+        assert value(origin, published) == "public"
+        streams_arrive(origin, replica)
+        with Subscriber(publisher, "SUBSCRIBE (SELECT max(v) FROM STREAMING t)") as client:
+            client.start()
+            for change in [*CHANGES, "REFRESH STREAM grouped", ROWS.replace("(1, 9)", "(21, 29)")]:
+                origin.execute(change)
+                sync(origin)
+                streams_arrive(origin, replica)
+
+        # Once this row has arrived, so has all that the publisher's streams wrote before it.
+        origin.execute("INSERT INTO t VALUES (99, 5, 99)")
+        streams_arrive(origin, replica)
+        sync(replica)
+        assert value(replica, "SELECT every(state = 'running' AND streamext.verify(stream) = 0)"
+                              " FROM streamext.streams")
+        replica.execute(f"ALTER SUBSCRIPTION {subscriber.name} REFRESH PUBLICATION")
+        assert rows(replica, "SELECT srrelid::regclass::text FROM pg_subscription_rel") == [
+            "('high',)", "('low',)"]
+        replica.execute(f"DROP SUBSCRIPTION {subscriber.name}")
+
+
+def test_replicated_writes_during_a_restore_count(server, kind, tmp_path):
+    publisher = server.create_database(f"writing_{kind}", extension=False)
+    publisher.psql(TABLES + ROWS)
+    dump = str(tmp_path / "dump")
+    original = create_database(server, f"dumped_{kind}", "trigger", TABLES + STREAMS)
+    original.run("pg_dump", "-Fc", f"-f{dump}")
+    subscriber = server.create_database(f"restored_{kind}", extension=False)
+    subscriber.run("pg_restore", f"-d{subscriber.name}", "--section=pre-data", "--section=data", dump)
+    subscribe(subscriber, publisher, "FOR TABLE t")
+    subscriber.run("pg_restore", f"-d{subscriber.name}", "--section=post-data", dump)
+    with publisher.connect() as origin, subscriber.connect() as replica:
+        streams_arrive(origin, replica)
         replica.execute(f"DROP SUBSCRIPTION {subscriber.name}")

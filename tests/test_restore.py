@@ -222,10 +222,55 @@ def test_clean_restore_over_the_same_streams(db, conn):
     conn.execute(SMALL)
     script = db.run("pg_dump", "--clean", "--if-exists")
     conn.execute("DELETE FROM t; ALTER STREAM total RESUME")
-    load(db, script)
+    assert load(db, script) == ""
     conn.execute("ALTER STREAM total RESUME; ALTER STREAM events RESUME")
     sync(conn)
     assert conn.execute("SELECT * FROM total, events").fetchall() == [(15, 5)]
+
+
+def test_clean_restore_of_every_kind_in_one_transaction(origin, copy, tmp_path):
+    path = str(tmp_path / "dump")
+    origin.db.run("pg_dump", "-Fc", f"-f{path}")
+    for _ in range(2):
+        copy.run("pg_restore", "--clean", "--if-exists", "-1", f"-d{copy.name}", path)
+    origin.check(copy)
+
+
+def test_clean_restore_over_streams_with_other_numbers(db, conn, copy, tmp_path):
+    path = str(tmp_path / "dump")
+    conn.execute(SMALL)
+    db.run("pg_dump", "-Fc", f"-f{path}")
+    copy.psql("CREATE EXTENSION streamext; SELECT nextval('streamext_internal.next_id');" + SMALL)
+    copy.psql("DELETE FROM t; REFRESH STREAM total")
+    copy.run("pg_restore", "--clean", "--if-exists", "-1", f"-d{copy.name}", path)
+    copy.psql("ALTER STREAM total RESUME; ALTER STREAM events RESUME; SELECT streamext.sync()")
+    assert copy.psql("SELECT * FROM total, events") == "15|5\n"
+
+
+@pytest.mark.parametrize("write, total, events", [
+    ("INSERT INTO t VALUES (6, 6)", 21, "broken"),
+    ("COPY t FROM STDIN;\n6\t6\n\\.\n", 21, "broken"),
+    ("WITH d AS (DELETE FROM t WHERE id = 1) SELECT", 14, "broken"),
+    ("TRUNCATE t; INSERT INTO t VALUES (6, 6)", 6, "broken"),
+    ("UPDATE total SET sum = 0", 15, "running"),
+    ("INSERT INTO other VALUES (2)", 15, "running"),
+    ("BEGIN; INSERT INTO t VALUES (6, 6); ROLLBACK", 15, "running"),
+])
+def test_a_write_during_a_restore_counts_or_breaks(db, conn, copy, tmp_path, write, total, events):
+    path = str(tmp_path / "dump")
+    conn.execute(SMALL)
+    db.run("pg_dump", "-Fc", f"-f{path}")
+    copy.run("pg_restore", f"-d{copy.name}", "--section=pre-data", "--section=data", path)
+    copy.psql(write)
+    copy.run("pg_restore", f"-d{copy.name}", "--section=post-data", path)
+    with copy.connect() as restored:
+        restored.execute("ALTER STREAM total RESUME")
+        if states(restored)["events"] == "paused":
+            restored.execute("ALTER STREAM events RESUME")
+        sync(restored, "total")
+        assert value(restored, "TABLE total") == total
+        assert states(restored) == {"total": "running", "events": events}
+        assert value(restored, "SELECT count(*) FROM pg_class WHERE relname ~ '^written'") == 0
 
 
 @pytest.mark.parametrize("statement", ["REFRESH STREAM total", "TRUNCATE t"])

@@ -36,5 +36,6 @@ extern void warn_of_lost_privileges(List *stream_ids);
 
 /* subscriptions.c */
 extern void replication_after_statement(const Node *statement);
+extern bool table_is_subscribed(Oid relid);
 
 #endif

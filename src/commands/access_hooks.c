@@ -75,7 +75,7 @@ on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilit
 		return;
 	}
 
-	if (IsA(statement, DropStmt) && restore_takes_over_drop((DropStmt *) statement))
+	if (restore_takes_over(statement))
 		return;
 	if (IsA(statement, CreateTrigStmt))
 		refuse_trigger_on_internal((CreateTrigStmt *) statement);

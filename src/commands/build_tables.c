@@ -78,11 +78,7 @@ create_state_table(const Stream *stream, const StateTable *table, bool with_inde
 	Oid relid = ddl_create_internal(state_table_name(stream->id, table->number), RELKIND_RELATION,
 									ddl_column_definitions(table->desc),
 									table->is_folded ? fillfactor_option() : NIL, GetUserId());
-	ReplicaIdentityStmt *identity = makeNode(ReplicaIdentityStmt);
 
-	/* FOR ALL TABLES publishes it, and a subscriber stops at an update that names no row. */
-	identity->identity_type = REPLICA_IDENTITY_FULL;
-	alter_relation(relid, AT_ReplicaIdentity, (Node *) identity);
 	ddl_depend(RelationRelationId, relid, stream->target, DEPENDENCY_INTERNAL);
 	if (with_indexes)
 		index_state_table(stream, table);

@@ -23,7 +23,7 @@ extern void restore_note_write(Oid relid);
 extern Oid restore_written_table(const Stream *stream);
 
 /* restore_clean.c */
-extern bool restore_takes_over_drop(const DropStmt *statement);
+extern bool restore_takes_over(const Node *statement);
 
 /* restore_leftovers.c */
 extern List *loose_relations(char relkind);

@@ -19,23 +19,64 @@
 #include "commands/restore.h"
 #include "engine/engine.h"
 
+static bool empties_definition(const ViewStmt *statement);
+static bool take_over_drop(const DropStmt *statement);
 static void dissolve_stream(Stream *stream);
 static bool is_captured(Oid relid);
 
-/*
- * Prepares for a DROP statement of a restore.  Returns true if it is to be skipped: a capture
- * trigger stays until the last stream on its table has gone.
- */
+/* Prepares for a statement with which a restore cleans, and returns true if it is to be skipped. */
 bool
-restore_takes_over_drop(const DropStmt *statement)
+restore_takes_over(const Node *statement)
+{
+	if (!in_restore_session() || !superuser())
+		return false;
+	if (IsA(statement, ViewStmt))
+		return empties_definition((const ViewStmt *) statement);
+	return IsA(statement, DropStmt) && take_over_drop((const DropStmt *) statement);
+}
+
+/*
+ * Whether a statement replaces a definition view by a row of NULLs.  That is how a dump drops
+ * a query that depends on a primary key, even if the view, its schema or its types do not exist.
+ */
+static bool
+empties_definition(const ViewStmt *statement)
+{
+	const SelectStmt *query = (const SelectStmt *) statement->query;
+	const char *schema = statement->view->schemaname;
+	ListCell *cell;
+
+	if (!statement->replace || schema == NULL || strcmp(schema, INTERNAL_SCHEMA) != 0 ||
+		!IsA(query, SelectStmt) || query->op != SETOP_NONE || query->valuesLists != NIL ||
+		query->fromClause != NIL || query->whereClause != NULL)
+		return false;
+	foreach(cell, query->targetList)
+	{
+		const Node *value = lfirst_node(ResTarget, cell)->val;
+
+		if (IsA(value, CollateClause))
+			value = ((const CollateClause *) value)->arg;
+		if (IsA(value, TypeCast))
+			value = ((const TypeCast *) value)->arg;
+		if (!IsA(value, A_Const) || !((const A_Const *) value)->isnull)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Dissolves a stream whose guard is being dropped.  Returns true for a capture trigger,
+ * which stays until the last stream on its table has gone.
+ */
+static bool
+take_over_drop(const DropStmt *statement)
 {
 	List *name = linitial(statement->objects);
 	const char *trigger;
 	Stream *stream;
 	Oid relid;
 
-	if (statement->removeType != OBJECT_TRIGGER || !in_restore_session() || !superuser() ||
-		!catalog_is_installed())
+	if (statement->removeType != OBJECT_TRIGGER || !catalog_is_installed())
 		return false;
 	trigger = strVal(llast(name));
 	relid =

@@ -25,6 +25,7 @@
 
 #include "catalog/ddl.h"
 #include "catalog/unpublished.h"
+#include "commands/access.h"
 #include "commands/restore.h"
 #include "compat.h"
 
@@ -32,6 +33,7 @@
 
 static void begin_noting(void);
 static void note_altered_table(const AlterTableStmt *statement);
+static bool has_subscribed_member(Oid relid);
 static bool is_noted(Relation notes, Oid root);
 static Oid partition_root(Oid relid);
 
@@ -111,7 +113,8 @@ restore_written_table(const Stream *stream)
 	{
 		LockRelationOid(lfirst_oid(cell), ShareRowExclusiveLock);
 		(void) find_all_inheritors(lfirst_oid(cell), ShareRowExclusiveLock, NULL);
-		if (is_noted(notes, partition_root(lfirst_oid(cell))))
+		if (has_subscribed_member(lfirst_oid(cell)) ||
+			is_noted(notes, partition_root(lfirst_oid(cell))))
 			written = lfirst_oid(cell);
 	}
 	table_close(notes, AccessShareLock);
@@ -149,6 +152,20 @@ note_altered_table(const AlterTableStmt *statement)
 			command->subtype == AT_AlterColumnType || compat_recomputes_column(command))
 			restore_note_write(RangeVarGetRelid(statement->relation, NoLock, true));
 	}
+}
+
+/* Whether a subscription, whose writes pass no hook, has a table or another of its partition tree. */
+static bool
+has_subscribed_member(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(partition_root(relid), NoLock, NULL))
+	{
+		if (table_is_subscribed(lfirst_oid(cell)))
+			return true;
+	}
+	return false;
 }
 
 /* Whether this transaction or a committed one has noted a table. */

@@ -11,6 +11,7 @@
 #include "access/heapam.h"
 #include "access/xact.h"
 #include "catalog/pg_subscription_rel.h"
+#include "utils/fmgroids.h"
 
 #include "catalog/unpublished.h"
 #include "commands/access.h"
@@ -30,6 +31,7 @@ replication_after_statement(const Node *statement)
 			unpublish_internal_tables();
 			unsubscribe_streams();
 			break;
+		case T_CreateEventTrigStmt: /* the end of a restore */
 		case T_CreateSubscriptionStmt:
 		case T_AlterSubscriptionStmt:
 			CommandCounterIncrement();
@@ -38,6 +40,24 @@ replication_after_statement(const Node *statement)
 		default:
 			break;
 	}
+}
+
+/* Whether a subscription writes to a table. */
+bool
+table_is_subscribed(Oid relid)
+{
+	Relation members = table_open(SubscriptionRelRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	bool found;
+
+	ScanKeyInit(&key, Anum_pg_subscription_rel_srrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relid));
+	scan = systable_beginscan(members, SubscriptionRelSrrelidSrsubidIndexId, true, NULL, 1, &key);
+	found = HeapTupleIsValid(systable_getnext(scan));
+	systable_endscan(scan);
+	table_close(members, AccessShareLock);
+	return found;
 }
 
 /* Removes streams, their partitions and the internal tables from all subscriptions. */
