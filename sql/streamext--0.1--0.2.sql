@@ -9,8 +9,12 @@ SET LOCAL default_table_access_method = heap;
 --
 
 -- The settings that streams name in current_setting().  A NULL value is one that was not set.
-CREATE TABLE streamext_internal.setting (stream_id integer NOT NULL, name text NOT NULL, value text)
-	USING heap;
+CREATE TABLE streamext_internal.setting (
+	stream_id integer NOT NULL,
+	name text CHECK (name IS NOT NULL), -- no primary key, for the reason given below
+	value text,
+	UNIQUE (stream_id, name)
+);
 ALTER TABLE streamext_internal.setting REPLICA IDENTITY FULL;
 SELECT pg_catalog.pg_extension_config_dump('streamext_internal.setting', '');
 

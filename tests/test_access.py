@@ -5,6 +5,7 @@ from psycopg import errors
 
 from harness import value
 from roles import alice, roles, rows  # noqa: F401
+from test_subscribe import Subscriber
 from waiting import sync
 
 PAY = """
@@ -75,6 +76,18 @@ def test_owning_the_database_and_a_stream_opens_no_more_of_its_source(db, conn, 
     for part in parts(conn):
         with pytest.raises(errors.InsufficientPrivilege):
             alice.execute(f"TABLE {part}")
+
+
+def test_another_sessions_subscribed_query_is_as_private_as_its_source(roles, db, conn):
+    conn.execute(PAY + SECURE.format("pay"))
+    with Subscriber(db, "SUBSCRIBE (SELECT who, amount FROM STREAMING pay)") as client:
+        client.start()
+        table, = parts(conn, "^subscribed_query")
+        with db.connect(user="reader") as reader, pytest.raises(errors.InsufficientPrivilege):
+            reader.execute(f"TABLE {table}")
+        with Subscriber(db, f"SUBSCRIBE {table}", user="reader") as second:
+            with pytest.raises(errors.WrongObjectType):
+                second.start()
 
 
 def test_a_role_that_bypasses_row_security_can_dump(roles, cluster, db, conn):

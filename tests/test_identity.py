@@ -166,6 +166,7 @@ def test_a_setting_is_dumped_as_data_that_few_can_read(cluster, db, conn, alice)
     ("ALTER DATABASE {} OWNER TO alice", "ALTER DATABASE {} OWNER TO postgres"),
     ("GRANT USAGE ON SCHEMA closed TO pg_database_owner",
      "REVOKE USAGE ON SCHEMA closed FROM pg_database_owner"),
+    ("GRANT USAGE ON SCHEMA api TO alice", "REVOKE USAGE ON SCHEMA api FROM alice"),
     ("ALTER TABLE closed.source DISABLE ROW LEVEL SECURITY",
      "ALTER TABLE closed.source ENABLE ROW LEVEL SECURITY"),
 ])
@@ -174,8 +175,10 @@ def test_a_lost_privilege_stops_the_stream(db, conn, alice, give, take):
         ALTER DATABASE {db.name} OWNER TO alice;
         CREATE SCHEMA closed; CREATE TABLE closed.source (v text);
         GRANT USAGE ON SCHEMA closed TO pg_database_owner;
+        CREATE SCHEMA api; CREATE FUNCTION api.shown(text) RETURNS text IMMUTABLE RETURN $1;
+        GRANT USAGE ON SCHEMA api TO alice;
         GRANT SELECT, TRIGGER ON closed.source TO pg_database_owner""")
-    alice.execute("CREATE STREAM s AS SELECT v FROM STREAMING closed.source")
+    alice.execute("CREATE STREAM s AS SELECT api.shown(v) FROM STREAMING closed.source")
     conn.execute("INSERT INTO closed.source VALUES ('before')")
     sync(conn)
 
@@ -195,3 +198,13 @@ def test_a_lost_privilege_stops_the_stream(db, conn, alice, give, take):
     conn.execute(give.format(db.name))
     sync(conn)
     assert rows(conn, "TABLE s") == [("after",), ("before",)]
+
+
+def test_a_cast_needs_no_privilege_on_its_functions_schema(conn, alice):
+    conn.execute("""CREATE SCHEMA closed; CREATE TYPE box2 AS (n int);
+        CREATE FUNCTION closed.boxed(int) RETURNS box2 IMMUTABLE RETURN ROW($1 + 1)::box2;
+        CREATE CAST (int AS box2) WITH FUNCTION closed.boxed""")
+    alice.execute("CREATE STREAM s AS SELECT (id::box2).n FROM STREAMING t")
+    alice.execute("INSERT INTO t VALUES (1)")
+    sync(alice)
+    assert value(alice, "TABLE s") == 2

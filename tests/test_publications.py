@@ -136,7 +136,8 @@ def test_a_subscriber_from_a_schema_dump_keeps_its_own_streams(server, kind, wha
         streams_arrive(origin, replica)
         with Subscriber(publisher, "SUBSCRIBE (SELECT max(v) FROM STREAMING t)") as client:
             client.start()
-            for change in [*CHANGES, "REFRESH STREAM grouped", ROWS.replace("(1, 9)", "(21, 29)")]:
+            rewrites = ["REFRESH STREAM grouped", "VACUUM FULL streamext_internal.progress"]
+            for change in [*CHANGES, *rewrites, ROWS.replace("(1, 9)", "(21, 29)")]:
                 origin.execute(change)
                 sync(origin)
                 streams_arrive(origin, replica)

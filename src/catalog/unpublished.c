@@ -19,27 +19,31 @@
 #include "catalog/unpublished.h"
 #include "compat.h"
 
-/* Marks one table and its TOAST relation, unless they are marked. */
+static HeapTuple unmarked_class_row(Oid relid);
+
+/* Marks one table and its TOAST relation, unless the table is marked. */
 void
 unpublish_table(Oid relid)
 {
-	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+	HeapTuple tuple;
 	Form_pg_class form;
 	Relation classes;
 
-	if (!HeapTupleIsValid(tuple))
+	if (unmarked_class_row(relid) == NULL)
+		return;
+
+	/* VACUUM updates the same row in place. */
+	LockRelationOid(relid, ShareUpdateExclusiveLock);
+	tuple = unmarked_class_row(relid);
+	if (tuple == NULL)
 		return;
 	form = (Form_pg_class) GETSTRUCT(tuple);
-	if (!OidIsValid(form->relrewrite))
-	{
-		form->relrewrite = relid;
-		classes = table_open(RelationRelationId, RowExclusiveLock);
-		CatalogTupleUpdate(classes, &tuple->t_self, tuple);
-		table_close(classes, RowExclusiveLock);
-		CommandCounterIncrement();
-	}
-	if (OidIsValid(form->reltoastrelid))
-		unpublish_table(form->reltoastrelid);
+	form->relrewrite = relid;
+	classes = table_open(RelationRelationId, RowExclusiveLock);
+	CatalogTupleUpdate(classes, &tuple->t_self, tuple);
+	table_close(classes, RowExclusiveLock);
+	CommandCounterIncrement();
+	unpublish_table(form->reltoastrelid);
 }
 
 /* Marks the tables that the extension's scripts, a restore or pg_upgrade have created. */
@@ -49,8 +53,16 @@ unpublish_internal_tables(void)
 	ListCell *cell;
 
 	foreach(cell, internal_relations(RELKIND_RELATION))
-	{
-		LockRelationOid(lfirst_oid(cell), AccessShareLock);
 		unpublish_table(lfirst_oid(cell));
-	}
+}
+
+/* A copy of a relation's row of pg_class, or NULL if it is marked or does not exist. */
+static HeapTuple
+unmarked_class_row(Oid relid)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+
+	if (!HeapTupleIsValid(tuple) || OidIsValid(((Form_pg_class) GETSTRUCT(tuple))->relrewrite))
+		return NULL;
+	return tuple;
 }

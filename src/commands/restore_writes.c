@@ -154,7 +154,8 @@ note_altered_table(const AlterTableStmt *statement)
 	}
 }
 
-/* Whether a subscription, whose writes pass no hook, has a table or another of its partition tree. */
+/* Whether a subscription, whose writes pass no hook, has a table or another of its partition tree.
+ */
 static bool
 has_subscribed_member(Oid relid)
 {
