@@ -62,7 +62,7 @@ SELECT outcome('DROP TABLE t');
 
 -- A source stays a table whose changes can be captured
 ALTER TABLE t SET UNLOGGED;
-CREATE TABLE child () INHERITS (t);
+SELECT outcome('CREATE TABLE child () INHERITS (t)');
 CREATE TABLE stranger (LIKE t);
 ALTER TABLE stranger INHERIT t;
 

@@ -19,12 +19,12 @@ extern void capture_flush(void);
 /* install.c: to change triggers, the caller must have locked the tables against other DDL */
 extern void capture_check_source(Oid source, LOCKMODE lockmode);
 extern void capture_check_settled(Oid source);
-extern void capture_check_truncation(Oid relid);
 extern void capture_install(Oid source, int32 log_id);
 extern void capture_uninstall(Oid source, int32 log_id, LOCKMODE lockmode);
 extern bool capture_is_intact(Oid source, int32 log_id);
 extern void capture_add_partition(Oid source, int32 log_id, Oid partition);
-extern void capture_remove_partition(int32 log_id, Oid partition);
+extern void capture_remove_partition(Oid source, int32 log_id, Oid partition);
+extern List *capture_drop_partitions(Oid source, int32 log_id, List *partitions);
 
 /* leaf.c */
 extern void capture_rearm(Oid leaf, int32 log_id);
@@ -36,6 +36,7 @@ extern void capture_prefer_decoding(Oid source);
 extern StreamSource *capture_undecodable_reader(Oid source);
 
 /* claim.c */
+extern void capture_check_truncation(Oid root, Oid first);
 extern void capture_note_rewrite(Oid relid);
 
 /* reading.c */

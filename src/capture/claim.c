@@ -13,7 +13,6 @@
 #include "access/heapam.h"
 #include "access/xact.h"
 #include "catalog/index.h"
-#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
@@ -57,7 +56,8 @@ typedef struct OwnChange
 static List *cuts = NIL;
 static FullTransactionId cutting_xid;
 
-static void claim_leaf(Relation rel, int32 log_id, const Cut *cut);
+static void claim_tables(Oid source, int32 log_id, List *tables);
+static void claim_leaf(Oid source, Relation rel, int32 log_id, const Cut *cut);
 static Tuplesortstate *sort_own_changes(Relation rel, const Cut *cut, TupleDesc desc);
 static int read_row_version(HeapTuple tuple, const Cut *cut, OwnChange *changes);
 static void fetch_row(Relation rel, Datum encoded, TupleTableSlot *slot);
@@ -71,60 +71,42 @@ static void refuse_in_use(Oid relid);
 void
 capture_claim(Oid source, int32 log_id)
 {
-	bool is_in_use = false;
-	bool claimed = false;
-	CommandId command = GetCurrentCommandId(false);
-	ListCell *cell;
+	if (TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		claim_tables(source, log_id, find_all_inheritors(source, NoLock, NULL));
+}
 
-	if (!TransactionIdIsValid(GetTopTransactionIdIfAny()))
+/* If a leaf is decoded, claims what must be logged before its rows come or go by DDL. */
+void
+capture_claim_before_ddl(Relation leaf, const CaptureSpec *spec)
+{
+	Oid relid = RelationGetRelid(leaf);
+
+	if (!OidIsValid(spec->log) || !list_member_int(capture_decoded_logs(leaf), spec->log_id))
 		return;
-	foreach(cell, find_all_inheritors(source, NoLock, NULL))
-	{
-		Oid relid = lfirst_oid(cell);
-		Relation rel;
-		const Cut *cut;
-
-		if (!compat_holds_lock(relid, RowExclusiveLock) ||
-			(rel = try_table_open(relid, NoLock)) == NULL)
-			continue;
-		is_in_use |= rel->rd_refcnt > 1 && !compat_holds_lock(relid, AccessExclusiveLock);
-		cut = find_cut(relid, log_id);
-		if (list_member_int(capture_decoded_logs(rel), log_id) &&
-			(cut == NULL || cut->log_id == REWRITTEN || cut->command != command))
-		{
-			if (!claimed)
-				tell_decoder(log_id);
-			claim_leaf(rel, log_id, cut);
-			claimed = true;
-		}
-		table_close(rel, NoLock);
-	}
-
-	if (claimed && is_in_use)
-		refuse_in_use(source);
+	claim_tables(spec->source, spec->log_id,
+				 list_append_unique_oid(find_all_inheritors(spec->source, NoLock, NULL), relid));
+	capture_cut(relid, spec->log_id);
 }
 
 /*
- * Call this before TRUNCATE opens a table.  Afterwards capture_claim() cannot tell
- * its use of a locked leaf from that of a statement further out.
+ * Call this when TRUNCATE reaches the first partition under a root, before it opens any other.
+ * Later, capture_claim() cannot tell its use of a locked leaf from that of a statement further out.
  */
 void
-capture_check_truncation(Oid relid)
+capture_check_truncation(Oid root, Oid first)
 {
 	ListCell *cell;
 
-	if (!OidIsValid(relid) || !get_rel_relispartition(relid))
-		return;
-	foreach(cell, find_all_inheritors(llast_oid(lcons_oid(relid, get_partition_ancestors(relid))),
-									  NoLock, NULL))
+	foreach(cell, find_all_inheritors(root, NoLock, NULL))
 	{
+		Oid relid = lfirst_oid(cell);
 		Relation rel;
 
-		if (!compat_holds_lock(lfirst_oid(cell), RowExclusiveLock) ||
-			(rel = try_table_open(lfirst_oid(cell), NoLock)) == NULL)
+		if (relid == first || !compat_holds_lock(relid, RowExclusiveLock) ||
+			(rel = try_table_open(relid, NoLock)) == NULL)
 			continue;
 		if (rel->rd_refcnt > 1 && capture_decoded_logs(rel) != NIL)
-			refuse_in_use(lfirst_oid(cell));
+			refuse_in_use(relid);
 		table_close(rel, NoLock);
 	}
 }
@@ -150,14 +132,49 @@ capture_note_rewrite(Oid relid)
 	add_cut(relid, REWRITTEN);
 }
 
+/* Claims the changes to these tables, which are all those of a source. */
+static void
+claim_tables(Oid source, int32 log_id, List *tables)
+{
+	bool is_in_use = false;
+	bool claimed = false;
+	CommandId command = GetCurrentCommandId(false);
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		Oid relid = lfirst_oid(cell);
+		Relation rel;
+		const Cut *cut;
+
+		if (!compat_holds_lock(relid, RowExclusiveLock) ||
+			(rel = try_table_open(relid, NoLock)) == NULL)
+			continue;
+		is_in_use |= rel->rd_refcnt > 1 && !compat_holds_lock(relid, AccessExclusiveLock);
+		cut = find_cut(relid, log_id);
+		if (list_member_int(capture_decoded_logs(rel), log_id) &&
+			(cut == NULL || cut->log_id == REWRITTEN || cut->command != command))
+		{
+			if (!claimed)
+				tell_decoder(log_id);
+			claim_leaf(source, rel, log_id, cut);
+			claimed = true;
+		}
+		table_close(rel, NoLock);
+	}
+
+	if (claimed && is_in_use)
+		refuse_in_use(source);
+}
+
 /* Logs this transaction's changes to one leaf since a cut, which may be NULL. */
 static void
-claim_leaf(Relation rel, int32 log_id, const Cut *cut)
+claim_leaf(Oid source, Relation rel, int32 log_id, const Cut *cut)
 {
 	TupleDesc desc = CreateTemplateTupleDesc(CHANGE_COLUMNS);
 	TupleTableSlot *row = table_slot_create(rel, NULL);
 	TupleTableSlot *new_row = table_slot_create(rel, NULL);
-	const CaptureSpec *spec = capture_spec(rel, log_id);
+	const CaptureSpec *spec = capture_spec_in(source, rel, log_id);
 	Tuplesortstate *sort;
 	TupleTableSlot *change;
 

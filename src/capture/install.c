@@ -20,7 +20,9 @@
 #include "compat.h"
 
 static void check_table(Oid source, Oid relid);
-static void log_leaf(Oid leaf, int32 log_id, ChangeKind kind);
+static void check_unused(Oid leaf);
+static void check_none_detaching(Oid parent);
+static void log_leaf(Oid source, Oid leaf, int32 log_id, ChangeKind kind);
 
 /* Raises unless triggers can see every change to this table, and locks its partitions. */
 void
@@ -42,6 +44,7 @@ capture_check_source(Oid source, LOCKMODE lockmode)
 /*
  * Raises if a statement of this session may have changed a source without its
  * triggers having fired yet, as it has while its own triggers and functions run.
+ * The same goes for a TRUNCATE, whose trigger fires before the rows go.
  */
 void
 capture_check_settled(Oid source)
@@ -53,7 +56,8 @@ capture_check_settled(Oid source)
 	{
 		Relation rel = table_open(lfirst_oid(cell), NoLock);
 
-		if (rel->rd_refcnt > 1 && compat_holds_lock(lfirst_oid(cell), RowExclusiveLock))
+		if (rel->rd_refcnt > 1 && (compat_holds_lock(lfirst_oid(cell), RowExclusiveLock) ||
+								   compat_holds_lock(lfirst_oid(cell), AccessExclusiveLock)))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 					errmsg("cannot compute a stream while this session is writing to \"%s\"",
 						   RelationGetRelationName(rel)),
@@ -139,7 +143,7 @@ capture_is_intact(Oid source, int32 log_id)
 	return OidIsValid(internal_relid(log_table_name(log_id)));
 }
 
-/* Starts capturing a table that has just joined a source, and logs its rows as new. */
+/* Starts capturing a table that has just joined a source, and logs its rows as new, once. */
 void
 capture_add_partition(Oid source, int32 log_id, Oid partition)
 {
@@ -150,27 +154,47 @@ capture_add_partition(Oid source, int32 log_id, Oid partition)
 		check_table(source, lfirst_oid(cell));
 	foreach(cell, capture_leaves(partition, NoLock))
 	{
-		/* CREATE TABLE IF NOT EXISTS may have added nothing. */
 		if (leaf_capture(lfirst_oid(cell), log_id, true) != LEAF_UNCAPTURED)
 			continue;
+		check_unused(lfirst_oid(cell));
 		leaf_arm(lfirst_oid(cell), log_id, capture_prepare_new_leaf(source, lfirst_oid(cell)));
-		log_leaf(lfirst_oid(cell), log_id, CHANGE_ATTACHED);
+		log_leaf(source, lfirst_oid(cell), log_id, CHANGE_ATTACHED);
 	}
 }
 
-/* Logs the rows of a table that is about to leave a source as gone, and stops capturing it. */
+/* Logs the rows of a table that has just left a source as gone, and stops capturing it. */
 void
-capture_remove_partition(int32 log_id, Oid partition)
+capture_remove_partition(Oid source, int32 log_id, Oid partition)
 {
 	ListCell *cell;
 
 	foreach(cell, capture_leaves(partition, AccessExclusiveLock))
 	{
-		/* One statement can name a leaf twice, or both it and its parent. */
 		if (leaf_capture(lfirst_oid(cell), log_id, true) != LEAF_UNCAPTURED)
-			log_leaf(lfirst_oid(cell), log_id, CHANGE_REMOVED);
+		{
+			check_unused(lfirst_oid(cell));
+			log_leaf(source, lfirst_oid(cell), log_id, CHANGE_REMOVED);
+		}
 		leaf_disarm(lfirst_oid(cell), log_id);
 	}
+}
+
+/* Logs the rows of a source's partitions that are about to be dropped, and returns their leaves. */
+List *
+capture_drop_partitions(Oid source, int32 log_id, List *partitions)
+{
+	List *leaves = NIL;
+	ListCell *cell;
+
+	foreach(cell, partitions)
+		leaves =
+			list_concat_unique_oid(leaves, capture_leaves(lfirst_oid(cell), AccessExclusiveLock));
+	foreach(cell, leaves)
+	{
+		if (leaf_capture(lfirst_oid(cell), log_id, true) != LEAF_UNCAPTURED)
+			log_leaf(source, lfirst_oid(cell), log_id, CHANGE_REMOVED);
+	}
+	return leaves;
 }
 
 /* The tables at or below this one that hold rows. */
@@ -221,14 +245,49 @@ check_table(Oid source, Oid relid)
 			errmsg("%s \"%s\" cannot be a STREAMING source", what, get_rel_name(relid)),
 			relid != source ? errdetail("It is a partition of \"%s\".", get_rel_name(source)) : 0,
 			errhint("Only permanent tables can be read with STREAMING; others can be lookups."));
+	if (relkind == RELKIND_PARTITIONED_TABLE)
+		check_none_detaching(relid);
+}
+
+/*
+ * Raises if a statement further out is using a leaf that joins or leaves a source.  It works with
+ * the triggers that the leaf had when it began, and some may not have fired yet.
+ */
+static void
+check_unused(Oid leaf)
+{
+	Relation rel = table_open(leaf, NoLock);
+
+	if (rel->rd_refcnt > 1)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot attach or detach \"%s\" while this session is using it",
+					   RelationGetRelationName(rel)),
+				errdetail("A stream would miss changes."),
+				errhint("Run it as a statement of its own."));
+	table_close(rel, NoLock);
+}
+
+/* Raises if a partition is half detached: whether a query sees its rows depends on the snapshot. */
+static void
+check_none_detaching(Oid parent)
+{
+	bool is_detaching = false;
+
+	(void) find_inheritance_children_extended(parent, false, NoLock, &is_detaching, NULL);
+	if (is_detaching)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot capture \"%s\" while one of its partitions is being detached",
+					   get_rel_name(parent)),
+				errhint("Wait for that, or complete it with ALTER TABLE ... DETACH PARTITION ... "
+						"FINALIZE."));
 }
 
 /* Logs all rows of a locked leaf. */
 static void
-log_leaf(Oid leaf, int32 log_id, ChangeKind kind)
+log_leaf(Oid source, Oid leaf, int32 log_id, ChangeKind kind)
 {
 	Relation rel = table_open(leaf, NoLock);
 
-	capture_all_rows(rel, log_id, kind);
+	capture_all_rows(rel, capture_spec_in(source, rel, log_id), kind);
 	table_close(rel, NoLock);
 }

@@ -41,6 +41,7 @@ typedef struct RowSpace
 
 /* spec.c */
 extern const CaptureSpec *capture_spec(Relation leaf, int32 log_id);
+extern const CaptureSpec *capture_spec_in(Oid source, Relation leaf, int32 log_id);
 
 /* Whether a chunk holds just the columns of a spec. */
 static inline bool
@@ -55,7 +56,9 @@ extern void capture_buffer_add(const CaptureSpec *spec, ChangeKind kind, Command
 							   const ChunkRow *row, const ChunkRow *new_row);
 
 /* trigger.c */
-extern void capture_all_rows(Relation leaf, int32 log_id, ChangeKind kind);
+extern void capture_all_rows(Relation leaf, const CaptureSpec *spec, ChangeKind kind);
+extern void capture_rows(Relation leaf, const CaptureSpec *spec, Snapshot snapshot, Snapshot except,
+						 ChangeKind kind, CommandId command);
 extern void capture_change(const CaptureSpec *spec, ChangeKind kind, CommandId command,
 						   TupleTableSlot *slot, TupleTableSlot *new_slot);
 extern bool capture_rows_differ(const CaptureSpec *spec, const ChunkRow *a, const ChunkRow *b);
@@ -72,6 +75,9 @@ capture_is_wanted(const CaptureSpec *spec, ChangeKind kind, const ChunkRow *row,
 	return (spec->needs & NEEDS_UPDATE_EVENTS) ||
 		   ((spec->needs & NEEDS_ROWS) && capture_rows_differ(spec, row, new_row));
 }
+
+/* truncate.c */
+extern void capture_truncation(Relation leaf, int32 log_id);
 
 /* install.c */
 extern List *capture_leaves(Oid relid, LOCKMODE lockmode);
@@ -95,6 +101,7 @@ extern bool capture_prepare_new_leaf(Oid source, Oid leaf);
 
 /* claim.c */
 extern void capture_claim(Oid source, int32 log_id);
+extern void capture_claim_before_ddl(Relation leaf, const CaptureSpec *spec);
 extern void capture_cut(Oid leaf, int32 log_id);
 
 /* spool.c */

@@ -22,7 +22,7 @@ typedef enum TriggerRole
 	ROLES
 } TriggerRole;
 
-/* Triggers fire in name order, and one on TRUNCATE must see what the user's leave behind. */
+/* Triggers fire in name order.  One on TRUNCATE has less to do if it follows the user's. */
 static const char *const prefixes[ROLES] = {"streamext_capture_", "~streamext_capture_",
 											"~streamext_logical_capture_"};
 

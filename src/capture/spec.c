@@ -33,7 +33,8 @@ typedef struct SpecEntry
 
 static HTAB *specs = NULL;
 
-static void build_spec(CaptureSpec *spec, Relation leaf, int32 log_id);
+static void build_spec(CaptureSpec *spec, Relation leaf, int32 log_id, List *readers,
+					   MemoryContext context);
 static List *find_readers(Relation leaf, int32 log_id);
 static void forget_leaf(Datum arg, Oid relid);
 
@@ -59,17 +60,26 @@ capture_spec(Relation leaf, int32 log_id)
 		*entry = (SpecEntry){.key = key};
 	if (entry->generation != generation)
 	{
-		build_spec(&entry->spec, leaf, log_id);
+		build_spec(&entry->spec, leaf, log_id, find_readers(leaf, log_id), CacheMemoryContext);
 		entry->generation = generation;
 	}
 	return &entry->spec;
 }
 
-/* Fills in a spec from the catalog. */
-static void
-build_spec(CaptureSpec *spec, Relation leaf, int32 log_id)
+/* What to log of a leaf of this source, even if it has just been detached.  This is not cached. */
+const CaptureSpec *
+capture_spec_in(Oid source, Relation leaf, int32 log_id)
 {
-	List *readers = find_readers(leaf, log_id);
+	CaptureSpec *spec = palloc0(sizeof(CaptureSpec));
+
+	build_spec(spec, leaf, log_id, catalog_readers_of(source), CurrentMemoryContext);
+	return spec;
+}
+
+/* Fills in a spec for these StreamSources. */
+static void
+build_spec(CaptureSpec *spec, Relation leaf, int32 log_id, List *readers, MemoryContext context)
+{
 	Bitmapset *columns = NULL;
 	Oid source = InvalidOid;
 	int column = -1;
@@ -92,8 +102,8 @@ build_spec(CaptureSpec *spec, Relation leaf, int32 log_id)
 
 	spec->source = source;
 	spec->log = internal_relid(log_table_name(log_id));
-	spec->columns = MemoryContextAlloc(
-		CacheMemoryContext, bms_num_members(columns) * (sizeof(PackedColumn) + sizeof(AttrNumber)));
+	spec->columns = MemoryContextAlloc(context, bms_num_members(columns) *
+													(sizeof(PackedColumn) + sizeof(AttrNumber)));
 	spec->attnums = (AttrNumber *) (spec->columns + bms_num_members(columns));
 	while ((column = bms_next_member(columns, column)) >= 0)
 	{

@@ -43,7 +43,7 @@ streamext_capture(PG_FUNCTION_ARGS)
 
 	log_id = pg_strtoint32(data->tg_trigger->tgargs[0]);
 	if (TRIGGER_FIRED_BY_TRUNCATE(data->tg_event))
-		capture_all_rows(data->tg_relation, log_id, CHANGE_REMOVED);
+		capture_truncation(data->tg_relation, log_id);
 	else
 		capture_row(capture_spec(data->tg_relation, log_id), data);
 	return PointerGetDatum(NULL);
@@ -55,37 +55,41 @@ streamext_capture(PG_FUNCTION_ARGS)
  * transaction's.
  */
 void
-capture_all_rows(Relation leaf, int32 log_id, ChangeKind kind)
+capture_all_rows(Relation leaf, const CaptureSpec *spec, ChangeKind kind)
 {
-	const CaptureSpec *spec = capture_spec(leaf, log_id);
-	CommandId command;
-	RowSpace space;
 	Snapshot snapshot;
+
+	capture_claim_before_ddl(leaf, spec);
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	capture_rows(leaf, spec, snapshot, InvalidSnapshot, kind, GetCurrentCommandId(true));
+	UnregisterSnapshot(snapshot);
+}
+
+/* Logs the rows that a snapshot sees as coming or going, but none that "except" sees, if given. */
+void
+capture_rows(Relation leaf, const CaptureSpec *spec, Snapshot snapshot, Snapshot except,
+			 ChangeKind kind, CommandId command)
+{
+	RowSpace space;
 	TableScanDesc scan;
 	TupleTableSlot *slot;
 
-	if (OidIsValid(spec->log) && list_member_int(capture_decoded_logs(leaf), log_id))
-	{
-		capture_claim(spec->source, log_id);
-		capture_cut(RelationGetRelid(leaf), log_id);
-	}
 	if (!OidIsValid(spec->log) || (spec->needs & NEEDS_ROWS) == 0)
 		return;
-
-	command = GetCurrentCommandId(true);
-	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	scan = table_beginscan(leaf, snapshot, 0, NULL);
 	slot = table_slot_create(leaf, NULL);
 	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
 	{
-		ChunkRow row = logged_columns(spec, slot, &space);
+		ChunkRow row;
 
 		CHECK_FOR_INTERRUPTS();
+		if (except != InvalidSnapshot && table_tuple_satisfies_snapshot(leaf, slot, except))
+			continue;
+		row = logged_columns(spec, slot, &space);
 		capture_buffer_add(spec, kind, command, &row, NULL);
 	}
 	ExecDropSingleTupleTableSlot(slot);
 	table_endscan(scan);
-	UnregisterSnapshot(snapshot);
 }
 
 /* Logs one changed row, if any stream cares.  new_slot is for CHANGE_UPDATE. */

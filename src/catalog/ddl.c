@@ -33,6 +33,8 @@ typedef struct SavedUser
 	int security_context;
 } SavedUser;
 
+static int run_depth = 0;
+
 static List *follow_dependencies(Oid classid, Oid objid, bool forward);
 static SavedUser become_superuser(void);
 static void resume_user(SavedUser saved);
@@ -46,9 +48,25 @@ ddl_run(Node *statement)
 	wrapper->commandType = CMD_UTILITY;
 	wrapper->utilityStmt = statement;
 	wrapper->stmt_location = -1;
-	mars3_run_utility(standard_ProcessUtility, wrapper, "", false, PROCESS_UTILITY_SUBCOMMAND, NULL,
-					  NULL, None_Receiver, NULL);
+	run_depth++;
+	PG_TRY();
+	{
+		mars3_run_utility(standard_ProcessUtility, wrapper, "", false, PROCESS_UTILITY_SUBCOMMAND,
+						  NULL, NULL, None_Receiver, NULL);
+	}
+	PG_FINALLY();
+	{
+		run_depth--;
+	}
+	PG_END_TRY();
 	CommandCounterIncrement();
+}
+
+/* How many calls of ddl_run() are under way. */
+int
+ddl_run_depth(void)
+{
+	return run_depth;
 }
 
 /* Runs a utility statement without privilege checks.  No part of its text may be a user's. */

@@ -15,6 +15,7 @@
 #define GUARD_TRIGGER "streamext_guard"
 
 extern void ddl_run(Node *statement);
+extern int ddl_run_depth(void);
 extern void ddl_run_own(const char *text);
 extern void ddl_alter_table(Oid relid, AlterTableType type, Node *definition);
 extern RangeVar *ddl_relation_name(Oid relid);

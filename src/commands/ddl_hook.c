@@ -25,6 +25,7 @@
 #include "capture/capture.h"
 #include "capture/logical.h"
 #include "commands/access.h"
+#include "commands/ddl_objects.h"
 #include "commands/internal.h"
 #include "commands/restore.h"
 #include "compat.h"
@@ -47,8 +48,7 @@ static bool may_concern_streams(Node *statement);
 static Watch before_statement(Node *statement);
 static void after_statement(const Watch *watch);
 static Oid before_alter_table(AlterTableStmt *statement);
-static void before_drop(const DropStmt *statement);
-static void protect_trigger(const RangeVar *table, const char *name);
+static void before_alter_depends(const AlterObjectDependsStmt *statement);
 static Query *query_of_view(const RangeVar *name, Oid *relid);
 static void before_database_statement(Node *statement);
 static void vacate_database(const char *name, LOCKMODE lockmode);
@@ -60,6 +60,7 @@ static char *trigger_name(Oid trigger);
 void
 ddl_hook_init(void)
 {
+	ddl_objects_init();
 	next_utility_hook = ProcessUtility_hook;
 	ProcessUtility_hook = watch_utility;
 	next_access_hook = object_access_hook;
@@ -107,9 +108,14 @@ watch_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUti
 			  ParamListInfo params, QueryEnvironment *environment, DestReceiver *dest,
 			  QueryCompletion *completion)
 {
-	Node *statement = planned->utilityStmt;
-	Watch watch = watch_begin(statement);
+	Node *statement;
+	Watch watch;
 
+	/* before_alter_table() changes the tree. */
+	if (read_only && IsA(planned->utilityStmt, AlterTableStmt))
+		planned = copyObject(planned);
+	statement = planned->utilityStmt;
+	watch = watch_begin(statement);
 	(next_utility_hook != NULL ? next_utility_hook : standard_ProcessUtility)(
 		planned, text, read_only, context, params, environment, dest, completion);
 	watch_end(statement, &watch);
@@ -149,13 +155,7 @@ may_concern_streams(Node *statement)
 		case T_AlterObjectDependsStmt:
 		case T_AlterTableStmt:
 		case T_CreateEventTrigStmt:
-		case T_CreateStmt:
-		case T_CreateForeignTableStmt:
-		case T_CreateTrigStmt:
-		case T_DropStmt:
-		case T_RenameStmt:
 		case T_RuleStmt:
-		case T_TruncateStmt:
 		case T_ViewStmt:
 			return !XactReadOnly && !IsInParallelMode();
 		case T_TransactionStmt:
@@ -170,7 +170,6 @@ static Watch
 before_statement(Node *statement)
 {
 	Watch watch = {0};
-	ListCell *cell;
 
 	switch (nodeTag(statement))
 	{
@@ -180,34 +179,8 @@ before_statement(Node *statement)
 		case T_CreateEventTrigStmt:
 			marker_before_create((CreateEventTrigStmt *) statement);
 			break;
-		case T_CreateStmt:
-		case T_CreateForeignTableStmt:
-			if (((CreateStmt *) statement)->inhRelations == NIL)
-				return watch;
-			target_before_create((CreateStmt *) statement);
-			break;
-		case T_CreateTrigStmt:
-			if (((CreateTrigStmt *) statement)->replace)
-				protect_trigger(((CreateTrigStmt *) statement)->relation,
-								((CreateTrigStmt *) statement)->trigname);
-			return watch;
-		case T_RenameStmt:
-			if (((RenameStmt *) statement)->renameType == OBJECT_TRIGGER)
-				protect_trigger(((RenameStmt *) statement)->relation,
-								((RenameStmt *) statement)->subname);
-			return watch;
 		case T_AlterObjectDependsStmt:
-			if (((AlterObjectDependsStmt *) statement)->objectType == OBJECT_TRIGGER)
-				protect_trigger(
-					((AlterObjectDependsStmt *) statement)->relation,
-					strVal(llast((List *) ((AlterObjectDependsStmt *) statement)->object)));
-			return watch;
-		case T_TruncateStmt:
-			foreach(cell, ((TruncateStmt *) statement)->relations)
-				capture_check_truncation(RangeVarGetRelid(lfirst(cell), NoLock, true));
-			return watch;
-		case T_DropStmt:
-			before_drop((DropStmt *) statement);
+			before_alter_depends((AlterObjectDependsStmt *) statement);
 			return watch;
 		case T_RuleStmt:
 			if (((RuleStmt *) statement)->replace)
@@ -237,9 +210,7 @@ after_statement(const Watch *watch)
 	}
 
 	CommandCounterIncrement();
-	if (IsA(watch->statement, CreateStmt) || IsA(watch->statement, CreateForeignTableStmt))
-		source_after_create((CreateStmt *) watch->statement);
-	else if (IsA(watch->statement, CreateEventTrigStmt))
+	if (IsA(watch->statement, CreateEventTrigStmt))
 		marker_after_create((CreateEventTrigStmt *) watch->statement);
 	else if (IsA(watch->statement, AlterTableStmt) && OidIsValid(watch->relid))
 	{
@@ -260,7 +231,10 @@ after_statement(const Watch *watch)
 	}
 }
 
-/* Locks the table as the statement itself would, and returns it if it is one. */
+/*
+ * Locks the table as the statement itself would, and returns it if it is one.  Not every
+ * subcommand calls object_access_hook, so the name is qualified to make it mean no other table.
+ */
 static Oid
 before_alter_table(AlterTableStmt *statement)
 {
@@ -271,6 +245,7 @@ before_alter_table(AlterTableStmt *statement)
 	if (relkind != RELKIND_RELATION && relkind != RELKIND_PARTITIONED_TABLE &&
 		relkind != RELKIND_FOREIGN_TABLE)
 		return InvalidOid;
+	statement->relation->schemaname = get_namespace_name(get_rel_namespace(relid));
 	foreach(cell, statement->cmds)
 	{
 		target_before_alter(relid, lfirst(cell));
@@ -279,44 +254,17 @@ before_alter_table(AlterTableStmt *statement)
 	return relid;
 }
 
-/* Looks at each table, index or trigger that DROP names. */
+/* Refuses to have one of our triggers go with another extension.  No object hook reports this. */
 static void
-before_drop(const DropStmt *statement)
+before_alter_depends(const AlterObjectDependsStmt *statement)
 {
-	List *tables = NIL;
-	ListCell *cell;
+	const char *name;
+	Oid relid;
 
-	foreach(cell, statement->objects)
-	{
-		List *name = lfirst(cell);
-
-		if (statement->removeType == OBJECT_TRIGGER)
-			protect_trigger(makeRangeVarFromNameList(list_delete_last(list_copy(name))),
-							strVal(llast(name)));
-		else if (statement->removeType == OBJECT_INDEX)
-			target_before_drop_index(
-				RangeVarGetRelid(makeRangeVarFromNameList(name), NoLock, true));
-		else if (statement->removeType == OBJECT_TABLE)
-			tables =
-				lappend_oid(tables, RangeVarGetRelid(makeRangeVarFromNameList(name), NoLock, true));
-	}
-	foreach(cell, tables)
-	{
-		if (!get_rel_relispartition(lfirst_oid(cell)))
-			continue;
-		target_before_drop(lfirst_oid(cell), tables);
-		source_before_drop(lfirst_oid(cell));
-	}
-}
-
-/* Refuses to have one of our triggers changed. */
-static void
-protect_trigger(const RangeVar *table, const char *name)
-{
-	Oid relid = RangeVarGetRelid(table, NoLock, true);
-
-	if (!OidIsValid(relid))
+	if (statement->objectType != OBJECT_TRIGGER)
 		return;
+	name = strVal(llast((List *) statement->object));
+	relid = RangeVarGetRelid(statement->relation, AccessShareLock, false);
 	source_protect_trigger(relid, name);
 	target_protect_trigger(relid, name);
 }
@@ -416,7 +364,8 @@ watch_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *a
 
 	if (classid == RelationRelationId && get_rel_persistence(objid) == RELPERSISTENCE_PERMANENT)
 		relkind = get_rel_relkind(objid);
-	else if (classid == TriggerRelationId && trigger_name(objid) != NULL)
+	else if (classid == TriggerRelationId && trigger_name(objid) != NULL &&
+			 !ddl_objects_logged_table_of(objid))
 		log_id = capture_trigger_log_id(trigger_name(objid));
 
 	previous = MemoryContextSwitchTo(TopMemoryContext);

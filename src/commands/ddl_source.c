@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_rewrite.h"
@@ -23,9 +22,7 @@
 #include "worker/worker.h"
 
 static List *sources_covering(Oid relid);
-static void add_partition(Oid parent, const RangeVar *name);
-static void remove_partition(Oid parent, Oid partition);
-static bool is_partition_of(Oid relid, Oid parent);
+static bool is_below(Oid relid, Oid ancestor);
 static void check_column_unread(Oid relid, const char *name);
 static void check_sources(Oid relid);
 static void check_still_decodable(Oid relid, const char *action);
@@ -57,7 +54,6 @@ source_before_alter(Oid relid, const AlterTableCmd *command)
 			if (partition->concurrent)
 				refuse_on_source(linitial(sources), "detach a partition concurrently from",
 								 "Leave out CONCURRENTLY.");
-			remove_partition(relid, RangeVarGetRelid(partition->name, NoLock, false));
 			break;
 		case AT_DisableTrig:
 		case AT_EnableTrig:
@@ -81,11 +77,7 @@ source_after_alter(Oid relid, const AlterTableCmd *command)
 {
 	ListCell *cell;
 
-	if (command->subtype == AT_AttachPartition)
-		add_partition(relid, ((PartitionCmd *) command->def)->name);
-	else if (command->subtype == AT_AddInherit)
-		check_sources(RangeVarGetRelid((RangeVar *) command->def, NoLock, false));
-	else if (command->subtype == AT_SetUnLogged)
+	if (command->subtype == AT_SetUnLogged)
 		check_sources(relid);
 	else if (command->subtype == AT_ReplicaIdentity)
 		check_still_decodable(relid, "weaken the replica identity of");
@@ -99,36 +91,60 @@ source_after_alter(Oid relid, const AlterTableCmd *command)
 	}
 }
 
-/* Reacts to a new partition or inheritance child. */
+/* Follows a table that has gained or lost this parent.  Doing so again changes nothing. */
 void
-source_after_create(const CreateStmt *stmt)
+source_follow_link(Oid child, Oid parent)
 {
+	bool is_attached = get_rel_relispartition(child) && get_partition_parent(child, true) == parent;
 	ListCell *cell;
 
-	foreach(cell, stmt->inhRelations)
+	if (get_rel_relkind(parent) != RELKIND_PARTITIONED_TABLE)
 	{
-		Oid parent = RangeVarGetRelid(lfirst_node(RangeVar, cell), NoLock, true);
+		check_sources(parent);
+		return;
+	}
+	foreach(cell, sources_covering(parent))
+	{
+		const StreamSource *source = lfirst(cell);
 
-		if (OidIsValid(parent) && stmt->partbound != NULL)
-			add_partition(parent, stmt->relation);
-		else if (OidIsValid(parent))
-			check_sources(parent);
+		if (is_attached)
+			capture_add_partition(source->relid, source->log_id, child);
+		else if (!is_below(child, source->relid))
+			capture_remove_partition(source->relid, source->log_id, child);
 	}
 }
 
 /*
- * Logs the rows of a partition that DROP TABLE names.  If the user is not its
- * owner, the drop fails or its streams break.
+ * Logs the rows of the partitions among these locked tables, which are about to be dropped, for
+ * the sources that stay.  Returns the leaves.
  */
-void
-source_before_drop(Oid relid)
+List *
+source_before_drop(List *tables)
 {
-	Oid parent = get_partition_parent(relid, true);
+	List *sources = NIL;
+	List *leaves = NIL;
+	ListCell *table;
+	ListCell *cell;
 
-	if (!pg_class_ownercheck(relid, GetUserId()))
-		return;
-	LockRelationOid(parent, AccessExclusiveLock);
-	remove_partition(parent, relid);
+	foreach(table, tables)
+	{
+		foreach(cell, sources_covering(lfirst_oid(table)))
+			sources = list_append_unique_oid(sources, ((StreamSource *) lfirst(cell))->relid);
+	}
+	foreach(cell, list_difference_oid(sources, tables))
+	{
+		const StreamSource *source = linitial(catalog_readers_of(lfirst_oid(cell)));
+		List *partitions = NIL;
+
+		foreach(table, tables)
+		{
+			if (is_below(lfirst_oid(table), source->relid))
+				partitions = lappend_oid(partitions, lfirst_oid(table));
+		}
+		leaves =
+			list_concat(leaves, capture_drop_partitions(source->relid, source->log_id, partitions));
+	}
+	return leaves;
 }
 
 /* Raises if this is the name of a capture trigger that a stream needs. */
@@ -200,45 +216,12 @@ sources_covering(Oid relid)
 	return sources;
 }
 
-/* Starts capturing a new partition. */
-static void
-add_partition(Oid parent, const RangeVar *name)
-{
-	ListCell *cell;
-	ListCell *child;
-
-	/* CREATE TABLE may have put it in another schema than the name finds, so look at all. */
-	foreach(cell, sources_covering(parent))
-	{
-		const StreamSource *source = lfirst(cell);
-
-		foreach(child, find_inheritance_children(parent, NoLock))
-		{
-			if (strcmp(get_rel_name(lfirst_oid(child)), name->relname) == 0)
-				capture_add_partition(source->relid, source->log_id, lfirst_oid(child));
-		}
-	}
-}
-
-/* Stops capturing a table that is about to leave its locked parent, if that is its parent. */
-static void
-remove_partition(Oid parent, Oid partition)
-{
-	List *sources = sources_covering(parent);
-	ListCell *cell;
-
-	if (sources == NIL || !is_partition_of(partition, parent))
-		return;
-	LockRelationOid(partition, AccessExclusiveLock);
-	foreach(cell, sources)
-		capture_remove_partition(((StreamSource *) lfirst(cell))->log_id, partition);
-}
-
-/* Whether one table is directly a partition of another. */
+/* Whether one table is a partition of another, at any depth. */
 static bool
-is_partition_of(Oid relid, Oid parent)
+is_below(Oid relid, Oid ancestor)
 {
-	return get_rel_relispartition(relid) && get_partition_parent(relid, true) == parent;
+	return get_rel_relispartition(relid) &&
+		   list_member_oid(get_partition_ancestors(relid), ancestor);
 }
 
 /* Raises if a stream reads this column, through the table or one of its relatives. */

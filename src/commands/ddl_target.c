@@ -15,7 +15,6 @@
 
 PG_FUNCTION_INFO_V1(streamext_guard);
 
-static void refuse_relative(const RangeVar *name, const char *action);
 static void refuse_on_stream(Oid relid, const char *action, const char *hint);
 
 /* streamext.guard().  A table that was restored without its stream can be written. */
@@ -51,13 +50,10 @@ target_before_alter(Oid relid, const AlterTableCmd *command)
 							 "They are those of its query.  Drop the stream and create it again.");
 			break;
 		case AT_AttachPartition:
-			refuse_relative(((PartitionCmd *) command->def)->name, "make a partition of");
-			/* FALLTHROUGH */
 		case AT_DetachPartition:
 			refuse_on_stream(relid, "change the partitions of", "The stream manages them itself.");
 			break;
 		case AT_AddInherit:
-			refuse_relative((RangeVar *) command->def, "inherit from");
 			refuse_on_stream(relid, "give a parent to", "Use a view with UNION ALL instead.");
 			break;
 		case AT_SetUnLogged:
@@ -111,15 +107,19 @@ target_after_alter(Oid relid, const AlterTableCmd *command)
 	}
 }
 
-/* Refuses a new partition or child of a stream. */
+/* Refuses what has just made a stream some other table's parent or child. */
 void
-target_before_create(const CreateStmt *stmt)
+target_check_relatives(Oid child, Oid parent)
 {
-	ListCell *cell;
+	const char *hint = "A stream holds the rows of its query, and no others.";
+	Stream *stream = catalog_stream_by_target(child);
 
-	foreach(cell, stmt->inhRelations)
-		refuse_relative(lfirst(cell),
-						stmt->partbound != NULL ? "add a partition to" : "inherit from");
+	refuse_on_stream(parent, get_rel_relispartition(child) ? "add a partition to" : "inherit from",
+					 hint);
+	if (stream != NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot make a partition of stream \"%s\"", stream->name),
+				errhint("%s", hint));
 }
 
 /* Refuses to drop a partition without its stream. */
@@ -153,16 +153,6 @@ target_protect_trigger(Oid relid, const char *name)
 	if (strcmp(name, GUARD_TRIGGER) == 0)
 		refuse_on_stream(relid, "change the guard trigger of",
 						 "It keeps the stream equal to its query.");
-}
-
-/* Raises if this names a stream, which is to become some other table's parent or child. */
-static void
-refuse_relative(const RangeVar *name, const char *action)
-{
-	Oid relid = RangeVarGetRelid(name, NoLock, true);
-
-	if (OidIsValid(relid))
-		refuse_on_stream(relid, action, "A stream holds the rows of its query, and no others.");
 }
 
 /* Raises if a table is a stream or one of its partitions. */

@@ -121,8 +121,8 @@ extern void clean_up_after_drops(void);
 /* ddl_source.c */
 extern void source_before_alter(Oid relid, const AlterTableCmd *command);
 extern void source_after_alter(Oid relid, const AlterTableCmd *command);
-extern void source_after_create(const CreateStmt *stmt);
-extern void source_before_drop(Oid relid);
+extern void source_follow_link(Oid child, Oid parent);
+extern List *source_before_drop(List *tables);
 extern void source_protect_trigger(Oid relid, const char *name);
 extern void source_lost_trigger(int32 log_id);
 extern void break_streams_over_view(Oid view);
@@ -130,7 +130,7 @@ extern void break_streams_over_view(Oid view);
 /* ddl_target.c */
 extern void target_before_alter(Oid relid, const AlterTableCmd *command);
 extern void target_after_alter(Oid relid, const AlterTableCmd *command);
-extern void target_before_create(const CreateStmt *stmt);
+extern void target_check_relatives(Oid child, Oid parent);
 extern void target_before_drop(Oid relid, List *also_dropped);
 extern void target_before_drop_index(Oid index);
 extern void target_protect_trigger(Oid relid, const char *name);

@@ -14,13 +14,16 @@
 #include "utils/memutils.h"
 
 #include "capture/logical.h"
+#include "commands/ddl_objects.h"
 #include "commands/internal.h"
 #include "worker/worker.h"
 
 PG_FUNCTION_INFO_V1(streamext_watch_ddl);
 
-/* The session's first statement, until it ends.  If it fails, this is only an address. */
+/* The session's first statement, until it ends or fails, and the subtransaction that it is in. */
 static const Node *first_statement = NULL;
+static SubTransactionId first_subtransaction;
+static RunningStatement first_objects;
 static Watch first_watch;
 
 /* Whether streams needed the slot at one of this transaction's statements. */
@@ -28,7 +31,10 @@ static bool slot_was_needed = false;
 
 static void start_statement(Node *statement);
 static void end_statement(Node *statement);
+static void leave_statement(void);
 static void on_transaction(XactEvent event, void *arg);
+static void on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
+							  void *arg);
 
 /* streamext_internal.watch_ddl(), at ddl_command_start and ddl_command_end. */
 Datum
@@ -57,18 +63,19 @@ start_statement(Node *statement)
 	MemoryContext previous;
 
 	slot_was_needed |= slot_is_usable() && slot_is_needed();
-	if (statement == first_statement)
-		first_statement = NULL;
 	if (hooked)
 		return;
 
 	ddl_hook_init();
 	RegisterXactCallback(on_transaction, NULL);
+	RegisterSubXactCallback(on_subtransaction, NULL);
 	hooked = true;
 
-	previous = MemoryContextSwitchTo(CurTransactionContext);
+	previous = MemoryContextSwitchTo(TopMemoryContext);
 	first_watch = watch_begin(statement);
+	ddl_objects_enter(&first_objects, statement);
 	first_statement = statement;
+	first_subtransaction = GetCurrentSubTransactionId();
 	MemoryContextSwitchTo(previous);
 }
 
@@ -78,8 +85,18 @@ end_statement(Node *statement)
 {
 	if (statement != first_statement)
 		return;
-	first_statement = NULL;
+	ddl_objects_finish(&first_objects);
+	leave_statement();
 	watch_end(statement, &first_watch);
+}
+
+/* Forgets the first statement, if it is still running. */
+static void
+leave_statement(void)
+{
+	if (first_statement != NULL)
+		ddl_objects_leave(&first_objects);
+	first_statement = NULL;
 }
 
 /*
@@ -92,6 +109,16 @@ on_transaction(XactEvent event, void *arg)
 	bool was_needed = slot_was_needed;
 
 	slot_was_needed = false;
+	if (event == XACT_EVENT_ABORT)
+		leave_statement();
 	if (event == XACT_EVENT_PRE_COMMIT && was_needed && !slot_is_needed() && slot_try_lock())
 		slot_drop();
+}
+
+/* Notices that the first statement has failed in a subtransaction. */
+static void
+on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *arg)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB && id == first_subtransaction)
+		leave_statement();
 }
