@@ -282,6 +282,13 @@ compat_recomputes_column(const AlterTableCmd *cmd)
 #define get_op_btree_interpretation(opno) get_op_index_interpretation(opno)
 #endif
 
+/* From 18 on, a NOT NULL constraint can become valid while others are reading the table. */
+#if PG_VERSION_NUM >= 180000
+#define compat_distrust_not_null(rel) ((rel)->notnullattnums = NULL)
+#else
+#define compat_distrust_not_null(rel) ((void) 0)
+#endif
+
 /*
  * Execution
  */

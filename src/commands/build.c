@@ -262,6 +262,10 @@ describe_source(Oid relid, bool has_uncounted_rows)
 	Bitmapset *key = get_primary_key_attnos(relid, false, &constraint);
 	int member = -1;
 
+	/* The key of a partitioned table is not enforced until each partition has its index. */
+	if (key != NULL && !get_index_isvalid(get_constraint_index(constraint)))
+		key = NULL;
+
 	source->relid = relid;
 	source->log_id =
 		readers != NIL ? ((StreamSource *) linitial(readers))->log_id : catalog_next_id();

@@ -139,7 +139,7 @@ extern void term_execute(PlannedStmt *statement, QueryEnvironment *environment, 
 /* probe_order.c */
 extern void order_probes(Plan *plan);
 
-/* late_index.c */
+/* late_constraint.c */
 extern PlannedStmt *plan_for_snapshot(Query *query, const char *text);
 extern bool index_is_late(Relation index);
 

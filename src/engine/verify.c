@@ -162,7 +162,7 @@ find_differences(const Stream *stream, const StreamPlan *plan, Query *query)
 		rewound = lappend(rewound, rows);
 	}
 
-	statement = pg_plan_query(query, stream->query_text, 0, NULL);
+	statement = plan_for_snapshot(query, stream->query_text);
 	statement->jitFlags = 0;
 	term_execute(statement, environment, 0, &differences->sink);
 	foreach(cell, rewound)
