@@ -21,7 +21,9 @@ SETTINGS = {
         "SELECT sum FROM totals", 5,
     ),
     "retention.md": (
-        "CREATE TABLE sales (ts timestamptz, amount int)",
+        "CREATE TABLE sales (ts timestamptz, amount int);"
+        " CREATE TABLE pings (device int, ts timestamptz);"
+        " CREATE TABLE devices (device int PRIMARY KEY, name text)",
         "INSERT INTO sales VALUES (now(), 2), (now() - interval '2 years', 3)",
         "SELECT sum(sum) FROM hourly", 2,
     ),

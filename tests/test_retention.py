@@ -393,6 +393,23 @@ def test_sessions_that_open_as_the_last_closes(conn):
     assert stored_rows(conn, "s") == 0
 
 
+def test_a_fill_cuts_sessions_from_their_true_start(conn):
+    """Without a pause, where each session starts depends on the very first row."""
+    conn.execute("""
+        CREATE TABLE ev AS SELECT now() - n * interval '10 min' AS ts
+        FROM generate_series(1, 600) n""")
+    query = "SELECT window_start AS at, count(*) FROM session(ev, ts, 20m, 7h) GROUP BY 1"
+    conn.execute(f"CREATE STREAM twin AS {query}")
+    create(conn, "s", query, "20 h")
+    recent = "SELECT * FROM {} WHERE at > now() - interval '20 h' ORDER BY 1"
+    for statement in ["INSERT INTO ev VALUES (now())", "REFRESH STREAM s"]:
+        conn.execute(statement)
+        sync(conn)
+        held, due = (conn.execute(recent.format(name)).fetchall() for name in ("s", "twin"))
+        assert held == due and held
+        assert stored_rows(conn, "s") < stored_rows(conn, "twin") / 2
+
+
 @pytest.mark.parametrize("bound", ["window_start", "window_end"])
 def test_windows_keep_no_expired_state(conn, days, bound):
     windows = "tumble(STREAMING INSERT ev, ts, 1m)"

@@ -21,7 +21,10 @@ typedef struct Horizon
 	/* The stream is its query less the rows before this.  It never goes back. */
 	Timestamp expired_before;
 
-	/* Nothing that is stored expires until the horizon has passed this. */
+	/*
+	 * Nothing that is stored expires until the horizon has passed this.  It is DT_NOBEGIN from
+	 * when a retention is set until the first purge.
+	 */
 	Timestamp oldest;
 	int64 rows_dropped;
 	ItemPointerData tid; /* invalid if it has not been stored */

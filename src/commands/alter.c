@@ -13,6 +13,7 @@
 #include "catalog/ddl.h"
 #include "citus/citus.h"
 #include "commands/internal.h"
+#include "commands/retention_joins.h"
 #include "compat.h"
 #include "engine/engine.h"
 #include "worker/worker.h"
@@ -137,6 +138,7 @@ change_options(ParseState *pstate, Stream *stream, const StreamStmt *stmt)
 	if (names_policy)
 		switch_error_policy(stream);
 	configure_retention(pstate, stream, stmt->options);
+	retention_check_altered_joins(stream, stmt->options);
 	give_retention_notice(stream, stmt->options);
 	alter_storage_options(stream, sets ? AT_SetRelOptions : AT_ResetRelOptions,
 						  storage_options_among(stmt->options));

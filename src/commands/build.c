@@ -25,6 +25,7 @@
 #include "catalog/ddl.h"
 #include "citus/citus.h"
 #include "commands/internal.h"
+#include "commands/retention_joins.h"
 #include "compat.h"
 #include "engine/engine.h"
 #include "engine/fill_progress.h"
@@ -73,6 +74,8 @@ build_stream(Stream *stream, BuildKind kind, int nformer)
 			describe_source(lfirst_oid(cell), !stream->with_data && has_rows(lfirst_oid(cell), 1)));
 	plan = engine_compile(stream, definition);
 	check_plan(stream, plan);
+	if (kind != BUILD_REFRESH)
+		retention_check_new_joins(stream, plan);
 	provide_join_indexes(stream, plan, kind != BUILD_REFRESH);
 	note_needs(stream, plan);
 	capture_start(stream);
@@ -111,6 +114,7 @@ announce_stream(Stream *stream, BuildKind kind)
 	citus_refuse_tables(relations);
 	plan = engine_compile(stream, definition);
 	check_plan(stream, plan);
+	retention_check_new_joins(stream, plan);
 	provide_join_indexes(stream, plan, true);
 	note_needs(stream, plan);
 	capture_start(stream);

@@ -19,6 +19,7 @@
 
 static const DefElem *find_option(List *options, const char *name);
 static void check_period(ParseState *pstate, const DefElem *option, const Stream *stream);
+static void restart_purging(const Stream *stream);
 static bool is_ambiguous(const char *period);
 static AttrNumber find_time_column(ParseState *pstate, const DefElem *option, const Stream *stream);
 static void notice_kept_state(const Stream *stream, const StreamPlan *plan, AttrNumber column);
@@ -42,7 +43,10 @@ configure_retention(ParseState *pstate, const Stream *stream, List *changes)
 				errhint("For example: WITH (retention = '1 year', time_column = window_start)."),
 				parser_errposition(pstate, (time_column != NULL ? time_column : period)->location));
 	if (period != NULL && has_period)
+	{
 		check_period(pstate, period, stream);
+		restart_purging(stream);
+	}
 	if (time_column == NULL || !has_column)
 		return;
 
@@ -115,6 +119,18 @@ check_period(ParseState *pstate, const DefElem *option, const Stream *stream)
 						"such as '3 months'.",
 						LONGEST_RETENTION_YEARS),
 				parser_errposition(pstate, option->location));
+}
+
+/* Keeps a new retention from being applied to the changes that committed under the old one. */
+static void
+restart_purging(const Stream *stream)
+{
+	Horizon *horizon = horizon_read(stream->id, NULL);
+
+	if (horizon == NULL)
+		return;
+	horizon->oldest = DT_NOBEGIN;
+	horizon_store(horizon);
 }
 
 /* An interval reads a bare number as seconds, and the duration 3M, of months, as minutes. */

@@ -41,6 +41,7 @@ batch_run(Runtime *runtime, bool careful, BatchResult *result)
 {
 	Batch batch = begin_batch(runtime);
 	Progress progress = {.stream_id = runtime->stream->id, .tid = runtime->progress_tid};
+	Snapshot before = GetActiveSnapshot();
 	Frontier reached;
 	bool found_chunks = false;
 	ListCell *cell;
@@ -51,7 +52,7 @@ batch_run(Runtime *runtime, bool careful, BatchResult *result)
 		report_broken("its position in the change log is gone");
 	batch.careful = careful;
 	batch.next_serial = progress.next_serial;
-	expiry_begin(&batch);
+	expiry_begin(&batch, before);
 
 	arrivals_read(&batch, &progress.frontier, &found_chunks);
 	foreach(cell, runtime->plan->sources)
@@ -104,7 +105,7 @@ engine_fill(const Stream *stream, FormerRows former)
 	progress.frontier = frontier_from_snapshot(GetActiveSnapshot());
 	batch.filling = true;
 	batch.former = former;
-	expiry_begin(&batch);
+	expiry_begin(&batch, GetActiveSnapshot());
 
 	/* A source without a delta is read from its table. */
 	foreach(cell, plan->sources)

@@ -2,10 +2,11 @@
  * expiry.c
  *	  Keeps changes to expired rows out of a batch, and decides when to purge.
  *
- * A batch has one cutoff.  Additions and retractions before it are both dropped,
- * so nothing looks for a row that has been purged.  For the same reason a cutoff
- * that has had any effect is stored, and no later one is earlier, whatever happens
- * to the clock or the retention.
+ * A batch applies its changes under one cutoff, the horizon as it stood when the first of
+ * them committed.  Additions and retractions before it are both dropped, so nothing looks
+ * for a row that has been purged.  Only then does the cutoff move up to the present, for the
+ * purge.  A cutoff that has had any effect is stored, and no later one is earlier, whatever
+ * happens to the clock or the retention.
  */
 #include "postgres.h"
 
@@ -16,6 +17,7 @@
 #include "utils/timestamp.h"
 
 #include "engine/expiry.h"
+#include "plan/choices.h"
 
 /* An idle stream is purged at most this often, and looks at the clock at least this often. */
 #define SHORTEST_WAIT USECS_PER_SEC
@@ -31,7 +33,11 @@ typedef struct Filter
 	bool found_expired;
 } Filter;
 
-static Timestamp clock_less(const Interval *retention, Oid type);
+static bool filters_stages(const Batch *batch);
+static TimestampTz changes_moment(const Batch *batch, Snapshot before);
+static Timestamp cutoff_for(const Batch *batch, Timestamp clock, Timestamp *step);
+static Timestamp joined_horizon(const Expiry *expiry);
+static Timestamp clock_less(const Batch *batch, TimestampTz moment);
 static Delta *filter_delta(Expiry *expiry, TimeColumn time, Delta *delta);
 static void filter_row(RowSink *sink, Row row, int64 weight);
 
@@ -40,17 +46,29 @@ ExpiryPlan *
 expiry_compile(const Stream *stream, const StreamPlan *plan)
 {
 	Horizon *horizon = horizon_read(stream->id, NULL);
+	ExpiryPlan *expiry;
+	List *outer_choices;
 
-	return horizon != NULL ? plan_expiry(plan, horizon->column) : NULL;
+	if (horizon == NULL)
+		return NULL;
+	expiry = plan_expiry(plan, horizon->column);
+	expiry->is_captured = plan_key_omits_time(plan, horizon->column);
+	outer_choices = plan_set_choices(stream->choices);
+	expiry->is_captured &= !plan_follows_choice(CHOICE_UNCAPTURED_EXPIRY);
+	plan_set_choices(outer_choices);
+	return expiry;
 }
 
-/* Fixes the batch's cutoff.  In a stream that is partitioned by time, it moves by whole ranges. */
+/* Fixes the cutoff for a batch's changes.  "before" sees nothing that the group's batch wrote. */
 void
-expiry_begin(Batch *batch)
+expiry_begin(Batch *batch, Snapshot before)
 {
 	const Runtime *runtime = batch->runtime;
 	Horizon *stored;
 	Expiry *expiry;
+	Timestamp clock;
+	Timestamp reached;
+	Timestamp step;
 
 	if (runtime->expiry == NULL)
 		return;
@@ -59,10 +77,18 @@ expiry_begin(Batch *batch)
 		report_broken("its record of expired rows is gone");
 
 	batch->expiry = expiry = palloc(sizeof(Expiry));
-	*expiry = (Expiry){runtime->expiry, *stored, *stored};
-	expiry->clock = clock_less(stream_retention(runtime->stream), expiry->plan->type);
-	if (!purge_range_around(runtime, expiry, expiry->clock, &expiry->cutoff, &expiry->step))
-		expiry->cutoff = expiry->step = expiry->clock;
+	*expiry = (Expiry){.plan = runtime->expiry, .stored = *stored, .horizon = *stored};
+	expiry->moment = expiry->plan->is_captured ? expiry_present()
+											   : expiry_latest_moment(runtime->stream, before);
+
+	/* The horizon has not passed a row that is still stored, whatever the clock said. */
+	clock = clock_less(batch, changes_moment(batch, before));
+	if (!batch->filling)
+		clock = Min(clock, stored->oldest);
+	expiry->cutoff = cutoff_for(batch, clock, &step);
+	expiry->cutoff = Max(expiry->cutoff, joined_horizon(expiry));
+	reached = cutoff_for(batch, clock_less(batch, expiry->moment), &step);
+	expiry->cutoff = Min(expiry->cutoff, reached);
 	expiry->cutoff = Max(expiry->cutoff, stored->expired_before);
 	if (batch->filling)
 		expiry->horizon.oldest = DT_NOBEGIN;
@@ -74,7 +100,7 @@ expiry_guard_input(Batch *batch, const Stage *stage, RowSink *sink)
 {
 	Filter *filter;
 
-	if (batch->expiry == NULL || batch->expiry->plan->stages[stage->output->id].input.column == 0)
+	if (!filters_stages(batch) || batch->expiry->plan->stages[stage->output->id].input.column == 0)
 		return sink;
 	filter = palloc(sizeof(Filter));
 	*filter = (Filter){
@@ -86,7 +112,7 @@ expiry_guard_input(Batch *batch, const Stage *stage, RowSink *sink)
 Delta *
 expiry_filter_output(Batch *batch, const Stage *stage, Delta *delta)
 {
-	if (batch->expiry == NULL)
+	if (!filters_stages(batch))
 		return delta;
 	return filter_delta(batch->expiry, batch->expiry->plan->stages[stage->output->id].output,
 						delta);
@@ -107,11 +133,16 @@ expiry_finish(Batch *batch)
 {
 	Expiry *expiry = batch->expiry;
 	Horizon *horizon;
+	Timestamp clock;
+	Timestamp reached;
+	Timestamp step;
 	Timestamp next;
 
 	if (expiry == NULL)
 		return;
 	horizon = &expiry->horizon;
+	reached = cutoff_for(batch, clock_less(batch, expiry->moment), &step);
+	expiry->cutoff = Max(expiry->cutoff, reached);
 	if (horizon->oldest < expiry->cutoff)
 		purge_expired(batch);
 	if (horizon->expired_before != expiry->stored.expired_before ||
@@ -120,13 +151,13 @@ expiry_finish(Batch *batch)
 		horizon_store(horizon);
 
 	/* What has expired and is still there is a partition that could not be locked. */
-	next = horizon->oldest < expiry->cutoff ? DT_NOBEGIN : Max(horizon->oldest, expiry->step);
+	next = horizon->oldest < expiry->cutoff ? DT_NOBEGIN : Max(horizon->oldest, step);
+	clock = clock_less(batch, expiry_present());
 	if (TIMESTAMP_IS_NOBEGIN(next))
 		batch_due_by(batch, GetCurrentTimestamp() + SHORTEST_WAIT);
-	else if (!TIMESTAMP_IS_NOEND(next) && !TIMESTAMP_IS_NOBEGIN(expiry->clock))
-		batch_due_by(
-			batch, GetCurrentTimestamp() +
-					   Max(Min(next, expiry->clock + LONGEST_WAIT) - expiry->clock, SHORTEST_WAIT));
+	else if (!TIMESTAMP_IS_NOEND(next) && !TIMESTAMP_IS_NOBEGIN(clock))
+		batch_due_by(batch, expiry_present() +
+								Max(Min(next, clock + LONGEST_WAIT) - clock, SHORTEST_WAIT));
 }
 
 /* Rows like a stream's, less those that had expired as of the active snapshot.  Consumes them. */
@@ -176,16 +207,74 @@ expiry_time(const Expiry *expiry, Datum value, int64 slack)
 	return time < END_TIMESTAMP - slack ? time + slack : DT_NOEND;
 }
 
-/* The present less the retention, which may be NULL, as a time of a column of this type. */
-static Timestamp
-clock_less(const Interval *retention, Oid type)
+/*
+ * Whether a batch drops expired rows before they reach its result.  A fill of sessions takes
+ * all rows, since the oldest can decide where every later session starts, and purges afterwards.
+ */
+static bool
+filters_stages(const Batch *batch)
 {
-	Datum time = TimestampTzGetDatum(GetCurrentTimestamp());
+	return batch->expiry != NULL && !(batch->filling && batch->expiry->plan->cuts_sessions);
+}
+
+/* The moment by whose horizon a batch's changes are judged; DT_NOBEGIN for the stored horizon. */
+static TimestampTz
+changes_moment(const Batch *batch, Snapshot before)
+{
+	const Stream *stream = batch->runtime->stream;
+
+	/* A fill stands in for a backlog of any age, which matters only to the streams below. */
+	if (batch->filling)
+		return catalog_readers_of(stream->target) != NIL ? DT_NOBEGIN : expiry_present();
+	return expiry_backlog_start(stream, before);
+}
+
+/*
+ * The cutoff for a result of clock_less().  In a stream that is partitioned by time, it moves by
+ * whole ranges, and stays until that result reaches *step.
+ */
+static Timestamp
+cutoff_for(const Batch *batch, Timestamp clock, Timestamp *step)
+{
+	Timestamp lower;
+
+	if (purge_range_around(batch->runtime, batch->expiry, clock, &lower, step))
+		return lower;
+	*step = clock;
+	return clock;
+}
+
+/* The time before which results may need rows that a joined stream has purged. */
+static Timestamp
+joined_horizon(const Expiry *expiry)
+{
+	Timestamp latest = DT_NOBEGIN;
+	ListCell *cell;
+
+	foreach(cell, expiry->plan->joined_tables)
+	{
+		const JoinedTable *table = lfirst(cell);
+		Stream *above = catalog_stream_by_target(table->relid);
+		Horizon *horizon = above != NULL ? horizon_read(above->id, NULL) : NULL;
+
+		if (horizon != NULL && horizon->column == table->time.column &&
+			!TIMESTAMP_IS_NOBEGIN(horizon->expired_before))
+			latest = Max(latest, horizon->expired_before + table->time.slack);
+	}
+	return latest;
+}
+
+/* A moment less the retention, as a value of the time column; DT_NOBEGIN without a retention. */
+static Timestamp
+clock_less(const Batch *batch, TimestampTz moment)
+{
+	const Interval *retention = stream_retention(batch->runtime->stream);
+	Datum time = TimestampTzGetDatum(moment);
 
 	if (retention == NULL)
 		return DT_NOBEGIN;
 	time = DirectFunctionCall2(timestamptz_mi_interval, time, IntervalPGetDatum(retention));
-	if (type != TIMESTAMPTZOID)
+	if (batch->expiry->plan->type != TIMESTAMPTZOID)
 		time = DirectFunctionCall1(timestamptz_timestamp, time);
 	return DatumGetTimestamp(time);
 }

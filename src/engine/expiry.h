@@ -7,21 +7,19 @@
 
 #include "catalog/horizon.h"
 #include "engine/internal.h"
-#include "plan/expiry.h"
+#include "engine/retention.h"
 
 typedef struct Expiry
 {
 	const ExpiryPlan *plan;
-	Horizon stored;	  /* as the batch found it */
-	Horizon horizon;  /* as the batch leaves it */
-	Timestamp cutoff; /* rows before it have expired */
-	Timestamp clock;  /* now less the retention, or DT_NOBEGIN */
-	Timestamp step;	  /* until the clock reaches this, the cutoff stays */
+	Horizon stored;		/* as the batch found it */
+	Horizon horizon;	/* as the batch leaves it */
+	Timestamp cutoff;	/* rows before it have expired */
+	TimestampTz moment; /* whose horizon the batch reaches once it has applied its changes */
 } Expiry;
 
 /* expiry.c: where there is a batch, these do nothing unless its stream has a time column */
-extern ExpiryPlan *expiry_compile(const Stream *stream, const StreamPlan *plan);
-extern void expiry_begin(Batch *batch);
+extern void expiry_begin(Batch *batch, Snapshot before);
 extern RowSink *expiry_guard_input(Batch *batch, const Stage *stage, RowSink *sink);
 extern Delta *expiry_filter_output(Batch *batch, const Stage *stage, Delta *delta);
 extern Delta *expiry_filter_result(Batch *batch, Delta *delta);
@@ -29,6 +27,11 @@ extern void expiry_finish(Batch *batch);
 extern Delta *expiry_filter_stored(const Stream *stream, const StreamPlan *plan, Delta *delta);
 extern bool expiry_judge(Expiry *expiry, Timestamp time);
 extern Timestamp expiry_time(const Expiry *expiry, Datum value, int64 slack);
+
+/* expiry_clock.c */
+extern TimestampTz expiry_present(void);
+extern TimestampTz expiry_backlog_start(const Stream *stream, Snapshot snapshot);
+extern TimestampTz expiry_latest_moment(const Stream *stream, Snapshot snapshot);
 
 /* purge.c */
 extern bool purge_range_around(const Runtime *runtime, const Expiry *expiry, Timestamp time,

@@ -2,14 +2,15 @@
  * purge.c
  *	  Deletes the expired rows of a stream's table and state.
  *
- * None of this is captured, so the streams below keep what they derived.  Rows are
- * found through an index on their time, starting from the oldest that the horizon
- * allows, so the cost is that of the rows which go.
+ * Unless a row's key can come back, this is not captured, so the streams below keep
+ * what they derived.  Rows are found through an index on their time, starting from the
+ * oldest that the horizon allows, so the cost is that of the rows which go.
  */
 #include "postgres.h"
 
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
+#include "commands/trigger.h"
 #include "partitioning/partbounds.h"
 #include "partitioning/partdesc.h"
 #include "storage/lmgr.h"
@@ -30,7 +31,6 @@ typedef struct Purge
 	Timestamp oldest; /* as the horizon had it before */
 } Purge;
 
-static bool is_partitioned_by_time(const Runtime *runtime, const Expiry *expiry);
 static void purge_partitions(const Purge *purge);
 static bool try_drop_partition(Oid parent, Oid partition);
 static void purge_table(const Purge *purge, Oid relid, const ExpiringTable *spec);
@@ -52,7 +52,7 @@ purge_range_around(const Runtime *runtime, const Expiry *expiry, Timestamp time,
 	PartitionBoundInfo bounds;
 	bool found = false;
 
-	if (!is_partitioned_by_time(runtime, expiry))
+	if (!purge_goes_by_partitions(runtime->stream, expiry->plan))
 		return false;
 	parent = table_open(runtime->tables[0], NoLock);
 	bounds = RelationGetPartitionDesc(parent, true)->boundinfo;
@@ -86,25 +86,25 @@ purge_expired(Batch *batch)
 
 		purge_table(&purge, runtime->tables[spec->table->number], spec);
 	}
-	if (is_partitioned_by_time(runtime, expiry))
+	if (purge_goes_by_partitions(runtime->stream, expiry->plan))
 		purge_partitions(&purge);
 	else
 		purge_table(&purge, runtime->tables[0], &(ExpiringTable){.time = expiry->plan->result});
 }
 
 /* Whether the stream's partition column is its time column. */
-static bool
-is_partitioned_by_time(const Runtime *runtime, const Expiry *expiry)
+bool
+purge_goes_by_partitions(const Stream *stream, const ExpiryPlan *plan)
 {
 	Relation parent;
 	AttrNumber column;
 
-	if (runtime->stream->partitioning == NIL)
+	if (stream->partitioning == NIL)
 		return false;
-	parent = table_open(runtime->tables[0], AccessShareLock);
+	parent = table_open(stream->target, AccessShareLock);
 	column = RelationGetPartitionKey(parent)->partattrs[0];
 	table_close(parent, NoLock);
-	return column == expiry->plan->result.column;
+	return column == plan->result.column;
 }
 
 /* Drops the partitions that have expired whole, and purges the default one by rows. */
@@ -134,6 +134,11 @@ purge_partitions(const Purge *purge)
 		purge_table(purge, rest, &(ExpiringTable){.time = expiry->plan->result});
 	foreach(cell, expired)
 	{
+		/* The horizon knows the bounds of partitions, and not their oldest rows. */
+		Purge whole = {.batch = purge->batch, .expiry = expiry, .oldest = DT_NOBEGIN};
+
+		if (expiry->plan->is_captured)
+			purge_table(&whole, lfirst_oid(cell), &(ExpiringTable){.time = expiry->plan->result});
 		if (!try_drop_partition(target, lfirst_oid(cell)))
 			expiry->horizon.oldest = Min(expiry->horizon.oldest, expiry->cutoff - 1);
 	}
@@ -143,6 +148,9 @@ purge_partitions(const Purge *purge)
 static bool
 try_drop_partition(Oid parent, Oid partition)
 {
+	/* The same batch may have written to it, and a user's trigger may be deferred. */
+	if (AfterTriggerPendingOnRel(partition))
+		return false;
 	if (!ConditionalLockRelationOid(partition, AccessExclusiveLock))
 		return false;
 	if (!ConditionalLockRelationOid(parent, AccessExclusiveLock))
@@ -191,7 +199,8 @@ purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec)
 
 	foreach(cell, spec->value_tables)
 		value_tables = lappend(value_tables, batch_open_table(purge->batch, lfirst(cell)));
-	silence_capture(table);
+	if (!purge->expiry->plan->is_captured)
+		silence_capture(table);
 
 	previous = MemoryContextSwitchTo(scratch);
 	start_search(purge, table, spec->time);

@@ -20,6 +20,8 @@ typedef struct Demand
 } Demand;
 
 static void add_reader(Demand *demand, TimeColumn time);
+static void note_joined_tables(ExpiryPlan *expiry, const SelectBlock *block,
+							   const TimeColumn *origins);
 static StageExpiry plan_stage(ExpiryPlan *expiry, const Stage *stage, TimeColumn output);
 static TimeColumn plan_remember(ExpiryPlan *expiry, const RememberStage *stage, TimeColumn output);
 static TimeColumn plan_aggregate(ExpiryPlan *expiry, const AggregateStage *stage,
@@ -55,6 +57,7 @@ plan_expiry(const StreamPlan *plan, int time_column)
 		{
 			TimeColumn *origins = time_origins(lfirst(block), own->input);
 
+			note_joined_tables(expiry, lfirst(block), origins);
 			foreach(input, ((SelectBlock *) lfirst(block))->inputs)
 				add_reader(&demands[((BlockInput *) lfirst(input))->collection->id],
 						   origins[foreach_current_index(input)]);
@@ -70,6 +73,30 @@ add_reader(Demand *demand, TimeColumn time)
 	if (demand->has_readers && demand->time.column != time.column)
 		time.column = 0;
 	*demand = (Demand){true, {time.column, Max(demand->time.slack, time.slack)}};
+}
+
+/* Notes the sources' tables that a block joins, given the time column of each of its inputs. */
+static void
+note_joined_tables(ExpiryPlan *expiry, const SelectBlock *block, const TimeColumn *origins)
+{
+	ListCell *cell;
+
+	if (list_length(block->inputs) < 2)
+		return;
+	foreach(cell, block->inputs)
+	{
+		const Collection *input = ((BlockInput *) lfirst(cell))->collection;
+		TimeColumn origin = origins[foreach_current_index(cell)];
+		JoinedTable *table;
+
+		if (input->source == NULL)
+			continue;
+		table = palloc(sizeof(JoinedTable));
+		*table = (JoinedTable){.relid = input->source->facts.relid, .time.slack = origin.slack};
+		for (int i = 0; i < origin.column; i++)
+			table->time.column = bms_next_member(input->attnums, table->time.column);
+		expiry->joined_tables = lappend(expiry->joined_tables, table);
+	}
 }
 
 /* Plans one stage, given the time column of its output. */

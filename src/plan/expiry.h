@@ -7,6 +7,11 @@
 
 #include "plan/streaming.h"
 
+/* A recorded choice: the streams below never see rows expire, even if their keys can come back. */
+#define CHOICE_UNCAPTURED_EXPIRY "uncaptured_expiry"
+
+#define MOST_DAYS_PER_MONTH 31
+
 /* A thousand years, which keeps sums far from overflow. */
 #define MAX_SLACK (1000.0 * DAYS_PER_YEAR * USECS_PER_DAY)
 
@@ -38,6 +43,13 @@ typedef struct ExpiringTable
 	int64 change_slack;
 } ExpiringTable;
 
+/* One use of a source's own table in a join, and the column by which that use expires. */
+typedef struct JoinedTable
+{
+	Oid relid;
+	TimeColumn time; /* by attribute number */
+} JoinedTable;
+
 typedef struct ExpiryPlan
 {
 	Oid type; /* the base type of all those columns */
@@ -46,12 +58,18 @@ typedef struct ExpiryPlan
 	List *expiring_tables;
 	List *kept_tables;	/* the other StateTables */
 	bool cuts_sessions; /* so input that is dropped may have mattered to later rows */
+	bool is_captured;	/* the streams below see the result's rows go, as by DELETE */
+	List *joined_tables;
 } ExpiryPlan;
 
 /* expiry.c */
 extern ExpiryPlan *plan_expiry(const StreamPlan *plan, int time_column);
 
+/* expiry_keys.c */
+extern bool plan_key_omits_time(const StreamPlan *plan, int time_column);
+
 /* time_origin.c */
+extern List *time_equivalents(Query *query, Node *time);
 extern TimeColumn *time_origins(const SelectBlock *block, TimeColumn output);
 extern double period_at_most(Period period);
 

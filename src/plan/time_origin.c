@@ -17,9 +17,6 @@
 #define WINDOW_START_COLUMN 1
 #define WINDOW_END_COLUMN 2
 
-#define MOST_DAYS_PER_MONTH 31
-
-static List *equal_times(Query *query, Node *time);
 static List *probe_keys(const SelectBlock *block, List *times);
 static bool is_equality(Node *condition);
 static Var *bounding_column(Query *query, Node *time, int64 *slack);
@@ -37,7 +34,8 @@ time_origins(const SelectBlock *block, TimeColumn output)
 
 	if (output.column == 0)
 		return origins;
-	times = equal_times(block->query, list_nth(query_outputs(block->query), output.column - 1));
+	times =
+		time_equivalents(block->query, list_nth(query_outputs(block->query), output.column - 1));
 	keys = probe_keys(block, times);
 
 	foreach(time, list_concat_copy(times, keys))
@@ -73,8 +71,8 @@ period_at_most(Period period)
 }
 
 /* An expression, and all that the WHERE clause makes equal to it. */
-static List *
-equal_times(Query *query, Node *time)
+List *
+time_equivalents(Query *query, Node *time)
 {
 	List *times = list_make1(time);
 
