@@ -27,6 +27,7 @@
 #include "catalog/target_storage.h"
 #include "citus/citus.h"
 #include "commands/access.h"
+#include "commands/event_sources.h"
 #include "commands/internal.h"
 #include "compat.h"
 #include "engine/engine.h"
@@ -34,7 +35,7 @@
 #include "syntax/dialect.h"
 
 static RangeVar *choose_name(const StreamStmt *stmt, Stream **replaced);
-static Query *analyze_query(ParseState *pstate, const StreamStmt *stmt);
+static Query *analyze_query(ParseState *pstate, const StreamStmt *stmt, const Stream *replaced);
 static Node *refuse_system_column(ParseState *pstate, ColumnRef *reference, Node *var);
 static List *name_columns(Query *query, List *names);
 static int find_column(ParseState *pstate, List *columns, const char *name, int location,
@@ -62,7 +63,7 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 	if (name == NULL)
 		return;
 
-	query = analyze_query(pstate, stmt);
+	query = analyze_query(pstate, stmt, replaced);
 	columns = name_columns(query, stmt->columns);
 	stream.name = name->relname;
 	stream.with_data = stmt->with_data;
@@ -114,7 +115,7 @@ Oid
 create_temporary_stream(ParseState *pstate, const StreamStmt *stmt)
 {
 	Stream stream = {.format = STREAM_FORMAT, .query_text = stmt->query_text};
-	Query *query = analyze_query(pstate, stmt);
+	Query *query = analyze_query(pstate, stmt, NULL);
 	List *names = NIL;
 	List *columns;
 
@@ -168,7 +169,7 @@ choose_name(const StreamStmt *stmt, Stream **replaced)
 
 /* The analyzed query, once it is known to be of a kind that a stream can have. */
 static Query *
-analyze_query(ParseState *pstate, const StreamStmt *stmt)
+analyze_query(ParseState *pstate, const StreamStmt *stmt, const Stream *replaced)
 {
 	ParseState *own = make_parsestate(NULL);
 	Query *query = NULL;
@@ -185,7 +186,7 @@ analyze_query(ParseState *pstate, const StreamStmt *stmt)
 
 	/* A view would refuse some of the same things, in terms of rules. */
 	copy = copyObject(query);
-	plan_check(pstate, linitial_node(Query, QueryRewrite(copy)));
+	check_event_sources(pstate, plan_check(pstate, linitial(QueryRewrite(copy))), replaced);
 	return query;
 }
 

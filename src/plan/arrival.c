@@ -16,10 +16,9 @@
 #include "parser/parsetree.h"
 
 #include "functions/mark.h"
+#include "plan/events.h"
 #include "plan/internal.h"
 #include "plan/streaming.h"
-
-#define OWN_STREAM_HINT "Make a stream of those rows, and read its STREAMING INSERT or UPDATE."
 
 /* The nodes of one query level that depend on arrival */
 typedef struct Uses
@@ -35,12 +34,13 @@ typedef struct Request
 	ParseState *pstate;
 	int location;
 	AttrNumber attnum;
+	List **inferred; /* collects InferredEvents */
 } Request;
 
 static void check_placement(ParseState *pstate, Query *query);
 static bool collect_uses(Node *node, Uses *uses);
-static Node *resolve_use(ParseState *pstate, Query *query, Node *node);
-static void resolve_join(ParseState *pstate, Query *query, JoinExpr *join);
+static Node *resolve_use(Request request, Query *query, Node *node);
+static void resolve_join(Request number, Query *query, JoinExpr *join);
 static Node *replace_uses(Node *node, Uses *uses);
 static Node *find_item(Node *item, int varno);
 static Expr *required_arrival(Request request, Query *query, List *items);
@@ -53,15 +53,16 @@ static Var *arrival_column(int varno, int column, AttrNumber attnum);
 
 /* Resolves all that depends on arrival at a level whose subqueries are prepared. */
 void
-resolve_arrival(ParseState *pstate, Query *query)
+resolve_arrival(ParseState *pstate, Query *query, List **inferred)
 {
+	Request request = {.pstate = pstate, .attnum = ARRIVAL_NUMBER_ATTNUM, .inferred = inferred};
 	Uses uses = {0};
 	ListCell *cell;
 
 	check_placement(pstate, query);
 	query_tree_walker(query, collect_uses, &uses, QTW_IGNORE_JOINALIASES);
 	foreach(cell, uses.nodes)
-		uses.replacements = lappend(uses.replacements, resolve_use(pstate, query, lfirst(cell)));
+		uses.replacements = lappend(uses.replacements, resolve_use(request, query, lfirst(cell)));
 	if (uses.nodes != NIL)
 		*query = *query_tree_mutator(query, replace_uses, &uses, QTW_IGNORE_JOINALIASES);
 }
@@ -190,17 +191,17 @@ collect_uses(Node *node, Uses *uses)
 
 /* Returns the replacement of such a node, or else completes it and returns NULL. */
 static Node *
-resolve_use(ParseState *pstate, Query *query, Node *node)
+resolve_use(Request request, Query *query, Node *node)
 {
-	Request request = {pstate, exprLocation(node), ARRIVAL_NUMBER_ATTNUM};
 	List *items = query->jointree->fromlist;
 	Expr *number;
 	ListCell *cell;
 
+	request.location = exprLocation(node);
 	if (IsA(node, JoinExpr))
-		resolve_join(pstate, query, (JoinExpr *) node);
+		resolve_join(request, query, (JoinExpr *) node);
 	else if (IsA(node, Aggref) && ((Aggref *) node)->agglevelsup > 0)
-		refuse_at(pstate, request.location,
+		refuse_at(request.pstate, request.location,
 				  "latest() and earliest() cannot take an outer query's rows",
 				  "Call the aggregate in that query.");
 	else if (IsA(node, Aggref))
@@ -241,14 +242,16 @@ resolve_use(ParseState *pstate, Query *query, Node *node)
 
 /* Gives the mark of an ASOF JOIN the arrival of each side that streams: number, then time. */
 static void
-resolve_join(ParseState *pstate, Query *query, JoinExpr *join)
+resolve_join(Request number, Query *query, JoinExpr *join)
 {
 	FuncExpr *mark = condition_call(join, "asof_join");
-	Request number = {pstate, mark->location, ARRIVAL_NUMBER_ATTNUM};
-	Request time = {pstate, mark->location, ARRIVAL_TIME_ATTNUM};
+	Request time = number;
 
+	number.location = time.location = mark->location;
+	time.attnum = ARRIVAL_TIME_ATTNUM;
 	if (arrival_of_item(&number, query, join->larg) == NULL)
-		refuse_at(pstate, mark->location, "the left side of ASOF JOIN or LATEST JOIN must stream",
+		refuse_at(number.pstate, mark->location,
+				  "the left side of ASOF JOIN or LATEST JOIN must stream",
 				  "Only its right side can be in table().");
 	mark->args = lappend(mark->args, arrival_of_item(&number, query, join->larg));
 	mark->args = lappend(mark->args, arrival_of_item(&time, query, join->larg));
@@ -358,7 +361,7 @@ arrival_of_item(const Request *request, Query *query, Node *item)
 		if (request->attnum == ARRIVAL_NUMBER_ATTNUM && condition_call(join, "lag_behind") != NULL)
 			refuse_at(request->pstate, request->location,
 					  "rows that lag_behind() holds back have no order of arrival",
-					  OWN_STREAM_HINT);
+					  "Make a stream of the join, and apply the function to that.");
 		return arrival_of_item(request, query, join->larg);
 	}
 
@@ -376,18 +379,21 @@ arrival_of_item(const Request *request, Query *query, Node *item)
 static void
 read_as_events(const Request *request, RangeTblEntry *rte)
 {
+	InferredEvents *events;
+
 	if (source_mode(rte) != SOURCE_ALL)
 		return;
 	if (strcmp(rte->enrname, MODE_BARE) != 0)
 		refuse_at(request->pstate, request->location,
 				  psprintf("what depends on arrival cannot follow all changes of \"%s\"",
 						   get_rel_name(rte->relid)),
-				  "Read the table with STREAMING INSERT, UPDATE or DELETE.");
+				  "If updates and deletes need not count, leave out ALL.  Otherwise state an "
+				  "order, as in lag(x) OVER (ORDER BY t).");
 
 	rte->enrname = "insert";
-	if (request->pstate != NULL)
-		ereport(NOTICE, errmsg("reading \"%s\" as STREAMING INSERT", get_rel_name(rte->relid)),
-				errdetail("The query depends on arrival, so updates and deletes revise nothing."));
+	events = palloc(sizeof(InferredEvents));
+	*events = (InferredEvents){.relid = rte->relid, .location = request->location};
+	*request->inferred = lappend(*request->inferred, events);
 }
 
 /*
@@ -407,7 +413,7 @@ pass_arrival(const Request *request, RangeTblEntry *rte)
 		query->limitOffset != NULL)
 		refuse_at(request->pstate, request->location,
 				  "the rows of an aggregate, DISTINCT or LIMIT have no order or time of arrival",
-				  OWN_STREAM_HINT);
+				  REVISED_ROWS_HINT);
 
 	if (query->setOperations != NULL)
 	{
@@ -444,7 +450,7 @@ pass_through_union(const Request *request, Query *query, Node *operation)
 	if (set->op != SETOP_UNION || !set->all)
 		refuse_at(request->pstate, request->location,
 				  "of the set operations, only UNION ALL keeps the order and time of arrival",
-				  OWN_STREAM_HINT);
+				  REVISED_ROWS_HINT);
 	pass_through_union(request, query, set->larg);
 	return pass_through_union(request, query, set->rarg);
 }

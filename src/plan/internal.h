@@ -61,12 +61,11 @@ pg_noreturn extern void refuse_at(ParseState *pstate, int location, const char *
 extern Node *resolve_marks(Query *query, Node *item);
 extern const char *entry_mode(const RangeTblEntry *rte, const char *inherited);
 extern SourceMode source_mode(const RangeTblEntry *rte);
-extern void notice_purged_windows(Query *prepared);
 extern bool is_own_function(Oid function, const char *name);
 extern FuncExpr *own_call_of(Node *node, const char *name);
 
 /* arrival.c */
-extern void resolve_arrival(ParseState *pstate, Query *query);
+extern void resolve_arrival(ParseState *pstate, Query *query, List **inferred);
 extern void describe_arrival(Planner *planner, Source *source);
 
 /* ordered.c */

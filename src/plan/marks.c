@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 
 #include "functions/mark.h"
+#include "plan/events.h"
 #include "plan/internal.h"
 
 /* The tables whose rows windows are made of */
@@ -93,11 +94,28 @@ source_mode(const RangeTblEntry *rte)
 			errhint("The modes are ALL, INSERT, UPDATE and DELETE."));
 }
 
-/* Warns of each table that has no mode of its own, and whose deletes will reach windows. */
-void
-notice_purged_windows(Query *prepared)
+/* The OIDs of the tables that a query streams in this mode. */
+List *
+plan_tables_in_mode(Query *prepared, SourceMode mode)
 {
-	WindowSearch search = {prepared};
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, streaming_entries(prepared))
+	{
+		const RangeTblEntry *rte = lfirst(cell);
+
+		if (source_mode(rte) == mode)
+			tables = list_append_unique_oid(tables, rte->relid);
+	}
+	return tables;
+}
+
+/* The OIDs of the tables that have no mode of their own, and whose deletes will reach windows. */
+List *
+plan_windowed_tables(Query *prepared)
+{
+	WindowSearch search = {.query = prepared};
 	List *tables = NIL;
 	ListCell *cell;
 
@@ -106,14 +124,10 @@ notice_purged_windows(Query *prepared)
 	{
 		const RangeTblEntry *rte = lfirst(cell);
 
-		if (strcmp(rte->enrname, MODE_BARE) != 0 || list_member_oid(tables, rte->relid))
-			continue;
-		tables = lappend_oid(tables, rte->relid);
-		ereport(NOTICE,
-				errmsg("purging rows from \"%s\" will empty the old windows over it",
-					   get_rel_name(rte->relid)),
-				errhint("To keep them, read it with STREAMING INSERT."));
+		if (strcmp(rte->enrname, MODE_BARE) == 0)
+			tables = list_append_unique_oid(tables, rte->relid);
 	}
+	return tables;
 }
 
 /* Whether a function is the extension's of this name, or if that is NULL, any of them. */

@@ -13,6 +13,7 @@
 #include "utils/typcache.h"
 
 #include "functions/row_key.h"
+#include "plan/events.h"
 #include "plan/internal.h"
 #include "plan/streaming.h"
 
@@ -48,8 +49,7 @@ ordered_begin(Planner *planner, OrderedStage *stage, List *blocks, const char *n
 	foreach(cell, blocks)
 	{
 		if (!block_is_append_only(planner, lfirst(cell)))
-			refuse(psprintf("%s over rows that can be revised", name),
-				   "Make a stream of those rows, and read its STREAMING INSERT or UPDATE.");
+			refuse(psprintf("%s over rows that can be revised", name), REVISED_ROWS_HINT);
 	}
 	for (int i = 0; i < desc->natts && joins; i++)
 	{

@@ -345,7 +345,6 @@ typedef struct StreamPlan
 
 /* prepare.c */
 extern Query *plan_prepare(Query *rewritten);
-extern void plan_check(struct ParseState *pstate, Query *rewritten);
 extern List *plan_streamed_tables(Query *prepared);
 pg_noreturn extern void plan_refuse_system_column(const char *name);
 pg_noreturn extern void refuse_row_security(Oid relid);

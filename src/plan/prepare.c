@@ -16,6 +16,7 @@
 #include "parser/parsetree.h"
 
 #include "compat.h"
+#include "plan/events.h"
 #include "plan/internal.h"
 #include "plan/streaming.h"
 
@@ -32,9 +33,9 @@ typedef struct Preparation
 	ParseState *pstate; /* only while the stream is created */
 	const char *mode;	/* of the nearest mark above, or NULL */
 	int *copied;		/* counts the FROM items that inlining has made, at all levels */
+	List **inferred;	/* collects the InferredEvents of all levels */
 } Preparation;
 
-static Query *prepare(ParseState *pstate, Query *rewritten);
 static void prepare_query(Query *query, Preparation *preparation);
 static bool prepare_sublinks(Node *node, Preparation *preparation);
 static void check_query(Query *query);
@@ -53,26 +54,20 @@ static bool contains_input(Node *node, void *context);
 Query *
 plan_prepare(Query *rewritten)
 {
-	return prepare(NULL, rewritten);
+	return plan_check(NULL, rewritten).prepared;
 }
 
-/* Checks a new stream's query in the same way, with notices, and errors that point into its text.
- */
-void
+/* Prepares a new stream's query, with errors that point into its text, which pstate may have. */
+CheckedQuery
 plan_check(ParseState *pstate, Query *rewritten)
 {
-	notice_purged_windows(prepare(pstate, rewritten));
-}
-
-/* The work of both. */
-static Query *
-prepare(ParseState *pstate, Query *rewritten)
-{
 	Query *query = copyObject(rewritten);
+	List *inferred = NIL;
 	int copied = 0;
 	int references;
 
-	prepare_query(query, &(Preparation){pstate, NULL, &copied});
+	prepare_query(query,
+				  &(Preparation){.pstate = pstate, .copied = &copied, .inferred = &inferred});
 
 	references = list_length(streaming_entries(query));
 	if (references == 0)
@@ -85,7 +80,7 @@ prepare(ParseState *pstate, Query *rewritten)
 			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 			errmsg("query exceeds the limit of %d streaming references", MAX_STREAMING_REFERENCES),
 			errhint("Split it into several streams that feed each other."));
-	return query;
+	return (CheckedQuery){.prepared = query, .inferred = inferred};
 }
 
 /* The OIDs of the STREAMING tables, in ascending order. */
@@ -197,9 +192,10 @@ prepare_query(Query *query, Preparation *preparation)
 
 		if (rte->rtekind == RTE_SUBQUERY)
 		{
-			prepare_query(rte->subquery,
-						  &(Preparation){preparation->pstate, entry_mode(rte, preparation->mode),
-										 preparation->copied});
+			Preparation inner = *preparation;
+
+			inner.mode = entry_mode(rte, preparation->mode);
+			prepare_query(rte->subquery, &inner);
 			rte->enrname = NULL;
 		}
 		else if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW)
@@ -209,7 +205,7 @@ prepare_query(Query *query, Preparation *preparation)
 		}
 	}
 	query_tree_walker(query, prepare_sublinks, preparation, QTW_IGNORE_RT_SUBQUERIES);
-	resolve_arrival(preparation->pstate, query);
+	resolve_arrival(preparation->pstate, query, preparation->inferred);
 
 	if (!is_streaming((Node *) query) || query->setOperations != NULL)
 		return;

@@ -126,12 +126,18 @@ mark_item(Lowering *lowering, Node *item, const char *mode, int location)
 	return marked_item(item, mode, new_alias(lowering, "mark"), location);
 }
 
+/* A lowered FROM item without its mark, if it has one. */
+Node *
+unmarked_item(Node *item)
+{
+	return mode_of(item) != NULL ? ((JoinExpr *) item)->larg : item;
+}
+
 /* Where a lowered FROM item has its alias; NULL for a kind that cannot stream. */
 Alias **
 alias_of(Node *item)
 {
-	if (mode_of(item) != NULL)
-		item = ((JoinExpr *) item)->larg;
+	item = unmarked_item(item);
 	if (IsA(item, RangeVar))
 		return &((RangeVar *) item)->alias;
 	if (IsA(item, RangeSubselect))
@@ -147,8 +153,7 @@ item_name(Node *item)
 
 	if (alias != NULL && *alias != NULL)
 		return (*alias)->aliasname;
-	if (mode_of(item) != NULL)
-		item = ((JoinExpr *) item)->larg;
+	item = unmarked_item(item);
 	return IsA(item, RangeVar) ? ((RangeVar *) item)->relname : NULL;
 }
 

@@ -133,7 +133,8 @@ lower_lag(Level *level, FuncCall *call)
 	List *args;
 
 	if (!is_array && call->over != NULL &&
-		(window == NULL || window->orderClause != NIL || lowering->is_historical))
+		(window == NULL || window->orderClause != NIL || lowering->is_historical ||
+		 reads_sorted_input(level->select, lowering->scopes)))
 		return;
 	require_stream(lowering, call, "Use lag() with an OVER clause.");
 	check_call(lowering, call, is_array ? 3 : 1, default_position + 1,

@@ -72,6 +72,7 @@ extern int join_quiesce;
 extern void lower_select(Lowering *lowering, SelectStmt *select);
 extern List *input_columns(Lowering *lowering, const Input *input);
 extern Node *mark_item(Lowering *lowering, Node *item, const char *mode, int location);
+extern Node *unmarked_item(Node *item);
 extern Alias **alias_of(Node *item);
 extern const char *item_name(Node *item);
 extern char *new_alias(Lowering *lowering, const char *word);
@@ -104,6 +105,9 @@ extern List *grouped_window_columns(const Level *level);
 extern void lower_expression(Level *level, Node *node);
 extern void lower_condition(Level *level, Node *condition, JoinExpr *join);
 extern FuncCall *asof_mark(const JoinExpr *join);
+
+/* sorted_input.c */
+extern bool reads_sorted_input(const SelectStmt *select, List *scopes);
 
 /* references.c */
 extern void collect_references(Level *level);
