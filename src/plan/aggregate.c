@@ -16,6 +16,7 @@
 #include "utils/typcache.h"
 
 #include "functions/row_key.h"
+#include "plan/choices.h"
 #include "plan/internal.h"
 
 typedef struct Grouping
@@ -63,7 +64,7 @@ compile_aggregate(Planner *planner, Query *query)
 	if (query->groupingSets == NIL)
 		return compile_grouping_set(planner, query, all);
 
-	if (contain_volatile_functions((Node *) query) ||
+	if (plan_contains_volatile((Node *) query) ||
 		expression_returns_set(
 			(Node *) get_sortgrouplist_exprs(query->groupClause, query->targetList)))
 		share_input(planner, query);
@@ -96,7 +97,7 @@ hoist_volatile(Node *node, Hoisting *hoisting)
 	Aggref *call = (Aggref *) node;
 	ListCell *cell;
 
-	if (node == NULL || !(contain_volatile_functions(node) || expression_returns_set(node)))
+	if (node == NULL || !(plan_contains_volatile(node) || expression_returns_set(node)))
 		return node;
 	if (list_member(hoisting->keys, node))
 		return (Node *) column_like(hoisting->varno, position_in(&hoisting->columns, node), node);
@@ -286,7 +287,7 @@ recompute_groups(Planner *planner, Query *query, List *keys, List *calls)
 			if (contain_var_clause(lfirst(argument)))
 				lfirst(argument) = input_column(&inputs, lfirst(argument));
 			else if (checkExprHasSubLink(lfirst(argument)) ||
-					 contain_mutable_functions(lfirst(argument)))
+					 plan_contains_mutable(lfirst(argument)))
 				refuse("a direct argument of an aggregate that is not constant", "Use a constant.");
 		}
 		if (call->aggfilter != NULL)
@@ -324,9 +325,8 @@ stored_argument(List **inputs, const Aggref *call, Expr *argument)
 static Expr *
 guarded_argument(const Aggref *call, Expr *argument)
 {
-	return contain_volatile_functions((Node *) call->aggfilter)
-			   ? argument
-			   : filtered(argument, call->aggfilter);
+	return plan_contains_volatile((Node *) call->aggfilter) ? argument
+															: filtered(argument, call->aggfilter);
 }
 
 /* The input column for an expression, which is added if need be. */

@@ -20,6 +20,7 @@
 #include "utils/typcache.h"
 
 #include "functions/row_key.h"
+#include "plan/choices.h"
 #include "plan/internal.h"
 
 /* A walk over a query that looks for what belongs to one level. */
@@ -219,7 +220,7 @@ take_equality(Node *condition, List **keys, Correlation *correlation)
 	Oid operator;
 
 	if (!IsA(condition, OpExpr) || list_length(equality->args) != 2 ||
-		checkExprHasSubLink(condition) || contain_mutable_functions(condition))
+		checkExprHasSubLink(condition) || plan_contains_mutable(condition))
 		return false;
 	outer_is_left = contain_vars_of_level(linitial(equality->args), 1);
 	inner = outer_is_left ? lsecond(equality->args) : linitial(equality->args);

@@ -16,6 +16,7 @@
 #include "parser/parsetree.h"
 
 #include "compat.h"
+#include "plan/choices.h"
 #include "plan/events.h"
 #include "plan/internal.h"
 #include "plan/streaming.h"
@@ -276,7 +277,7 @@ inline_ctes(Query *query, int *copied)
 		CteUse use = {linitial(query->cteList), -1, copied};
 		Query *body = (Query *) use.cte->ctequery;
 
-		if (use.cte->cterefcount > 1 && contain_volatile_functions((Node *) body))
+		if (use.cte->cterefcount > 1 && plan_contains_volatile((Node *) body))
 			body->queryId = ++last_id;
 		query->cteList = list_delete_first(query->cteList);
 		inline_cte((Node *) query, &use);

@@ -14,6 +14,7 @@
 #include "parser/parsetree.h"
 
 #include "compat.h"
+#include "plan/choices.h"
 #include "plan/internal.h"
 
 /* Beyond this many, storing a union's rows is cheaper than running a join for each branch. */
@@ -189,7 +190,7 @@ subquery_blocks(Planner *planner, Query *query, Index varno, int copies)
 	blocks = compile_limited(planner, rte->subquery, rank_limit_on(query, varno));
 	foreach(cell, blocks)
 		needs_stage |= lfirst_node(Query, cell)->hasTargetSRFs ||
-					   contain_volatile_functions(lfirst(cell)) ||
+					   plan_contains_volatile(lfirst(cell)) ||
 					   (is_joined && block_has_probes(lfirst(cell)));
 	if (!needs_stage && (copies == 1 || copies * list_length(blocks) <= MAX_BLOCKS))
 		return blocks;

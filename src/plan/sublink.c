@@ -18,6 +18,7 @@
 #include "utils/fmgroids.h"
 
 #include "functions/row_key.h"
+#include "plan/choices.h"
 #include "plan/internal.h"
 
 /* Each probe that changes doubles the terms of its block. */
@@ -235,7 +236,7 @@ compile_any(Probing *probing, Node *test, Query *subquery, bool null_is_false)
 static Expr *
 exists_where(Probing *probing, Query *subquery, Node *test)
 {
-	if (contain_volatile_functions(test))
+	if (plan_contains_volatile(test))
 		refuse("a volatile function to the left of IN, ANY or ALL with a streaming subquery",
 			   "Call the function in a subquery in FROM.");
 

@@ -17,6 +17,7 @@
 #include "parser/parsetree.h"
 #include "utils/fmgroids.h"
 
+#include "plan/choices.h"
 #include "plan/internal.h"
 
 static bool settle_walker(Node *node, void *context);
@@ -137,7 +138,7 @@ drop_unused_outputs(Query *query, Index varno)
 		TargetEntry *entry = lfirst(cell);
 
 		if (!bms_is_member(entry->resno, used) && entry->ressortgroupref == 0 &&
-			!IsA(entry->expr, Var) && !contain_volatile_functions((Node *) entry->expr))
+			!IsA(entry->expr, Var) && !plan_contains_volatile((Node *) entry->expr))
 			entry->expr = null_like((Node *) entry->expr);
 	}
 }
