@@ -373,8 +373,9 @@ store_definition(Oid view, Query *query, bool replace)
 	foreach(cell,
 			ddl_dependencies(RewriteRelationId, get_rewrite_oid(view, ViewSelectRuleName, false)))
 	{
-		const ObjectAddress *object = lfirst(cell);
+		ObjectAddress *object = lfirst(cell);
 
+		object->objectSubId = 0;
 		if (is_objectclass_supported(object->classId) &&
 			isAnyTempNamespace(get_object_namespace(object)))
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
