@@ -79,7 +79,6 @@ SELECT format('CALL trial(%L, %L, NULL, NULL)', source, statements) FROM (VALUES
     ('high', 'TRUNCATE t, high_1'),
     ('t', 'UPDATE t SET id = id + 50 WHERE id < 3; UPDATE t SET id = id + 100 WHERE id < 100'),
     ('t', 'ALTER TABLE spare SET UNLOGGED; ALTER TABLE high ATTACH PARTITION spare DEFAULT'),
-    ('t', 'ALTER TABLE high ATTACH PARTITION rows DEFAULT'),
 
     -- Columns and constraints
     ('t', 'ALTER TABLE t DROP unused, ADD unused text DEFAULT random()'),

@@ -54,7 +54,8 @@ def test_lookup_gains_a_partition_during_a_batch(conn):
         CREATE TABLE a (id int); CREATE TABLE names (id int, name text) PARTITION BY RANGE (id);
         CREATE TABLE low PARTITION OF names FOR VALUES FROM (0) TO (10);
         CREATE TABLE staged (LIKE names);
-        INSERT INTO names VALUES (1, 'one'); INSERT INTO staged VALUES (11, 'draft'), (12, 'twelve');
+        INSERT INTO names VALUES (1, 'one');
+        INSERT INTO staged VALUES (11, 'draft'), (12, 'twelve');
         CREATE STREAM s AS SELECT name FROM STREAMING a JOIN names USING (id)""")
     with batch_held_after(conn, "INSERT INTO a VALUES (1), (11)"):
         conn.execute("DELETE FROM staged WHERE id = 11")

@@ -123,14 +123,16 @@ KEY_COMES_BACK = {
     "newest": NEWEST,
     "grouped": "SELECT k, max(ts) AS at FROM STREAMING ev GROUP BY k",
     "computed": "SELECT k, max(ts)::timestamp + '1 s' AS at FROM STREAMING ev GROUP BY k",
-    "recomputed": "SELECT k, (array_agg(ts ORDER BY ts DESC))[1] AS at FROM STREAMING ev GROUP BY k",
+    "recomputed": "SELECT k, (array_agg(ts ORDER BY ts DESC))[1] AS at FROM STREAMING ev"
+                  " GROUP BY k",
     "by_arrival": "SELECT k, latest(ts) AS at FROM STREAMING INSERT ev GROUP BY k",
     "ranked": "SELECT k, ts AS at FROM (SELECT *, rank() OVER (PARTITION BY k ORDER BY ts DESC)"
               " FROM STREAMING ev) r WHERE rank = 1",
     "unindexed": "SELECT DISTINCT ON (k) k, ts AS at FROM STREAMING ev"
                  " ORDER BY k, v::text USING ~<~, ts DESC",
     "limited": "SELECT k, ts AS at FROM STREAMING ev ORDER BY ts DESC LIMIT 1",
-    "subquery": "SELECT k, (SELECT max(ts) FROM STREAMING ev WHERE k = d.k) AS at FROM STREAMING dim d",
+    "subquery": "SELECT k, (SELECT max(ts) FROM STREAMING ev WHERE k = d.k) AS at"
+                " FROM STREAMING dim d",
     "matched": "SELECT k, ts AS at FROM STREAMING ev e"
                " WHERE ts = (SELECT max(ts) FROM STREAMING ev WHERE k = e.k)",
     "looked_up": f"SELECT k, at, name FROM ({NEWEST}) n JOIN dim USING (k)",
@@ -141,7 +143,8 @@ KEY_HAS_TIME = {
     "copied": "SELECT k, ts AS at FROM STREAMING ev",
     "hourly": "SELECT k, date_trunc('hour', ts) + '1 h' AS at, count(*) FROM STREAMING ev"
               " GROUP BY k, date_trunc('hour', ts)",
-    "tumbled": "SELECT k, window_end AS at, array_agg(v) FROM tumble(ev, ts, 1m) GROUP BY k, window_start",
+    "tumbled": "SELECT k, window_end AS at, array_agg(v) FROM tumble(ev, ts, 1m)"
+               " GROUP BY k, window_start",
     "sessions": "SELECT k, window_end AS at, count(*) FROM session(ev, ts, 1m) PARTITION BY k"
                 " GROUP BY window_start",
     "firsts": "SELECT DISTINCT ON (k, ts) k, ts AS at FROM STREAMING ev ORDER BY k, ts, v",
@@ -232,9 +235,11 @@ def test_joins_that_would_outlast_a_retention_are_refused(conn):
     for number, arguments in enumerate([
         ["SELECT name FROM STREAMING recent JOIN dim USING (k)"],
         ["SELECT name FROM STREAMING INSERT recent JOIN STREAMING dim USING (k)"],
-        ["SELECT name FROM (SELECT DISTINCT k FROM STREAMING recent) r JOIN STREAMING dim USING (k)"],
+        ["SELECT name FROM (SELECT DISTINCT k FROM STREAMING recent) r"
+         " JOIN STREAMING dim USING (k)"],
         [f"SELECT at, name FROM {JOINED}", "10 days"],
-        [f"SELECT date_trunc('day', at) AS at, name, count(*) FROM {JOINED} GROUP BY 1, 2", "9 days"],
+        [f"SELECT date_trunc('day', at) AS at, name, count(*) FROM {JOINED} GROUP BY 1, 2",
+         "9 days"],
         [f"SELECT at, name FROM {JOINED}", "3 days", by_week],
     ]):
         create(conn, f"j{number}", *arguments)

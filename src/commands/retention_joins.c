@@ -88,7 +88,8 @@ check_both_ways(Side own, const Stream *before)
 		if (horizon_read(above->id, NULL) == NULL)
 			continue;
 		joined = lock_other_side(above->id);
-		if (outlasts(own, joined) && (before == NULL || !outlasts(former, joined)))
+		if (joined.plan != NULL && outlasts(own, joined) &&
+			(before == NULL || !outlasts(former, joined)))
 			refuse_join(own, joined);
 	}
 
