@@ -40,6 +40,18 @@ SELECT on_toast('h', 'TABLE @');
 SELECT outcome($$SELECT tiers('m')$$);
 RESET ROLE;
 
+-- Under a policy, only leakproof comparisons see a group's bounds. Those of numeric are not.
+CREATE TABLE paid USING mars3 WITH (order_by = id, group_rows = 4, autoseal = off) AS
+SELECT id, id::numeric AS salary FROM generate_series(1, 12) id;
+ALTER TABLE paid ENABLE ROW LEVEL SECURITY;
+CREATE POLICY even ON paid USING (id % 2 = 0);
+SELECT groups_read('SELECT FROM paid WHERE salary > 8');
+SET ROLE regress_mars3_reader;
+SELECT groups_read('SELECT FROM paid WHERE salary > 8');
+SELECT groups_read('SELECT FROM paid WHERE id > 8');
+SELECT array_agg(id ORDER BY id) FROM paid WHERE id > 8;
+RESET ROLE;
+
 -- The database's owner may maintain the TOAST relation, which neither shows nor loses a row.
 SELECT current_user AS first_owner \gset
 ALTER DATABASE :"DBNAME" OWNER TO regress_mars3_reader;

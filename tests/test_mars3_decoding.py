@@ -257,6 +257,24 @@ def test_every_kind_of_load_is_decoded(conn, plugins):
         assert len(assert_twins_decode_alike(text_changes(conn, plugin))) >= 100
 
 
+def test_wal2json_shows_a_load_a_delete_and_an_update(conn, plugins):
+    if "wal2json" not in plugins:
+        pytest.skip("this server has no wal2json")
+    conn.execute("CREATE TABLE m (id int, code int) USING mars3 WITH (group_rows = 16)")
+    conn.execute("ALTER TABLE m REPLICA IDENTITY FULL")
+    create_slot(conn, "wal2json")
+    copy_ids(conn, "m", range(1, 101))
+    for change in ["DELETE FROM m WHERE id = 1", "UPDATE m SET id = -2 WHERE id = 2", "SELECT"]:
+        conn.execute("SELECT streamext.compact('m')")
+        conn.execute(change)
+    changes = [json.loads(text) for schema, text in text_changes(conn, "wal2json") if schema]
+    assert [
+        (change["action"], *(change[row][0]["value"] for row in ("identity", "columns")
+                             if row in change))
+        for change in changes
+    ] == [*(("I", id_) for id_ in range(1, 101)), ("D", 1), ("U", 2, -2)]
+
+
 def test_streams_decode_alike(conn, plugins):
     conn.execute("CREATE TABLE source (id int PRIMARY KEY, k int)")
     conn.execute("INSERT INTO source SELECT id, id % 40 FROM generate_series(1, 200) id")

@@ -29,7 +29,8 @@ def cluster(installation):
 
 
 def wait_until_sealed(connection, table):
-    wait_for(connection, "SELECT unsealed_rows < 10 FROM streamext.mars3_storage(%s)", table)
+    """A sealing can leave just under seal_min_rows, and as many more do not make the table due."""
+    wait_for(connection, "SELECT unsealed_rows < 20 FROM streamext.mars3_storage(%s)", table)
 
 
 def write_until(db, done):
@@ -88,6 +89,29 @@ def test_any_column_name_can_be_in_the_sort_key(db, conn, column):
     assert value(conn, "SELECT pg_relation_filenode('t')") != file
     conn.execute("SELECT streamext.compact('t')")
     assert value(conn, "SELECT array_agg(id ORDER BY ctid) FROM t") == list(range(100, 0, -1))
+
+
+@pytest.mark.parametrize("switch", ["--no-order", "--order-by=id DESC", "--only-indexes"])
+def test_partitions_keep_large_values_and_added_columns(db, conn, switch):
+    conn.execute("""
+        CREATE EXTENSION pg_repack;
+        CREATE TABLE t (id int PRIMARY KEY, large text) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (50)
+            USING mars3 WITH (order_by = id, toast.autovacuum_enabled = off);
+        CREATE TABLE high PARTITION OF t DEFAULT;
+        INSERT INTO t SELECT id, string_agg(md5((id * n)::text), '')
+        FROM generate_series(1, 100) id, generate_series(1, 200) n GROUP BY id;
+        SELECT streamext.compact('t');
+        ALTER TABLE t ADD added int DEFAULT 7;
+        DELETE FROM t WHERE id % 5 = 0;
+        UPDATE t SET added = 8 WHERE id % 7 = 0""")
+    rows = value(conn, ROWS.format("t"))
+    file = value(conn, "SELECT pg_relation_filenode('low_pkey')")
+    db.run("pg_repack", "--parent-table=t", switch)
+    assert value(conn, "SELECT pg_relation_filenode('low_pkey')") != file
+    for method in ("seqscan", "indexscan"):
+        conn.execute(f"RESET ALL; SET enable_{method} = off")
+        assert value(conn, ROWS.format("t") + " WHERE id > 0") == rows
 
 
 def test_a_heap_keeps_its_rows_while_pg_repack_waits(db, conn):
