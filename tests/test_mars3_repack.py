@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import throwaway_cluster, value
-from waiting import wait_for
+from waiting import sync, wait_for
 
 SETTINGS = {"streamext.seal_delay": 0, "streamext.seal_min_rows": 10}
 TABLES = {
@@ -144,3 +144,19 @@ def test_a_table_without_a_toast_relation_is_sealed_all_the_same(conn, remedy):
     conn.execute(remedy)
     wait_until_sealed(conn, "t")
     assert value(conn, "SELECT sum(id) FROM t WHERE id <= 100") == 5050
+
+
+def test_a_stream_goes_on_after_its_database_is_repacked(db, conn):
+    conn.execute("""
+        CREATE EXTENSION pg_repack;
+        CREATE TABLE t (id int PRIMARY KEY, k int) USING mars3;
+        INSERT INTO t SELECT id, id % 50 FROM generate_series(1, 1000) id""")
+    conn.execute("""
+        CREATE STREAM s AS (SELECT k, max(id) FROM STREAMING t GROUP BY k) USING mars3
+        ORDER BY k""")
+    conn.execute("SELECT streamext.compact('t'), streamext.compact('s')")
+    conn.execute(f"ALTER DATABASE {db.name} SET default_table_access_method = mars3")
+    db.run("pg_repack")
+    conn.execute("DELETE FROM t WHERE id > 500")
+    sync(conn)
+    assert value(conn, "SELECT array_agg(max ORDER BY max) FROM s") == list(range(451, 501))
