@@ -14,6 +14,15 @@ import pytest
 
 from harness import capture_settings, decoding_settings, private_installation, throwaway_cluster
 
+ROLES = {
+    "alice": "",
+    "bob": "",
+    "reader": "IN ROLE pg_read_all_data",
+    "dumper": "BYPASSRLS IN ROLE pg_read_all_data",
+    "writer": "IN ROLE pg_read_all_data, pg_write_all_data",
+    "monitor": "IN ROLE pg_monitor",
+}
+
 _database_numbers = itertools.count(1)
 
 
@@ -73,3 +82,21 @@ def private_cluster(installation, request, capture):
     settings = capture_settings(installation, capture) if capture == "logical" else None
     with throwaway_cluster(installation, name, settings) as private:
         yield private
+
+
+@pytest.fixture(scope="module")
+def roles(cluster):
+    """The ROLES, which can log in to the shared cluster."""
+    admin = cluster.database()
+    admin.psql("".join(f"CREATE ROLE {name} LOGIN {more};" for name, more in ROLES.items()))
+    yield
+    admin.psql(f"DROP ROLE {', '.join(ROLES)}")
+
+
+@pytest.fixture
+def alice(roles, db, conn):
+    """A connection of an ordinary role, which owns the empty table t."""
+    conn.execute("GRANT CREATE ON SCHEMA public TO alice")
+    with db.connect(user="alice") as connection:
+        connection.execute("CREATE TABLE t (id int)")
+        yield connection

@@ -3,14 +3,15 @@
 import pytest
 from psycopg import errors
 
+from contents import rows
 from harness import value
-from roles import alice, roles, rows  # noqa: F401
 from test_subscribe import Subscriber
 from waiting import sync
 
 PAY = """
 CREATE TABLE pay (who text, amount int, note text);
-INSERT INTO pay SELECT who, amount, (SELECT string_agg(md5(i || who), '') FROM generate_series(1, 200) i)
+INSERT INTO pay
+SELECT who, amount, (SELECT string_agg(md5(i || who), '') FROM generate_series(1, 200) i)
 FROM (VALUES ('reader', 1), ('ceo', 999)) v (who, amount);
 """
 SECURE = """
@@ -23,7 +24,8 @@ SELECT oid::regclass::text FROM pg_class
 WHERE relnamespace = 'streamext_internal'::regnamespace AND relkind = ANY (%s) AND relname ~ %s"""
 TOAST = """
 SELECT reltoastrelid::regclass::text FROM pg_class
-WHERE reltoastrelid <> 0 AND (relnamespace = 'streamext_internal'::regnamespace OR relname = 'top')"""
+WHERE reltoastrelid <> 0
+    AND (relnamespace = 'streamext_internal'::regnamespace OR relname = 'top')"""
 
 
 def parts(conn, pattern="^(log|state|definition)_", kinds="rv"):
@@ -65,10 +67,11 @@ def test_parts_do_not_show_what_row_security_hides(roles, db, conn, role, secure
     ("GRANT SELECT (who, amount) ON pay TO alice", "pay"),
     ("CREATE VIEW low AS SELECT * FROM pay WHERE amount < 9; GRANT SELECT ON low TO alice", "low"),
 ])
-def test_owning_the_database_and_a_stream_opens_no_more_of_its_source(db, conn, alice, grant, source):
+def test_owning_the_database_opens_no_more_of_a_source(db, conn, alice, grant, source):
     conn.execute(f"""{PAY} {TOP} {grant}; GRANT TRIGGER ON pay TO alice;
         ALTER DATABASE {db.name} OWNER TO alice""")
-    alice.execute(f"CREATE STREAM own AS SELECT who, max(amount) FROM STREAMING {source} GROUP BY 1")
+    alice.execute(
+        f"CREATE STREAM own AS SELECT who, max(amount) FROM STREAMING {source} GROUP BY 1")
     conn.execute("INSERT INTO pay VALUES ('reader', 2)")
     sync(conn)
     assert value(alice, "SELECT max FROM own WHERE who = 'reader'") == 2

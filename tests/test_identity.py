@@ -3,8 +3,8 @@
 import pytest
 from psycopg import errors
 
+from contents import rows, states
 from harness import value
-from roles import alice, roles, rows, states  # noqa: F401
 from waiting import sync
 
 WHO = """session_user::text AS s, current_user::text AS c, current_setting('is_superuser') AS i,
@@ -14,7 +14,8 @@ SALARIES = """
 CREATE TABLE salary (id int PRIMARY KEY, who name, amount int);
 INSERT INTO salary VALUES (1, 'alice', 100), (2, 'bob', 999);
 ALTER TABLE salary ENABLE ROW LEVEL SECURITY;
-CREATE POLICY own ON salary USING (who = session_user OR pg_has_role(session_user, 'bob', 'member'));
+CREATE POLICY own ON salary
+    USING (who = session_user OR pg_has_role(session_user, 'bob', 'member'));
 GRANT SELECT ON salary TO alice;
 CREATE FUNCTION salary_of(i int) RETURNS int LANGUAGE sql SECURITY DEFINER
     RETURN (SELECT amount FROM salary WHERE id = i AND who = session_user);

@@ -161,9 +161,10 @@ def test_replicated_writes_during_a_restore_count(server, kind, tmp_path):
     original = create_database(server, f"dumped_{kind}", "trigger", TABLES + STREAMS)
     original.run("pg_dump", "-Fc", f"-f{dump}")
     subscriber = server.create_database(f"restored_{kind}", extension=False)
-    subscriber.run("pg_restore", f"-d{subscriber.name}", "--section=pre-data", "--section=data", dump)
+    restore = ["pg_restore", f"-d{subscriber.name}", dump]
+    subscriber.run(*restore, "--section=pre-data", "--section=data")
     subscribe(subscriber, publisher, "FOR TABLE t")
-    subscriber.run("pg_restore", f"-d{subscriber.name}", "--section=post-data", dump)
+    subscriber.run(*restore, "--section=post-data")
     with publisher.connect() as origin, subscriber.connect() as replica:
         streams_arrive(origin, replica)
         replica.execute(f"DROP SUBSCRIPTION {subscriber.name}")

@@ -8,8 +8,8 @@ import pytest
 from psycopg import errors
 
 from both_captures import CAPTURES, create_database
+from contents import rows, states
 from harness import value
-from roles import rows, states
 from waiting import sync
 
 QUERIES = {

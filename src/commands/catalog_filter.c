@@ -47,7 +47,7 @@ streamext_is_internal(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(is_internal_relation(PG_GETARG_OID(0)));
 }
 
-/* set_rel_pathlist_hook.  A subscriber asks a WAL sender for its tables, joined to pg_class. */
+/* set_rel_pathlist_hook */
 static void
 on_pathlist(PlannerInfo *root, RelOptInfo *rel, Index varno, RangeTblEntry *rte)
 {
@@ -57,11 +57,13 @@ on_pathlist(PlannerInfo *root, RelOptInfo *rel, Index varno, RangeTblEntry *rte)
 		if (!superuser())
 			exclude_internal(root, rel, Anum_pg_statistic_starelid);
 	}
-	else if (rte->rtekind == RTE_RELATION && rte->relid == RelationRelationId && am_db_walsender &&
-			 !bms_is_empty(rel->attr_needed[Anum_pg_class_oid - rel->min_attr]))
-		exclude_internal(root, rel, Anum_pg_class_oid);
 	else if (rte->rtekind == RTE_FUNCTION && lists_published_tables(rte))
 		exclude_internal(root, rel, COMPAT_PUBLISHED_RELID_COLUMN);
+
+	/* A subscriber asks a WAL sender for its tables, joined to pg_class by OID. */
+	if (rte->rtekind == RTE_RELATION && rte->relid == RelationRelationId && am_db_walsender &&
+		!bms_is_empty(rel->attr_needed[Anum_pg_class_oid - rel->min_attr]))
+		exclude_internal(root, rel, Anum_pg_class_oid);
 
 	if (next_pathlist_hook != NULL)
 		next_pathlist_hook(root, rel, varno, rte);

@@ -30,7 +30,7 @@
 
 static bool visit_node(Node *node, References *found);
 static void visit_relation(Oid relid, References *found);
-static bool visit_function(Oid function, void *found);
+static bool visit_function(Oid function, void *arg);
 static void visit_support_functions(Oid aggregate, References *found);
 static void visit_text(const char *text, References *found);
 static void visit_functions_named(const char *name, Oid schema, References *found);
