@@ -79,6 +79,9 @@ if ! command -v apt-get >/dev/null; then
 fi
 
 choose_server
+if [[ $1 == test && -v server[0] ]]; then
+    wanted+=("${server[0]}-repack" "${server[0]}-wal2json")
+fi
 missing=()
 for package in "${wanted[@]}" "${server[@]}"; do
     is_installed "$package" || missing+=("$package")
