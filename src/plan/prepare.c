@@ -351,6 +351,7 @@ check_column(Var *var, void *arg)
 	RangeTblEntry *rte = rt_fetch(var->varno, ((Query *) arg)->rtable);
 	Relation rel;
 	Node *expr;
+	ListCell *cell;
 
 	if (var->varattno < 0)
 		plan_refuse_system_column(get_rte_attribute_name(rte, var->varattno));
@@ -367,6 +368,16 @@ check_column(Var *var, void *arg)
 	table_close(rel, NoLock);
 	if (expr == NULL)
 		return NULL;
+	foreach(cell, pull_vars_of_level(expr, 0))
+	{
+		AttrNumber attnum = lfirst_node(Var, cell)->varattno;
+
+		if (attnum < 0)
+			refuse(psprintf("virtual column \"%s\", which uses system column \"%s\",",
+							get_rte_attribute_name(rte, var->varattno),
+							get_rte_attribute_name(rte, attnum)),
+				   "Make it a STORED column.");
+	}
 	if (compat_is_nulled(var))
 		refuse("a virtual column of a STREAMING table on the nullable side of an outer join",
 			   "Select the column in a subquery, and join to that.");
