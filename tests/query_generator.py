@@ -3,7 +3,8 @@
 Every query is valid, cannot raise, and has one possible result as a multiset of text rows:
 
 - Equal values print alike. Integers have scale 0 and decimals scale 2, and an aggregate of any
-  other scale is rounded or cast to text.
+  other scale is rounded or cast to text. Only the right side of INTERSECT and EXCEPT, which
+  never shows, may spell them otherwise.
 - Whatever depends on an order is ordered by all that it shows, so tied rows are interchangeable.
 """
 
@@ -31,7 +32,7 @@ ROW_FRAMES = [
 MAX_DEPTH = 3
 MAX_REFERENCES = 10
 TABLE_ROWS = 7
-# A join estimated at more rows than this gets an equality, which keeps results small.
+#A join estimated at more rows than this gets an equality, which keeps results small.
 LARGE_JOIN = 100
 
 
@@ -80,8 +81,7 @@ class Block:
 def plain(query: str) -> str:
     return query.replace("STREAMING ", "")
 
-
-# It never changes, so streams that look rows up in it still equal their queries.
+#It never changes, so streams that look rows up in it still equal their queries.
 LOOKUP = Table("fixed", [Expr("a", INT), Expr("s", TEXT), Expr("n", DECIMAL)], keyed=True)
 VOLATILE_IDENTITY = (
     "CREATE FUNCTION same(x anyelement) RETURNS anyelement VOLATILE LANGUAGE plpgsql"
@@ -181,7 +181,7 @@ class QueryGenerator:
         self.references = 0
         self.budget = 0
         self.unsteadiness = 0.0
-        # The CTEs in scope, each with the number of table references it expands to.
+#The CTEs in scope, each with the number of table references it expands to.
         self.ctes: list[tuple[Relation, int]] = []
 
     def query(self) -> str:
@@ -213,7 +213,7 @@ class QueryGenerator:
     def ordering(self, keys: Sequence[str]) -> str:
         return ", ".join(key + self.rng.choice(DIRECTIONS) for key in keys)
 
-    # Queries
+#Queries
 
     def subquery(self, depth: int, outer: Scope, types: Sequence[str]) -> Relation:
         """A query whose columns c1, c2, ... have the given types."""
@@ -223,6 +223,8 @@ class QueryGenerator:
             query = self.set_operation(depth, outer, types)
         else:
             query = self.select(depth, outer, types)
+        if types[0] == INT and "STREAMING" in query.sql and self.chance(0.05):
+            return self.over_sorted(query)
         if "ORDER BY c" not in query.sql.rpartition(")")[2] and self.chance(0.12):
             limit = self.rng.choice(["LIMIT 1", "LIMIT 3", "LIMIT 2 OFFSET 1", "OFFSET 2"])
             order = self.ordering([c.sql for c in self.rng.sample(query.columns, len(types))])
@@ -242,8 +244,30 @@ class QueryGenerator:
     def set_operation(self, depth: int, outer: Scope, types: Sequence[str]) -> Relation:
         left, right = (self.subquery(depth - 1, outer, types) for _ in range(2))
         operator = self.rng.choice(["UNION", "INTERSECT", "EXCEPT"]) + " ALL" * self.chance(0.5)
+        if not operator.startswith("UNION") and self.chance(0.5):
+            right = self.respelled(right)
         sql = f"({left.sql}) {operator} ({right.sql})"
         return Relation(sql, left.columns, left.rows + right.rows)
+
+    def respelled(self, query: Relation) -> Relation:
+        """The same rows, with one more digit in each decimal."""
+        targets = ", ".join(f"{c.sql}{' * 1.0' * (c.type == DECIMAL)}" for c in query.columns)
+        sql = f"SELECT {targets} FROM ({query.sql}) AS {self.name('r')}"
+        return Relation(sql, query.columns, query.rows)
+
+    def over_sorted(self, query: Relation) -> Relation:
+        """A query that relies on the order of a sorted one. It replaces c1, which is an integer."""
+        order = self.ordering([c.sql for c in self.rng.sample(query.columns, len(query.columns))])
+        first, clauses = self.rng.choice([
+            ("row_number() OVER () + rank() OVER ()", ""),
+            ("lag(c1) OVER () + count(*) OVER ()", " LIMIT 3"),
+            ("generate_series(c1 % 4, 1, -1)", " LIMIT 4"),
+            ("generate_series(1, 3)", " LIMIT 4 OFFSET 1"),
+        ])
+        targets = ", ".join([f"{first} AS c1", *(c.sql for c in query.columns[1:])])
+        rows = f"SELECT * FROM ({query.sql}) AS {self.name('r')} ORDER BY {order}"
+        inner = f"SELECT {targets} FROM ({rows}) AS {self.name('r')}{clauses}"
+        return Relation(f"SELECT * FROM ({inner}) AS {self.name('r')}", query.columns, query.rows)
 
     def select(
         self, depth: int, outer: Scope, types: Sequence[str],
@@ -271,7 +295,8 @@ class QueryGenerator:
         distinct = order = ""
         if self.chance(0.08):
             distinct = "DISTINCT "
-        elif len({target.sql for target in block.targets}) == len(types) > 1 and self.chance(0.1):
+        elif len(
+{target.sql for target in block.targets}) == len(types) > 1 and self.chance(0.1):
             keys = [column.sql for column in self.rng.sample(columns, len(columns))]
             distinct = f"DISTINCT ON ({', '.join(keys[:self.rng.randrange(1, len(keys))])}) "
             order = f" ORDER BY {self.ordering(keys)}"
@@ -331,18 +356,21 @@ class QueryGenerator:
         return f"{left.sql} {self.rng.choice(COMPARISONS)} {self.constant(left.type).sql}"
 
     def windowed(self, block: Block) -> None:
-        """Only one window tells peers apart: two might take equal rows in different orders."""
+        """The windows that tell peers apart differ only in their frames, so they see one order."""
         scope = self.some(block.source.columns, 2, 4)
-        total = self.window(scope, scope) + self.rng.choice(ROW_FRAMES)
+        total = self.window(scope, scope)
         sure = self.rng.randrange(len(block.types))
         for position, kind in enumerate(block.types):
             if position != sure and self.chance(0.7):
                 block.targets.append(self.column(scope, kind))
                 continue
+            if kind == INT and self.chance(0.1):
+                block.targets.append(self.zero_by_ties(scope))
+                continue
             value = self.column(scope, kind).sql
             calls = [f"min({value})", f"max({value})"] + [f"sum({value})"] * (kind != TEXT)
             if self.chance(0.6):
-                window = total
+                window = total + self.rng.choice(ROW_FRAMES)
                 calls += [
                     f"lag({value})", f"lead({value})", f"first_value({value})",
                     f"lag({value}, 2, {self.column(scope, kind).sql})", f"last_value({value})",
@@ -354,11 +382,17 @@ class QueryGenerator:
                 calls += ["rank()", "dense_rank()", "count(*)"] * (kind == INT)
             block.targets.append(Expr(f"{self.rng.choice(calls)} OVER ({window.strip()})", kind))
 
+    def zero_by_ties(self, scope: Scope) -> Expr:
+        """0 for each row, provided that two windows with many ties see them in the same order."""
+        window = self.window(scope, self.some(scope, 1, 1)).strip()
+        count = f"count(*) OVER ({window} ROWS 2 PRECEDING)"
+        return Expr(f"({count} - least(row_number() OVER ({window}), 3))", INT)
+
     def window(self, scope: Scope, order: Scope) -> str:
         partition = f"PARTITION BY {self.rng.choice(scope).sql}" * self.chance(0.7)
         return partition + f" ORDER BY {self.ordering([key.sql for key in order])}" * bool(order)
 
-    # FROM
+#FROM
 
     def joins(self, depth: int, outer: Scope, first: Relation | None = None) -> Relation:
         left = first or self.from_item(depth, outer)
@@ -422,7 +456,7 @@ class QueryGenerator:
         qualified = [Expr(f"{alias}.{column.sql}", column.type) for column in columns]
         return Relation(f"{sql} AS {alias}", qualified, rows)
 
-    # Conditions
+#Conditions
 
     def link(self, left: Scope, right: Scope, operator: str = "") -> str:
         """A comparison of a column from each side, if they have a type in common."""
@@ -478,7 +512,7 @@ class QueryGenerator:
             return f"({test}) {rng.choice(['IS NOT TRUE', 'IS NOT FALSE', 'IS NULL'])}"
         return test
 
-    # Values
+#Values
 
     def constant(self, kind: str) -> Expr:
         return Expr(self.rng.choice(VALUES[kind]) + "::text" * (kind == TEXT), kind)

@@ -45,6 +45,19 @@ extern void variance_save(void *state, StringInfo buffer);
 extern void variance_load(void *state, StringInfo buffer, MemoryContext context);
 extern Datum variance_result(void *state, Oid type, int64 count, FoldKind kind, bool *isnull);
 
+/* value_counts.c */
+typedef struct ValueCounts ValueCounts;
+
+extern ValueCounts *value_counts_begin(Batch *batch, const StateTable *table);
+extern void value_counts_add(ValueCounts *counts, Row row, int64 weight);
+extern KeyedTable *value_counts_table(ValueCounts *counts);
+extern void value_counts_flush(ValueCounts *counts);
+
+/* spellings.c */
+extern void spellings_count(ValueCounts *counts, const AggregateStage *stage, int64 group, Row row,
+							int64 weight);
+extern Row spellings_choose(ValueCounts *counts, const AggregateStage *stage, int64 group, Row key);
+
 /*
  * extremes.c: min and max of one argument, for all groups
  */

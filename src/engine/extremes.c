@@ -18,22 +18,15 @@
 
 struct Extremes
 {
-	Batch *batch;
-	MemoryContext context;
-	const StateTable *values;
+	ValueCounts *counts; /* NULL if there is no values table */
 	int16 length;
 	bool byval;
 	SortSupportData order;
-
-	RowKey *key;
-	RowMap *pending;   /* changes to the counts, as rows of the values table */
-	KeyedTable *table; /* open while extremes are read */
 };
 
 static Row values_row(const Extremes *extremes, int64 group, Datum value);
 static bool is_beyond(Extremes *extremes, const Extreme *extreme, bool is_max, Datum value,
 					  bool or_equal);
-static void apply_count(KeyedTable *table, Row row, int64 change);
 
 /* Prepares to keep the extremes of an argument. */
 Extremes *
@@ -42,9 +35,6 @@ extremes_begin(Batch *batch, const FoldArgument *argument, TupleDesc input)
 	Extremes *extremes = palloc0(sizeof(Extremes));
 	Form_pg_attribute attr = TupleDescAttr(input, argument->column - 1);
 
-	extremes->batch = batch;
-	extremes->context = CurrentMemoryContext;
-	extremes->values = argument->values;
 	extremes->length = attr->attlen;
 	extremes->byval = attr->attbyval;
 	extremes->order.ssup_cxt = CurrentMemoryContext;
@@ -52,8 +42,7 @@ extremes_begin(Batch *batch, const FoldArgument *argument, TupleDesc input)
 	PrepareSortSupportFromOrderingOp(lookup_type_cache(attr->atttypid, TYPECACHE_LT_OPR)->lt_opr,
 									 &extremes->order);
 	if (argument->values != NULL)
-		extremes->key =
-			row_key_create(argument->values->desc, argument->values->locator.columns, MATCH_IMAGE);
+		extremes->counts = value_counts_begin(batch, argument->values);
 	return extremes;
 }
 
@@ -61,19 +50,8 @@ extremes_begin(Batch *batch, const FoldArgument *argument, TupleDesc input)
 void
 extremes_count(Extremes *extremes, int64 group, Datum value, int64 weight)
 {
-	if (extremes->values == NULL)
-		return;
-	if (extremes->pending == NULL)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(extremes->context);
-		TupleDesc desc = extremes->values->desc;
-
-		extremes->pending = row_map_create(desc, desc->natts, extremes->key, sizeof(int64));
-		MemoryContextSwitchTo(previous);
-	}
-	*row_map_enter(extremes->pending, values_row(extremes, group, value))->extra += weight;
-	if (row_map_is_full(extremes->pending))
-		extremes_flush(extremes);
+	if (extremes->counts != NULL)
+		value_counts_add(extremes->counts, values_row(extremes, group, value), weight);
 }
 
 /* Updates one extreme for a value that comes or goes.  The extreme's value is in the context. */
@@ -113,15 +91,10 @@ extremes_settle(Extremes *extremes, Extreme *extreme, bool is_max, int64 group)
 
 	if (!extreme->in_doubt)
 		return;
-	if (extremes->values == NULL)
+	if (extremes->counts == NULL)
 		report_broken("a row was retracted from a stage that only takes additions");
 
-	MemoryContextSwitchTo(extremes->context);
-	if (extremes->table == NULL)
-		extremes->table = batch_open_table(extremes->batch, extremes->values);
-	MemoryContextSwitchTo(scratch);
-	table = extremes->table;
-
+	table = value_counts_table(extremes->counts);
 	*extreme = (Extreme){0};
 	keyed_search_range(table, key, 1, RANGE_NOT_NULL,
 					   is_max ? BackwardScanDirection : ForwardScanDirection);
@@ -140,32 +113,8 @@ extremes_settle(Extremes *extremes, Extreme *extreme, bool is_max, int64 group)
 void
 extremes_flush(Extremes *extremes)
 {
-	MemoryContext scratch;
-	MemoryContext previous;
-	KeyedTable *table;
-
-	if (extremes == NULL)
-		return;
-	if (extremes->table != NULL)
-		keyed_close(extremes->table);
-	extremes->table = NULL;
-	if (extremes->pending == NULL)
-		return;
-
-	table = batch_open_table(extremes->batch, extremes->values);
-	scratch = scratch_create();
-	previous = MemoryContextSwitchTo(scratch);
-	for (RowMapEntry *entry = extremes->pending->first; entry != NULL; entry = entry->next)
-	{
-		if (*entry->extra != 0)
-			apply_count(table, entry->row, *entry->extra);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(scratch);
-	keyed_close(table);
-	row_map_destroy(extremes->pending);
-	extremes->pending = NULL;
+	if (extremes != NULL)
+		value_counts_flush(extremes->counts);
 }
 
 /* The row of the values table for a value, without its count. */
@@ -191,21 +140,4 @@ is_beyond(Extremes *extremes, const Extreme *extreme, bool is_max, Datum value, 
 		return true;
 	order = ApplySortComparator(value, false, extreme->value, false, &extremes->order);
 	return order == 0 ? or_equal : (order > 0) == is_max;
-}
-
-/* Changes the count of one value.  A count can be negative until the batch has sent all its rows.
- */
-static void
-apply_count(KeyedTable *table, Row row, int64 change)
-{
-	bool found = keyed_find(table, row, table->key);
-	int64 count = change + (found ? DatumGetInt64(table->found.values[VALUES_COUNT - 1]) : 0);
-
-	row.values[VALUES_COUNT - 1] = Int64GetDatum(count);
-	if (!found)
-		keyed_insert(table, row);
-	else if (count == 0)
-		keyed_delete(table, &table->found_tid);
-	else
-		keyed_update(table, &table->found_tid, row);
 }

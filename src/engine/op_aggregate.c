@@ -32,6 +32,7 @@ typedef struct TouchedGroup
 	int64 rows;
 	int64 serial;
 	ItemPointerData tid; /* invalid if the group is new */
+	bool key_in_doubt;	 /* no row may be left that spells the key as the group shows it */
 	Row old_output;
 	Accumulator accumulators[FLEXIBLE_ARRAY_MEMBER];
 } TouchedGroup;
@@ -50,6 +51,7 @@ typedef struct Aggregator
 	MemoryContext context;
 	int narguments;
 	Argument *arguments;
+	ValueCounts *spellings;
 	RowKey *key;
 	RowKey *whole_output;
 	Delta *output;
@@ -70,6 +72,7 @@ static Extreme load_extreme(const Aggregator *aggregator, Row stored, int column
 static Delta *aggregate_finish(Operator *self, DeltaForm form);
 static void begin_pass(Aggregator *aggregator, int depth);
 static void finish_pass(Aggregator *aggregator);
+static void flush_counts(Aggregator *aggregator);
 static void write_group(Aggregator *aggregator, Row key, TouchedGroup *group);
 static Row stored_form(Aggregator *aggregator, Row key, TouchedGroup *group);
 static Row output_of(const Aggregator *aggregator, Row key, TouchedGroup *group);
@@ -103,6 +106,8 @@ aggregate_begin(Batch *batch, const Stage *stage)
 			argument->spec->arrival_column == 0)
 			argument->extremes = extremes_begin(batch, argument->spec, stage->input_desc);
 	}
+	if (spec->spellings != NULL)
+		aggregator->spellings = value_counts_begin(batch, spec->spellings);
 	begin_pass(aggregator, 0);
 	return &aggregator->operator;
 }
@@ -156,6 +161,11 @@ fold_row(RowSink *sink, Row row, int64 weight)
 
 	group = entry != NULL ? (TouchedGroup *) entry->extra : touch_group(aggregator, row, hash);
 	group->rows += weight;
+	if (aggregator->spellings != NULL)
+	{
+		spellings_count(aggregator->spellings, aggregator->stage, group->serial, row, weight);
+		group->key_in_doubt |= weight < 0 || aggregator->stage->shown_column != 0;
+	}
 	for (int i = 0; i < aggregator->narguments; i++)
 	{
 		const Argument *argument = &aggregator->arguments[i];
@@ -220,6 +230,9 @@ touch_group(Aggregator *aggregator, Row row, uint64 hash)
 	output = output_of(aggregator, aggregator->table->found, group);
 	MemoryContextSwitchTo(aggregator->groups->context);
 	group->old_output = row_copy(output_desc, output_desc->natts, output);
+	if (aggregator->stage->ambiguous_keys != NIL)
+		entry->row = row_copy(aggregator->stage->groups->desc, aggregator->stage->nkeys,
+							  aggregator->table->found);
 	MemoryContextSwitchTo(previous);
 	return group;
 }
@@ -307,8 +320,7 @@ finish_pass(Aggregator *aggregator)
 	Spill spill = aggregator->spill;
 	MemoryContext scratch = scratch_create();
 
-	for (int i = 0; i < aggregator->narguments; i++)
-		extremes_flush(aggregator->arguments[i].extremes);
+	flush_counts(aggregator);
 
 	MemoryContextSwitchTo(scratch);
 	for (RowMapEntry *entry = aggregator->groups->first; entry != NULL; entry = entry->next)
@@ -320,8 +332,7 @@ finish_pass(Aggregator *aggregator)
 	MemoryContextSwitchTo(aggregator->context);
 	MemoryContextDelete(scratch);
 
-	for (int i = 0; i < aggregator->narguments; i++)
-		extremes_flush(aggregator->arguments[i].extremes);
+	flush_counts(aggregator);
 	if (aggregator->table != NULL)
 		keyed_close(aggregator->table);
 	row_map_destroy(aggregator->groups);
@@ -335,6 +346,15 @@ finish_pass(Aggregator *aggregator)
 		delta_destroy(spill.parts[i]);
 		finish_pass(aggregator);
 	}
+}
+
+/* Writes the pending changes to the tables of values and spellings, and closes those. */
+static void
+flush_counts(Aggregator *aggregator)
+{
+	for (int i = 0; i < aggregator->narguments; i++)
+		extremes_flush(aggregator->arguments[i].extremes);
+	value_counts_flush(aggregator->spellings);
 }
 
 /* Stores one group, or removes it, and outputs the change if there is one. */
@@ -370,6 +390,8 @@ write_group(Aggregator *aggregator, Row key, TouchedGroup *group)
 		extremes_settle(aggregator->arguments[i].extremes, &accumulator->min, false, group->serial);
 		extremes_settle(aggregator->arguments[i].extremes, &accumulator->max, true, group->serial);
 	}
+	if (group->key_in_doubt)
+		key = spellings_choose(aggregator->spellings, aggregator->stage, group->serial, key);
 	output = output_of(aggregator, key, group);
 	if (!existed || !row_key_equal(aggregator->whole_output, group->old_output, output))
 	{

@@ -17,6 +17,7 @@
 
 #include "functions/row_key.h"
 #include "plan/choices.h"
+#include "plan/equality.h"
 #include "plan/internal.h"
 
 typedef struct Grouping
@@ -24,6 +25,7 @@ typedef struct Grouping
 	const Query *query;
 	List *set;		 /* the sort references of this set's keys */
 	List *keys;		 /* expressions */
+	List *custom;	 /* the SortGroupClauses of keys that have a custom equality */
 	List *absent;	 /* those of other sets, which are NULL in this one */
 	List *calls;	 /* aggregates, and columns of which a group shows the greatest */
 	bool only_folds; /* its aggregates are all folded, without DISTINCT */
@@ -45,7 +47,8 @@ static Node *stage_column(Grouping *grouping, Node *expr);
 static Node *null_absent_keys(Node *node, Grouping *grouping);
 static bool can_be_key(const Grouping *grouping, const Var *column);
 static Node *grouping_mask(const Grouping *grouping, const GroupingFunc *call);
-static Query *recompute_groups(Planner *planner, Query *query, List *keys, List *calls);
+static Query *recompute_groups(Planner *planner, Query *query, const Grouping *grouping);
+static void group_recomputed(RecomputeStage *stage, const Grouping *grouping, List *columns);
 static Expr *stored_argument(List **inputs, const Aggref *call, Expr *argument);
 static Expr *guarded_argument(const Aggref *call, Expr *argument);
 static Expr *input_column(List **inputs, Expr *expr);
@@ -123,8 +126,8 @@ hoist_volatile(Node *node, Hoisting *hoisting)
 static List *
 compile_grouping_set(Planner *planner, Query *query, List *set)
 {
-	Grouping grouping = {query, set};
-	bool folds = true;
+	Grouping grouping = {.query = query, .set = set};
+	bool folds;
 	bool has_distinct = false;
 	List *outputs;
 	Node *having;
@@ -136,7 +139,11 @@ compile_grouping_set(Planner *planner, Query *query, List *set)
 		TargetEntry *entry = get_sortgroupclause_tle(lfirst(cell), query->targetList);
 
 		if (list_member_int(set, (int) entry->ressortgroupref))
+		{
 			grouping.keys = list_append_unique(grouping.keys, entry->expr);
+			if (has_custom_equality(lfirst(cell), query->targetList))
+				grouping.custom = lappend(grouping.custom, lfirst(cell));
+		}
 		else
 		{
 			grouping.absent = lappend(grouping.absent, entry->expr);
@@ -144,7 +151,7 @@ compile_grouping_set(Planner *planner, Query *query, List *set)
 		}
 	}
 
-	grouping.only_folds = true;
+	folds = grouping.only_folds = grouping.custom == NIL;
 	foreach(cell, aggregates_in((Node *) list_make2(query->targetList, query->havingQual)))
 		grouping.only_folds &= can_fold(lfirst(cell)) && !is_distinct_call(lfirst(cell));
 
@@ -161,8 +168,10 @@ compile_grouping_set(Planner *planner, Query *query, List *set)
 	}
 	if (folds && has_distinct)
 		query = spread_distinct_calls(planner, query, grouping.keys, grouping.calls);
-	result =
-		(folds ? fold_groups : recompute_groups)(planner, query, grouping.keys, grouping.calls);
+	if (folds)
+		result = fold_groups(planner, query, grouping.keys, grouping.calls, NULL);
+	else
+		result = recompute_groups(planner, query, &grouping);
 	query_set_outputs(result, outputs);
 	query_add_condition(result, having);
 	return compile_select(planner, result);
@@ -258,17 +267,17 @@ grouping_mask(const Grouping *grouping, const GroupingFunc *call)
 							  true);
 }
 
-/* As fold_groups(), for any aggregates. */
+/* As fold_groups(), for any aggregates and any equality. */
 static Query *
-recompute_groups(Planner *planner, Query *query, List *keys, List *calls)
+recompute_groups(Planner *planner, Query *query, const Grouping *grouping)
 {
-	List *inputs = list_copy(keys);
+	List *inputs = list_copy(grouping->keys);
+	List *calls = copyObject(grouping->calls);
 	List *key_columns;
 	RecomputeStage *stage;
 	ListCell *cell;
 	ListCell *argument;
 
-	calls = copyObject(calls);
 	foreach(cell, calls)
 	{
 		Aggref *call = lfirst(cell);
@@ -295,15 +304,38 @@ recompute_groups(Planner *planner, Query *query, List *keys, List *calls)
 	}
 
 	stage = recompute_begin(planner, inputs);
-	stage->input_key = stage->output_key = first_columns(list_length(keys));
-	key_columns = list_truncate(query_outputs(stage->query), list_length(keys));
+	key_columns = list_truncate(query_outputs(stage->query), list_length(grouping->keys));
 	query_set_outputs(stage->query, list_concat_copy(key_columns, calls));
 	stage->query->hasAggs = true;
-	if (keys != NIL)
-		query_group_by(stage->query, key_columns);
+	group_recomputed(stage, grouping, key_columns);
 
 	query_set_outputs(query, inputs);
-	return recompute_finish(planner, stage, compile_select(planner, query), true);
+	return recompute_finish(planner, stage, compile_select(planner, query),
+							grouping->custom == NIL);
+}
+
+/*
+ * Groups a stage's query by the columns of the keys.  The stage finds rows by default
+ * equality, so it recomputes together all groups that differ only in custom keys.
+ */
+static void
+group_recomputed(RecomputeStage *stage, const Grouping *grouping, List *columns)
+{
+	List *keys = grouping->keys;
+	List *located = first_columns(list_length(keys));
+	ListCell *cell;
+
+	foreach(cell, grouping->custom)
+	{
+		int column =
+			position_in(&keys, get_sortgroupclause_expr(lfirst(cell), grouping->query->targetList));
+
+		query_group_like(stage->query, list_nth(columns, column - 1), lfirst(cell));
+		located = list_delete_int(located, column);
+	}
+	foreach(cell, located)
+		query_group_by(stage->query, list_make1(list_nth(columns, lfirst_int(cell) - 1)));
+	stage->input_key = stage->output_key = located;
 }
 
 /* An argument in terms of input columns.  An anonymous row is put together from its fields. */

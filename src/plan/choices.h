@@ -13,6 +13,12 @@
 /* XML and SQL/JSON expressions are evaluated again for a retraction, whatever they convert. */
 #define CHOICE_REEVALUATED_CONVERSIONS "reevaluated_conversions"
 
+/* Groups go by their types' default equality, and may show or filter on any of equal keys. */
+#define CHOICE_ANY_EQUAL_VALUE "any_equal_value"
+
+/* Each window, LIMIT and DISTINCT ON breaks ties by itself, whatever order the others gave. */
+#define CHOICE_INDEPENDENT_TIES "independent_ties"
+
 extern List *plan_set_choices(List *choices);
 extern bool plan_follows_choice(const char *name);
 extern char plan_volatility(Oid function);

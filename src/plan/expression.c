@@ -34,6 +34,19 @@ aggregate_call(Oid function, Oid type, Expr *argument)
 	return call;
 }
 
+/* A call of row_number(), rank() or dense_rank() over a window. */
+WindowFunc *
+ranking_call(Oid function, Index winref)
+{
+	WindowFunc *call = makeNode(WindowFunc);
+
+	call->winfnoid = function;
+	call->wintype = INT8OID;
+	call->winref = winref;
+	call->location = -1;
+	return call;
+}
+
 /* A call of a function of two arguments that has no collatable result. */
 Expr *
 binary_call(Oid function, Oid type, void *left, void *right)

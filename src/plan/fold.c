@@ -12,18 +12,22 @@
 #include "utils/typcache.h"
 
 #include "functions/row_key.h"
+#include "plan/choices.h"
+#include "plan/equality.h"
 #include "plan/internal.h"
 
 typedef struct Folding
 {
 	AggregateStage *stage;
 	List *keys;		 /* expressions */
+	Expr *may_show;	 /* as for fold_groups() */
 	List *arguments; /* expressions, parallel to stage->arguments */
 	Expr *arrival;	 /* the number by which latest() and earliest() go, or NULL */
 	List *outputs;	 /* expressions, parallel to stage->outputs */
 } Folding;
 
-static void add_key(Folding *folding, Expr *key, int index);
+static void add_keys(Folding *folding);
+static bool has_order(Node *expr);
 static void add_aggregate(Folding *folding, Aggref *call);
 static void add_arrival_aggregate(Folding *folding, Aggref *call);
 static void add_output(Folding *folding, Expr *expr, FoldKind kind, int index);
@@ -33,13 +37,20 @@ static bool find_extreme_kind(const Aggref *call, FoldKind *kind);
 static List *input_columns(Folding *folding);
 static void create_tables(Planner *planner, Folding *folding, bool append_only);
 static StateTable *create_values_table(Planner *planner, Expr *value);
+static StateTable *create_spellings_table(Planner *planner, const Folding *folding);
 
 /* Whether an aggregate is one of those. */
 bool
 can_fold(const Aggref *call)
 {
 	FoldKind kind;
+	ListCell *cell;
 
+	foreach(cell, call->aggdistinct)
+	{
+		if (has_custom_equality(lfirst(cell), call->args))
+			return false;
+	}
 	return find_fold_kind(call, &kind);
 }
 
@@ -56,20 +67,20 @@ is_extreme(const Aggref *call)
  * Adds a stage that groups the rows of a query's FROM and WHERE clauses, and
  * returns the block that reads it: the keys, then the calls.  A call that is no
  * aggregate stands for its own maximum.  DISTINCT is ignored.  The query is consumed.
+ * A group shows its keys as in a row for which may_show holds, unless that is NULL.
  */
 Query *
-fold_groups(Planner *planner, Query *query, List *keys, List *calls)
+fold_groups(Planner *planner, Query *query, List *keys, List *calls, Expr *may_show)
 {
 	AggregateStage *stage = palloc0(sizeof(AggregateStage));
-	Folding folding = {stage, keys};
+	Folding folding = {.stage = stage, .keys = keys, .may_show = may_show};
 	bool append_only = true;
 	Collection *output;
 	List *blocks;
 	ListCell *cell;
 
 	stage->nkeys = list_length(keys);
-	foreach(cell, keys)
-		add_key(&folding, lfirst(cell), foreach_current_index(cell));
+	add_keys(&folding);
 	foreach(cell, calls)
 	{
 		if (IsA(lfirst(cell), Aggref) && is_arrival_aggregate(lfirst(cell)))
@@ -101,19 +112,38 @@ fold_groups(Planner *planner, Query *query, List *keys, List *calls)
 }
 
 /*
- * Adds the output column of a key.  Where equal keys can look different, as 1.0
- * and 1.00 do, the group must show one that a present row has; min() picks one.
+ * Adds the output columns of the keys.  Where equal keys can look different, as 1.0 and
+ * 1.00 do, the group must show them as one present row has them.  For a single such key,
+ * min() picks a value; the minima of several might each come from another row.
  */
 static void
-add_key(Folding *folding, Expr *key, int index)
+add_keys(Folding *folding)
 {
-	Oid type = exprType((Node *) key);
+	List *ambiguous = ambiguous_columns(folding->keys);
+	bool shows_minima = plan_follows_choice(CHOICE_ANY_EQUAL_VALUE) ||
+						(list_length(ambiguous) == 1 && folding->may_show == NULL &&
+						 has_order(list_nth(folding->keys, linitial_int(ambiguous) - 1)));
+	ListCell *cell;
 
-	if (equality_is_image(type, exprTypmod((Node *) key), exprCollation((Node *) key)) ||
-		!OidIsValid(lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr))
-		add_output(folding, key, FOLD_KEY, index);
-	else
-		add_output(folding, key, FOLD_MIN, add_argument(folding, key, FOLD_MIN));
+	foreach(cell, folding->keys)
+	{
+		Expr *key = lfirst(cell);
+		int index = foreach_current_index(cell);
+
+		if (shows_minima && list_member_int(ambiguous, index + 1) && has_order((Node *) key))
+			add_output(folding, key, FOLD_MIN, add_argument(folding, key, FOLD_MIN));
+		else
+			add_output(folding, key, FOLD_KEY, index);
+	}
+	if (!shows_minima)
+		folding->stage->ambiguous_keys = ambiguous;
+}
+
+/* Whether an expression's type can be sorted. */
+static bool
+has_order(Node *expr)
+{
+	return OidIsValid(lookup_type_cache(exprType(expr), TYPECACHE_LT_OPR)->lt_opr);
 }
 
 /* Adds the output column of an aggregate. */
@@ -249,6 +279,8 @@ input_columns(Folding *folding)
 		if (spec->arrival_column != 0)
 			spec->arrival_column = position_in(&columns, folding->arrival);
 	}
+	if (folding->may_show != NULL)
+		folding->stage->shown_column = position_in(&columns, folding->may_show);
 	return columns;
 }
 
@@ -276,6 +308,12 @@ create_tables(Planner *planner, Folding *folding, bool append_only)
 			argument->values = create_values_table(planner, expr);
 			stage->stage.tables = lappend(stage->stage.tables, argument->values);
 		}
+	}
+
+	if (stage->ambiguous_keys != NIL && (!append_only || folding->may_show != NULL))
+	{
+		stage->spellings = create_spellings_table(planner, folding);
+		stage->stage.tables = lappend(stage->stage.tables, stage->spellings);
 	}
 
 	stage->groups = state_table_create(planner, "groups", desc_of_exprs(columns));
@@ -306,5 +344,28 @@ create_values_table(Planner *planner, Expr *value)
 		index->keys =
 			lappend(index->keys, index_key(INDEX_KEY_IMAGE_HASH, list_make1_int(VALUES_WIDE)));
 	}
+	return table;
+}
+
+/* The table that counts the spellings of each group's ambiguous keys. */
+static StateTable *
+create_spellings_table(Planner *planner, const Folding *folding)
+{
+	Const *number = makeNullConst(INT8OID, -1, InvalidOid);
+	List *columns = list_make2(number, number);
+	IndexSpec *index = palloc0(sizeof(IndexSpec));
+	StateTable *table;
+	List *keys;
+	ListCell *cell;
+
+	foreach(cell, folding->stage->ambiguous_keys)
+		columns = lappend(columns, list_nth(folding->keys, lfirst_int(cell) - 1));
+	keys = list_copy_tail(first_columns(list_length(columns)), SPELLINGS_KEYS - 1);
+
+	table = state_table_create(planner, "spellings of keys", desc_of_exprs(columns));
+	table->locator.columns = lcons_int(VALUES_GROUP, list_copy(keys));
+	table->locator.index = index;
+	index->keys = list_make2(index_key(INDEX_KEY_VALUE, list_make1_int(VALUES_GROUP)),
+							 index_key(INDEX_KEY_IMAGE_HASH, list_truncate(keys, FUNC_MAX_ARGS)));
 	return table;
 }

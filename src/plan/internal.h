@@ -141,6 +141,7 @@ extern Expr *null_like(Node *expr);
 extern Node *row_of(List *fields, List *names, Oid type);
 extern bool belongs_to_level(Node *node, int depth);
 extern List *aggregates_in(Node *node);
+extern WindowFunc *ranking_call(Oid function, Index winref);
 
 /* reshape.c */
 extern Query *subquery_over_item(const Query *query, Node *item, Node *condition, List *outputs);
@@ -152,6 +153,7 @@ extern SortGroupClause *grouping_clause(Query *query, Expr *expr);
 extern void query_group_by(Query *query, List *exprs);
 extern Query *lower_row_limits(Query *query);
 extern Query *expose_sort_keys(Query *query, List *clauses);
+extern Query *number_rows(Query *query, List *partition, List *order, Oid function);
 
 /* block.c: queries in normal form */
 extern Collection *collection_create(Planner *planner, TupleDesc desc);
@@ -208,6 +210,9 @@ extern List *compile_windows(Planner *planner, Query *query, RankLimit limit);
 
 /* neighbors.c */
 extern RankLimit rank_limit_on(Query *query, Index varno);
+extern bool is_ranking(const Node *call);
+extern bool ranks_alike(List *calls, const WindowFunc *ranking);
+extern void break_ties_by_hash(Query *query, int ninputs);
 extern Query *neighbors_try(Planner *planner, const RecomputeStage *recomputation, List *blocks,
 							const RankLimit *limit);
 
@@ -223,7 +228,7 @@ extern Query *recompute_finish(Planner *planner, RecomputeStage *stage, List *bl
 /* fold.c */
 extern bool can_fold(const Aggref *call);
 extern bool is_extreme(const Aggref *call);
-extern Query *fold_groups(Planner *planner, Query *query, List *keys, List *calls);
+extern Query *fold_groups(Planner *planner, Query *query, List *keys, List *calls, Expr *may_show);
 
 /* aggregate.c */
 extern List *compile_aggregate(Planner *planner, Query *query);

@@ -24,9 +24,8 @@
 static int64 limit_of(Node *condition, Index varno, int *column);
 static bool can_index(const Query *query, const WindowClause *window, int ninputs);
 static bool find_ranking(NeighborStage *stage, List *calls, const RankLimit *limit);
-static bool find_reach(NeighborStage *stage, List *calls, const WindowClause *window);
+static bool find_reach(NeighborStage *stage, List *calls, List *windows);
 static bool constant_integer(Node *expr, int64 *value);
-static bool is_ranking(const Node *call);
 static void create_table(Planner *planner, NeighborStage *stage, const WindowClause *window);
 static int sorted_column(const Query *query, SortGroupClause *clause);
 
@@ -53,10 +52,52 @@ rank_limit_on(Query *query, Index varno)
 	return limit;
 }
 
+/* Whether an expression is a call of row_number(), rank() or dense_rank(). */
+bool
+is_ranking(const Node *call)
+{
+	Oid function = IsA(call, WindowFunc) ? ((const WindowFunc *) call)->winfnoid : InvalidOid;
+
+	return function == F_ROW_NUMBER || function == F_RANK_ || function == F_DENSE_RANK_;
+}
+
+/* Whether all these calls are rankings that break ties if and only if this one does. */
+bool
+ranks_alike(List *calls, const WindowFunc *ranking)
+{
+	bool numbers = ranking->winfnoid == F_ROW_NUMBER;
+	ListCell *cell;
+
+	foreach(cell, calls)
+	{
+		if (!is_ranking(lfirst(cell)) ||
+			(lfirst_node(WindowFunc, cell)->winfnoid == F_ROW_NUMBER) != numbers)
+			return false;
+	}
+	return true;
+}
+
+/* Orders the peers in all windows of a stage's query by a hash of its input columns. */
+void
+break_ties_by_hash(Query *query, int ninputs)
+{
+	SortGroupClause *clause = grouping_clause(
+		query, hash_call("image_hash", list_truncate(query_outputs(query), ninputs)));
+	ListCell *cell;
+
+	foreach(cell, query->windowClause)
+	{
+		WindowClause *window = lfirst(cell);
+
+		window->orderClause = lappend(window->orderClause, copyObject(clause));
+	}
+}
+
 /*
  * Adds such a stage over these blocks, and returns the block that reads it; or NULL
  * if the window is not of that kind.  It takes the place of a recomputing stage that
- * has been begun.  "limit" may be NULL; its call is one of that stage's.
+ * has been begun, whose windows differ only in their frames.  "limit" may be NULL; its
+ * call is one of that stage's.
  */
 Query *
 neighbors_try(Planner *planner, const RecomputeStage *recomputation, List *blocks,
@@ -72,7 +113,8 @@ neighbors_try(Planner *planner, const RecomputeStage *recomputation, List *block
 
 	stage->rows = recomputation->rows;
 	if (!can_index(query, window, ninputs) ||
-		!((limit != NULL && find_ranking(stage, calls, limit)) || find_reach(stage, calls, window)))
+		!((limit != NULL && find_ranking(stage, calls, limit)) ||
+		  find_reach(stage, calls, query->windowClause)))
 		return NULL;
 
 	stage->stage.input_desc = recomputation->rows->desc;
@@ -87,10 +129,7 @@ neighbors_try(Planner *planner, const RecomputeStage *recomputation, List *block
 	create_table(planner, stage, window);
 
 	if (stage->ties == TIES_BROKEN)
-		window->orderClause = lappend(
-			window->orderClause,
-			grouping_clause(query,
-							hash_call("image_hash", list_truncate(query_outputs(query), ninputs))));
+		break_ties_by_hash(query, ninputs);
 	if (stage->limit_column != 0 && stage->ties == TIES_BROKEN)
 		collection_set_key(output,
 						   (BlockKey){.known = true,
@@ -152,14 +191,9 @@ static bool
 find_ranking(NeighborStage *stage, List *calls, const RankLimit *limit)
 {
 	bool numbers = limit->call->winfnoid == F_ROW_NUMBER;
-	ListCell *cell;
 
-	foreach(cell, calls)
-	{
-		if (!is_ranking(lfirst(cell)) ||
-			(lfirst_node(WindowFunc, cell)->winfnoid == F_ROW_NUMBER) != numbers)
-			return false;
-	}
+	if (!ranks_alike(calls, limit->call))
+		return false;
 	stage->limit = limit->count;
 	stage->limit_column = stage->rows->desc->natts + position_in(&calls, limit->call);
 	stage->ties = numbers							 ? TIES_BROKEN
@@ -170,9 +204,8 @@ find_ranking(NeighborStage *stage, List *calls, const RankLimit *limit)
 
 /* Whether the calls look a fixed number of rows away.  If so, notes how far. */
 static bool
-find_reach(NeighborStage *stage, List *calls, const WindowClause *window)
+find_reach(NeighborStage *stage, List *calls, List *windows)
 {
-	int frame = window->frameOptions;
 	int64 lowest = 0;
 	int64 highest = 0;
 	ListCell *cell;
@@ -180,6 +213,8 @@ find_reach(NeighborStage *stage, List *calls, const WindowClause *window)
 	foreach(cell, calls)
 	{
 		WindowFunc *call = lfirst(cell);
+		const WindowClause *window = list_nth(windows, (int) call->winref - 1);
+		int frame = window->frameOptions;
 		const char *name = get_func_name(call->winfnoid);
 		int64 offsets[2] = {0, 0};
 
@@ -228,15 +263,6 @@ constant_integer(Node *expr, int64 *value)
 			 : constant->consttype == INT4OID ? DatumGetInt32(constant->constvalue)
 											  : DatumGetInt16(constant->constvalue);
 	return true;
-}
-
-/* Whether an expression is a call of row_number(), rank() or dense_rank(). */
-static bool
-is_ranking(const Node *call)
-{
-	Oid function = IsA(call, WindowFunc) ? ((const WindowFunc *) call)->winfnoid : InvalidOid;
-
-	return function == F_ROW_NUMBER || function == F_RANK_ || function == F_DENSE_RANK_;
 }
 
 /* Lays out the table of input rows; see NeighborStage. */

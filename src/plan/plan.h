@@ -292,6 +292,9 @@ typedef struct FoldOutput
 #define VALUES_NARROW 3
 #define VALUES_WIDE 4
 
+/* A spellings table starts like a values table, and has the ambiguous keys from this column. */
+#define SPELLINGS_KEYS 3
+
 typedef struct AggregateStage
 {
 	Stage stage;
@@ -300,6 +303,11 @@ typedef struct AggregateStage
 	List *outputs;
 	StateTable *groups;
 	bool ignores_repeats; /* it has only keys, and no row is ever retracted */
+
+	/* Keys whose equal values can look different, and which a group shows as one row has them. */
+	List *ambiguous_keys;
+	int shown_column;	   /* of the input: whether a row's keys may be shown; 0 if all may */
+	StateTable *spellings; /* counts each group's spellings, unless its first always stays */
 } AggregateStage;
 
 /*

@@ -30,8 +30,6 @@ static Node *refer_outward(Var *var, void *arg);
 static Node *refer_to_wrapped(Var *var, void *arg);
 static Query *lower_limit(Query *query);
 static Query *lower_distinct_on(Query *query);
-
-static Query *number_rows(Query *query, List *partition, List *order, Oid function);
 static int64 bigint_argument(Node *limit, int64 otherwise);
 static Expr *at_most(Expr *value, int64 limit);
 
@@ -292,23 +290,19 @@ lower_distinct_on(Query *query)
 }
 
 /* Selects from a query to which a ranking window function is added as last column. */
-static Query *
+Query *
 number_rows(Query *query, List *partition, List *order, Oid function)
 {
 	WindowClause *window = makeNode(WindowClause);
-	WindowFunc *call = makeNode(WindowFunc);
 
 	window->partitionClause = list_copy(partition);
 	window->orderClause = order;
 	window->frameOptions = FRAMEOPTION_DEFAULTS;
-	window->winref = call->winref = 1;
-	call->winfnoid = function;
-	call->wintype = INT8OID;
-	call->location = -1;
+	window->winref = 1;
 
 	query->windowClause = list_make1(window);
 	query->hasWindowFuncs = true;
-	query_add_output(query, (Expr *) call);
+	query_add_output(query, (Expr *) ranking_call(function, window->winref));
 	return query_select_from(query);
 }
 

@@ -15,19 +15,42 @@
 #include "parser/parsetree.h"
 #include "utils/fmgroids.h"
 
+#include "plan/choices.h"
+#include "plan/equality.h"
 #include "plan/internal.h"
 
 static Query *operand(Query *query, Node *node, const SetOperationStmt *parent);
-static Query *count_sides(const SetOperationStmt *operation, Query *left, Query *right);
+static Query *count_sides(Planner *planner, const SetOperationStmt *operation, Query *left,
+						  Query *right);
+static Expr *count_where(Expr *condition);
 
 /* The blocks of a SELECT DISTINCT.  The query is consumed. */
 List *
 compile_distinct(Planner *planner, Query *query)
 {
+	List *clauses = query->distinctClause;
+	List *keys = query_outputs(query);
+	Query *outer;
+	List *remaining;
+	ListCell *cell;
+
 	query->distinctClause = NIL;
-	query = query_select_from(query);
-	query_group_by(query, query_outputs(query));
-	return compile_aggregate(planner, query);
+	outer = query_select_from(query);
+	remaining = query_outputs(outer);
+	foreach(cell, clauses)
+	{
+		Expr *column;
+
+		if (!has_custom_equality(lfirst(cell), query->targetList))
+			continue;
+		column = list_nth(
+			query_outputs(outer),
+			position_in(&keys, get_sortgroupclause_expr(lfirst(cell), query->targetList)) - 1);
+		query_group_like(outer, column, lfirst(cell));
+		remaining = list_delete_ptr(remaining, column);
+	}
+	query_group_by(outer, remaining);
+	return compile_aggregate(planner, outer);
 }
 
 /* The blocks of a query that is a set operation. */
@@ -40,7 +63,7 @@ compile_set_operation(Planner *planner, Query *query)
 	List *blocks;
 
 	if (operation->op != SETOP_UNION)
-		return compile_query(planner, count_sides(operation, left, right));
+		return compile_query(planner, count_sides(planner, operation, left, right));
 	if (!operation->all)
 		return compile_distinct(planner, query_union_all(left, right));
 	blocks = compile_select(planner, left);
@@ -83,26 +106,38 @@ operand(Query *query, Node *node, const SetOperationStmt *parent)
 	return side;
 }
 
-/* INTERSECT or EXCEPT, as a grouping. */
+/* INTERSECT or EXCEPT, as a grouping.  Of equal values, it shows one from the left side. */
 static Query *
-count_sides(const SetOperationStmt *operation, Query *left, Query *right)
+count_sides(Planner *planner, const SetOperationStmt *operation, Query *left, Query *right)
 {
 	Expr *zero = bigint_constant(0);
-	Aggref *counts[2];
+	Expr *counts[2];
 	Expr *copies;
+	Expr *is_left;
 	List *columns;
 	Query *query;
+	bool shows_left;
 
 	query_add_output(left, (Expr *) makeBoolConst(true, false));
 	query_add_output(right, (Expr *) makeBoolConst(false, false));
 	query = query_select_from(query_union_all(left, right));
 	columns = query_outputs(query);
-	for (int side = 0; side < 2; side++)
-	{
-		counts[side] = aggregate_call(F_COUNT_, INT8OID, NULL);
-		counts[side]->aggfilter = side == 0 ? llast(columns) : make_notclause(llast(columns));
-	}
+	is_left = llast(columns);
 	columns = list_delete_last(columns);
+	counts[0] = count_where(is_left);
+	counts[1] = count_where(make_notclause(is_left));
+
+	/* The rows of EXCEPT without ALL have no equals on the right. */
+	shows_left = (operation->op == SETOP_INTERSECT || operation->all) &&
+				 ambiguous_columns(columns) != NIL && !plan_follows_choice(CHOICE_ANY_EQUAL_VALUE);
+	if (shows_left)
+	{
+		query = fold_groups(planner, query, columns, list_make2(counts[0], counts[1]), is_left);
+		columns = query_outputs(query);
+		counts[0] = list_nth(columns, list_length(columns) - 2);
+		counts[1] = llast(columns);
+		columns = list_truncate(columns, list_length(columns) - 2);
+	}
 
 	if (operation->op == SETOP_INTERSECT)
 		copies = binary_call(F_INT8SMALLER, INT8OID, counts[0], counts[1]);
@@ -121,11 +156,27 @@ count_sides(const SetOperationStmt *operation, Query *left, Query *right)
 	}
 	else
 	{
+		Node *has_copies = (Node *) binary_call(F_INT8GT, BOOLOID, copies, zero);
+
 		query_set_outputs(query, columns);
-		query->havingQual = (Node *) binary_call(F_INT8GT, BOOLOID, copies, zero);
+		if (shows_left)
+			query_add_condition(query, has_copies);
+		else
+			query->havingQual = has_copies;
 	}
-	query_group_by(query, columns);
+	if (!shows_left)
+		query_group_by(query, columns);
 	query = query_select_from(query);
 	query_set_outputs(query, list_truncate(query_outputs(query), list_length(columns)));
 	return query;
+}
+
+/* count(*) FILTER (WHERE condition) */
+static Expr *
+count_where(Expr *condition)
+{
+	Aggref *call = aggregate_call(F_COUNT_, INT8OID, NULL);
+
+	call->aggfilter = condition;
+	return (Expr *) call;
 }

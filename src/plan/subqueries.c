@@ -9,18 +9,18 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
-#include "utils/fmgroids.h"
 
 #include "plan/choices.h"
+#include "plan/equality.h"
 #include "plan/internal.h"
+#include "plan/order.h"
 
-static bool settle_walker(Node *node, void *context);
+static bool settle_walker(Node *node, List *unordered);
 static Bitmapset *inner_joined(Node *item);
 static Node *expand_whole_row(Var *var, void *arg);
 static bool is_open(const RangeTblEntry *rte);
@@ -29,32 +29,30 @@ static void push_conditions(Query *query, Index varno);
 static bool refers_outward(Node *node, void *context);
 static bool concerns_keys_only(Node *condition);
 static void filter_before_grouping(Query *query);
-static void inherit_order(Query *query);
-static List *order_of(Query *query, Index varno, List **target_list);
-static bool minds_peers(Node *node, Index *winref);
 
 /* Does that at all streaming levels of a query, in place. */
 void
 settle_subqueries(Query *query)
 {
-	settle_walker((Node *) query, NULL);
+	settle_walker((Node *) query, list_make1(query));
 }
 
-/* The work of settle_subqueries(). */
+/* The work of settle_subqueries().  "unordered" has the queries whose order nothing uses. */
 static bool
-settle_walker(Node *node, void *context)
+settle_walker(Node *node, List *unordered)
 {
 	Query *query = (Query *) node;
+	bool order_is_used = !list_member_ptr(unordered, query);
 	Bitmapset *varnos;
 	int varno = -1;
 
 	if (node == NULL || !IsA(node, Query))
-		return expression_tree_walker(node, settle_walker, context);
+		return expression_tree_walker(node, settle_walker, unordered);
 	if (!is_streaming(node))
 		return false;
 	check_stack_depth();
 	if (query->setOperations != NULL)
-		return query_tree_walker(query, settle_walker, context, 0);
+		return query_tree_walker(query, settle_walker, unordered_subqueries(query, false), 0);
 
 	*query = *query_replace_vars(query, expand_whole_row, query);
 	filter_before_grouping(query);
@@ -67,8 +65,8 @@ settle_walker(Node *node, void *context)
 		if (bms_is_member(varno, inner_joined((Node *) query->jointree)))
 			push_conditions(query, varno);
 	}
-	query_tree_walker(query, settle_walker, context, 0);
-	inherit_order(query);
+	query_tree_walker(query, settle_walker, unordered_subqueries(query, order_is_used), 0);
+	settle_order(query, order_is_used);
 	return false;
 }
 
@@ -186,7 +184,7 @@ concerns_keys_only(Node *condition)
 		   steadiness(condition) == STEADY_ALWAYS;
 }
 
-/* Moves such conditions from HAVING to WHERE. */
+/* Moves the conditions that concern only keys from HAVING to WHERE. */
 static void
 filter_before_grouping(Query *query)
 {
@@ -197,93 +195,10 @@ filter_before_grouping(Query *query)
 		return;
 	foreach(cell, conjuncts(query->havingQual))
 	{
-		if (concerns_keys_only(lfirst(cell)))
+		if (concerns_keys_only(lfirst(cell)) && !condition_splits_groups(query, lfirst(cell)))
 			query_add_condition(query, lfirst(cell));
 		else
 			remaining = lappend(remaining, lfirst(cell));
 	}
 	query->havingQual = conjunction(remaining);
-}
-
-/* If a query reads just a sorted subquery, gives that order to its parts that state none. */
-static void
-inherit_order(Query *query)
-{
-	Node *item =
-		list_length(query->jointree->fromlist) == 1 ? linitial(query->jointree->fromlist) : NULL;
-	Index varno = item != NULL && IsA(item, RangeTblRef) ? ((RangeTblRef *) item)->rtindex : 0;
-	Query *subquery = varno != 0 ? rt_fetch(varno, query->rtable)->subquery : NULL;
-	ListCell *cell;
-
-	if (subquery == NULL || subquery->sortClause == NIL || !is_streaming((Node *) subquery))
-		return;
-
-	foreach(cell, aggregates_in((Node *) list_make2(query->targetList, query->havingQual)))
-	{
-		Aggref *call = lfirst(cell);
-
-		if (call->agglevelsup == 0 && call->aggkind == AGGKIND_NORMAL && call->aggorder == NIL &&
-			call->aggdistinct == NIL && call->args != NIL && !can_fold(call))
-			call->aggorder = order_of(query, varno, &call->args);
-	}
-	if (is_grouped(query))
-		return;
-
-	foreach(cell, query->windowClause)
-	{
-		WindowClause *window = lfirst(cell);
-
-		if (window->orderClause != NIL ||
-			minds_peers((Node *) query->targetList, &window->winref) ||
-			(window->frameOptions & (FRAMEOPTION_EXCLUDE_GROUP | FRAMEOPTION_EXCLUDE_TIES)) != 0)
-			continue;
-
-		/* Without an order, all rows are peers. */
-		if ((window->frameOptions & FRAMEOPTION_ROWS) == 0)
-			window->frameOptions = (window->frameOptions & FRAMEOPTION_EXCLUSION) |
-								   FRAMEOPTION_NONDEFAULT | FRAMEOPTION_ROWS | FRAMEOPTION_BETWEEN |
-								   FRAMEOPTION_START_UNBOUNDED_PRECEDING |
-								   FRAMEOPTION_END_UNBOUNDED_FOLLOWING;
-		window->orderClause = order_of(query, varno, &query->targetList);
-	}
-	if (query->sortClause == NIL && query->distinctClause == NIL && query->windowClause == NIL)
-		query->sortClause = order_of(query, varno, &query->targetList);
-}
-
-/* A subquery's ORDER BY, in terms of junk that is added to a list of the query's. */
-static List *
-order_of(Query *query, Index varno, List **target_list)
-{
-	Query *subquery = rt_fetch(varno, query->rtable)->subquery;
-	List *order = copyObject(subquery->sortClause);
-	ListCell *cell;
-
-	foreach(cell, order)
-		get_sortgroupclause_tle(lfirst(cell), subquery->targetList)->resjunk = false;
-	foreach(cell, order)
-	{
-		Node *key = get_sortgroupclause_expr(lfirst(cell), subquery->targetList);
-		List *outputs = query_outputs(subquery);
-
-		lfirst_node(SortGroupClause, cell)->tleSortGroupRef = add_junk_column(
-			target_list, (Expr *) column_like(varno, position_in(&outputs, key), key));
-	}
-	return order;
-}
-
-/* Whether a window's functions in an expression depend on which rows are peers. */
-static bool
-minds_peers(Node *node, Index *winref)
-{
-	WindowFunc *call = (WindowFunc *) node;
-
-	if (node == NULL)
-		return false;
-	if (!IsA(node, WindowFunc))
-		return expression_tree_walker(node, minds_peers, winref);
-	return call->winref == *winref &&
-		   (call->winfnoid >= FirstNormalObjectId
-				? !call->winagg
-				: strstr(get_func_name(call->winfnoid), "rank") != NULL ||
-					  call->winfnoid == F_CUME_DIST_);
 }

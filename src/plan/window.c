@@ -5,13 +5,19 @@
  * The query without them yields all that they and the select list need.  Each
  * window then gets a stage that passes its input on with the window's results
  * added: one that works near the changes if it can, else one that recomputes.
+ * Windows that differ only in their frames share a stage, since PostgreSQL
+ * promises that they see peers in the same order.
  */
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/fmgroids.h"
 
+#include "plan/choices.h"
+#include "plan/equality.h"
 #include "plan/internal.h"
+#include "plan/order.h"
 
 typedef struct Windowing
 {
@@ -21,13 +27,21 @@ typedef struct Windowing
 	int depth;
 } Windowing;
 
-static List *add_window(Planner *planner, Windowing *windowing, const Query *query,
-						WindowClause *clause, List *blocks, RankLimit limit);
+static List *window_sets(const Query *query, List *calls, RankLimit limit);
+static int find_set(List *sets, const WindowClause *window, List *target_list);
+static List *calls_over(List *calls, List *windows);
+static Query *add_stage(Planner *planner, Windowing *windowing, const Query *query, List *windows,
+						List *blocks, RankLimit limit);
+static void add_window(RecomputeStage *stage, Windowing *windowing, const Query *query,
+					   const WindowClause *original);
+static bool keep_input_order(Query *query);
+static void align_row_numbers(StreamPlan *plan);
+static bool numbers_like(const RecomputeStage *stage, const Stage *other);
 static Node *constant_offset(Node *offset);
 static Node *refer_to_windows(Node *node, Windowing *windowing);
 static Expr *input_column(Windowing *windowing, Node *expr);
 static List *input_columns(Windowing *windowing, List *clauses, List *target_list);
-static WindowFunc *call_over_inputs(Windowing *windowing, const WindowFunc *call);
+static WindowFunc *call_over_inputs(Windowing *windowing, const WindowFunc *call, Index winref);
 static Query *without_windows(Query *query, List *outputs);
 static void copy_sort_keys(Query *query, List *clauses, List *columns);
 
@@ -37,14 +51,14 @@ compile_windows(Planner *planner, Query *query, RankLimit limit)
 {
 	Windowing windowing = {.grouped =
 							   get_sortgrouplist_exprs(query->groupClause, query->targetList)};
-	List *windows = NIL;
 	List *calls = NIL;
+	List *sets;
 	List *blocks;
 	Query *result;
+	ListCell *set;
 	ListCell *window;
 	ListCell *cell;
 
-	/* A window that drops rows comes last. */
 	foreach(window, query->windowClause)
 	{
 		WindowClause *clause = lfirst(window);
@@ -56,22 +70,24 @@ compile_windows(Planner *planner, Query *query, RankLimit limit)
 			if (expression_returns_set(lfirst(cell)))
 				windowing.grouped = lappend(windowing.grouped, lfirst(cell));
 		}
-		windows = limit.call != NULL && limit.call->winref == clause->winref
-					  ? lappend(windows, clause)
-					  : lcons(clause, windows);
 	}
-
 	(void) refer_to_windows((Node *) query_outputs(query), &windowing);
-	foreach(window, windows)
-	{
-		WindowClause *clause = lfirst(window);
+	sets = window_sets(query, windowing.calls, limit);
 
-		foreach(cell, windowing.calls)
+	/* If the limit is of no use, share the rows with other references, and so the order of ties. */
+	if (limit.call != NULL && !plan_follows_choice(CHOICE_INDEPENDENT_TIES) &&
+		!(list_member(calls_over(windowing.calls, llast(sets)), limit.call) &&
+		  ranks_alike(calls_over(windowing.calls, llast(sets)), limit.call)))
+		return compile_query(planner, query);
+
+	foreach(set, sets)
+	{
+		const WindowClause *clause = linitial(lfirst(set));
+
+		foreach(cell, calls_over(windowing.calls, lfirst(set)))
 		{
-			if (lfirst_node(WindowFunc, cell)->winref != clause->winref)
-				continue;
 			calls = lappend(calls, lfirst(cell));
-			call_over_inputs(&windowing, lfirst(cell));
+			call_over_inputs(&windowing, lfirst(cell), 0);
 			input_columns(&windowing, clause->partitionClause, query->targetList);
 			input_columns(&windowing, clause->orderClause, query->targetList);
 		}
@@ -79,9 +95,10 @@ compile_windows(Planner *planner, Query *query, RankLimit limit)
 	windowing.calls = calls;
 
 	blocks = compile_query(planner, without_windows(copyObject(query), windowing.inputs));
-	foreach(window, windows)
-		blocks = add_window(planner, &windowing, query,
-							copyObject(lfirst_node(WindowClause, window)), blocks, limit);
+	foreach(set, sets)
+		blocks = list_make1(add_stage(planner, &windowing, query, lfirst(set), blocks, limit));
+	if (!plan_follows_choice(CHOICE_INDEPENDENT_TIES))
+		align_row_numbers(planner->plan);
 
 	result =
 		query_select_from(list_length(blocks) == 1 ? linitial(blocks)
@@ -91,46 +108,211 @@ compile_windows(Planner *planner, Query *query, RankLimit limit)
 	return compile_select(planner, result);
 }
 
-/* Adds the stage for one window of a query, if it is used, and returns the blocks that read it. */
+/*
+ * The windows that these calls use, as a list for each stage.  Only the last stage can
+ * drop rows, so those with a ranking come last.  That must not depend on the limit: a
+ * stage's input columns decide how it breaks ties, and a CTE's uses may differ in limit.
+ */
 static List *
-add_window(Planner *planner, Windowing *windowing, const Query *query, WindowClause *clause,
-		   List *blocks, RankLimit limit)
+window_sets(const Query *query, List *calls, RankLimit limit)
 {
-	bool is_limited = limit.call != NULL && limit.call->winref == clause->winref;
-	RecomputeStage *stage = NULL;
-	List *partition;
-	Query *result;
+	bool is_independent = plan_follows_choice(CHOICE_INDEPENDENT_TIES);
+	List *sets = NIL;
+	List *first = NIL;
+	List *last = NIL;
+	ListCell *set;
 	ListCell *cell;
 
-	foreach(cell, windowing->calls)
+	foreach(cell, query->windowClause)
 	{
-		if (lfirst_node(WindowFunc, cell)->winref != clause->winref)
+		WindowClause *window = lfirst(cell);
+		int position = is_independent ? -1 : find_set(sets, window, query->targetList);
+
+		if (calls_over(calls, list_make1(window)) == NIL)
 			continue;
-		if (stage == NULL)
-			stage = recompute_begin(planner, query_outputs(linitial(blocks)));
-		query_add_output(stage->query, (Expr *) call_over_inputs(windowing, lfirst(cell)));
+		if (position < 0)
+			sets = lappend(sets, list_make1(window));
+		else
+			lfirst(list_nth_cell(sets, position)) = lappend(list_nth(sets, position), window);
 	}
-	if (stage == NULL)
-		return blocks;
 
-	partition = input_columns(windowing, clause->partitionClause, query->targetList);
-	foreach(cell, partition)
-		stage->input_key =
-			list_append_unique_int(stage->input_key, lfirst_node(Var, cell)->varattno);
+	foreach(set, sets)
+	{
+		bool ranks = false;
+
+		foreach(cell, calls_over(calls, lfirst(set)))
+			ranks |= is_independent ? equal(lfirst(cell), limit.call) : is_ranking(lfirst(cell));
+		if (ranks)
+			last = lcons(lfirst(set), last);
+		else
+			first = lcons(lfirst(set), first);
+	}
+	return list_concat(first, last);
+}
+
+/* The position, from 0, of the set whose windows partition and sort as this one does; or -1. */
+static int
+find_set(List *sets, const WindowClause *window, List *target_list)
+{
+	ListCell *cell;
+
+	foreach(cell, sets)
+	{
+		const WindowClause *other = linitial(lfirst(cell));
+
+		if (same_sort_keys(window->partitionClause, other->partitionClause, target_list) &&
+			same_sort_keys(window->orderClause, other->orderClause, target_list))
+			return foreach_current_index(cell);
+	}
+	return -1;
+}
+
+/* Those of the calls that are over one of these windows, in the order of the windows. */
+static List *
+calls_over(List *calls, List *windows)
+{
+	List *found = NIL;
+	ListCell *window;
+	ListCell *cell;
+
+	foreach(window, windows)
+	{
+		foreach(cell, calls)
+		{
+			if (lfirst_node(WindowFunc, cell)->winref == lfirst_node(WindowClause, window)->winref)
+				found = lappend(found, lfirst(cell));
+		}
+	}
+	return found;
+}
+
+/* Adds the stage for a set of a query's windows, and returns the block that reads it. */
+static Query *
+add_stage(Planner *planner, Windowing *windowing, const Query *query, List *windows, List *blocks,
+		  RankLimit limit)
+{
+	RecomputeStage *stage = recompute_begin(planner, query_outputs(linitial(blocks)));
+	RankLimit own_limit = {.count = limit.count};
+	Query *result = NULL;
+	ListCell *cell;
+
+	foreach(cell, windows)
+	{
+		const WindowClause *window = lfirst(cell);
+
+		add_window(stage, windowing, query, window);
+		if (limit.call != NULL && limit.call->winref == window->winref)
+			own_limit.call =
+				call_over_inputs(windowing, limit.call, foreach_current_index(cell) + 1);
+	}
+
+	/* The stage finds rows by default equality; the query itself tells custom keys apart. */
+	foreach(cell, linitial_node(WindowClause, stage->query->windowClause)->partitionClause)
+	{
+		Node *column = get_sortgroupclause_expr(lfirst(cell), stage->query->targetList);
+
+		if (!has_custom_equality(lfirst(cell), stage->query->targetList))
+			stage->input_key =
+				list_append_unique_int(stage->input_key, castNode(Var, column)->varattno);
+	}
 	stage->output_key = stage->input_key;
-	copy_sort_keys(stage->query, clause->orderClause,
-				   input_columns(windowing, clause->orderClause, query->targetList));
-	copy_sort_keys(stage->query, clause->partitionClause, partition);
-	clause->startOffset = constant_offset(clause->startOffset);
-	clause->endOffset = constant_offset(clause->endOffset);
-	clause->winref = 1;
-	stage->query->windowClause = list_make1(clause);
-	stage->query->hasWindowFuncs = true;
 
-	if (is_limited)
-		limit.call = call_over_inputs(windowing, limit.call);
-	result = neighbors_try(planner, stage, blocks, is_limited ? &limit : NULL);
-	return list_make1(result != NULL ? result : recompute_finish(planner, stage, blocks, false));
+	if (!keep_input_order(stage->query))
+		result = neighbors_try(planner, stage, blocks, own_limit.call != NULL ? &own_limit : NULL);
+	return result != NULL ? result : recompute_finish(planner, stage, blocks, false);
+}
+
+/* Adds one window of a query, with its calls, to the query of a stage. */
+static void
+add_window(RecomputeStage *stage, Windowing *windowing, const Query *query,
+		   const WindowClause *original)
+{
+	WindowClause *window = copyObject(unconstify(WindowClause *, original));
+	List *calls = calls_over(windowing->calls, list_make1(window));
+	ListCell *cell;
+
+	stage->query->windowClause = lappend(stage->query->windowClause, window);
+	stage->query->hasWindowFuncs = true;
+	window->winref = list_length(stage->query->windowClause);
+	foreach(cell, calls)
+		query_add_output(stage->query,
+						 (Expr *) call_over_inputs(windowing, lfirst(cell), window->winref));
+
+	copy_sort_keys(stage->query, window->orderClause,
+				   input_columns(windowing, window->orderClause, query->targetList));
+	copy_sort_keys(stage->query, window->partitionClause,
+				   input_columns(windowing, window->partitionClause, query->targetList));
+	window->startOffset = constant_offset(window->startOffset);
+	window->endOffset = constant_offset(window->endOffset);
+}
+
+/*
+ * Takes the order off those windows of a stage's query in which it only is that of the
+ * input, and returns whether there were any.  A further window keeps that order.
+ * PostgreSQL sorts for it first, and then has no reason to sort again.
+ */
+static bool
+keep_input_order(Query *query)
+{
+	WindowClause *sorter = makeNode(WindowClause);
+	ListCell *cell;
+
+	foreach(cell, query->windowClause)
+	{
+		WindowClause *window = lfirst(cell);
+
+		if (!window_has_input_order(window))
+			continue;
+		sorter->partitionClause = copyObject(window->partitionClause);
+		sorter->orderClause = window->orderClause;
+		window->orderClause = NIL;
+	}
+	if (sorter->orderClause == NIL)
+		return false;
+
+	query->windowClause = lappend(query->windowClause, sorter);
+	sorter->winref = list_length(query->windowClause);
+	sorter->frameOptions = FRAMEOPTION_DEFAULTS;
+	add_junk_column(&query->targetList, (Expr *) ranking_call(F_ROW_NUMBER, sorter->winref));
+	return true;
+}
+
+/*
+ * A CTE or a side of an outer join can be read both with and without a limit on its
+ * row_number(), and then has two stages.  This makes the one that recomputes break ties
+ * as the other does, or a row could be in both results or in neither.
+ */
+static void
+align_row_numbers(StreamPlan *plan)
+{
+	ListCell *cell;
+	ListCell *other;
+
+	foreach(cell, plan->stages)
+	{
+		RecomputeStage *stage = lfirst(cell);
+
+		if (stage->stage.kind != STAGE_RECOMPUTE)
+			continue;
+		foreach(other, plan->stages)
+		{
+			if (numbers_like(stage, lfirst(other)))
+				break_ties_by_hash(stage->query, stage->rows->desc->natts);
+		}
+	}
+}
+
+/* Whether another stage numbers rows as this one does, but for its limit and the order of ties. */
+static bool
+numbers_like(const RecomputeStage *stage, const Stage *other)
+{
+	const NeighborStage *limited = (const NeighborStage *) other;
+
+	/* Once ties are broken by hash, the select list ends with that as junk. */
+	return other->kind == STAGE_NEIGHBORS && limited->limit_column != 0 &&
+		   limited->ties == TIES_BROKEN &&
+		   !llast_node(TargetEntry, stage->query->targetList)->resjunk &&
+		   equal(query_outputs(stage->query), query_outputs(limited->query));
 }
 
 /* The value of a frame's offset, which may be NULL. */
@@ -196,7 +378,7 @@ input_columns(Windowing *windowing, List *clauses, List *target_list)
 
 /* A window function with input columns as its arguments and filter. */
 static WindowFunc *
-call_over_inputs(Windowing *windowing, const WindowFunc *call)
+call_over_inputs(Windowing *windowing, const WindowFunc *call, Index winref)
 {
 	WindowFunc *copy = copyObject(unconstify(WindowFunc *, call));
 	ListCell *cell;
@@ -209,7 +391,7 @@ call_over_inputs(Windowing *windowing, const WindowFunc *call)
 		if (!IsA(*argument, Const))
 			*argument = input_column(windowing, (Node *) *argument);
 	}
-	copy->winref = 1;
+	copy->winref = winref;
 	if (copy->aggfilter != NULL)
 		copy->aggfilter = input_column(windowing, (Node *) copy->aggfilter);
 	return copy;
