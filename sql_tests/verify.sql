@@ -47,6 +47,37 @@ UPDATE t SET f = 0.2 WHERE id = 10;
 SELECT streamext.verify('sums') > 0 AS differs;
 DROP STREAM sums;
 
+-- An aggregate that states no order may have any, but must have the right elements
+SET client_min_messages = warning;
+CREATE TABLE tags (id int PRIMARY KEY, post int, name text);
+INSERT INTO tags VALUES (1, 1, 'zx'), (2, 1, 'my'), (3, 1, 'a');
+CREATE STREAM any_text AS SELECT post, string_agg(name, ', ') FROM STREAMING tags GROUP BY post;
+CREATE STREAM any_array AS
+    SELECT * FROM (SELECT coalesce(array_agg(name), '{}') FROM STREAMING tags) q UNION ALL SELECT '{}';
+CREATE STREAM any_json AS SELECT json_agg(name), json_object_agg(name, post) FROM STREAMING tags;
+CREATE STREAM any_jsonb AS SELECT jsonb_agg(to_jsonb(z)) FROM (SELECT post, name FROM STREAMING tags) z;
+CREATE STREAM any_subquery AS SELECT ARRAY(SELECT name FROM STREAMING tags);
+CREATE STREAM any_window AS SELECT array_agg(name) OVER () FROM STREAMING tags;
+CREATE STREAM any_derived AS
+    SELECT md5(string_agg(name, '')), (array_agg(name))[1], max(name) FROM STREAMING tags;
+CREATE STREAM stated AS
+    SELECT jsonb_agg(to_jsonb(z) ORDER BY id) FROM (SELECT id, name FROM STREAMING tags) z;
+CREATE STREAM stated_below AS
+    SELECT array_agg(name) FROM (SELECT * FROM STREAMING tags ORDER BY id) q;
+CREATE VIEW verdicts AS
+    SELECT stream::text COLLATE "C", streamext.verify(stream) FROM streamext.streams
+    WHERE stream::text ~ '^(any|stated)' ORDER BY 1;
+UPDATE tags SET id = 9 WHERE id = 1;
+CALL sync();
+SELECT string_agg, (SELECT string_agg(name, ', ') FROM tags) AS plain FROM any_text;
+SELECT sum(verify) FROM verdicts;
+SELECT count(streamext.execute(format('ALTER STREAM %s PAUSE', stream))) FROM verdicts;
+UPDATE tags SET id = 8 WHERE id = 2;
+SELECT * FROM verdicts WHERE verify > 0;
+UPDATE tags SET name = translate(name, 'xy', 'yx');
+TABLE verdicts;
+RESET client_min_messages;
+
 -- Streams that their sources' present rows do not determine
 CREATE TABLE labels (k text);
 CREATE STREAM of_events AS SELECT k FROM STREAMING INSERT t;

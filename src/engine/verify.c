@@ -27,6 +27,7 @@
 #include "compat.h"
 #include "engine/expiry.h"
 #include "engine/rejects.h"
+#include "engine/verify_order.h"
 
 /* How far a plain sum, rounded at every step, may be from the exact one. */
 #define FLOAT8_TOLERANCE 1e-9
@@ -72,6 +73,7 @@ streamext_verify(PG_FUNCTION_ARGS)
 	List *relations;
 	Query *query;
 	StreamPlan *plan;
+	List *orders;
 	Delta *differences;
 	int64 count;
 	ListCell *cell;
@@ -94,8 +96,10 @@ streamext_verify(PG_FUNCTION_ARGS)
 	foreach(cell, plan_streamed_tables(query))
 		find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL);
 
+	orders = plan_column_orders(query);
 	capture_push_snapshot(stream);
 	differences = expiry_filter_stored(stream, plan, find_differences(stream, plan, query));
+	differences = verify_disregard_order(differences, orders);
 	count = differences->rows > 0 && has_aggregates(plan) ? count_beyond_tolerance(differences)
 														  : differences->magnitude;
 	delta_destroy(differences);
