@@ -32,7 +32,7 @@ ROW_FRAMES = [
 MAX_DEPTH = 3
 MAX_REFERENCES = 10
 TABLE_ROWS = 7
-#A join estimated at more rows than this gets an equality, which keeps results small.
+# A join estimated at more rows than this gets an equality, which keeps results small.
 LARGE_JOIN = 100
 
 
@@ -81,7 +81,8 @@ class Block:
 def plain(query: str) -> str:
     return query.replace("STREAMING ", "")
 
-#It never changes, so streams that look rows up in it still equal their queries.
+
+# It never changes, so streams that look rows up in it still equal their queries.
 LOOKUP = Table("fixed", [Expr("a", INT), Expr("s", TEXT), Expr("n", DECIMAL)], keyed=True)
 VOLATILE_IDENTITY = (
     "CREATE FUNCTION same(x anyelement) RETURNS anyelement VOLATILE LANGUAGE plpgsql"
@@ -181,7 +182,7 @@ class QueryGenerator:
         self.references = 0
         self.budget = 0
         self.unsteadiness = 0.0
-#The CTEs in scope, each with the number of table references it expands to.
+        # The CTEs in scope, each with the number of table references it expands to.
         self.ctes: list[tuple[Relation, int]] = []
 
     def query(self) -> str:
@@ -213,7 +214,7 @@ class QueryGenerator:
     def ordering(self, keys: Sequence[str]) -> str:
         return ", ".join(key + self.rng.choice(DIRECTIONS) for key in keys)
 
-#Queries
+    # Queries
 
     def subquery(self, depth: int, outer: Scope, types: Sequence[str]) -> Relation:
         """A query whose columns c1, c2, ... have the given types."""
@@ -295,8 +296,7 @@ class QueryGenerator:
         distinct = order = ""
         if self.chance(0.08):
             distinct = "DISTINCT "
-        elif len(
-{target.sql for target in block.targets}) == len(types) > 1 and self.chance(0.1):
+        elif len({target.sql for target in block.targets}) == len(types) > 1 and self.chance(0.1):
             keys = [column.sql for column in self.rng.sample(columns, len(columns))]
             distinct = f"DISTINCT ON ({', '.join(keys[:self.rng.randrange(1, len(keys))])}) "
             order = f" ORDER BY {self.ordering(keys)}"
@@ -392,7 +392,7 @@ class QueryGenerator:
         partition = f"PARTITION BY {self.rng.choice(scope).sql}" * self.chance(0.7)
         return partition + f" ORDER BY {self.ordering([key.sql for key in order])}" * bool(order)
 
-#FROM
+    # FROM
 
     def joins(self, depth: int, outer: Scope, first: Relation | None = None) -> Relation:
         left = first or self.from_item(depth, outer)
@@ -456,7 +456,7 @@ class QueryGenerator:
         qualified = [Expr(f"{alias}.{column.sql}", column.type) for column in columns]
         return Relation(f"{sql} AS {alias}", qualified, rows)
 
-#Conditions
+    # Conditions
 
     def link(self, left: Scope, right: Scope, operator: str = "") -> str:
         """A comparison of a column from each side, if they have a type in common."""
@@ -512,7 +512,7 @@ class QueryGenerator:
             return f"({test}) {rng.choice(['IS NOT TRUE', 'IS NOT FALSE', 'IS NULL'])}"
         return test
 
-#Values
+    # Values
 
     def constant(self, kind: str) -> Expr:
         return Expr(self.rng.choice(VALUES[kind]) + "::text" * (kind == TEXT), kind)

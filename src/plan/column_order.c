@@ -113,11 +113,10 @@ expression_order(Node *node, Level *level)
 		aggregate->aggdistinct == NIL && !can_fold(aggregate))
 		return aggregate_order(aggregate->aggfnoid, aggregate->aggtype,
 							   get_tlist_exprs(aggregate->args, false));
-	if (IsA(node, WindowFunc) && call->winagg &&
+	if (IsA(node, WindowFunc) && call->winagg && call->args != NIL &&
 		list_nth_node(WindowClause, level->query->windowClause, (int) call->winref - 1)
 				->orderClause == NIL &&
-		!can_fold(aggregate_call(call->winfnoid, call->wintype,
-								 call->args != NIL ? linitial(call->args) : NULL)))
+		!can_fold(aggregate_call(call->winfnoid, call->wintype, linitial(call->args))))
 		return aggregate_order(call->winfnoid, call->wintype, call->args);
 	return parts.order;
 }
