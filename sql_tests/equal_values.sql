@@ -93,11 +93,12 @@ SELECT ARRAY(TABLE lower_case UNION ALL TABLE upper_case) AS by_name,
 CREATE TABLE shares (who text COLLATE anycase, part numeric);
 INSERT INTO shares VALUES ('kim', 2), ('Nobody', 0), (NULL, 0);
 CREATE STREAM shield_name AS
-    SELECT who, sum(4 / part) FROM STREAMING shares GROUP BY who HAVING who <> 'nobody';
+    SELECT who, sum(4 / part::int) FROM STREAMING shares GROUP BY who HAVING who <> 'nobody';
 CREATE STREAM shield_list AS
-    SELECT who, sum(4 / part) FROM STREAMING shares GROUP BY who HAVING who IN ('KIM', 'lee');
+    SELECT who, sum(4 / part::int) FROM STREAMING shares GROUP BY who HAVING who IN ('KIM', 'lee');
 CREATE STREAM shield_part AS
-    SELECT part, sum(4 / part) FROM STREAMING shares GROUP BY part HAVING abs(part) > 0;
-SELECT compare('shield%');
+    SELECT part, sum(4 / part::int) FROM STREAMING shares GROUP BY part HAVING abs(part) > 0;
+SELECT (SELECT sum FROM shield_name) AS name, (SELECT sum FROM shield_list) AS list,
+    (SELECT sum FROM shield_part) AS part;
 
 \i :tests/sql/include/teardown.psql
