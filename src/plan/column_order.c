@@ -131,7 +131,7 @@ column_order(const Var *var, Level *level)
 
 	for (Index up = 0; up < var->varlevelsup; up++)
 		level = level->outer;
-	if (var->varno <= list_length(level->entries))
+	if (level->entries != NIL && var->varno <= list_length(level->entries))
 		columns = list_nth(level->entries, var->varno - 1);
 	if (columns != NIL && var->varattno > 0)
 		return *(ColumnOrder *) list_nth(columns, var->varattno - 1);
