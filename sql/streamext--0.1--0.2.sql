@@ -71,5 +71,15 @@ ALTER TABLE streamext_internal.progress ALTER stream_id DROP NOT NULL,
 ALTER TABLE streamext_internal.stream
 	ADD choices text[] NOT NULL DEFAULT '{}',
 	ADD signature text[] NOT NULL DEFAULT '{}',
+	ADD is_repeatable boolean NOT NULL DEFAULT false,
 	ADD rebuild text,
 	ADD awaits_writers boolean NOT NULL DEFAULT false;
+
+--
+-- Last, as it uses all the above: the streams that version 0.1 built
+--
+
+CREATE FUNCTION streamext_internal.upgrade_streams() RETURNS void
+	LANGUAGE c AS 'MODULE_PATHNAME', 'streamext_upgrade_streams';
+SELECT streamext_internal.upgrade_streams();
+DROP FUNCTION streamext_internal.upgrade_streams();

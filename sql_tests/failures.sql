@@ -89,11 +89,12 @@ CALL sync('events');
 TABLE states;
 DROP STREAM events;
 
--- Replacing a view under the query breaks the stream until REFRESH
+-- A view that the stream cannot follow breaks it until REFRESH
 CREATE VIEW chosen AS SELECT id, v FROM t WHERE v > 5;
 CREATE STREAM of_view AS SELECT id FROM STREAMING chosen;
 CREATE STREAM below AS SELECT count(*) FROM STREAMING of_view;
 CREATE TABLE other (id int, v int);
+CREATE OR REPLACE VIEW chosen AS SELECT 1 AS id, 1 AS v;
 CREATE OR REPLACE VIEW chosen AS SELECT id, v FROM t WHERE v <= 5 UNION ALL TABLE other;
 TABLE states;
 INSERT INTO t VALUES (8, 1);

@@ -218,7 +218,7 @@ DROP STREAM tuned;
 -- It mends a broken stream, and changes the kind of capture
 CREATE VIEW chosen AS SELECT id FROM t;
 CREATE STREAM mended AS (SELECT id FROM STREAMING chosen) WITH (capture = 'trigger');
-CREATE OR REPLACE VIEW chosen AS SELECT id FROM t WHERE id > 1;
+CREATE OR REPLACE VIEW chosen AS SELECT 1 AS id;
 SELECT state FROM streamext.streams WHERE stream = 'mended'::regclass;
 ALTER TABLE u REPLICA IDENTITY FULL;
 CREATE OR REPLACE STREAM mended AS (SELECT id FROM STREAMING u) WITH (capture = 'logical');

@@ -84,6 +84,21 @@ typedef RangeTblEntry CompatPermission;
 #define compat_all_settings(count) (*(count) = GetNumConfigOptions(), get_guc_variables())
 #endif
 
+/* Clears from one level of a query the lists of columns on which it needs the SELECT privilege. */
+static inline void
+compat_forget_selected_columns(Query *query)
+{
+	ListCell *cell;
+
+#if PG_VERSION_NUM >= 160000
+	foreach(cell, query->rteperminfos)
+		lfirst_node(RTEPermissionInfo, cell)->selectedCols = NULL;
+#else
+	foreach(cell, query->rtable)
+		lfirst_node(RangeTblEntry, cell)->selectedCols = NULL;
+#endif
+}
+
 /* Raises unless the current user may read the relations of this one query level. */
 static inline void
 compat_check_permissions(Query *query)

@@ -40,7 +40,7 @@ CASES = {
     "rewritten": (["DELETE FROM {0}_1", "ALTER TABLE {0} ADD x float DEFAULT random()"], 2),
     "clustered": (["CREATE INDEX {0}_v ON {0}_2 (v)", """UPDATE {0} SET v = 8;
         CLUSTER {0}_2 USING {0}_v; UPDATE {0} SET v = v + 1; TRUNCATE {0}_1"""], 9),
-    "replaced": (["CREATE OR REPLACE VIEW {0}_view AS SELECT k, -v AS v FROM {0}"], "broken"),
+    "replaced": (["CREATE OR REPLACE VIEW {0}_view AS SELECT k, -v AS v FROM {0}"], -3),
     "cascaded": (["CREATE SCHEMA s; ALTER TABLE {0}_1 SET SCHEMA s", "DROP SCHEMA s CASCADE"],
                  "broken"),
 }

@@ -7,6 +7,7 @@
 #ifndef STREAMEXT_CATALOG_HORIZON_H
 #define STREAMEXT_CATALOG_HORIZON_H
 
+#include "access/attnum.h"
 #include "datatype/timestamp.h"
 #include "storage/itemptr.h"
 #include "utils/snapshot.h"

@@ -135,6 +135,8 @@ read_stream_key(WordReader *words, const char *key, Manifest *manifest)
 		stream->choices = lappend(stream->choices, words_next(words));
 	else if (strcmp(key, "signature") == 0)
 		stream->signature = lappend(stream->signature, words_next(words));
+	else if (strcmp(key, "is_repeatable") == 0)
+		stream->is_repeatable = next_flag(words);
 	else if (strcmp(key, "option") == 0)
 		stream->options = lappend(stream->options, words_next(words));
 	else if (strcmp(key, "setting") == 0)

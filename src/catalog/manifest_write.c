@@ -89,6 +89,7 @@ write_stream(ManifestWriter *writer, const Stream *stream)
 		write_texts(writer, "rebuild", list_make1(stream->rebuild));
 	write_texts(writer, "choice", stream->choices);
 	write_texts(writer, "signature", stream->signature);
+	write_number(writer, "is_repeatable", stream->is_repeatable);
 	write_texts(writer, "option", stream->options);
 	write_texts(writer, "setting", stream->settings);
 	write_texts(writer, "partitioning", stream->partitioning);

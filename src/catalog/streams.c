@@ -51,6 +51,7 @@ enum StreamColumn
 	STREAM_DECODED_SINCE,
 	STREAM_CHOICES,
 	STREAM_SIGNATURE,
+	STREAM_IS_REPEATABLE,
 	STREAM_REBUILD,
 	STREAM_AWAITS_WRITERS,
 	STREAM_NATTS
@@ -224,6 +225,7 @@ catalog_store_stream(const Stream *stream)
 		nulls[STREAM_BROKEN] = true;
 	values[STREAM_CHOICES] = array_from_list(stream->choices, TEXTOID);
 	values[STREAM_SIGNATURE] = array_from_list(stream->signature, TEXTOID);
+	values[STREAM_IS_REPEATABLE] = BoolGetDatum(stream->is_repeatable);
 	if (stream->rebuild != NULL)
 		values[STREAM_REBUILD] = CStringGetTextDatum(stream->rebuild);
 	else
@@ -385,6 +387,7 @@ read_stream(Relation rel, HeapTuple tuple, Snapshot snapshot)
 		stream->choices = strings_from_array(values[STREAM_CHOICES]);
 	if (!nulls[STREAM_SIGNATURE])
 		stream->signature = strings_from_array(values[STREAM_SIGNATURE]);
+	stream->is_repeatable = DatumGetBool(values[STREAM_IS_REPEATABLE]);
 	if (!nulls[STREAM_REBUILD])
 		stream->rebuild = TextDatumGetCString(values[STREAM_REBUILD]);
 	stream->awaits_writers = DatumGetBool(values[STREAM_AWAITS_WRITERS]);

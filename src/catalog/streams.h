@@ -14,8 +14,7 @@
 #define PUBLIC_SCHEMA "streamext"
 #define INTERNAL_SCHEMA "streamext_internal"
 
-/* Covers a stream's catalog rows and the encoding of its state.  src/upgrade/ converts older ones.
- */
+/* The version of a stream's catalog rows and state.  src/upgrade/ converts older ones. */
 #define STREAM_FORMAT 2
 
 /* A stream's stored data does not suit this library.  It waits, and keeps its whole backlog. */
@@ -59,6 +58,7 @@ typedef struct Stream
 	XLogRecPtr decoded_since; /* from where it relies on the decoder; invalid for trigger capture */
 	List *choices;			  /* that the planner follows; see plan/choices.h */
 	List *signature;		  /* of the plan that its state was built for; NIL if not known */
+	bool is_repeatable;		  /* that plan has no lookup, clock or volatile call */
 	char *rebuild;			  /* why a worker is to recompute it, or NULL */
 	bool awaits_writers;	  /* before that, as older ones may not be logging all that it needs */
 	List *sources;
@@ -76,6 +76,13 @@ static inline bool
 stream_is_distributed(const Stream *stream)
 {
 	return stream->sources != NIL && ((StreamSource *) linitial(stream->sources))->log_id == 0;
+}
+
+/* Whether a stream runs no batches, whatever happens to its sources. */
+static inline bool
+stream_is_stopped(const Stream *stream)
+{
+	return stream->paused || stream->broken != NULL || stream->format != STREAM_FORMAT;
 }
 
 /* streams.c: without a snapshot these read the latest state, whatever the isolation level */

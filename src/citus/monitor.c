@@ -17,7 +17,7 @@ static const char *const status_sql =
 	"SELECT coalesce(state, 'broken'), CASE WHEN state IS NULL THEN format($2, shard)"
 	"		ELSE 'shard ' || shard || ': ' || last_error END"
 	" FROM json_to_recordset($1::json) r (shard text, state text, last_error text)"
-	" ORDER BY array_position('{NULL,broken,paused,failing,waiting}', state), shard LIMIT 1";
+	" ORDER BY array_position('{NULL,broken,paused,failing,waiting,rebuilding}', state), shard LIMIT 1";
 
 /* The columns of streamext_internal.statistics(), which are known only if every shard's are. */
 static const char *const statistics_sql =

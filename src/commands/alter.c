@@ -34,6 +34,8 @@ alter_stream(ParseState *pstate, const StreamStmt *stmt)
 	if (stream == NULL)
 		return;
 	refuse_temporary(stream);
+	if (stmt->kind != STREAM_STMT_PAUSE)
+		stream_check_format(stream);
 	if (stream_is_distributed(stream))
 		citus_alter(pstate, stream, stmt);
 	else if (stmt->kind == STREAM_STMT_PAUSE)

@@ -22,6 +22,7 @@
 #include "utils/snapmgr.h"
 
 #include "capture/capture.h"
+#include "capture/logical.h"
 #include "catalog/ddl.h"
 #include "citus/citus.h"
 #include "commands/internal.h"
@@ -30,8 +31,12 @@
 #include "engine/engine.h"
 #include "engine/fill_progress.h"
 #include "log/log.h"
+#include "meaning/meaning.h"
 #include "plan/streaming.h"
+#include "worker/worker.h"
 
+static Query *begin_build(Stream *stream, List **relations);
+static bool needs_more_logged(const Stream *stream, const Stream *former);
 static List *lock_connected_streams(const Stream *stream, List *tables);
 static void lock_source(Oid relid, LOCKMODE lockmode);
 static void take_snapshot(const Stream *stream, List *relations, List *connected);
@@ -56,7 +61,7 @@ build_stream(Stream *stream, BuildKind kind, int nformer)
 	OwnerContext owner = engine_become_owner(stream);
 	List *former_sources = stream->sources;
 	List *relations;
-	Query *definition = engine_definition(stream, &relations);
+	Query *definition = begin_build(stream, &relations);
 	List *tables = plan_streamed_tables(definition);
 	List *connected = lock_connected_streams(stream, tables);
 	StreamPlan *plan;
@@ -96,7 +101,7 @@ announce_stream(Stream *stream, BuildKind kind)
 	OwnerContext owner = engine_become_owner(stream);
 	List *former_sources = stream->sources;
 	List *relations;
-	Query *definition = engine_definition(stream, &relations);
+	Query *definition = begin_build(stream, &relations);
 	List *tables = plan_streamed_tables(definition);
 	StreamPlan *plan;
 	ListCell *cell;
@@ -135,7 +140,7 @@ fill_announced_stream(Stream *stream, BuildKind kind, int nformer)
 {
 	OwnerContext owner = engine_become_owner(stream);
 	List *relations;
-	Query *definition = engine_definition(stream, &relations);
+	Query *definition = begin_build(stream, &relations);
 	List *connected = lock_connected_streams(stream, plan_streamed_tables(definition));
 	ListCell *cell;
 
@@ -145,6 +150,61 @@ fill_announced_stream(Stream *stream, BuildKind kind, int nformer)
 	take_snapshot(stream, relations, connected);
 	fill_stream(stream, engine_compile(stream, definition), kind, nformer);
 	engine_leave_owner(owner);
+}
+
+/*
+ * Plans a locked stream anew and leaves the fill to its next batch, for the reason given.
+ * The sources' writers are neither locked out nor waited for; see engine/rebuild.c.
+ */
+void
+schedule_rebuild(Stream *stream, const char *reason)
+{
+	OwnerContext owner = engine_become_owner(stream);
+	Stream former = *stream;
+	List *relations;
+	Query *definition = begin_build(stream, &relations);
+	List *tables = plan_streamed_tables(definition);
+	List *released = NIL;
+	StreamPlan *plan;
+	ListCell *cell;
+
+	(void) lock_connected_streams(stream, tables);
+	stream->sources = NIL;
+	foreach(cell, tables)
+	{
+		bool is_captured = stream_source(&former, lfirst_oid(cell)) != NULL;
+
+		lock_source(lfirst_oid(cell), is_captured ? AccessShareLock : ShareUpdateExclusiveLock);
+		stream->sources = lappend(stream->sources, describe_source(lfirst_oid(cell), false));
+	}
+	citus_refuse_tables(relations);
+	plan = engine_compile(stream, definition);
+	check_plan(stream, plan);
+	provide_join_indexes(stream, plan, false);
+	note_needs(stream, plan);
+
+	if (needs_more_logged(stream, &former))
+	{
+		foreach(cell, tables)
+			lock_source(lfirst_oid(cell), ShareUpdateExclusiveLock);
+		capture_start(stream);
+		stream->awaits_writers = true;
+	}
+	stream->rebuild = pstrdup(reason);
+	note_plan(stream, plan);
+	catalog_store_stream(stream);
+	engine_leave_owner(owner);
+
+	foreach(cell, former.sources)
+	{
+		if (stream_source(stream, ((StreamSource *) lfirst(cell))->relid) == NULL)
+			released = lappend(released, lfirst(cell));
+	}
+	if (released != NIL && stream_is_logical(&former))
+		(void) slot_hold();
+	release_sources(released);
+	status_clear_error(stream->target);
+	workers_wake_at_commit();
 }
 
 /* The part of a build that needs no rows, for a stream whose shards do the rest.  Run as owner. */
@@ -167,6 +227,7 @@ plan_distributed_stream(Stream *stream, Query *definition, BuildKind kind)
 	note_needs(stream, plan);
 	stream->key_columns = plan->result->keyed ? plan->result->key : NIL;
 	stream->broken = NULL;
+	note_plan(stream, plan);
 	catalog_store_stream(stream);
 	if (kind != BUILD_REFRESH)
 		give_notices(stream, plan);
@@ -194,6 +255,36 @@ resume_after_gap(Stream *stream)
 	progress_store(&progress);
 	UnregisterSnapshot(snapshot);
 	stream->broken = NULL;
+}
+
+/*
+ * The prepared query of a stream that is to be planned by the present rules, with the OIDs
+ * of the relations that it reads.  What it relies on stays as it is until the commit.
+ */
+static Query *
+begin_build(Stream *stream, List **relations)
+{
+	stream->choices = NIL;
+	meaning_lock_reliances(stream);
+	return engine_definition(stream, relations);
+}
+
+/* Whether a stream needs a source, a column or a kind of change that its former self did not. */
+static bool
+needs_more_logged(const Stream *stream, const Stream *former)
+{
+	ListCell *cell;
+
+	foreach(cell, stream->sources)
+	{
+		const StreamSource *source = lfirst(cell);
+		const StreamSource *logged = stream_source(former, source->relid);
+
+		if (logged == NULL || (source->needs & ~logged->needs) != 0 ||
+			!bms_is_subset(source->read_columns, logged->read_columns))
+			return true;
+	}
+	return false;
 }
 
 /* Locks the groups of those of the tables that are streams, and returns their members. */
@@ -243,13 +334,7 @@ lock_source(Oid relid, LOCKMODE lockmode)
 static void
 take_snapshot(const Stream *stream, List *relations, List *connected)
 {
-	ListCell *cell;
-
-	/* Sealing must not move the target's rows after the snapshot. */
-	LockRelationOid(stream->target, RowExclusiveLock);
-	find_all_inheritors(stream->target, RowExclusiveLock, NULL);
-	foreach(cell, relations)
-		find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL);
+	lock_for_fill(stream, relations);
 	fill_progress_phase(FILL_CATCHING_UP_ABOVE);
 	engine_catch_up(connected, stream->target);
 	fill_progress_phase(FILL_PREPARING);

@@ -30,6 +30,7 @@
 #include "commands/restore.h"
 #include "compat.h"
 #include "engine/engine.h"
+#include "meaning/meaning.h"
 #include "worker/worker.h"
 
 static ProcessUtility_hook_type next_utility_hook;
@@ -49,7 +50,6 @@ static Watch before_statement(Node *statement);
 static void after_statement(const Watch *watch);
 static Oid before_alter_table(AlterTableStmt *statement);
 static void before_alter_depends(const AlterObjectDependsStmt *statement);
-static Query *query_of_view(const RangeVar *name, Oid *relid);
 static void before_database_statement(Node *statement);
 static void vacate_database(const char *name, LOCKMODE lockmode);
 static void watch_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *arg);
@@ -115,7 +115,7 @@ watch_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUti
 	if (read_only && IsA(planned->utilityStmt, AlterTableStmt))
 		planned = copyObject(planned);
 	statement = planned->utilityStmt;
-	watch = watch_begin(statement);
+	watch = watch_begin(statement, context);
 	(next_utility_hook != NULL ? next_utility_hook : standard_ProcessUtility)(
 		planned, text, read_only, context, params, environment, dest, completion);
 	watch_end(statement, &watch);
@@ -123,13 +123,20 @@ watch_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUti
 
 /* The first look at a utility statement, before it runs. */
 Watch
-watch_begin(Node *statement)
+watch_begin(Node *statement, ProcessUtilityContext context)
 {
+	Watch watch = {0};
+
 	if (workers_are_preloaded())
 		before_database_statement(statement);
 	if (may_concern_streams(statement) && catalog_is_installed())
-		return before_statement(statement);
-	return (Watch){0};
+		watch = before_statement(statement);
+
+	/* A transaction statement may run in a transaction that has failed. */
+	watch.is_whole = context != PROCESS_UTILITY_SUBCOMMAND && !IsA(statement, TransactionStmt);
+	if (watch.is_whole)
+		watch.meaning = meaning_begin_statement(statement);
+	return watch;
 }
 
 /* The second, once it has run. */
@@ -144,6 +151,8 @@ watch_end(const Node *statement, const Watch *watch)
 		 IsA(statement, AlterTableStmt) || IsA(statement, AlterDomainStmt) ||
 		 IsA(statement, DiscardStmt)))
 		clean_up_after_drops();
+	if (watch->is_whole)
+		meaning_end_statement(&watch->meaning);
 }
 
 /* Whether before_statement() has anything to say about this kind of statement. */
@@ -155,8 +164,6 @@ may_concern_streams(Node *statement)
 		case T_AlterObjectDependsStmt:
 		case T_AlterTableStmt:
 		case T_CreateEventTrigStmt:
-		case T_RuleStmt:
-		case T_ViewStmt:
 			return !XactReadOnly && !IsInParallelMode();
 		case T_TransactionStmt:
 			return ((TransactionStmt *) statement)->kind == TRANS_STMT_COMMIT_PREPARED;
@@ -182,14 +189,6 @@ before_statement(Node *statement)
 		case T_AlterObjectDependsStmt:
 			before_alter_depends((AlterObjectDependsStmt *) statement);
 			return watch;
-		case T_RuleStmt:
-			if (((RuleStmt *) statement)->replace)
-				watch.view_query = query_of_view(((RuleStmt *) statement)->relation, &watch.relid);
-			break;
-		case T_ViewStmt:
-			if (((ViewStmt *) statement)->replace)
-				watch.view_query = query_of_view(((ViewStmt *) statement)->view, &watch.relid);
-			break;
 		default:
 			break;
 	}
@@ -219,15 +218,6 @@ after_statement(const Watch *watch)
 			source_after_alter(watch->relid, lfirst(cell));
 			target_after_alter(watch->relid, lfirst(cell));
 		}
-	}
-	else if (watch->view_query != NULL)
-	{
-		Relation view = table_open(watch->relid, AccessShareLock);
-		bool changed = !equal(get_view_query(view), watch->view_query);
-
-		table_close(view, NoLock);
-		if (changed)
-			break_streams_over_view(watch->relid);
 	}
 }
 
@@ -267,22 +257,6 @@ before_alter_depends(const AlterObjectDependsStmt *statement)
 	relid = RangeVarGetRelid(statement->relation, AccessShareLock, false);
 	source_protect_trigger(relid, name);
 	target_protect_trigger(relid, name);
-}
-
-/* A copy of a view's query; NULL if the user owns no such view, and so cannot replace it. */
-static Query *
-query_of_view(const RangeVar *name, Oid *relid)
-{
-	Relation view;
-	Query *query;
-
-	*relid = RangeVarGetRelid(name, NoLock, true);
-	if (get_rel_relkind(*relid) != RELKIND_VIEW || !pg_class_ownercheck(*relid, GetUserId()))
-		return NULL;
-	view = table_open(*relid, AccessShareLock);
-	query = copyObject(get_view_query(view));
-	table_close(view, AccessShareLock);
-	return query;
 }
 
 /* Clears the way for a statement that needs a database to itself. */
@@ -355,6 +329,7 @@ watch_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *a
 
 	if (next_access_hook != NULL)
 		next_access_hook(access, classid, objid, subid, arg);
+	meaning_note_access(access, classid, objid, subid);
 	if (access == OAT_POST_CREATE && classid == RelationRelationId && subid == 0 &&
 		((ObjectAccessPostCreate *) arg)->is_internal)
 		note_rewrite(objid);

@@ -10,7 +10,6 @@
 
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_rewrite.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 
@@ -28,8 +27,6 @@ static void check_sources(Oid relid);
 static void check_still_decodable(Oid relid, const char *action);
 static void refuse_on_source(const StreamSource *source, const char *action, const char *hint);
 static void break_stream(const Stream *stream, const char *reason);
-static List *views_over(Oid relid);
-static Oid relation_of_rule(Oid rule);
 
 /* Refuses a subcommand of ALTER TABLE, or prepares for it.  The table is locked. */
 void
@@ -182,22 +179,6 @@ source_lost_trigger(int32 log_id)
 	}
 }
 
-/* Breaks the streams whose queries read a view that has been replaced. */
-void
-break_streams_over_view(Oid view)
-{
-	List *views = list_make1_oid(view);
-	ListCell *cell;
-
-	for (int i = 0; i < list_length(views); i++)
-		views = list_concat_unique_oid(views, views_over(list_nth_oid(views, i)));
-	foreach(cell, list_concat(catalog_all_streams(), catalog_distributed_streams()))
-	{
-		if (list_member_oid(views, internal_relid(definition_name(((Stream *) lfirst(cell))->id))))
-			break_stream(lfirst(cell), psprintf("view \"%s\" was replaced", get_rel_name(view)));
-	}
-}
-
 /* One StreamSource for this table and for each of its ancestors that some stream reads. */
 static List *
 sources_covering(Oid relid)
@@ -296,32 +277,4 @@ break_stream(const Stream *stream, const char *reason)
 	engine_lock_stream(stream, true);
 	catalog_mark_broken(stream->id, reason);
 	workers_wake_at_commit();
-}
-
-/* The views whose queries name this relation. */
-static List *
-views_over(Oid relid)
-{
-	List *views = NIL;
-	ListCell *cell;
-
-	foreach(cell, ddl_dependents(relid, RewriteRelationId))
-	{
-		Oid owner = relation_of_rule(lfirst_oid(cell));
-
-		if (get_rel_relkind(owner) == RELKIND_VIEW)
-			views = lappend_oid(views, owner);
-	}
-	return views;
-}
-
-/* The relation that a rule is on. */
-static Oid
-relation_of_rule(Oid rule)
-{
-	Relation rel = table_open(RewriteRelationId, AccessShareLock);
-	HeapTuple tuple = get_catalog_object_by_oid(rel, Anum_pg_rewrite_oid, rule);
-
-	table_close(rel, AccessShareLock);
-	return tuple != NULL ? ((Form_pg_rewrite) GETSTRUCT(tuple))->ev_class : InvalidOid;
 }

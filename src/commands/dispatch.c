@@ -40,6 +40,8 @@ command_run(ParseState *pstate, const StreamStmt *stmt)
 		return explain_stream(stmt);
 	}
 	check_may_change_streams(command_name(stmt));
+	if (stmt->kind != STREAM_STMT_DROP && stmt->kind != STREAM_STMT_PAUSE)
+		catalog_require_current();
 
 	/* streamext.execute() does not pass such statements on, so this is the top level. */
 	if (commits)
@@ -56,6 +58,13 @@ command_run(ParseState *pstate, const StreamStmt *stmt)
 		run_subscription(pstate, stmt);
 	else if (stmt->kind == STREAM_STMT_DROP)
 		drop_streams(stmt);
+	else if (stmt->kind == STREAM_STMT_RENAME || stmt->kind == STREAM_STMT_SET_SCHEMA)
+	{
+		MeaningWatch watch = meaning_begin_rename();
+
+		alter_stream(pstate, stmt);
+		meaning_end_statement(&watch);
+	}
 	else
 		alter_stream(pstate, stmt);
 
@@ -196,6 +205,7 @@ explain_stream(const StreamStmt *stmt)
 	LockRelationOid(internal_relid(definition_name(stream->id)), AccessShareLock);
 	stream = catalog_require_stream(stream->target);
 
+	stream_check_format(stream);
 	owner = engine_become_owner(stream);
 	plan = engine_compile(stream, engine_definition(stream, &relations));
 	engine_leave_owner(owner);

@@ -5,21 +5,15 @@
 #ifndef STREAMEXT_COMMANDS_INTERNAL_H
 #define STREAMEXT_COMMANDS_INTERNAL_H
 
+#include "tcop/utility.h"
+
+#include "catalog/history.h"
 #include "catalog/streams.h"
 #include "commands/commands.h"
 #include "compat.h"
+#include "engine/build_tables.h"
+#include "meaning/meaning.h"
 #include "plan/plan.h"
-
-/* The statement that builds a stream. */
-typedef enum BuildKind
-{
-	BUILD_CREATE,
-	BUILD_REPLACE,
-	BUILD_REFRESH
-} BuildKind;
-
-/* For the number of columns that a stream had before, if none has been appended. */
-#define ALL_COLUMNS PG_INT16_MAX
 
 /* dispatch.c */
 extern void check_may_change_streams(const char *command);
@@ -46,8 +40,6 @@ extern void replace_definition(const Stream *stream, Query *query, List *appende
 extern void refresh_stream(const StreamStmt *stmt);
 extern Stream *lock_stream_to_refill(const RangeVar *name);
 extern void finish_refill(const Stream *stream);
-extern bool stream_holds_history(const Stream *stream);
-extern const char *history_detail(const Stream *stream);
 
 /* concurrent.c */
 extern void build_concurrently(Stream *stream, BuildKind kind, int nformer);
@@ -60,19 +52,9 @@ pg_noreturn extern void run_subscription(ParseState *pstate, const StreamStmt *s
 extern void build_stream(Stream *stream, BuildKind kind, int nformer);
 extern void announce_stream(Stream *stream, BuildKind kind);
 extern void fill_announced_stream(Stream *stream, BuildKind kind, int nformer);
+extern void schedule_rebuild(Stream *stream, const char *reason);
 extern void plan_distributed_stream(Stream *stream, Query *definition, BuildKind kind);
 extern void resume_after_gap(Stream *stream);
-
-/* build_tables.c */
-extern void prepare_target(Stream *stream, const StreamPlan *plan, BuildKind kind);
-extern void fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer);
-extern void drop_state_tables(const Stream *stream);
-extern void create_state_table(const Stream *stream, const StateTable *table, bool with_indexes);
-extern bool has_rows(Oid relid, int count);
-extern void alter_relation(Oid relid, AlterTableType type, Node *definition);
-
-/* target_index.c */
-extern void provide_target_index(const Stream *stream, const StreamPlan *plan);
 
 /* alter.c */
 extern void alter_stream(ParseState *pstate, const StreamStmt *stmt);
@@ -111,10 +93,11 @@ typedef struct Watch
 {
 	Node *statement; /* a copy, or NULL if there is nothing more to do */
 	Oid relid;
-	Query *view_query; /* before it was replaced */
+	bool is_whole; /* it is no part of another statement, and "meaning" is set */
+	MeaningWatch meaning;
 } Watch;
 
-extern Watch watch_begin(Node *statement);
+extern Watch watch_begin(Node *statement, ProcessUtilityContext context);
 extern void watch_end(const Node *statement, const Watch *watch);
 extern void clean_up_after_drops(void);
 
@@ -125,7 +108,6 @@ extern void source_follow_link(Oid child, Oid parent);
 extern List *source_before_drop(List *tables);
 extern void source_protect_trigger(Oid relid, const char *name);
 extern void source_lost_trigger(int32 log_id);
-extern void break_streams_over_view(Oid view);
 
 /* ddl_target.c */
 extern void target_before_alter(Oid relid, const AlterTableCmd *command);

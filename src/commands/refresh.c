@@ -6,7 +6,6 @@
 
 #include "utils/snapmgr.h"
 
-#include "catalog/horizon.h"
 #include "citus/citus.h"
 #include "commands/internal.h"
 #include "engine/engine.h"
@@ -31,7 +30,6 @@ refresh_stream(const StreamStmt *stmt)
 	renew_capture(stream);
 	settings_record_missing(stream);
 	stream->with_data = true;
-	stream->format = STREAM_FORMAT;
 	if (stream_is_distributed(stream))
 		citus_refresh(stream);
 	else
@@ -46,6 +44,7 @@ lock_stream_to_refill(const RangeVar *name)
 	Stream *stream = find_stream(name, false);
 
 	stream_check_owner(stream);
+	stream_check_format(stream);
 	refuse_temporary(stream);
 	engine_lock_group(stream->id);
 	return find_own_stream(name, false);
@@ -61,21 +60,4 @@ finish_refill(const Stream *stream)
 	fill_progress_phase(FILL_CATCHING_UP_BELOW);
 	engine_catch_up(engine_lock_group(stream->id), InvalidOid);
 	PopActiveSnapshot();
-}
-
-/* Whether a stream holds what its sources may no longer have. */
-bool
-stream_holds_history(const Stream *stream)
-{
-	return !stream->with_data || stream_reads_events(stream) || stream_outlives_sources(stream);
-}
-
-/* Why it does. */
-const char *
-history_detail(const Stream *stream)
-{
-	return stream_outlives_sources(stream)
-			   ? "It keeps what it derived from rows that retention has removed."
-			   : "It reads events or was created WITH NO DATA, so it holds what its sources cannot "
-				 "give again.";
 }

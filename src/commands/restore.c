@@ -30,6 +30,8 @@
 #include "engine/fixed_settings.h"
 #include "engine/portability.h"
 #include "log/log.h"
+#include "upgrade/upgrade.h"
+#include "util/subtransaction.h"
 #include "worker/worker.h"
 
 typedef struct Adoption
@@ -39,19 +41,18 @@ typedef struct Adoption
 	Manifest *manifest; /* NULL if it stays a plain table */
 	const char *trouble; /* why it cannot resume */
 	bool is_rebuilt;
-	Oid written; /* one of its tables that another session wrote during the restore */
+	bool was_upgraded; /* from an earlier release */
+	Oid written;	   /* one of its tables that another session wrote during the restore */
 } Adoption;
 
-static void adopt(Adoption *adoption);
+static void adopt(void *arg);
 static void record_dependencies(const Manifest *manifest, Oid view);
 static void adopt_log(const Adoption *adoption, StreamSource *source);
 static void judge_rows(Adoption *adoption);
 static bool all_have_rows(List *tables, Snapshot snapshot);
 static bool has_any_rows(const Stream *stream, Snapshot snapshot);
-static bool is_recomputable(const Stream *stream);
-static void set_going(Adoption *adoption);
+static void set_going(void *arg);
 static void report_broken_stream(const Adoption *adoption);
-static const char *attempt(void (*step)(Adoption *), Adoption *adoption);
 
 /* Adopts every definition that the catalog does not know. */
 void
@@ -66,14 +67,14 @@ adopt_restored_streams(void)
 	foreach(cell, loose_relations(RELKIND_VIEW))
 	{
 		Adoption *adoption = palloc(sizeof(Adoption));
-		const char *error;
+		const ErrorData *error;
 
 		*adoption = (Adoption){lfirst_oid(cell), is_alone};
-		error = attempt(adopt, adoption);
+		error = subtransaction_try(adopt, adoption);
 		if (error != NULL)
 			ereport(IsBinaryUpgrade ? ERROR : WARNING, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 					errmsg("could not restore the stream of \"%s\": %s",
-						   get_rel_name(adoption->view), error),
+						   get_rel_name(adoption->view), error->message),
 					errhint("Its table is now a plain one."));
 		else if (adoption->manifest != NULL)
 			adoptions = lappend(adoptions, adoption);
@@ -90,12 +91,13 @@ adopt_restored_streams(void)
 			foreach(cell, adoptions)
 			{
 				Adoption *adoption = lfirst(cell);
-				const char *error;
+				const ErrorData *error;
 
 				if (adoption->manifest->stream.id != ((Stream *) lfirst(member))->id)
 					continue;
-				if ((error = attempt(set_going, adoption)) != NULL)
-					adoption->trouble = psprintf("its restore failed: %s", error);
+				error = subtransaction_try(set_going, adoption);
+				if (error != NULL)
+					adoption->trouble = psprintf("its restore failed: %s", error->message);
 				if (adoption->trouble != NULL)
 					report_broken_stream(adoption);
 			}
@@ -106,8 +108,9 @@ adopt_restored_streams(void)
 
 /* Records a stream, as broken for now, unless it lacks its table or a source. */
 static void
-adopt(Adoption *adoption)
+adopt(void *arg)
 {
+	Adoption *adoption = arg;
 	const char *text = manifest_text(adoption->view);
 	Manifest *manifest = text != NULL ? manifest_read(text) : NULL;
 	Stream *stream = manifest != NULL ? &manifest->stream : NULL;
@@ -137,6 +140,7 @@ adopt(Adoption *adoption)
 	pass_on_row_security(stream);
 	stream->broken = "its restore has not finished";
 	catalog_store_stream(stream);
+	adoption->was_upgraded = upgrade_record(stream);
 }
 
 /* Records what CREATE STREAM did, and no statement of a dump can. */
@@ -253,55 +257,41 @@ has_any_rows(const Stream *stream, Snapshot snapshot)
 	return false;
 }
 
-/* Whether a stream's query can give all of its rows again. */
-static bool
-is_recomputable(const Stream *stream)
-{
-	OwnerContext owner = engine_become_owner(stream);
-	List *relations;
-	StreamPlan *plan;
-
-	PushActiveSnapshot(GetLatestSnapshot());
-	plan = engine_compile(stream, engine_definition(stream, &relations));
-	PopActiveSnapshot();
-	engine_leave_owner(owner);
-	return plan->steadiness != STEADY_NEVER && !stream_holds_history(stream);
-}
-
 /* Lets a recorded stream resume, or builds it, if it can.  Those above it have had their turn. */
 static void
-set_going(Adoption *adoption)
+set_going(void *arg)
 {
+	Adoption *adoption = arg;
 	Stream *stream = &adoption->manifest->stream;
 	const char *locale = adoption->manifest->locale;
-	bool is_repeatable = false;
+	bool is_usable = stream->format == STREAM_FORMAT;
 
-	if (adoption->trouble == NULL && OidIsValid(adoption->written))
+	if (adoption->trouble == NULL)
 	{
-		adoption->trouble =
-			psprintf("\"%s\" was written during its restore", get_rel_name(adoption->written));
-		adoption->is_rebuilt |= is_recomputable(stream);
+		if (OidIsValid(adoption->written))
+			adoption->trouble =
+				psprintf("\"%s\" was written during its restore", get_rel_name(adoption->written));
+		else if (is_usable && stream->rebuild == NULL)
+			adoption->trouble = engine_why_not_portable(
+				stream, locale == NULL || strcmp(locale, database_locale()) != 0);
+		adoption->is_rebuilt |= adoption->trouble != NULL && stream_is_recomputable(stream);
 	}
-	else if (adoption->trouble == NULL)
-	{
-		adoption->trouble = engine_why_not_portable(
-			stream, locale == NULL || strcmp(locale, database_locale()) != 0, &is_repeatable);
-		adoption->is_rebuilt |=
-			is_repeatable && adoption->trouble != NULL && !stream_holds_history(stream);
-	}
-	if (adoption->is_rebuilt)
+
+	if (adoption->is_rebuilt && is_usable)
 	{
 		engine_lock_group(stream->id);
 		settings_record_missing(stream);
-		stream->format = STREAM_FORMAT;
 		build_stream(stream, BUILD_REFRESH, ALL_COLUMNS);
 		adoption->trouble = NULL;
+		return;
 	}
-	else if (adoption->trouble == NULL)
+	if (adoption->trouble == NULL)
 	{
 		stream->broken = NULL;
 		catalog_store_stream(stream);
 	}
+	if (adoption->was_upgraded)
+		upgrade_contents(stream->id);
 }
 
 /* Records why a stream is broken, and warns of it. */
@@ -313,35 +303,4 @@ report_broken_stream(const Adoption *adoption)
 	stream->broken = NULL;
 	catalog_store_stream(stream);
 	catalog_mark_broken(stream->id, adoption->trouble);
-}
-
-/* Runs a step in a subtransaction, and returns its error, so that one stream spoils no other. */
-static const char *
-attempt(void (*step)(Adoption *), Adoption *adoption)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner resources = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		step(adoption);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = resources;
-	if (error != NULL &&
-		(error->sqlerrcode == ERRCODE_QUERY_CANCELED || engine_is_lock_error(error)))
-		ReThrowError(error);
-	return error != NULL ? error->message : NULL;
 }

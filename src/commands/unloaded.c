@@ -72,7 +72,7 @@ start_statement(Node *statement)
 	hooked = true;
 
 	previous = MemoryContextSwitchTo(TopMemoryContext);
-	first_watch = watch_begin(statement);
+	first_watch = watch_begin(statement, PROCESS_UTILITY_TOPLEVEL);
 	ddl_objects_enter(&first_objects, statement);
 	first_statement = statement;
 	first_subtransaction = GetCurrentSubTransactionId();

@@ -17,8 +17,9 @@
 
 typedef enum BatchOutcome
 {
-	BATCH_SKIPPED, /* paused, broken, held back by the caller, or below such a stream */
-	BATCH_IDLE,	   /* there was nothing to do */
+	BATCH_SKIPPED,	 /* paused, broken, held back by the caller, or below such a stream */
+	BATCH_POSTPONED, /* its rebuild waits for writers, or it is below such a stream */
+	BATCH_IDLE,		 /* there was nothing to do */
 	BATCH_APPLIED,
 	BATCH_FAILED
 } BatchOutcome;
@@ -40,7 +41,6 @@ typedef struct BatchResult
 /* Called at the points of a batch where tests want to stop it. */
 extern void (*engine_wait_point_hook)(const char *name);
 
-extern bool engine_is_lock_error(const ErrorData *error);
 extern bool engine_lock_stream(const Stream *stream, bool wait);
 extern List *engine_lock_group(int32 stream_id);
 extern bool engine_holds_stream(const Stream *stream);

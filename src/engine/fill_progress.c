@@ -146,6 +146,13 @@ fill_progress_end(void)
 	own = NULL;
 }
 
+/* Whether this process is between fill_progress_begin() and fill_progress_end(). */
+bool
+fill_progress_is_reporting(void)
+{
+	return own != NULL;
+}
+
 /* Has reports ignored, or heeded again. */
 void
 fill_progress_suspend(bool suspend)

@@ -30,6 +30,7 @@ extern void fill_progress_shmem_init(void);
 
 extern void fill_progress_begin(const Stream *stream, const char *command);
 extern void fill_progress_end(void);
+extern bool fill_progress_is_reporting(void);
 extern void fill_progress_suspend(bool suspend);
 extern void fill_progress_phase(FillPhase phase);
 extern void fill_progress_stage(int stage, int stages);

@@ -19,8 +19,11 @@
 #include "utils/snapmgr.h"
 
 #include "capture/capture.h"
+#include "catalog/history.h"
 #include "compat.h"
 #include "engine/internal.h"
+#include "engine/rebuild.h"
+#include "util/subtransaction.h"
 
 typedef struct Attempt
 {
@@ -29,15 +32,17 @@ typedef struct Attempt
 	bool wait;
 	bool careful;
 	bool locked;
+	bool is_postponed;
 	XLogRecPtr horizon; /* of the snapshot */
 } Attempt;
 
 void (*engine_wait_point_hook)(const char *name) = NULL;
 
-/* Whether the error now being raised comes from report_broken(). */
+/* Whether the error now being raised is from report_broken(), or from report_layout_mismatch(). */
 static bool raising_broken = false;
+static bool raising_mismatch = false;
 
-static bool may_run(List *group, const BatchResult *results, int position);
+static BatchOutcome outcome_so_far(List *group, const BatchResult *results, int position);
 static void prepare_stream(Attempt *attempt);
 static void run_stream(Attempt *attempt);
 static bool try_as_owner(void (*action)(Attempt *), Attempt *attempt);
@@ -126,15 +131,15 @@ engine_prepare_group(List *group, BatchResult *results, bool wait)
 	{
 		Attempt attempt = {list_nth(group, i), &results[i], wait};
 
-		results[i].outcome = BATCH_SKIPPED;
-		if (!may_run(group, results, i))
+		results[i].outcome = outcome_so_far(group, results, i);
+		if (results[i].outcome != BATCH_IDLE)
 			continue;
 		if (!try_as_owner(prepare_stream, &attempt))
 			note_failure(&attempt);
 		else if (!attempt.locked)
 			return false;
-		else
-			results[i].outcome = BATCH_IDLE;
+		else if (attempt.is_postponed)
+			results[i].outcome = BATCH_POSTPONED;
 	}
 	return true;
 }
@@ -158,19 +163,16 @@ engine_run_group(List *group, BatchResult *results)
 		instr_time start;
 		instr_time elapsed;
 
+		if (results[i].outcome == BATCH_IDLE)
+			results[i].outcome = outcome_so_far(group, results, i);
 		if (results[i].outcome != BATCH_IDLE)
 			continue;
-		if (!may_run(group, results, i))
-		{
-			results[i].outcome = BATCH_SKIPPED;
-			continue;
-		}
 
 		INSTR_TIME_SET_CURRENT(start);
 		if (!try_as_owner(run_stream, &attempt))
 		{
 			attempt.careful = true;
-			if (!try_as_owner(run_stream, &attempt))
+			if (attempt.stream->rebuild != NULL || !try_as_owner(run_stream, &attempt))
 				note_failure(&attempt);
 		}
 		INSTR_TIME_SET_CURRENT(elapsed);
@@ -182,14 +184,6 @@ engine_run_group(List *group, BatchResult *results)
 		engine_wait_point_hook("before_commit");
 }
 
-/* Whether an error only means that someone else held a lock. */
-bool
-engine_is_lock_error(const ErrorData *error)
-{
-	return error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
-		   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED;
-}
-
 /* Gives up on the present stream, whose state can no longer be trusted. */
 void
 report_broken(const char *reason)
@@ -199,35 +193,60 @@ report_broken(const char *reason)
 			errhint("REFRESH STREAM recomputes the stream."));
 }
 
-/* Whether the stream at this position is to run, given how those before it have fared. */
-static bool
-may_run(List *group, const BatchResult *results, int position)
+/* Raises the error for a stream whose plan is not the one that its state was built for. */
+void
+report_layout_mismatch(void)
+{
+	raising_mismatch = true;
+	ereport(ERROR, errcode(ERRCODE_STREAM_FORMAT_MISMATCH),
+			errmsg("the stream's state was built for another plan"),
+			errhint("Install the version of streamext that built it, or run REFRESH STREAM."));
+}
+
+/*
+ * BATCH_IDLE if the stream at this position is to run, given how those before it have
+ * fared.  Otherwise its outcome.
+ */
+static BatchOutcome
+outcome_so_far(List *group, const BatchResult *results, int position)
 {
 	const Stream *stream = list_nth(group, position);
+	BatchOutcome outcome = BATCH_IDLE;
 
-	if (stream->paused || stream->broken != NULL || results[position].held_back)
-		return false;
+	if (stream_is_stopped(stream) || results[position].held_back)
+		return BATCH_SKIPPED;
 	for (int i = 0; i < position; i++)
 	{
-		if ((results[i].outcome == BATCH_SKIPPED || results[i].outcome == BATCH_FAILED) &&
-			stream_source(stream, ((Stream *) list_nth(group, i))->target))
-			return false;
+		if (stream_source(stream, ((Stream *) list_nth(group, i))->target) == NULL)
+			continue;
+		if (results[i].outcome == BATCH_SKIPPED || results[i].outcome == BATCH_FAILED)
+			return BATCH_SKIPPED;
+		if (results[i].outcome == BATCH_POSTPONED)
+			outcome = BATCH_POSTPONED;
 	}
-	return true;
+	return outcome;
 }
 
 /* Locks a stream's relations.  Locking may reveal that the runtime which lists them is stale. */
 static void
 prepare_stream(Attempt *attempt)
 {
-	Runtime *runtime = runtime_get(attempt->stream);
+	Runtime *runtime;
 
+	if (attempt->stream->rebuild != NULL)
+	{
+		attempt->is_postponed = !rebuild_prepare(attempt->stream, attempt->wait);
+		attempt->locked = true;
+		return;
+	}
+
+	runtime = runtime_get(attempt->stream);
 	attempt->locked = runtime_lock(runtime, attempt->wait);
 	if (attempt->locked && runtime->stale)
 		attempt->locked = runtime_lock(runtime_get(attempt->stream), attempt->wait);
 }
 
-/* Runs a stream's batch. */
+/* Runs a stream's batch, or its rebuild. */
 static void
 run_stream(Attempt *attempt)
 {
@@ -238,8 +257,11 @@ run_stream(Attempt *attempt)
 
 	/* The snapshot may see rows that were written after the owner lost a privilege. */
 	AcceptInvalidationMessages();
-	if (batch_run(runtime_get(attempt->stream), attempt->careful, attempt->result))
-		attempt->result->outcome = BATCH_APPLIED;
+	if (attempt->stream->rebuild != NULL)
+		rebuild_run(attempt->stream);
+	else if (!batch_run(runtime_get(attempt->stream), attempt->careful, attempt->result))
+		return;
+	attempt->result->outcome = BATCH_APPLIED;
 }
 
 /* Runs an action in a subtransaction.  If it fails, the result has the error. */
@@ -251,7 +273,7 @@ try_as_owner(void (*action)(Attempt *), Attempt *attempt)
 	MemoryContext work = scratch_create();
 	ErrorData *volatile error = NULL;
 
-	raising_broken = false;
+	raising_broken = raising_mismatch = false;
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(work);
 	PG_TRY();
@@ -275,7 +297,7 @@ try_as_owner(void (*action)(Attempt *), Attempt *attempt)
 	MemoryContextDelete(work);
 
 	if (error != NULL &&
-		((engine_is_lock_error(error) && !(action == run_stream && attempt->result->blame_locks)) ||
+		((is_lock_error(error) && !(action == run_stream && attempt->result->blame_locks)) ||
 		 error->sqlerrcode == ERRCODE_QUERY_CANCELED))
 		ReThrowError(error);
 	attempt->result->error = error;
@@ -289,12 +311,21 @@ note_failure(Attempt *attempt)
 	BatchResult *result = attempt->result;
 
 	result->outcome = BATCH_FAILED;
-	if (raising_broken && result->error->sqlerrcode == ERRCODE_DATA_CORRUPTED &&
-		get_rel_name(attempt->stream->target) != NULL)
-	{
-		/* A worker prepares a group before it takes a snapshot. */
-		PushActiveSnapshot(GetLatestSnapshot());
+	if (get_rel_name(attempt->stream->target) == NULL)
+		return;
+
+	/* A worker prepares a group before it takes a snapshot. */
+	PushActiveSnapshot(GetLatestSnapshot());
+	if (raising_broken && result->error->sqlerrcode == ERRCODE_DATA_CORRUPTED)
 		catalog_mark_broken(attempt->stream->id, result->error->message);
-		PopActiveSnapshot();
+	else if (raising_mismatch && stream_is_recomputable(attempt->stream))
+	{
+		Stream *record = catalog_stream_by_id(attempt->stream->id);
+
+		record->rebuild = "its state was built for another plan";
+		record->choices = NIL;
+		catalog_store_stream(record);
+		result->outcome = BATCH_POSTPONED;
 	}
+	PopActiveSnapshot();
 }

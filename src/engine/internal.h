@@ -99,6 +99,7 @@ typedef struct Collector
 
 /* runtime.c */
 extern Runtime *runtime_get(const Stream *stream);
+pg_noreturn extern void report_layout_mismatch(void);
 extern Runtime *runtime_create(const Stream *stream);
 extern void check_table_columns(Oid relid, TupleDesc expected);
 extern bool runtime_lock(const Runtime *runtime, bool wait);

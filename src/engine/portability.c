@@ -36,9 +36,9 @@ static bool stage_is_portable(const Stream *stream, const Stage *stage);
 static bool hashes_oids(Node *node, void *context);
 static bool has_ties(const Stream *stream, const NeighborStage *stage);
 
-/* NULL if it does.  Otherwise *is_repeatable says whether the query can give all rows again. */
+/* Why a stream's state does not hold after a restore, or NULL if it does. */
 const char *
-engine_why_not_portable(const Stream *stream, bool in_other_locale, bool *is_repeatable)
+engine_why_not_portable(const Stream *stream, bool in_other_locale)
 {
 	const char *reason = NULL;
 	OwnerContext owner;
@@ -62,7 +62,6 @@ engine_why_not_portable(const Stream *stream, bool in_other_locale, bool *is_rep
 	}
 	PopActiveSnapshot();
 	engine_leave_owner(owner);
-	*is_repeatable = plan->steadiness != STEADY_NEVER;
 	return reason;
 }
 

@@ -7,7 +7,6 @@
 
 #include "catalog/streams.h"
 
-extern const char *engine_why_not_portable(const Stream *stream, bool in_other_locale,
-										   bool *is_repeatable);
+extern const char *engine_why_not_portable(const Stream *stream, bool in_other_locale);
 
 #endif

@@ -35,6 +35,7 @@ static uint64 invalidations = 0;
 static uint64 all_invalidated_at = 0;
 static uint64 invalidated_at[256];
 
+static Runtime *compile_runtime(const Stream *stream, bool is_cached);
 static void follow_catalog(void);
 static void replace_predecessor(Runtime *runtime);
 static Stream *copy_stream(const Stream *stream);
@@ -68,7 +69,7 @@ runtime_get(const Stream *stream)
 	/* A worker compiles before it takes the batch's snapshot, and that may call functions. */
 	follow_catalog();
 	PushActiveSnapshot(ActiveSnapshotSet() ? GetActiveSnapshot() : GetTransactionSnapshot());
-	runtime = runtime_create(stream);
+	runtime = compile_runtime(stream, true);
 	PopActiveSnapshot();
 	replace_predecessor(runtime);
 	previous = MemoryContextSwitchTo(CacheMemoryContext);
@@ -78,35 +79,11 @@ runtime_get(const Stream *stream)
 	return runtime;
 }
 
-/* A runtime under the current memory context, which nothing invalidates. */
+/* A runtime under the current memory context, for a record that outlives it.  It is not cached. */
 Runtime *
 runtime_create(const Stream *stream)
 {
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "streamext runtime", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(context);
-	Runtime *runtime = palloc0(sizeof(Runtime));
-	uint64 seen = invalidations;
-
-	delta_scan_init();
-	if (stream->format != STREAM_FORMAT)
-		report_broken("it was created by another version of streamext");
-
-	runtime->context = context;
-	runtime->stream = copy_stream(stream);
-	runtime->plan = engine_compile(runtime->stream, engine_definition(stream, &runtime->relations));
-	runtime->tables_read = engine_tables_read(runtime->plan);
-	runtime->relations = list_concat(runtime->relations, runtime->tables_read);
-	find_logs(runtime);
-	find_tables(runtime);
-	runtime->expiry = expiry_compile(stream, runtime->plan);
-
-	runtime->term_context =
-		AllocSetContextCreate(context, "streamext terms", ALLOCSET_START_SMALL_SIZES);
-	runtime->terms = palloc0(runtime->plan->nblocks * sizeof(List *));
-	runtime->stale = is_invalidated_since(runtime, seen);
-	MemoryContextSwitchTo(previous);
-	return runtime;
+	return compile_runtime(stream, false);
 }
 
 /* Takes the locks that a batch needs; false if one is held and we are not to wait. */
@@ -150,6 +127,36 @@ check_table_columns(Oid relid, TupleDesc expected)
 		report_broken(psprintf("the columns of \"%s\" do not match the stream's query",
 							   RelationGetRelationName(rel)));
 	table_close(rel, NoLock);
+}
+
+/* A new runtime under the current memory context.  One that is to be cached has its own record. */
+static Runtime *
+compile_runtime(const Stream *stream, bool is_cached)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "streamext runtime", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	Runtime *runtime = palloc0(sizeof(Runtime));
+	uint64 seen = invalidations;
+
+	delta_scan_init();
+	runtime->context = context;
+	runtime->stream = is_cached ? copy_stream(stream) : unconstify(Stream *, stream);
+	runtime->plan = engine_compile(runtime->stream, engine_definition(stream, &runtime->relations));
+	if (!engine_plan_fits_state(runtime->stream, runtime->plan))
+		report_layout_mismatch();
+	runtime->tables_read = engine_tables_read(runtime->plan);
+	runtime->relations = list_concat(runtime->relations, runtime->tables_read);
+	find_logs(runtime);
+	find_tables(runtime);
+	runtime->expiry = expiry_compile(stream, runtime->plan);
+
+	runtime->term_context =
+		AllocSetContextCreate(context, "streamext terms", ALLOCSET_START_SMALL_SIZES);
+	runtime->terms = palloc0(runtime->plan->nblocks * sizeof(List *));
+	runtime->stale = is_invalidated_since(runtime, seen);
+	MemoryContextSwitchTo(previous);
+	return runtime;
 }
 
 /* Frees all runtimes if the stream catalog has changed. */
@@ -228,8 +235,7 @@ find_logs(Runtime *runtime)
 		const StreamSource *entry = stream_source(runtime->stream, source->facts.relid);
 		Oid *log = &runtime->logs[foreach_current_index(cell)];
 
-		if (entry == NULL || (entry->needs & source_needs(source)) == 0 ||
-			!bms_is_subset(source_table_columns(source), entry->read_columns) ||
+		if (!engine_source_is_logged(runtime->stream, source) ||
 			!capture_is_intact(entry->relid, entry->log_id))
 			report_broken(psprintf("changes to \"%s\" are not being captured",
 								   get_rel_name(source->facts.relid)));

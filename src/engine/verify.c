@@ -79,6 +79,7 @@ streamext_verify(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	stream_check_owner(stream);
+	stream_check_format(stream);
 	find_all_inheritors(stream->target, AccessShareLock, NULL);
 	LockRelationOid(internal_relid(definition_name(stream->id)), AccessShareLock);
 	stream = catalog_require_stream(stream->target);
@@ -139,8 +140,8 @@ check_verifiable(const Stream *stream, const StreamPlan *plan)
 }
 
 /*
- * The query's rows less the stream's.  A stream that is paused or broken is
- * compared with the sources as they are.
+ * The query's rows less the stream's.  A stream that is stopped or rebuilding
+ * is compared with the sources as they are.
  */
 static Delta *
 find_differences(const Stream *stream, const StreamPlan *plan, Query *query)
@@ -148,8 +149,8 @@ find_differences(const Stream *stream, const StreamPlan *plan, Query *query)
 	QueryEnvironment *environment = create_queryEnv();
 	Progress progress = {.stream_id = stream->id};
 	Delta *differences = delta_create(plan->result->desc);
-	bool rewinds =
-		!stream->paused && stream->broken == NULL && progress_read(&progress, GetActiveSnapshot());
+	bool rewinds = !stream_is_stopped(stream) && stream->rebuild == NULL &&
+				   progress_read(&progress, GetActiveSnapshot());
 	List *rewound = NIL;
 	PlannedStmt *statement;
 	ListCell *cell;

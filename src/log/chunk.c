@@ -17,6 +17,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "catalog/streams.h"
 #include "log/log.h"
 
 #define CHUNK_FORMAT 1
@@ -124,6 +125,10 @@ chunk_reader_open(ChunkReader *reader, Datum chunk)
 	if (size < sizeof(header))
 		report_damage();
 	memcpy(&header, data, sizeof(header));
+	if (header.format > CHUNK_FORMAT)
+		ereport(ERROR, errcode(ERRCODE_STREAM_FORMAT_MISMATCH),
+				errmsg("change log holds a chunk from a later version of streamext"),
+				errhint("Install that later version, and restart the server."));
 	columns_size = header.ncolumns * sizeof(PackedColumn);
 	if (header.format != CHUNK_FORMAT || size < sizeof(header) + columns_size)
 		report_damage();
@@ -211,6 +216,5 @@ decompress_body(const char *input, size_t size, char *body, size_t length)
 static void
 report_damage(void)
 {
-	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-			errmsg("change log holds a damaged chunk, or one of an unknown format"));
+	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("change log holds a damaged chunk"));
 }

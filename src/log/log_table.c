@@ -59,6 +59,7 @@ static Relation open_log_index(Relation rel);
 static bool is_log_index(Relation index);
 static void start_probe(LogScan *scan);
 static bool try_trim_lock(Oid log);
+static bool has_reader_of_other_format(List *readers);
 static List *read_frontiers(List *readers, Snapshot snapshot);
 static bool all_contain(List *frontiers, const LogEntry *entry);
 
@@ -277,7 +278,7 @@ log_trim(Oid source, Frontier *trimmed)
 	LogEntry entry;
 	ListCell *cell;
 
-	if (readers == NIL)
+	if (readers == NIL || has_reader_of_other_format(readers))
 		return true;
 	log = internal_relid(log_table_name(((StreamSource *) linitial(readers))->log_id));
 	if (!OidIsValid(log))
@@ -383,6 +384,22 @@ read_frontiers(List *readers, Snapshot snapshot)
 		frontiers = lappend(frontiers, &progress->frontier);
 	}
 	return frontiers;
+}
+
+/* Whether one of these StreamSources is of a stream whose frontier this library may misread. */
+static bool
+has_reader_of_other_format(List *readers)
+{
+	ListCell *cell;
+
+	foreach(cell, readers)
+	{
+		Stream *stream = catalog_stream_by_id(((StreamSource *) lfirst(cell))->stream_id);
+
+		if (stream != NULL && stream->format != STREAM_FORMAT)
+			return true;
+	}
+	return false;
 }
 
 /* Whether all the frontiers have passed a chunk. */

@@ -64,6 +64,12 @@ static const char *const fold_names[] = {
 	[FOLD_MAX] = "max",
 };
 
+static const char *const unit_names[] = {
+	[PERIOD_MICROSECONDS] = "us",
+	[PERIOD_DAYS] = "days",
+	[PERIOD_MONTHS] = "months",
+};
+
 static const char *const tie_names[] = {
 	[TIES_BROKEN] = "row_number",
 	[TIES_COUNT_EACH] = "rank",
@@ -156,11 +162,16 @@ describe_neighbors(StringInfo line, const Stage *stage)
 		appendStringInfo(line, " reach(%d)", window->reach);
 }
 
-/* The keys of a session stage. */
+/* The keys of a session stage, and the rule that ends a session. */
 static void
 describe_session(StringInfo line, const Stage *stage)
 {
+	const SessionRule *rule = &((const SessionStage *) stage)->rule;
+
 	describe_ordered(line, (const OrderedStage *) stage);
+	appendStringInfo(line, " idle(" INT64_FORMAT " %s) max_length(" INT64_FORMAT " %s)",
+					 rule->idle.length, unit_names[rule->idle.unit], rule->max_length.length,
+					 unit_names[rule->max_length.unit]);
 }
 
 /* The keys of a dedup stage, and for how long it keeps them. */

@@ -6,6 +6,7 @@
 
 #include "utils/wait_event.h"
 
+#include "util/subtransaction.h"
 #include "worker/internal.h"
 
 /* A number that has grown whenever a transaction that wrote to the log has become visible. */
@@ -34,7 +35,7 @@ workers_raise_failure(Oid target)
 	StreamStatus status;
 
 	status_read(target, &status);
-	if (status.failures == 0 || engine_is_lock_error(&(ErrorData){.sqlerrcode = status.error_code}))
+	if (status.failures == 0 || is_lock_error(&(ErrorData){.sqlerrcode = status.error_code}))
 		return;
 	ereport(ERROR, errcode(status.error_code), errmsg_internal("%s", status.error_message),
 			status.error_detail[0] != '\0' ? errdetail_internal("%s", status.error_detail) : 0,

@@ -18,6 +18,7 @@
 #include "utils/timestamp.h"
 
 #include "capture/logical.h"
+#include "util/subtransaction.h"
 #include "worker/internal.h"
 
 /* A batch earns a rest of a multiple of what it took. */
@@ -38,6 +39,9 @@
 #define LONGEST_LOCK_RETRY MILLISECONDS(100)
 
 #define DECODER_RECHECK MILLISECONDS(10)
+
+/* How often a rebuild looks whether the writers that it waits for have ended. */
+#define WRITERS_RECHECK MILLISECONDS(20)
 
 /* After about ten seconds, a stream that keeps meeting a lock no longer holds up those above it. */
 #define LOCK_FAILURES_TO_BLAME 100
@@ -279,7 +283,7 @@ consider_group(ScheduledGroup *group)
 			(status->failures > 0 && status->error_code == ERRCODE_LOCK_NOT_AVAILABLE);
 		if (group->results[i].held_back)
 			group->retry_at = Min(group->retry_at, status->retry_at);
-		else if (!stream->paused && stream->broken == NULL)
+		else if (!stream_is_stopped(stream))
 		{
 			has_work = true;
 			is_wanted |= is_awaited;
@@ -346,12 +350,12 @@ try_group(ScheduledGroup *group)
 		FlushErrorState();
 		worker_abort();
 
-		done = !engine_is_lock_error(error);
+		done = !is_lock_error(error);
 		for (int i = 0; i < list_length(group->streams); i++)
 		{
 			const Stream *stream = list_nth(group->streams, i);
 
-			if (!stream->paused && stream->broken == NULL && !group->results[i].held_back)
+			if (!stream_is_stopped(stream) && !group->results[i].held_back)
 				group->results[i] = (BatchResult){.outcome = BATCH_FAILED, .error = error};
 		}
 	}
@@ -405,6 +409,8 @@ record_results(ScheduledGroup *group, uint64 ticket, TimestampTz start, int64 co
 		/* Whoever waits for a stream that was skipped learns why from the one above it. */
 		if (result->outcome == BATCH_SKIPPED && status->wanted_ticket <= ticket)
 			status->wanted_ticket = 0;
+		else if (result->outcome == BATCH_POSTPONED)
+			group->retry_at = Min(group->retry_at, now + WRITERS_RECHECK);
 		else if (result->outcome == BATCH_FAILED)
 		{
 			status->failed_ticket = Max(status->failed_ticket, ticket);

@@ -55,6 +55,7 @@ streamext_sync(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("cannot call streamext.sync() within a security-restricted operation"),
 				errhint("A stream's query and triggers cannot wait for streams."));
+	catalog_require_current();
 	if (!PG_ARGISNULL(0))
 		named = catalog_require_stream(target);
 	if (!PG_ARGISNULL(1))
@@ -173,6 +174,10 @@ catch_up_own(List *streams)
 			{
 				if (((Stream *) lfirst(cell))->id != stream->id)
 					continue;
+
+				/* Its rebuild has just been asked for, and the caller comes round again. */
+				if (result->outcome == BATCH_POSTPONED)
+					continue;
 				streams = foreach_delete_current(streams, cell);
 				if (result->outcome == BATCH_SKIPPED)
 					ereport(
@@ -224,13 +229,14 @@ first_unfinished(List *streams, uint64 ticket)
 	return unfinished;
 }
 
-/* Raises the error for a stream that is paused or broken, or below one that is. */
+/* Raises the error for a stream that is stopped, or below one that is. */
 static void
 report_stopped(const Stream *stream, const Stream *cause)
 {
 	const char *state = cause->broken != NULL ? "broken" : "paused";
 	const char *name = qualified_relation_name(cause->target);
 
+	stream_check_format(cause);
 	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			cause->id == stream->id
 				? errmsg("stream \"%s\" is %s", stream->name, state)

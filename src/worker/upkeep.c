@@ -43,6 +43,7 @@ static uint64 seen_wake_ups = 0;
 static bool do_round(void);
 static bool do_chore(Chore chore, int32 stream_id);
 static bool bound_backlog(Stream *stream);
+static bool waits_for_other_version(const Stream *stream);
 static int64 size_of_logs(const Stream *stream);
 static bool drop_abandoned(Stream *stream);
 static bool lock_record(const Stream *stream);
@@ -160,7 +161,7 @@ bound_backlog(Stream *stream)
 
 	/* No batch will do this for a broken stream, or for a subscriber that has read on. */
 	trim_note_consumed(stream);
-	if (stream->broken != NULL)
+	if (stream->broken != NULL || waits_for_other_version(stream))
 		return true;
 
 	if (size_of_logs(stream) >= limit / 10 * FIRST_WARNING)
@@ -192,6 +193,25 @@ bound_backlog(Stream *stream)
 		catalog_mark_broken(stream->id, reason);
 	workers_wake_at_commit();
 	return true;
+}
+
+/* Whether a stream, or one above it, has stored what this library cannot use. */
+static bool
+waits_for_other_version(const Stream *stream)
+{
+	ListCell *cell;
+
+	foreach(cell, catalog_with_streams_above(stream))
+	{
+		const Stream *candidate = lfirst(cell);
+		StreamStatus status;
+
+		status_read(candidate->target, &status);
+		if (candidate->format != STREAM_FORMAT ||
+			(status.failures > 0 && status.error_code == ERRCODE_STREAM_FORMAT_MISMATCH))
+			return true;
+	}
+	return false;
 }
 
 /* The size on disk of a stream's logs, which is quick to find and no less than its backlog. */

@@ -51,6 +51,7 @@ typedef struct Backlog
 PG_FUNCTION_INFO_V1(streamext_status);
 PG_FUNCTION_INFO_V1(streamext_statistics);
 
+static bool is_below_rebuild(const Stream *stream);
 static bool measure_backlog(const Stream *stream, Backlog *backlog);
 static bool measure_state(const Stream *stream, int64 *bytes);
 static bool try_lock(Oid relid);
@@ -87,19 +88,29 @@ streamext_status(PG_FUNCTION_ARGS)
 	}
 	else if (stream->paused)
 		state = "paused";
+	else if (stream_format_trouble(stream) != NULL)
+	{
+		state = "waiting";
+		error = stream_format_trouble(stream);
+	}
 	else if (workers_trouble() != NULL)
 	{
 		state = "waiting";
 		error = workers_trouble();
 	}
 	else if (status.failures > 0)
-		state = "failing";
+		state = status.error_code == ERRCODE_STREAM_FORMAT_MISMATCH ? "waiting" : "failing";
 	else if (stream_is_logical(stream) && decoder_trouble() != NULL)
 	{
 		state = "waiting";
 		error = decoder_trouble();
 	}
-	else if (stream_holding_back(stream, true) != NULL)
+	else if (stream->rebuild != NULL)
+	{
+		state = "rebuilding";
+		error = stream->rebuild;
+	}
+	else if (stream_holding_back(stream, true) != NULL || is_below_rebuild(stream))
 		state = "waiting";
 
 	values[0] = CStringGetTextDatum(state);
@@ -172,7 +183,7 @@ streamext_statistics(PG_FUNCTION_ARGS)
 	return HeapTupleGetDatum(heap_form_tuple(result_type(fcinfo), values, nulls));
 }
 
-/* The stream, or the nearest above it, that is paused, broken or perhaps failing; or NULL. */
+/* The stream, or the nearest above it, that is stopped or perhaps failing; or NULL. */
 Stream *
 stream_holding_back(const Stream *stream, bool count_failing)
 {
@@ -184,8 +195,7 @@ stream_holding_back(const Stream *stream, bool count_failing)
 		StreamStatus status;
 
 		status_read(candidate->target, &status);
-		if (candidate->paused || candidate->broken != NULL ||
-			(count_failing && status.failures > 0))
+		if (stream_is_stopped(candidate) || (count_failing && status.failures > 0))
 			return candidate;
 	}
 	return NULL;
@@ -199,6 +209,20 @@ stream_backlog_bytes(const Stream *stream)
 
 	(void) measure_backlog(stream, &backlog);
 	return backlog.bytes;
+}
+
+/* Whether a stream that feeds this one, directly or not, is to be rebuilt. */
+static bool
+is_below_rebuild(const Stream *stream)
+{
+	ListCell *cell;
+
+	foreach(cell, catalog_with_streams_above(stream))
+	{
+		if (((Stream *) lfirst(cell))->rebuild != NULL)
+			return true;
+	}
+	return false;
 }
 
 /* Adds up a stream's unconsumed chunks; false if that cannot be done now. */

@@ -10,13 +10,15 @@
 #include "access/xact.h"
 #include "catalog/index.h"
 #include "catalog/pg_type.h"
+#include "storage/lmgr.h"
 
 #include "catalog/ddl.h"
-#include "commands/internal.h"
+#include "engine/build_tables.h"
 #include "engine/engine.h"
 
 static void release_index(const Stream *stream, Oid index, Oid view);
 static bool is_hash_of_rows(Oid index);
+static bool has_hash_key(Oid index);
 
 /* Makes sure of the index that a plan needs, and lets go of one that an earlier plan did. */
 void
@@ -36,6 +38,25 @@ provide_target_index(const Stream *stream, const StreamPlan *plan)
 	{
 		if (lfirst_oid(cell) != index && IndexGetRelation(lfirst_oid(cell), true) == stream->target)
 			release_index(stream, lfirst_oid(cell), view);
+	}
+}
+
+/* Drops the index of a stream's table if that has hashes of values.  The next fill makes another.
+ */
+void
+drop_target_hash_index(const Stream *stream)
+{
+	ListCell *cell;
+
+	foreach(cell, ddl_dependents(internal_relid(definition_name(stream->id)), RelationRelationId))
+	{
+		Oid index = lfirst_oid(cell);
+
+		if (IndexGetRelation(index, true) != stream->target)
+			continue;
+		LockRelationOid(stream->target, AccessExclusiveLock);
+		if (has_hash_key(index))
+			ddl_drop(RelationRelationId, index);
 	}
 }
 
@@ -72,4 +93,15 @@ is_hash_of_rows(Oid index)
 	index_close(rel, NoLock);
 	return first != NULL && IsA(first, FuncExpr) &&
 		   ((FuncExpr *) first)->funcid == public_function("image_hash", ANYOID);
+}
+
+/* Whether an index that a plan asked for has an expression, which can only be a hash. */
+static bool
+has_hash_key(Oid index)
+{
+	Relation rel = index_open(index, AccessShareLock);
+	bool found = RelationGetIndexExpressions(rel) != NIL;
+
+	index_close(rel, NoLock);
+	return found;
 }

@@ -11,11 +11,12 @@
 #include "commands/vacuum.h"
 #include "nodes/makefuncs.h"
 #include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/ddl.h"
 #include "catalog/target_storage.h"
-#include "commands/internal.h"
+#include "engine/build_tables.h"
 #include "engine/engine.h"
 #include "engine/fill_progress.h"
 
@@ -50,7 +51,13 @@ fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer)
 
 	stream->key_columns = key;
 	stream->broken = NULL;
-	catalog_store_stream(stream);
+	stream->rebuild = NULL;
+	stream->awaits_writers = false;
+	note_plan(stream, plan);
+
+	/* Were a rebuild that fails to touch the catalog, its worker would take that for news. */
+	if (kind != BUILD_REBUILD)
+		catalog_store_stream(stream);
 	engine_fill(stream, former);
 	PopActiveSnapshot();
 
@@ -59,6 +66,30 @@ fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer)
 		index_state_table(stream, lfirst(cell));
 	provide_target_index(stream, plan);
 	analyze_joined_state(stream, plan);
+	if (kind == BUILD_REBUILD)
+		catalog_store_stream(stream);
+}
+
+/* Notes in a stream's record which plan its state is for. */
+void
+note_plan(Stream *stream, const StreamPlan *plan)
+{
+	stream->signature = plan_signature(plan);
+	stream->is_repeatable = plan->steadiness != STEADY_NEVER;
+}
+
+/* Locks a stream's table and the relations that its query reads, as a fill must before its
+ * snapshot. */
+void
+lock_for_fill(const Stream *stream, List *relations)
+{
+	ListCell *cell;
+
+	/* Sealing must not move the target's rows after the snapshot. */
+	LockRelationOid(stream->target, RowExclusiveLock);
+	find_all_inheritors(stream->target, RowExclusiveLock, NULL);
+	foreach(cell, relations)
+		find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL);
 }
 
 /* Drops all state tables of a stream. */

@@ -1,0 +1,50 @@
+/*
+ * history.c
+ *	  Whether a stream's rows could be computed again from its sources.
+ */
+#include "postgres.h"
+
+#include "catalog/history.h"
+#include "catalog/horizon.h"
+
+static bool is_below_retention(const Stream *stream);
+
+/* Whether a stream's rows follow from the present rows of its sources alone. */
+bool
+stream_is_recomputable(const Stream *stream)
+{
+	return stream->is_repeatable && !stream_holds_history(stream);
+}
+
+/* Whether a stream holds, or is there to hold, what its sources cannot give again. */
+bool
+stream_holds_history(const Stream *stream)
+{
+	return !stream->with_data || stream_reads_events(stream) || is_below_retention(stream);
+}
+
+/* A sentence that says why a stream holds history. */
+const char *
+history_detail(const Stream *stream)
+{
+	if (is_below_retention(stream))
+		return "It keeps what it derives from rows that retention removes.";
+	return "It reads events or was created WITH NO DATA, so it holds what its sources cannot give "
+		   "again.";
+}
+
+/* Whether a stream reads one that has retention, or that has lost rows to it. */
+static bool
+is_below_retention(const Stream *stream)
+{
+	ListCell *cell;
+
+	foreach(cell, stream->sources)
+	{
+		Stream *above = catalog_stream_by_target(((StreamSource *) lfirst(cell))->relid);
+
+		if (above != NULL && stream_option(above, "retention") != NULL)
+			return true;
+	}
+	return stream_outlives_sources(stream);
+}

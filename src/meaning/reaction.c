@@ -1,0 +1,298 @@
+/*
+ * reaction.c
+ *	  Decides what becomes of the streams that rely on something which a statement has changed.
+ *
+ * The first that fits applies:
+ *
+ *	- The change cannot affect the stream's results: nothing.
+ *	- The stream is recomputable: it is rebuilt in the background.
+ *	- What has changed is never applied to a retraction: the stream goes on.
+ *	- The stream has history: the statement is refused.
+ *	- The stream is broken.
+ *
+ * The statement holds the stream's lock until it commits, so no batch sees the change
+ * without the reaction to it.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_proc.h"
+#include "commands/extension.h"
+#include "utils/memutils.h"
+#include "utils/regproc.h"
+#include "utils/snapmgr.h"
+
+#include "commands/internal.h"
+#include "engine/engine.h"
+#include "engine/fixed_settings.h"
+#include "log/log.h"
+#include "meaning/change.h"
+#include "meaning/meaning.h"
+#include "plan/choices.h"
+#include "util/subtransaction.h"
+#include "worker/worker.h"
+
+typedef struct Reaction
+{
+	Stream *stream;
+	List *changes;		/* those that the stream relies on, but for mere labels */
+	const char *reason; /* the description of one of them */
+	ChangeEffect effect;
+} Reaction;
+
+/*
+ * The RelianceSets of all streams.  A migration can have thousands of statements, and any that
+ * changes one of these sets also changes the stream catalog's generation.
+ */
+static List *known_reliances = NIL;
+static MemoryContext known_context = NULL;
+static TransactionId known_in = InvalidTransactionId;
+static uint64 known_generation = 0;
+
+static List *reliances_of_all_streams(void);
+static List *changes_among(const RelianceSet *reliances, List *changes);
+static void react(int32 stream_id, List *changes);
+static bool changes_stored_fields(const Stream *stream, List *changes);
+static bool has_state_to_keep(const Stream *stream);
+static bool keep_label(Stream *stream, const Change *change);
+static void find_effect(void *arg);
+static void ask_for_rebuild(void *arg);
+static void refuse_or_break(const Reaction *reaction, const ErrorData *cause);
+
+/* Reacts to a statement's Changes, or raises. */
+void
+react_to_changes(List *changes)
+{
+	bool was_creating_extension = creating_extension;
+	List *stream_ids = NIL;
+	List *relied_on = NIL;
+	ListCell *cell;
+	ListCell *id;
+
+	/* A stream that is being built is not in the catalog yet, but holds these locks. */
+	foreach(cell, changes)
+		reliance_lock(&((Change *) lfirst(cell))->aspect, ExclusiveLock);
+
+	foreach(cell, reliances_of_all_streams())
+	{
+		const RelianceSet *reliances = lfirst(cell);
+		List *own = changes_among(reliances, changes);
+
+		if (own == NIL)
+			continue;
+		stream_ids = lappend_int(stream_ids, reliances->stream->id);
+		relied_on = lappend(relied_on, own);
+	}
+
+	/* A log that a stream comes to need is no part of the extension whose script is running. */
+	creating_extension = false;
+	PG_TRY();
+	{
+		forboth(id, stream_ids, cell, relied_on)
+			react(lfirst_int(id), lfirst(cell));
+	}
+	PG_FINALLY();
+	{
+		creating_extension = was_creating_extension;
+		if (stream_ids != NIL)
+			known_in = InvalidTransactionId;
+	}
+	PG_END_TRY();
+}
+
+/* The RelianceSets of all streams, valid until the next call. */
+static List *
+reliances_of_all_streams(void)
+{
+	uint64 generation = catalog_generation();
+	MemoryContext previous;
+	ListCell *cell;
+
+	if (known_in == GetTopTransactionId() && known_generation == generation)
+		return known_reliances;
+
+	if (known_context == NULL)
+		known_context =
+			AllocSetContextCreate(TopMemoryContext, "streamext reliances", ALLOCSET_SMALL_SIZES);
+	MemoryContextReset(known_context);
+	known_reliances = NIL;
+	known_in = InvalidTransactionId;
+
+	previous = MemoryContextSwitchTo(known_context);
+	foreach(cell, list_concat(catalog_all_streams(), catalog_distributed_streams()))
+	{
+		if (((Stream *) lfirst(cell))->name != NULL)
+			known_reliances = lappend(known_reliances, reliances_of_stream(lfirst(cell)));
+	}
+	MemoryContextSwitchTo(previous);
+
+	known_in = GetTopTransactionId();
+	known_generation = generation;
+	return known_reliances;
+}
+
+/*
+ * The Changes that are among a stream's reliances.  Citus sends all but views to the nodes,
+ * where the shards of a distributed stream react for themselves.
+ */
+static List *
+changes_among(const RelianceSet *reliances, List *changes)
+{
+	List *found = NIL;
+	ListCell *cell;
+
+	foreach(cell, changes)
+	{
+		Change *change = lfirst(cell);
+
+		if (reliances_include(reliances, &change->aspect) &&
+			(change->aspect.kind == RELIES_ON_VIEW || !stream_is_distributed(reliances->stream)))
+			found = lappend(found, change);
+	}
+	return found;
+}
+
+/* Reacts for one stream to the Changes that it relies on. */
+static void
+react(int32 stream_id, List *changes)
+{
+	Reaction reaction = {.stream = catalog_stream_by_id(stream_id), .effect = EFFECT_NONE};
+	Stream *stream = reaction.stream;
+	const ErrorData *error = NULL;
+	bool is_weakened = false;
+	ListCell *cell;
+
+	if (stream != NULL)
+		engine_lock_stream(stream, true);
+	stream = reaction.stream = catalog_stream_by_id(stream_id);
+	if (stream == NULL || stream->name == NULL)
+		return;
+	if (changes_stored_fields(stream, changes))
+		drop_target_hash_index(stream);
+	if (!has_state_to_keep(stream))
+		return;
+	stream_check_format(stream);
+	meaning_lock_reliances(stream);
+	settings_record_missing(stream);
+
+	foreach(cell, changes)
+	{
+		Change *change = lfirst(cell);
+
+		is_weakened |= keep_label(stream, change);
+		if (!change->is_label_only)
+			reaction.changes = lappend(reaction.changes, change);
+	}
+	reaction.reason =
+		((Change *) linitial(reaction.changes != NIL ? reaction.changes : changes))->description;
+	if (reaction.changes != NIL && stream->rebuild == NULL)
+		error = subtransaction_try(find_effect, &reaction);
+
+	/* A label that promises less may be a correction, which only a new plan can heed. */
+	if (stream->rebuild != NULL ||
+		(stream_is_recomputable(stream) && !stream_is_distributed(stream) &&
+		 (reaction.effect != EFFECT_NONE || is_weakened)))
+	{
+		error = subtransaction_try(ask_for_rebuild, &reaction);
+		if (error != NULL)
+			refuse_or_break(&reaction, error);
+	}
+	else if (reaction.effect == EFFECT_ON_STATE ||
+			 (reaction.effect == EFFECT_ON_NEW_ROWS && stream_is_distributed(stream)))
+		refuse_or_break(&reaction, error);
+	else
+	{
+		catalog_store_stream(stream);
+		if (reaction.effect == EFFECT_ON_NEW_ROWS)
+			ereport(NOTICE,
+					errmsg("stream \"%s\" keeps its past results, though %s", stream->name,
+						   reaction.reason),
+					errdetail("The change applies to the rows that it processes from now on."));
+	}
+	workers_wake_at_commit();
+}
+
+/* Whether some Changes give the values in a stream's table other fields, and so other hashes. */
+static bool
+changes_stored_fields(const Stream *stream, List *changes)
+{
+	RelianceSet stored = {.stream = stream};
+
+	reliances_add_columns(&stored, RELIES_ON_TYPE_FIELDS, stream->target);
+	return changes_among(&stored, changes) != NIL;
+}
+
+/* Whether a stream may yet go on from its present state, as a broken one does by RESUME FORCE. */
+static bool
+has_state_to_keep(const Stream *stream)
+{
+	Progress progress = {.stream_id = stream->id};
+
+	return stream->broken == NULL ||
+		   (stream_holds_history(stream) && progress_read(&progress, GetActiveSnapshot()));
+}
+
+/*
+ * If a Change relabels a function, has the stream's record keep the volatility that its plan
+ * was made for.  Returns whether the new label promises less than that one.
+ */
+static bool
+keep_label(Stream *stream, const Change *change)
+{
+	const char *identity;
+	char planned;
+	char label;
+
+	if (change->former_volatility == '\0')
+		return false;
+	identity = format_procedure_qualified(change->aspect.object);
+	planned = choices_volatility(stream->choices, identity);
+	if (planned == '\0')
+		planned = change->former_volatility;
+	label = func_volatile(change->aspect.object);
+
+	stream->choices = choices_set_volatility(stream->choices, identity, '\0');
+	if (label != planned)
+		stream->choices = choices_set_volatility(stream->choices, identity, planned);
+	return label != planned && (planned == PROVOLATILE_IMMUTABLE || label == PROVOLATILE_VOLATILE);
+}
+
+/* The SubtransactionAction that sets the effect in a Reaction.  If it fails, that is the worst. */
+static void
+find_effect(void *arg)
+{
+	Reaction *reaction = arg;
+	OwnerContext owner;
+
+	reaction->effect = EFFECT_ON_STATE;
+	owner = engine_become_owner(reaction->stream);
+	reaction->effect = effect_of_changes(reaction->stream, reaction->changes);
+	engine_leave_owner(owner);
+}
+
+/* The SubtransactionAction that has the stream of a Reaction rebuilt. */
+static void
+ask_for_rebuild(void *arg)
+{
+	const Reaction *reaction = arg;
+
+	schedule_rebuild(catalog_stream_by_id(reaction->stream->id), reaction->reason);
+}
+
+/* Deals with a stream that cannot follow a change, perhaps because of an error in planning it. */
+static void
+refuse_or_break(const Reaction *reaction, const ErrorData *cause)
+{
+	const Stream *stream = reaction->stream;
+
+	if (stream_holds_history(stream) && !stream_is_temporary(stream))
+		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("stream \"%s\" could not go on if %s", stream->name, reaction->reason),
+				errdetail_internal("%s", history_detail(stream)),
+				errhint("Make the change under a new name, or first run: DROP STREAM %s;",
+						qualified_relation_name(stream->target)));
+
+	catalog_mark_broken(stream->id, cause != NULL
+										? psprintf("%s: %s", reaction->reason, cause->message)
+										: reaction->reason);
+}

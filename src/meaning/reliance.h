@@ -1,0 +1,60 @@
+/*
+ * reliance.h
+ *	  What the results of a query rely on, of the things that DDL can change.
+ *
+ * pg_depend is too coarse for this, and misses what a function's body names.  A query
+ * that groups by an enum does not rely on its labels, and one that casts it to text does.
+ */
+#ifndef STREAMEXT_MEANING_RELIANCE_H
+#define STREAMEXT_MEANING_RELIANCE_H
+
+#include "nodes/parsenodes.h"
+#include "storage/lockdefs.h"
+
+#include "catalog/streams.h"
+
+typedef enum RelianceKind
+{
+	RELIES_ON_FUNCTION,		 /* the definition of a function or aggregate */
+	RELIES_ON_FUNCTION_NAME, /* which functions have a name that a body calls */
+	RELIES_ON_VIEW,
+	RELIES_ON_TYPE_OUTPUT,	 /* how a type's values are spelled */
+	RELIES_ON_TYPE_INPUT,	 /* which values and spellings it accepts */
+	RELIES_ON_TYPE_FIELDS,	 /* which fields a composite type has */
+	RELIES_ON_CONFIGURATION, /* for text search; any one if the object is invalid */
+	RELIES_ON_DICTIONARY
+} RelianceKind;
+
+typedef struct Reliance
+{
+	RelianceKind kind;
+	Oid object;
+	const char *schema; /* these two in place of the object, for RELIES_ON_FUNCTION_NAME */
+	const char *name;	/* NULL in a change that concerns all functions of the schema */
+} Reliance;
+
+/* The Reliances found so far, which also keep a search from going round in circles. */
+typedef struct RelianceSet
+{
+	const Stream *stream;
+	List *members;
+	List *value_types;	 /* OIDs of the users' types that some value has */
+	bool prints_records; /* whose fields may be of any of those types */
+} RelianceSet;
+
+/* reliance.c */
+extern RelianceSet *reliances_of_stream(const Stream *stream);
+extern void reliances_add_tree(RelianceSet *set, Node *node);
+extern void reliances_add_function(RelianceSet *set, Oid function);
+extern void reliances_add_view(RelianceSet *set, Oid view);
+extern void reliances_add_type(RelianceSet *set, RelianceKind kind, Oid type);
+extern void reliances_add_columns(RelianceSet *set, RelianceKind kind, Oid relid);
+extern bool reliances_add(RelianceSet *set, Reliance reliance);
+extern bool reliances_include(const RelianceSet *set, const Reliance *reliance);
+extern void reliance_lock(const Reliance *reliance, LOCKMODE lockmode);
+extern Query *view_query_unlocked(Oid view);
+
+/* body.c */
+extern void reliances_add_body(RelianceSet *set, const char *body, const char *search_path);
+
+#endif

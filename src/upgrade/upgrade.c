@@ -1,0 +1,136 @@
+/*
+ * upgrade.c
+ *	  Brings streams that version 0.1 built to the present format.
+ *
+ * All knowledge of that version is in this folder.  It is used once for each stream: by the
+ * extension's update script, or at the end of a restore from a 0.1 dump.
+ *
+ * A stream that can be computed again is rebuilt, which also mends whatever 0.1 got wrong in
+ * it.  Any other keeps its state, and records the choices that make the planner give the
+ * plan which 0.1 gave.
+ */
+#include "postgres.h"
+
+#include "commands/extension.h"
+#include "fmgr.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/horizon.h"
+#include "commands/internal.h"
+#include "engine/engine.h"
+#include "engine/fixed_settings.h"
+#include "plan/choices.h"
+#include "plan/expiry.h"
+#include "upgrade/upgrade.h"
+#include "util/subtransaction.h"
+#include "worker/worker.h"
+
+#define FORMAT_OF_0_1 1
+
+/* The rules by which 0.1 planned, where the present planner has another default. */
+static const char *const choices_of_0_1[] = {
+	CHOICE_ANY_EQUAL_VALUE,
+	CHOICE_INDEPENDENT_TIES,
+	CHOICE_REEVALUATED_CONVERSIONS,
+};
+
+PG_FUNCTION_INFO_V1(streamext_upgrade_streams);
+
+static void record_plan(void *arg);
+static void ask_for_rebuild(void *arg);
+
+/* Called by the update script, once the catalog has its present form. */
+Datum
+streamext_upgrade_streams(PG_FUNCTION_ARGS)
+{
+	bool was_creating_extension = creating_extension;
+	ListCell *cell;
+
+	/* An index that a stream's new plan needs must not become a part of the extension. */
+	creating_extension = false;
+	PG_TRY();
+	{
+		foreach(cell, list_concat(catalog_all_streams(), catalog_distributed_streams()))
+		{
+			Stream *stream;
+
+			engine_lock_stream(lfirst(cell), true);
+			stream = catalog_stream_by_id(((Stream *) lfirst(cell))->id);
+			if (stream != NULL && stream->name != NULL && upgrade_record(stream))
+				upgrade_contents(stream->id);
+		}
+	}
+	PG_FINALLY();
+	{
+		creating_extension = was_creating_extension;
+	}
+	PG_END_TRY();
+	workers_wake_at_commit();
+	PG_RETURN_VOID();
+}
+
+/*
+ * Converts and stores the record of a locked stream, and returns true, if that is of version
+ * 0.1.  A stream whose query cannot be planned now, as when its owner lacks a privilege, is left
+ * without a signature.  Its batches then report that error.
+ */
+bool
+upgrade_record(Stream *stream)
+{
+	if (stream->format != FORMAT_OF_0_1)
+		return false;
+	stream->format = STREAM_FORMAT;
+	for (size_t i = 0; i < lengthof(choices_of_0_1); i++)
+		stream->choices = lappend(stream->choices, pstrdup(choices_of_0_1[i]));
+
+	PushActiveSnapshot(GetLatestSnapshot());
+	if (!stream_is_temporary(stream))
+	{
+		settings_record_missing(stream);
+		(void) subtransaction_try(record_plan, stream);
+	}
+	PopActiveSnapshot();
+	catalog_store_stream(stream);
+	return true;
+}
+
+/*
+ * Has a stream rebuilt if no row can be lost by that.  Call it after upgrade_record(), once the
+ * catalog has the streams below.
+ */
+void
+upgrade_contents(int32 stream_id)
+{
+	Stream *stream = catalog_stream_by_id(stream_id);
+
+	PushActiveSnapshot(GetLatestSnapshot());
+	if (horizon_read(stream->id, NULL) != NULL && catalog_readers_of(stream->target) != NIL)
+	{
+		/* The streams below go on keeping what they derived from rows that expire. */
+		stream->choices = lappend(stream->choices, pstrdup(CHOICE_UNCAPTURED_EXPIRY));
+		catalog_store_stream(stream);
+	}
+	else if (stream_is_recomputable(stream) && stream->broken == NULL &&
+			 !stream_is_distributed(stream))
+		(void) subtransaction_try(ask_for_rebuild, stream);
+	PopActiveSnapshot();
+}
+
+/* The SubtransactionAction that notes in a Stream the plan that its choices give. */
+static void
+record_plan(void *arg)
+{
+	Stream *stream = arg;
+	OwnerContext owner = engine_become_owner(stream);
+	List *relations;
+
+	note_plan(stream, engine_compile(stream, engine_definition(stream, &relations)));
+	engine_leave_owner(owner);
+}
+
+/* The SubtransactionAction that has a Stream rebuilt.  If it fails, the stream goes on as it is. */
+static void
+ask_for_rebuild(void *arg)
+{
+	schedule_rebuild(arg, "it was built by version 0.1");
+}
