@@ -13,7 +13,7 @@ make_archive() {
     local name=streamext-$version
     tar --create --gzip --file="$PACKAGE_DIR/$name.tar.gz" --transform="s,^,$name/," \
         --sort=name --owner=0 --group=0 --exclude-from=<(sed -n '/^[^/]/s,/$,,;/^[^/]/p' .gitignore) \
-        .ci .clang-format .clang-tidy .gitignore LICENSE META.json Makefile README.md setup.cfg \
+        .ci .clang-format .clang-tidy .gitignore CHANGELOG.md LICENSE META.json Makefile README.md setup.cfg \
         streamext.control bench docs expected scripts specs sql sql_tests src tests
     echo "$PACKAGE_DIR/$name.tar.gz"
 }
@@ -38,7 +38,7 @@ make_deb() {
     rm -rf "$root"
     mkdir -p "$root/DEBIAN" "$root/usr/share/doc/$name"
     cp -R "$BUILD_DIR/stage/." "$root"
-    cp -R README.md docs "$root/usr/share/doc/$name"
+    cp -R README.md CHANGELOG.md docs "$root/usr/share/doc/$name"
     cp LICENSE "$root/usr/share/doc/$name/copyright"
     find "$root" -name '*.so' -exec strip --strip-debug {} +
     chmod -R u=rwX,go=rX "$root"

@@ -33,7 +33,10 @@ SETTINGS = {
         "SELECT r.value + a.value FROM readings r, archive a", 5,
     ),
     "sql.md": (
-        "CREATE TABLE t (id int, v int); CREATE STREAM ratios AS SELECT id, 1 / v FROM STREAMING t",
+        "CREATE TABLE sales (region text, amount numeric);"
+        " CREATE FUNCTION vat(numeric) RETURNS numeric LANGUAGE sql IMMUTABLE RETURN $1 * 0.19;"
+        " CREATE TABLE t (id int, v int);"
+        " CREATE STREAM ratios AS SELECT id, 1 / v FROM STREAMING t",
         "INSERT INTO t VALUES (2, 0)",
         "SELECT data FROM streamext.rejected_rows", {"v": "0", "id": "2"},
     ),
