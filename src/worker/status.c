@@ -119,8 +119,12 @@ status_set_error(StreamStatus *status, const ErrorData *error)
 void
 status_clear_error(Oid target)
 {
-	StreamStatus *status = status_lock(target);
+	StreamStatus *status;
 
+	/* DDL is followed also on a server that was started without the preload. */
+	if (!workers_are_preloaded())
+		return;
+	status = status_lock(target);
 	status->failures = 0;
 	status_unlock(status);
 }
