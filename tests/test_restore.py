@@ -126,6 +126,24 @@ def test_dump_under_load(db, conn, copy):
         shapes.assert_streams_equal_queries(restored)
 
 
+def test_sort_keys_that_repeat_an_expression_resume(db, conn, destination):
+    """A dump names a sort key's expression, so it cannot say which of two columns was meant."""
+    conn.execute("CREATE TABLE t (k int, v int); INSERT INTO t VALUES (1, 5), (2, 6)")
+    conn.execute("""
+        CREATE STREAM top AS SELECT v AS a, v AS b FROM STREAMING t ORDER BY b, a DESC LIMIT 1""")
+    conn.execute("""
+        CREATE STREAM firsts AS
+        SELECT DISTINCT ON (a, b) k AS a, k AS b, v FROM STREAMING t ORDER BY a, b, v""")
+    copy = destination.create_database("repeated", extension=False)
+    copy.psql(db.run("pg_dump"))
+    with copy.connect() as restored:
+        restored.execute("INSERT INTO t VALUES (2, 4)")
+        restored.execute("SELECT streamext.sync('top'), streamext.sync('firsts')")
+        assert restored.execute("TABLE top").fetchall() == [(4, 4)]
+        assert restored.execute("TABLE firsts ORDER BY a").fetchall() == [(1, 1, 5), (2, 2, 4)]
+    destination.drop_database("repeated")
+
+
 def test_generated_queries_resume(cluster, destination):
     for batch in some_batches():
         with cluster.create_database("generated").connect(prepare_threshold=None) as conn:

@@ -10,6 +10,8 @@
 
 #include "catalog/pg_aggregate.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/tlist.h"
+#include "parser/parse_clause.h"
 #include "parser/parsetree.h"
 #include "utils/fmgroids.h"
 
@@ -20,6 +22,7 @@
 /* The "refname" of a window whose ORDER BY is only the order of its input.  No name is empty. */
 #define INPUT_ORDER_MARK ""
 
+static List *canonical_keys(List *clauses, List *target_list);
 static void inherit_order(Query *query);
 static void inherit_in_window(Query *query, Index varno, WindowClause *window);
 static List *order_of(Query *query, Index varno, List **target_list);
@@ -31,6 +34,12 @@ static bool has_limit(const Query *query);
 void
 settle_order(Query *query, bool order_is_used)
 {
+	if (!plan_follows_choice(CHOICE_INDEPENDENT_TIES))
+	{
+		query->sortClause = canonical_keys(query->sortClause, query->targetList);
+		if (query->hasDistinctOn)
+			query->distinctClause = canonical_keys(query->distinctClause, query->targetList);
+	}
 	inherit_order(query);
 	if (plan_follows_choice(CHOICE_INDEPENDENT_TIES) ||
 		query->limitOption == LIMIT_OPTION_WITH_TIES)
@@ -84,6 +93,31 @@ same_sort_keys(List *a, List *b, List *target_list)
 			return false;
 	}
 	return list_length(a) == list_length(b);
+}
+
+/*
+ * Sort keys as they come back from a dump, which names their expressions and not their
+ * columns: each refers to the first column with its expression, and none is repeated.
+ * A restored stream must get the plan that its state was built for.
+ */
+static List *
+canonical_keys(List *clauses, List *target_list)
+{
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, clauses)
+	{
+		SortGroupClause *key = copyObject(lfirst_node(SortGroupClause, cell));
+		TargetEntry *entry = get_sortgroupclause_tle(key, target_list);
+
+		if (!plan_contains_volatile((Node *) entry->expr))
+			entry = tlist_member(entry->expr, target_list);
+		key->tleSortGroupRef = assignSortGroupRef(entry, target_list);
+		if (!targetIsInSortList(entry, key->sortop, keys))
+			keys = lappend(keys, key);
+	}
+	return keys;
 }
 
 /* If a query reads just a sorted subquery, gives that order to its parts that state none. */
