@@ -26,10 +26,11 @@ CALL sync();
 SELECT streamext.verify('keys');
 
 -- A function that is not as immutable as it says: each row is both missing and surplus
-CREATE FUNCTION shifted(n int) RETURNS numeric LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN n; END';
+CREATE TABLE bound AS SELECT 0 AS last;
+CREATE FUNCTION shifted(n int) RETURNS numeric LANGUAGE plpgsql IMMUTABLE
+AS 'BEGIN RETURN CASE WHEN n <= (TABLE bound) THEN -n ELSE n END; END';
 CREATE STREAM shifts AS SELECT shifted(id) FROM STREAMING t;
-CREATE OR REPLACE FUNCTION shifted(n int) RETURNS numeric LANGUAGE plpgsql IMMUTABLE
-AS 'BEGIN RETURN CASE WHEN n <= 2 THEN -n ELSE n END; END';
+UPDATE bound SET last = 2;
 SELECT streamext.verify('shifts');
 REFRESH STREAM shifts;
 SELECT streamext.verify('shifts');
