@@ -36,6 +36,7 @@
 #include "worker/worker.h"
 
 static Query *begin_build(Stream *stream, List **relations);
+static void replan_captured_stream(Stream *stream);
 static bool needs_more_logged(const Stream *stream, const Stream *former);
 static List *lock_connected_streams(const Stream *stream, List *tables);
 static void lock_source(Oid relid, LOCKMODE lockmode);
@@ -134,30 +135,52 @@ announce_stream(Stream *stream, BuildKind kind)
 	give_notices(stream, plan);
 }
 
-/* The second half, for when all transactions that write to the sources are being captured. */
-void
+/*
+ * The second half, for when all transactions that write to the sources are being captured.
+ * Returns false, having announced the stream again, if DDL has made it need more logged.
+ */
+bool
 fill_announced_stream(Stream *stream, BuildKind kind, int nformer)
 {
-	OwnerContext owner = engine_become_owner(stream);
+	OwnerContext owner;
 	List *relations;
-	Query *definition = begin_build(stream, &relations);
-	List *connected = lock_connected_streams(stream, plan_streamed_tables(definition));
+	Query *definition;
+	List *connected;
 	ListCell *cell;
 
+	stream->awaits_writers = false;
+	replan_captured_stream(stream);
+	if (stream->awaits_writers)
+		return false;
+
+	owner = engine_become_owner(stream);
+	definition = engine_definition(stream, &relations);
+	connected = lock_connected_streams(stream, plan_streamed_tables(definition));
 	foreach(cell, stream->sources)
 		log_prevent_trimming(
 			internal_relid(log_table_name(((StreamSource *) lfirst(cell))->log_id)));
 	take_snapshot(stream, relations, connected);
 	fill_stream(stream, engine_compile(stream, definition), kind, nformer);
 	engine_leave_owner(owner);
+	return true;
+}
+
+/* Plans a locked stream anew and leaves the fill to its next batch; see engine/rebuild.c. */
+void
+schedule_rebuild(Stream *stream, const char *reason)
+{
+	stream->rebuild = pstrdup(reason);
+	replan_captured_stream(stream);
+	status_clear_error(stream->target);
+	workers_wake_at_commit();
 }
 
 /*
- * Plans a locked stream anew and leaves the fill to its next batch, for the reason given.
- * The sources' writers are neither locked out nor waited for; see engine/rebuild.c.
+ * Plans anew and records a locked stream whose sources are being captured.  Writers are neither
+ * locked out nor waited for.  If they must log more than before, it sets awaits_writers.
  */
-void
-schedule_rebuild(Stream *stream, const char *reason)
+static void
+replan_captured_stream(Stream *stream)
 {
 	OwnerContext owner = engine_become_owner(stream);
 	Stream former = *stream;
@@ -175,7 +198,8 @@ schedule_rebuild(Stream *stream, const char *reason)
 		bool is_captured = stream_source(&former, lfirst_oid(cell)) != NULL;
 
 		lock_source(lfirst_oid(cell), is_captured ? AccessShareLock : ShareUpdateExclusiveLock);
-		stream->sources = lappend(stream->sources, describe_source(lfirst_oid(cell), false));
+		stream->sources =
+			lappend(stream->sources, describe_source(lfirst_oid(cell), !stream->with_data));
 	}
 	citus_refuse_tables(relations);
 	plan = engine_compile(stream, definition);
@@ -190,7 +214,6 @@ schedule_rebuild(Stream *stream, const char *reason)
 		capture_start(stream);
 		stream->awaits_writers = true;
 	}
-	stream->rebuild = pstrdup(reason);
 	note_plan(stream, plan);
 	catalog_store_stream(stream);
 	engine_leave_owner(owner);
@@ -203,8 +226,6 @@ schedule_rebuild(Stream *stream, const char *reason)
 	if (released != NIL && stream_is_logical(&former))
 		(void) slot_hold();
 	release_sources(released);
-	status_clear_error(stream->target);
-	workers_wake_at_commit();
 }
 
 /* The part of a build that needs no rows, for a stream whose shards do the rest.  Run as owner. */

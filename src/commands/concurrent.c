@@ -24,6 +24,7 @@
 #include "log/log.h"
 #include "worker/worker.h"
 
+static Stream *await_announcement(const Stream *stream, TransactionId version);
 static void wait_for_writers(const Stream *stream);
 static bool has_been_filled(const Stream *stream);
 static TransactionId definition_version(const Stream *stream);
@@ -36,9 +37,24 @@ void
 build_concurrently(Stream *stream, BuildKind kind, int nformer)
 {
 	TransactionId version = definition_version(stream);
-	Stream *announced;
 
 	announce_stream(stream, kind);
+	do
+	{
+		stream = await_announcement(stream, version);
+	} while (!has_been_filled(stream) && !fill_announced_stream(stream, kind, nformer));
+	workers_wake_at_commit();
+}
+
+/*
+ * Commits a stream's announcement and waits for the writers that may not know of it.  Returns
+ * the stream's record, locked, with an active snapshot.  Raises if its query has another version.
+ */
+static Stream *
+await_announcement(const Stream *stream, TransactionId version)
+{
+	Stream *announced;
+
 	next_transaction();
 	fill_progress_phase(FILL_AWAITING_WRITERS);
 	wait_for_writers(stream);
@@ -55,9 +71,7 @@ build_concurrently(Stream *stream, BuildKind kind, int nformer)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("stream \"%s\" was replaced while it was being built", stream->name),
 				errhint("The statement that replaced it fills it."));
-	if (!has_been_filled(announced))
-		fill_announced_stream(announced, kind, nformer);
-	workers_wake_at_commit();
+	return announced;
 }
 
 /*

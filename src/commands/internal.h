@@ -51,7 +51,7 @@ pg_noreturn extern void run_subscription(ParseState *pstate, const StreamStmt *s
 /* build.c */
 extern void build_stream(Stream *stream, BuildKind kind, int nformer);
 extern void announce_stream(Stream *stream, BuildKind kind);
-extern void fill_announced_stream(Stream *stream, BuildKind kind, int nformer);
+extern bool fill_announced_stream(Stream *stream, BuildKind kind, int nformer);
 extern void schedule_rebuild(Stream *stream, const char *reason);
 extern void plan_distributed_stream(Stream *stream, Query *definition, BuildKind kind);
 extern void resume_after_gap(Stream *stream);

@@ -17,6 +17,7 @@
 #include "catalog/pg_ts_dict.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "nodes/value.h"
 #include "parser/scansup.h"
 #include "utils/catcache.h"
 #include "utils/lsyscache.h"
@@ -28,18 +29,55 @@
 #define OPERATOR_CHARACTERS "+-*/<>=~!@#%^&|`?"
 #define SPACE_CHARACTERS " \t\r\n\f"
 
+static void add_names(RelianceSet *set, const char *body, List *path);
 static List *schemas_of_path(const Stream *stream, const char *search_path);
+static const char *search_path_in(List *settings);
 static char *read_name(const char **position);
 static bool is_name_character(char c);
 static void add_functions(RelianceSet *set, const char *schema, const char *name);
-static void add_operators(RelianceSet *set, List *schemas, const char *name);
-static void add_other_objects(RelianceSet *set, Oid schema, const char *name);
+static void add_operator_prefixes(RelianceSet *set, List *schemas, const char *start,
+								  size_t length);
+static void add_operators(RelianceSet *set, const char *schema, const char *name);
+static void add_other_objects(RelianceSet *set, const char *schema_name, const char *name);
 
-/* Adds what a body may name when it runs under this search_path. */
+/*
+ * Adds what the body of a function with these settings may name.  If they have no search_path,
+ * it runs under its caller's: the stream's, or that of any function which sets one.
+ */
 void
-reliances_add_body(RelianceSet *set, const char *body, const char *search_path)
+reliances_add_body(RelianceSet *set, char *body, List *settings)
 {
-	List *path = schemas_of_path(set->stream, search_path);
+	const char *own_path = search_path_in(settings);
+	const char *path = own_path != NULL ? own_path : search_path_in(set->stream->settings);
+	List *schemas = schemas_of_path(set->stream, path != NULL ? path : "");
+	List *unseen = NIL;
+	ListCell *cell;
+
+	if (own_path == NULL)
+	{
+		set->pathless_bodies = lappend(set->pathless_bodies, body);
+		foreach(cell, set->caller_schemas)
+			schemas = lappend(schemas, strVal(lfirst(cell)));
+		add_names(set, body, schemas);
+		return;
+	}
+
+	foreach(cell, schemas)
+	{
+		if (list_member(set->caller_schemas, makeString(lfirst(cell))))
+			continue;
+		set->caller_schemas = lappend(set->caller_schemas, makeString(lfirst(cell)));
+		unseen = lappend(unseen, lfirst(cell));
+	}
+	foreach(cell, unseen != NIL ? list_copy(set->pathless_bodies) : NIL)
+		add_names(set, lfirst(cell), unseen);
+	add_names(set, body, schemas);
+}
+
+/* Adds what a body may name, when unqualified names are looked up in these schemas. */
+static void
+add_names(RelianceSet *set, const char *body, List *path)
+{
 	const char *position = body;
 	char *qualifier = NULL;
 
@@ -53,15 +91,13 @@ reliances_add_body(RelianceSet *set, const char *body, const char *search_path)
 		qualifier = NULL;
 		if (name == NULL)
 		{
-			if (operator_length > 0)
-				add_operators(set, schemas,
-							  pnstrdup(position, Min(operator_length, NAMEDATALEN - 1)));
+			add_operator_prefixes(set, schemas, position, Min(operator_length, NAMEDATALEN - 1));
 			position += Max(operator_length, 1);
 			continue;
 		}
 
 		position += strspn(position, SPACE_CHARACTERS);
-		if (*position == '.')
+		if (*position == '.' && !isdigit((unsigned char) *name))
 		{
 			qualifier = name;
 			position += 1 + strspn(position + 1, SPACE_CHARACTERS);
@@ -69,9 +105,11 @@ reliances_add_body(RelianceSet *set, const char *body, const char *search_path)
 		}
 		foreach(cell, schemas)
 		{
-			if (*position == '(')
+			/* A comment may stand between a function's name and its arguments. */
+			if (*position == '(' || strncmp(position, "/*", 2) == 0 ||
+				strncmp(position, "--", 2) == 0)
 				add_functions(set, lfirst(cell), name);
-			add_other_objects(set, get_namespace_oid(lfirst(cell), true), name);
+			add_other_objects(set, lfirst(cell), name);
 		}
 	}
 }
@@ -92,6 +130,13 @@ schemas_of_path(const Stream *stream, const char *search_path)
 			lfirst(cell) = owner;
 	}
 	return schemas;
+}
+
+/* The value of search_path among settings of the form "name=value", or NULL. */
+static const char *
+search_path_in(List *settings)
+{
+	return stream_option(&(Stream){.options = settings}, "search_path");
 }
 
 /*
@@ -126,8 +171,7 @@ is_name_character(char c)
 	return IS_HIGHBIT_SET(c) || isalnum((unsigned char) c) || c == '_';
 }
 
-/* Adds the functions of this name in a schema, and the name itself, as others may come to have it.
- */
+/* Adds the functions of this name in a schema, and the name, which others may come to have. */
 static void
 add_functions(RelianceSet *set, const char *schema, const char *name)
 {
@@ -135,7 +179,7 @@ add_functions(RelianceSet *set, const char *schema, const char *name)
 	CatCList *candidates;
 
 	if (!reliances_add(set,
-					   (Reliance){.kind = RELIES_ON_FUNCTION_NAME, .schema = schema, .name = name}))
+					   (Reliance){.kind = RELIES_ON_CALLED_NAME, .schema = schema, .name = name}))
 		return;
 	candidates = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
 	for (int i = 0; i < candidates->n_members; i++)
@@ -148,32 +192,47 @@ add_functions(RelianceSet *set, const char *schema, const char *name)
 	ReleaseSysCacheList(candidates);
 }
 
-/* Adds the functions of the users' operators of this name in some schemas. */
+/* Adds the operators that a run of operator characters may begin with, as "<->-" does "<->". */
 static void
-add_operators(RelianceSet *set, List *schemas, const char *name)
+add_operator_prefixes(RelianceSet *set, List *schemas, const char *start, size_t length)
 {
-	CatCList *candidates = SearchSysCacheList1(OPERNAMENSP, CStringGetDatum(name));
+	ListCell *cell;
 
+	for (; length > 0; length--)
+	{
+		foreach(cell, schemas)
+			add_operators(set, lfirst(cell), pnstrdup(start, length));
+		if (strchr("+-*/", start[length - 1]) == NULL)
+			break;
+	}
+}
+
+/* Adds the functions of the operators of this name in a schema, and the name. */
+static void
+add_operators(RelianceSet *set, const char *schema, const char *name)
+{
+	Oid schema_oid = get_namespace_oid(schema, true);
+	CatCList *candidates;
+
+	if (!reliances_add(set,
+					   (Reliance){.kind = RELIES_ON_CALLED_NAME, .schema = schema, .name = name}))
+		return;
+	candidates = SearchSysCacheList1(OPERNAMENSP, CStringGetDatum(name));
 	for (int i = 0; i < candidates->n_members; i++)
 	{
-		Form_pg_operator operator=(Form_pg_operator) GETSTRUCT(&candidates->members[i]->tuple);
-		ListCell *cell;
+		Form_pg_operator form = (Form_pg_operator) GETSTRUCT(&candidates->members[i]->tuple);
 
-		if (operator->oid<FirstNormalObjectId)
-			continue;
-		foreach(cell, schemas)
-		{
-			if (get_namespace_oid(lfirst(cell), true) == operator->oprnamespace)
-				reliances_add_function(set, operator->oprcode);
-		}
+		if (form->oprnamespace == schema_oid)
+			reliances_add_function(set, form->oprcode);
 	}
 	ReleaseSysCacheList(candidates);
 }
 
-/* Adds the view, type, and text search configuration and dictionary of this name in a schema. */
+/* Adds the view, type and text search objects of this name in a schema, and the name. */
 static void
-add_other_objects(RelianceSet *set, Oid schema, const char *name)
+add_other_objects(RelianceSet *set, const char *schema_name, const char *name)
 {
+	Oid schema = get_namespace_oid(schema_name, true);
 	Datum name_key = CStringGetDatum(name);
 	Datum schema_key = ObjectIdGetDatum(schema);
 	Oid relid = get_relname_relid(name, schema);
@@ -182,6 +241,8 @@ add_other_objects(RelianceSet *set, Oid schema, const char *name)
 		GetSysCacheOid2(TSCONFIGNAMENSP, Anum_pg_ts_config_oid, name_key, schema_key);
 	Oid dictionary = GetSysCacheOid2(TSDICTNAMENSP, Anum_pg_ts_dict_oid, name_key, schema_key);
 
+	reliances_add(set,
+				  (Reliance){.kind = RELIES_ON_OTHER_NAME, .schema = schema_name, .name = name});
 	if (get_rel_relkind(relid) == RELKIND_VIEW)
 		reliances_add_view(set, relid);
 

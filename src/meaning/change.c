@@ -13,7 +13,6 @@
 #include "catalog/pg_cast.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_enum.h"
-#include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_ts_config.h"
@@ -44,14 +43,12 @@ static const CatalogIndex labels = {EnumRelationId, EnumTypIdSortOrderIndexId,
 static const CatalogIndex mappings = {TSConfigMapRelationId, TSConfigMapIndexId,
 									  Anum_pg_ts_config_map_mapcfg};
 static const CatalogIndex rules = {RewriteRelationId, RewriteOidIndexId, Anum_pg_rewrite_oid};
-static const CatalogIndex schemas = {NamespaceRelationId, NamespaceOidIndexId,
-									 Anum_pg_namespace_oid};
+static const CatalogIndex search_configurations = {TSConfigRelationId, TSConfigOidIndexId,
+												   Anum_pg_ts_config_oid};
 static const CatalogIndex types = {TypeRelationId, TypeOidIndexId, Anum_pg_type_oid};
 
 static List *changes_to_function(Oid function, Snapshot before);
 static bool function_differs(const Versions *function, Snapshot before);
-static Change *change_to_name(HeapTuple function);
-static List *changes_to_schema(Oid schema, Snapshot before);
 static List *changes_to_rule(Oid rule, Snapshot before);
 static List *changes_to_type(Oid type, Snapshot before);
 static List *changes_to_fields(Oid relid, Snapshot before);
@@ -61,7 +58,7 @@ static List *changes_to_configuration(Oid configuration, Snapshot before);
 static List *changes_to_dictionary(Oid dictionary, Snapshot before);
 static Change *new_change(RelianceKind kind, Oid classid, Oid object);
 
-/* The Changes to an object since a snapshot. */
+/* The Changes to an object since a snapshot, other than to its name. */
 List *
 changes_to_object(const ObjectAddress *object, Snapshot before)
 {
@@ -71,8 +68,6 @@ changes_to_object(const ObjectAddress *object, Snapshot before)
 			return changes_to_cast(object->objectId, before);
 		case ConstraintRelationId:
 			return changes_to_constraint(object->objectId, before);
-		case NamespaceRelationId:
-			return changes_to_schema(object->objectId, before);
 		case ProcedureRelationId:
 			return changes_to_function(object->objectId, before);
 		case RelationRelationId:
@@ -91,36 +86,29 @@ changes_to_object(const ObjectAddress *object, Snapshot before)
 	}
 }
 
-/* A function's definition or label may have changed, and so may the functions that a name finds. */
+/* A function's definition or label may have changed. */
 static List *
 changes_to_function(Oid function, Snapshot before)
 {
 	Versions rows = versions_read(&functions, function, before);
-	List *changes = NIL;
 	bool is_relabelled;
 	bool differs;
 	Change *change;
-	ListCell *cell;
 
-	if (versions_differ(&rows, list_make2_int(Anum_pg_proc_proname, Anum_pg_proc_pronamespace)))
-	{
-		foreach(cell, list_concat_copy(rows.before, rows.now))
-			changes = lappend(changes, change_to_name(lfirst(cell)));
-	}
 	if (rows.before == NIL || rows.now == NIL)
-		return changes;
+		return NIL;
 
 	differs = function_differs(&rows, before);
 	is_relabelled = versions_differ(&rows, list_make1_int(Anum_pg_proc_provolatile));
 	if (!differs && !is_relabelled)
-		return changes;
+		return NIL;
 
 	change = new_change(RELIES_ON_FUNCTION, ProcedureRelationId, function);
 	change->is_label_only = !differs;
 	if (is_relabelled)
 		change->former_volatility =
 			((Form_pg_proc) GETSTRUCT((HeapTuple) linitial(rows.before)))->provolatile;
-	return lappend(changes, change);
+	return list_make1(change);
 }
 
 /* Whether a function or aggregate that existed before may now give other results. */
@@ -144,45 +132,6 @@ function_differs(const Versions *function, Snapshot before)
 			aggregate_columns = lappend_int(aggregate_columns, column);
 	}
 	return versions_differ(function, columns) || versions_differ(&aggregate, aggregate_columns);
-}
-
-/* The Change to what the name in a row of pg_proc finds. */
-static Change *
-change_to_name(HeapTuple function)
-{
-	Form_pg_proc form = (Form_pg_proc) GETSTRUCT(function);
-	const char *schema = get_namespace_name(form->pronamespace);
-	Change *change = palloc0(sizeof(Change));
-
-	change->aspect = (Reliance){.kind = RELIES_ON_FUNCTION_NAME,
-								.schema = schema != NULL ? schema : "",
-								.name = NameStr(form->proname)};
-	change->description = psprintf("a function named %s was added, renamed or dropped",
-								   quote_qualified_identifier(schema, NameStr(form->proname)));
-	return change;
-}
-
-/* A schema that is renamed takes all its functions from one name to another. */
-static List *
-changes_to_schema(Oid schema, Snapshot before)
-{
-	Versions rows = versions_read(&schemas, schema, before);
-	List *changes = NIL;
-	ListCell *cell;
-
-	if (!versions_differ(&rows, list_make1_int(Anum_pg_namespace_nspname)))
-		return NIL;
-	foreach(cell, list_concat_copy(rows.before, rows.now))
-	{
-		const char *name =
-			NameStr(((Form_pg_namespace) GETSTRUCT((HeapTuple) lfirst(cell)))->nspname);
-		Change *change = palloc0(sizeof(Change));
-
-		change->aspect = (Reliance){.kind = RELIES_ON_FUNCTION_NAME, .schema = name};
-		change->description = psprintf("schema %s was renamed", quote_identifier(name));
-		changes = lappend(changes, change);
-	}
-	return changes;
 }
 
 /* A view's query is in its rule, which keeps its OID when the view is replaced. */
@@ -276,9 +225,11 @@ changes_to_cast(Oid cast, Snapshot before)
 static List *
 changes_to_configuration(Oid configuration, Snapshot before)
 {
+	Versions itself = versions_read(&search_configurations, configuration, before);
 	Versions rows = versions_read(&mappings, configuration, before);
 
-	if (!versions_differ(&rows, list_make2_int(Anum_pg_ts_config_map_maptokentype,
+	if (itself.before == NIL || itself.now == NIL ||
+		!versions_differ(&rows, list_make2_int(Anum_pg_ts_config_map_maptokentype,
 											   Anum_pg_ts_config_map_mapdict)))
 		return NIL;
 	return list_make1(new_change(RELIES_ON_CONFIGURATION, TSConfigRelationId, configuration));
@@ -319,7 +270,8 @@ static Change *
 new_change(RelianceKind kind, Oid classid, Oid object)
 {
 	Change *change = palloc0(sizeof(Change));
-	const char *name = getObjectDescription(&(ObjectAddress){classid, object}, true);
+	const char *name =
+		getObjectDescription(&(ObjectAddress){.classId = classid, .objectId = object}, true);
 
 	change->aspect = (Reliance){.kind = kind, .object = object};
 	change->description = psprintf("%s was changed", name != NULL ? name : "a dropped object");

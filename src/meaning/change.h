@@ -22,10 +22,16 @@ typedef struct Change
 
 	/* Of a view that was replaced: its former row of pg_rewrite. */
 	HeapTuple former_rule;
+
+	/* Of an operator's name: the OIDs of the users' types without which it cannot be called. */
+	List *operand_types;
 } Change;
 
 /* change.c */
 extern List *changes_to_object(const ObjectAddress *object, Snapshot before);
+
+/* names.c */
+extern List *changes_to_names(const ObjectAddress *object, Snapshot before);
 
 /* reaction.c */
 extern void react_to_changes(List *changes);
@@ -34,8 +40,7 @@ extern void react_to_changes(List *changes);
 typedef enum ChangeEffect
 {
 	EFFECT_NONE,		/* the plan is the same as before */
-	EFFECT_ON_NEW_ROWS, /* what has changed is applied once to each row, and never to a retraction
-						 */
+	EFFECT_ON_NEW_ROWS, /* what has changed is never applied to a retraction */
 	EFFECT_ON_STATE
 } ChangeEffect;
 

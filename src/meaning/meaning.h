@@ -26,7 +26,7 @@ extern MeaningWatch meaning_begin_statement(const Node *statement);
 extern MeaningWatch meaning_begin_rename(void);
 extern void meaning_end_statement(const MeaningWatch *watch);
 
-/* reliance.c */
+/* locks.c */
 extern void meaning_lock_reliances(const Stream *stream);
 
 /* definition_text.c */

@@ -16,9 +16,12 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
 #include "commands/extension.h"
-#include "utils/memutils.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+#include "utils/inval.h"
 #include "utils/regproc.h"
 #include "utils/snapmgr.h"
 
@@ -40,24 +43,18 @@ typedef struct Reaction
 	ChangeEffect effect;
 } Reaction;
 
-/*
- * The RelianceSets of all streams.  A migration can have thousands of statements, and any that
- * changes one of these sets also changes the stream catalog's generation.
- */
-static List *known_reliances = NIL;
-static MemoryContext known_context = NULL;
-static TransactionId known_in = InvalidTransactionId;
-static uint64 known_generation = 0;
-
-static List *reliances_of_all_streams(void);
 static List *changes_among(const RelianceSet *reliances, List *changes);
+static bool has_operands_for(const RelianceSet *reliances, const Change *change);
+static void discard_cached_plans(void);
 static void react(int32 stream_id, List *changes);
 static bool changes_stored_fields(const Stream *stream, List *changes);
 static bool has_state_to_keep(const Stream *stream);
 static bool keep_label(Stream *stream, const Change *change);
+static ErrorData *try_planning(SubtransactionAction action, Reaction *reaction);
 static void find_effect(void *arg);
 static void ask_for_rebuild(void *arg);
 static void refuse_or_break(const Reaction *reaction, const ErrorData *cause);
+static const char *public_message(const ErrorData *error);
 
 /* Reacts to a statement's Changes, or raises. */
 void
@@ -69,9 +66,8 @@ react_to_changes(List *changes)
 	ListCell *cell;
 	ListCell *id;
 
-	/* A stream that is being built is not in the catalog yet, but holds these locks. */
 	foreach(cell, changes)
-		reliance_lock(&((Change *) lfirst(cell))->aspect, ExclusiveLock);
+		reliance_lock_for_change(&((Change *) lfirst(cell))->aspect);
 
 	foreach(cell, reliances_of_all_streams())
 	{
@@ -84,6 +80,11 @@ react_to_changes(List *changes)
 		relied_on = lappend(relied_on, own);
 	}
 
+	if (stream_ids == NIL)
+		return;
+	reliances_forget_all();
+	discard_cached_plans();
+
 	/* A log that a stream comes to need is no part of the extension whose script is running. */
 	creating_extension = false;
 	PG_TRY();
@@ -94,41 +95,8 @@ react_to_changes(List *changes)
 	PG_FINALLY();
 	{
 		creating_extension = was_creating_extension;
-		if (stream_ids != NIL)
-			known_in = InvalidTransactionId;
 	}
 	PG_END_TRY();
-}
-
-/* The RelianceSets of all streams, valid until the next call. */
-static List *
-reliances_of_all_streams(void)
-{
-	uint64 generation = catalog_generation();
-	MemoryContext previous;
-	ListCell *cell;
-
-	if (known_in == GetTopTransactionId() && known_generation == generation)
-		return known_reliances;
-
-	if (known_context == NULL)
-		known_context =
-			AllocSetContextCreate(TopMemoryContext, "streamext reliances", ALLOCSET_SMALL_SIZES);
-	MemoryContextReset(known_context);
-	known_reliances = NIL;
-	known_in = InvalidTransactionId;
-
-	previous = MemoryContextSwitchTo(known_context);
-	foreach(cell, list_concat(catalog_all_streams(), catalog_distributed_streams()))
-	{
-		if (((Stream *) lfirst(cell))->name != NULL)
-			known_reliances = lappend(known_reliances, reliances_of_stream(lfirst(cell)));
-	}
-	MemoryContextSwitchTo(previous);
-
-	known_in = GetTopTransactionId();
-	known_generation = generation;
-	return known_reliances;
 }
 
 /*
@@ -145,11 +113,41 @@ changes_among(const RelianceSet *reliances, List *changes)
 	{
 		Change *change = lfirst(cell);
 
-		if (reliances_include(reliances, &change->aspect) &&
+		if (reliances_include(reliances, &change->aspect) && has_operands_for(reliances, change) &&
 			(change->aspect.kind == RELIES_ON_VIEW || !stream_is_distributed(reliances->stream)))
 			found = lappend(found, change);
 	}
 	return found;
+}
+
+/* Whether a stream has the types for an operator.  Every extension brings an "=" of its own. */
+static bool
+has_operands_for(const RelianceSet *reliances, const Change *change)
+{
+	ListCell *cell;
+
+	foreach(cell, change->operand_types)
+	{
+		if (!list_member_oid(reliances->value_types, lfirst_oid(cell)) &&
+			!reliances_include(
+				reliances, &(Reliance){.kind = RELIES_ON_TYPE_INPUT, .object = lfirst_oid(cell)}))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Has every process plan its functions' statements anew.  PostgreSQL keeps a plan when another
+ * function takes over a name in it, or when a call that it folded to a constant would give
+ * another result.  Processes would then disagree on what a row gives.  Any change to
+ * pg_namespace discards all plans.
+ */
+static void
+discard_cached_plans(void)
+{
+	(void) GetCurrentCommandId(true);
+	CacheInvalidateCatalog(NamespaceRelationId);
+	CommandCounterIncrement();
 }
 
 /* Reacts for one stream to the Changes that it relies on. */
@@ -186,14 +184,14 @@ react(int32 stream_id, List *changes)
 	reaction.reason =
 		((Change *) linitial(reaction.changes != NIL ? reaction.changes : changes))->description;
 	if (reaction.changes != NIL && stream->rebuild == NULL)
-		error = subtransaction_try(find_effect, &reaction);
+		error = try_planning(find_effect, &reaction);
 
 	/* A label that promises less may be a correction, which only a new plan can heed. */
 	if (stream->rebuild != NULL ||
 		(stream_is_recomputable(stream) && !stream_is_distributed(stream) &&
 		 (reaction.effect != EFFECT_NONE || is_weakened)))
 	{
-		error = subtransaction_try(ask_for_rebuild, &reaction);
+		error = try_planning(ask_for_rebuild, &reaction);
 		if (error != NULL)
 			refuse_or_break(&reaction, error);
 	}
@@ -257,6 +255,24 @@ keep_label(Stream *stream, const Change *change)
 	return label != planned && (planned == PROVOLATILE_IMMUTABLE || label == PROVOLATILE_VOLATILE);
 }
 
+/*
+ * Runs an action that plans a stream, and returns its error.  Planning can call the owner's
+ * functions, whose messages may quote data and are not for another role's client.
+ */
+static ErrorData *
+try_planning(SubtransactionAction action, Reaction *reaction)
+{
+	int guc_level = NewGUCNestLevel();
+	ErrorData *error;
+
+	if (!pg_class_ownercheck(reaction->stream->target, GetUserId()))
+		(void) set_config_option("client_min_messages", "error", PGC_USERSET, PGC_S_SESSION,
+								 GUC_ACTION_SAVE, true, 0, false);
+	error = subtransaction_try(action, reaction);
+	AtEOXact_GUC(true, guc_level);
+	return error;
+}
+
 /* The SubtransactionAction that sets the effect in a Reaction.  If it fails, that is the worst. */
 static void
 find_effect(void *arg)
@@ -292,7 +308,18 @@ refuse_or_break(const Reaction *reaction, const ErrorData *cause)
 				errhint("Make the change under a new name, or first run: DROP STREAM %s;",
 						qualified_relation_name(stream->target)));
 
-	catalog_mark_broken(stream->id, cause != NULL
-										? psprintf("%s: %s", reaction->reason, cause->message)
-										: reaction->reason);
+	catalog_mark_broken(stream->id,
+						cause != NULL ? psprintf("%s: %s", reaction->reason, public_message(cause))
+									  : reaction->reason);
+}
+
+/* What any role may learn of an error in planning.  Only a refusal of the query quotes no data. */
+static const char *
+public_message(const ErrorData *error)
+{
+	if (error->sqlerrcode == ERRCODE_FEATURE_NOT_SUPPORTED ||
+		error->sqlerrcode == ERRCODE_INVALID_OBJECT_DEFINITION ||
+		error->sqlerrcode == ERRCODE_INVALID_RECURSION)
+		return error->message;
+	return psprintf("planning its query raised SQLSTATE %s", unpack_sql_state(error->sqlerrcode));
 }

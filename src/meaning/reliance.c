@@ -16,19 +16,15 @@
 #include "catalog/pg_policy.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
-#include "catalog/pg_ts_config.h"
-#include "catalog/pg_ts_dict.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/tlist.h"
 #include "rewrite/rewriteSupport.h"
-#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
-#include "meaning/meaning.h"
 #include "meaning/reliance.h"
 #include "plan/conversions.h"
 
@@ -45,7 +41,6 @@ static void add_types(RelianceSet *set, RelianceKind kind, List *types);
 static void add_stored_trees(RelianceSet *set, Oid catalog, Oid index, AttrNumber key, Oid value,
 							 AttrNumber column);
 static Oid immediate_base_type(Oid domain);
-static const char *search_path_in(List *settings);
 
 /* All that a stream's query relies on, and the fields of the values that its state holds. */
 RelianceSet *
@@ -60,47 +55,6 @@ reliances_of_stream(const Stream *stream)
 	foreach(cell, stream_state_tables(stream->id))
 		reliances_add_columns(set, RELIES_ON_TYPE_FIELDS, lfirst_oid(cell));
 	return set;
-}
-
-/*
- * Keeps out changes to what a stream relies on until this transaction ends, and waits for
- * those under way.  Their statements could not see the stream, or this version of it.
- */
-void
-meaning_lock_reliances(const Stream *stream)
-{
-	RelianceSet locked = {.stream = stream};
-	int count;
-
-	/* A change that was waited for may have brought in further objects. */
-	do
-	{
-		ListCell *cell;
-
-		count = list_length(locked.members);
-		foreach(cell, reliances_of_stream(stream)->members)
-		{
-			if (reliances_add(&locked, *(Reliance *) lfirst(cell)))
-				reliance_lock(lfirst(cell), RowShareLock);
-		}
-	} while (list_length(locked.members) > count);
-}
-
-/* Locks the object of a reliance.  A view needs none: replacing one locks out its readers. */
-void
-reliance_lock(const Reliance *reliance, LOCKMODE lockmode)
-{
-	static const Oid catalogs[] = {
-		[RELIES_ON_FUNCTION] = ProcedureRelationId,
-		[RELIES_ON_TYPE_OUTPUT] = TypeRelationId,
-		[RELIES_ON_TYPE_INPUT] = TypeRelationId,
-		[RELIES_ON_TYPE_FIELDS] = TypeRelationId,
-		[RELIES_ON_CONFIGURATION] = TSConfigRelationId,
-		[RELIES_ON_DICTIONARY] = TSDictionaryRelationId,
-	};
-
-	if (OidIsValid(catalogs[reliance->kind]) && OidIsValid(reliance->object))
-		LockDatabaseObject(catalogs[reliance->kind], reliance->object, 0, lockmode);
 }
 
 /* Adds a reliance, and returns false if the set had it. */
@@ -126,7 +80,7 @@ reliances_include(const RelianceSet *set, const Reliance *reliance)
 
 		if (member->kind != reliance->kind)
 			continue;
-		if (member->kind == RELIES_ON_FUNCTION_NAME
+		if (member->schema != NULL
 				? (reliance->name == NULL || strcmp(member->name, reliance->name) == 0) &&
 					  strcmp(member->schema, reliance->schema) == 0
 				: member->object == reliance->object || !OidIsValid(member->object))
@@ -257,9 +211,13 @@ tree_walker(Node *node, RelianceSet *set)
 		/* An entry that is in no FROM clause only checks privileges for an expanded view. */
 		if (rte->rtekind == RTE_RELATION && rte->relkind == RELKIND_VIEW && rte->inFromCl)
 			reliances_add_view(set, rte->relid);
-		else if (rte->rtekind == RTE_RELATION && rte->enrname == NULL)
+		else if (rte->rtekind == RTE_RELATION && rte->enrname == NULL &&
+				 !list_member_oid(set->tables, rte->relid))
+		{
+			set->tables = lappend_oid(set->tables, rte->relid);
 			add_stored_trees(set, PolicyRelationId, PolicyPolrelidPolnameIndexId,
 							 Anum_pg_policy_polrelid, rte->relid, Anum_pg_policy_polqual);
+		}
 		return false;
 	}
 
@@ -415,7 +373,7 @@ static void
 add_procedure(RelianceSet *set, HeapTuple procedure)
 {
 	Oid language = ((Form_pg_proc) GETSTRUCT(procedure))->prolang;
-	const char *search_path = NULL;
+	List *settings;
 	bool isnull;
 	Datum value = SysCacheGetAttr(PROCOID, procedure, Anum_pg_proc_proargdefaults, &isnull);
 
@@ -429,12 +387,9 @@ add_procedure(RelianceSet *set, HeapTuple procedure)
 		return;
 
 	value = SysCacheGetAttr(PROCOID, procedure, Anum_pg_proc_proconfig, &isnull);
-	if (!isnull)
-		search_path = search_path_in(strings_from_array(value));
-	if (search_path == NULL)
-		search_path = search_path_in(set->stream->settings);
+	settings = isnull ? NIL : strings_from_array(value);
 	value = SysCacheGetAttr(PROCOID, procedure, Anum_pg_proc_prosrc, &isnull);
-	reliances_add_body(set, TextDatumGetCString(value), search_path != NULL ? search_path : "");
+	reliances_add_body(set, TextDatumGetCString(value), settings);
 }
 
 /* Adds one aspect of each type in a list of OIDs. */
@@ -480,11 +435,4 @@ immediate_base_type(Oid domain)
 	HeapTuple tuple = SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(domain));
 
 	return tuple != NULL ? ((Form_pg_type) GETSTRUCT(tuple))->typbasetype : InvalidOid;
-}
-
-/* The value of search_path among settings of the form "name=value", or NULL. */
-static const char *
-search_path_in(List *settings)
-{
-	return stream_option(&(Stream){.options = settings}, "search_path");
 }

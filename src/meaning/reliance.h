@@ -9,14 +9,14 @@
 #define STREAMEXT_MEANING_RELIANCE_H
 
 #include "nodes/parsenodes.h"
-#include "storage/lockdefs.h"
 
 #include "catalog/streams.h"
 
 typedef enum RelianceKind
 {
-	RELIES_ON_FUNCTION,		 /* the definition of a function or aggregate */
-	RELIES_ON_FUNCTION_NAME, /* which functions have a name that a body calls */
+	RELIES_ON_FUNCTION,	   /* the definition of a function or aggregate */
+	RELIES_ON_CALLED_NAME, /* which functions or operators have a name that a body calls */
+	RELIES_ON_OTHER_NAME,  /* which types and text search objects have a word of a body as name */
 	RELIES_ON_VIEW,
 	RELIES_ON_TYPE_OUTPUT,	 /* how a type's values are spelled */
 	RELIES_ON_TYPE_INPUT,	 /* which values and spellings it accepts */
@@ -29,8 +29,8 @@ typedef struct Reliance
 {
 	RelianceKind kind;
 	Oid object;
-	const char *schema; /* these two in place of the object, for RELIES_ON_FUNCTION_NAME */
-	const char *name;	/* NULL in a change that concerns all functions of the schema */
+	const char *schema; /* these two in place of the object, for the two kinds of name */
+	const char *name;	/* NULL in a change that concerns all names in the schema */
 } Reliance;
 
 /* The Reliances found so far, which also keep a search from going round in circles. */
@@ -38,8 +38,11 @@ typedef struct RelianceSet
 {
 	const Stream *stream;
 	List *members;
-	List *value_types;	 /* OIDs of the users' types that some value has */
-	bool prints_records; /* whose fields may be of any of those types */
+	List *value_types;	   /* OIDs of the users' types that some value has */
+	bool prints_records;   /* whose fields may be of any of those types */
+	List *tables;		   /* OIDs of the tables whose policies were read */
+	List *pathless_bodies; /* of the functions that run under their caller's search_path */
+	List *caller_schemas;  /* the names in the search_path of each function that sets one */
 } RelianceSet;
 
 /* reliance.c */
@@ -51,10 +54,16 @@ extern void reliances_add_type(RelianceSet *set, RelianceKind kind, Oid type);
 extern void reliances_add_columns(RelianceSet *set, RelianceKind kind, Oid relid);
 extern bool reliances_add(RelianceSet *set, Reliance reliance);
 extern bool reliances_include(const RelianceSet *set, const Reliance *reliance);
-extern void reliance_lock(const Reliance *reliance, LOCKMODE lockmode);
 extern Query *view_query_unlocked(Oid view);
 
 /* body.c */
-extern void reliances_add_body(RelianceSet *set, const char *body, const char *search_path);
+extern void reliances_add_body(RelianceSet *set, char *body, List *settings);
+
+/* reliance_cache.c */
+extern List *reliances_of_all_streams(void);
+extern void reliances_forget_all(void);
+
+/* locks.c */
+extern void reliance_lock_for_change(const Reliance *reliance);
 
 #endif

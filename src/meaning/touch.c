@@ -59,7 +59,8 @@ meaning_note_access(ObjectAccessType access, Oid classid, Oid objid, int subid)
 
 	previous = MemoryContextSwitchTo(TopTransactionContext);
 	touch = palloc(sizeof(Touch));
-	*touch = (Touch){.object = {classid, objid, subid}, .statement_start = statement_start};
+	*touch = (Touch){.object = {.classId = classid, .objectId = objid, .objectSubId = subid},
+					 .statement_start = statement_start};
 	touches = lappend(touches, touch);
 	MemoryContextSwitchTo(previous);
 }
@@ -95,8 +96,7 @@ meaning_end_statement(const MeaningWatch *watch)
 	if (taken == NIL)
 		return;
 
-	/* ALTER DOMAIN can end with an invalidation and no write, which a subtransaction must follow.
-	 */
+	/* ALTER DOMAIN can end with an invalidation and no write, yet the command must end. */
 	(void) GetCurrentCommandId(true);
 	CommandCounterIncrement();
 	if (!catalog_is_installed())
@@ -128,7 +128,11 @@ is_watched(ObjectAccessType access, Oid classid, int subid)
 	{
 		case CastRelationId:
 		case ConstraintRelationId:
+		case OperatorRelationId:
 		case ProcedureRelationId:
+		case TSConfigRelationId:
+		case TSDictionaryRelationId:
+		case TypeRelationId:
 			return true;
 		case RelationRelationId:
 			return access == OAT_POST_ALTER || subid != 0;
@@ -136,11 +140,7 @@ is_watched(ObjectAccessType access, Oid classid, int subid)
 			return access == OAT_POST_CREATE;
 		case CollationRelationId:
 		case NamespaceRelationId:
-		case OperatorRelationId:
 		case TSConfigMapRelationId:
-		case TSConfigRelationId:
-		case TSDictionaryRelationId:
-		case TypeRelationId:
 			return access == OAT_POST_ALTER;
 		default:
 			return false;
@@ -165,7 +165,8 @@ changes_of(const Touch *touch)
 
 	PushCopiedSnapshot(GetActiveSnapshot());
 	GetActiveSnapshot()->curcid = touch->statement_start;
-	changes = changes_to_object(&touch->object, GetActiveSnapshot());
+	changes = list_concat(changes_to_names(&touch->object, GetActiveSnapshot()),
+						  changes_to_object(&touch->object, GetActiveSnapshot()));
 	PopActiveSnapshot();
 	return changes;
 }
