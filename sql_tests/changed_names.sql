@@ -79,6 +79,23 @@ SELECT compare();
 TABLE s;
 DROP STREAM s;
 
+-- A body applies a cast without naming its function.
+CREATE TABLE diary AS SELECT 'calm'::mood AS m;
+CREATE FUNCTION weight(mood) RETURNS int LANGUAGE sql IMMUTABLE RETURN 1;
+CREATE CAST (mood AS int) WITH FUNCTION weight;
+CREATE FUNCTION score(m mood) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN m::int; END';
+CREATE STREAM s AS SELECT sum(score(m)) FROM STREAMING diary;
+CREATE OR REPLACE FUNCTION weight(mood) RETURNS int LANGUAGE sql IMMUTABLE RETURN 2;
+SELECT compare();
+CREATE FUNCTION other_weight(mood) RETURNS int LANGUAGE sql IMMUTABLE RETURN 3;
+BEGIN;
+DROP CAST (mood AS int);
+CREATE CAST (mood AS int) WITH FUNCTION other_weight;
+COMMIT;
+SELECT compare();
+TABLE s;
+DROP STREAM s;
+
 -- Text search configurations
 CREATE TEXT SEARCH CONFIGURATION lingo (COPY = simple);
 CREATE FUNCTION terms(v int) RETURNS int LANGUAGE plpgsql IMMUTABLE

@@ -8,8 +8,11 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/table.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_cast.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
@@ -20,6 +23,7 @@
 #include "nodes/value.h"
 #include "parser/scansup.h"
 #include "utils/catcache.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/varlena.h"
@@ -72,6 +76,34 @@ reliances_add_body(RelianceSet *set, char *body, List *settings)
 	foreach(cell, unseen != NIL ? list_copy(set->pathless_bodies) : NIL)
 		add_names(set, lfirst(cell), unseen);
 	add_names(set, body, schemas);
+}
+
+/* Adds the functions of the users' casts from and to a type. */
+void
+reliances_add_casts(RelianceSet *set, Oid type)
+{
+	Relation rel = table_open(CastRelationId, AccessShareLock);
+	List *functions = NIL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	ListCell *cell;
+
+	ScanKeyInit(&key, Anum_pg_cast_oid, BTGreaterEqualStrategyNumber, F_OIDGE,
+				ObjectIdGetDatum(FirstNormalObjectId));
+	scan = systable_beginscan(rel, CastOidIndexId, true, NULL, 1, &key);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_cast cast = (Form_pg_cast) GETSTRUCT(tuple);
+
+		if (cast->castsource == type || cast->casttarget == type)
+			functions = lappend_oid(functions, cast->castfunc);
+	}
+	systable_endscan(scan);
+	table_close(rel, AccessShareLock);
+
+	foreach(cell, functions)
+		reliances_add_function(set, lfirst_oid(cell));
 }
 
 /* Adds what a body may name, when unqualified names are looked up in these schemas. */
@@ -251,6 +283,7 @@ add_other_objects(RelianceSet *set, const char *schema_name, const char *name)
 	{
 		reliances_add_type(set, RELIES_ON_TYPE_INPUT, type);
 		reliances_add_type(set, RELIES_ON_TYPE_OUTPUT, type);
+		reliances_add_type(set, RELIES_ON_TYPE_CASTS, type);
 	}
 	if (OidIsValid(configuration))
 		reliances_add(set, (Reliance){.kind = RELIES_ON_CONFIGURATION, .object = configuration});

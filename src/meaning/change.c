@@ -206,19 +206,27 @@ changes_to_constraint(Oid constraint, Snapshot before)
 	return list_make1(new_change(RELIES_ON_TYPE_INPUT, TypeRelationId, domain));
 }
 
-/* A cast to json that comes or goes changes what to_json() and its kin make of a type. */
+/* A cast that comes or goes changes what a body makes of two types, and one to json to_json(). */
 static List *
 changes_to_cast(Oid cast, Snapshot before)
 {
 	Versions rows = versions_read(&casts, cast, before);
+	List *changes = NIL;
 	Form_pg_cast form;
+	ListCell *cell;
 
 	if (list_length(rows.before) == list_length(rows.now))
 		return NIL;
 	form = (Form_pg_cast) GETSTRUCT(versions_any_row(&rows));
-	if (form->casttarget != JSONOID)
-		return NIL;
-	return list_make1(new_change(RELIES_ON_TYPE_OUTPUT, TypeRelationId, form->castsource));
+	if (form->casttarget == JSONOID)
+		changes = list_make1(new_change(RELIES_ON_TYPE_OUTPUT, TypeRelationId, form->castsource));
+	foreach(cell, list_make2_oid(form->castsource, form->casttarget))
+	{
+		if (lfirst_oid(cell) >= FirstNormalObjectId)
+			changes = lappend(changes,
+							  new_change(RELIES_ON_TYPE_CASTS, TypeRelationId, lfirst_oid(cell)));
+	}
+	return changes;
 }
 
 /* A text search configuration may send its tokens to other dictionaries. */

@@ -25,7 +25,7 @@
 
 static void lock_for_use(const Reliance *reliance);
 static void lock_object(const Reliance *reliance, LOCKMODE lockmode);
-static void lock_name(const char *name, LOCKMODE lockmode);
+static void lock_name(RelianceKind kind, const char *name, LOCKMODE lockmode);
 
 /* Keeps out changes to what a stream relies on until this transaction ends. */
 void
@@ -53,7 +53,7 @@ void
 reliance_lock_for_change(const Reliance *reliance)
 {
 	if (reliance->schema != NULL)
-		lock_name(reliance->name, RowExclusiveLock);
+		lock_name(reliance->kind, reliance->name, RowExclusiveLock);
 	else
 		lock_object(reliance, ExclusiveLock);
 }
@@ -64,8 +64,8 @@ lock_for_use(const Reliance *reliance)
 {
 	if (reliance->schema != NULL)
 	{
-		lock_name(NULL, ShareLock);
-		lock_name(reliance->name, ShareLock);
+		lock_name(reliance->kind, NULL, ShareLock);
+		lock_name(reliance->kind, reliance->name, ShareLock);
 	}
 	else
 		lock_object(reliance, RowShareLock);
@@ -80,6 +80,7 @@ lock_object(const Reliance *reliance, LOCKMODE lockmode)
 		[RELIES_ON_TYPE_OUTPUT] = TypeRelationId,
 		[RELIES_ON_TYPE_INPUT] = TypeRelationId,
 		[RELIES_ON_TYPE_FIELDS] = TypeRelationId,
+		[RELIES_ON_TYPE_CASTS] = TypeRelationId,
 		[RELIES_ON_CONFIGURATION] = TSConfigRelationId,
 		[RELIES_ON_DICTIONARY] = TSDictionaryRelationId,
 	};
@@ -88,11 +89,15 @@ lock_object(const Reliance *reliance, LOCKMODE lockmode)
 		LockDatabaseObject(catalogs[reliance->kind], reliance->object, 0, lockmode);
 }
 
-/* Locks a name in all schemas.  NULL stands for the names of the schemas themselves. */
+/* Locks a name of some kind in all schemas.  NULL stands for the names of the schemas. */
 static void
-lock_name(const char *name, LOCKMODE lockmode)
+lock_name(RelianceKind kind, const char *name, LOCKMODE lockmode)
 {
-	uint16 number = name != NULL ? string_hash(name, NAMEDATALEN) % NAME_LOCKS : NAME_LOCKS;
+	Oid catalog = kind == RELIES_ON_CALLED_NAME ? ProcedureRelationId : TypeRelationId;
 
-	LockDatabaseObject(NamespaceRelationId, InvalidOid, number, lockmode);
+	if (name == NULL)
+		LockDatabaseObject(NamespaceRelationId, InvalidOid, 0, lockmode);
+	else
+		LockDatabaseObject(catalog, InvalidOid, string_hash(name, NAMEDATALEN) % NAME_LOCKS,
+						   lockmode);
 }

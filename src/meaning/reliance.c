@@ -163,6 +163,9 @@ reliances_add_type(RelianceSet *set, RelianceKind kind, Oid type)
 							 Anum_pg_constraint_contypid, type, Anum_pg_constraint_conbin);
 	}
 
+	if (kind == RELIES_ON_TYPE_CASTS)
+		reliances_add_casts(set, type);
+
 	/* to_json() and its kin look for such a cast each time they run. */
 	if (kind == RELIES_ON_TYPE_OUTPUT)
 		reliances_add_function(set,
@@ -372,7 +375,7 @@ add_aggregate(RelianceSet *set, Oid function)
 static void
 add_procedure(RelianceSet *set, HeapTuple procedure)
 {
-	Oid language = ((Form_pg_proc) GETSTRUCT(procedure))->prolang;
+	Form_pg_proc form = (Form_pg_proc) GETSTRUCT(procedure);
 	List *settings;
 	bool isnull;
 	Datum value = SysCacheGetAttr(PROCOID, procedure, Anum_pg_proc_proargdefaults, &isnull);
@@ -383,8 +386,12 @@ add_procedure(RelianceSet *set, HeapTuple procedure)
 	value = SysCacheGetAttr(PROCOID, procedure, Anum_pg_proc_prosqlbody, &isnull);
 	if (!isnull)
 		tree_walker(stringToNode(TextDatumGetCString(value)), set);
-	if (!isnull || language == ClanguageId || language == INTERNALlanguageId)
+	if (!isnull || form->prolang == ClanguageId || form->prolang == INTERNALlanguageId)
 		return;
+
+	reliances_add_type(set, RELIES_ON_TYPE_CASTS, form->prorettype);
+	for (int i = 0; i < form->pronargs; i++)
+		reliances_add_type(set, RELIES_ON_TYPE_CASTS, form->proargtypes.values[i]);
 
 	value = SysCacheGetAttr(PROCOID, procedure, Anum_pg_proc_proconfig, &isnull);
 	settings = isnull ? NIL : strings_from_array(value);

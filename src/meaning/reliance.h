@@ -21,6 +21,7 @@ typedef enum RelianceKind
 	RELIES_ON_TYPE_OUTPUT,	 /* how a type's values are spelled */
 	RELIES_ON_TYPE_INPUT,	 /* which values and spellings it accepts */
 	RELIES_ON_TYPE_FIELDS,	 /* which fields a composite type has */
+	RELIES_ON_TYPE_CASTS,	 /* the casts from and to a type, which a body applies unnamed */
 	RELIES_ON_CONFIGURATION, /* for text search; any one if the object is invalid */
 	RELIES_ON_DICTIONARY
 } RelianceKind;
@@ -57,6 +58,7 @@ extern bool reliances_include(const RelianceSet *set, const Reliance *reliance);
 extern Query *view_query_unlocked(Oid view);
 
 /* body.c */
+extern void reliances_add_casts(RelianceSet *set, Oid type);
 extern void reliances_add_body(RelianceSet *set, char *body, List *settings);
 
 /* reliance_cache.c */
