@@ -81,6 +81,28 @@ settings_record_missing(const Stream *stream)
 		record_settings(stream, GetUserId() == relation_owner(stream->target));
 }
 
+/*
+ * Records, for a locked stream, the values that a role logs in with for the settings that the
+ * definition names.  One that has no value is left to follow the database's.
+ */
+void
+settings_record_defaults(const Stream *stream, Oid role)
+{
+	ListCell *cell;
+
+	foreach(cell, references_of_view(internal_relid(definition_name(stream->id))).settings)
+	{
+		NamedSetting setting = {.stream_id = stream->id, .name = lfirst(cell)};
+
+		if (!needs_record(setting.name) ||
+			named_setting_among(named_settings_of(stream->id), setting.name) != NULL)
+			continue;
+		setting.value = setting_default(setting.name, role);
+		if (setting.value != NULL)
+			named_setting_store(&setting);
+	}
+}
+
 /* All of a stream's settings that have values, as "name=value", for the nodes of a cluster. */
 List *
 settings_as_assignments(const Stream *stream)

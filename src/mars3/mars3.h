@@ -17,5 +17,6 @@ extern void mars3_run_utility(ProcessUtility_hook_type next, PlannedStmt *planne
 							  QueryEnvironment *environment, DestReceiver *dest,
 							  QueryCompletion *completion);
 extern DefElem *mars3_sort_key_option(List *column_names);
+extern void mars3_store_options_again(Oid relid);
 
 #endif

@@ -12,6 +12,7 @@
 #include "catalog/indexing.h"
 #include "commands/defrem.h"
 #include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -151,6 +152,25 @@ table_options_write(Oid relid, List *options)
 	CatalogTupleUpdate(classes, &tuple->t_self, tuple);
 	table_close(classes, RowExclusiveLock);
 	CommandCounterIncrement();
+}
+
+/* Brings the options of a mars3 table to the form in which they are stored, if they differ. */
+void
+mars3_store_options_again(Oid relid)
+{
+	ListCell *cell;
+
+	if (!is_mars3_oid(relid))
+		return;
+	foreach(cell, table_options_read(relid))
+	{
+		if (strcmp(defGetString(stored_form(lfirst(cell))), defGetString(lfirst(cell))) == 0)
+			continue;
+		LockRelationOid(relid, ShareUpdateExclusiveLock);
+		if (is_mars3_oid(relid))
+			table_options_write(relid, table_options_read(relid));
+		return;
+	}
 }
 
 /* Renames a column in a table's sort key, or with NULL takes it out. */

@@ -79,7 +79,7 @@ renames_follow(List *objects, List *labelled_functions)
 	{
 		Stream *stream = lfirst(cell);
 
-		if (stream->name == NULL || stream->format != STREAM_FORMAT || !names_any(stream, objects))
+		if (stream->name == NULL || stream->format > STREAM_FORMAT || !names_any(stream, objects))
 			continue;
 		stream = lock_stream(stream->id);
 		if (stream == NULL)

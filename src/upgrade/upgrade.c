@@ -11,14 +11,24 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
+#include "commands/defrem.h"
 #include "commands/extension.h"
 #include "fmgr.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/ddl.h"
 #include "catalog/horizon.h"
+#include "commands/access.h"
 #include "commands/internal.h"
 #include "engine/engine.h"
 #include "engine/fixed_settings.h"
+#include "mars3/mars3.h"
 #include "plan/choices.h"
 #include "plan/expiry.h"
 #include "upgrade/upgrade.h"
@@ -36,6 +46,9 @@ static const char *const choices_of_0_1[] = {
 
 PG_FUNCTION_INFO_V1(streamext_upgrade_streams);
 
+static void quote_sort_keys(void);
+static void protect_target(const Stream *stream);
+static void reset_replica_identities(const Stream *stream);
 static void record_plan(void *arg);
 static void ask_for_rebuild(void *arg);
 
@@ -45,6 +58,8 @@ streamext_upgrade_streams(PG_FUNCTION_ARGS)
 {
 	bool was_creating_extension = creating_extension;
 	ListCell *cell;
+
+	quote_sort_keys();
 
 	/* An index that a stream's new plan needs must not become a part of the extension. */
 	creating_extension = false;
@@ -86,7 +101,11 @@ upgrade_record(Stream *stream)
 	PushActiveSnapshot(GetLatestSnapshot());
 	if (!stream_is_temporary(stream))
 	{
-		settings_record_missing(stream);
+		protect_target(stream);
+		reset_replica_identities(stream);
+
+		/* The workers of 0.1 connected as this role, and batches had its settings. */
+		settings_record_defaults(stream, BOOTSTRAP_SUPERUSERID);
 		(void) subtransaction_try(record_plan, stream);
 	}
 	PopActiveSnapshot();
@@ -114,6 +133,62 @@ upgrade_contents(int32 stream_id)
 			 !stream_is_distributed(stream))
 		(void) subtransaction_try(ask_for_rebuild, stream);
 	PopActiveSnapshot();
+}
+
+/* Quotes the names in each mars3 table's order_by option, which 0.1 stored as it was written. */
+static void
+quote_sort_keys(void)
+{
+	Oid mars3 = get_table_am_oid(MARS3_NAME, false);
+	Relation classes = table_open(RelationRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(classes, InvalidOid, false, NULL, 0, NULL);
+	List *tables = NIL;
+	HeapTuple tuple;
+	ListCell *cell;
+
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_class table = (Form_pg_class) GETSTRUCT(tuple);
+
+		if (table->relam == mars3)
+			tables = lappend_oid(tables, table->oid);
+	}
+	systable_endscan(scan);
+	table_close(classes, AccessShareLock);
+
+	foreach(cell, tables)
+		mars3_store_options_again(lfirst_oid(cell));
+}
+
+/*
+ * Under 0.1, partitions did not follow their stream's row security, and ENABLE TRIGGER ALL left
+ * a guard that does not fire in the replica role.
+ */
+static void
+protect_target(const Stream *stream)
+{
+	ListCell *cell;
+
+	if (stream_is_distributed(stream))
+		return;
+	foreach(cell, find_all_inheritors(stream->target, ShareRowExclusiveLock, NULL))
+		ddl_guard(lfirst_oid(cell));
+	pass_on_row_security(stream);
+}
+
+/* 0.1 published its state tables, and so had each update write the whole old row to the WAL. */
+static void
+reset_replica_identities(const Stream *stream)
+{
+	ListCell *cell;
+
+	foreach(cell, stream_state_tables(stream->id))
+	{
+		ReplicaIdentityStmt *identity = makeNode(ReplicaIdentityStmt);
+
+		identity->identity_type = REPLICA_IDENTITY_DEFAULT;
+		ddl_alter_table(lfirst_oid(cell), AT_ReplicaIdentity, (Node *) identity);
+	}
 }
 
 /* The SubtransactionAction that notes in a Stream the plan that its choices give. */
