@@ -1,6 +1,7 @@
 /*
  * signature.c
- *	  Describes the layout of a plan: its stages, and what each of its state tables holds.
+ *	  Describes the layout of a plan: its stages, what each of its state tables holds, and the
+ *	  indexes by which rows are found there and in the target.
  *
  * A stream records these lines when it is built, and its state serves only a plan that
  * gives the same ones.  So they are a stored format.  They have no OID, no name that a
@@ -28,6 +29,7 @@ static void describe_changelog(StringInfo line, const Stage *stage);
 static void describe_asof(StringInfo line, const Stage *stage);
 static void describe_ordered(StringInfo line, const OrderedStage *stage);
 static char *describe_table(const StateTable *table);
+static void append_locator(StringInfo line, const Locator *locator);
 static void append_columns(StringInfo line, const char *label, List *columns);
 
 static const struct
@@ -64,6 +66,12 @@ static const char *const fold_names[] = {
 	[FOLD_MAX] = "max",
 };
 
+static const char *const index_key_names[] = {
+	[INDEX_KEY_VALUE] = "value",
+	[INDEX_KEY_IMAGE_HASH] = "image_hash",
+	[INDEX_KEY_EQUAL_HASH] = "key_hash",
+};
+
 static const char *const unit_names[] = {
 	[PERIOD_MICROSECONDS] = "us",
 	[PERIOD_DAYS] = "days",
@@ -77,19 +85,19 @@ static const char *const tie_names[] = {
 };
 
 /*
- * A line for each stage and each state table.  The table of rejected rows is left out,
- * since an option adds and removes it.
+ * A line for each stage, each state table and the target.  The table of rejected rows is left
+ * out, since an option adds and removes it.  So are indexes that only make joins faster.
  */
 List *
 plan_signature(const StreamPlan *plan)
 {
 	List *lines = NIL;
+	StringInfoData line;
 	ListCell *cell;
 
 	foreach(cell, plan->stages)
 	{
 		const Stage *stage = lfirst(cell);
-		StringInfoData line;
 
 		initStringInfo(&line);
 		appendStringInfoString(&line, stage_kinds[stage->kind].name);
@@ -102,7 +110,11 @@ plan_signature(const StreamPlan *plan)
 		if (lfirst(cell) != plan->rejects)
 			lines = lappend(lines, describe_table(lfirst(cell)));
 	}
-	return lines;
+
+	initStringInfo(&line);
+	appendStringInfoString(&line, "target");
+	append_locator(&line, &plan->target);
+	return lappend(lines, line.data);
 }
 
 /* How a remembering stage finds what a row produced. */
@@ -123,6 +135,11 @@ describe_aggregate(StringInfo line, const Stage *stage)
 	ListCell *cell;
 
 	appendStringInfo(line, " keys(%d)", aggregate->nkeys);
+	append_columns(line, "spelled", aggregate->ambiguous_keys);
+	if (aggregate->shown_column != 0)
+		appendStringInfo(line, " shown(%d)", aggregate->shown_column);
+	if (aggregate->ignores_repeats)
+		appendStringInfoString(line, " uncounted");
 	foreach(cell, aggregate->arguments)
 	{
 		const FoldArgument *argument = lfirst(cell);
@@ -160,6 +177,8 @@ describe_neighbors(StringInfo line, const Stage *stage)
 		appendStringInfo(line, " %s(" INT64_FORMAT ")", tie_names[window->ties], window->limit);
 	else
 		appendStringInfo(line, " reach(%d)", window->reach);
+	if (window->keeps_output_only)
+		appendStringInfoString(line, " output_only");
 }
 
 /* The keys of a session stage, and the rule that ends a session. */
@@ -222,9 +241,10 @@ describe_ordered(StringInfo line, const OrderedStage *stage)
 {
 	appendStringInfo(line, " keys(%d)", stage->nkeys);
 	append_columns(line, "order", stage->order);
+	append_columns(line, "hashed", stage->hashed);
 }
 
-/* A state table's purpose and column types.  A user's type can be renamed, so it has no name. */
+/* A state table's purpose, column types and index.  Users can rename their types: no names. */
 static char *
 describe_table(const StateTable *table)
 {
@@ -245,7 +265,31 @@ describe_table(const StateTable *table)
 							 : "user_type");
 		ReleaseSysCache(tuple);
 	}
+	append_locator(&line, &table->locator);
 	return line.data;
+}
+
+/* Appends the method and keys of the index by which a table's rows are found, if it has one. */
+static void
+append_locator(StringInfo line, const Locator *locator)
+{
+	ListCell *cell;
+
+	if (locator->index == NULL)
+		return;
+	appendStringInfoString(line, locator->index->use_hash_method ? "; hash" : "; btree");
+	foreach(cell, locator->index->keys)
+	{
+		const IndexKey *key = lfirst(cell);
+
+		if (key->columns == NIL)
+			appendStringInfoString(line, " expression");
+		append_columns(line, index_key_names[key->kind], key->columns);
+		if (key->descending)
+			appendStringInfoString(line, " desc");
+		if (key->nulls_first)
+			appendStringInfoString(line, " nulls_first");
+	}
 }
 
 /* Appends a list of column numbers, unless it is empty. */
