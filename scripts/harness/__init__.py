@@ -4,6 +4,7 @@ from .cluster import Cluster, ServerFault, capture_settings, decoding_settings, 
 from .copies import standby_of, upgraded
 from .database import Connection, Database, value
 from .installation import Installation, private_installation
+from .releases import has_history, released_installation
 
 __all__ = [
     "Cluster",
@@ -13,7 +14,9 @@ __all__ = [
     "ServerFault",
     "capture_settings",
     "decoding_settings",
+    "has_history",
     "private_installation",
+    "released_installation",
     "standby_of",
     "throwaway_cluster",
     "upgraded",

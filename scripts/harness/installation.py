@@ -37,8 +37,13 @@ def private_installation(prefix: str = "") -> Iterator[Installation]:
     _forget_other_servers()
     signal.signal(signal.SIGTERM, _unwind)
     signal.signal(signal.SIGHUP, _unwind)
+    with copied_installation(pg_config, Path(build).resolve()) as copy:
+        yield copy
 
-    build_dir = Path(build).resolve()
+
+@contextmanager
+def copied_installation(pg_config: str, build_dir: Path) -> Iterator[Installation]:
+    """Copy a server's installation and lay a build over it; remove the copy on exit."""
     bindir, libdir, sharedir = subprocess.check_output(
         [pg_config, "--bindir", "--pkglibdir", "--sharedir"], text=True
     ).splitlines()
