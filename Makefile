@@ -59,7 +59,7 @@ files = $(sort $(patsubst $(ROOT)/%,%,$(wildcard $(addprefix $(ROOT)/,$(1)))))
 
 EXTENSION = streamext
 MODULE_big = streamext
-OBJS := $(patsubst %.c,%.o,$(call files,src/*.c src/*/*.c))
+OBJS := $(patsubst %.c,%.o,$(call files,src/*.c src/*/*.c src/*/*/*.c))
 DATA := $(call files,sql/streamext--*.sql)
 PG_CPPFLAGS = -I$(ROOT)/src -idirafter $(ROOT)/scripts/include
 SHLIB_LINK = -lzstd

@@ -88,7 +88,7 @@ lint: packages-lint
 	@$(WITH_ENV) PYTHON=$(PYTHON) scripts/lint.sh $(FILES)
 
 format: packages-lint
-	@clang-format -i $(or $(FILES),$(wildcard src/*.[ch] src/*/*.[ch]))
+	@clang-format -i $(or $(FILES),$(wildcard src/*.[ch] src/*/*.[ch] src/*/*/*.[ch]))
 
 packages-%:
 	@PG_CONFIG='$(PG_CONFIG)' scripts/install_packages.sh $*

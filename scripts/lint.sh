@@ -33,6 +33,7 @@ tidy() {
 
 lint clang-format '*.[ch]' clang-format --dry-run --Werror
 lint clang-tidy '*.c' tidy
+"$PYTHON" scripts/check_layers.py || failed+=(layers)
 lint shellcheck '@(*.sh|.ci/run)' shellcheck
 lint flake8 '*.py' "$PYTHON" -m flake8
 lint mypy '@(scripts|bench)/*.py' "$PYTHON" -m mypy --strict --cache-dir="$BUILD_DIR/mypy"

@@ -8,9 +8,13 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "build/build.h"
+#include "build/options.h"
 #include "citus/citus.h"
 #include "commands/commands.h"
+#include "ddl/hook.h"
 #include "mars3/mars3.h"
+#include "syntax/syntax.h"
 #include "worker/worker.h"
 
 PG_MODULE_MAGIC;
@@ -38,7 +42,7 @@ _PG_init(void)
 	capture_option_define();
 	workers_init();
 	mars3_init();
-	citus_init();
+	citus_init(command_run);
 	ddl_hook_init();
 	syntax_init(command_run);
 	MarkGUCPrefixReserved("streamext");

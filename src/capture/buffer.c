@@ -17,6 +17,8 @@
 
 #include "capture/capture.h"
 #include "capture/internal.h"
+#include "log/log.h"
+#include "row/row_format.h"
 
 typedef struct SavepointMark
 {

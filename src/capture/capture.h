@@ -18,7 +18,7 @@ extern void capture_flush(void);
 
 /* install.c: to change triggers, the caller must have locked the tables against other DDL */
 extern void capture_check_source(Oid source, LOCKMODE lockmode);
-extern void capture_check_settled(Oid source);
+extern void capture_check_not_writing(Oid source);
 extern void capture_install(Oid source, int32 log_id);
 extern void capture_uninstall(Oid source, int32 log_id, LOCKMODE lockmode);
 extern bool capture_is_intact(Oid source, int32 log_id);
@@ -30,7 +30,7 @@ extern List *capture_drop_partitions(Oid source, int32 log_id, List *partitions)
 extern void capture_rearm(Oid leaf, int32 log_id);
 extern int32 capture_trigger_log_id(const char *name);
 
-/* kind.c */
+/* method.c */
 extern void capture_start(Stream *stream);
 extern void capture_prefer_decoding(Oid source);
 extern StreamSource *capture_undecodable_reader(Oid source);
@@ -40,7 +40,7 @@ extern void capture_check_truncation(Oid root, Oid first);
 extern void capture_note_rewrite(Oid relid);
 
 /* reading.c */
-extern XLogRecPtr capture_horizon(List *streams);
+extern XLogRecPtr capture_wal_position(List *streams);
 extern const char *capture_complete(const Stream *stream, XLogRecPtr horizon);
 extern const char *capture_known_gap(const Stream *stream);
 extern void capture_push_snapshot(const Stream *stream);

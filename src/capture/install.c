@@ -14,10 +14,11 @@
 
 #include "capture/capture.h"
 #include "capture/internal.h"
-#include "capture/logical.h"
+#include "capture/logical/logical.h"
 #include "catalog/ddl.h"
 #include "catalog/streams.h"
-#include "compat.h"
+#include "compat/compat.h"
+#include "log/log.h"
 
 static void check_table(Oid source, Oid relid);
 static void check_unused(Oid leaf);
@@ -47,7 +48,7 @@ capture_check_source(Oid source, LOCKMODE lockmode)
  * The same goes for a TRUNCATE, whose trigger fires before the rows go.
  */
 void
-capture_check_settled(Oid source)
+capture_check_not_writing(Oid source)
 {
 	ListCell *cell;
 
@@ -96,7 +97,7 @@ capture_arm(Oid source, int32 log_id, bool decoded)
 
 		LockRelationOid(source, lockmode);
 		leaves = capture_leaves(source, lockmode);
-		capture_check_settled(source);
+		capture_check_not_writing(source);
 	}
 
 	capture_claim(source, log_id);

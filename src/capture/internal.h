@@ -12,6 +12,7 @@
 
 #include "catalog/streams.h"
 #include "log/log.h"
+#include "row/row_format.h"
 
 #define CHUNK_TARGET_SIZE (64 * 1024)
 #define CLAIM_TABLE "claim"
@@ -96,7 +97,7 @@ extern void leaf_arm(Oid leaf, int32 log_id, bool decoded);
 extern void leaf_disarm(Oid leaf, int32 log_id);
 extern List *capture_decoded_logs(Relation leaf);
 
-/* kind.c */
+/* method.c */
 extern bool capture_prepare_new_leaf(Oid source, Oid leaf);
 
 /* claim.c */
@@ -112,7 +113,7 @@ extern void spool_withdraw(Oid log, uint64 xid, int32 below);
 extern Oid spool_lock_logs(void);
 extern void spool_write(void);
 
-/* skip.c */
+/* bisect.c */
 extern bool skip_record(struct LogicalDecodingContext *context);
 extern void skip_table(Relation rel, const struct ReorderBufferTXN *txn);
 extern bool skip_wants_catalog(void);

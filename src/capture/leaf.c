@@ -12,7 +12,8 @@
 #include "capture/capture.h"
 #include "capture/internal.h"
 #include "catalog/ddl.h"
-#include "compat.h"
+#include "catalog/streams.h"
+#include "compat/compat.h"
 
 typedef enum TriggerRole
 {

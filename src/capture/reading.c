@@ -14,14 +14,17 @@
 
 #include "capture/capture.h"
 #include "capture/internal.h"
-#include "capture/logical.h"
+#include "capture/logical/logical.h"
+#include "catalog/streams.h"
+#include "log/log.h"
+#include "util/relation.h"
 
 static const char *gap_of(const Stream *stream, XLogRecPtr whole_since);
 static List *late_logs(const Stream *stream);
 
 /* The position to pass to capture_complete() for a snapshot that has just been taken. */
 XLogRecPtr
-capture_horizon(List *streams)
+capture_wal_position(List *streams)
 {
 	ListCell *cell;
 
@@ -76,15 +79,15 @@ capture_push_snapshot(const Stream *stream)
 				errhint("The backlog of a stream with logical capture is only known on the "
 						"primary."));
 	foreach(cell, stream_is_logical(stream) ? stream->sources : NIL)
-		capture_check_settled(((StreamSource *) lfirst(cell))->relid);
+		capture_check_not_writing(((StreamSource *) lfirst(cell))->relid);
 	foreach(cell, late_logs(stream))
 		log_prevent_trimming(lfirst_oid(cell));
 
 	PushCopiedSnapshot(GetLatestSnapshot());
 	if (has_backlog)
 	{
-		const char *gap =
-			capture_complete(stream, capture_horizon(list_make1(unconstify(Stream *, stream))));
+		const char *gap = capture_complete(
+			stream, capture_wal_position(list_make1(unconstify(Stream *, stream))));
 
 		if (gap != NULL)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

@@ -17,6 +17,7 @@
 
 #include "capture/internal.h"
 #include "catalog/streams.h"
+#include "row/row_format.h"
 
 typedef struct SpecKey
 {

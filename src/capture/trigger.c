@@ -18,7 +18,9 @@
 
 #include "capture/internal.h"
 #include "catalog/streams.h"
-#include "compat.h"
+#include "compat/compat.h"
+#include "log/log.h"
+#include "row/row_format.h"
 
 PG_FUNCTION_INFO_V1(streamext_capture);
 

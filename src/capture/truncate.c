@@ -21,7 +21,9 @@
 #include "utils/snapmgr.h"
 
 #include "capture/internal.h"
-#include "compat.h"
+#include "catalog/streams.h"
+#include "compat/compat.h"
+#include "log/log.h"
 
 /* A leaf that a running TRUNCATE is to empty, for one of its logs. */
 typedef struct Truncation

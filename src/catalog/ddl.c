@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "commands/event_trigger.h"
 #include "access/reloptions.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
@@ -24,7 +25,7 @@
 #include "catalog/default_privileges.h"
 #include "catalog/streams.h"
 #include "catalog/unpublished.h"
-#include "compat.h"
+#include "compat/compat.h"
 #include "mars3/mars3.h"
 
 typedef struct SavedUser
@@ -361,4 +362,24 @@ static void
 resume_user(SavedUser saved)
 {
 	SetUserIdAndSecContext(saved.user, saved.security_context);
+}
+
+/* Runs a simple subcommand of ALTER TABLE.  Its owner cannot name an internal relation. */
+void
+alter_relation(Oid relid, AlterTableType type, Node *definition)
+{
+	AlterTableStmt *statement = makeNode(AlterTableStmt);
+	AlterTableCmd *command = makeNode(AlterTableCmd);
+
+	command->subtype = type;
+	command->def = definition;
+
+	/* Within other DDL, event triggers collect the subcommand, and need a statement for it. */
+	statement->relation = ddl_relation_name(relid);
+	statement->objtype = OBJECT_TABLE;
+	statement->cmds = list_make1(command);
+	EventTriggerAlterTableStart((Node *) statement);
+	AlterTableInternal(relid, statement->cmds, false);
+	EventTriggerAlterTableEnd();
+	CommandCounterIncrement();
 }

@@ -40,4 +40,7 @@ extern void ddl_drop(Oid classid, Oid objid);
 extern void ddl_add_trigger(Oid relid, CreateTrigStmt *statement, const char *function);
 extern void ddl_remove_trigger(Oid relid, Oid trigger);
 
+/* ddl.c */
+extern void alter_relation(Oid relid, AlterTableType type, Node *definition);
+
 #endif

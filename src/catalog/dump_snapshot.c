@@ -18,7 +18,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/manifest.h"
-#include "compat.h"
+#include "compat/compat.h"
 
 /* The tables at or below this one that hold rows. */
 List *

@@ -6,6 +6,7 @@
 
 #include "catalog/history.h"
 #include "catalog/horizon.h"
+#include "catalog/streams.h"
 
 static bool is_below_retention(const Stream *stream);
 

@@ -15,7 +15,8 @@
 #include "utils/timestamp.h"
 
 #include "catalog/horizon.h"
-#include "compat.h"
+#include "catalog/streams.h"
+#include "compat/compat.h"
 
 enum HorizonColumn
 {
@@ -29,11 +30,11 @@ enum HorizonColumn
 
 /* A stream's horizon as the snapshot sees it, or the latest if that is NULL; NULL if it has none.
  */
-Horizon *
-horizon_read(int32 stream_id, Snapshot snapshot)
+RetentionState *
+retention_state_read(int32 stream_id, Snapshot snapshot)
 {
 	Relation rel = table_open(internal_relid("horizon"), AccessShareLock);
-	Horizon *horizon = NULL;
+	RetentionState *horizon = NULL;
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
@@ -49,13 +50,13 @@ horizon_read(int32 stream_id, Snapshot snapshot)
 		bool nulls[HORIZON_NATTS];
 
 		heap_deform_tuple(tuple, RelationGetDescr(rel), values, nulls);
-		horizon = palloc(sizeof(Horizon));
-		*horizon = (Horizon){stream_id,
-							 DatumGetInt16(values[HORIZON_TIME_COLUMN]),
-							 DatumGetTimestamp(values[HORIZON_EXPIRED_BEFORE]),
-							 DatumGetTimestamp(values[HORIZON_OLDEST]),
-							 DatumGetInt64(values[HORIZON_ROWS_DROPPED]),
-							 tuple->t_self};
+		horizon = palloc(sizeof(RetentionState));
+		*horizon = (RetentionState){stream_id,
+									DatumGetInt16(values[HORIZON_TIME_COLUMN]),
+									DatumGetTimestamp(values[HORIZON_EXPIRED_BEFORE]),
+									DatumGetTimestamp(values[HORIZON_OLDEST]),
+									DatumGetInt64(values[HORIZON_ROWS_DROPPED]),
+									tuple->t_self};
 	}
 	systable_endscan(scan);
 	UnregisterSnapshot(snapshot);
@@ -65,7 +66,7 @@ horizon_read(int32 stream_id, Snapshot snapshot)
 
 /* Stores a new horizon, or one that was read in this transaction. */
 void
-horizon_store(Horizon *horizon)
+retention_state_store(RetentionState *horizon)
 {
 	Relation rel = table_open(internal_relid("horizon"), RowExclusiveLock);
 	Datum values[HORIZON_NATTS];
@@ -90,9 +91,9 @@ horizon_store(Horizon *horizon)
 
 /* Forgets a stream's horizon, if it has one. */
 void
-horizon_delete(int32 stream_id)
+retention_state_delete(int32 stream_id)
 {
-	Horizon *horizon = horizon_read(stream_id, NULL);
+	RetentionState *horizon = retention_state_read(stream_id, NULL);
 	Relation rel;
 
 	if (horizon == NULL)
@@ -112,7 +113,7 @@ stream_outlives_sources(const Stream *stream)
 	foreach(cell, stream->sources)
 	{
 		Stream *above = catalog_stream_by_target(((StreamSource *) lfirst(cell))->relid);
-		Horizon *horizon = above != NULL ? horizon_read(above->id, NULL) : NULL;
+		RetentionState *horizon = above != NULL ? retention_state_read(above->id, NULL) : NULL;
 
 		if (horizon != NULL &&
 			(stream_is_distributed(above) || !TIMESTAMP_IS_NOBEGIN(horizon->expired_before)))

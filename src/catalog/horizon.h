@@ -14,7 +14,7 @@
 
 #include "catalog/streams.h"
 
-typedef struct Horizon
+typedef struct RetentionState
 {
 	int32 stream_id;
 	AttrNumber column;
@@ -29,11 +29,11 @@ typedef struct Horizon
 	Timestamp oldest;
 	int64 rows_dropped;
 	ItemPointerData tid; /* invalid if it has not been stored */
-} Horizon;
+} RetentionState;
 
-extern Horizon *horizon_read(int32 stream_id, Snapshot snapshot);
-extern void horizon_store(Horizon *horizon);
-extern void horizon_delete(int32 stream_id);
+extern RetentionState *retention_state_read(int32 stream_id, Snapshot snapshot);
+extern void retention_state_store(RetentionState *horizon);
+extern void retention_state_delete(int32 stream_id);
 extern bool stream_outlives_sources(const Stream *stream);
 
 #endif

@@ -10,8 +10,9 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "catalog/dump_text.h"
 #include "catalog/manifest.h"
-#include "catalog/words.h"
+#include "catalog/streams.h"
 
 /* A stream with logical capture then relies on a position that every slot is beyond. */
 #define BEFORE_ALL_WAL ((XLogRecPtr) 1)

@@ -14,10 +14,11 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/ddl.h"
+#include "catalog/dump_text.h"
 #include "catalog/horizon.h"
 #include "catalog/manifest.h"
 #include "catalog/named_settings.h"
-#include "catalog/words.h"
+#include "catalog/streams.h"
 
 typedef struct ManifestWriter
 {
@@ -74,7 +75,7 @@ streamext_manifest_out(PG_FUNCTION_ARGS)
 static void
 write_stream(ManifestWriter *writer, const Stream *stream)
 {
-	Horizon *horizon = horizon_read(stream->id, writer->snapshot);
+	RetentionState *horizon = retention_state_read(stream->id, writer->snapshot);
 	ListCell *cell;
 
 	writer->broken = stream->broken;

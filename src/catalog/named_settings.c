@@ -16,7 +16,7 @@
 
 #include "catalog/named_settings.h"
 #include "catalog/streams.h"
-#include "compat.h"
+#include "compat/compat.h"
 
 enum SettingColumn
 {

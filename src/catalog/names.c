@@ -102,24 +102,3 @@ stream_state_tables(int32 stream_id)
 		tables = lappend_oid(tables, relid);
 	}
 }
-
-/* The role that owns a relation. */
-Oid
-relation_owner(Oid relid)
-{
-	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
-	Oid owner;
-
-	if (!HeapTupleIsValid(tuple))
-		return InvalidOid;
-	owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
-	ReleaseSysCache(tuple);
-	return owner;
-}
-
-/* A relation's name as a statement in a hint would spell it under the present search_path. */
-char *
-qualified_relation_name(Oid relid)
-{
-	return DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(relid)));
-}

@@ -10,7 +10,7 @@
 
 #include "catalog/setting_defaults.h"
 #include "catalog/streams.h"
-#include "compat.h"
+#include "compat/compat.h"
 
 /* The settings with these prefixes steer the statement that builds a stream, not its query. */
 static const char *const control_prefixes[] = {"streamext.", "mxstream.", "citus."};

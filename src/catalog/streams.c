@@ -31,7 +31,8 @@
 
 #include "catalog/manifest.h"
 #include "catalog/streams.h"
-#include "compat.h"
+#include "compat/compat.h"
+#include "util/relation.h"
 
 enum StreamColumn
 {

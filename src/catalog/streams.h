@@ -144,7 +144,5 @@ extern char *state_table_name(int32 stream_id, int number);
 extern bool is_state_table(Oid relid);
 extern char *log_table_name(int32 log_id);
 extern List *stream_state_tables(int32 stream_id);
-extern Oid relation_owner(Oid relid);
-extern char *qualified_relation_name(Oid relid);
 
 #endif

@@ -25,7 +25,7 @@
 
 #include "catalog/ddl.h"
 #include "catalog/streams.h"
-#include "compat.h"
+#include "compat/compat.h"
 
 static Oid insert_trigger_row(Oid relid, const CreateTrigStmt *statement, Oid function);
 static void note_has_triggers(Oid relid);

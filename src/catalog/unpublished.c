@@ -17,7 +17,7 @@
 
 #include "catalog/ddl.h"
 #include "catalog/unpublished.h"
-#include "compat.h"
+#include "compat/compat.h"
 
 static HeapTuple unmarked_class_row(Oid relid);
 

@@ -9,8 +9,15 @@
 
 #include "utils/builtins.h"
 
+#include "build/build.h"
+#include "build/options.h"
+#include "catalog/history.h"
+#include "catalog/streams.h"
+#include "citus/citus.h"
 #include "citus/internal.h"
-#include "commands/internal.h"
+#include "compat/compat.h"
+#include "syntax/syntax.h"
+#include "util/relation.h"
 
 static void resume(Stream *stream, bool force);
 static void change_options(ParseState *pstate, Stream *stream, const StreamStmt *stmt);

@@ -13,6 +13,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/streams.h"
 #include "citus/internal.h"
 
 /* Under these, text means the same on every node, and no name finds an object of a user's. */

@@ -17,7 +17,7 @@
 #include "syntax/syntax.h"
 
 /* guard.c */
-extern void citus_init(void);
+extern void citus_init(StreamStmtHandler handler);
 extern void citus_refuse_tables(List *relations);
 extern void citus_check_drop(const Stream *stream);
 

@@ -12,11 +12,20 @@
 #include "utils/guc.h"
 #include "utils/ruleutils.h"
 
+#include "build/build.h"
+#include "catalog/ddl.h"
 #include "catalog/horizon.h"
+#include "catalog/streams.h"
+#include "citus/citus.h"
 #include "citus/internal.h"
-#include "commands/internal.h"
+#include "compat/compat.h"
+#include "engine/build_tables.h"
 #include "engine/engine.h"
-#include "engine/fixed_settings.h"
+#include "engine/owner/fixed_settings.h"
+#include "engine/owner/owner.h"
+#include "syntax/syntax.h"
+#include "util/refusal.h"
+#include "util/relation.h"
 
 static bool reads_sharded_table(Node *node, void *context);
 static void check_streams_above(const Stream *stream);
@@ -259,8 +268,8 @@ options_for_nodes(const Stream *stream)
 	}
 	if (stream_option(stream, "retention") != NULL)
 		options = lappend(
-			options,
-			psprintf("time_column=%s",
-					 get_attname(stream->target, horizon_read(stream->id, NULL)->column, false)));
+			options, psprintf("time_column=%s",
+							  get_attname(stream->target,
+										  retention_state_read(stream->id, NULL)->column, false)));
 	return options;
 }

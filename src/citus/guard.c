@@ -13,9 +13,16 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "build/build.h"
+#include "catalog/streams.h"
+#include "citus/citus.h"
 #include "citus/internal.h"
+#include "syntax/statement/distributed.h"
+#include "syntax/syntax.h"
 
 /* The functions of Citus that change how a table is distributed. */
+StreamStmtHandler citus_run_statement = NULL;
+
 static const char *const conversions[] = {
 	"alter_distributed_table",
 	"alter_table_set_access_method",
@@ -40,10 +47,16 @@ static bool is_conversion(Oid function);
 static void watch_call(FmgrHookEventType event, FmgrInfo *function, Datum *arg);
 static void check_stream(const Stream *stream);
 
-/* Installs the hooks, if Citus has been loaded.  It insists on being the first library. */
+/* Installs the hooks.  Those into PostgreSQL are needed only if Citus, always the first library, is
+ * loaded. */
 void
-citus_init(void)
+citus_init(StreamStmtHandler handler)
 {
+	citus_run_statement = handler;
+	build_check_relations_hook = citus_refuse_tables;
+	build_check_drop_hook = citus_check_drop;
+	distribute_table_hook = citus_distribute_table;
+
 	citus_is_loaded = GetConfigOption("citus.version", true, false) != NULL;
 	if (!citus_is_loaded)
 		return;

@@ -5,7 +5,8 @@
 #ifndef STREAMEXT_CITUS_INTERNAL_H
 #define STREAMEXT_CITUS_INTERNAL_H
 
-#include "citus/citus.h"
+#include "catalog/streams.h"
+#include "syntax/syntax.h"
 
 /* Why a shard is no stream, with its name. */
 #define MOVED_REASON "its shard %s was moved or split"
@@ -81,5 +82,8 @@ extern void sync_local_shards(Oid table, List *arguments);
 
 /* distribute.c */
 extern void refuse_logical_capture(ParseState *pstate, const Stream *stream);
+
+/* Runs a stream statement on this node. */
+extern StreamStmtHandler citus_run_statement;
 
 #endif

@@ -22,7 +22,7 @@
 
 #include "citus/internal.h"
 #include "citus/keys.h"
-#include "compat.h"
+#include "compat/compat.h"
 
 /* The sublinks of one query level, and the keys of the row that they are evaluated for. */
 typedef struct SublinkSearch

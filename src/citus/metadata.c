@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/ddl.h"
+#include "catalog/streams.h"
 #include "citus/internal.h"
 
 /* The unqualified name of the shard that is row "s" of pg_dist_shard. */

@@ -9,9 +9,11 @@
 #include "utils/guc.h"
 #include "utils/timestamp.h"
 
+#include "catalog/streams.h"
+#include "citus/citus.h"
 #include "citus/internal.h"
 #include "engine/engine.h"
-#include "worker/worker.h"
+#include "worker/backlog.h"
 
 static const char *const status_sql =
 	"SELECT coalesce(state, 'broken'), CASE WHEN state IS NULL THEN format($2, shard)"

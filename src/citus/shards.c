@@ -18,13 +18,22 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 
+#include "build/build.h"
+#include "build/definition.h"
+#include "build/lookup.h"
+#include "build/options.h"
 #include "catalog/ddl.h"
+#include "catalog/streams.h"
 #include "catalog/target_storage.h"
 #include "citus/internal.h"
-#include "commands/internal.h"
+#include "compat/compat.h"
+#include "engine/build_tables.h"
 #include "engine/engine.h"
-#include "engine/fixed_settings.h"
+#include "engine/owner/fixed_settings.h"
+#include "engine/owner/owner.h"
 #include "mars3/mars3.h"
+#include "syntax/syntax.h"
+#include "util/relation.h"
 #include "worker/worker.h"
 
 PG_FUNCTION_INFO_V1(streamext_local_shards);
@@ -148,7 +157,7 @@ alter_shards(Oid table, StreamStmt stmt)
 
 		stmt.names = list_make1(ddl_relation_name(shard));
 		if (catalog_stream_by_target(shard) != NULL)
-			(void) command_run(make_parsestate(NULL), &stmt);
+			(void) citus_run_statement(make_parsestate(NULL), &stmt);
 	}
 }
 
@@ -247,7 +256,7 @@ rebuild_shard(const Stream *template, const char *shard)
 	engine_leave_owner(owner);
 	settings_record_all(stream);
 	catalog_store_stream(stream);
-	(void) command_run(make_parsestate(NULL), &refresh);
+	(void) citus_run_statement(make_parsestate(NULL), &refresh);
 }
 
 /* Makes a stream of a shard that is new, or has come from another node with its rows. */
@@ -273,7 +282,8 @@ build_shard(Stream stream, List *options, const char *shard)
 	engine_lock_stream(&stream, true);
 	settings_record_all(&stream);
 	configure_retention(pstate, &stream, options);
-	build_stream(&stream, has_rows(stream.target, 1) ? BUILD_REPLACE : BUILD_CREATE, ALL_COLUMNS);
+	build_stream(&stream, relation_has_rows(stream.target, 1) ? BUILD_REPLACE : BUILD_CREATE,
+				 ALL_COLUMNS);
 	finish_refill(&stream);
 }
 

@@ -9,8 +9,10 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "catalog/streams.h"
+#include "citus/citus.h"
 #include "citus/internal.h"
-#include "compat.h"
+#include "compat/compat.h"
 #include "engine/engine.h"
 
 /* The arguments of a wait are a shard of the stream, and milliseconds.  Either can be this. */

@@ -9,13 +9,20 @@
 #include "commands/tablecmds.h"
 #include "storage/lmgr.h"
 
+#include "build/build.h"
+#include "build/lookup.h"
+#include "build/options.h"
+#include "build/retention_joins.h"
 #include "capture/capture.h"
 #include "catalog/ddl.h"
+#include "catalog/history.h"
+#include "catalog/streams.h"
 #include "citus/citus.h"
-#include "commands/internal.h"
-#include "commands/retention_joins.h"
-#include "compat.h"
+#include "commands/commands.h"
+#include "compat/compat.h"
 #include "engine/engine.h"
+#include "syntax/syntax.h"
+#include "util/relation.h"
 #include "worker/worker.h"
 
 static void resume(Stream *stream, bool force);
@@ -51,45 +58,6 @@ alter_stream(ParseState *pstate, const StreamStmt *stmt)
 	else
 		change_options(pstate, stream, stmt);
 	catalog_store_stream(stream);
-}
-
-/* Gives the stream's view, state and partitions the owner that its table has. */
-void
-pass_on_ownership(const Stream *stream)
-{
-	List *parts = list_concat(stream_state_tables(stream->id),
-							  find_inheritance_children(stream->target, NoLock));
-	ListCell *cell;
-
-	foreach(cell, lappend_oid(parts, internal_relid(definition_name(stream->id))))
-		ATExecChangeOwner(lfirst_oid(cell), relation_owner(stream->target), true,
-						  AccessExclusiveLock);
-	CommandCounterIncrement();
-}
-
-/* Sets or resets these DefElems on the tables that hold a stream's rows. */
-void
-alter_storage_options(const Stream *stream, AlterTableType type, List *options)
-{
-	ListCell *cell;
-
-	if (options == NIL)
-		return;
-	foreach(cell, find_all_inheritors(stream->target, ShareUpdateExclusiveLock, NULL))
-	{
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
-			ddl_alter_table(lfirst_oid(cell), type, (Node *) copyObject(options));
-	}
-}
-
-/* Refuses a stream that a subscription has made for itself. */
-void
-refuse_temporary(const Stream *stream)
-{
-	if (stream_is_temporary(stream))
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("\"%s\" belongs to a subscription", stream->name),
-				errhint("It goes when its SUBSCRIBE statement ends."));
 }
 
 /* RESUME [FORCE] */

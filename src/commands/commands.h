@@ -1,23 +1,33 @@
 /*
  * commands.h
- *	  Carries out stream statements, and reacts to other DDL.
+ *	  Carries out stream statements.
  */
 #ifndef STREAMEXT_COMMANDS_COMMANDS_H
 #define STREAMEXT_COMMANDS_COMMANDS_H
 
+#include "catalog/streams.h"
 #include "syntax/syntax.h"
 
 /* dispatch.c */
+extern void begin_reporting(const Stream *stream, const StreamStmt *stmt);
 extern List *command_run(ParseState *pstate, const StreamStmt *stmt);
 
-/* build.c */
-extern bool join_skip_index_check;
-extern bool domino_skip_index_check;
+/* alter.c */
+extern void alter_stream(ParseState *pstate, const StreamStmt *stmt);
 
-/* capture_option.c */
-extern void capture_option_define(void);
+/* create.c */
+extern void create_stream(ParseState *pstate, const StreamStmt *stmt);
+extern void create_order_index(const Stream *stream);
 
-/* ddl_hook.c */
-extern void ddl_hook_init(void);
+/* drop.c */
+extern void drop_streams(const StreamStmt *stmt);
+
+/* refresh.c */
+extern void refresh_stream(const StreamStmt *stmt);
+
+/* replace.c */
+extern Stream *lock_stream_to_replace(const RangeVar *name);
+extern void replace_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *old,
+						   Stream *new, Query *query, List *columns);
 
 #endif

@@ -23,21 +23,25 @@
 #include "rewrite/rewriteSupport.h"
 #include "utils/builtins.h"
 
+#include "build/build.h"
+#include "build/definition.h"
+#include "build/options.h"
+#include "build/row_security.h"
 #include "catalog/ddl.h"
+#include "catalog/streams.h"
 #include "catalog/target_storage.h"
 #include "citus/citus.h"
-#include "commands/access.h"
-#include "commands/event_sources.h"
-#include "commands/internal.h"
-#include "compat.h"
+#include "commands/commands.h"
+#include "compat/compat.h"
+#include "engine/build_tables.h"
 #include "engine/engine.h"
-#include "engine/fixed_settings.h"
-#include "syntax/dialect.h"
+#include "engine/owner/fixed_settings.h"
+#include "engine/owner/owner.h"
+#include "syntax/syntax.h"
+#include "table/partition.h"
+#include "util/refusal.h"
 
 static RangeVar *choose_name(const StreamStmt *stmt, Stream **replaced);
-static Query *analyze_query(ParseState *pstate, const StreamStmt *stmt, const Stream *replaced);
-static Node *refuse_system_column(ParseState *pstate, ColumnRef *reference, Node *var);
-static List *name_columns(Query *query, List *names);
 static int find_column(ParseState *pstate, List *columns, const char *name, int location,
 					   const char *clause);
 static List *find_columns(ParseState *pstate, List *columns, List *references, const char *clause);
@@ -63,8 +67,8 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 	if (name == NULL)
 		return;
 
-	query = analyze_query(pstate, stmt, replaced);
-	columns = name_columns(query, stmt->columns);
+	query = definition_analyze(pstate, stmt, replaced);
+	columns = definition_columns(query, stmt->columns);
 	stream.name = name->relname;
 	stream.with_data = stmt->with_data;
 	stream.options = options_of_new_stream(pstate, stmt);
@@ -110,34 +114,6 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 	give_retention_notice(&stream, stmt->options);
 }
 
-/* Makes the stream for the query of a SUBSCRIBE, in several transactions, and returns its table. */
-Oid
-create_temporary_stream(ParseState *pstate, const StreamStmt *stmt)
-{
-	Stream stream = {.format = STREAM_FORMAT, .query_text = stmt->query_text};
-	Query *query = analyze_query(pstate, stmt, NULL);
-	List *names = NIL;
-	List *columns;
-
-	/* A query's own names may repeat. */
-	for (int i = 1; i <= ExecCleanTargetListLength(query->targetList); i++)
-		names = lappend(names, makeString(psprintf("column%d", i)));
-	columns = name_columns(query, names);
-
-	stream.id = catalog_next_id();
-	stream.name = psprintf("subscribed_query_%d", stream.id);
-	stream.with_data = stmt->with_data;
-	stream.settings = engine_current_settings();
-	stream.target =
-		ddl_create_internal(stream.name, RELKIND_RELATION, copyObject(columns), NIL, GetUserId());
-	stream_claim(&stream);
-	create_definition(&stream, query, columns);
-	engine_lock_stream(&stream, true);
-	settings_record_all(&stream);
-	build_concurrently(&stream, BUILD_CREATE, ALL_COLUMNS);
-	return stream.target;
-}
-
 /* The stream's qualified name; NULL if it is taken and that is fine.  OR REPLACE sets *replaced. */
 static RangeVar *
 choose_name(const StreamStmt *stmt, Stream **replaced)
@@ -165,72 +141,6 @@ choose_name(const StreamStmt *stmt, Stream **replaced)
 	if (OidIsValid(existing))
 		*replaced = lock_stream_to_replace(name);
 	return name;
-}
-
-/* The analyzed query, once it is known to be of a kind that a stream can have. */
-static Query *
-analyze_query(ParseState *pstate, const StreamStmt *stmt, const Stream *replaced)
-{
-	ParseState *own = make_parsestate(NULL);
-	Query *query = NULL;
-	Query *copy;
-
-	own->p_sourcetext = pstate->p_sourcetext;
-	own->p_post_columnref_hook = refuse_system_column;
-	if (IsA(stmt->query, SelectStmt))
-		query = dialect_analyze(own, stmt->query);
-	if (query == NULL || query->commandType != CMD_SELECT)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("the query of a stream must be a SELECT, without INTO"),
-				errhint("A stream holds the rows that its query returns."));
-
-	/* A view would refuse some of the same things, in terms of rules. */
-	copy = copyObject(query);
-	check_event_sources(pstate, plan_check(pstate, linitial(QueryRewrite(copy))), replaced);
-	return query;
-}
-
-/* The join with a STREAMING mark hides system columns; say why they cannot be used. */
-static Node *
-refuse_system_column(ParseState *pstate, ColumnRef *reference, Node *var)
-{
-	Node *field = linitial(reference->fields);
-
-	if (var == NULL && list_length(reference->fields) == 1 && IsA(field, String) &&
-		SystemAttributeByName(strVal(field)) != NULL)
-		plan_refuse_system_column(strVal(field));
-	return NULL;
-}
-
-/* Gives the query's columns the listed names, as far as those go, and returns ColumnDefs. */
-static List *
-name_columns(Query *query, List *names)
-{
-	List *columns = NIL;
-	ListCell *cell;
-
-	foreach(cell, query->targetList)
-	{
-		TargetEntry *entry = lfirst(cell);
-		Node *expr = (Node *) entry->expr;
-
-		if (entry->resjunk)
-			continue;
-		if (list_length(columns) < list_length(names))
-			entry->resname = strVal(list_nth(names, list_length(columns)));
-		if (type_is_collatable(exprType(expr)) && !OidIsValid(exprCollation(expr)))
-			ereport(ERROR, errcode(ERRCODE_INDETERMINATE_COLLATION),
-					errmsg("could not determine which collation to use for column \"%s\"",
-						   entry->resname),
-					errhint("Use the COLLATE clause to set the collation explicitly."));
-		columns = lappend(columns, makeColumnDef(entry->resname, exprType(expr), exprTypmod(expr),
-												 exprCollation(expr)));
-	}
-	if (list_length(names) > list_length(columns))
-		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
-				errmsg("CREATE STREAM specifies more column names than columns"),
-				errhint("The query returns %d.", list_length(columns)));
-	return columns;
 }
 
 /* The number of the stream's column with this name. */
@@ -347,42 +257,6 @@ create_target(const Stream *stream, const StreamStmt *stmt, RangeVar *name, List
 	else
 		stream_describe_storage(stream, columns, create);
 	return ddl_create_table(create);
-}
-
-/* Stores the query as a view. */
-void
-create_definition(const Stream *stream, Query *query, List *columns)
-{
-	Oid view =
-		ddl_create_internal(definition_name(stream->id), RELKIND_VIEW, columns, NIL, GetUserId());
-
-	ddl_depend(RelationRelationId, view, stream->target, DEPENDENCY_INTERNAL);
-	store_definition(view, query, false);
-}
-
-/* Makes a query that of a stream's view, which has its columns. */
-void
-store_definition(Oid view, Query *query, bool replace)
-{
-	ListCell *cell;
-
-	StoreViewQuery(view, query, replace);
-	CommandCounterIncrement();
-
-	/* The stream would be dropped, unannounced, when the session ends. */
-	foreach(cell,
-			ddl_dependencies(RewriteRelationId, get_rewrite_oid(view, ViewSelectRuleName, false)))
-	{
-		ObjectAddress *object = lfirst(cell);
-
-		object->objectSubId = 0;
-		if (is_objectclass_supported(object->classId) &&
-			isAnyTempNamespace(get_object_namespace(object)))
-			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("temporary %s is not supported in a stream",
-						   getObjectDescription(object, false)),
-					errhint("A stream outlives the session.  Use permanent objects."));
-	}
 }
 
 /* Creates the index that ORDER BY asks for. */

@@ -12,11 +12,21 @@
 #include "tcop/utility.h"
 #include "utils/snapmgr.h"
 
+#include "build/build.h"
+#include "build/lookup.h"
+#include "catalog/streams.h"
 #include "citus/citus.h"
-#include "commands/internal.h"
-#include "compat.h"
+#include "commands/commands.h"
+#include "compat/compat.h"
+#include "ddl/meaning/meaning.h"
 #include "engine/engine.h"
-#include "engine/fill_progress.h"
+#include "engine/owner/owner.h"
+#include "plan/plan.h"
+#include "subscribe/subscribe.h"
+#include "syntax/syntax.h"
+#include "table/fill_progress.h"
+#include "table/index_spec.h"
+#include "util/relation.h"
 #include "worker/worker.h"
 
 static void run_fill(ParseState *pstate, const StreamStmt *stmt);
@@ -71,64 +81,6 @@ command_run(ParseState *pstate, const StreamStmt *stmt)
 	if (commits)
 		PopActiveSnapshot();
 	return NIL;
-}
-
-/* Raises if this is no place for a command that changes streams. */
-void
-check_may_change_streams(const char *command)
-{
-	PreventCommandIfParallelMode(command);
-	PreventCommandIfReadOnly(command);
-	if (InSecurityRestrictedOperation())
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("cannot execute %s within a security-restricted operation", command),
-				errhint("A stream's query and triggers cannot change streams."));
-}
-
-/* The stream with this name, unlocked.  If there is none and that is fine, says so and returns
- * NULL. */
-Stream *
-find_stream(const RangeVar *name, bool missing_ok)
-{
-	Oid relid = RangeVarGetRelid(name, NoLock, true);
-
-	if (OidIsValid(relid))
-		return catalog_require_stream(relid);
-	if (!missing_ok)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("stream \"%s\" does not exist", name->relname),
-				errhint("The view streamext.streams lists the streams of this database."));
-	ereport(NOTICE, errmsg("stream \"%s\" does not exist, skipping", name->relname));
-	return NULL;
-}
-
-/* The same, for a stream that the user must own, and with the stream's lock taken. */
-Stream *
-find_own_stream(const RangeVar *name, bool missing_ok)
-{
-	int32 locked_id = 0;
-
-	/* Waiting for the lock may change what the name means. */
-	for (;;)
-	{
-		Stream *stream = find_stream(name, missing_ok);
-
-		if (stream == NULL)
-			return NULL;
-		stream_check_owner(stream);
-		if (stream->id == locked_id)
-			return stream;
-		engine_lock_stream(stream, true);
-		locked_id = stream->id;
-	}
-}
-
-/* Refuses a part of a statement. */
-void
-not_supported(ParseState *pstate, int location, const char *what, const char *hint)
-{
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s is not supported", what),
-			errhint("%s", hint), parser_errposition(pstate, location));
 }
 
 /* Shows in streamext.stat_progress_fill that a statement is filling a stream, until it ends. */

@@ -6,12 +6,18 @@
 
 #include "utils/snapmgr.h"
 
+#include "build/build.h"
+#include "build/lookup.h"
+#include "build/options.h"
+#include "catalog/history.h"
+#include "catalog/streams.h"
 #include "citus/citus.h"
-#include "commands/internal.h"
-#include "engine/engine.h"
-#include "engine/fill_progress.h"
-#include "engine/fixed_settings.h"
-#include "worker/worker.h"
+#include "commands/commands.h"
+#include "compat/compat.h"
+#include "engine/build_tables.h"
+#include "engine/owner/fixed_settings.h"
+#include "syntax/syntax.h"
+#include "util/relation.h"
 
 /* REFRESH STREAM */
 void
@@ -35,29 +41,4 @@ refresh_stream(const StreamStmt *stmt)
 	else
 		build_stream(stream, BUILD_REFRESH, ALL_COLUMNS);
 	finish_refill(stream);
-}
-
-/* The user's own stream with this name, locked with all that are connected to it. */
-Stream *
-lock_stream_to_refill(const RangeVar *name)
-{
-	Stream *stream = find_stream(name, false);
-
-	stream_check_owner(stream);
-	stream_check_format(stream);
-	refuse_temporary(stream);
-	engine_lock_group(stream->id);
-	return find_own_stream(name, false);
-}
-
-/* Has the streams below one that was filled again take in the difference, before it commits. */
-void
-finish_refill(const Stream *stream)
-{
-	status_clear_error(stream->target);
-	if (catalog_readers_of(stream->target) == NIL)
-		return;
-	fill_progress_phase(FILL_CATCHING_UP_BELOW);
-	engine_catch_up(engine_lock_group(stream->id), InvalidOid);
-	PopActiveSnapshot();
 }

@@ -14,14 +14,21 @@
 #include "utils/builtins.h"
 #include "utils/partcache.h"
 
-#include "capture/logical.h"
+#include "build/build.h"
+#include "build/definition.h"
+#include "build/lookup.h"
+#include "build/options.h"
+#include "build/row_security.h"
+#include "capture/logical/logical.h"
 #include "catalog/ddl.h"
+#include "catalog/history.h"
+#include "catalog/streams.h"
 #include "catalog/target_storage.h"
-#include "commands/access.h"
-#include "commands/internal.h"
-#include "engine/engine.h"
-#include "engine/fixed_settings.h"
-#include "worker/worker.h"
+#include "commands/commands.h"
+#include "compat/compat.h"
+#include "engine/build_tables.h"
+#include "engine/owner/fixed_settings.h"
+#include "syntax/syntax.h"
 
 #define RECREATE_HINT "Drop the stream and create it again."
 
@@ -226,30 +233,4 @@ append_columns(const Stream *stream, List *appended)
 
 		ddl_alter_table(stream->target, AT_AddColumn, (Node *) column);
 	}
-}
-
-/* Stores the query in the stream's view, which has not followed renames of the table's columns. */
-void
-replace_definition(const Stream *stream, Query *query, List *appended)
-{
-	Oid view = internal_relid(definition_name(stream->id));
-	ListCell *cell;
-
-	LockRelationOid(view, AccessExclusiveLock);
-	foreach(cell, appended)
-	{
-		ColumnDef *column = copyObject(lfirst_node(ColumnDef, cell));
-
-		for (int i = 1; get_attnum(view, column->colname) != InvalidAttrNumber; i++)
-			column->colname = psprintf("column%d", i);
-		alter_relation(view, AT_AddColumnToView, (Node *) column);
-	}
-	foreach(cell, query->targetList)
-	{
-		TargetEntry *entry = lfirst(cell);
-
-		if (!entry->resjunk)
-			entry->resname = get_attname(view, entry->resno, false);
-	}
-	store_definition(view, query, true);
 }

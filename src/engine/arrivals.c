@@ -11,7 +11,16 @@
 
 #include "utils/timestamp.h"
 
-#include "engine/ordered.h"
+#include "engine/source.h"
+#include "log/log.h"
+#include "operators/events.h"
+#include "plan/plan.h"
+#include "plan/stages/events.h"
+#include "plan/state.h"
+#include "row/delta.h"
+#include "row/row_key.h"
+#include "row/sort.h"
+#include "term/batch.h"
 
 /* The events of one source, in order */
 typedef struct Queue

@@ -13,22 +13,41 @@
 #include "utils/snapmgr.h"
 
 #include "capture/capture.h"
-#include "engine/expiry.h"
-#include "engine/fill_progress.h"
-#include "engine/rejects.h"
+#include "catalog/streams.h"
+#include "engine/engine.h"
+#include "engine/reject/rejects.h"
+#include "engine/retention/expiry.h"
+#include "engine/runtime.h"
+#include "engine/source.h"
+#include "log/log.h"
+#include "operators/operator.h"
+#include "plan/plan.h"
+#include "row/delta.h"
+#include "table/fill_progress.h"
+#include "term/batch.h"
+#include "term/term.h"
+#include "util/broken.h"
+#include "util/relation.h"
+#include "util/snapshot.h"
 
 static Operator *(*const begin_operator[STAGE_KINDS])(Batch *batch, const Stage *stage) = {
-	[STAGE_COLLECT] = collect_begin,	 [STAGE_ADMIT] = admit_begin,
-	[STAGE_REMEMBER] = remember_begin,	 [STAGE_AGGREGATE] = aggregate_begin,
-	[STAGE_PROBE] = probe_begin,		 [STAGE_RECOMPUTE] = recompute_operator_begin,
-	[STAGE_NEIGHBORS] = neighbors_begin, [STAGE_SESSION] = session_begin,
-	[STAGE_DEDUP] = dedup_begin,		 [STAGE_LAG] = lag_begin,
-	[STAGE_CHANGELOG] = changelog_begin, [STAGE_ASOF] = asof_begin,
+	[STAGE_SELECT] = select_begin,
+	[STAGE_ADMIT] = admit_begin,
+	[STAGE_REMEMBER] = remember_begin,
+	[STAGE_AGGREGATE] = aggregate_begin,
+	[STAGE_SUBQUERY] = subquery_begin,
+	[STAGE_RECOMPUTE] = recompute_operator_begin,
+	[STAGE_BOUNDED_WINDOW] = bounded_window_begin,
+	[STAGE_SESSION] = session_begin,
+	[STAGE_DEDUP] = dedup_begin,
+	[STAGE_LAG] = lag_begin,
+	[STAGE_CHANGELOG] = changelog_begin,
+	[STAGE_ASOF] = asof_begin,
 	[STAGE_VERSION] = version_begin,
 };
 
 static Batch begin_batch(Runtime *runtime);
-static void apply_as_told(Batch *batch);
+static void apply_with_error_policy(Batch *batch);
 static void apply_or_suggest_skipping(Batch *batch);
 static void run_stages(Batch *batch);
 static Delta *run_stage(Batch *batch, const Stage *stage);
@@ -71,7 +90,7 @@ batch_run(Runtime *runtime, bool careful, BatchResult *result)
 		/* What triggers on the target write from here on belongs to the next batch. */
 		reached = frontier_from_snapshot(GetActiveSnapshot());
 		rejects_absorb(&batch);
-		apply_as_told(&batch);
+		apply_with_error_policy(&batch);
 		progress.frontier = reached;
 		progress.next_serial = batch.next_serial;
 		progress_store(&progress);
@@ -117,7 +136,7 @@ engine_fill(const Stream *stream, FormerRows former)
 			batch.deltas[source->changes->id] = delta_create(source->changes->desc);
 	}
 	arrivals_fill(&batch);
-	apply_as_told(&batch);
+	apply_with_error_policy(&batch);
 	expiry_finish(&batch);
 
 	progress.next_serial = batch.next_serial;
@@ -151,34 +170,6 @@ batch_end(Batch *batch)
 		delta_destroy(batch->withheld[i]);
 }
 
-/*
- * Asks for another batch by this time, even if nothing changes.  The request
- * lasts until the next batch, which may come sooner and must then repeat it.
- */
-void
-batch_due_by(Batch *batch, TimestampTz when)
-{
-	if (batch->due_at == 0 || when < batch->due_at)
-		batch->due_at = when;
-}
-
-/* Opens one of the stream's state tables. */
-KeyedTable *
-batch_open_table(Batch *batch, const StateTable *table)
-{
-	return keyed_open(batch->runtime->tables[table->number], &table->locator,
-					  batch->runtime->hints[table->number], NULL);
-}
-
-/* Pushes a copy of the active snapshot that sees all that this transaction has written. */
-void
-push_batch_snapshot(void)
-{
-	CommandCounterIncrement();
-	PushCopiedSnapshot(GetActiveSnapshot());
-	UpdateActiveSnapshotCommandId();
-}
-
 /* A batch with no changes yet. */
 static Batch
 begin_batch(Runtime *runtime)
@@ -189,14 +180,14 @@ begin_batch(Runtime *runtime)
 
 /* Applies a batch.  On an attempt that no other follows, "on_error" says what an error does. */
 static void
-apply_as_told(Batch *batch)
+apply_with_error_policy(Batch *batch)
 {
 	const StreamPlan *plan = batch->runtime->plan;
 
 	if ((batch->careful || batch->filling) && plan->rejects != NULL &&
 		stream_skips_errors(batch->runtime->stream))
 	{
-		skip_apply(batch);
+		bisect_apply(batch);
 		return;
 	}
 
@@ -261,7 +252,7 @@ run_stages(Batch *batch)
 			*delta = delta_consolidate(*delta, NULL);
 
 		/* For these two operators, storing the rows is part of their work. */
-		if (output->table != NULL && stage->kind != STAGE_ADMIT && stage->kind != STAGE_PROBE)
+		if (output->table != NULL && stage->kind != STAGE_ADMIT && stage->kind != STAGE_SUBQUERY)
 			store_changes(batch, output->table->number, &output->table->locator, output->keyed,
 						  delta);
 	}
@@ -273,7 +264,7 @@ run_stage(Batch *batch, const Stage *stage)
 {
 	Operator *operator= begin_operator[stage->kind](batch, stage);
 	RowSink *sink = expiry_guard_input(batch, stage, &operator->sink);
-	DeltaForm form = list_length(stage->blocks) > 1 ? DELTA_SETTLED : DELTA_PAIRED;
+	DeltaForm form = list_length(stage->blocks) > 1 ? DELTA_NET : DELTA_PAIRED;
 	ListCell *cell;
 
 	if (batch->filling)

@@ -15,10 +15,17 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/ddl.h"
+#include "catalog/streams.h"
 #include "catalog/target_storage.h"
 #include "engine/build_tables.h"
 #include "engine/engine.h"
-#include "engine/fill_progress.h"
+#include "plan/plan.h"
+#include "plan/state.h"
+#include "table/fill_progress.h"
+#include "table/index_spec.h"
+#include "table/partition.h"
+#include "term/batch.h"
+#include "util/relation.h"
 
 /* Leaves room for every row of a page to be updated in place, in one batch. */
 #define UPDATED_FILLFACTOR 50
@@ -38,7 +45,7 @@ fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer)
 
 	/* The key of a single row has no columns, which is also how the lack of one is recorded. */
 	if (plan->result->keyed && key == NIL)
-		former.is_found_by_key = !has_rows(stream->target, 2);
+		former.is_found_by_key = !relation_has_rows(stream->target, 2);
 
 	drop_state_tables(stream);
 	foreach(cell, plan->tables)
@@ -75,7 +82,7 @@ void
 note_plan(Stream *stream, const StreamPlan *plan)
 {
 	stream->signature = plan_signature(plan);
-	stream->is_repeatable = plan->steadiness != STEADY_NEVER;
+	stream->is_repeatable = plan->repeatability != REPEATABLE_NEVER;
 }
 
 /* Locks a stream's table and the relations that its query reads, as a fill must before its
@@ -128,34 +135,6 @@ index_state_table(const Stream *stream, const StateTable *table)
 		index_spec_ensure(relid, lfirst(cell));
 }
 
-/* Whether the active snapshot, with this transaction's writes, sees so many rows in a locked table.
- */
-bool
-has_rows(Oid relid, int count)
-{
-	ListCell *cell;
-
-	push_batch_snapshot();
-	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
-	{
-		Relation rel = table_open(lfirst_oid(cell), NoLock);
-
-		if (count > 0 && rel->rd_rel->relkind == RELKIND_RELATION)
-		{
-			TableScanDesc scan = table_beginscan(rel, GetActiveSnapshot(), 0, NULL);
-			TupleTableSlot *slot = table_slot_create(rel, NULL);
-
-			while (count > 0 && table_scan_getnextslot(scan, ForwardScanDirection, slot))
-				count--;
-			ExecDropSingleTupleTableSlot(slot);
-			table_endscan(scan);
-		}
-		table_close(rel, NoLock);
-	}
-	PopActiveSnapshot();
-	return count == 0;
-}
-
 /* Gives a new target its partitions, and a target room for updates if its rows are groups. */
 void
 prepare_target(Stream *stream, const StreamPlan *plan, BuildKind kind)
@@ -171,26 +150,6 @@ prepare_target(Stream *stream, const StreamPlan *plan, BuildKind kind)
 	else if (stream->partitioning == NIL && is_folded && plan->result->keyed && !is_union &&
 			 !stream_uses_mars3(stream) && stream_option(stream, "fillfactor") == NULL)
 		alter_relation(stream->target, AT_SetRelOptions, (Node *) fillfactor_option());
-}
-
-/* Runs a simple subcommand of ALTER TABLE.  Its owner cannot name an internal relation. */
-void
-alter_relation(Oid relid, AlterTableType type, Node *definition)
-{
-	AlterTableStmt *statement = makeNode(AlterTableStmt);
-	AlterTableCmd *command = makeNode(AlterTableCmd);
-
-	command->subtype = type;
-	command->def = definition;
-
-	/* Within other DDL, event triggers collect the subcommand, and need a statement for it. */
-	statement->relation = ddl_relation_name(relid);
-	statement->objtype = OBJECT_TABLE;
-	statement->cmds = list_make1(command);
-	EventTriggerAlterTableStart((Node *) statement);
-	AlterTableInternal(relid, statement->cmds, false);
-	EventTriggerAlterTableEnd();
-	CommandCounterIncrement();
 }
 
 /* Gathers statistics on the state that joins read; without, the planner would rather scan it. */

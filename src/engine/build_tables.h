@@ -7,6 +7,7 @@
 
 #include "catalog/streams.h"
 #include "plan/plan.h"
+#include "plan/state.h"
 
 /* Why a stream is being built. */
 typedef enum BuildKind
@@ -27,8 +28,6 @@ extern void note_plan(Stream *stream, const StreamPlan *plan);
 extern void lock_for_fill(const Stream *stream, List *relations);
 extern void drop_state_tables(const Stream *stream);
 extern void create_state_table(const Stream *stream, const StateTable *table, bool with_indexes);
-extern bool has_rows(Oid relid, int count);
-extern void alter_relation(Oid relid, AlterTableType type, Node *definition);
 
 /* target_index.c */
 extern void provide_target_index(const Stream *stream, const StreamPlan *plan);

@@ -11,12 +11,17 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/rls.h"
 
-#include "compat.h"
-#include "engine/fixed_settings.h"
-#include "engine/privileges.h"
-#include "engine/rejects.h"
+#include "catalog/streams.h"
+#include "compat/compat.h"
+#include "engine/engine.h"
+#include "engine/owner/fixed_settings.h"
+#include "engine/owner/owner.h"
+#include "engine/owner/privileges.h"
+#include "engine/reject/rejects.h"
 #include "plan/choices.h"
-#include "plan/streaming.h"
+#include "plan/plan.h"
+#include "plan/stages/events.h"
+#include "util/broken.h"
 
 static bool check_relations(Node *node, List **relations);
 static void check_streamed_table(Oid relid);

@@ -10,6 +10,7 @@
 
 #include "catalog/streams.h"
 #include "plan/plan.h"
+#include "term/batch.h"
 
 /*
  * group.c
@@ -52,15 +53,7 @@ extern void engine_run_group(List *group, BatchResult *results);
  * batch.c
  */
 
-/* The rows that a stream's table has before a fill. */
-typedef struct FormerRows
-{
-	int ncolumns;		  /* those after these have just been appended */
-	bool is_found_by_key; /* the plan's key, if it has one, is one of theirs too */
-} FormerRows;
-
 extern void engine_fill(const Stream *stream, FormerRows former);
-extern void push_batch_snapshot(void);
 
 /*
  * definition.c: call these as the stream's owner
@@ -74,37 +67,5 @@ extern bool engine_source_is_logged(const Stream *stream, const Source *source);
 extern List *engine_tables_read(const StreamPlan *plan);
 extern void engine_check_sources(const Stream *stream);
 extern int source_needs(const Source *source);
-
-/*
- * owner.c
- */
-
-typedef struct OwnerContext
-{
-	Oid saved_user;
-	int saved_security_context;
-	int guc_level;
-} OwnerContext;
-
-extern List *engine_current_settings(void);
-extern OwnerContext engine_become_owner(const Stream *stream);
-extern void engine_leave_owner(OwnerContext context);
-
-/* rejects.c */
-extern Oid rejects_table(const Stream *stream);
-
-/* index_spec.c */
-extern Oid index_spec_find(Relation rel, const IndexSpec *spec);
-extern Oid index_spec_ensure(Oid relid, const IndexSpec *spec);
-extern List *engine_tables_unsearched_by_fill(const Stream *stream, const StreamPlan *plan);
-
-/* partition.c */
-#define MAX_PARTITIONS 10000
-
-extern void partition_create_declared(const Stream *stream);
-
-/* partition_bounds.c */
-extern List *partition_describe_range(Oid type, int32 typmod, Const *start, Const *end,
-									  Const *every);
 
 #endif

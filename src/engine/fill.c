@@ -12,10 +12,20 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "compat.h"
-#include "engine/expiry.h"
-#include "engine/fill_progress.h"
-#include "engine/rejects.h"
+#include "compat/compat.h"
+#include "engine/reject/rejects.h"
+#include "engine/retention/expiry.h"
+#include "engine/runtime.h"
+#include "engine/source.h"
+#include "operators/operator.h"
+#include "plan/plan.h"
+#include "plan/state.h"
+#include "row/delta.h"
+#include "row/row_key.h"
+#include "table/fill_progress.h"
+#include "table/table.h"
+#include "term/batch.h"
+#include "util/snapshot.h"
 
 /* A new row that waits for a stored one which agrees with it in the former columns. */
 typedef struct Waiter

@@ -20,9 +20,15 @@
 
 #include "capture/capture.h"
 #include "catalog/history.h"
-#include "compat.h"
-#include "engine/internal.h"
+#include "catalog/streams.h"
+#include "compat/compat.h"
+#include "engine/engine.h"
+#include "engine/owner/owner.h"
 #include "engine/rebuild.h"
+#include "engine/runtime.h"
+#include "row/delta.h"
+#include "term/batch.h"
+#include "util/broken.h"
 #include "util/subtransaction.h"
 
 typedef struct Attempt
@@ -37,10 +43,6 @@ typedef struct Attempt
 } Attempt;
 
 void (*engine_wait_point_hook)(const char *name) = NULL;
-
-/* Whether the error now being raised is from report_broken(), or from report_layout_mismatch(). */
-static bool raising_broken = false;
-static bool raising_mismatch = false;
 
 static BatchOutcome outcome_so_far(List *group, const BatchResult *results, int position);
 static void prepare_stream(Attempt *attempt);
@@ -111,7 +113,7 @@ engine_catch_up(List *streams, Oid held_back)
 			stream->target == held_back || stream->name == NULL ||
 			!pg_class_ownercheck(stream->target, GetUserId());
 		foreach(source, stream->sources)
-			capture_check_settled(((StreamSource *) lfirst(source))->relid);
+			capture_check_not_writing(((StreamSource *) lfirst(source))->relid);
 	}
 	engine_prepare_group(streams, results, true);
 	PushCopiedSnapshot(GetLatestSnapshot());
@@ -152,7 +154,7 @@ engine_prepare_group(List *group, BatchResult *results, bool wait)
 void
 engine_run_group(List *group, BatchResult *results)
 {
-	XLogRecPtr horizon = capture_horizon(group);
+	XLogRecPtr horizon = capture_wal_position(group);
 
 	if (engine_wait_point_hook != NULL)
 		engine_wait_point_hook("after_snapshot");
@@ -182,25 +184,6 @@ engine_run_group(List *group, BatchResult *results)
 
 	if (engine_wait_point_hook != NULL)
 		engine_wait_point_hook("before_commit");
-}
-
-/* Gives up on the present stream, whose state can no longer be trusted. */
-void
-report_broken(const char *reason)
-{
-	raising_broken = true;
-	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("%s", reason),
-			errhint("REFRESH STREAM recomputes the stream."));
-}
-
-/* Raises the error for a stream whose plan is not the one that its state was built for. */
-void
-report_layout_mismatch(void)
-{
-	raising_mismatch = true;
-	ereport(ERROR, errcode(ERRCODE_STREAM_FORMAT_MISMATCH),
-			errmsg("the stream's state was built for another plan"),
-			errhint("Install the version of streamext that built it, or run REFRESH STREAM."));
 }
 
 /*
@@ -273,7 +256,6 @@ try_as_owner(void (*action)(Attempt *), Attempt *attempt)
 	MemoryContext work = scratch_create();
 	ErrorData *volatile error = NULL;
 
-	raising_broken = raising_mismatch = false;
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(work);
 	PG_TRY();
@@ -316,9 +298,9 @@ note_failure(Attempt *attempt)
 
 	/* A worker prepares a group before it takes a snapshot. */
 	PushActiveSnapshot(GetLatestSnapshot());
-	if (raising_broken && result->error->sqlerrcode == ERRCODE_DATA_CORRUPTED)
+	if (is_broken_error(result->error))
 		catalog_mark_broken(attempt->stream->id, result->error->message);
-	else if (raising_mismatch && stream_is_recomputable(attempt->stream))
+	else if (is_layout_mismatch(result->error) && stream_is_recomputable(attempt->stream))
 	{
 		Stream *record = catalog_stream_by_id(attempt->stream->id);
 

@@ -20,10 +20,14 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/history.h"
+#include "catalog/streams.h"
+#include "compat/compat.h"
 #include "engine/build_tables.h"
-#include "engine/fill_progress.h"
-#include "engine/internal.h"
+#include "engine/engine.h"
 #include "engine/rebuild.h"
+#include "plan/plan.h"
+#include "table/fill_progress.h"
+#include "util/broken.h"
 
 /* A transaction that had a source open for writing when this process first looked. */
 typedef struct EarlierWriter

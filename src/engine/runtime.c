@@ -18,10 +18,18 @@
 #include "utils/syscache.h"
 
 #include "capture/capture.h"
+#include "catalog/streams.h"
 #include "catalog/target_storage.h"
-#include "compat.h"
-#include "engine/expiry.h"
-#include "plan/streaming.h"
+#include "compat/compat.h"
+#include "engine/engine.h"
+#include "engine/retention/retention.h"
+#include "engine/runtime.h"
+#include "plan/plan.h"
+#include "plan/state.h"
+#include "table/table.h"
+#include "term/batch.h"
+#include "term/scans.h"
+#include "util/broken.h"
 
 /* All runtimes of this process, in CacheMemoryContext. */
 static List *runtimes = NIL;
@@ -36,6 +44,7 @@ static uint64 all_invalidated_at = 0;
 static uint64 invalidated_at[256];
 
 static Runtime *compile_runtime(const Stream *stream, bool is_cached);
+pg_noreturn static void report_layout_mismatch(void);
 static void follow_catalog(void);
 static void replace_predecessor(Runtime *runtime);
 static Stream *copy_stream(const Stream *stream);
@@ -84,6 +93,13 @@ Runtime *
 runtime_create(const Stream *stream)
 {
 	return compile_runtime(stream, false);
+}
+
+/* Whether an error says that a stream's plan is not the one that its state was built for. */
+bool
+is_layout_mismatch(const ErrorData *error)
+{
+	return error->funcname != NULL && strcmp(error->funcname, "report_layout_mismatch") == 0;
 }
 
 /* Takes the locks that a batch needs; false if one is held and we are not to wait. */
@@ -352,4 +368,13 @@ static void
 on_catalog_change(Datum arg, int cache, uint32 hash)
 {
 	on_relation_change(arg, InvalidOid);
+}
+
+/* Raises the error for a stream whose plan is not the one that its state was built for. */
+static void
+report_layout_mismatch(void)
+{
+	ereport(ERROR, errcode(ERRCODE_STREAM_FORMAT_MISMATCH),
+			errmsg("the stream's state was built for another plan"),
+			errhint("Install the version of streamext that built it, or run REFRESH STREAM."));
 }

@@ -9,16 +9,23 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "compat.h"
-#include "engine/ordered.h"
+#include "compat/compat.h"
+#include "engine/source.h"
+#include "log/log.h"
+#include "plan/plan.h"
+#include "plan/stages/events.h"
+#include "row/delta.h"
+#include "row/row_key.h"
+#include "row/sort.h"
+#include "util/broken.h"
 
 /* A scan that runs ahead to the last chunk of each transaction. */
-typedef struct Scout
+typedef struct StampCursor
 {
 	LogScan *scan;
 	LogEntry entry;
 	bool has_entry;
-} Scout;
+} StampCursor;
 
 typedef struct SourceReader
 {
@@ -39,7 +46,7 @@ typedef struct SourceReader
 static Delta *read_changes(const Source *source, Oid log, List *stamped_logs, const Frontier *after,
 						   bool *found_chunks);
 static bool read_chunks(SourceReader *reader, Oid log, const Frontier *after);
-static TimestampTz commit_stamp(Scout *scouts, int count, uint64 xid);
+static TimestampTz commit_stamp(StampCursor *scouts, int count, uint64 xid);
 static void locate_columns(SourceReader *reader, const ChunkReader *chunk);
 static void read_change(SourceReader *reader, const ChunkReader *chunk);
 static Row pick_columns(SourceReader *reader, const ChunkRow *logged, int which);
@@ -76,7 +83,7 @@ source_read(const Source *source, Oid log, const Frontier *after, bool *found_ch
 	delta = delta_create(source->changes->desc);
 	delta_replay(placed, &delta->sink);
 	delta_destroy(placed);
-	return delta_settle_in_order(delta);
+	return delta_net_in_order(delta);
 }
 
 /*
@@ -135,7 +142,7 @@ read_chunks(SourceReader *reader, Oid log, const Frontier *after)
 {
 	LogScan *scan = log_scan_begin(log, after, GetActiveSnapshot());
 	int nscouts = list_length(reader->stamped_logs);
-	Scout *scouts = palloc(nscouts * sizeof(Scout));
+	StampCursor *scouts = palloc(nscouts * sizeof(StampCursor));
 	MemoryContext scratch = scratch_create();
 	LogEntry entry;
 	bool found = false;
@@ -181,11 +188,11 @@ read_chunks(SourceReader *reader, Oid log, const Frontier *after)
  * is later than the commit of any transaction that it waited for.
  */
 static TimestampTz
-commit_stamp(Scout *scouts, int count, uint64 xid)
+commit_stamp(StampCursor *scouts, int count, uint64 xid)
 {
 	TimestampTz stamp = DT_NOBEGIN;
 
-	for (Scout *scout = scouts; scout < scouts + count; scout++)
+	for (StampCursor *scout = scouts; scout < scouts + count; scout++)
 	{
 		while (scout->has_entry && scout->entry.xid <= xid)
 		{

@@ -13,8 +13,12 @@
 #include "storage/lmgr.h"
 
 #include "catalog/ddl.h"
+#include "catalog/streams.h"
+#include "compat/compat.h"
 #include "engine/build_tables.h"
-#include "engine/engine.h"
+#include "plan/plan.h"
+#include "table/index_spec.h"
+#include "util/relation.h"
 
 static void release_index(const Stream *stream, Oid index, Oid view);
 static bool is_hash_of_rows(Oid index);

@@ -14,7 +14,7 @@
 #include "utils/datetime.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "compat/compat.h"
 #include "functions/period.h"
 
 #define UNIX_EPOCH_DAY (UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE)

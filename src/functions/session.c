@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 #include "windowapi.h"
 
+#include "functions/period.h"
 #include "functions/session.h"
 
 /* Of rows with one time, those that can open a session come first, and those that close it last. */

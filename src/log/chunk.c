@@ -16,9 +16,10 @@
 #include "fmgr.h"
 #include "utils/memutils.h"
 
-#include "compat.h"
 #include "catalog/streams.h"
+#include "compat/compat.h"
 #include "log/log.h"
+#include "row/row_format.h"
 
 #define CHUNK_FORMAT 1
 #define RECORD_COMMAND 0

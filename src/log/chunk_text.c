@@ -17,9 +17,9 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/streams.h"
-#include "catalog/words.h"
+#include "catalog/dump_text.h"
 #include "log/log.h"
+#include "row/row_format.h"
 
 #define CHUNK_TEXT_FORMAT 1
 

@@ -22,7 +22,7 @@
 #include "utils/xid8.h"
 
 #include "catalog/streams.h"
-#include "compat.h"
+#include "compat/compat.h"
 #include "log/log.h"
 
 #define ONE_ERA (UINT64CONST(1) << 52)

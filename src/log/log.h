@@ -10,7 +10,7 @@
 #include "storage/itemptr.h"
 #include "utils/snapshot.h"
 
-#include "log/row_format.h"
+#include "row/row_format.h"
 
 /*
  * chunk.c: many changes of one transaction to one source
@@ -136,7 +136,7 @@ extern void log_allow_trimming(Oid log);
 extern bool log_trim(Oid source, Frontier *trimmed);
 
 /*
- * late.c: chunks that are stored after their transaction has committed
+ * decoded_chunks.c: chunks that are stored after their transaction has committed
  */
 extern void log_expect_late_chunks(Oid log);
 extern bool log_has_late_chunks(Oid log);

@@ -25,8 +25,9 @@
 
 #include "catalog/ddl.h"
 #include "catalog/streams.h"
-#include "compat.h"
+#include "compat/compat.h"
 #include "log/log.h"
+#include "util/relation.h"
 
 enum LogColumn
 {

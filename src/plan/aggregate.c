@@ -15,10 +15,18 @@
 #include "parser/parsetree.h"
 #include "utils/typcache.h"
 
-#include "functions/row_key.h"
+#include "compat/compat.h"
 #include "plan/choices.h"
 #include "plan/equality.h"
-#include "plan/internal.h"
+#include "plan/plan.h"
+#include "plan/planner.h"
+#include "plan/prepare/prepare.h"
+#include "plan/rewrite/rewrite.h"
+#include "plan/stages/recompute.h"
+#include "plan/stages/stages.h"
+#include "querytree/querytree.h"
+#include "row/row_key.h"
+#include "util/refusal.h"
 
 typedef struct Grouping
 {
@@ -248,9 +256,9 @@ can_be_key(const Grouping *grouping, const Var *column)
 			   OidIsValid(lookup_type_cache(column->vartype, TYPECACHE_EQ_OPR)->eq_opr);
 	if (grouping->only_folds &&
 		!OidIsValid(lookup_type_cache(column->vartype, TYPECACHE_LT_OPR)->lt_opr))
-		refuse(psprintf("selecting ungrouped column \"%s\" of a lookup or an event",
-						get_rte_attribute_name(rte, column->varattno)),
-			   "Join to its table when you select from the stream.");
+		refuse_construct(psprintf("selecting ungrouped column \"%s\" of a lookup or an event",
+								  get_rte_attribute_name(rte, column->varattno)),
+						 "Join to its table when you select from the stream.");
 	return false;
 }
 
@@ -297,7 +305,8 @@ recompute_groups(Planner *planner, Query *query, const Grouping *grouping)
 				lfirst(argument) = input_column(&inputs, lfirst(argument));
 			else if (checkExprHasSubLink(lfirst(argument)) ||
 					 plan_contains_mutable(lfirst(argument)))
-				refuse("a direct argument of an aggregate that is not constant", "Use a constant.");
+				refuse_construct("a direct argument of an aggregate that is not constant",
+								 "Use a constant.");
 		}
 		if (call->aggfilter != NULL)
 			call->aggfilter = input_column(&inputs, call->aggfilter);
@@ -357,8 +366,9 @@ stored_argument(List **inputs, const Aggref *call, Expr *argument)
 static Expr *
 guarded_argument(const Aggref *call, Expr *argument)
 {
-	return plan_contains_volatile((Node *) call->aggfilter) ? argument
-															: filtered(argument, call->aggfilter);
+	return plan_contains_volatile((Node *) call->aggfilter)
+			   ? argument
+			   : filtered_expr(argument, call->aggfilter);
 }
 
 /* The input column for an expression, which is added if need be. */

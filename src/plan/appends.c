@@ -7,7 +7,8 @@
  */
 #include "postgres.h"
 
-#include "plan/events.h"
+#include "plan/event_sources.h"
+#include "plan/plan.h"
 
 static bool keeps_appending(const Stage *stage);
 static bool reads_only(const Stage *stage, Bitmapset *collections);
@@ -42,7 +43,7 @@ keeps_appending(const Stage *stage)
 {
 	if (stage->kind == STAGE_AGGREGATE)
 		return !stage->output->is_folded;
-	return stage->kind == STAGE_COLLECT || stage->kind == STAGE_ADMIT ||
+	return stage->kind == STAGE_SELECT || stage->kind == STAGE_ADMIT ||
 		   stage->kind == STAGE_REMEMBER;
 }
 

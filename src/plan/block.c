@@ -7,8 +7,11 @@
 #include "nodes/makefuncs.h"
 #include "parser/parsetree.h"
 
-#include "compat.h"
-#include "plan/internal.h"
+#include "compat/compat.h"
+#include "plan/plan.h"
+#include "plan/planner.h"
+#include "plan/prepare/prepare.h"
+#include "querytree/querytree.h"
 
 typedef struct Extraction
 {

@@ -15,8 +15,11 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 
+#include "compat/compat.h"
 #include "plan/column_order.h"
-#include "plan/internal.h"
+#include "plan/prepare/prepare.h"
+#include "plan/stages/stages.h"
+#include "querytree/querytree.h"
 
 /* The bytes between the elements of a json aggregate, and around them. */
 #define JSON_SEPARATORS "[]{}, \n"
@@ -51,7 +54,7 @@ plan_column_orders(Query *prepared)
 {
 	Query *query = forget_nulling(prepared);
 
-	settle_subqueries(query);
+	simplify_subqueries(query);
 	return query_orders(query, NULL);
 }
 

@@ -12,9 +12,13 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 
-#include "compat.h"
+#include "compat/compat.h"
 #include "plan/choices.h"
-#include "plan/internal.h"
+#include "plan/plan.h"
+#include "plan/planner.h"
+#include "plan/prepare/prepare.h"
+#include "plan/stages/stages.h"
+#include "querytree/querytree.h"
 
 typedef struct CompiledQuery
 {
@@ -34,10 +38,10 @@ plan_compile(Query *prepared, List *facts, bool partitioned_target)
 	Planner planner = {.plan = plan, .facts = facts};
 
 	plan->lookups = lookup_tables(prepared);
-	plan->steadiness = steadiness((Node *) prepared);
+	plan->repeatability = repeatability((Node *) prepared);
 	plan->filters_on_clock = filters_on_clock(prepared);
 	prepared = forget_nulling(prepared);
-	settle_subqueries(prepared);
+	simplify_subqueries(prepared);
 	plan->result = collect_blocks(&planner, compile_query(&planner, prepared));
 	plan_finish(&planner, partitioned_target);
 	return plan;
@@ -91,7 +95,7 @@ collect_blocks(Planner *planner, List *blocks)
 	Collection *output;
 	ListCell *cell;
 
-	blocks = settle_blocks(planner, blocks);
+	blocks = make_blocks_retractable(planner, blocks);
 	if (list_length(blocks) == 1 && (output = passed_through(planner, linitial(blocks))) != NULL)
 		return output;
 
@@ -105,9 +109,9 @@ collect_blocks(Planner *planner, List *blocks)
 		collection_set_union_key(planner, output, blocks);
 
 	/* A stage that remembers may come to rely on this key, and so on those that it comes from. */
-	if (output->unique && planner->plan->steadiness != STEADY_ALWAYS)
+	if (output->unique && planner->plan->repeatability != REPEATABLE_ALWAYS)
 		(void) input_key_vars(planner, linitial(blocks), block_inputs(linitial(blocks)));
-	stage_add(planner, palloc0(sizeof(Stage)), STAGE_COLLECT, blocks, output);
+	stage_add(planner, palloc0(sizeof(Stage)), STAGE_SELECT, blocks, output);
 	return output;
 }
 

@@ -11,10 +11,11 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/typcache.h"
 
-#include "functions/row_key.h"
+#include "compat/compat.h"
 #include "plan/choices.h"
 #include "plan/equality.h"
-#include "plan/internal.h"
+#include "querytree/querytree.h"
+#include "row/row_key.h"
 
 static bool splits_groups(Node *node, Query *query);
 static bool comparison_splits_groups(Query *query, Oid operator, Oid collation, List *operands);

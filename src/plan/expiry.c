@@ -9,8 +9,15 @@
  */
 #include "postgres.h"
 
+#include "compat/compat.h"
 #include "plan/expiry.h"
-#include "plan/internal.h"
+#include "plan/plan.h"
+#include "plan/stages/bounded_window.h"
+#include "plan/stages/events.h"
+#include "plan/stages/fold.h"
+#include "plan/stages/recompute.h"
+#include "plan/stages/remember.h"
+#include "plan/state.h"
 
 /* What all readers of a collection so far have in common. */
 typedef struct Demand
@@ -27,7 +34,7 @@ static TimeColumn plan_remember(ExpiryPlan *expiry, const RememberStage *stage, 
 static TimeColumn plan_aggregate(ExpiryPlan *expiry, const AggregateStage *stage,
 								 TimeColumn output);
 static TimeColumn recompute_input(const RecomputeStage *stage, TimeColumn output);
-static TimeColumn neighbors_input(const NeighborStage *stage, TimeColumn output);
+static TimeColumn neighbors_input(const BoundedWindowStage *stage, TimeColumn output);
 static TimeColumn plan_session(ExpiryPlan *expiry, const SessionStage *stage, TimeColumn output);
 static ExpiringTable *expire_table(ExpiryPlan *expiry, const StateTable *table, TimeColumn time);
 
@@ -109,9 +116,9 @@ plan_stage(ExpiryPlan *expiry, const Stage *stage, TimeColumn output)
 		return own;
 	switch (stage->kind)
 	{
-		case STAGE_COLLECT:
+		case STAGE_SELECT:
 		case STAGE_ADMIT:
-		case STAGE_PROBE:
+		case STAGE_SUBQUERY:
 			own.input = output;
 			break;
 		case STAGE_REMEMBER:
@@ -127,9 +134,9 @@ plan_stage(ExpiryPlan *expiry, const Stage *stage, TimeColumn output)
 			own.input = recompute_input((const RecomputeStage *) stage, output);
 			expire_table(expiry, ((const RecomputeStage *) stage)->rows->table, own.input);
 			break;
-		case STAGE_NEIGHBORS:
-			own.input = neighbors_input((const NeighborStage *) stage, output);
-			expire_table(expiry, ((const NeighborStage *) stage)->table, own.input);
+		case STAGE_BOUNDED_WINDOW:
+			own.input = neighbors_input((const BoundedWindowStage *) stage, output);
+			expire_table(expiry, ((const BoundedWindowStage *) stage)->table, own.input);
 			if (own.input.column == 0)
 				own.output = output;
 			break;
@@ -205,7 +212,7 @@ recompute_input(const RecomputeStage *stage, TimeColumn output)
 /* The same for ordered partitions.  Also, if the newest rows rank first, no older one moves them.
  */
 static TimeColumn
-neighbors_input(const NeighborStage *stage, TimeColumn output)
+neighbors_input(const BoundedWindowStage *stage, TimeColumn output)
 {
 	ListCell *cell;
 

@@ -5,7 +5,10 @@
 #ifndef STREAMEXT_PLAN_EXPIRY_H
 #define STREAMEXT_PLAN_EXPIRY_H
 
-#include "plan/streaming.h"
+#include "functions/period.h"
+#include "plan/plan.h"
+#include "plan/stages/events.h"
+#include "plan/state.h"
 
 /* A recorded choice: the streams below never see rows expire, even if their keys can come back. */
 #define CHOICE_UNCAPTURED_EXPIRY "uncaptured_expiry"

@@ -13,8 +13,14 @@
 #include "parser/parsetree.h"
 #include "utils/fmgroids.h"
 
+#include "compat/compat.h"
 #include "plan/expiry.h"
-#include "plan/internal.h"
+#include "plan/plan.h"
+#include "plan/stages/bounded_window.h"
+#include "plan/stages/fold.h"
+#include "plan/stages/recompute.h"
+#include "plan/stages/remember.h"
+#include "querytree/querytree.h"
 
 /* What the time column is computed from in one collection. */
 typedef struct Lineage
@@ -73,9 +79,9 @@ omits_from_key(const Stage *stage, const Lineage *lineage, int column)
 
 		return fold->kind != FOLD_KEY;
 	}
-	if (stage->kind == STAGE_NEIGHBORS)
+	if (stage->kind == STAGE_BOUNDED_WINDOW)
 	{
-		const NeighborStage *window = (const NeighborStage *) stage;
+		const BoundedWindowStage *window = (const BoundedWindowStage *) stage;
 
 		return !list_member_int(window->partition, column) &&
 			   (!is_passed_on || window->limit_column != 0);

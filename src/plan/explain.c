@@ -8,7 +8,11 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "plan/internal.h"
+#include "compat/compat.h"
+#include "plan/plan.h"
+#include "plan/prepare/prepare.h"
+#include "plan/stages/remember.h"
+#include "plan/state.h"
 
 typedef struct Explanation
 {
@@ -22,13 +26,13 @@ static const struct
 	const char *name;
 	const char *cost; /* beyond that of its blocks */
 } stage_kinds[STAGE_KINDS] = {
-	[STAGE_COLLECT] = {"Select", NULL},
+	[STAGE_SELECT] = {"Select", NULL},
 	[STAGE_ADMIT] = {"Admit", "an index probe per row"},
 	[STAGE_REMEMBER] = {"Remember", NULL},
 	[STAGE_AGGREGATE] = {"Aggregate", "an index probe per touched group"},
-	[STAGE_PROBE] = {"Subquery", "an index probe per touched key"},
+	[STAGE_SUBQUERY] = {"Subquery", "an index probe per touched key"},
 	[STAGE_RECOMPUTE] = {"Recompute", "the touched group or partition"},
-	[STAGE_NEIGHBORS] = {"Ordered", "its neighbours"},
+	[STAGE_BOUNDED_WINDOW] = {"Ordered", "its neighbours"},
 	[STAGE_SESSION] = {"Session", "the touched sessions"},
 	[STAGE_DEDUP] = {"Dedup", "an index probe per touched key"},
 	[STAGE_LAG] = {"Lag", "an index probe per value"},

@@ -15,8 +15,12 @@
 #include "utils/ruleutils.h"
 #include "utils/typcache.h"
 
-#include "compat.h"
-#include "plan/internal.h"
+#include "compat/compat.h"
+#include "plan/plan.h"
+#include "plan/planner.h"
+#include "plan/rewrite/rewrite.h"
+#include "plan/state.h"
+#include "querytree/querytree.h"
 
 /* Characters that fit a btree entry in any encoding, with room for a few such columns. */
 #define NARROW_TEXT_LENGTH 128

@@ -12,7 +12,10 @@
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
-#include "plan/internal.h"
+#include "compat/compat.h"
+#include "plan/plan.h"
+#include "plan/planner.h"
+#include "querytree/querytree.h"
 
 static bool have_same_origin(Planner *planner, Query *a, Query *b, List *columns);
 static Bitmapset *joined_inputs(Planner *planner, const Query *block);

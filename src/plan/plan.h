@@ -13,56 +13,11 @@
 #include "access/tupdesc.h"
 #include "nodes/parsenodes.h"
 
-#include "compat.h"
+#include "compat/compat.h"
+#include "plan/state.h"
 
 #define MAX_STREAMING_REFERENCES 32
 #define MAX_COPIED_REFERENCES 50000
-
-/*
- * Storage
- */
-
-typedef enum IndexKeyKind
-{
-	INDEX_KEY_VALUE,	  /* one column or expression */
-	INDEX_KEY_IMAGE_HASH, /* streamext.image_hash() of columns */
-	INDEX_KEY_EQUAL_HASH  /* streamext.key_hash() of columns */
-} IndexKeyKind;
-
-typedef struct IndexKey
-{
-	IndexKeyKind kind;
-	List *columns;
-	Expr *expr; /* over range table entry 1, if columns is NIL */
-	bool descending;
-	bool nulls_first;
-} IndexKey;
-
-typedef struct IndexSpec
-{
-	List *keys;
-	bool use_hash_method; /* rather than btree */
-} IndexSpec;
-
-/* How the engine finds rows in a table that it writes. */
-typedef struct Locator
-{
-	List *columns;	  /* what a search gives values for */
-	bool by_equality; /* as GROUP BY matches, rather than by image */
-	IndexSpec *index; /* on those columns, perhaps followed by others; NULL to scan */
-} Locator;
-
-typedef struct StateTable
-{
-	int number; /* from 1 */
-	const char *purpose;
-	TupleDesc desc;
-	Locator locator;
-	List *join_indexes; /* IndexSpecs */
-	bool is_joined;		/* blocks read it */
-	bool is_updated;	/* rows change in place */
-	bool is_folded;		/* and most batches change many of them */
-} StateTable;
 
 /*
  * Collections
@@ -151,14 +106,14 @@ typedef struct SelectBlock
 
 typedef enum StageKind
 {
-	STAGE_COLLECT,	 /* passes rows on */
-	STAGE_ADMIT,	 /* passes on all but retractions of rows that it never saw */
-	STAGE_REMEMBER,	 /* evaluates what cannot be evaluated again, and keeps the result */
-	STAGE_AGGREGATE, /* GROUP BY */
-	STAGE_PROBE,	 /* stores a subquery's result, for blocks to left-join */
-	STAGE_RECOMPUTE, /* evaluates touched groups or partitions afresh */
-	STAGE_NEIGHBORS, /* evaluates a window near the changes, or on its first rows */
-	STAGE_SESSION,	 /* this and those below are in streaming.h */
+	STAGE_SELECT,		  /* passes rows on */
+	STAGE_ADMIT,		  /* passes on all but retractions of rows that it never saw */
+	STAGE_REMEMBER,		  /* evaluates what cannot be evaluated again, and keeps the result */
+	STAGE_AGGREGATE,	  /* GROUP BY */
+	STAGE_SUBQUERY,		  /* stores a subquery's result, for blocks to left-join */
+	STAGE_RECOMPUTE,	  /* evaluates touched groups or partitions afresh */
+	STAGE_BOUNDED_WINDOW, /* evaluates a window near the changes, or on its first rows */
+	STAGE_SESSION,		  /* this and those below are in events.h */
 	STAGE_DEDUP,
 	STAGE_LAG,
 	STAGE_CHANGELOG,
@@ -177,150 +132,17 @@ typedef struct Stage
 	bool is_timed; /* it may have work when nothing has changed */
 } Stage;
 
-typedef struct RememberStage
-{
-	Stage stage;
-
-	/* Input rows with one more column, their serial number. */
-	Collection *numbered;
-
-	/* Yields the rows of "memory" from those, in its layout. */
-	Query *query;
-	SelectBlock *block;
-
-	/*
-	 * The input columns that identify a row, its serial number, whether it
-	 * produced anything, and the output columns.  NULL if the target shows what
-	 * each input produced.
-	 */
-	StateTable *memory;
-	List *identity;	   /* those input columns */
-	List *target_key;  /* where the output has the same values, or NIL */
-	bool input_unique; /* no two input rows share them */
-} RememberStage;
-
-typedef struct RecomputeStage
-{
-	Stage stage;
-	Collection *rows; /* the input, which is stored; "query" reads that of the touched keys */
-	Query *query;
-	SelectBlock *block;
-	List *input_key; /* the columns of a group or partition */
-	List *output_key;
-	Locator input_locator; /* on those */
-	Locator output_locator;
-} RecomputeStage;
-
-/* How a limit treats rows that the window's order does not tell apart. */
-typedef enum TieRule
-{
-	TIES_BROKEN,	 /* row_number() */
-	TIES_COUNT_EACH, /* rank() */
-	TIES_COUNT_ONCE	 /* dense_rank() */
-} TieRule;
-
-typedef struct NeighborStage
-{
-	Stage stage;
-	Collection *rows; /* some of the input, over which "query" evaluates the window */
-	Query *query;
-	SelectBlock *block;
-	List *partition; /* input columns */
-	List *order;
-
-	/* Either rows are wanted only while an output column is within a limit, */
-	int limit_column;
-	int64 limit;
-	TieRule ties;
-	bool keeps_output_only; /* because no other row can move up */
-
-	/* or this is how far the window looks back, plus how far it looks ahead. */
-	int reach;
-
-	/*
-	 * The input; then the sort columns of variable width again, or NULLs if they are too
-	 * wide; then, if there are any, whether they are.  The index has the partition and
-	 * that flag, which are the unordered keys, then the order and a hash of the input.
-	 */
-	StateTable *table;
-	List *copied;
-	int unordered_keys;
-} NeighborStage;
-
-/* A value that aggregates take as argument. */
-typedef struct FoldArgument
-{
-	int column; /* of the input */
-	Oid type;
-	bool summed;
-	bool squared;	/* for a variance */
-	int min_column; /* of the groups table, or 0 */
-	int max_column;
-	int arrival_column; /* of the input, if those two go by arrival rather than by value */
-	bool ties_by_value; /* since the rows of one event come in an order that the batch decides */
-	StateTable *values; /* for min and max, unless rows are never retracted */
-} FoldArgument;
-
-typedef enum FoldKind
-{
-	FOLD_KEY,
-	FOLD_COUNT_ROWS,
-	FOLD_COUNT,
-	FOLD_SUM,
-	FOLD_AVG,
-	FOLD_VAR_POP,
-	FOLD_VAR_SAMP,
-	FOLD_STDDEV_POP,
-	FOLD_STDDEV_SAMP,
-	FOLD_MIN,
-	FOLD_MAX
-} FoldKind;
-
-typedef struct FoldOutput
-{
-	FoldKind kind;
-	int index; /* of the key or argument, from 0 */
-} FoldOutput;
-
-/* The columns of a groups table, after the keys and before the minima and maxima. */
-#define GROUP_SERIAL 1
-#define GROUP_ACCUMULATORS 2
-
-/* The columns of a values table.  A value too wide for a btree goes to VALUES_WIDE. */
-#define VALUES_GROUP 1
-#define VALUES_COUNT 2
-#define VALUES_NARROW 3
-#define VALUES_WIDE 4
-
-/* A spellings table starts like a values table, and has the ambiguous keys from this column. */
-#define SPELLINGS_KEYS 3
-
-typedef struct AggregateStage
-{
-	Stage stage;
-	int nkeys; /* the first columns of the input; with none, there is always one row */
-	List *arguments;
-	List *outputs;
-	StateTable *groups;
-	bool ignores_repeats; /* it has only keys, and no row is ever retracted */
-
-	/* Keys whose equal values can look different, and which a group shows as one row has them. */
-	List *ambiguous_keys;
-	int shown_column;	   /* of the input: whether a row's keys may be shown; 0 if all may */
-	StateTable *spellings; /* counts each group's spellings, unless its first always stays */
-} AggregateStage;
-
 /*
  * The whole
  */
 
 /* How far a query's result can be had again later. */
-typedef enum Steadiness
+typedef enum Repeatability
 {
-	STEADY_ALWAYS,
-	STEADY_BARRING_DDL, /* as an enum's label is */
-	STEADY_NEVER		/* lookups, clocks, volatile functions */
-} Steadiness;
+	REPEATABLE_ALWAYS,
+	REPEATABLE_UNLESS_DDL, /* as an enum's label is */
+	REPEATABLE_NEVER	   /* lookups, clocks, volatile functions */
+} Repeatability;
 
 /* Expressions of a source table that a join looks rows up by; an index on any one will do. */
 typedef struct JoinNeed
@@ -346,7 +168,7 @@ typedef struct StreamPlan
 
 	List *lookups; /* OIDs */
 	List *join_needs;
-	Steadiness steadiness;
+	Repeatability repeatability;
 	bool filters_on_clock;
 	bool recomputes_all; /* some stage has one group or partition, which it recomputes */
 } StreamPlan;
@@ -359,31 +181,6 @@ pg_noreturn extern void refuse_row_security(Oid relid);
 
 /* compile.c */
 extern StreamPlan *plan_compile(Query *prepared, List *facts, bool partitioned_target);
-
-/* term.c */
-typedef enum InputForm
-{
-	FORM_NEW,	   /* the rows as they are after this batch */
-	FORM_DELTA,	   /* the batch's changes */
-	FORM_OLD,	   /* the rows as they were before */
-	FORM_UNCHANGED /* the same for a source whose changes only add keys: its rows without those */
-} InputForm;
-
-typedef struct TermInput
-{
-	InputForm form;
-	Oid table; /* that holds the rows, unless FORM_DELTA */
-	double delta_rows;
-	int withheld; /* if not 0, FORM_OLD takes out the rows bound under minus this, not the changes
-				   */
-} TermInput;
-
-extern Query *plan_term(const SelectBlock *block, const TermInput *inputs);
-
-extern void plan_replace_source(Query *prepared, const Source *source, double rows);
-extern char *delta_scan_name(int collection_id);
-extern bool is_delta_scan(const RangeTblEntry *rte);
-extern const RangeTblEntry *table_under_old_form(const RangeTblEntry *rte, AttrNumber *attnum);
 
 /* indexes.c */
 extern Oid join_need_index(const JoinNeed *need);

@@ -9,10 +9,14 @@
 #include "catalog/pg_type.h"
 #include "optimizer/clauses.h"
 
-#include "functions/row_key.h"
-#include "plan/internal.h"
+#include "compat/compat.h"
+#include "plan/plan.h"
+#include "plan/planner.h"
 #include "plan/rejects.h"
-#include "plan/streaming.h"
+#include "plan/stages/events.h"
+#include "plan/state.h"
+#include "querytree/querytree.h"
+#include "row/row_key.h"
 
 static bool block_can_fail_on_table(const SelectBlock *block);
 static bool can_fail_on(Node *condition, Bitmapset *varnos);

@@ -13,9 +13,15 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 
-#include "compat.h"
+#include "compat/compat.h"
 #include "plan/choices.h"
-#include "plan/internal.h"
+#include "plan/plan.h"
+#include "plan/planner.h"
+#include "plan/prepare/prepare.h"
+#include "plan/rewrite/rewrite.h"
+#include "plan/stages/stages.h"
+#include "querytree/querytree.h"
+#include "util/refusal.h"
 
 /* Beyond this many, storing a union's rows is cheaper than running a join for each branch. */
 #define MAX_BLOCKS 64
@@ -82,9 +88,10 @@ store_items(Planner *planner, Query *query, Bitmapset *varnos)
 		if (is_streaming(lfirst(cell)))
 			conditions = foreach_delete_current(conditions, cell);
 	}
-	part = block_extract(
-		&query, varnos, conditions,
-		steadiness((Node *) query) != STEADY_ALWAYS ? input_key_vars(planner, query, varnos) : NIL);
+	part = block_extract(&query, varnos, conditions,
+						 repeatability((Node *) query) != REPEATABLE_ALWAYS
+							 ? input_key_vars(planner, query, varnos)
+							 : NIL);
 	block_bind_extracted(query, collect_blocks(planner, compile_select(planner, part)));
 	return query;
 }
@@ -134,8 +141,8 @@ static void
 check_entries(Query *query)
 {
 	if (range_table_walker(query->rtable, streaming_walker, NULL, QTW_IGNORE_RT_SUBQUERIES))
-		refuse("a streaming subquery in VALUES, or in an argument of a function in FROM",
-			   "Select the subquery's value in a subquery in FROM, and refer to that.");
+		refuse_construct("a streaming subquery in VALUES, or in an argument of a function in FROM",
+						 "Select the subquery's value in a subquery in FROM, and refer to that.");
 }
 
 /* is_streaming(), as a walker. */
@@ -161,7 +168,7 @@ decorrelate_laterals(Planner *planner, Query *query)
 		if (!IsA(item, RangeTblRef) || bms_is_empty(needed) ||
 			!item_is_streaming(query, (Node *) item))
 			continue;
-		if (steadiness((Node *) block_extract(&rest, needed, NIL, NIL)) != STEADY_ALWAYS)
+		if (repeatability((Node *) block_extract(&rest, needed, NIL, NIL)) != REPEATABLE_ALWAYS)
 		{
 			query = store_items(planner, query, needed);
 			i = 0;
@@ -196,7 +203,7 @@ subquery_blocks(Planner *planner, Query *query, Index varno, int copies)
 		return blocks;
 
 	/* A later stage that remembers must be able to tell these rows apart too. */
-	if (list_length(blocks) == 1 && steadiness(linitial(blocks)) != STEADY_ALWAYS)
+	if (list_length(blocks) == 1 && repeatability(linitial(blocks)) != REPEATABLE_ALWAYS)
 	{
 		Query *block = linitial(blocks);
 

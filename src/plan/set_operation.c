@@ -15,9 +15,12 @@
 #include "parser/parsetree.h"
 #include "utils/fmgroids.h"
 
+#include "compat/compat.h"
 #include "plan/choices.h"
 #include "plan/equality.h"
-#include "plan/internal.h"
+#include "plan/planner.h"
+#include "plan/stages/stages.h"
+#include "querytree/querytree.h"
 
 static Query *operand(Query *query, Node *node, const SetOperationStmt *parent);
 static Query *count_sides(Planner *planner, const SetOperationStmt *operation, Query *left,

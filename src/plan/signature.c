@@ -14,7 +14,15 @@
 #include "lib/stringinfo.h"
 #include "utils/syscache.h"
 
-#include "plan/streaming.h"
+#include "functions/period.h"
+#include "functions/session.h"
+#include "plan/plan.h"
+#include "plan/stages/bounded_window.h"
+#include "plan/stages/events.h"
+#include "plan/stages/fold.h"
+#include "plan/stages/recompute.h"
+#include "plan/stages/remember.h"
+#include "plan/state.h"
 
 typedef void (*DescribeStage)(StringInfo line, const Stage *stage);
 
@@ -27,7 +35,7 @@ static void describe_dedup(StringInfo line, const Stage *stage);
 static void describe_lag(StringInfo line, const Stage *stage);
 static void describe_changelog(StringInfo line, const Stage *stage);
 static void describe_asof(StringInfo line, const Stage *stage);
-static void describe_ordered(StringInfo line, const OrderedStage *stage);
+static void describe_ordered(StringInfo line, const EventStage *stage);
 static char *describe_table(const StateTable *table);
 static void append_locator(StringInfo line, const Locator *locator);
 static void append_columns(StringInfo line, const char *label, List *columns);
@@ -37,13 +45,13 @@ static const struct
 	const char *name;
 	DescribeStage describe; /* NULL if the operator has no parameters */
 } stage_kinds[STAGE_KINDS] = {
-	[STAGE_COLLECT] = {"collect", NULL},
+	[STAGE_SELECT] = {"collect", NULL},
 	[STAGE_ADMIT] = {"admit", NULL},
 	[STAGE_REMEMBER] = {"remember", describe_remember},
 	[STAGE_AGGREGATE] = {"aggregate", describe_aggregate},
-	[STAGE_PROBE] = {"probe", NULL},
+	[STAGE_SUBQUERY] = {"probe", NULL},
 	[STAGE_RECOMPUTE] = {"recompute", describe_recompute},
-	[STAGE_NEIGHBORS] = {"neighbors", describe_neighbors},
+	[STAGE_BOUNDED_WINDOW] = {"neighbors", describe_neighbors},
 	[STAGE_SESSION] = {"session", describe_session},
 	[STAGE_DEDUP] = {"dedup", describe_dedup},
 	[STAGE_LAG] = {"lag", describe_lag},
@@ -169,7 +177,7 @@ describe_recompute(StringInfo line, const Stage *stage)
 static void
 describe_neighbors(StringInfo line, const Stage *stage)
 {
-	const NeighborStage *window = (const NeighborStage *) stage;
+	const BoundedWindowStage *window = (const BoundedWindowStage *) stage;
 
 	append_columns(line, "partition", window->partition);
 	append_columns(line, "order", window->order);
@@ -187,7 +195,7 @@ describe_session(StringInfo line, const Stage *stage)
 {
 	const SessionRule *rule = &((const SessionStage *) stage)->rule;
 
-	describe_ordered(line, (const OrderedStage *) stage);
+	describe_ordered(line, (const EventStage *) stage);
 	appendStringInfo(line, " idle(" INT64_FORMAT " %s) max_length(" INT64_FORMAT " %s)",
 					 rule->idle.length, unit_names[rule->idle.unit], rule->max_length.length,
 					 unit_names[rule->max_length.unit]);
@@ -237,7 +245,7 @@ describe_asof(StringInfo line, const Stage *stage)
 
 /* What all stages that take rows in order have. */
 static void
-describe_ordered(StringInfo line, const OrderedStage *stage)
+describe_ordered(StringInfo line, const EventStage *stage)
 {
 	appendStringInfo(line, " keys(%d)", stage->nkeys);
 	append_columns(line, "order", stage->order);

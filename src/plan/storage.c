@@ -11,10 +11,18 @@
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 
-#include "compat.h"
-#include "functions/row_key.h"
-#include "plan/internal.h"
-#include "plan/streaming.h"
+#include "compat/compat.h"
+#include "plan/plan.h"
+#include "plan/planner.h"
+#include "plan/prepare/prepare.h"
+#include "plan/stages/bounded_window.h"
+#include "plan/stages/events.h"
+#include "plan/stages/recompute.h"
+#include "plan/stages/remember.h"
+#include "plan/state.h"
+#include "querytree/querytree.h"
+#include "row/row_key.h"
+#include "util/refusal.h"
 
 static void find_read_columns(Planner *planner, Query *block, Bitmapset **joined);
 static void finish_source(Planner *planner, Source *source, bool is_joined);
@@ -36,9 +44,9 @@ state_table_create(Planner *planner, const char *purpose, TupleDesc desc)
 	for (int i = 0; i < desc->natts; i++)
 	{
 		if (get_typtype(TupleDescAttr(desc, i)->atttypid) == TYPTYPE_PSEUDO)
-			refuse(psprintf("storing a value of type %s",
-							format_type_be(TupleDescAttr(desc, i)->atttypid)),
-				   "Cast it to a named type, or use its fields.");
+			refuse_construct(psprintf("storing a value of type %s",
+									  format_type_be(TupleDescAttr(desc, i)->atttypid)),
+							 "Cast it to a named type, or use its fields.");
 	}
 	planner->plan->tables = lappend(planner->plan->tables, table);
 	table->number = list_length(planner->plan->tables);
@@ -137,9 +145,9 @@ plan_finish(Planner *planner, bool partitioned_target)
 		else if (stage->kind == STAGE_RECOMPUTE)
 			((RecomputeStage *) stage)->block =
 				finish_unweighted(planner, ((RecomputeStage *) stage)->query);
-		else if (stage->kind == STAGE_NEIGHBORS)
-			((NeighborStage *) stage)->block =
-				finish_unweighted(planner, ((NeighborStage *) stage)->query);
+		else if (stage->kind == STAGE_BOUNDED_WINDOW)
+			((BoundedWindowStage *) stage)->block =
+				finish_unweighted(planner, ((BoundedWindowStage *) stage)->query);
 	}
 }
 
@@ -207,8 +215,7 @@ finish_source(Planner *planner, Source *source, bool is_joined)
 		(BlockKey){.known = changes->keyed, .unique = changes->unique, .columns = changes->key});
 	store_collection(planner, source->rows, admits ? "counted rows" : "events");
 
-	stage_add(planner, stage, admits ? STAGE_ADMIT : STAGE_COLLECT, list_make1(block),
-			  source->rows);
+	stage_add(planner, stage, admits ? STAGE_ADMIT : STAGE_SELECT, list_make1(block), source->rows);
 	planner->plan->stages = lcons(stage, list_delete_last(planner->plan->stages));
 }
 

@@ -16,8 +16,13 @@
 #include "parser/parsetree.h"
 #include "utils/fmgroids.h"
 
-#include "compat.h"
-#include "plan/internal.h"
+#include "compat/compat.h"
+#include "plan/plan.h"
+#include "plan/planner.h"
+#include "plan/prepare/prepare.h"
+#include "plan/rewrite/rewrite.h"
+#include "plan/term.h"
+#include "querytree/querytree.h"
 
 /* Longer than an identifier can be, so no user's transition table or alias has such a name. */
 #define RESERVED_NAME "streamext ------------------------------------------------------ "
@@ -190,7 +195,7 @@ skip_unaffected_rows(Query *query, const SelectBlock *block, const BlockInput *i
 	query_add_condition(query,
 						(Node *) binary_call(F_INT8EQ, BOOLOID, weight_column(input->varno, probe),
 											 bigint_constant(1)));
-	return coalesce(filtered(bigint_constant(1), copyObject(after)), bigint_constant(-1));
+	return coalesce_expr(filtered_expr(bigint_constant(1), copyObject(after)), bigint_constant(-1));
 }
 
 /* Whether conditions hold for the one row of an input's changes that has this weight. */
@@ -212,8 +217,8 @@ conditions_for_row(const Query *query, List *conditions, const BlockInput *input
 		values = lappend(values, sublink_create(EXPR_SUBLINK, copyObject(row)));
 	}
 	test->jointree->quals = conjunction(conditions);
-	return coalesce((Expr *) query_substitute(test, input->varno, values)->jointree->quals,
-					(Expr *) makeBoolConst(false, false));
+	return coalesce_expr((Expr *) query_substitute(test, input->varno, values)->jointree->quals,
+						 (Expr *) makeBoolConst(false, false));
 }
 
 /* Puts one input into the form that the term wants, and returns its weight, or NULL for 1. */

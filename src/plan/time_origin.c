@@ -10,8 +10,12 @@
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
+#include "compat/compat.h"
+#include "functions/period.h"
 #include "plan/expiry.h"
-#include "plan/internal.h"
+#include "plan/plan.h"
+#include "plan/rewrite/rewrite.h"
+#include "querytree/querytree.h"
 
 /* The columns of tumble() and hop() */
 #define WINDOW_START_COLUMN 1

@@ -14,10 +14,17 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
 
+#include "compat/compat.h"
 #include "plan/choices.h"
 #include "plan/equality.h"
-#include "plan/internal.h"
-#include "plan/order.h"
+#include "plan/plan.h"
+#include "plan/planner.h"
+#include "plan/prepare/order.h"
+#include "plan/stages/bounded_window.h"
+#include "plan/stages/recompute.h"
+#include "plan/stages/stages.h"
+#include "querytree/querytree.h"
+#include "util/refusal.h"
 
 typedef struct Windowing
 {
@@ -218,7 +225,8 @@ add_stage(Planner *planner, Windowing *windowing, const Query *query, List *wind
 	stage->output_key = stage->input_key;
 
 	if (!keep_input_order(stage->query))
-		result = neighbors_try(planner, stage, blocks, own_limit.call != NULL ? &own_limit : NULL);
+		result =
+			bounded_window_try(planner, stage, blocks, own_limit.call != NULL ? &own_limit : NULL);
 	return result != NULL ? result : recompute_finish(planner, stage, blocks, false);
 }
 
@@ -306,10 +314,10 @@ align_row_numbers(StreamPlan *plan)
 static bool
 numbers_like(const RecomputeStage *stage, const Stage *other)
 {
-	const NeighborStage *limited = (const NeighborStage *) other;
+	const BoundedWindowStage *limited = (const BoundedWindowStage *) other;
 
 	/* Once ties are broken by hash, the select list ends with that as junk. */
-	return other->kind == STAGE_NEIGHBORS && limited->limit_column != 0 &&
+	return other->kind == STAGE_BOUNDED_WINDOW && limited->limit_column != 0 &&
 		   limited->ties == TIES_BROKEN &&
 		   !llast_node(TargetEntry, stage->query->targetList)->resjunk &&
 		   equal(query_outputs(stage->query), query_outputs(limited->query));
@@ -321,8 +329,8 @@ constant_offset(Node *offset)
 {
 	offset = eval_const_expressions(NULL, offset);
 	if (offset != NULL && !IsA(offset, Const))
-		refuse("a frame offset that is not a constant",
-			   "Write the number of rows, or the range, as a constant.");
+		refuse_construct("a frame offset that is not a constant",
+						 "Write the number of rows, or the range, as a constant.");
 	return offset;
 }
 

@@ -7,9 +7,9 @@
  */
 #include "postgres.h"
 
-#include "syntax/dialect.h"
-#include "syntax/execute.h"
-#include "syntax/native.h"
+#include "syntax/lower/dialect.h"
+#include "syntax/statement/execute.h"
+#include "syntax/intercept/native.h"
 #include "syntax/syntax.h"
 
 /* Has stream statements carried out by the handler.  Call while preloading. */

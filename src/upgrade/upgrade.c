@@ -22,12 +22,17 @@
 #include "fmgr.h"
 #include "utils/snapmgr.h"
 
+#include "build/build.h"
+#include "build/row_security.h"
 #include "catalog/ddl.h"
+#include "catalog/history.h"
 #include "catalog/horizon.h"
-#include "commands/access.h"
-#include "commands/internal.h"
+#include "catalog/streams.h"
+#include "compat/compat.h"
+#include "engine/build_tables.h"
 #include "engine/engine.h"
-#include "engine/fixed_settings.h"
+#include "engine/owner/fixed_settings.h"
+#include "engine/owner/owner.h"
 #include "mars3/mars3.h"
 #include "plan/choices.h"
 #include "plan/expiry.h"
@@ -123,7 +128,7 @@ upgrade_contents(int32 stream_id)
 	Stream *stream = catalog_stream_by_id(stream_id);
 
 	PushActiveSnapshot(GetLatestSnapshot());
-	if (horizon_read(stream->id, NULL) != NULL && catalog_readers_of(stream->target) != NIL)
+	if (retention_state_read(stream->id, NULL) != NULL && catalog_readers_of(stream->target) != NIL)
 	{
 		/* The streams below go on keeping what they derived from rows that expire. */
 		stream->choices = lappend(stream->choices, pstrdup(CHOICE_UNCAPTURED_EXPIRY));

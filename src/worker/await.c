@@ -8,6 +8,7 @@
 
 #include "util/subtransaction.h"
 #include "worker/internal.h"
+#include "worker/worker.h"
 
 /* A number that has grown whenever a transaction that wrote to the log has become visible. */
 uint64

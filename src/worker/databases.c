@@ -13,9 +13,10 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "capture/logical.h"
-#include "compat.h"
+#include "capture/logical/logical.h"
+#include "compat/compat.h"
 #include "worker/internal.h"
+#include "worker/worker.h"
 
 static bool rescan_at_commit = false;
 

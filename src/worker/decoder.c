@@ -21,7 +21,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "capture/logical.h"
+#include "capture/logical/logical.h"
 #include "worker/internal.h"
 
 #define NAP MILLISECONDS(3)

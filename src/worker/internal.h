@@ -15,8 +15,7 @@
 #include "storage/latch.h"
 #include "storage/spin.h"
 
-#include "engine/engine.h"
-#include "worker/worker.h"
+#include "catalog/streams.h"
 
 #define NEVER DT_NOEND
 #define MILLISECONDS(n) ((int64) (n) *1000)
@@ -80,7 +79,7 @@ typedef struct StreamStatus
 	TimestampTz not_before; /* its next batch */
 
 	/* The count of changes up to which its group has nothing left to do; 0 if there is none. */
-	uint64 settled_changes;
+	uint64 idle_at_changes;
 
 	int failures; /* in a row */
 	TimestampTz retry_at;
@@ -125,13 +124,13 @@ extern void describe_worker(BackgroundWorker *worker, const char *type, const ch
 /* databases.c */
 extern List *open_databases(void);
 
-/* room.c */
-extern void room_register_launcher(BackgroundWorker *launcher);
-extern void room_warn(const char *who);
-extern void room_note_starving(bool is_starving, Oid database);
+/* worker_slots.c */
+extern void worker_slots_register_launcher(BackgroundWorker *launcher);
+extern void worker_slots_warn(const char *who);
+extern void worker_slots_note_starving(bool is_starving, Oid database);
 extern const char *workers_trouble(void);
 
-/* supervise.c */
+/* decoder_launcher.c */
 extern TimestampTz decoders_supervise(bool *lacks_room);
 extern void decoder_give_way(Oid spared);
 extern void decoder_stop(Oid database);
@@ -159,16 +158,13 @@ extern void trim_reset(void);
 extern void trim_note_consumed(const Stream *stream);
 extern TimestampTz trim_run(bool at_once);
 
-/* upkeep.c */
-extern void upkeep_define(void);
-extern TimestampTz upkeep_run(bool saw_changes);
+/* backlog_limit.c */
+extern void backlog_limit_define(void);
+extern TimestampTz backlog_limit_run(bool saw_changes);
 
 /* wait_point.c */
 extern void wait_point_define(void);
 extern bool wait_point_is(const char *name);
 extern void wait_point_reached(const char *name);
-
-/* views.c */
-extern int64 stream_backlog_bytes(const Stream *stream);
 
 #endif

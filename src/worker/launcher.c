@@ -68,7 +68,7 @@ launcher_register(void)
 		return;
 	describe_worker(&launcher, "streamext launcher", "streamext_launcher_main");
 	launcher.bgw_restart_time = RESTART_SECONDS;
-	room_register_launcher(&launcher);
+	worker_slots_register_launcher(&launcher);
 }
 
 /* The launcher's life. */
@@ -233,11 +233,11 @@ start_due_visits(void)
 		{
 			TimestampTz again = end_a_turn();
 
-			room_note_starving(count_workers() == 0, visit->database);
+			worker_slots_note_starving(count_workers() == 0, visit->database);
 			return Min(next, again);
 		}
 	}
-	room_note_starving(false, InvalidOid);
+	worker_slots_note_starving(false, InvalidOid);
 	return next;
 }
 
@@ -294,7 +294,7 @@ launch(Oid database)
 		return true;
 
 	pg_atomic_write_u32(&slot->database, InvalidOid);
-	room_warn(worker.bgw_name);
+	worker_slots_warn(worker.bgw_name);
 	return false;
 }
 

@@ -17,7 +17,10 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "capture/logical.h"
+#include "capture/logical/logical.h"
+#include "catalog/streams.h"
+#include "engine/engine.h"
+#include "util/relation.h"
 #include "util/subtransaction.h"
 #include "worker/internal.h"
 
@@ -212,9 +215,9 @@ take_over(ScheduledGroup *group)
 	StreamStatus status;
 
 	status_read(((Stream *) linitial(group->streams))->target, &status);
-	group->changes = status.settled_changes;
-	group->is_new = status.settled_changes == 0 ||
-					status.settled_changes != change_count(ANY_LOG) + group_changes(group);
+	group->changes = status.idle_at_changes;
+	group->is_new = status.idle_at_changes == 0 ||
+					status.idle_at_changes != change_count(ANY_LOG) + group_changes(group);
 }
 
 /* Leaves word for take_over(), with the group's first stream. */
@@ -223,7 +226,7 @@ hand_over(const ScheduledGroup *group)
 {
 	StreamStatus *status = status_lock(((Stream *) linitial(group->streams))->target);
 
-	status->settled_changes = group->retry_at == NEVER ? group->changes : 0;
+	status->idle_at_changes = group->retry_at == NEVER ? group->changes : 0;
 	status_unlock(status);
 }
 

@@ -17,9 +17,10 @@
 #include "utils/timestamp.h"
 
 #include "capture/capture.h"
-#include "capture/logical.h"
+#include "capture/logical/logical.h"
 #include "log/log.h"
 #include "worker/internal.h"
+#include "worker/worker.h"
 
 #define LONGEST_WAIT_MS 60000
 
@@ -47,7 +48,7 @@ workers_init(void)
 							"Maximum number of processes that maintain streams.",
 							"They and one launcher count against max_worker_processes.",
 							&max_workers, 4, 1, 1024, PGC_POSTMASTER, 0, NULL, NULL, NULL);
-	upkeep_define();
+	backlog_limit_define();
 	wait_point_define();
 
 	next_request_hook = shmem_request_hook;

@@ -10,9 +10,11 @@
 #include "storage/shmem.h"
 #include "utils/memutils.h"
 
-#include "compat.h"
-#include "engine/fill_progress.h"
+#include "catalog/streams.h"
+#include "compat/compat.h"
+#include "table/fill_progress.h"
 #include "worker/internal.h"
+#include "worker/worker.h"
 
 /* Enough for the first hundred streams; the area grows into other segments. */
 #define AREA_SIZE ((Size) 512 * 1024)

@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "catalog/streams.h"
 #include "log/log.h"
 #include "worker/internal.h"
 

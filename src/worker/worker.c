@@ -20,6 +20,7 @@
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
+#include "engine/engine.h"
 #include "worker/internal.h"
 
 #define LONGEST_NAP MILLISECONDS(5)
@@ -78,7 +79,7 @@ streamext_worker_main(Datum arg)
 		}
 
 		pass = schedule_run_pass();
-		next_due = upkeep_run(pass.saw_changes);
+		next_due = backlog_limit_run(pass.saw_changes);
 		pass.next_due = Min(pass.next_due, next_due);
 		trim_due = trim_run(false);
 		now = GetCurrentTimestamp();

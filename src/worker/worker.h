@@ -5,8 +5,6 @@
 #ifndef STREAMEXT_WORKER_WORKER_H
 #define STREAMEXT_WORKER_WORKER_H
 
-#include "catalog/streams.h"
-
 /* shared.c */
 extern void workers_init(void);
 extern bool workers_are_preloaded(void);
@@ -24,11 +22,8 @@ extern void workers_check_movable(const char *database);
 extern void workers_vacate(Oid database);
 extern void workers_rescan_at_commit(void);
 
-/* supervise.c */
+/* decoder_launcher.c */
 extern void workers_start_decoder(void);
-
-/* views.c */
-extern Stream *stream_holding_back(const Stream *stream, bool count_failing);
 
 /* status.c */
 extern void status_clear_error(Oid target);

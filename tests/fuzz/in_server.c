@@ -20,10 +20,10 @@
 
 #include "catalog/manifest.h"
 #include "plan/plan.h"
-#include "syntax/dialect.h"
-#include "syntax/grammar.h"
-#include "syntax/historical.h"
-#include "syntax/placeholder.h"
+#include "syntax/lower/dialect.h"
+#include "syntax/statement/grammar.h"
+#include "syntax/lower/historical.h"
+#include "syntax/intercept/placeholder.h"
 
 typedef void (*Step)(const char *text);
 

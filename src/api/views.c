@@ -1,0 +1,230 @@
+/*
+ * views.c
+ *	  The functions behind streamext.streams and streamext.stat_streams.
+ *
+ * They wait for no lock on a stream's relations, so monitoring never hangs.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/htup_details.h"
+#include "access/xlog.h"
+#include "catalog/pg_authid.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "capture/capture.h"
+#include "capture/logical/logical.h"
+#include "catalog/horizon.h"
+#include "catalog/streams.h"
+#include "citus/citus.h"
+#include "compat/compat.h"
+#include "util/relation.h"
+#include "worker/backlog.h"
+#include "worker/internal.h"
+
+enum StatisticsColumn
+{
+	STAT_LAG,
+	STAT_PENDING_BYTES,
+	STAT_ROWS_IN,
+	STAT_ROWS_OUT,
+	STAT_BATCHES,
+	STAT_LAST_BATCH_AT,
+	STAT_LAST_BATCH_TIME,
+	STAT_MAX_BATCH_TIME,
+	STAT_TOTAL_BATCH_TIME,
+	STAT_STATE_BYTES,
+	STAT_RETAINED_WAL_BYTES,
+	STAT_ROWS_TOO_OLD,
+	STAT_COLUMNS
+};
+
+PG_FUNCTION_INFO_V1(streamext_status);
+PG_FUNCTION_INFO_V1(streamext_statistics);
+
+static bool is_below_rebuild(const Stream *stream);
+static bool measure_state(const Stream *stream, int64 *bytes);
+static Datum interval_of(int64 microseconds);
+static TupleDesc result_type(FunctionCallInfo fcinfo);
+
+/* streamext_internal.status(stream): its state, and its error or for monitors the SQLSTATE. */
+Datum
+streamext_status(PG_FUNCTION_ARGS)
+{
+	Stream *stream = catalog_stream_by_target(PG_GETARG_OID(0));
+	const char *error = NULL;
+	const char *state = "running";
+	Datum values[2] = {0};
+	bool nulls[2] = {0};
+	StreamStatus status;
+
+	if (stream == NULL || stream->name == NULL)
+		PG_RETURN_NULL();
+	if (stream_is_distributed(stream))
+		return HeapTupleGetDatum(citus_form_tuple(result_type(fcinfo), citus_status(stream)));
+	status_read(stream->target, &status);
+	if (status.failures > 0 && pg_class_ownercheck(stream->target, GetUserId()))
+		error = status.error_message;
+	else if (status.failures > 0 && has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS))
+		error = pstrdup(unpack_sql_state(status.error_code));
+
+	if (stream->broken == NULL)
+		stream->broken = unconstify(char *, capture_known_gap(stream));
+	if (stream->broken != NULL)
+	{
+		state = "broken";
+		error = stream->broken;
+	}
+	else if (stream->paused)
+		state = "paused";
+	else if (stream_format_trouble(stream) != NULL)
+	{
+		state = "waiting";
+		error = stream_format_trouble(stream);
+	}
+	else if (workers_trouble() != NULL)
+	{
+		state = "waiting";
+		error = workers_trouble();
+	}
+	else if (status.failures > 0)
+		state = status.error_code == ERRCODE_STREAM_FORMAT_MISMATCH ? "waiting" : "failing";
+	else if (stream_is_logical(stream) && decoder_trouble() != NULL)
+	{
+		state = "waiting";
+		error = decoder_trouble();
+	}
+	else if (stream->rebuild != NULL)
+	{
+		state = "rebuilding";
+		error = stream->rebuild;
+	}
+	else if (stream_holding_back(stream, true) != NULL || is_below_rebuild(stream))
+		state = "waiting";
+
+	values[0] = CStringGetTextDatum(state);
+	values[1] = CStringGetTextDatum(error != NULL ? error : "");
+	nulls[1] = error == NULL;
+	return HeapTupleGetDatum(heap_form_tuple(result_type(fcinfo), values, nulls));
+}
+
+/* streamext_internal.statistics(stream).  Its lag includes that of the streams above it. */
+Datum
+streamext_statistics(PG_FUNCTION_ARGS)
+{
+	Stream *stream = catalog_stream_by_target(PG_GETARG_OID(0));
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz oldest = now;
+	Datum values[STAT_COLUMNS] = {0};
+	bool nulls[STAT_COLUMNS] = {0};
+	StreamStatus status;
+	int64 state_bytes = 0;
+	XLogRecPtr oldest_wal;
+	RetentionState *horizon;
+	ListCell *cell;
+
+	if (stream == NULL || stream->name == NULL)
+		PG_RETURN_NULL();
+	if (stream_is_distributed(stream))
+		return HeapTupleGetDatum(citus_form_tuple(result_type(fcinfo), citus_statistics(stream)));
+	foreach(cell, catalog_with_streams_above(stream))
+	{
+		Backlog backlog = {0, now};
+		bool known;
+
+		if (stream_is_logical(lfirst(cell)) && !RecoveryInProgress())
+		{
+			decoder_await_briefly();
+			backlog.oldest = Min(now, decoder_behind_since());
+		}
+		known = backlog_measure(lfirst(cell), &backlog);
+		oldest = Min(oldest, backlog.oldest);
+		nulls[STAT_LAG] |= !known;
+		if (foreach_current_index(cell) == 0)
+		{
+			values[STAT_PENDING_BYTES] = Int64GetDatum(backlog.bytes);
+			nulls[STAT_PENDING_BYTES] = !known;
+		}
+	}
+	values[STAT_LAG] = interval_of(now - oldest);
+
+	status_read(stream->target, &status);
+	values[STAT_ROWS_IN] = Int64GetDatum(status.rows_in);
+	values[STAT_ROWS_OUT] = Int64GetDatum(status.rows_out);
+	values[STAT_BATCHES] = Int64GetDatum(status.batches);
+	values[STAT_LAST_BATCH_AT] = TimestampTzGetDatum(status.last_batch_at);
+	values[STAT_LAST_BATCH_TIME] = interval_of(status.last_batch_time);
+	values[STAT_MAX_BATCH_TIME] = interval_of(status.max_batch_time);
+	values[STAT_TOTAL_BATCH_TIME] = interval_of(status.total_batch_time);
+	nulls[STAT_LAST_BATCH_AT] = nulls[STAT_LAST_BATCH_TIME] = nulls[STAT_MAX_BATCH_TIME] =
+		status.batches == 0;
+
+	nulls[STAT_STATE_BYTES] = !measure_state(stream, &state_bytes);
+	values[STAT_STATE_BYTES] = Int64GetDatum(state_bytes);
+
+	oldest_wal = stream_is_logical(stream) && !RecoveryInProgress() ? slot_oldest_wal() : 0;
+	nulls[STAT_RETAINED_WAL_BYTES] = XLogRecPtrIsInvalid(oldest_wal);
+	if (!nulls[STAT_RETAINED_WAL_BYTES])
+		values[STAT_RETAINED_WAL_BYTES] = Int64GetDatum((int64) (wal_end() - oldest_wal));
+
+	horizon = retention_state_read(stream->id, NULL);
+	values[STAT_ROWS_TOO_OLD] = Int64GetDatum(horizon != NULL ? horizon->rows_dropped : 0);
+	return HeapTupleGetDatum(heap_form_tuple(result_type(fcinfo), values, nulls));
+}
+
+/* Whether a stream that feeds this one, directly or not, is to be rebuilt. */
+static bool
+is_below_rebuild(const Stream *stream)
+{
+	ListCell *cell;
+
+	foreach(cell, catalog_with_streams_above(stream))
+	{
+		if (((Stream *) lfirst(cell))->rebuild != NULL)
+			return true;
+	}
+	return false;
+}
+
+/* Adds up the sizes of a stream's state tables; false if that cannot be done now. */
+static bool
+measure_state(const Stream *stream, int64 *bytes)
+{
+	ListCell *cell;
+
+	foreach(cell, stream_state_tables(stream->id))
+	{
+		if (!relation_try_lock(lfirst_oid(cell)))
+			return false;
+		*bytes += DatumGetInt64(
+			DirectFunctionCall1(pg_total_relation_size, ObjectIdGetDatum(lfirst_oid(cell))));
+		UnlockRelationOid(lfirst_oid(cell), AccessShareLock);
+	}
+	return true;
+}
+
+/* Microseconds as an interval. */
+static Datum
+interval_of(int64 microseconds)
+{
+	Interval *interval = palloc0(sizeof(Interval));
+
+	interval->time = microseconds;
+	return IntervalPGetDatum(interval);
+}
+
+/* The type of the function's result row. */
+static TupleDesc
+result_type(FunctionCallInfo fcinfo)
+{
+	TupleDesc desc;
+
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	return BlessTupleDesc(desc);
+}

@@ -1,0 +1,42 @@
+/*
+ * build.h
+ *	  Builds a stream from its definition, and lets go of it.
+ */
+#ifndef STREAMEXT_BUILD_BUILD_H
+#define STREAMEXT_BUILD_BUILD_H
+
+#include "catalog/streams.h"
+#include "engine/build_tables.h"
+
+/* Raises if a local stream must not read one of these relations, given by OID. */
+extern void (*build_check_relations_hook)(List *relations);
+
+/* Raises if the table of a stream should not have been dropped in this way. */
+extern void (*build_check_drop_hook)(const Stream *stream);
+
+/* Two names for one setting */
+extern bool join_skip_index_check;
+extern bool domino_skip_index_check;
+
+/* build.c */
+extern void build_stream(Stream *stream, BuildKind kind, int nformer);
+extern void announce_stream(Stream *stream, BuildKind kind);
+extern bool fill_announced_stream(Stream *stream, BuildKind kind, int nformer);
+extern void schedule_rebuild(Stream *stream, const char *reason);
+extern void plan_distributed_stream(Stream *stream, Query *definition, BuildKind kind);
+extern void resume_after_gap(Stream *stream);
+extern void finish_refill(const Stream *stream);
+
+/* concurrent.c */
+extern void build_concurrently(Stream *stream, BuildKind kind, int nformer);
+extern void next_transaction(void);
+
+/* parts.c */
+extern void pass_on_ownership(const Stream *stream);
+extern void alter_storage_options(const Stream *stream, AlterTableType type, List *options);
+
+/* release.c */
+extern void forget_dropped_stream(Stream *stream);
+extern void release_sources(List *sources);
+
+#endif

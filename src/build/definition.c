@@ -1,0 +1,163 @@
+/*
+ * definition.c
+ *	  Analyzes a stream's query, and stores it as a view.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/heap.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_rewrite.h"
+#include "catalog/pg_type.h"
+#include "commands/tablespace.h"
+#include "commands/view.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
+#include "parser/parse_expr.h"
+#include "rewrite/rewriteSupport.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/partcache.h"
+
+#include "build/definition.h"
+#include "build/event_sources.h"
+#include "catalog/ddl.h"
+#include "catalog/streams.h"
+#include "compat/compat.h"
+#include "plan/event_sources.h"
+#include "plan/plan.h"
+#include "syntax/lower/dialect.h"
+#include "syntax/syntax.h"
+
+static Node *refuse_system_column(ParseState *pstate, ColumnRef *reference, Node *var);
+
+/* The analyzed query, once it is known to be of a kind that a stream can have. */
+Query *
+definition_analyze(ParseState *pstate, const StreamStmt *stmt, const Stream *replaced)
+{
+	ParseState *own = make_parsestate(NULL);
+	Query *query = NULL;
+	Query *copy;
+
+	own->p_sourcetext = pstate->p_sourcetext;
+	own->p_post_columnref_hook = refuse_system_column;
+	if (IsA(stmt->query, SelectStmt))
+		query = dialect_analyze(own, stmt->query);
+	if (query == NULL || query->commandType != CMD_SELECT)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the query of a stream must be a SELECT, without INTO"),
+				errhint("A stream holds the rows that its query returns."));
+
+	/* A view would refuse some of the same things, in terms of rules. */
+	copy = copyObject(query);
+	check_event_sources(pstate, plan_check(pstate, linitial(QueryRewrite(copy))), replaced);
+	return query;
+}
+
+/* Gives the query's columns the listed names, as far as those go, and returns ColumnDefs. */
+List *
+definition_columns(Query *query, List *names)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+	{
+		TargetEntry *entry = lfirst(cell);
+		Node *expr = (Node *) entry->expr;
+
+		if (entry->resjunk)
+			continue;
+		if (list_length(columns) < list_length(names))
+			entry->resname = strVal(list_nth(names, list_length(columns)));
+		if (type_is_collatable(exprType(expr)) && !OidIsValid(exprCollation(expr)))
+			ereport(ERROR, errcode(ERRCODE_INDETERMINATE_COLLATION),
+					errmsg("could not determine which collation to use for column \"%s\"",
+						   entry->resname),
+					errhint("Use the COLLATE clause to set the collation explicitly."));
+		columns = lappend(columns, makeColumnDef(entry->resname, exprType(expr), exprTypmod(expr),
+												 exprCollation(expr)));
+	}
+	if (list_length(names) > list_length(columns))
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("CREATE STREAM specifies more column names than columns"),
+				errhint("The query returns %d.", list_length(columns)));
+	return columns;
+}
+
+/* Stores the query as a view. */
+void
+create_definition(const Stream *stream, Query *query, List *columns)
+{
+	Oid view =
+		ddl_create_internal(definition_name(stream->id), RELKIND_VIEW, columns, NIL, GetUserId());
+
+	ddl_depend(RelationRelationId, view, stream->target, DEPENDENCY_INTERNAL);
+	store_definition(view, query, false);
+}
+
+/* Makes a query that of a stream's view, which has its columns. */
+void
+store_definition(Oid view, Query *query, bool replace)
+{
+	ListCell *cell;
+
+	StoreViewQuery(view, query, replace);
+	CommandCounterIncrement();
+
+	/* The stream would be dropped, unannounced, when the session ends. */
+	foreach(cell,
+			ddl_dependencies(RewriteRelationId, get_rewrite_oid(view, ViewSelectRuleName, false)))
+	{
+		ObjectAddress *object = lfirst(cell);
+
+		object->objectSubId = 0;
+		if (is_objectclass_supported(object->classId) &&
+			isAnyTempNamespace(get_object_namespace(object)))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("temporary %s is not supported in a stream",
+						   getObjectDescription(object, false)),
+					errhint("A stream outlives the session.  Use permanent objects."));
+	}
+}
+
+/* The join with a STREAMING mark hides system columns; say why they cannot be used. */
+static Node *
+refuse_system_column(ParseState *pstate, ColumnRef *reference, Node *var)
+{
+	Node *field = linitial(reference->fields);
+
+	if (var == NULL && list_length(reference->fields) == 1 && IsA(field, String) &&
+		SystemAttributeByName(strVal(field)) != NULL)
+		plan_refuse_system_column(strVal(field));
+	return NULL;
+}
+
+/* Stores the query in the stream's view, which has not followed renames of the table's columns. */
+void
+replace_definition(const Stream *stream, Query *query, List *appended)
+{
+	Oid view = internal_relid(definition_name(stream->id));
+	ListCell *cell;
+
+	LockRelationOid(view, AccessExclusiveLock);
+	foreach(cell, appended)
+	{
+		ColumnDef *column = copyObject(lfirst_node(ColumnDef, cell));
+
+		for (int i = 1; get_attnum(view, column->colname) != InvalidAttrNumber; i++)
+			column->colname = psprintf("column%d", i);
+		alter_relation(view, AT_AddColumnToView, (Node *) column);
+	}
+	foreach(cell, query->targetList)
+	{
+		TargetEntry *entry = lfirst(cell);
+
+		if (!entry->resjunk)
+			entry->resname = get_attname(view, entry->resno, false);
+	}
+	store_definition(view, query, true);
+}

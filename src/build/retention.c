@@ -1,0 +1,188 @@
+/*
+ * retention.c
+ *	  Checks the options "retention" and "time_column", and records the latter.
+ */
+#include "postgres.h"
+
+#include <ctype.h>
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "build/options.h"
+#include "catalog/horizon.h"
+#include "catalog/streams.h"
+#include "compat/compat.h"
+#include "engine/engine.h"
+#include "engine/owner/owner.h"
+#include "plan/expiry.h"
+#include "plan/plan.h"
+#include "plan/state.h"
+
+#define LONGEST_RETENTION_YEARS 1000
+
+static const DefElem *find_option(List *options, const char *name);
+static void check_period(ParseState *pstate, const DefElem *option, const Stream *stream);
+static void restart_purging(const Stream *stream);
+static bool is_ambiguous(const char *period);
+static AttrNumber find_time_column(ParseState *pstate, const DefElem *option, const Stream *stream);
+static void notice_kept_state(const Stream *stream, const StreamPlan *plan, AttrNumber column);
+
+/* Acts on a locked stream's options, now that these DefElems have been set or reset. */
+void
+configure_retention(ParseState *pstate, const Stream *stream, List *changes)
+{
+	const DefElem *period = find_option(changes, "retention");
+	const DefElem *time_column = find_option(changes, "time_column");
+	bool has_period = stream_option(stream, "retention") != NULL;
+	bool has_column = stream_option(stream, "time_column") != NULL;
+	RetentionState *horizon;
+	AttrNumber column;
+
+	if (period == NULL && time_column == NULL)
+		return;
+	if (has_period ? !has_column : has_column && time_column != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("options \"retention\" and \"time_column\" must be set together"),
+				errhint("For example: WITH (retention = '1 year', time_column = window_start)."),
+				parser_errposition(pstate, (time_column != NULL ? time_column : period)->location));
+	if (period != NULL && has_period)
+	{
+		check_period(pstate, period, stream);
+		restart_purging(stream);
+	}
+	if (time_column == NULL || !has_column)
+		return;
+
+	column = find_time_column(pstate, time_column, stream);
+	horizon = retention_state_read(stream->id, NULL);
+	if (horizon != NULL && horizon->column == column)
+		return;
+	if (horizon != NULL && !TIMESTAMP_IS_NOBEGIN(horizon->expired_before))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot change the time column of stream \"%s\"", stream->name),
+				errdetail("Rows have expired by column \"%s\".",
+						  get_attname(stream->target, horizon->column, false)),
+				errhint("Drop the stream and create it again."),
+				parser_errposition(pstate, time_column->location));
+	retention_state_delete(stream->id);
+	retention_state_store(&(RetentionState){stream->id, column, DT_NOBEGIN, DT_NOBEGIN});
+}
+
+/* If these DefElems have set a built stream's time column, says which state that does not bound. */
+void
+give_retention_notice(const Stream *stream, List *changes)
+{
+	OwnerContext owner;
+	List *relations;
+
+	if (find_option(changes, "time_column") == NULL || stream_option(stream, "time_column") == NULL)
+		return;
+	owner = engine_become_owner(stream);
+	notice_kept_state(stream, engine_compile(stream, engine_definition(stream, &relations)),
+					  retention_state_read(stream->id, NULL)->column);
+	engine_leave_owner(owner);
+}
+
+/* The DefElem of our option with this name, or NULL. */
+static const DefElem *
+find_option(List *options, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, options)
+	{
+		const DefElem *option = lfirst(cell);
+
+		if (option->defnamespace == NULL && strcmp(option->defname, name) == 0)
+			return option;
+	}
+	return NULL;
+}
+
+/* Raises unless the stream's retention is a sensible length of time. */
+static void
+check_period(ParseState *pstate, const DefElem *option, const Stream *stream)
+{
+	const char *text = stream_option(stream, "retention");
+	ParseCallbackState position;
+	Interval *period;
+	double days;
+
+	setup_parser_errposition_callback(&position, pstate, option->location);
+	period = stream_retention(stream);
+	cancel_parser_errposition_callback(&position);
+
+	days = period->month * DAYS_PER_YEAR / MONTHS_PER_YEAR + period->day +
+		   (double) period->time / USECS_PER_DAY;
+	if (period->month < 0 || period->day < 0 || period->time < 0 || days == 0 ||
+		days > LONGEST_RETENTION_YEARS * DAYS_PER_YEAR || is_ambiguous(text))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid value for option \"retention\": \"%s\"", text),
+				errhint("Give a positive interval of up to %d years, with its unit spelled out, "
+						"such as '3 months'.",
+						LONGEST_RETENTION_YEARS),
+				parser_errposition(pstate, option->location));
+}
+
+/* Keeps a new retention from being applied to the changes that committed under the old one. */
+static void
+restart_purging(const Stream *stream)
+{
+	RetentionState *horizon = retention_state_read(stream->id, NULL);
+
+	if (horizon == NULL)
+		return;
+	horizon->oldest = DT_NOBEGIN;
+	retention_state_store(horizon);
+}
+
+/* An interval reads a bare number as seconds, and the duration 3M, of months, as minutes. */
+static bool
+is_ambiguous(const char *period)
+{
+	const char *unit = period + strspn(period, "0123456789.+ ");
+
+	return unit[0] == '\0' || (unit[0] == 'M' && !isalpha((unsigned char) unit[1]));
+}
+
+/* The number of the stream's time column. */
+static AttrNumber
+find_time_column(ParseState *pstate, const DefElem *option, const Stream *stream)
+{
+	const char *name = stream_option(stream, "time_column");
+	AttrNumber column = get_attnum(stream->target, name);
+	Oid type;
+
+	if (column <= 0)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" named in time_column does not exist", name),
+				errhint("Name a column of the stream itself."),
+				parser_errposition(pstate, option->location));
+	type = getBaseType(get_atttype(stream->target, column));
+	if (type != DATEOID && type != TIMESTAMPOID && type != TIMESTAMPTZOID)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("time column \"%s\" has type %s", name, format_type_be(type)),
+				errhint("Use a date or timestamp column."),
+				parser_errposition(pstate, option->location));
+	return column;
+}
+
+/* The work of give_retention_notice(). */
+static void
+notice_kept_state(const Stream *stream, const StreamPlan *plan, AttrNumber column)
+{
+	StringInfoData names;
+	ListCell *cell;
+
+	initStringInfo(&names);
+	foreach(cell, plan_expiry(plan, column)->kept_tables)
+		appendStringInfo(&names, "%s%s", names.len > 0 ? "; " : "",
+						 ((StateTable *) lfirst(cell))->purpose);
+	if (names.len > 0)
+		ereport(
+			NOTICE, errmsg("retention does not bound all state of stream \"%s\"", stream->name),
+			errdetail("Old input can bear on new rows, so this is kept: %s.", names.data),
+			errhint("Make the time column one that the query groups, partitions and joins by."));
+}

@@ -1,0 +1,293 @@
+/*
+ * decoder_shmem.c
+ *	  The shared memory through which a decoder is woken and waited for.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "access/xlog_internal.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "replication/slot.h"
+#include "storage/shmem.h"
+#include "utils/timestamp.h"
+
+#include "capture/logical/logical.h"
+
+/* How often a waiter looks for a decoder that has stopped. */
+#define RECHECK_MS 5
+
+/* The wait for a decoder that is not at work, if lock_timeout sets no limit. */
+#define PATIENCE_MS 30000
+
+#define BRIEFLY_MS 1000
+#define FAR_BEHIND_BYTES ((uint64) 16 * 1024 * 1024)
+
+/* A decoder looks at the WAL at least once a second. */
+#define BEHIND_AFTER_MS 2000
+
+/* One failure may be a race with DDL, which the next decoder does not meet. */
+#define FAILURES_TO_REPORT 2
+
+#define FAILING "logical decoding is failing: %s"
+#define STOPPED "the decoder of this database is not running, or waits for a lock"
+
+DecoderLink *decoder_links = NULL;
+
+static bool is_at_work(DecoderLink *link);
+static void ask_and_sleep(DecoderLink *link, XLogRecPtr goal);
+static void on_transaction(XactEvent event, void *arg);
+
+/* The shared memory that link_shmem_init() takes. */
+Size
+link_shmem_size(void)
+{
+	return mul_size(Max(max_replication_slots, 1), sizeof(DecoderLink));
+}
+
+/* Creates the links, or finds them. */
+void
+link_shmem_init(void)
+{
+	bool found;
+
+	decoder_links = ShmemInitStruct("streamext decoders", link_shmem_size(), &found);
+	for (int i = 0; !found && i < max_replication_slots; i++)
+	{
+		DecoderLink *link = memset(&decoder_links[i], 0, sizeof(DecoderLink));
+
+		pg_atomic_init_u32(&link->database, InvalidOid);
+		pg_atomic_init_u32(&link->sleeping, 0);
+		pg_atomic_init_u32(&link->working, 0);
+		pg_atomic_init_u64(&link->commits, 0);
+		pg_atomic_init_u64(&link->wanted, InvalidXLogRecPtr);
+		SpinLockInit(&link->report_lock);
+		ConditionVariableInit(&link->reported);
+	}
+}
+
+/* Has every process tell its database's decoder of commits.  Called while preloading. */
+void
+link_watch_commits(void)
+{
+	if (wal_level >= WAL_LEVEL_LOGICAL)
+		RegisterXactCallback(on_transaction, NULL);
+}
+
+/* The link of a database, or NULL.  An invalid OID finds a free one. */
+DecoderLink *
+link_find(Oid database)
+{
+	for (int i = 0; decoder_links != NULL && i < max_replication_slots; i++)
+	{
+		if (pg_atomic_read_u32(&decoder_links[i].database) == database)
+			return &decoder_links[i];
+	}
+	return NULL;
+}
+
+/* What this database's decoder last reported; zeroes if the link is NULL or has been reused. */
+DecoderReport
+link_read(DecoderLink *link)
+{
+	DecoderReport report = {0};
+
+	if (link != NULL)
+	{
+		SpinLockAcquire(&link->report_lock);
+		if (pg_atomic_read_u32(&link->database) == MyDatabaseId)
+			report = link->report;
+		SpinLockRelease(&link->report_lock);
+	}
+	return report;
+}
+
+/* Replaces the report. */
+void
+link_publish(DecoderLink *link, const DecoderReport *report)
+{
+	SpinLockAcquire(&link->report_lock);
+	link->report = *report;
+	SpinLockRelease(&link->report_lock);
+	ConditionVariableBroadcast(&link->reported);
+}
+
+/* Sets the latch of this database's decoder, if it has one. */
+void
+link_wake_decoder(void)
+{
+	DecoderLink *link = link_find(MyDatabaseId);
+	PGPROC *process = link != NULL ? link->process : NULL;
+
+	if (process != NULL)
+		SetLatch(&process->procLatch);
+}
+
+/* The end of the last WAL record, which is short of the insert position by any page header. */
+XLogRecPtr
+wal_end(void)
+{
+	XLogRecPtr end = GetXLogInsertRecPtr();
+
+	if (XLogSegmentOffset(end, wal_segment_size) == SizeOfXLogLongPHD)
+		return end - SizeOfXLogLongPHD;
+	return end % XLOG_BLCKSZ == SizeOfXLogShortPHD ? end - SizeOfXLogShortPHD : end;
+}
+
+/*
+ * Waits until the logs have all commits before a position, and returns from where
+ * on they have.  A decoder that is not at work may be waiting for one of our
+ * locks, unseen by the deadlock detector, so that wait ends as one for a lock does.
+ */
+XLogRecPtr
+decoder_await(XLogRecPtr goal)
+{
+	TimestampTz last_at_work = GetCurrentTimestamp();
+
+	for (;;)
+	{
+		DecoderLink *link = link_find(MyDatabaseId);
+		DecoderReport report = link_read(link);
+
+		if (report.position >= goal || (!is_at_work(link) && !slot_is_usable()))
+		{
+			ConditionVariableCancelSleep();
+			return report.position >= goal ? report.whole_since : NEVER_WHOLE;
+		}
+
+		if (is_at_work(link))
+			last_at_work = GetCurrentTimestamp();
+		else if (report.failures >= FAILURES_TO_REPORT)
+			ereport(ERROR, errcode(report.error_code), errmsg(FAILING, report.error_message),
+					errhint("The decoder is restarted every second, and loses nothing."));
+		else if (TimestampDifferenceExceeds(last_at_work, GetCurrentTimestamp(),
+											LockTimeout > 0 ? LockTimeout : PATIENCE_MS))
+			ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg(STOPPED),
+					errhint("It needs one of max_worker_processes, and waits for a transaction "
+							"that is dropping a table that it captures."));
+		ask_and_sleep(link, goal);
+	}
+}
+
+/* Gives a decoder that is keeping up a moment to store all commits so far. */
+void
+decoder_await_briefly(void)
+{
+	DecoderLink *link = link_find(MyDatabaseId);
+	TimestampTz start = GetCurrentTimestamp();
+	XLogRecPtr goal;
+
+	if (!is_at_work(link) || decoder_behind_since() != DT_NOEND)
+		return;
+	goal = wal_end();
+	while (link_read(link).position < goal && is_at_work(link) &&
+		   !TimestampDifferenceExceeds(start, GetCurrentTimestamp(), BRIEFLY_MS))
+		ask_and_sleep(link, goal);
+	ConditionVariableCancelSleep();
+}
+
+/*
+ * Whether a batch should be put off, rather than hold its locks through a long
+ * wait.  *goal, invalid at first, makes sure that it is not put off for ever.
+ */
+bool
+decoder_is_far_behind(XLogRecPtr *goal)
+{
+	DecoderLink *link = link_find(MyDatabaseId);
+	XLogRecPtr position = link_read(link).position;
+	XLogRecPtr end = wal_end();
+
+	if (XLogRecPtrIsInvalid(*goal))
+		*goal = end;
+	if (is_at_work(link) && position + FAR_BEHIND_BYTES < *goal)
+	{
+		link_wake_decoder();
+		return true;
+	}
+	*goal = InvalidXLogRecPtr;
+	return false;
+}
+
+/* When the decoder last had read all WAL, if that is a while ago; otherwise DT_NOEND. */
+TimestampTz
+decoder_behind_since(void)
+{
+	TimestampTz since = link_read(link_find(MyDatabaseId)).caught_up_at;
+
+	return since != 0 && TimestampDifferenceExceeds(since, GetCurrentTimestamp(), BEHIND_AFTER_MS)
+			   ? since
+			   : DT_NOEND;
+}
+
+/* What is wrong with the decoder, if it has been away from its work for a while; otherwise NULL. */
+const char *
+decoder_trouble(void)
+{
+	DecoderLink *link = link_find(MyDatabaseId);
+	DecoderReport report = link_read(link);
+
+	if (report.failures >= FAILURES_TO_REPORT)
+		return psprintf(FAILING, report.error_message);
+	return !is_at_work(link) && decoder_behind_since() != DT_NOEND ? STOPPED : NULL;
+}
+
+/* From where on no commit is missing from the logs, as far as is known without waiting. */
+XLogRecPtr
+decoder_whole_since(void)
+{
+	return slot_is_usable() ? link_read(link_find(MyDatabaseId)).whole_since : NEVER_WHOLE;
+}
+
+/* Whether there is a decoder that gets on with its work. */
+static bool
+is_at_work(DecoderLink *link)
+{
+	PGPROC *process = link != NULL ? link->process : NULL;
+
+	return process != NULL && pg_atomic_read_u32(&link->working) != 0 && process->waitLock == NULL;
+}
+
+/* Asks for a position, and sleeps a little.  The first call only subscribes to reports. */
+static void
+ask_and_sleep(DecoderLink *link, XLogRecPtr goal)
+{
+	uint64 wanted;
+
+	if (link == NULL)
+	{
+		(void) WaitLatch(MyLatch, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, RECHECK_MS, PG_WAIT_EXTENSION);
+		CHECK_FOR_INTERRUPTS();
+		return;
+	}
+
+	wanted = pg_atomic_read_u64(&link->wanted);
+	while (wanted < goal)
+	{
+		if (pg_atomic_compare_exchange_u64(&link->wanted, &wanted, goal))
+		{
+			link_wake_decoder();
+			break;
+		}
+	}
+	(void) ConditionVariableTimedSleep(&link->reported, RECHECK_MS, PG_WAIT_EXTENSION);
+}
+
+/*
+ * Counts a commit that wrote.  That is a barrier, and a decoder looks at the count
+ * again after it says that it sleeps, so one of us sees the other.
+ */
+static void
+on_transaction(XactEvent event, void *arg)
+{
+	DecoderLink *link;
+
+	if (event != XACT_EVENT_COMMIT || !TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		return;
+	link = link_find(MyDatabaseId);
+	if (link == NULL || link->process == MyProc)
+		return;
+	pg_atomic_fetch_add_u64(&link->commits, 1);
+	if (pg_atomic_read_u32(&link->sleeping) != 0 && pg_atomic_exchange_u32(&link->sleeping, 0) != 0)
+		link_wake_decoder();
+}

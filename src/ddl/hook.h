@@ -1,0 +1,26 @@
+/*
+ * hook.h
+ *	  Watches utility statements for those that concern streams.
+ */
+#ifndef STREAMEXT_DDL_HOOK_H
+#define STREAMEXT_DDL_HOOK_H
+
+#include "tcop/utility.h"
+
+#include "ddl/meaning/meaning.h"
+
+/* What the first look at a statement leaves for the second. */
+typedef struct Watch
+{
+	Node *statement; /* a copy, or NULL if there is nothing more to do */
+	Oid relid;
+	bool is_whole; /* it is no part of another statement, and "meaning" is set */
+	MeaningWatch meaning;
+} Watch;
+
+extern void ddl_hook_init(void);
+extern void clean_up_after_drops(void);
+extern Watch watch_begin(Node *statement, ProcessUtilityContext context);
+extern void watch_end(const Node *statement, const Watch *watch);
+
+#endif

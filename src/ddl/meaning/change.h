@@ -1,0 +1,54 @@
+/*
+ * change.h
+ *	  What a statement has done to the objects that it touched.
+ */
+#ifndef STREAMEXT_DDL_MEANING_CHANGE_H
+#define STREAMEXT_DDL_MEANING_CHANGE_H
+
+#include "catalog/objectaddress.h"
+#include "utils/snapshot.h"
+
+#include "catalog/streams.h"
+#include "engine/reliance/reliance.h"
+
+/* One aspect of one object that is not as it was. */
+typedef struct Change
+{
+	Reliance aspect;
+	const char *description; /* as in 'function vat(integer) was changed' */
+
+	/* Of a function whose volatility label has changed, and whether nothing else has. */
+	char former_volatility;
+	bool is_label_only;
+
+	/* Of a view that was replaced: its former row of pg_rewrite. */
+	HeapTuple former_rule;
+
+	/* Of an operator's name: the OIDs of the users' types without which it cannot be called. */
+	List *operand_types;
+} Change;
+
+/* change.c */
+extern List *changes_to_object(const ObjectAddress *object, Snapshot before);
+
+/* names.c */
+extern List *changes_to_names(const ObjectAddress *object, Snapshot before);
+
+/* reaction.c */
+extern void react_to_changes(List *changes);
+
+/* effect.c: call this as the stream's owner */
+typedef enum ChangeEffect
+{
+	EFFECT_NONE,		/* the plan is the same as before */
+	EFFECT_ON_NEW_ROWS, /* what has changed is never applied to a retraction */
+	EFFECT_ON_STATE
+} ChangeEffect;
+
+extern ChangeEffect effect_of_changes(const Stream *stream, List *changes);
+
+/* renames.c */
+extern List *renames_find_labelled_functions(void);
+extern void renames_follow(List *objects, List *labelled_functions);
+
+#endif

@@ -1,0 +1,239 @@
+/*
+ * effect.c
+ *	  Works out from a stream's plan whether its state is still good after some changes.
+ *
+ * Most of a plan's queries are evaluated again to retract a row, and must then give what they
+ * gave before.  Two kinds are not: the query of a stage that remembers its results, and a block
+ * whose one input only ever gains rows.  A change that reaches no other query leaves the state
+ * good, and shows in the rows that come from then on.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_rewrite.h"
+#include "utils/inval.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "catalog/streams.h"
+#include "ddl/meaning/change.h"
+#include "ddl/meaning/versions.h"
+#include "engine/engine.h"
+#include "engine/reliance/reliance.h"
+#include "plan/plan.h"
+#include "plan/stages/bounded_window.h"
+#include "plan/stages/recompute.h"
+#include "plan/stages/remember.h"
+#include "plan/state.h"
+#include "util/subtransaction.h"
+
+/* The queries of a plan, in its order. */
+typedef struct PlanQueries
+{
+	List *evaluated_once;
+	List *evaluated_again;
+} PlanQueries;
+
+/* The plan that a stream had before some views were replaced. */
+typedef struct FormerPlan
+{
+	const Stream *stream;
+	List *changes;
+	StreamPlan *plan;
+} FormerPlan;
+
+static StreamPlan *compile(const Stream *stream);
+static bool plan_fits_stream(const Stream *stream, const StreamPlan *plan);
+static PlanQueries queries_of_plan(const StreamPlan *plan);
+static RelianceSet *reliances_of_state(const Stream *stream, const StreamPlan *plan, List *queries);
+static ChangeEffect effect_of_views(const Stream *stream, List *changes, const PlanQueries *now);
+static void compile_former_plan(void *arg);
+
+/* What some Changes that a locked stream relies on do to it.  Raises if it cannot be planned. */
+ChangeEffect
+effect_of_changes(const Stream *stream, List *changes)
+{
+	StreamPlan *plan = compile(stream);
+	RelianceSet once = {.stream = stream};
+	RelianceSet *state;
+	PlanQueries queries;
+	ChangeEffect effect = EFFECT_NONE;
+	List *replaced_views = NIL;
+	ListCell *cell;
+
+	if (!plan_fits_stream(stream, plan))
+		return EFFECT_ON_STATE;
+	queries = queries_of_plan(plan);
+	state = reliances_of_state(stream, plan, queries.evaluated_again);
+	reliances_add_tree(&once, (Node *) queries.evaluated_once);
+
+	foreach(cell, changes)
+	{
+		Change *change = lfirst(cell);
+
+		if (reliances_include(state, &change->aspect))
+			return EFFECT_ON_STATE;
+
+		/* A view is among a plan's reliances only if a function reads it; others are expanded. */
+		if (change->former_rule == NULL || reliances_include(&once, &change->aspect))
+			effect = EFFECT_ON_NEW_ROWS;
+		if (change->former_rule != NULL)
+			replaced_views = lappend(replaced_views, change);
+	}
+
+	if (replaced_views != NIL)
+	{
+		ChangeEffect of_views = effect_of_views(stream, replaced_views, &queries);
+
+		return Max(effect, of_views);
+	}
+	return effect;
+}
+
+/* A stream's plan by the present catalogs; NULL if it would stream a table that is no source. */
+static StreamPlan *
+compile(const Stream *stream)
+{
+	List *relations;
+	Query *definition = engine_definition(stream, &relations);
+	ListCell *cell;
+
+	foreach(cell, plan_streamed_tables(definition))
+	{
+		if (stream_source(stream, lfirst_oid(cell)) == NULL)
+			return NULL;
+	}
+	return engine_compile(stream, definition);
+}
+
+/* Whether a plan exists, has the stream's layout, and reads all its sources and only what they log.
+ */
+static bool
+plan_fits_stream(const Stream *stream, const StreamPlan *plan)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	if (plan == NULL || !engine_plan_fits_state(stream, plan))
+		return false;
+	foreach(cell, plan->sources)
+	{
+		const Source *source = lfirst(cell);
+
+		if (!engine_source_is_logged(stream, source))
+			return false;
+		tables = list_append_unique_oid(tables, source->facts.relid);
+	}
+	return list_length(tables) == list_length(stream->sources);
+}
+
+/* Sorts a plan's queries by whether they are ever evaluated for a row that is already counted. */
+static PlanQueries
+queries_of_plan(const StreamPlan *plan)
+{
+	PlanQueries queries = {0};
+	ListCell *cell;
+	ListCell *block_cell;
+
+	foreach(cell, plan->stages)
+	{
+		const Stage *stage = lfirst(cell);
+
+		foreach(block_cell, stage->blocks)
+		{
+			const SelectBlock *block = lfirst(block_cell);
+
+			if (list_length(block->inputs) == 1 &&
+				((BlockInput *) linitial(block->inputs))->collection->append_only)
+				queries.evaluated_once = lappend(queries.evaluated_once, block->query);
+			else
+				queries.evaluated_again = lappend(queries.evaluated_again, block->query);
+		}
+
+		if (stage->kind == STAGE_REMEMBER)
+			queries.evaluated_once =
+				lappend(queries.evaluated_once, ((const RememberStage *) stage)->query);
+		else if (stage->kind == STAGE_RECOMPUTE)
+			queries.evaluated_again =
+				lappend(queries.evaluated_again, ((const RecomputeStage *) stage)->query);
+		else if (stage->kind == STAGE_BOUNDED_WINDOW)
+			queries.evaluated_again =
+				lappend(queries.evaluated_again, ((const BoundedWindowStage *) stage)->query);
+	}
+	return queries;
+}
+
+/* What a plan's state relies on: these queries, and the comparison of the values that it stores. */
+static RelianceSet *
+reliances_of_state(const Stream *stream, const StreamPlan *plan, List *queries)
+{
+	RelianceSet *set = palloc(sizeof(RelianceSet));
+	ListCell *cell;
+
+	*set = (RelianceSet){.stream = stream};
+	reliances_add_tree(set, (Node *) queries);
+	if (plan->target.index != NULL)
+		reliances_add_columns(set, RELIES_ON_TYPE_FIELDS, stream->target);
+	foreach(cell, plan->tables)
+	{
+		TupleDesc desc = ((StateTable *) lfirst(cell))->desc;
+
+		for (int i = 0; i < desc->natts; i++)
+		{
+			TypeCacheEntry *type =
+				lookup_type_cache(TupleDescAttr(desc, i)->atttypid,
+								  TYPECACHE_EQ_OPR | TYPECACHE_CMP_PROC | TYPECACHE_HASH_PROC);
+
+			reliances_add_type(set, RELIES_ON_TYPE_FIELDS, type->type_id);
+			reliances_add_function(set, get_opcode(type->eq_opr));
+			reliances_add_function(set, type->cmp_proc);
+			reliances_add_function(set, type->hash_proc);
+		}
+	}
+	return set;
+}
+
+/* The effect of replacing some views, from the queries in which the two plans differ. */
+static ChangeEffect
+effect_of_views(const Stream *stream, List *changes, const PlanQueries *now)
+{
+	FormerPlan former = {.stream = stream, .changes = changes};
+	PlanQueries before;
+
+	if (subtransaction_rehearse(compile_former_plan, &former) != NULL || former.plan == NULL)
+		return EFFECT_ON_STATE;
+	before = queries_of_plan(former.plan);
+	if (!trees_equal((Node *) before.evaluated_again, (Node *) now->evaluated_again))
+		return EFFECT_ON_STATE;
+	if (!trees_equal((Node *) before.evaluated_once, (Node *) now->evaluated_once))
+		return EFFECT_ON_NEW_ROWS;
+	return EFFECT_NONE;
+}
+
+/*
+ * The SubtransactionAction that fills in a FormerPlan.  The rewriter takes a view's query only
+ * from the catalog, so the former rules are put back there until the rollback.
+ */
+static void
+compile_former_plan(void *arg)
+{
+	FormerPlan *former = arg;
+	Relation catalog = table_open(RewriteRelationId, RowExclusiveLock);
+	ListCell *cell;
+
+	foreach(cell, former->changes)
+	{
+		const Change *change = lfirst(cell);
+		HeapTuple rule = heap_copytuple(change->former_rule);
+		HeapTuple present = get_catalog_object_by_oid(catalog, Anum_pg_rewrite_oid,
+													  ((Form_pg_rewrite) GETSTRUCT(rule))->oid);
+
+		CatalogTupleUpdate(catalog, &present->t_self, rule);
+		CacheInvalidateRelcacheByRelid(change->aspect.object);
+		CommandCounterIncrement();
+	}
+	table_close(catalog, RowExclusiveLock);
+	former->plan = compile(former->stream);
+}

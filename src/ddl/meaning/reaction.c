@@ -1,0 +1,331 @@
+/*
+ * reaction.c
+ *	  Decides what becomes of the streams that rely on something which a statement has changed.
+ *
+ * The first that fits applies:
+ *
+ *	- The change cannot affect the stream's results: nothing.
+ *	- The stream is recomputable: it is rebuilt in the background.
+ *	- What has changed is never applied to a retraction: the stream goes on.
+ *	- The stream has history: the statement is refused.
+ *	- The stream is broken.
+ *
+ * The statement holds the stream's lock until it commits, so no batch sees the change
+ * without the reaction to it.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_proc.h"
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+#include "utils/inval.h"
+#include "utils/regproc.h"
+#include "utils/snapmgr.h"
+
+#include "build/build.h"
+#include "catalog/history.h"
+#include "catalog/streams.h"
+#include "compat/compat.h"
+#include "ddl/meaning/change.h"
+#include "engine/build_tables.h"
+#include "engine/engine.h"
+#include "engine/owner/fixed_settings.h"
+#include "engine/owner/owner.h"
+#include "engine/reliance/reliance.h"
+#include "log/log.h"
+#include "plan/choices.h"
+#include "util/relation.h"
+#include "util/subtransaction.h"
+#include "worker/worker.h"
+
+typedef struct Reaction
+{
+	Stream *stream;
+	List *changes;		/* those that the stream relies on, but for mere labels */
+	const char *reason; /* the description of one of them */
+	ChangeEffect effect;
+} Reaction;
+
+static List *changes_among(const RelianceSet *reliances, List *changes);
+static bool has_operands_for(const RelianceSet *reliances, const Change *change);
+static void discard_cached_plans(void);
+static void react(int32 stream_id, List *changes);
+static bool changes_stored_fields(const Stream *stream, List *changes);
+static bool has_state_to_keep(const Stream *stream);
+static bool keep_label(Stream *stream, const Change *change);
+static ErrorData *try_planning(SubtransactionAction action, Reaction *reaction);
+static void find_effect(void *arg);
+static void ask_for_rebuild(void *arg);
+static void refuse_or_break(const Reaction *reaction, const ErrorData *cause);
+static const char *public_message(const ErrorData *error);
+
+/* Reacts to a statement's Changes, or raises. */
+void
+react_to_changes(List *changes)
+{
+	bool was_creating_extension = creating_extension;
+	List *stream_ids = NIL;
+	List *relied_on = NIL;
+	ListCell *cell;
+	ListCell *id;
+
+	foreach(cell, changes)
+		reliance_lock_for_change(&((Change *) lfirst(cell))->aspect);
+
+	foreach(cell, reliances_of_all_streams())
+	{
+		const RelianceSet *reliances = lfirst(cell);
+		List *own = changes_among(reliances, changes);
+
+		if (own == NIL)
+			continue;
+		stream_ids = lappend_int(stream_ids, reliances->stream->id);
+		relied_on = lappend(relied_on, own);
+	}
+
+	if (stream_ids == NIL)
+		return;
+	reliances_forget_all();
+	discard_cached_plans();
+
+	/* A log that a stream comes to need is no part of the extension whose script is running. */
+	creating_extension = false;
+	PG_TRY();
+	{
+		forboth(id, stream_ids, cell, relied_on)
+			react(lfirst_int(id), lfirst(cell));
+	}
+	PG_FINALLY();
+	{
+		creating_extension = was_creating_extension;
+	}
+	PG_END_TRY();
+}
+
+/*
+ * The Changes that are among a stream's reliances.  Citus sends all but views to the nodes,
+ * where the shards of a distributed stream react for themselves.
+ */
+static List *
+changes_among(const RelianceSet *reliances, List *changes)
+{
+	List *found = NIL;
+	ListCell *cell;
+
+	foreach(cell, changes)
+	{
+		Change *change = lfirst(cell);
+
+		if (reliances_include(reliances, &change->aspect) && has_operands_for(reliances, change) &&
+			(change->aspect.kind == RELIES_ON_VIEW || !stream_is_distributed(reliances->stream)))
+			found = lappend(found, change);
+	}
+	return found;
+}
+
+/* Whether a stream has the types for an operator.  Every extension brings an "=" of its own. */
+static bool
+has_operands_for(const RelianceSet *reliances, const Change *change)
+{
+	ListCell *cell;
+
+	foreach(cell, change->operand_types)
+	{
+		if (!list_member_oid(reliances->value_types, lfirst_oid(cell)) &&
+			!reliances_include(
+				reliances, &(Reliance){.kind = RELIES_ON_TYPE_INPUT, .object = lfirst_oid(cell)}))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Has every process plan its functions' statements anew.  PostgreSQL keeps a plan when another
+ * function takes over a name in it, or when a call that it folded to a constant would give
+ * another result.  Processes would then disagree on what a row gives.  Any change to
+ * pg_namespace discards all plans.
+ */
+static void
+discard_cached_plans(void)
+{
+	(void) GetCurrentCommandId(true);
+	CacheInvalidateCatalog(NamespaceRelationId);
+	CommandCounterIncrement();
+}
+
+/* Reacts for one stream to the Changes that it relies on. */
+static void
+react(int32 stream_id, List *changes)
+{
+	Reaction reaction = {.stream = catalog_stream_by_id(stream_id), .effect = EFFECT_NONE};
+	Stream *stream = reaction.stream;
+	const ErrorData *error = NULL;
+	bool is_weakened = false;
+	ListCell *cell;
+
+	if (stream != NULL)
+		engine_lock_stream(stream, true);
+	stream = reaction.stream = catalog_stream_by_id(stream_id);
+	if (stream == NULL || stream->name == NULL)
+		return;
+	if (changes_stored_fields(stream, changes))
+		drop_target_hash_index(stream);
+	if (!has_state_to_keep(stream))
+		return;
+	stream_check_format(stream);
+	reliances_lock(stream);
+	settings_record_missing(stream);
+
+	foreach(cell, changes)
+	{
+		Change *change = lfirst(cell);
+
+		is_weakened |= keep_label(stream, change);
+		if (!change->is_label_only)
+			reaction.changes = lappend(reaction.changes, change);
+	}
+	reaction.reason =
+		((Change *) linitial(reaction.changes != NIL ? reaction.changes : changes))->description;
+	if (reaction.changes != NIL && stream->rebuild == NULL)
+		error = try_planning(find_effect, &reaction);
+
+	/* A label that promises less may be a correction, which only a new plan can heed. */
+	if (stream->rebuild != NULL ||
+		(stream_is_recomputable(stream) && !stream_is_distributed(stream) &&
+		 (reaction.effect != EFFECT_NONE || is_weakened)))
+	{
+		error = try_planning(ask_for_rebuild, &reaction);
+		if (error != NULL)
+			refuse_or_break(&reaction, error);
+	}
+	else if (reaction.effect == EFFECT_ON_STATE ||
+			 (reaction.effect == EFFECT_ON_NEW_ROWS && stream_is_distributed(stream)))
+		refuse_or_break(&reaction, error);
+	else
+	{
+		catalog_store_stream(stream);
+		if (reaction.effect == EFFECT_ON_NEW_ROWS)
+			ereport(NOTICE,
+					errmsg("stream \"%s\" keeps its past results, though %s", stream->name,
+						   reaction.reason),
+					errdetail("The change applies to the rows that it processes from now on."));
+	}
+	workers_wake_at_commit();
+}
+
+/* Whether some Changes give the values in a stream's table other fields, and so other hashes. */
+static bool
+changes_stored_fields(const Stream *stream, List *changes)
+{
+	RelianceSet stored = {.stream = stream};
+
+	reliances_add_columns(&stored, RELIES_ON_TYPE_FIELDS, stream->target);
+	return changes_among(&stored, changes) != NIL;
+}
+
+/* Whether a stream may yet go on from its present state, as a broken one does by RESUME FORCE. */
+static bool
+has_state_to_keep(const Stream *stream)
+{
+	Progress progress = {.stream_id = stream->id};
+
+	return stream->broken == NULL ||
+		   (stream_holds_history(stream) && progress_read(&progress, GetActiveSnapshot()));
+}
+
+/*
+ * If a Change relabels a function, has the stream's record keep the volatility that its plan
+ * was made for.  Returns whether the new label promises less than that one.
+ */
+static bool
+keep_label(Stream *stream, const Change *change)
+{
+	const char *identity;
+	char planned;
+	char label;
+
+	if (change->former_volatility == '\0')
+		return false;
+	identity = format_procedure_qualified(change->aspect.object);
+	planned = choices_volatility(stream->choices, identity);
+	if (planned == '\0')
+		planned = change->former_volatility;
+	label = func_volatile(change->aspect.object);
+
+	stream->choices = choices_set_volatility(stream->choices, identity, '\0');
+	if (label != planned)
+		stream->choices = choices_set_volatility(stream->choices, identity, planned);
+	return label != planned && (planned == PROVOLATILE_IMMUTABLE || label == PROVOLATILE_VOLATILE);
+}
+
+/*
+ * Runs an action that plans a stream, and returns its error.  Planning can call the owner's
+ * functions, whose messages may quote data and are not for another role's client.
+ */
+static ErrorData *
+try_planning(SubtransactionAction action, Reaction *reaction)
+{
+	int guc_level = NewGUCNestLevel();
+	ErrorData *error;
+
+	if (!pg_class_ownercheck(reaction->stream->target, GetUserId()))
+		(void) set_config_option("client_min_messages", "error", PGC_USERSET, PGC_S_SESSION,
+								 GUC_ACTION_SAVE, true, 0, false);
+	error = subtransaction_try(action, reaction);
+	AtEOXact_GUC(true, guc_level);
+	return error;
+}
+
+/* The SubtransactionAction that sets the effect in a Reaction.  If it fails, that is the worst. */
+static void
+find_effect(void *arg)
+{
+	Reaction *reaction = arg;
+	OwnerContext owner;
+
+	reaction->effect = EFFECT_ON_STATE;
+	owner = engine_become_owner(reaction->stream);
+	reaction->effect = effect_of_changes(reaction->stream, reaction->changes);
+	engine_leave_owner(owner);
+}
+
+/* The SubtransactionAction that has the stream of a Reaction rebuilt. */
+static void
+ask_for_rebuild(void *arg)
+{
+	const Reaction *reaction = arg;
+
+	schedule_rebuild(catalog_stream_by_id(reaction->stream->id), reaction->reason);
+}
+
+/* Deals with a stream that cannot follow a change, perhaps because of an error in planning it. */
+static void
+refuse_or_break(const Reaction *reaction, const ErrorData *cause)
+{
+	const Stream *stream = reaction->stream;
+
+	if (stream_holds_history(stream) && !stream_is_temporary(stream))
+		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("stream \"%s\" could not go on if %s", stream->name, reaction->reason),
+				errdetail_internal("%s", history_detail(stream)),
+				errhint("Make the change under a new name, or first run: DROP STREAM %s;",
+						qualified_relation_name(stream->target)));
+
+	catalog_mark_broken(stream->id,
+						cause != NULL ? psprintf("%s: %s", reaction->reason, public_message(cause))
+									  : reaction->reason);
+}
+
+/* What any role may learn of an error in planning.  Only a refusal of the query quotes no data. */
+static const char *
+public_message(const ErrorData *error)
+{
+	if (error->sqlerrcode == ERRCODE_FEATURE_NOT_SUPPORTED ||
+		error->sqlerrcode == ERRCODE_INVALID_OBJECT_DEFINITION ||
+		error->sqlerrcode == ERRCODE_INVALID_RECURSION)
+		return error->message;
+	return psprintf("planning its query raised SQLSTATE %s", unpack_sql_state(error->sqlerrcode));
+}

@@ -1,0 +1,156 @@
+/*
+ * renames.c
+ *	  Keeps the names in streams' records up to date.
+ *
+ * A stream's query is a view, which follows renames by itself.  But its record has the
+ * query's text, and may name functions among its choices.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_depend.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_rewrite.h"
+#include "rewrite/rewriteSupport.h"
+#include "utils/regproc.h"
+
+#include "catalog/ddl.h"
+#include "catalog/streams.h"
+#include "ddl/meaning/change.h"
+#include "ddl/meaning/meaning.h"
+#include "engine/engine.h"
+#include "engine/reliance/reliance.h"
+#include "plan/choices.h"
+#include "worker/worker.h"
+
+/* A function for which a stream has recorded a volatility, and the name that the record uses. */
+typedef struct LabelledFunction
+{
+	int32 stream_id;
+	Oid function;
+	char *identity;
+} LabelledFunction;
+
+static void rename_label(const LabelledFunction *labelled);
+static bool names_any(const Stream *stream, List *objects);
+static bool is_or_lies_in(const ObjectAddress *named, const ObjectAddress *renamed);
+static Stream *lock_stream(int32 stream_id);
+
+/* The LabelledFunctions of all streams.  Call it before a statement that renames. */
+List *
+renames_find_labelled_functions(void)
+{
+	List *found = NIL;
+	ListCell *cell;
+	ListCell *member;
+
+	foreach(cell, catalog_all_streams())
+	{
+		const Stream *stream = lfirst(cell);
+
+		if (stream->choices == NIL || stream->name == NULL)
+			continue;
+		foreach(member, reliances_of_stream(stream)->members)
+		{
+			const Reliance *reliance = lfirst(member);
+			LabelledFunction *labelled;
+
+			if (reliance->kind != RELIES_ON_FUNCTION)
+				continue;
+			labelled = palloc(sizeof(LabelledFunction));
+			*labelled =
+				(LabelledFunction){.stream_id = stream->id,
+								   .function = reliance->object,
+								   .identity = format_procedure_qualified(reliance->object)};
+			if (choices_volatility(stream->choices, labelled->identity) != '\0')
+				found = lappend(found, labelled);
+		}
+	}
+	return found;
+}
+
+/* Updates the records after a statement that has renamed or moved these ObjectAddresses. */
+void
+renames_follow(List *objects, List *labelled_functions)
+{
+	ListCell *cell;
+
+	foreach(cell, labelled_functions)
+		rename_label(lfirst(cell));
+
+	foreach(cell, list_concat(catalog_all_streams(), catalog_distributed_streams()))
+	{
+		Stream *stream = lfirst(cell);
+
+		if (stream->name == NULL || stream->format > STREAM_FORMAT || !names_any(stream, objects))
+			continue;
+		stream = lock_stream(stream->id);
+		if (stream == NULL)
+			continue;
+		stream->query_text = meaning_deparse_definition(stream);
+		catalog_store_stream(stream);
+		workers_wake_at_commit();
+	}
+}
+
+/* Records a function's volatility under the name that it has now. */
+static void
+rename_label(const LabelledFunction *labelled)
+{
+	char *identity = format_procedure_qualified(labelled->function);
+	Stream *stream;
+	char volatility;
+
+	if (strcmp(identity, labelled->identity) == 0)
+		return;
+	stream = lock_stream(labelled->stream_id);
+	if (stream == NULL)
+		return;
+	volatility = choices_volatility(stream->choices, labelled->identity);
+	stream->choices = choices_set_volatility(stream->choices, labelled->identity, '\0');
+	stream->choices = choices_set_volatility(stream->choices, identity, volatility);
+	catalog_store_stream(stream);
+	workers_wake_at_commit();
+}
+
+/* Whether a stream's own query names one of these ObjectAddresses. */
+static bool
+names_any(const Stream *stream, List *objects)
+{
+	Oid view = internal_relid(definition_name(stream->id));
+	Oid rule = OidIsValid(view) ? get_rewrite_oid(view, ViewSelectRuleName, true) : InvalidOid;
+	ListCell *named;
+	ListCell *renamed;
+
+	foreach(named, ddl_dependencies(RewriteRelationId, rule))
+	{
+		foreach(renamed, objects)
+		{
+			if (is_or_lies_in(lfirst(named), lfirst(renamed)))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Whether an object is the renamed one, is a column of it, or is in it as in a schema. */
+static bool
+is_or_lies_in(const ObjectAddress *named, const ObjectAddress *renamed)
+{
+	if (renamed->classId == NamespaceRelationId)
+		return is_objectclass_supported(named->classId) &&
+			   get_object_namespace(named) == renamed->objectId;
+	return named->classId == renamed->classId && named->objectId == renamed->objectId &&
+		   (renamed->objectSubId == 0 || named->objectSubId == renamed->objectSubId);
+}
+
+/* The record of a stream, read under its lock; NULL if it has been dropped. */
+static Stream *
+lock_stream(int32 stream_id)
+{
+	Stream *stream = catalog_stream_by_id(stream_id);
+
+	if (stream != NULL)
+		engine_lock_stream(stream, true);
+	stream = catalog_stream_by_id(stream_id);
+	return stream != NULL && stream->name != NULL ? stream : NULL;
+}

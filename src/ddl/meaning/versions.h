@@ -1,0 +1,34 @@
+/*
+ * versions.h
+ *	  An object's rows in a system catalog, before a statement and now.
+ */
+#ifndef STREAMEXT_DDL_MEANING_VERSIONS_H
+#define STREAMEXT_DDL_MEANING_VERSIONS_H
+
+#include "access/htup.h"
+#include "access/tupdesc.h"
+#include "nodes/pg_list.h"
+#include "utils/snapshot.h"
+
+/* A catalog, a column of it that holds an OID, and the index that leads with that column, if any.
+ */
+typedef struct CatalogIndex
+{
+	Oid catalog;
+	Oid index;
+	AttrNumber column;
+} CatalogIndex;
+
+typedef struct Versions
+{
+	TupleDesc desc;
+	List *before; /* HeapTuples, in the order of the index */
+	List *now;
+} Versions;
+
+extern Versions versions_read(const CatalogIndex *index, Oid object, Snapshot before);
+extern bool versions_differ(const Versions *versions, List *columns);
+extern HeapTuple versions_any_row(const Versions *versions);
+extern bool trees_equal(Node *a, Node *b);
+
+#endif

@@ -1,0 +1,10 @@
+/*
+ * subscriptions.h
+ *	  Keeps logical replication from writing to a subscriber's streams.
+ */
+#ifndef STREAMEXT_DDL_SUBSCRIPTIONS_H
+#define STREAMEXT_DDL_SUBSCRIPTIONS_H
+
+#include "nodes/nodes.h"
+
+#endif

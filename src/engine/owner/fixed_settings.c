@@ -1,0 +1,284 @@
+/*
+ * fixed_settings.c
+ *	  Gives a stream's query the same settings in the fill and in every batch.
+ *
+ * The settings that affect any query, and those that the definition names in
+ * current_setting(), keep the values that they had at creation.  Every other custom
+ * setting has its value for the database, whatever the session or its role has set.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+
+#include "catalog/named_settings.h"
+#include "catalog/setting_defaults.h"
+#include "catalog/streams.h"
+#include "compat/compat.h"
+#include "engine/engine.h"
+#include "engine/owner/fixed_settings.h"
+#include "engine/owner/owner.h"
+#include "engine/owner/references.h"
+#include "util/relation.h"
+
+/* The settings that can change the result of any query. */
+static const char *const general_settings[] = {
+	"DateStyle",
+	"IntervalStyle",
+	"TimeZone",
+	"array_nulls",
+	"bytea_output",
+	"default_text_search_config",
+	"extra_float_digits",
+	"lc_monetary",
+	"lc_numeric",
+	"lc_time",
+	"quote_all_identifiers",
+	"search_path",
+	"standard_conforming_strings",
+	"timezone_abbreviations",
+	"transform_null_equals",
+	"xmlbinary",
+	"xmloption",
+};
+
+static void record_settings(const Stream *stream, bool from_session);
+static bool needs_record(const char *name);
+static List *overridden_settings(void);
+static void apply_setting(const char *name, const char *value, GucContext authority);
+static bool rename_unset(Node *node, List *settings);
+
+/* This session's values of the settings that affect any query, as "name=value". */
+List *
+engine_current_settings(void)
+{
+	List *settings = NIL;
+
+	for (size_t i = 0; i < lengthof(general_settings); i++)
+		settings = lappend(settings, psprintf("%s=%s", general_settings[i],
+											  GetConfigOption(general_settings[i], false, false)));
+	return settings;
+}
+
+/* Records this session's values of the settings that a stream's new definition names. */
+void
+settings_record_all(const Stream *stream)
+{
+	named_settings_delete(stream->id);
+	record_settings(stream, true);
+}
+
+/*
+ * Records the settings that a stream's definition has come to name.  The values are
+ * this session's if it is the owner's, and otherwise those that the owner logs in with,
+ * since the stream could show them to its owner.  Do not call it as the stream.
+ */
+void
+settings_record_missing(const Stream *stream)
+{
+	if (OidIsValid(internal_relid(SETTING_TABLE)))
+		record_settings(stream, GetUserId() == relation_owner(stream->target));
+}
+
+/*
+ * Records, for a locked stream, the values that a role logs in with for the settings that the
+ * definition names.  One that has no value is left to follow the database's.
+ */
+void
+settings_record_defaults(const Stream *stream, Oid role)
+{
+	ListCell *cell;
+
+	foreach(cell, references_of_view(internal_relid(definition_name(stream->id))).settings)
+	{
+		NamedSetting setting = {.stream_id = stream->id, .name = lfirst(cell)};
+
+		if (!needs_record(setting.name) ||
+			named_setting_among(named_settings_of(stream->id), setting.name) != NULL)
+			continue;
+		setting.value = setting_default(setting.name, role);
+		if (setting.value != NULL)
+			named_setting_store(&setting);
+	}
+}
+
+/* All of a stream's settings that have values, as "name=value", for the nodes of a cluster. */
+List *
+settings_as_assignments(const Stream *stream)
+{
+	List *assignments = list_copy(stream->settings);
+	ListCell *cell;
+
+	foreach(cell, named_settings_of(stream->id))
+	{
+		const NamedSetting *setting = lfirst(cell);
+
+		if (setting->value != NULL)
+			assignments = lappend(assignments, psprintf("%s=%s", setting->name, setting->value));
+	}
+	return assignments;
+}
+
+/* Sets the custom settings among some "name=value", until the present GUC nesting level ends. */
+void
+settings_assume_custom(List *assignments)
+{
+	ListCell *cell;
+
+	foreach(cell, assignments)
+	{
+		const char *assignment = lfirst(cell);
+		size_t length = strcspn(assignment, "=");
+
+		if (assignment[length] == '=' && memchr(assignment, '.', length) != NULL)
+			apply_setting(pnstrdup(assignment, length), assignment + length + 1, PGC_USERSET);
+	}
+}
+
+/* Gives this process a stream's settings, until the present GUC nesting level ends. */
+void
+settings_apply(const Stream *stream)
+{
+	ListCell *cell;
+
+	foreach(cell, overridden_settings())
+	{
+		const char *value = setting_default(lfirst(cell), InvalidOid);
+
+		apply_setting(lfirst(cell), value != NULL ? value : "", PGC_USERSET);
+	}
+	foreach(cell, named_settings_of(stream->id))
+	{
+		const NamedSetting *setting = lfirst(cell);
+
+		if (setting->value != NULL)
+			apply_setting(setting->name, setting->value, PGC_USERSET);
+		else if (GetConfigOptionFlags(setting->name, true) & GUC_CUSTOM_PLACEHOLDER)
+			apply_setting(setting->name, "", PGC_USERSET);
+	}
+	foreach(cell, stream->settings)
+	{
+		char *name = pstrdup(lfirst(cell));
+		char *value = strchr(name, '=');
+
+		if (value == NULL)
+			continue;
+		*value++ = '\0';
+
+		/* In a user's session, that user's temporary objects must not come first. */
+		if (strcmp(name, "search_path") == 0 && MyBackendType != B_BG_WORKER)
+			value = value[0] != '\0' ? psprintf("%s, pg_temp", value) : "pg_temp";
+		apply_setting(name, value, PGC_USERSET);
+	}
+	apply_setting("row_security", "on", PGC_USERSET);
+	apply_setting("session_replication_role", "origin", PGC_SUSET);
+}
+
+/*
+ * Keeps the settings that were not set at creation unset in a stream's rewritten query.
+ * A process that has once set a custom setting can only make it empty, so the calls of
+ * current_setting() get a name that no setting can have.
+ */
+void
+settings_keep_unset(const Stream *stream, Query *query)
+{
+	List *settings = named_settings_of(stream->id);
+
+	if (settings != NIL)
+		(void) rename_unset((Node *) query, settings);
+}
+
+/* Stores a value for each setting that the definition names and the stream lacks. */
+static void
+record_settings(const Stream *stream, bool from_session)
+{
+	Oid owner = relation_owner(stream->target);
+	ListCell *cell;
+
+	foreach(cell, references_of_view(internal_relid(definition_name(stream->id))).settings)
+	{
+		NamedSetting setting = {.stream_id = stream->id, .name = lfirst(cell)};
+
+		if (!needs_record(setting.name) ||
+			named_setting_among(named_settings_of(stream->id), setting.name) != NULL)
+			continue;
+
+		/* Whoever held the lock may have stored it. */
+		engine_lock_stream(stream, true);
+		if (named_setting_among(named_settings_of(stream->id), setting.name) != NULL)
+			continue;
+		setting.value = from_session ? GetConfigOption(setting.name, true, true)
+									 : setting_default(setting.name, owner);
+		named_setting_store(&setting);
+	}
+}
+
+/* Whether a setting can differ between sessions, and is not fixed for every stream anyway. */
+static bool
+needs_record(const char *name)
+{
+	const struct config_generic *setting = setting_find(name);
+
+	for (size_t i = 0; i < lengthof(general_settings); i++)
+	{
+		if (pg_strcasecmp(name, general_settings[i]) == 0)
+			return false;
+	}
+	return setting != NULL ? setting_is_ordinary(setting) : strchr(name, '.') != NULL;
+}
+
+/* settings_overridden_here().  A worker gets its overrides when it connects, so it looks once. */
+static List *
+overridden_settings(void)
+{
+	static List *of_worker = NIL;
+	static bool is_known = false;
+	MemoryContext previous;
+
+	if (MyBackendType != B_BG_WORKER)
+		return settings_overridden_here();
+	if (!is_known)
+	{
+		previous = MemoryContextSwitchTo(TopMemoryContext);
+		of_worker = settings_overridden_here();
+		MemoryContextSwitchTo(previous);
+		is_known = true;
+	}
+	return of_worker;
+}
+
+/* Sets one setting until the present GUC nesting level ends, unless it has that value. */
+static void
+apply_setting(const char *name, const char *value, GucContext authority)
+{
+	const char *current = GetConfigOption(name, true, false);
+	bool is_custom = strchr(name, '.') != NULL;
+
+	if (current != NULL ? strcmp(current, value) != 0 : is_custom)
+		(void) set_config_option(name, value, authority, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+								 false);
+}
+
+/* The tree walker of settings_keep_unset(), which appends a space to those names. */
+static bool
+rename_unset(Node *node, List *settings)
+{
+	const NamedSetting *setting;
+	char *name;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, rename_unset, settings, 0);
+	name = setting_named_by(node);
+	setting = name != NULL ? named_setting_among(settings, name) : NULL;
+	if (setting != NULL && setting->value == NULL)
+		linitial(((FuncExpr *) node)->args) =
+			makeConst(TEXTOID, -1, DEFAULT_COLLATION_OID, -1,
+					  CStringGetTextDatum(psprintf("%s ", name)), false, false);
+	return expression_tree_walker(node, rename_unset, settings);
+}

@@ -1,0 +1,370 @@
+/*
+ * bisect.c
+ *	  on_error = 'skip': finds the rows that make a batch fail, and applies the others.
+ *
+ * Changes that fail together are halved, and each half is tried on top of what has
+ * succeeded so far.  A change may fail only for want of a later one, so those that are
+ * left are tried again until none gets through.  All that is a rehearsal: the accepted
+ * changes are then applied at once, so that triggers and streams below see net changes.
+ *
+ * Only additions are rejected, since a stream that kept a deleted row would be wrong.
+ * The two halves of an update stay together for as long as they can, and its new version
+ * never enters before the old has left.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "compat/compat.h"
+#include "engine/reject/rejects.h"
+#include "engine/retention/expiry.h"
+#include "engine/source.h"
+#include "plan/plan.h"
+#include "plan/rejects.h"
+#include "plan/stages/events.h"
+#include "row/delta.h"
+#include "row/row_key.h"
+#include "table/fill_progress.h"
+#include "term/batch.h"
+
+typedef struct ErrorBisection
+{
+	Batch *batch;
+	const Source *source;
+	TupleDesc desc;		   /* of the source's changes */
+	TupleDesc failed_desc; /* those columns, and then the RejectColumns */
+	RowKey *key;		   /* that the two halves of an update share; NULL if none is read */
+	Delta *all;
+	bool is_fill;
+
+	Delta *accepted;
+	Delta *failed;	   /* in this round */
+	bool has_news;	   /* something was accepted after the first of those failed */
+	bool is_reporting; /* this is the first round of a fill */
+} ErrorBisection;
+
+/* What a RowSink needs that passes rows on in another form. */
+typedef struct Relay
+{
+	RowSink sink;
+	Delta *output;
+	int ncolumns; /* of the rows that it gets */
+	Row row;	  /* in the output's layout */
+} Relay;
+
+static ErrorBisection begin_sieve(Batch *batch);
+static bool apply_accepted(ErrorBisection *sieve);
+static void sift_all(void *arg);
+static Delta *force_retractions(ErrorBisection *sieve, Delta *changes);
+static void sift(ErrorBisection *sieve, Delta *changes);
+static ErrorData *try_changes(ErrorBisection *sieve, Delta *changes);
+static bool halve(const ErrorBisection *sieve, Delta *changes, Delta *halves[2]);
+static void note_failure(ErrorBisection *sieve, Delta *changes, const ErrorData *error);
+static Delta *arrange(const ErrorBisection *sieve, Delta *changes);
+static void put_negated(RowSink *sink, Row row, int64 weight);
+static void put_with_sign(RowSink *sink, Row row, int64 weight);
+static void put_extended(RowSink *sink, Row row, int64 weight);
+
+/* Does what batch_apply() does, but rejects the rows that raise a data error. */
+void
+bisect_apply(Batch *batch)
+{
+	Batch rehearsal = *batch;
+	Delta **changes = only_changes(batch);
+	Expiry expiry;
+	ErrorBisection sieve;
+	bool is_done;
+
+	if (*changes != NULL && (*changes)->form == DELTA_RAW && (*changes)->retractions > 0)
+		*changes = delta_consolidate(*changes, NULL);
+	if (step_try(batch, *changes, NULL) == NULL)
+		return;
+
+	if (batch->expiry != NULL)
+	{
+		expiry = *batch->expiry;
+		rehearsal.expiry = &expiry;
+	}
+	sieve = begin_sieve(&rehearsal);
+	step_rehearse(sift_all, &sieve);
+	sieve.batch = batch;
+	is_done = apply_accepted(&sieve);
+
+	/* What a volatile function does cannot be rehearsed.  Then the steps themselves count. */
+	if (!is_done)
+	{
+		delta_destroy(sieve.accepted);
+		delta_destroy(sieve.failed);
+		sift_all(&sieve);
+	}
+	rejects_record(batch, sieve.failed);
+
+	/* If the stream fails with no change at all, no row is to blame. */
+	if (!is_done)
+		step_take(batch, delta_create(sieve.desc));
+	if (sieve.failed->rows > 0)
+		ereport(sieve.is_fill ? NOTICE : LOG,
+				errmsg_plural("stream \"%s\" has rejected %lld row",
+							  "stream \"%s\" has rejected %lld rows", sieve.failed->magnitude,
+							  batch->runtime->stream->name, (long long) sieve.failed->magnitude),
+				errhint("The view streamext.rejected_rows has them, with their errors."));
+	delta_destroy(sieve.all);
+	delta_destroy(sieve.accepted);
+	delta_destroy(sieve.failed);
+}
+
+/* A sieve for all changes of a batch, which it takes over. */
+static ErrorBisection
+begin_sieve(Batch *batch)
+{
+	const Source *source = linitial(batch->runtime->plan->sources);
+	const Collection *changes = source->changes;
+	ErrorBisection sieve = {batch, source, changes->desc,
+							desc_with_bigints(changes->desc, REJECT_COLUMNS)};
+	List *key = NIL;
+	ListCell *cell;
+
+	describe_reject_columns(sieve.failed_desc);
+	foreach(cell, changes->keyed ? changes->key : NIL)
+		key = lappend_int(key, bms_member_index(changes->attnums, lfirst_int(cell)) + 1);
+	if (key != NIL && !list_member_int(key, 0))
+		sieve.key = row_key_create(sieve.desc, key, MATCH_IMAGE);
+
+	sieve.is_fill = batch->filling;
+	sieve.all = *only_changes(batch);
+	*only_changes(batch) = NULL;
+	if (sieve.all == NULL)
+	{
+		sieve.all = delta_create(sieve.desc);
+		scan_table(source->facts.relid, changes->attnums, &sieve.all->sink, 1);
+	}
+	sieve.all = arrange(&sieve, sieve.all);
+	return sieve;
+}
+
+/* Applies in one step what a rehearsal has accepted, and returns whether that worked. */
+static bool
+apply_accepted(ErrorBisection *sieve)
+{
+	Delta *rejected = delta_copy(sieve->failed, sieve->desc);
+	ErrorData *error;
+
+	sieve->accepted = arrange(sieve, sieve->accepted);
+	error = step_try(sieve->batch, sieve->accepted, rejected);
+	delta_destroy(rejected);
+	return error == NULL;
+}
+
+/* Sorts all changes into the accepted, which are then applied, and the failed. */
+static void
+sift_all(void *arg)
+{
+	ErrorBisection *sieve = arg;
+	Delta *pending = delta_copy(sieve->all, sieve->desc);
+
+	if (sieve->is_fill)
+		fill_progress_phase(FILL_SIFTING);
+	sieve->accepted = delta_create(sieve->desc);
+	for (sieve->is_reporting = sieve->is_fill;; sieve->is_reporting = false)
+	{
+		sieve->failed = delta_create(sieve->failed_desc);
+		sieve->has_news = false;
+		sift(sieve, pending);
+
+		/* An event that has a place in the order of arrival cannot come later. */
+		if (source_needs_arrival(sieve->source) ||
+			(!sieve->has_news && sieve->failed->retractions == 0))
+			return;
+
+		pending = delta_copy(sieve->failed, sieve->desc);
+		pending = sieve->has_news ? arrange(sieve, pending) : force_retractions(sieve, pending);
+		delta_destroy(sieve->failed);
+	}
+}
+
+/* Applies the retractions among some changes, or raises their error.  Returns the additions. */
+static Delta *
+force_retractions(ErrorBisection *sieve, Delta *changes)
+{
+	Delta *retractions = delta_create(sieve->desc);
+	Delta *additions = delta_create(sieve->desc);
+	DeltaCursor cursor = {0};
+	ErrorData *error;
+
+	delta_rewind(&cursor, changes);
+	while (delta_next(&cursor))
+		delta_add(cursor.weight < 0 ? retractions : additions, cursor.row, cursor.weight);
+	retractions = arrange(sieve, retractions);
+	error = try_changes(sieve, retractions);
+	if (error != NULL)
+	{
+		error->hint = pstrdup("Removing a row raised this, which on_error = 'skip' cannot skip.  "
+							  "Change the rows that remain, or refresh the stream.");
+		ReThrowError(error);
+	}
+	delta_destroy(retractions);
+	delta_destroy(changes);
+	return additions;
+}
+
+/* Applies what can be applied of some changes, in their order, and consumes them. */
+static void
+sift(ErrorBisection *sieve, Delta *changes)
+{
+	MemoryContext scratch = scratch_create();
+	MemoryContext previous = MemoryContextSwitchTo(scratch);
+	ErrorData *error = try_changes(sieve, changes);
+	Delta *halves[2];
+
+	check_stack_depth();
+	if (error != NULL && halve(sieve, changes, halves))
+	{
+		sift(sieve, halves[0]);
+		sift(sieve, halves[1]);
+	}
+	else
+	{
+		if (error != NULL)
+			note_failure(sieve, changes, error);
+		if (sieve->is_reporting)
+			fill_progress_count(changes->magnitude);
+	}
+	delta_destroy(changes);
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(scratch);
+}
+
+/* Applies some changes and returns NULL, or returns their data error. */
+static ErrorData *
+try_changes(ErrorBisection *sieve, Delta *changes)
+{
+	Relay negation = {{put_negated}};
+	ErrorData *error;
+
+	if (sieve->source->table_is_joined)
+	{
+		negation.output = delta_copy(sieve->all, sieve->desc);
+		delta_replay(sieve->accepted, &negation.sink);
+		delta_replay(changes, &negation.sink);
+	}
+	fill_progress_suspend(true);
+	error = step_try(sieve->batch, changes, negation.output);
+	fill_progress_suspend(false);
+	delta_destroy(negation.output);
+
+	if (error == NULL)
+	{
+		delta_replay(changes, &sieve->accepted->sink);
+		sieve->has_news |= sieve->failed->rows > 0;
+	}
+	return error;
+}
+
+/* Divides changes in two; false if they are just one row, or one update. */
+static bool
+halve(const ErrorBisection *sieve, Delta *changes, Delta *halves[2])
+{
+	DeltaCursor cursor = {0};
+	Row previous = {0};
+	int64 previous_weight = 0;
+	int side = 0;
+
+	halves[0] = delta_create(sieve->desc);
+	halves[1] = delta_create(sieve->desc);
+	delta_rewind(&cursor, changes);
+	while (delta_next(&cursor))
+	{
+		int64 weight = cursor.weight;
+
+		if (changes->rows == 1 && weight / 2 != 0)
+		{
+			delta_add(halves[1], cursor.row, weight / 2);
+			weight -= weight / 2;
+		}
+		else if (side == 0 && halves[0]->rows >= Max(changes->rows / 2, 1) &&
+				 !(previous_weight == -1 && weight == 1 && sieve->key != NULL &&
+				   row_key_equal(sieve->key, previous, cursor.row)))
+			side = 1;
+		delta_add(halves[side], cursor.row, weight);
+		previous = cursor.row;
+		previous_weight = weight;
+	}
+	if (halves[1]->rows > 0)
+		return true;
+	delta_destroy(halves[0]);
+	delta_destroy(halves[1]);
+	return false;
+}
+
+/* Adds changes to the failed. */
+static void
+note_failure(ErrorBisection *sieve, Delta *changes, const ErrorData *error)
+{
+	int first = sieve->desc->natts + 1;
+	Relay relay = {
+		{put_extended}, sieve->failed, sieve->desc->natts, row_create(sieve->failed_desc->natts)};
+
+	row_set(relay.row, first + REJECT_SQLSTATE,
+			CStringGetTextDatum(unpack_sql_state(error->sqlerrcode)));
+	row_set(relay.row, first + REJECT_MESSAGE,
+			CStringGetTextDatum(error->message != NULL ? error->message : ""));
+	row_set(relay.row, first + REJECT_TIME, TimestampTzGetDatum(GetCurrentTimestamp()));
+	relay.row.nulls[first + REJECT_DETAIL - 1] = true;
+	if (error->detail != NULL)
+		row_set(relay.row, first + REJECT_DETAIL, CStringGetTextDatum(error->detail));
+	delta_replay(changes, &relay.sink);
+}
+
+/*
+ * Replaces changes by the same with each row retracted in one place, and the halves of an
+ * update side by side.  A retraction and an addition of one row do not cancel out.
+ */
+static Delta *
+arrange(const ErrorBisection *sieve, Delta *changes)
+{
+	Relay relay = {{put_with_sign}, .ncolumns = sieve->desc->natts};
+	Delta *arranged;
+
+	if (changes->retractions == 0)
+		return changes;
+	relay.output = delta_create(desc_with_bigints(sieve->desc, 1));
+	relay.row = row_create(relay.ncolumns + 1);
+	delta_replay(changes, &relay.sink);
+	delta_destroy(changes);
+
+	relay.output = delta_consolidate(relay.output, sieve->key);
+	arranged = delta_copy(relay.output, sieve->desc);
+	delta_destroy(relay.output);
+	return arranged;
+}
+
+/* A RowSink that undoes changes. */
+static void
+put_negated(RowSink *sink, Row row, int64 weight)
+{
+	delta_add(((Relay *) sink)->output, row, -weight);
+}
+
+/* A RowSink that gives each row a further column, which tells retractions from additions. */
+static void
+put_with_sign(RowSink *sink, Row row, int64 weight)
+{
+	Relay *relay = (Relay *) sink;
+
+	row_set(relay->row, relay->ncolumns + 1, Int64GetDatum(weight < 0));
+	put_extended(sink, row, weight);
+}
+
+/* A RowSink that gives each row the further columns that are set in the relay's. */
+static void
+put_extended(RowSink *sink, Row row, int64 weight)
+{
+	Relay *relay = (Relay *) sink;
+
+	memcpy(relay->row.values, row.values, relay->ncolumns * sizeof(Datum));
+	memcpy(relay->row.nulls, row.nulls, relay->ncolumns * sizeof(bool));
+	delta_add(relay->output, relay->row, weight);
+}

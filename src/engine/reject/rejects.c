@@ -1,0 +1,208 @@
+/*
+ * rejects.c
+ *	  Keeps the rows that a stream has rejected out of all that it computes.
+ *
+ * The stream is its query over the source less those rows, whatever "on_error" says
+ * now.  So the retraction of one only takes it off the list, and a join that reads the
+ * source's table reads that less the list.
+ */
+#include "postgres.h"
+
+#include "storage/bufmgr.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/streams.h"
+#include "compat/compat.h"
+#include "engine/reject/rejects.h"
+#include "engine/runtime.h"
+#include "engine/source.h"
+#include "operators/operator.h"
+#include "plan/plan.h"
+#include "plan/rejects.h"
+#include "plan/state.h"
+#include "row/delta.h"
+#include "row/row_key.h"
+#include "table/table.h"
+#include "term/batch.h"
+#include "util/snapshot.h"
+
+typedef struct Absorption
+{
+	RowSink sink;
+	KeyedTable *table;
+	Delta *output;
+} Absorption;
+
+typedef struct Recorder
+{
+	RowSink sink;
+	KeyedTable *table;
+	int ncolumns; /* of the source's table */
+	int first_error_column;
+	Row row; /* in the table's layout */
+} Recorder;
+
+static bool may_have_rows(Oid relid);
+static void absorb_row(RowSink *sink, Row row, int64 weight);
+static void record_row(RowSink *sink, Row row, int64 weight);
+
+/* Gives a plan its table of rejected rows, if the stream's options call for one. */
+StreamPlan *
+rejects_extend_plan(const Stream *stream, StreamPlan *plan)
+{
+	if (stream_option(stream, "on_error") != NULL && list_length(plan->sources) == 1)
+		plan_add_rejects(plan);
+	return plan;
+}
+
+/* A stream's table of rejected rows, unlocked; InvalidOid if it has none. */
+Oid
+rejects_table(const Stream *stream)
+{
+	List *tables = stream_state_tables(stream->id);
+
+	return tables != NIL && get_attnum(llast_oid(tables), REJECT_MARKER_COLUMN) != InvalidAttrNumber
+			   ? llast_oid(tables)
+			   : InvalidOid;
+}
+
+/* Takes the retractions of rejected rows out of a batch's changes, and those rows off the list. */
+void
+rejects_absorb(Batch *batch)
+{
+	const StreamPlan *plan = batch->runtime->plan;
+	Absorption absorption = {{absorb_row}};
+	Delta **changes;
+
+	if (plan->rejects == NULL)
+		return;
+	changes = only_changes(batch);
+	if ((*changes)->retractions == 0 ||
+		!may_have_rows(batch->runtime->tables[plan->rejects->number]))
+		return;
+
+	if ((*changes)->form == DELTA_RAW)
+		*changes = delta_consolidate(*changes, NULL);
+	absorption.table = batch_open_table(batch, plan->rejects);
+	absorption.output = delta_create((*changes)->desc);
+	absorption.output->form = DELTA_NET;
+	delta_replay(*changes, &absorption.sink);
+	keyed_close(absorption.table);
+	delta_destroy(*changes);
+	*changes = absorption.output;
+}
+
+/* Puts additions on the list.  Each row has the source's layout, and then the RejectColumns. */
+void
+rejects_record(Batch *batch, Delta *rejected)
+{
+	const StateTable *table = batch->runtime->plan->rejects;
+	Recorder recorder = {{record_row},
+						 batch_open_table(batch, table),
+						 table->desc->natts - REJECT_COLUMNS,
+						 rejected->desc->natts - REJECT_COLUMNS,
+						 row_create(table->desc->natts)};
+
+	delta_replay(rejected, &recorder.sink);
+	keyed_close(recorder.table);
+}
+
+/* Sends the rejected rows of a stream with this plan, as the active snapshot sees them, to a sink.
+ */
+void
+rejects_scan(const Stream *stream, const StreamPlan *plan, RowSink *sink, int64 weight)
+{
+	Oid relid = plan->rejects != NULL ? rejects_table(stream) : InvalidOid;
+
+	if (!OidIsValid(relid))
+		return;
+	check_table_columns(relid, plan->rejects->desc);
+	scan_table(relid, bms_add_range(NULL, 1, plan->rejects->desc->natts - REJECT_COLUMNS), sink,
+			   weight);
+}
+
+/*
+ * Works out what a batch's joins must take from the source's table to get the rows that
+ * count.  "unapplied", which may be NULL, has the changes that are in the table but left
+ * to a later step.
+ */
+void
+rejects_withhold(Batch *batch, Delta *unapplied)
+{
+	const Runtime *runtime = batch->runtime;
+	const Source *source = linitial(runtime->plan->sources);
+	Delta *withheld;
+
+	if (runtime->plan->rejects == NULL || !source->table_is_joined || batch->filling)
+		return;
+	withheld = delta_create(source->changes->desc);
+	push_batch_snapshot();
+	rejects_scan(runtime->stream, runtime->plan, &withheld->sink, 1);
+	PopActiveSnapshot();
+	if (unapplied != NULL)
+		delta_replay(unapplied, &withheld->sink);
+	if (withheld->retractions > 0)
+		withheld = delta_consolidate(withheld, NULL);
+	if (withheld->rows == 0)
+	{
+		delta_destroy(withheld);
+		return;
+	}
+
+	batch->withheld[WITHHELD_FROM_NEW] = withheld;
+	batch->withheld[WITHHELD_FROM_OLD] = delta_copy(withheld, withheld->desc);
+	delta_replay(*only_changes(batch), &batch->withheld[WITHHELD_FROM_OLD]->sink);
+}
+
+/* Where a batch keeps the changes of its only source. */
+Delta **
+only_changes(const Batch *batch)
+{
+	const Source *source = linitial(batch->runtime->plan->sources);
+
+	return &batch->deltas[source->changes->id];
+}
+
+/* Whether a locked table has any pages. */
+static bool
+may_have_rows(Oid relid)
+{
+	Relation rel = table_open(relid, AccessShareLock);
+	bool has_pages = RelationGetNumberOfBlocks(rel) > 0;
+
+	table_close(rel, NoLock);
+	return has_pages;
+}
+
+/* A RowSink that passes on what remains of a change.  Of equal rows, the rejected go first. */
+static void
+absorb_row(RowSink *sink, Row row, int64 weight)
+{
+	Absorption *absorption = (Absorption *) sink;
+	KeyedTable *table = absorption->table;
+
+	if (weight < 0)
+		keyed_search(table, row);
+	for (; weight < 0 && keyed_next_match(table, row, table->key); weight++)
+		keyed_delete(table, &table->found_tid);
+	if (weight != 0)
+		delta_add(absorption->output, row, weight);
+}
+
+/* A RowSink that stores each copy of a rejected row, without the columns of its arrival. */
+static void
+record_row(RowSink *sink, Row row, int64 weight)
+{
+	Recorder *recorder = (Recorder *) sink;
+
+	for (int i = 0; i < recorder->ncolumns + REJECT_COLUMNS; i++)
+	{
+		int from =
+			i < recorder->ncolumns ? i : i - recorder->ncolumns + recorder->first_error_column;
+
+		recorder->row.values[i] = row.values[from];
+		recorder->row.nulls[i] = row.nulls[from];
+	}
+	for (int64 i = 0; i < weight; i++)
+		keyed_insert(recorder->table, recorder->row);
+}

@@ -1,0 +1,32 @@
+/*
+ * rejects.h
+ *	  The rows that a stream leaves out because they raised an error.
+ */
+#ifndef STREAMEXT_ENGINE_REJECT_REJECTS_H
+#define STREAMEXT_ENGINE_REJECT_REJECTS_H
+
+#include "catalog/streams.h"
+#include "plan/plan.h"
+#include "row/delta.h"
+#include "term/batch.h"
+
+/* rejects.c: those that take a plan or a batch do nothing unless it has rejected rows */
+extern Oid rejects_table(const Stream *stream);
+extern StreamPlan *rejects_extend_plan(const Stream *stream, StreamPlan *plan);
+extern void rejects_absorb(Batch *batch);
+extern void rejects_record(Batch *batch, Delta *rejected);
+extern void rejects_scan(const Stream *stream, const StreamPlan *plan, RowSink *sink, int64 weight);
+extern void rejects_withhold(Batch *batch, Delta *unapplied);
+extern Delta **only_changes(const Batch *batch);
+
+/* bisect.c */
+extern void bisect_apply(Batch *batch);
+
+/* step.c */
+extern ErrorData *step_try(Batch *batch, Delta *changes, Delta *unapplied);
+extern ErrorData *catch_data_error(void (*action)(void *), void *arg);
+extern void step_take(Batch *batch, Delta *changes);
+extern void step_rehearse(void (*action)(void *), void *arg);
+extern bool is_data_error(int sqlerrcode);
+
+#endif

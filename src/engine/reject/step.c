@@ -1,0 +1,152 @@
+/*
+ * step.c
+ *	  Applies some of the changes of a batch's only source, in a way that can be undone.
+ *
+ * A step is a careful batch of its own.  It passes on to the batch that it is part of
+ * what a later step must know, if it succeeds.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
+
+#include "compat/compat.h"
+#include "engine/reject/rejects.h"
+#include "engine/retention/expiry.h"
+#include "engine/runtime.h"
+#include "row/delta.h"
+#include "term/batch.h"
+
+typedef struct Step
+{
+	Batch *batch;
+	Delta *changes;
+	Delta *unapplied;
+} Step;
+
+static void run_step(void *arg);
+
+/*
+ * Applies changes in a subtransaction, and returns NULL, or the data error that undid it.
+ * Others are raised.  With NULL changes, a fill reads the source's table.  For
+ * "unapplied", see rejects_withhold().  Neither delta is consumed.
+ */
+ErrorData *
+step_try(Batch *batch, Delta *changes, Delta *unapplied)
+{
+	return catch_data_error(run_step, &(Step){batch, changes, unapplied});
+}
+
+/* The same for any action, whose memory is freed. */
+ErrorData *
+catch_data_error(void (*action)(void *), void *arg)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ResourceOwner resources = CurrentResourceOwner;
+	MemoryContext work = scratch_create();
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(work);
+	PG_TRY();
+	{
+		action(arg);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(caller);
+	CurrentResourceOwner = resources;
+	MemoryContextDelete(work);
+
+	if (error != NULL && !is_data_error(error->sqlerrcode))
+		ReThrowError(error);
+	return error;
+}
+
+/* Applies changes, and raises any error. */
+void
+step_take(Batch *batch, Delta *changes)
+{
+	run_step(&(Step){batch, changes, NULL});
+}
+
+/* Runs an action and undoes what its steps have written.  The deltas that it makes stay. */
+void
+step_rehearse(void (*action)(void *), void *arg)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ResourceOwner resources = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(caller);
+	CurrentResourceOwner = resources;
+	PG_TRY();
+	{
+		action(arg);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(caller);
+	CurrentResourceOwner = resources;
+	if (error != NULL)
+		ReThrowError(error);
+}
+
+/* Whether an error is about the values in rows, rather than the server, a privilege or a lock. */
+bool
+is_data_error(int sqlerrcode)
+{
+	int class = ERRCODE_TO_CATEGORY(sqlerrcode);
+
+	return class == ERRCODE_CARDINALITY_VIOLATION || class == ERRCODE_DATA_EXCEPTION ||
+		   class == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION;
+}
+
+/* The work of a step. */
+static void
+run_step(void *arg)
+{
+	Batch *batch = ((Step *) arg)->batch;
+	Delta *changes = ((Step *) arg)->changes;
+	Batch step = *batch;
+	Expiry expiry;
+
+	step.careful = !batch->filling;
+	step.deltas = palloc0(list_length(batch->runtime->plan->collections) * sizeof(Delta *));
+	if (batch->expiry != NULL)
+	{
+		expiry = *batch->expiry;
+		step.expiry = &expiry;
+	}
+	if (changes != NULL)
+	{
+		*only_changes(&step) = delta_copy(changes, changes->desc);
+		(*only_changes(&step))->form = DELTA_NET;
+	}
+
+	rejects_withhold(&step, ((Step *) arg)->unapplied);
+	batch_apply(&step);
+	batch_end(&step);
+
+	batch->filling = false;
+	batch->next_serial = step.next_serial;
+	batch->rows_out = step.rows_out;
+	batch->due_at = step.due_at;
+	if (batch->expiry != NULL)
+		*batch->expiry = expiry;
+}

@@ -1,0 +1,330 @@
+/*
+ * expiry.c
+ *	  Keeps changes to expired rows out of a batch, and decides when to purge.
+ *
+ * A batch applies its changes under one cutoff, the horizon as it stood when the first of
+ * them committed.  Additions and retractions before it are both dropped, so nothing looks
+ * for a row that has been purged.  Only then does the cutoff move up to the present, for the
+ * purge.  A cutoff that has had any effect is stored, and no later one is earlier, whatever
+ * happens to the clock or the retention.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/date.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/horizon.h"
+#include "catalog/streams.h"
+#include "engine/retention/expiry.h"
+#include "engine/retention/retention.h"
+#include "operators/operator.h"
+#include "plan/choices.h"
+#include "plan/expiry.h"
+#include "plan/plan.h"
+#include "row/delta.h"
+#include "row/row_key.h"
+#include "term/batch.h"
+#include "util/broken.h"
+
+/* An idle stream is purged at most this often, and looks at the clock at least this often. */
+#define SHORTEST_WAIT USECS_PER_SEC
+#define LONGEST_WAIT USECS_PER_HOUR
+
+/* A RowSink that passes on the rows that have not expired. */
+typedef struct Filter
+{
+	RowSink sink;
+	Expiry *expiry;
+	TimeColumn time;
+	RowSink *output; /* NULL to only look */
+	bool found_expired;
+} Filter;
+
+static bool filters_stages(const Batch *batch);
+static TimestampTz changes_moment(const Batch *batch, Snapshot before);
+static Timestamp cutoff_for(const Batch *batch, Timestamp clock, Timestamp *step);
+static Timestamp joined_horizon(const Expiry *expiry);
+static Timestamp clock_less(const Batch *batch, TimestampTz moment);
+static Delta *filter_delta(Expiry *expiry, TimeColumn time, Delta *delta);
+static void filter_row(RowSink *sink, Row row, int64 weight);
+
+/* The expiry plan of a stream; NULL if it has no time column. */
+ExpiryPlan *
+expiry_compile(const Stream *stream, const StreamPlan *plan)
+{
+	RetentionState *horizon = retention_state_read(stream->id, NULL);
+	ExpiryPlan *expiry;
+	List *outer_choices;
+
+	if (horizon == NULL)
+		return NULL;
+	expiry = plan_expiry(plan, horizon->column);
+	expiry->is_captured = plan_key_omits_time(plan, horizon->column);
+	outer_choices = plan_set_choices(stream->choices);
+	expiry->is_captured &= !plan_follows_choice(CHOICE_UNCAPTURED_EXPIRY);
+	plan_set_choices(outer_choices);
+	return expiry;
+}
+
+/* Fixes the cutoff for a batch's changes.  "before" sees nothing that the group's batch wrote. */
+void
+expiry_begin(Batch *batch, Snapshot before)
+{
+	const Runtime *runtime = batch->runtime;
+	RetentionState *stored;
+	Expiry *expiry;
+	Timestamp clock;
+	Timestamp reached;
+	Timestamp step;
+
+	if (runtime->expiry == NULL)
+		return;
+	stored = retention_state_read(runtime->stream->id, NULL);
+	if (stored == NULL)
+		report_broken("its record of expired rows is gone");
+
+	batch->expiry = expiry = palloc(sizeof(Expiry));
+	*expiry = (Expiry){.plan = runtime->expiry, .stored = *stored, .horizon = *stored};
+	expiry->moment = expiry->plan->is_captured ? expiry_present()
+											   : expiry_latest_moment(runtime->stream, before);
+
+	/* The horizon has not passed a row that is still stored, whatever the clock said. */
+	clock = clock_less(batch, changes_moment(batch, before));
+	if (!batch->filling)
+		clock = Min(clock, stored->oldest);
+	expiry->cutoff = cutoff_for(batch, clock, &step);
+	expiry->cutoff = Max(expiry->cutoff, joined_horizon(expiry));
+	reached = cutoff_for(batch, clock_less(batch, expiry->moment), &step);
+	expiry->cutoff = Min(expiry->cutoff, reached);
+	expiry->cutoff = Max(expiry->cutoff, stored->expired_before);
+	if (batch->filling)
+		expiry->horizon.oldest = DT_NOBEGIN;
+}
+
+/* The sink to which a stage's blocks are to send what is meant for this one. */
+RowSink *
+expiry_guard_input(Batch *batch, const Stage *stage, RowSink *sink)
+{
+	Filter *filter;
+
+	if (!filters_stages(batch) || batch->expiry->plan->stages[stage->output->id].input.column == 0)
+		return sink;
+	filter = palloc(sizeof(Filter));
+	*filter = (Filter){
+		{filter_row}, batch->expiry, batch->expiry->plan->stages[stage->output->id].input, sink};
+	return &filter->sink;
+}
+
+/* A stage's changes without those to expired rows.  The delta is consumed. */
+Delta *
+expiry_filter_output(Batch *batch, const Stage *stage, Delta *delta)
+{
+	if (!filters_stages(batch))
+		return delta;
+	return filter_delta(batch->expiry, batch->expiry->plan->stages[stage->output->id].output,
+						delta);
+}
+
+/* The same for the changes to the stream's table. */
+Delta *
+expiry_filter_result(Batch *batch, Delta *delta)
+{
+	if (batch->expiry == NULL)
+		return delta;
+	return filter_delta(batch->expiry, batch->expiry->plan->result, delta);
+}
+
+/* Purges if anything stored has expired, stores the horizon, and asks for the next purge. */
+void
+expiry_finish(Batch *batch)
+{
+	Expiry *expiry = batch->expiry;
+	RetentionState *horizon;
+	Timestamp clock;
+	Timestamp reached;
+	Timestamp step;
+	Timestamp next;
+
+	if (expiry == NULL)
+		return;
+	horizon = &expiry->horizon;
+	reached = cutoff_for(batch, clock_less(batch, expiry->moment), &step);
+	expiry->cutoff = Max(expiry->cutoff, reached);
+	if (horizon->oldest < expiry->cutoff)
+		purge_expired(batch);
+	if (horizon->expired_before != expiry->stored.expired_before ||
+		horizon->oldest != expiry->stored.oldest ||
+		horizon->rows_dropped != expiry->stored.rows_dropped)
+		retention_state_store(horizon);
+
+	/* What has expired and is still there is a partition that could not be locked. */
+	next = horizon->oldest < expiry->cutoff ? DT_NOBEGIN : Max(horizon->oldest, step);
+	clock = clock_less(batch, expiry_present());
+	if (TIMESTAMP_IS_NOBEGIN(next))
+		batch_due_by(batch, GetCurrentTimestamp() + SHORTEST_WAIT);
+	else if (!TIMESTAMP_IS_NOEND(next) && !TIMESTAMP_IS_NOBEGIN(clock))
+		batch_due_by(batch, expiry_present() +
+								Max(Min(next, clock + LONGEST_WAIT) - clock, SHORTEST_WAIT));
+}
+
+/* Rows like a stream's, less those that had expired as of the active snapshot.  Consumes them. */
+Delta *
+expiry_filter_stored(const Stream *stream, const StreamPlan *plan, Delta *delta)
+{
+	RetentionState *horizon = retention_state_read(stream->id, GetActiveSnapshot());
+	Expiry expiry = {0};
+
+	if (horizon == NULL)
+		return delta;
+	expiry.plan = plan_expiry(plan, horizon->column);
+	expiry.cutoff = horizon->expired_before;
+	if (expiry.plan->cuts_sessions && !TIMESTAMP_IS_NOBEGIN(expiry.cutoff))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("stream \"%s\" cannot be verified", stream->name),
+				errdetail("Its sessions may depend on rows that retention has dropped."),
+				errhint("Only a stream that follows from its sources' present rows can be."));
+	return filter_delta(&expiry, expiry.plan->result, delta);
+}
+
+/* Whether what has this time has expired.  The horizon follows: the caller drops it, or keeps it.
+ */
+bool
+expiry_test_and_track(Expiry *expiry, Timestamp time)
+{
+	if (time >= expiry->cutoff)
+	{
+		expiry->horizon.oldest = Min(expiry->horizon.oldest, time);
+		return false;
+	}
+	expiry->horizon.expired_before = expiry->cutoff;
+	return true;
+}
+
+/* A value of a time column, plus its slack.  What is too late for a timestamp is infinite. */
+Timestamp
+expiry_time(const Expiry *expiry, Datum value, int64 slack)
+{
+	int overflow = 0;
+	Timestamp time = expiry->plan->type == DATEOID
+						 ? date2timestamp_opt_overflow(DatumGetDateADT(value), &overflow)
+						 : DatumGetTimestamp(value);
+
+	if (TIMESTAMP_NOT_FINITE(time))
+		return time;
+	return time < END_TIMESTAMP - slack ? time + slack : DT_NOEND;
+}
+
+/*
+ * Whether a batch drops expired rows before they reach its result.  A fill of sessions takes
+ * all rows, since the oldest can decide where every later session starts, and purges afterwards.
+ */
+static bool
+filters_stages(const Batch *batch)
+{
+	return batch->expiry != NULL && !(batch->filling && batch->expiry->plan->cuts_sessions);
+}
+
+/* The moment by whose horizon a batch's changes are judged; DT_NOBEGIN for the stored horizon. */
+static TimestampTz
+changes_moment(const Batch *batch, Snapshot before)
+{
+	const Stream *stream = batch->runtime->stream;
+
+	/* A fill stands in for a backlog of any age, which matters only to the streams below. */
+	if (batch->filling)
+		return catalog_readers_of(stream->target) != NIL ? DT_NOBEGIN : expiry_present();
+	return expiry_backlog_start(stream, before);
+}
+
+/*
+ * The cutoff for a result of clock_less().  In a stream that is partitioned by time, it moves by
+ * whole ranges, and stays until that result reaches *step.
+ */
+static Timestamp
+cutoff_for(const Batch *batch, Timestamp clock, Timestamp *step)
+{
+	Timestamp lower;
+
+	if (purge_range_around(batch->runtime, batch->expiry, clock, &lower, step))
+		return lower;
+	*step = clock;
+	return clock;
+}
+
+/* The time before which results may need rows that a joined stream has purged. */
+static Timestamp
+joined_horizon(const Expiry *expiry)
+{
+	Timestamp latest = DT_NOBEGIN;
+	ListCell *cell;
+
+	foreach(cell, expiry->plan->joined_tables)
+	{
+		const JoinedTable *table = lfirst(cell);
+		Stream *above = catalog_stream_by_target(table->relid);
+		RetentionState *horizon = above != NULL ? retention_state_read(above->id, NULL) : NULL;
+
+		if (horizon != NULL && horizon->column == table->time.column &&
+			!TIMESTAMP_IS_NOBEGIN(horizon->expired_before))
+			latest = Max(latest, horizon->expired_before + table->time.slack);
+	}
+	return latest;
+}
+
+/* A moment less the retention, as a value of the time column; DT_NOBEGIN without a retention. */
+static Timestamp
+clock_less(const Batch *batch, TimestampTz moment)
+{
+	const Interval *retention = stream_retention(batch->runtime->stream);
+	Datum time = TimestampTzGetDatum(moment);
+
+	if (retention == NULL)
+		return DT_NOBEGIN;
+	time = DirectFunctionCall2(timestamptz_mi_interval, time, IntervalPGetDatum(retention));
+	if (batch->expiry->plan->type != TIMESTAMPTZOID)
+		time = DirectFunctionCall1(timestamptz_timestamp, time);
+	return DatumGetTimestamp(time);
+}
+
+/* A delta without its expired rows.  It is copied only if it has any. */
+static Delta *
+filter_delta(Expiry *expiry, TimeColumn time, Delta *delta)
+{
+	Filter filter = {{filter_row}, expiry, time};
+	Delta *kept;
+
+	if (time.column != 0)
+		delta_replay(delta, &filter.sink);
+	if (!filter.found_expired)
+		return delta;
+
+	kept = delta_create(delta->desc);
+	filter.output = &kept->sink;
+	delta_replay(delta, &filter.sink);
+	kept->form = delta->form;
+	delta_destroy(delta);
+	return kept;
+}
+
+/* The RowSink of a Filter. */
+static void
+filter_row(RowSink *sink, Row row, int64 weight)
+{
+	Filter *filter = (Filter *) sink;
+	Expiry *expiry = filter->expiry;
+	int position = filter->time.column - 1;
+	bool has_expired = !row.nulls[position] &&
+					   expiry_test_and_track(
+						   expiry, expiry_time(expiry, row.values[position], filter->time.slack));
+
+	filter->found_expired |= has_expired;
+	if (filter->output == NULL)
+		return;
+	if (!has_expired)
+		filter->output->put(filter->output, row, weight);
+	else if (weight > 0)
+		expiry->horizon.rows_dropped += weight;
+}

@@ -1,0 +1,310 @@
+/*
+ * purge.c
+ *	  Deletes the expired rows of a stream's table and state.
+ *
+ * Unless a row's key can come back, this is not captured, so the streams below keep
+ * what they derived.  Rows are found through an index on their time, starting from the
+ * oldest that the horizon allows, so the cost is that of the rows which go.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
+#include "commands/trigger.h"
+#include "partitioning/partbounds.h"
+#include "partitioning/partdesc.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/partcache.h"
+#include "utils/timestamp.h"
+
+#include "capture/capture.h"
+#include "catalog/ddl.h"
+#include "catalog/streams.h"
+#include "engine/retention/expiry.h"
+#include "engine/retention/retention.h"
+#include "operators/operator.h"
+#include "plan/expiry.h"
+#include "plan/stages/events.h"
+#include "plan/state.h"
+#include "row/delta.h"
+#include "row/row_key.h"
+#include "row/sort.h"
+#include "table/index_spec.h"
+#include "table/table.h"
+#include "term/batch.h"
+
+typedef struct Purge
+{
+	Batch *batch;
+	Expiry *expiry;
+	Timestamp oldest; /* as the horizon had it before */
+} Purge;
+
+static void purge_partitions(const Purge *purge);
+static bool try_drop_partition(Oid parent, Oid partition);
+static void purge_table(const Purge *purge, Oid relid, const ExpiringTable *spec);
+static void purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec);
+static void start_search(const Purge *purge, KeyedTable *table, TimeColumn time);
+static bool session_needs(const Purge *purge, KeyedTable *in_order, const ExpiringTable *spec,
+						  Row row);
+static Datum column_value(const Purge *purge, Timestamp time);
+static void delete_values(KeyedTable *values, Row group, int serial_column);
+static void silence_capture(KeyedTable *table);
+
+/* If the stream is partitioned by its time column and a partition holds this time, gives its range.
+ */
+bool
+purge_range_around(const Runtime *runtime, const Expiry *expiry, Timestamp time, Timestamp *lower,
+				   Timestamp *upper)
+{
+	Relation parent;
+	PartitionBoundInfo bounds;
+	bool found = false;
+
+	if (!purge_goes_by_partitions(runtime->stream, expiry->plan))
+		return false;
+	parent = table_open(runtime->tables[0], NoLock);
+	bounds = RelationGetPartitionDesc(parent, true)->boundinfo;
+
+	/* The ranges before it are about to be dropped, so there are few. */
+	for (int i = 0; bounds != NULL && i < bounds->ndatums; i++)
+	{
+		*upper = expiry_time(expiry, bounds->datums[i][0], 0);
+		found = *upper > time && bounds->indexes[i] >= 0;
+		if (*upper > time)
+			break;
+		*lower = *upper;
+	}
+	table_close(parent, NoLock);
+	return found;
+}
+
+/* Deletes all that is before the batch's cutoff, and finds the oldest time that is left. */
+void
+purge_expired(Batch *batch)
+{
+	const Runtime *runtime = batch->runtime;
+	Expiry *expiry = batch->expiry;
+	Purge purge = {batch, expiry, expiry->horizon.oldest};
+	ListCell *cell;
+
+	expiry->horizon.oldest = DT_NOEND;
+	foreach(cell, expiry->plan->expiring_tables)
+	{
+		const ExpiringTable *spec = lfirst(cell);
+
+		purge_table(&purge, runtime->tables[spec->table->number], spec);
+	}
+	if (purge_goes_by_partitions(runtime->stream, expiry->plan))
+		purge_partitions(&purge);
+	else
+		purge_table(&purge, runtime->tables[0], &(ExpiringTable){.time = expiry->plan->result});
+}
+
+/* Whether the stream's partition column is its time column. */
+bool
+purge_goes_by_partitions(const Stream *stream, const ExpiryPlan *plan)
+{
+	Relation parent;
+	AttrNumber column;
+
+	if (stream->partitioning == NIL)
+		return false;
+	parent = table_open(stream->target, AccessShareLock);
+	column = RelationGetPartitionKey(parent)->partattrs[0];
+	table_close(parent, NoLock);
+	return column == plan->result.column;
+}
+
+/* Drops the partitions that have expired whole, and purges the default one by rows. */
+static void
+purge_partitions(const Purge *purge)
+{
+	Expiry *expiry = purge->expiry;
+	Oid target = purge->batch->runtime->tables[0];
+	Relation parent = table_open(target, NoLock);
+	PartitionDesc partitions = RelationGetPartitionDesc(parent, true);
+	PartitionBoundInfo bounds = partitions->boundinfo;
+	Oid rest = get_default_oid_from_partdesc(partitions);
+	List *expired = NIL;
+	ListCell *cell;
+
+	for (int i = 0; bounds != NULL && i < bounds->ndatums; i++)
+	{
+		if (bounds->indexes[i] < 0)
+			continue;
+		if (!expiry_test_and_track(expiry, expiry_time(expiry, bounds->datums[i][0], 0) - 1))
+			break;
+		expired = lappend_oid(expired, partitions->oids[bounds->indexes[i]]);
+	}
+	table_close(parent, NoLock);
+
+	if (OidIsValid(rest))
+		purge_table(purge, rest, &(ExpiringTable){.time = expiry->plan->result});
+	foreach(cell, expired)
+	{
+		/* The horizon knows the bounds of partitions, and not their oldest rows. */
+		Purge whole = {.batch = purge->batch, .expiry = expiry, .oldest = DT_NOBEGIN};
+
+		if (expiry->plan->is_captured)
+			purge_table(&whole, lfirst_oid(cell), &(ExpiringTable){.time = expiry->plan->result});
+		if (!try_drop_partition(target, lfirst_oid(cell)))
+			expiry->horizon.oldest = Min(expiry->horizon.oldest, expiry->cutoff - 1);
+	}
+}
+
+/* Drops a partition, unless that would mean making the stream's readers queue. */
+static bool
+try_drop_partition(Oid parent, Oid partition)
+{
+	/* The same batch may have written to it, and a user's trigger may be deferred. */
+	if (AfterTriggerPendingOnRel(partition))
+		return false;
+	if (!ConditionalLockRelationOid(partition, AccessExclusiveLock))
+		return false;
+	if (!ConditionalLockRelationOid(parent, AccessExclusiveLock))
+	{
+		UnlockRelationOid(partition, AccessExclusiveLock);
+		return false;
+	}
+	ddl_drop(RelationRelationId, partition);
+	return true;
+}
+
+/* Purges a table, or each of its partitions, by rows.  The first purge creates the index. */
+static void
+purge_table(const Purge *purge, Oid relid, const ExpiringTable *spec)
+{
+	IndexKey key = {.kind = INDEX_KEY_VALUE, .columns = list_make1_int(spec->time.column)};
+	IndexSpec index = {.keys = list_make1(&key)};
+	Locator locator = {.columns = key.columns, .index = &index};
+	KeyedTable *root;
+	ListCell *cell;
+
+	(void) index_spec_ensure(relid, &index);
+	root = keyed_open(relid, &locator, NULL, NULL);
+	if (root->rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
+		purge_rows(purge, root, spec);
+	foreach(cell, find_inheritance_children(relid, RowExclusiveLock))
+	{
+		KeyedTable *partition = keyed_open(lfirst_oid(cell), &locator, NULL, root);
+
+		purge_rows(purge, partition, spec);
+		keyed_close(partition);
+	}
+	keyed_close(root);
+}
+
+/* Deletes the expired rows of an open table, with their values if they are groups. */
+static void
+purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec)
+{
+	List *value_tables = NIL;
+	KeyedTable *in_order =
+		spec->session != NULL ? batch_open_table(purge->batch, spec->table) : NULL;
+	MemoryContext scratch = scratch_create();
+	MemoryContext previous;
+	ListCell *cell;
+
+	foreach(cell, spec->value_tables)
+		value_tables = lappend(value_tables, batch_open_table(purge->batch, lfirst(cell)));
+	if (!purge->expiry->plan->is_captured)
+		silence_capture(table);
+
+	previous = MemoryContextSwitchTo(scratch);
+	start_search(purge, table, spec->time);
+	while (keyed_next(table) &&
+		   expiry_test_and_track(
+			   purge->expiry, expiry_time(purge->expiry, table->found.values[spec->time.column - 1],
+										  spec->time.slack)))
+	{
+		foreach(cell, value_tables)
+			delete_values(lfirst(cell), table->found, spec->serial_column);
+		if (in_order == NULL || !session_needs(purge, in_order, spec, table->found))
+			keyed_delete(table, &table->found_tid);
+		MemoryContextReset(scratch);
+	}
+	keyed_end_search(table);
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(scratch);
+
+	foreach(cell, value_tables)
+		keyed_close(lfirst(cell));
+	if (in_order != NULL)
+		keyed_close(in_order);
+}
+
+/* Starts a search in the order of time, past the index entries of rows that were purged before. */
+static void
+start_search(const Purge *purge, KeyedTable *table, TimeColumn time)
+{
+	Row from = row_create(RelationGetNumberOfAttributes(table->rel));
+	bool is_bounded = purge->oldest >= MIN_TIMESTAMP + time.slack;
+
+	if (is_bounded)
+		from.values[time.column - 1] = column_value(purge, purge->oldest - time.slack);
+	keyed_search_range(table, from, 0, is_bounded ? RANGE_FROM : RANGE_NOT_NULL,
+					   ForwardScanDirection);
+}
+
+/*
+ * Whether a change could still make the session operator go back to this old row.
+ * That takes sessions which each open at the very time that the last one closes.
+ */
+static bool
+session_needs(const Purge *purge, KeyedTable *in_order, const ExpiringTable *spec, Row row)
+{
+	const SessionStage *stage = spec->session;
+	Expiry *expiry = purge->expiry;
+	int ncolumns = stage->ordered.stage.input_desc->natts;
+	Timestamp time = expiry_time(expiry, row.values[stage->time_column - 1], 0);
+	Row reached = row_alias(row, ncolumns, ncolumns);
+
+	/* A change looks at the row before it, if that is within the idle time, and goes to its origin.
+	 */
+	row_set(reached, stage->time_column,
+			column_value(purge, expiry->cutoff - spec->change_slack -
+									(int64) period_at_most(stage->rule.idle)));
+	keyed_search_range(in_order, reached, SESSION_PARTITION_KEYS(stage), RANGE_FROM,
+					   ForwardScanDirection);
+	if (!keyed_next_match(in_order, reached, in_order->key) ||
+		row_int64(in_order->found, ncolumns + SESSION_ORIGIN) > time)
+		return false;
+	expiry->horizon.oldest = Min(expiry->horizon.oldest, time + spec->time.slack);
+	return true;
+}
+
+/* The last value of a time column that is not after this time. */
+static Datum
+column_value(const Purge *purge, Timestamp time)
+{
+	return purge->expiry->plan->type == DATEOID
+			   ? DirectFunctionCall1(timestamp_date, TimestampGetDatum(time))
+			   : TimestampGetDatum(time);
+}
+
+/* Deletes a group's rows in a values table. */
+static void
+delete_values(KeyedTable *values, Row group, int serial_column)
+{
+	Row key = {&group.values[serial_column - 1], &group.nulls[serial_column - 1]};
+
+	keyed_search_range(values, key, 1, RANGE_ALL, ForwardScanDirection);
+	while (keyed_next(values))
+		keyed_delete(values, &values->found_tid);
+}
+
+/* Turns off the capture triggers in an open table's own copy of its triggers. */
+static void
+silence_capture(KeyedTable *table)
+{
+	TriggerDesc *triggers = table->info->ri_TrigDesc;
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		if (capture_trigger_log_id(triggers->triggers[i].tgname) != 0)
+			triggers->triggers[i].tgenabled = TRIGGER_DISABLED;
+	}
+}

@@ -1,0 +1,34 @@
+/*
+ * source.h
+ *	  Reads the changes and the rows of a stream's sources.
+ */
+#ifndef STREAMEXT_ENGINE_SOURCE_H
+#define STREAMEXT_ENGINE_SOURCE_H
+
+#include "log/log.h"
+#include "plan/plan.h"
+#include "row/delta.h"
+#include "term/batch.h"
+
+/* A change's place in the order of events: bigint columns after its own, from 0. */
+enum PlaceColumn
+{
+	PLACE_STAMP, /* of its transaction */
+	PLACE_XID,
+	PLACE_COMMAND,	/* which nested triggers can report out of order */
+	PLACE_POSITION, /* among its transaction's changes in the log */
+	PLACE_SIGN,
+	PLACE_COLUMNS
+};
+
+/* arrivals.c */
+extern void arrivals_read(Batch *batch, const Frontier *after, bool *found_chunks);
+extern void arrivals_fill(Batch *batch);
+
+/* source.c */
+extern Delta *source_read(const Source *source, Oid log, const Frontier *after, bool *found_chunks);
+extern Delta *source_read_placed(const Source *source, Oid log, List *stamped_logs,
+								 const Frontier *after, bool *found_chunks);
+extern void scan_table(Oid relid, Bitmapset *attnums, RowSink *sink, int64 weight);
+
+#endif

@@ -1,0 +1,210 @@
+/*
+ * asof.c
+ *	  The operator for ASOF JOIN and LATEST JOIN.
+ *
+ * The rows of both sides come in the order of their arrival.  A right row is stored, and
+ * a left row is matched with what is stored at that moment, or once it has waited.
+ */
+#include "postgres.h"
+
+#include "access/stratnum.h"
+
+#include "operators/events.h"
+#include "operators/operator.h"
+#include "plan/plan.h"
+#include "plan/stages/events.h"
+#include "plan/state.h"
+#include "row/delta.h"
+#include "row/row_key.h"
+#include "row/sort.h"
+#include "table/table.h"
+#include "term/batch.h"
+
+#define UNSEEN_BITS 16384
+
+typedef struct Matcher
+{
+	RowSink sink; /* takes left rows that are ready */
+	Batch *batch;
+	const AsofStage *stage;
+	MemoryContext context;
+	Delta *output;
+	StateCache *latest; /* for LATEST JOIN */
+
+	/* For ASOF JOIN.  The table is opened again when a key has rows that it does not see. */
+	KeyedTable *table;
+	uint8 unseen[UNSEEN_BITS / BITS_PER_BYTE]; /* by the hash of the key */
+} Matcher;
+
+typedef struct Joiner
+{
+	RowSink sink;
+	Matcher matcher;
+	AsofHold *waiting; /* NULL without lag_behind() */
+} Joiner;
+
+static Delta *asof_finish(Operator *self, DeltaForm form);
+static void take_row(RowSink *sink, Row row, int64 weight);
+static void store_right(Matcher *matcher, Row row);
+static void match_left(RowSink *sink, Row row, int64 weight);
+static const Row *find_nearest(Matcher *matcher, Row row);
+static bool can_match(const AsofStage *stage, Row row);
+static uint8 *unseen_byte(Matcher *matcher, Row row, uint8 *mask);
+
+/* Starts the operator. */
+Operator *
+asof_begin(Batch *batch, const Stage *stage)
+{
+	Operator *self = select_begin(batch, stage);
+
+	self->finish = asof_finish;
+	return self;
+}
+
+/* Takes the rows in order. */
+static Delta *
+asof_finish(Operator *self, DeltaForm form)
+{
+	const AsofStage *stage = (const AsofStage *) self->stage;
+	Joiner joiner = {{take_row},
+					 {{match_left},
+					  self->batch,
+					  stage,
+					  CurrentMemoryContext,
+					  delta_create(self->stage->output->desc)}};
+	Matcher *matcher = &joiner.matcher;
+
+	if (stage->strategy == InvalidStrategy)
+		matcher->latest = state_cache_open(self->batch, stage->ordered.table);
+	else
+		matcher->table = batch_open_table(self->batch, stage->ordered.table);
+	if (stage->held != NULL)
+		joiner.waiting = asof_hold_begin(self->batch, stage, &matcher->sink);
+
+	events_replay(events_in_order(self), &joiner.sink);
+
+	if (joiner.waiting != NULL)
+		asof_hold_end(joiner.waiting);
+	if (matcher->latest != NULL)
+		state_cache_close(matcher->latest);
+	else
+		keyed_close(matcher->table);
+	return matcher->output;
+}
+
+/* A RowSink for the rows of both sides. */
+static void
+take_row(RowSink *sink, Row row, int64 weight)
+{
+	Joiner *joiner = (Joiner *) sink;
+	int nkeys = joiner->matcher.stage->ordered.nkeys;
+	bool is_right = DatumGetBool(row.values[nkeys + ASOF_IS_RIGHT - 1]);
+
+	/* The rows that one event gave rise to share its number, but must not in an index. */
+	row_set(row, nkeys + ASOF_NUMBER, Int64GetDatum(joiner->matcher.batch->next_serial++));
+	if (joiner->waiting != NULL)
+		asof_hold_pass_time(joiner->waiting, row_int64(row, nkeys + ASOF_ARRIVED));
+
+	if (is_right)
+		store_right(&joiner->matcher, row);
+	if (joiner->waiting != NULL)
+		(is_right ? asof_hold_take_right : asof_hold_take_left)(joiner->waiting, row);
+	else if (!is_right)
+		match_left(&joiner->matcher.sink, row, 1);
+}
+
+/* Stores a right row, if any left row can match it. */
+static void
+store_right(Matcher *matcher, Row row)
+{
+	uint8 mask;
+	uint8 *byte;
+
+	if (!can_match(matcher->stage, row))
+		return;
+	if (matcher->latest != NULL)
+	{
+		state_cache_put(matcher->latest, row);
+		state_cache_flush_if_full(matcher->latest);
+		return;
+	}
+	keyed_insert(matcher->table, row);
+	byte = unseen_byte(matcher, row, &mask);
+	*byte |= mask;
+}
+
+/* A RowSink that outputs a left row with its match. */
+static void
+match_left(RowSink *sink, Row row, int64 weight)
+{
+	Matcher *matcher = (Matcher *) sink;
+	const AsofStage *stage = matcher->stage;
+	int ncolumns = matcher->output->desc->natts;
+	const Row *right = NULL;
+
+	if (can_match(stage, row))
+		right = matcher->latest != NULL ? state_cache_get(matcher->latest, row)
+										: find_nearest(matcher, row);
+
+	row = row_alias(row, ncolumns, ncolumns);
+	for (int i = stage->first_right_column - 1; i < ncolumns && right != NULL; i++)
+	{
+		row.values[i] = right->values[i];
+		row.nulls[i] = right->nulls[i];
+	}
+	if (right != NULL || stage->keeps_unmatched)
+		delta_add(matcher->output, row, 1);
+	if (matcher->latest != NULL)
+		state_cache_flush_if_full(matcher->latest);
+}
+
+/* The stored row of a left row's key whose value is the nearest to meet the inequality, or NULL. */
+static const Row *
+find_nearest(Matcher *matcher, Row row)
+{
+	const StateTable *spec = matcher->stage->ordered.table;
+	int strategy = matcher->stage->strategy;
+	bool is_strict = strategy == BTLessStrategyNumber || strategy == BTGreaterStrategyNumber;
+	uint8 mask;
+	const uint8 *byte = unseen_byte(matcher, row, &mask);
+
+	if (*byte & mask)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(matcher->context);
+
+		keyed_close(matcher->table);
+		matcher->table = batch_open_table(matcher->batch, spec);
+		memset(matcher->unseen, 0, sizeof(matcher->unseen));
+		MemoryContextSwitchTo(previous);
+	}
+
+	/* The index has the key, then the value and the number. */
+	keyed_search_range(matcher->table, row, list_length(spec->locator.index->keys) - 2,
+					   is_strict ? RANGE_BEYOND : RANGE_FROM,
+					   strategy < BTEqualStrategyNumber ? BackwardScanDirection
+														: ForwardScanDirection);
+	return keyed_next_match(matcher->table, row, matcher->table->key) ? &matcher->table->found
+																	  : NULL;
+}
+
+/* Whether nothing that the join compares of a row is NULL. */
+static bool
+can_match(const AsofStage *stage, Row row)
+{
+	for (int i = 0; i < stage->ordered.nkeys; i++)
+	{
+		if (row.nulls[i])
+			return false;
+	}
+	return stage->strategy == InvalidStrategy || !row.nulls[stage->ordered.nkeys + ASOF_VALUE - 1];
+}
+
+/* The byte of "unseen" for a row's key, and in *mask, its bit. */
+static uint8 *
+unseen_byte(Matcher *matcher, Row row, uint8 *mask)
+{
+	uint64 bit = row_key_hash(matcher->table->key, row) % UNSEEN_BITS;
+
+	*mask = (uint8) (1 << (bit % BITS_PER_BYTE));
+	return &matcher->unseen[bit / BITS_PER_BYTE];
+}

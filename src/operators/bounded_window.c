@@ -1,0 +1,334 @@
+/*
+ * bounded_window.c
+ *	  The operator for top-N, lag, lead and short moving frames.
+ *
+ * It keeps its input in the window's order.  A batch gathers a "context" of
+ * unchanged rows: the neighbours of each change, or the first rows of each touched
+ * partition.  PostgreSQL evaluates the window over the context and the retracted
+ * rows, and again over the context and the added ones.  The difference is the
+ * change.  Rows at the context's edge get wrong values, but the same both times,
+ * because a hash of the whole row settles the order among peers.
+ *
+ * Rows whose sort key is too wide for a btree are not in order.  They are all in
+ * the context, and for neighbours, so is the rest of their partition.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "utils/memutils.h"
+
+#include "compat/compat.h"
+#include "operators/operator.h"
+#include "plan/plan.h"
+#include "plan/stages/bounded_window.h"
+#include "plan/state.h"
+#include "row/delta.h"
+#include "row/row_key.h"
+#include "table/table.h"
+#include "term/batch.h"
+#include "term/term.h"
+
+typedef struct Gatherer
+{
+	RowSink sink;
+	const BoundedWindowStage *stage;
+	KeyedTable *table;
+	RowKey *partition;
+	RowKey *peers;
+	RowMap *visited; /* partitions, each with whether it has been read as far as is needed */
+	Row scratch;
+	Delta *context; /* input rows, each with its TID, perhaps repeatedly */
+} Gatherer;
+
+/* A RowSink that passes rows on with another sign or layout. */
+typedef struct Relay
+{
+	RowSink sink;
+	const BoundedWindowStage *stage;
+	int sign;
+	Delta *output;
+} Relay;
+
+static Delta *neighbors_finish(Operator *self, DeltaForm form);
+static void store_rows(Batch *batch, const BoundedWindowStage *stage, Delta *rows, int sign);
+static void relay_stored_form(RowSink *sink, Row row, int64 weight);
+static Row stored_form(const BoundedWindowStage *stage, Row row);
+static bool is_wide(const BoundedWindowStage *stage, Row stored);
+static Delta *gather_context(Batch *batch, const BoundedWindowStage *stage, Delta *changes);
+static void gather_for_change(RowSink *sink, Row row, int64 weight);
+static bool gather_partition(Gatherer *gatherer, Row stored);
+static int64 gather_class(Gatherer *gatherer, Row stored, bool wide, int64 limit);
+static void gather_beyond(Gatherer *gatherer, Row stored, ScanDirection direction);
+static void keep_found(Gatherer *gatherer);
+static void evaluate(Batch *batch, const BoundedWindowStage *stage, Delta *context, Delta *changes,
+					 int sign, Delta *output);
+static void relay_result(RowSink *sink, Row row, int64 weight);
+
+/* Starts the operator. */
+Operator *
+bounded_window_begin(Batch *batch, const Stage *stage)
+{
+	Operator *self = select_begin(batch, stage);
+
+	self->finish = neighbors_finish;
+	return self;
+}
+
+/* Applies the changes.  While the context is gathered, the table has just the unchanged rows. */
+static Delta *
+neighbors_finish(Operator *self, DeltaForm form)
+{
+	const BoundedWindowStage *stage = (const BoundedWindowStage *) self->stage;
+	Batch *batch = self->batch;
+	Delta *changes = ((Collector *) self)->input;
+	Delta *output = delta_create(stage->stage.output->desc);
+	Delta *context;
+
+	if (changes->retractions > 0)
+	{
+		changes = delta_consolidate(changes, NULL);
+		store_rows(batch, stage, changes, -1);
+	}
+	context = gather_context(batch, stage, changes);
+	evaluate(batch, stage, context, changes, -1, output);
+	evaluate(batch, stage, context, changes, 1, output);
+	delta_destroy(context);
+
+	if (output->retractions > 0)
+		output = delta_consolidate(output, NULL);
+	store_rows(batch, stage, stage->keeps_output_only ? output : changes,
+			   stage->keeps_output_only ? 0 : 1);
+	delta_destroy(changes);
+	return output;
+}
+
+/* Applies the changes that have this sign to the table; with 0, all. */
+static void
+store_rows(Batch *batch, const BoundedWindowStage *stage, Delta *rows, int sign)
+{
+	Relay relay = {{relay_stored_form}, stage, sign, delta_create(stage->table->desc)};
+
+	delta_replay(rows, &relay.sink);
+	store_changes(batch, stage->table->number, &stage->table->locator, false, &relay.output);
+	delta_destroy(relay.output);
+}
+
+/* The RowSink of store_rows(). */
+static void
+relay_stored_form(RowSink *sink, Row row, int64 weight)
+{
+	Relay *relay = (Relay *) sink;
+
+	if (weight * relay->sign >= 0)
+		delta_add(relay->output, stored_form(relay->stage, row), weight);
+}
+
+/* An input row as the table has it. */
+static Row
+stored_form(const BoundedWindowStage *stage, Row row)
+{
+	int column = stage->rows->desc->natts;
+	Size width = 0;
+	Row stored;
+	ListCell *cell;
+
+	if (stage->copied == NIL)
+		return row;
+	stored = row_create(stage->table->desc->natts);
+	memcpy(stored.values, row.values, column * sizeof(Datum));
+	memcpy(stored.nulls, row.nulls, column * sizeof(bool));
+	foreach(cell, stage->copied)
+		width += row.nulls[lfirst_int(cell) - 1]
+					 ? 0
+					 : toast_raw_datum_size(row.values[lfirst_int(cell) - 1]);
+	foreach(cell, stage->copied)
+	{
+		stored.values[column] = row.values[lfirst_int(cell) - 1];
+		stored.nulls[column++] = row.nulls[lfirst_int(cell) - 1] || width > MAX_NARROW_BYTES;
+	}
+	stored.values[column] = BoolGetDatum(width > MAX_NARROW_BYTES);
+	return stored;
+}
+
+/* Whether a row of the table is out of order. */
+static bool
+is_wide(const BoundedWindowStage *stage, Row stored)
+{
+	return stage->copied != NIL && DatumGetBool(stored.values[stage->table->desc->natts - 1]);
+}
+
+/* The context of these changes.  It has each row once, with a weight of no meaning. */
+static Delta *
+gather_context(Batch *batch, const BoundedWindowStage *stage, Delta *changes)
+{
+	TupleDesc desc = stage->rows->desc;
+	Gatherer gatherer = {{gather_for_change}, stage};
+
+	gatherer.context = delta_create(desc_with_bigints(desc, 1));
+	if (batch->filling || changes->rows == 0)
+		return gatherer.context;
+
+	gatherer.table = batch_open_table(batch, stage->table);
+	gatherer.partition = row_key_create(desc, stage->partition, MATCH_EQUALITY);
+	gatherer.peers = row_key_create(desc, stage->order, MATCH_EQUALITY);
+	gatherer.visited = row_map_create(desc, desc->natts, gatherer.partition, sizeof(int64));
+	gatherer.scratch = row_create(desc->natts + 1);
+	delta_replay(changes, &gatherer.sink);
+	row_map_destroy(gatherer.visited);
+	keyed_close(gatherer.table);
+	return delta_consolidate(gatherer.context, NULL);
+}
+
+/* A RowSink that adds what one change needs to the context. */
+static void
+gather_for_change(RowSink *sink, Row row, int64 weight)
+{
+	Gatherer *gatherer = (Gatherer *) sink;
+	const BoundedWindowStage *stage = gatherer->stage;
+	Row stored = stored_form(stage, row);
+	uint64 hash = row_key_hash(gatherer->partition, row);
+	RowMapEntry *visit = row_map_find(gatherer->visited, row, hash);
+	bool is_done = visit != NULL ? *visit->extra != 0 : gather_partition(gatherer, stored);
+
+	if (visit == NULL && !row_map_is_full(gatherer->visited))
+		visit = row_map_add(gatherer->visited, row, hash);
+	if (!is_done && is_wide(stage, stored))
+	{
+		gather_class(gatherer, stored, false, PG_INT64_MAX);
+		is_done = true;
+	}
+	if (visit != NULL)
+		*visit->extra = is_done;
+	if (is_done)
+		return;
+	gather_beyond(gatherer, stored, BackwardScanDirection);
+	gather_beyond(gatherer, stored, ForwardScanDirection);
+}
+
+/* Gathers what any change to a row's partition needs, and returns whether that is all they need. */
+static bool
+gather_partition(Gatherer *gatherer, Row stored)
+{
+	const BoundedWindowStage *stage = gatherer->stage;
+	bool has_wide = stage->copied != NIL && gather_class(gatherer, stored, true, PG_INT64_MAX) > 0;
+
+	if (stage->limit_column == 0 && !has_wide)
+		return false;
+	gather_class(gatherer, stored, false, stage->limit_column != 0 ? stage->limit : PG_INT64_MAX);
+	return true;
+}
+
+/* Gathers a partition's wide or ordered rows, up to a rank, and returns how many it took. */
+static int64
+gather_class(Gatherer *gatherer, Row stored, bool wide, int64 limit)
+{
+	const BoundedWindowStage *stage = gatherer->stage;
+	TupleDesc desc = stage->table->desc;
+	Row key = row_copy(desc, desc->natts, stored);
+	Row leader = {0}; /* the first of the present peers */
+	int64 rank = 0;
+	int64 count = 0;
+
+	if (stage->copied != NIL)
+		key.values[desc->natts - 1] = BoolGetDatum(wide);
+	keyed_search_range(gatherer->table, key, stage->unordered_keys, RANGE_ALL,
+					   ForwardScanDirection);
+	for (; (count < limit || stage->ties != TIES_BROKEN) &&
+		   keyed_next_match(gatherer->table, key, gatherer->partition);
+		 count++)
+	{
+		Row found = gatherer->table->found;
+
+		if (stage->ties != TIES_BROKEN &&
+			(count == 0 || !row_key_equal(gatherer->peers, leader, found)))
+		{
+			rank = (stage->ties == TIES_COUNT_EACH ? count : rank) + 1;
+			if (rank > limit)
+				break;
+			leader = row_copy(desc, desc->natts, found);
+		}
+		keep_found(gatherer);
+	}
+	return count;
+}
+
+/* Gathers the rows within reach on one side of a row.  Its own copies count as after it. */
+static void
+gather_beyond(Gatherer *gatherer, Row stored, ScanDirection direction)
+{
+	const BoundedWindowStage *stage = gatherer->stage;
+	List *keys = stage->table->locator.index->keys;
+	int wanted = stage->reach;
+
+	/* Those that agree with it in the most keys are the nearest. */
+	for (int equal = list_length(keys) - 1; equal >= stage->unordered_keys; equal--)
+	{
+		const IndexKey *key = list_nth(keys, equal);
+		bool is_hash = key->kind != INDEX_KEY_VALUE;
+		bool is_null = !is_hash && stored.nulls[linitial_int(key->columns) - 1];
+		bool nulls_ahead = !is_hash && key->nulls_first == ScanDirectionIsBackward(direction);
+		KeyRange ranges[2];
+		int nranges = 0;
+
+		if (!is_null)
+			ranges[nranges++] =
+				is_hash && ScanDirectionIsForward(direction) ? RANGE_FROM : RANGE_BEYOND;
+		if (is_null != nulls_ahead)
+			ranges[nranges++] = is_null ? RANGE_NOT_NULL : RANGE_NULL;
+		for (int i = 0; i < nranges && wanted > 0; i++)
+		{
+			keyed_search_range(gatherer->table, stored, equal, ranges[i], direction);
+			for (; wanted > 0 && keyed_next_match(gatherer->table, stored, gatherer->partition);
+				 wanted--)
+				keep_found(gatherer);
+		}
+	}
+}
+
+/* Adds the row that the search has found to the context. */
+static void
+keep_found(Gatherer *gatherer)
+{
+	int natts = gatherer->stage->rows->desc->natts;
+	ItemPointer tid = &gatherer->table->found_tid;
+
+	memcpy(gatherer->scratch.values, gatherer->table->found.values, natts * sizeof(Datum));
+	memcpy(gatherer->scratch.nulls, gatherer->table->found.nulls, natts * sizeof(bool));
+	gatherer->scratch.values[natts] = Int64GetDatum((int64) ItemPointerGetBlockNumber(tid) << 16 |
+													ItemPointerGetOffsetNumber(tid));
+	delta_add(gatherer->context, gatherer->scratch, 1);
+}
+
+/* Outputs, with this sign, the window over the context and the changes that have the sign. */
+static void
+evaluate(Batch *batch, const BoundedWindowStage *stage, Delta *context, Delta *changes, int sign,
+		 Delta *output)
+{
+	Relay relay = {{relay_result}, stage, sign, output};
+	Delta *rows = delta_create(stage->rows->desc);
+	DeltaCursor in_context = {0};
+	DeltaCursor changed = {0};
+
+	for (delta_rewind(&in_context, context); delta_next(&in_context);)
+		delta_add(rows, in_context.row, 1);
+	for (delta_rewind(&changed, changes); delta_next(&changed);)
+	{
+		for (int64 i = 0; i < changed.weight * sign; i++)
+			delta_add(rows, changed.row, 1);
+	}
+	if (rows->rows > 0)
+		term_run_over(batch, stage->block, rows, &relay.sink);
+	delta_destroy(rows);
+}
+
+/* The RowSink of evaluate(), which drops rows beyond the limit. */
+static void
+relay_result(RowSink *sink, Row row, int64 weight)
+{
+	Relay *relay = (Relay *) sink;
+	const BoundedWindowStage *stage = relay->stage;
+
+	if (stage->limit_column == 0 ||
+		DatumGetInt64(row.values[stage->limit_column - 1]) <= stage->limit)
+		delta_add(relay->output, row, relay->sign);
+}

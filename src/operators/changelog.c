@@ -1,0 +1,115 @@
+/*
+ * changelog.c
+ *	  The operator for changelog() with a key: each row replaces the key's last.
+ */
+#include "postgres.h"
+
+#include "operators/events.h"
+#include "operators/operator.h"
+#include "plan/plan.h"
+#include "plan/stages/events.h"
+#include "row/delta.h"
+#include "row/row_key.h"
+#include "row/sort.h"
+#include "term/batch.h"
+
+typedef struct Changelog
+{
+	RowSink sink;
+	const ChangelogStage *stage;
+	StateCache *rows;
+	SortSupport version_order;
+	int64 last_number; /* of a ledger's entries */
+	Delta *output;
+} Changelog;
+
+static Delta *changelog_finish(Operator *self, DeltaForm form);
+static void replace_row(RowSink *sink, Row row, int64 weight);
+static Datum number_entry(Changelog *changelog, Row row);
+static bool is_late(const Changelog *changelog, Row row, Row old);
+
+/* Starts the operator. */
+Operator *
+changelog_begin(Batch *batch, const Stage *stage)
+{
+	Operator *self = select_begin(batch, stage);
+
+	self->finish = changelog_finish;
+	return self;
+}
+
+/* Takes the rows in order. */
+static Delta *
+changelog_finish(Operator *self, DeltaForm form)
+{
+	const ChangelogStage *stage = (const ChangelogStage *) self->stage;
+	Changelog changelog = {
+		{replace_row}, stage, state_cache_open(self->batch, stage->ordered.table)};
+
+	if (stage->version_column != 0)
+	{
+		changelog.version_order = column_order(self->stage->input_desc, stage->version_column);
+		changelog.version_order->ssup_nulls_first = true;
+	}
+	changelog.output = delta_create(self->stage->output->desc);
+	events_replay(events_in_order(self), &changelog.sink);
+	state_cache_close(changelog.rows);
+	return changelog.output;
+}
+
+/* A RowSink that outputs the end of the key's old row, then the new one. */
+static void
+replace_row(RowSink *sink, Row row, int64 weight)
+{
+	Changelog *changelog = (Changelog *) sink;
+	const ChangelogStage *stage = changelog->stage;
+	int ncolumns = changelog->output->desc->natts;
+	const Row *old = state_cache_get(changelog->rows, row);
+
+	if (old != NULL && is_late(changelog, row, *old))
+	{
+		state_cache_flush_if_full(changelog->rows);
+		return;
+	}
+
+	if (old != NULL && stage->is_ledger)
+	{
+		Row entry = row_alias(*old, ncolumns, ncolumns);
+
+		row_set(entry, stage->sign_column, Int32GetDatum(-1));
+		row_set(entry, stage->number_column, number_entry(changelog, row));
+		row_set(entry, stage->time_column, row.values[stage->time_column - 1]);
+		delta_add(changelog->output, entry, 1);
+	}
+	else if (old != NULL)
+		delta_add(changelog->output, *old, -1);
+
+	if (stage->is_ledger)
+		row_set(row, stage->number_column, number_entry(changelog, row));
+	row_set(row, stage->sign_column, Int32GetDatum(1));
+	delta_add(changelog->output, row, 1);
+	state_cache_put(changelog->rows, row);
+	state_cache_flush_if_full(changelog->rows);
+}
+
+/* The number of arrival of a ledger's next entry: after the last, but within the row's event. */
+static Datum
+number_entry(Changelog *changelog, Row row)
+{
+	int64 number = row_int64(row, changelog->stage->number_column);
+	int64 next_event = (number / ARRIVAL_STEP + 1) * ARRIVAL_STEP;
+
+	changelog->last_number = Min(Max(number, changelog->last_number + 1), next_event - 1);
+	return Int64GetDatum(changelog->last_number);
+}
+
+/* Whether a row has a lower version than the key's.  NULL is lower than any other. */
+static bool
+is_late(const Changelog *changelog, Row row, Row old)
+{
+	int position = changelog->stage->version_column - 1;
+
+	return changelog->version_order != NULL &&
+		   ApplySortComparator(row.values[position], row.nulls[position], old.values[position],
+							   old.nulls[position], changelog->version_order) < 0;
+}

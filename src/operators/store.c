@@ -1,0 +1,331 @@
+/*
+ * store.c
+ *	  Applies a collection's changes to the table that holds its rows: the
+ *	  stream's target, or a state table.
+ *
+ * Only net changes are written.  Deletes and updates come before inserts, so that
+ * a user's unique index sees no conflict that the result does not have.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_inherits.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+
+#include "compat/compat.h"
+#include "operators/operator.h"
+#include "plan/state.h"
+#include "row/delta.h"
+#include "row/row_key.h"
+#include "table/fill_progress.h"
+#include "table/partition.h"
+#include "table/table.h"
+#include "term/batch.h"
+#include "util/broken.h"
+
+typedef struct OpenPartition
+{
+	Oid relid;
+	KeyedTable *table;
+} OpenPartition;
+
+typedef struct Store
+{
+	RowSink inserter;
+	Batch *batch;
+	MemoryContext context;
+	KeyedTable *root;
+	HTAB *partitions; /* of OpenPartitions, if the table is partitioned */
+	RowKey *whole;
+	Delta *postponed; /* additions */
+	bool is_target;
+	int64 written;
+} Store;
+
+static void apply_retractions(Store *store, Delta *delta, bool keyed);
+static void replace_row(Store *store, Row old, Row new);
+static void delete_rows(Store *store, Row row, int64 count);
+static void delete_by_scanning(Store *store, Delta *delta);
+static void delete_listed(Store *store, RowMap *listed);
+static void insert_rows(RowSink *sink, Row row, int64 weight);
+static void count_written(Store *store, int64 rows);
+static KeyedTable *table_for_row(Store *store, Row row);
+static KeyedTable *open_partition(Store *store, Oid relid);
+static void close_tables(Store *store);
+pg_noreturn static void report_missing_row(const Store *store);
+
+/*
+ * Writes changes to the stream's table with this number, where 0 is the target.
+ * If keyed, the locator's columns tell rows apart.  *delta may be replaced by its
+ * net changes.
+ */
+void
+store_changes(Batch *batch, int table_number, const Locator *locator, bool keyed, Delta **delta)
+{
+	Runtime *runtime = batch->runtime;
+	bool partitioned = table_number == 0 && runtime->stream->partitioning != NIL;
+	Store store = {.inserter.put = insert_rows, .batch = batch, .context = CurrentMemoryContext};
+	TupleDesc desc = (*delta)->desc;
+
+	if ((*delta)->retractions > 0 && (!keyed || (*delta)->form != DELTA_PAIRED))
+		*delta = delta_consolidate(
+			*delta, keyed ? row_key_create(desc, locator->columns, MATCH_IMAGE) : NULL);
+	if ((*delta)->rows == 0)
+		return;
+
+	store.is_target = table_number == 0;
+	if (partitioned)
+	{
+		HASHCTL control = {
+			.keysize = sizeof(Oid), .entrysize = sizeof(OpenPartition), .hcxt = store.context};
+
+		partition_provide(runtime->stream, *delta);
+		store.partitions = hash_create("streamext partitions", 16, &control,
+									   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	}
+	store.root = keyed_open(runtime->tables[table_number], locator,
+							keyed ? runtime->hints[table_number] : NULL, NULL);
+
+	if ((*delta)->retractions == 0)
+		delta_replay(*delta, &store.inserter);
+	else
+	{
+		store.whole = row_key_whole(desc);
+		store.postponed = delta_create(desc);
+		if (keyed || locator->index != NULL)
+			apply_retractions(&store, *delta, keyed);
+		else
+			delete_by_scanning(&store, *delta);
+		delta_replay(store.postponed, &store.inserter);
+		delta_destroy(store.postponed);
+	}
+
+	close_tables(&store);
+	if (table_number == 0)
+		batch->rows_out += store.written;
+}
+
+/* Does the deletes and updates, and postpones the inserts. */
+static void
+apply_retractions(Store *store, Delta *delta, bool keyed)
+{
+	MemoryContext scratch = scratch_create();
+	DeltaCursor cursor = {0};
+	bool more;
+
+	delta_rewind(&cursor, delta);
+	MemoryContextSwitchTo(scratch);
+	more = delta_next(&cursor);
+	while (more)
+	{
+		Row row = cursor.row;
+		int64 weight = cursor.weight;
+
+		more = delta_next(&cursor);
+		if (weight > 0)
+			delta_add(store->postponed, row, weight);
+		else if (keyed && weight == -1 && more && cursor.weight == 1 &&
+				 row_key_equal(store->root->key, row, cursor.row))
+		{
+			replace_row(store, row, cursor.row);
+			more = delta_next(&cursor);
+		}
+		else
+			delete_rows(store, row, -weight);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(store->context);
+}
+
+/*
+ * Updates a row in place if it can.  Updates that swap values fail under a
+ * unique index, so the careful attempt does without them.
+ */
+static void
+replace_row(Store *store, Row old, Row new)
+{
+	KeyedTable *table;
+
+	if (row_key_equal(store->whole, old, new))
+		return;
+	table = table_for_row(store, old);
+	if (table != table_for_row(store, new) ||
+		(store->batch->careful && keyed_has_unique_index(table)))
+	{
+		delete_rows(store, old, 1);
+		delta_add(store->postponed, new, 1);
+		return;
+	}
+
+	if (!keyed_find(table, old, store->whole))
+		report_missing_row(store);
+	keyed_update(table, &table->found_tid, new);
+	count_written(store, 1);
+}
+
+/* Deletes this many copies of a row. */
+static void
+delete_rows(Store *store, Row row, int64 count)
+{
+	KeyedTable *table = table_for_row(store, row);
+
+	keyed_search(table, row);
+	for (int64 i = 0; i < count; i++)
+	{
+		if (!keyed_next_match(table, row, store->whole))
+			report_missing_row(store);
+		keyed_delete(table, &table->found_tid);
+	}
+	count_written(store, count);
+}
+
+/*
+ * Does the deletes on a table that has no index to find rows by, because only
+ * REFRESH removes any.  The table is scanned once for each memoryful.
+ */
+static void
+delete_by_scanning(Store *store, Delta *delta)
+{
+	DeltaCursor cursor = {0};
+	RowMap *listed = NULL;
+
+	delta_rewind(&cursor, delta);
+	while (delta_next(&cursor))
+	{
+		if (cursor.weight > 0)
+		{
+			delta_add(store->postponed, cursor.row, cursor.weight);
+			continue;
+		}
+		if (listed == NULL)
+			listed = row_map_create(delta->desc, delta->desc->natts, store->whole, sizeof(int64));
+		*row_map_enter(listed, cursor.row)->extra = -cursor.weight;
+		if (row_map_is_full(listed))
+		{
+			delete_listed(store, listed);
+			listed = NULL;
+		}
+	}
+	if (listed != NULL)
+		delete_listed(store, listed);
+}
+
+/* Deletes as many copies of each row as the map says, and destroys it. */
+static void
+delete_listed(Store *store, RowMap *listed)
+{
+	MemoryContext scratch = scratch_create();
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(RelationGetRelid(store->root->rel), RowExclusiveLock, NULL))
+	{
+		KeyedTable *table = store->root;
+
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_PARTITIONED_TABLE)
+			continue;
+		if (store->partitions != NULL)
+			table = open_partition(store, lfirst_oid(cell));
+
+		MemoryContextSwitchTo(scratch);
+		keyed_search_all(table);
+		while (keyed_next(table))
+		{
+			RowMapEntry *entry =
+				row_map_find(listed, table->found, row_key_hash(store->whole, table->found));
+
+			if (entry != NULL && (*entry->extra)-- > 0)
+			{
+				keyed_delete(table, &table->found_tid);
+				count_written(store, 1);
+			}
+			MemoryContextReset(scratch);
+		}
+		keyed_end_search(table);
+		MemoryContextSwitchTo(store->context);
+	}
+
+	for (RowMapEntry *entry = listed->first; entry != NULL; entry = entry->next)
+	{
+		if (*entry->extra > 0)
+			report_missing_row(store);
+	}
+	MemoryContextDelete(scratch);
+	row_map_destroy(listed);
+}
+
+/* A RowSink that inserts. */
+static void
+insert_rows(RowSink *sink, Row row, int64 weight)
+{
+	Store *store = (Store *) sink;
+	KeyedTable *table = table_for_row(store, row);
+
+	for (int64 i = 0; i < weight; i++)
+		keyed_insert(table, row);
+	count_written(store, weight);
+}
+
+/* Notes that rows have been written. */
+static void
+count_written(Store *store, int64 rows)
+{
+	store->written += rows;
+	if (unlikely(store->batch->filling) && store->is_target)
+		fill_progress_count(rows);
+}
+
+/* The table, or the partition, that a row belongs in. */
+static KeyedTable *
+table_for_row(Store *store, Row row)
+{
+	Oid relid;
+
+	if (store->partitions == NULL)
+		return store->root;
+	relid = partition_for_row(store->root->rel, row);
+	if (!OidIsValid(relid))
+		report_missing_row(store);
+	return open_partition(store, relid);
+}
+
+/* A partition, which is opened if need be. */
+static KeyedTable *
+open_partition(Store *store, Oid relid)
+{
+	bool found;
+	OpenPartition *entry = hash_search(store->partitions, &relid, HASH_ENTER, &found);
+
+	if (!found)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(store->context);
+
+		entry->table = keyed_open(relid, store->root->locator, store->root->hints, store->root);
+		MemoryContextSwitchTo(previous);
+	}
+	return entry->table;
+}
+
+/* Closes the partitions, then the table. */
+static void
+close_tables(Store *store)
+{
+	if (store->partitions != NULL)
+	{
+		HASH_SEQ_STATUS status;
+		OpenPartition *entry;
+
+		hash_seq_init(&status, store->partitions);
+		while ((entry = hash_seq_search(&status)) != NULL)
+			keyed_close(entry->table);
+		hash_destroy(store->partitions);
+	}
+	keyed_close(store->root);
+}
+
+/* Gives up on a table that lacks a row which it should have. */
+static void
+report_missing_row(const Store *store)
+{
+	report_broken(psprintf("a row to be retracted is missing from \"%s\"",
+						   RelationGetRelationName(store->root->rel)));
+}

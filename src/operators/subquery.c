@@ -1,0 +1,70 @@
+/*
+ * subquery.c
+ *	  The operator for a subquery's result, which has at most one row for each key.
+ *
+ * Blocks left-join its table, so to them a key without a row has a row of NULLs.
+ * Its changes say so too: a row that comes takes the place of that one.
+ */
+#include "postgres.h"
+
+#include "compat/compat.h"
+#include "operators/operator.h"
+#include "plan/plan.h"
+#include "row/delta.h"
+#include "row/row_key.h"
+#include "term/batch.h"
+
+typedef struct Completer
+{
+	RowSink sink;
+	int nvalues; /* the columns before the key */
+	Row absent;
+	Delta *output;
+} Completer;
+
+static Delta *probe_finish(Operator *self, DeltaForm form);
+static void complete_row(RowSink *sink, Row row, int64 weight);
+
+/* Starts the operator. */
+Operator *
+subquery_begin(Batch *batch, const Stage *stage)
+{
+	Operator *self = select_begin(batch, stage);
+
+	self->finish = probe_finish;
+	return self;
+}
+
+/* Stores the rows, and returns the changes as a left join sees them. */
+static Delta *
+probe_finish(Operator *self, DeltaForm form)
+{
+	const Collection *probe = self->stage->output;
+	Delta *input = ((Collector *) self)->input;
+	Completer completer = {{complete_row},
+						   probe->desc->natts - list_length(probe->key),
+						   row_create(probe->desc->natts),
+						   delta_create(probe->desc)};
+
+	input->form = DELTA_RAW;
+	store_changes(self->batch, probe->table->number, &probe->table->locator, true, &input);
+	if (!self->batch->filling)
+		delta_replay(input, &completer.sink);
+	delta_destroy(input);
+	return delta_consolidate(completer.output, NULL);
+}
+
+/* A RowSink that passes on a change, and the opposite one to the key's row of NULLs. */
+static void
+complete_row(RowSink *sink, Row row, int64 weight)
+{
+	Completer *completer = (Completer *) sink;
+
+	for (int i = 0; i < completer->output->desc->natts; i++)
+	{
+		completer->absent.values[i] = row.values[i];
+		completer->absent.nulls[i] = row.nulls[i] || i < completer->nvalues;
+	}
+	delta_add(completer->output, row, weight);
+	delta_add(completer->output, completer->absent, -weight);
+}

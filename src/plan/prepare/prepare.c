@@ -1,0 +1,446 @@
+/*
+ * prepare.c
+ *	  Brings a rewritten definition into the form that the compiler takes.
+ *
+ * Afterwards there are no CTEs and no calls of streamext.streaming(): a
+ * STREAMING table has its mode in the "enrname" of its range table entry, which
+ * is otherwise unused for a relation and survives copying.  In queries that hold
+ * such a table, no column reference goes through a join.  What depends on arrival
+ * refers to columns that the sources of events are given.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+
+#include "compat/compat.h"
+#include "plan/choices.h"
+#include "plan/event_sources.h"
+#include "plan/plan.h"
+#include "plan/prepare/prepare.h"
+#include "plan/stages/events.h"
+#include "plan/stages/stages.h"
+#include "querytree/querytree.h"
+#include "util/refusal.h"
+
+typedef struct CteUse
+{
+	CommonTableExpr *cte;
+	int depth;
+	int *copied;
+} CteUse;
+
+/* What a query level inherits */
+typedef struct Preparation
+{
+	ParseState *pstate; /* only while the stream is created */
+	const char *mode;	/* of the nearest mark above, or NULL */
+	int *copied;		/* counts the FROM items that inlining has made, at all levels */
+	List **inferred;	/* collects the InferredEvents of all levels */
+} Preparation;
+
+static void prepare_query(Query *query, Preparation *preparation);
+static bool prepare_sublinks(Node *node, Preparation *preparation);
+static void check_query(Query *query);
+static void check_entry(const RangeTblEntry *rte);
+static void inline_ctes(Query *query, int *copied);
+static bool inline_cte(Node *node, CteUse *use);
+static bool count_copies(Node *node, int *copied);
+static Node *flatten_join_aliases(Node *node, Query *query);
+static Node *check_column(Var *var, void *arg);
+static bool forget_nulling_walker(Node *node, void *context);
+static bool collect_tables(Node *node, List **entries);
+static List *tables_in(Query *query, bool streaming);
+static bool contains_input(Node *node, void *context);
+
+/* Prepares a copy of a definition whose views are expanded, or refuses it. */
+Query *
+plan_prepare(Query *rewritten)
+{
+	return plan_check(NULL, rewritten).prepared;
+}
+
+/* Prepares a new stream's query, with errors that point into its text, which pstate may have. */
+CheckedQuery
+plan_check(ParseState *pstate, Query *rewritten)
+{
+	Query *query = copyObject(rewritten);
+	List *inferred = NIL;
+	int copied = 0;
+	int references;
+
+	prepare_query(query,
+				  &(Preparation){.pstate = pstate, .copied = &copied, .inferred = &inferred});
+
+	references = list_length(streaming_entries(query));
+	if (references == 0)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg("a stream needs at least one STREAMING source"),
+			errhint("Write STREAMING before each table whose changes the stream should follow."));
+	if (references > MAX_STREAMING_REFERENCES)
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("query exceeds the limit of %d streaming references", MAX_STREAMING_REFERENCES),
+			errhint("Split it into several streams that feed each other."));
+	return (CheckedQuery){.prepared = query, .inferred = inferred};
+}
+
+/* The OIDs of the STREAMING tables, in ascending order. */
+List *
+plan_streamed_tables(Query *prepared)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, streaming_entries(prepared))
+		relids = list_append_unique_oid(relids, lfirst_node(RangeTblEntry, cell)->relid);
+	list_sort(relids, list_oid_cmp);
+	return relids;
+}
+
+/* The range table entries of STREAMING tables, at all levels. */
+List *
+streaming_entries(Query *query)
+{
+	return tables_in(query, true);
+}
+
+/* The OIDs of the tables that are read without STREAMING. */
+List *
+lookup_tables(Query *query)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, tables_in(query, false))
+		relids = list_append_unique_oid(relids, lfirst_node(RangeTblEntry, cell)->relid);
+	return relids;
+}
+
+/*
+ * A copy of a prepared query that is fit to be taken apart, though not to be run:
+ * in its streaming parts, no reference says which joins or grouping sets null it.
+ */
+Query *
+forget_nulling(Query *prepared)
+{
+	Query *query = copyObject(prepared);
+
+	forget_nulling_walker((Node *) query, NULL);
+	return query;
+}
+
+/* Whether a query, or a subquery of an expression, has a streaming input. */
+bool
+is_streaming(Node *node)
+{
+	return contains_input(node, NULL);
+}
+
+/* Whether this entry is a STREAMING table or a stage's output. */
+bool
+is_input(const RangeTblEntry *rte)
+{
+	return rte->rtekind == RTE_NAMEDTUPLESTORE ||
+		   (rte->rtekind == RTE_RELATION && rte->enrname != NULL);
+}
+
+/* Refuses a STREAMING table of which the owner may see only some rows. */
+void
+refuse_row_security(Oid relid)
+{
+	ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("row security applies to STREAMING table \"%s\"", get_rel_name(relid)),
+			errhint("The stream's owner must be exempt from the table's policies."));
+}
+
+/* Refuses a column that is not part of a row's changes. */
+void
+plan_refuse_system_column(const char *name)
+{
+	refuse_construct(psprintf("system column \"%s\"", name), "Use the table's own columns.");
+}
+
+/* Prepares one query level and those below. */
+static void
+prepare_query(Query *query, Preparation *preparation)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	check_query(query);
+	inline_ctes(query, preparation->copied);
+	query->jointree = (FromExpr *) resolve_marks(query, (Node *) query->jointree);
+
+	foreach(cell, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(cell);
+
+		if (rte->rtekind == RTE_SUBQUERY)
+		{
+			Preparation inner = *preparation;
+
+			inner.mode = entry_mode(rte, preparation->mode);
+			prepare_query(rte->subquery, &inner);
+			rte->enrname = NULL;
+		}
+		else if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW)
+		{
+			rte->enrname = unconstify(char *, entry_mode(rte, preparation->mode));
+			check_entry(rte);
+		}
+	}
+	query_tree_walker(query, prepare_sublinks, preparation, QTW_IGNORE_RT_SUBQUERIES);
+	resolve_arrival(preparation->pstate, query, preparation->inferred);
+
+	if (!is_streaming((Node *) query) || query->setOperations != NULL)
+		return;
+	*query = *query_tree_mutator(query, flatten_join_aliases, query, QTW_IGNORE_JOINALIASES);
+	query_clear_unused_entries(query);
+	foreach(cell, query->rtable)
+		lfirst_node(RangeTblEntry, cell)->joinaliasvars = NIL;
+	*query = *query_replace_vars(query, check_column, query);
+	check_asof_joins(preparation->pstate, query);
+}
+
+/* Prepares the subqueries in an expression. */
+static bool
+prepare_sublinks(Node *node, Preparation *preparation)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		prepare_query((Query *) node, preparation);
+		return false;
+	}
+	return expression_tree_walker(node, prepare_sublinks, preparation);
+}
+
+/* Refuses what no level of a stream's query may have. */
+static void
+check_query(Query *query)
+{
+	if (query->hasRecursive)
+		refuse_construct("WITH RECURSIVE", "Use a materialized view for a recursive query.");
+	if (query->hasModifyingCTE)
+		refuse_construct("a data-modifying statement in WITH", "A stream's query can only read.");
+	if (query->rowMarks != NIL)
+		refuse_construct("FOR UPDATE or FOR SHARE", "Leave out the locking clause.");
+}
+
+/* Refuses a table that cannot be read in this way. */
+static void
+check_entry(const RangeTblEntry *rte)
+{
+	if (rte->tablesample != NULL)
+		refuse_construct("TABLESAMPLE", "Filter on a hash of the key, or on random(), instead.");
+	if (get_rel_persistence(rte->relid) == RELPERSISTENCE_TEMP)
+		refuse_construct(psprintf("temporary table \"%s\"", get_rel_name(rte->relid)),
+						 "Background workers cannot read it.  Use a permanent or unlogged table.");
+	if (rte->enrname == NULL)
+		return;
+
+	source_mode(rte);
+	if (!rte->inh && rte->relkind == RELKIND_PARTITIONED_TABLE)
+		refuse_construct("ONLY on a partitioned STREAMING table", "Leave out ONLY.");
+	if (rte->securityQuals != NIL)
+		refuse_row_security(rte->relid);
+}
+
+/*
+ * Turns references to this level's CTEs into subqueries.  The copies of one
+ * CTE share a queryId, so that a volatile one is still evaluated once.
+ */
+static void
+inline_ctes(Query *query, int *copied)
+{
+	static uint32 last_id = 0;
+
+	while (query->cteList != NIL)
+	{
+		CteUse use = {linitial(query->cteList), -1, copied};
+		Query *body = (Query *) use.cte->ctequery;
+
+		if (use.cte->cterefcount > 1 && plan_contains_volatile((Node *) body))
+			body->queryId = ++last_id;
+		query->cteList = list_delete_first(query->cteList);
+		inline_cte((Node *) query, &use);
+	}
+}
+
+/* The work of inline_ctes(), for one CTE. */
+static bool
+inline_cte(Node *node, CteUse *use)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		CHECK_FOR_INTERRUPTS();
+		use->depth++;
+		query_tree_walker((Query *) node, inline_cte, use, QTW_EXAMINE_RTES_AFTER);
+		use->depth--;
+		return false;
+	}
+	if (IsA(node, RangeTblEntry))
+	{
+		RangeTblEntry *rte = (RangeTblEntry *) node;
+
+		if (rte->rtekind == RTE_CTE && rte->ctelevelsup == use->depth &&
+			strcmp(rte->ctename, use->cte->ctename) == 0)
+		{
+			count_copies(use->cte->ctequery, use->copied);
+			rte->rtekind = RTE_SUBQUERY;
+			rte->subquery = copyObject((Query *) use->cte->ctequery);
+			IncrementVarSublevelsUp((Node *) rte->subquery, use->depth, 1);
+			rte->ctename = NULL;
+			rte->ctelevelsup = 0;
+			rte->coltypes = rte->coltypmods = rte->colcollations = NIL;
+		}
+		return false;
+	}
+	return expression_tree_walker(node, inline_cte, use);
+}
+
+/* Counts the FROM items that a copy adds.  Each CTE of a chain can double a query's size. */
+static bool
+count_copies(Node *node, int *copied)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, count_copies, copied);
+
+	*copied += Max(list_length(((Query *) node)->rtable), 1);
+	if (*copied > MAX_COPIED_REFERENCES)
+		ereport(ERROR, errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
+				errmsg("query exceeds the limit of %d FROM items in copies of its CTEs",
+					   MAX_COPIED_REFERENCES),
+				errdetail("Each use of a CTE is a copy, which includes the CTEs that it uses."),
+				errhint("Split it into several streams that feed each other."));
+	return query_tree_walker((Query *) node, count_copies, copied, 0);
+}
+
+/* A mutator that makes references to a join's columns refer to the joined tables. */
+static Node *
+flatten_join_aliases(Node *node, Query *query)
+{
+	return node == NULL ? NULL : compat_flatten_join_aliases(query, node);
+}
+
+/* A VarReplacer that refuses columns which are not captured, and expands those not stored. */
+static Node *
+check_column(Var *var, void *arg)
+{
+	RangeTblEntry *rte = rt_fetch(var->varno, ((Query *) arg)->rtable);
+	Relation rel;
+	Node *expr;
+	ListCell *cell;
+
+	if (var->varattno < 0)
+		plan_refuse_system_column(get_rte_attribute_name(rte, var->varattno));
+	if (!is_input(rte) || var->varattno >= ARRIVAL_NUMBER_ATTNUM)
+		return NULL;
+	if (var->varattno == 0)
+		refuse_construct(
+			psprintf("a whole-row reference to STREAMING table \"%s\"", get_rel_name(rte->relid)),
+			"Its value would change when a column is added.  Name the columns, or refer to a "
+			"subquery that selects them.");
+
+	rel = table_open(rte->relid, NoLock);
+	expr = compat_virtual_column(rel, var->varattno);
+	table_close(rel, NoLock);
+	if (expr == NULL)
+		return NULL;
+	foreach(cell, pull_vars_of_level(expr, 0))
+	{
+		AttrNumber attnum = lfirst_node(Var, cell)->varattno;
+
+		if (attnum < 0)
+			refuse_construct(psprintf("virtual column \"%s\", which uses system column \"%s\",",
+									  get_rte_attribute_name(rte, var->varattno),
+									  get_rte_attribute_name(rte, attnum)),
+							 "Make it a STORED column.");
+	}
+	if (compat_is_nulled(var))
+		refuse_construct(
+			"a virtual column of a STREAMING table on the nullable side of an outer join",
+			"Select the column in a subquery, and join to that.");
+	if (!bms_is_empty(referenced_varnos(expr)))
+		ChangeVarNodes(expr, 1, var->varno, 0);
+	return expr;
+}
+
+/* The work of forget_nulling(). */
+static bool
+forget_nulling_walker(Node *node, void *context)
+{
+	Query *query = (Query *) node;
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, forget_nulling_walker, context);
+	if (!is_streaming(node))
+		return false;
+
+	compat_flatten_group_references(query);
+	if (query->setOperations == NULL)
+		query_clear_unused_entries(query);
+	foreach(cell, pull_vars_of_level(node, 0))
+		compat_set_nulling_joins(lfirst(cell), NULL);
+	return query_tree_walker(query, forget_nulling_walker, context, 0);
+}
+
+/* Collects the entries of tables, at all levels. */
+static bool
+collect_tables(Node *node, List **entries)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+	{
+		RangeTblEntry *rte = (RangeTblEntry *) node;
+
+		if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW)
+			*entries = lappend(*entries, rte);
+		return false;
+	}
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, collect_tables, entries, QTW_EXAMINE_RTES_BEFORE);
+	return expression_tree_walker(node, collect_tables, entries);
+}
+
+/* The entries of the tables that are, or are not, STREAMING. */
+static List *
+tables_in(Query *query, bool streaming)
+{
+	List *entries = NIL;
+	ListCell *cell;
+
+	collect_tables((Node *) query, &entries);
+	foreach(cell, entries)
+	{
+		if (is_input(lfirst(cell)) != streaming)
+			entries = foreach_delete_current(entries, cell);
+	}
+	return entries;
+}
+
+/* The work of is_streaming(). */
+static bool
+contains_input(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+		return is_input((RangeTblEntry *) node);
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, contains_input, context, QTW_EXAMINE_RTES_BEFORE);
+	return expression_tree_walker(node, contains_input, context);
+}

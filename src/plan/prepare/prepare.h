@@ -1,0 +1,38 @@
+/*
+ * prepare.h
+ *	  Checks a stream's query, and brings it into the form that the planner takes.
+ */
+#ifndef STREAMEXT_PLAN_PREPARE_PREPARE_H
+#define STREAMEXT_PLAN_PREPARE_PREPARE_H
+
+#include "parser/parse_node.h"
+
+#include "plan/plan.h"
+#include "plan/planner.h"
+
+/* arrival.c */
+extern void resolve_arrival(ParseState *pstate, Query *query, List **inferred);
+extern void describe_arrival(Planner *planner, Source *source);
+
+/* marks.c */
+extern Node *resolve_marks(Query *query, Node *item);
+extern const char *entry_mode(const RangeTblEntry *rte, const char *inherited);
+extern SourceMode source_mode(const RangeTblEntry *rte);
+extern bool is_own_function(Oid function, const char *name);
+extern FuncExpr *own_call_of(Node *node, const char *name);
+
+/* prepare.c */
+extern List *streaming_entries(Query *query);
+extern List *lookup_tables(Query *query);
+extern Query *forget_nulling(Query *prepared);
+extern bool is_streaming(Node *node);
+extern bool is_input(const RangeTblEntry *rte);
+
+/* repeatability.c */
+extern Repeatability repeatability(Node *node);
+extern bool filters_on_clock(Query *query);
+
+/* subquery_from.c */
+extern void simplify_subqueries(Query *query);
+
+#endif

@@ -1,0 +1,38 @@
+/*
+ * rewrite.h
+ *	  Rewrites subqueries, outer joins and DISTINCT calls into joins and groupings.
+ */
+#ifndef STREAMEXT_PLAN_REWRITE_REWRITE_H
+#define STREAMEXT_PLAN_REWRITE_REWRITE_H
+
+#include "plan/planner.h"
+
+/* How the rows of a decorrelated subquery are matched with those of its outer query. */
+typedef struct Correlation
+{
+	List *outer;		 /* for each key column of the subquery, an expression of the outer query */
+	List *operators;	 /* that compare them; NIL for the types' own, under which NULLs match */
+	Bitmapset *not_null; /* the keys, from 0, that have no rows when NULL */
+} Correlation;
+
+/* correlation.c */
+extern void decorrelate_entry(Query *query, Index varno);
+extern Query *decorrelate(Query *query, Query *subquery, bool may_drop_empty,
+						  Correlation *correlation);
+extern Node *correlation_condition(const Correlation *correlation, List *keys);
+extern Bitmapset *items_needed_for(Query *query, Bitmapset *varnos);
+
+/* distinct_calls.c */
+extern bool is_distinct_call(const Node *call);
+extern Query *spread_distinct_calls(Planner *planner, Query *query, List *keys, List *calls);
+
+/* outer_join.c */
+extern void rewrite_outer_joins(Planner *planner, Query *query);
+extern bool item_is_streaming(Query *query, Node *item);
+
+/* subquery_expr.c */
+extern Query *compile_sublinks(Planner *planner, Query *block);
+extern bool is_probe(const Query *block, Node *item);
+extern bool block_has_probes(const Query *block);
+
+#endif

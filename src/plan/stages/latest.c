@@ -1,0 +1,60 @@
+/*
+ * latest.c
+ *	  Decides how latest() and earliest() are maintained.
+ *
+ * Over rows that are never retracted they fold, keeping one value for each group.
+ * Otherwise they are aggregates like any other, and their groups are recomputed.
+ */
+#include "postgres.h"
+
+#include "compat/compat.h"
+#include "plan/planner.h"
+#include "plan/prepare/prepare.h"
+#include "plan/rewrite/rewrite.h"
+#include "plan/stages/stages.h"
+#include "querytree/querytree.h"
+
+/* Whether an aggregate is one of the two. */
+bool
+is_arrival_aggregate(const Aggref *call)
+{
+	return is_own_function(call->aggfnoid, "latest") || is_own_function(call->aggfnoid, "earliest");
+}
+
+/* Makes a grouped query that calls one read its rows from a stage, which tells if they are final.
+ */
+void
+store_input_of_latest(Planner *planner, Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, aggregates_in((Node *) list_make2(query->targetList, query->havingQual)))
+	{
+		RangeTblEntry *rte;
+
+		if (!is_arrival_aggregate(lfirst(cell)))
+			continue;
+		rte = wrap_from_clause(query, NIL);
+		*rte = *collection_entry(collect_blocks(planner, compile_query(planner, rte->subquery)));
+		return;
+	}
+}
+
+/* Whether such a query can fold this one of its calls by arrival. */
+bool
+folds_by_arrival(Planner *planner, const Query *query, List *calls, const Aggref *call)
+{
+	ListCell *cell;
+
+	if (!is_arrival_aggregate(call) ||
+		llast_node(RangeTblEntry, query->rtable)->rtekind != RTE_NAMEDTUPLESTORE ||
+		!block_is_append_only(planner, query) || is_streaming((Node *) query->targetList) ||
+		is_streaming((Node *) calls))
+		return false;
+	foreach(cell, calls)
+	{
+		if (is_distinct_call(lfirst(cell)))
+			return false;
+	}
+	return true;
+}

@@ -1,0 +1,23 @@
+/*
+ * recompute.h
+ *	  The stage that evaluates touched groups or partitions afresh.
+ */
+#ifndef STREAMEXT_PLAN_STAGES_RECOMPUTE_H
+#define STREAMEXT_PLAN_STAGES_RECOMPUTE_H
+
+#include "plan/plan.h"
+#include "plan/state.h"
+
+typedef struct RecomputeStage
+{
+	Stage stage;
+	Collection *rows; /* the input, which is stored; "query" reads that of the touched keys */
+	Query *query;
+	SelectBlock *block;
+	List *input_key; /* the columns of a group or partition */
+	List *output_key;
+	Locator input_locator; /* on those */
+	Locator output_locator;
+} RecomputeStage;
+
+#endif

@@ -1,0 +1,65 @@
+/*
+ * stages.h
+ *	  Builds the stage of each operator.
+ */
+#ifndef STREAMEXT_PLAN_STAGES_STAGES_H
+#define STREAMEXT_PLAN_STAGES_STAGES_H
+
+#include "plan/plan.h"
+#include "plan/planner.h"
+#include "plan/stages/events.h"
+#include "plan/stages/recompute.h"
+#include "plan/state.h"
+
+/* asof.c */
+extern bool rewrite_asof_join(Planner *planner, Query *query);
+
+/* asof_condition.c */
+extern void check_asof_joins(ParseState *pstate, Query *query);
+extern FuncExpr *condition_call(const JoinExpr *join, const char *name);
+
+/* bounded_window.c */
+extern RankLimit rank_limit_on(Query *query, Index varno);
+extern bool is_ranking(const Node *call);
+extern bool ranks_alike(List *calls, const WindowFunc *ranking);
+extern void break_ties_by_hash(Query *query, int ninputs);
+extern Query *bounded_window_try(Planner *planner, const RecomputeStage *recomputation,
+								 List *blocks, const RankLimit *limit);
+
+/* event_stage.c */
+extern List *compile_streaming_functions(Planner *planner, Query *query);
+extern RangeTblEntry *wrap_from_clause(Query *query, List *outputs);
+extern List *event_stage_begin(Planner *planner, EventStage *stage, List *blocks, const char *name);
+extern bool rows_come_from_join(Planner *planner, List *blocks);
+extern StateTable *keyed_state_create(Planner *planner, Stage *stage, const char *purpose,
+									  List *columns, int nkeys);
+extern Locator order_locator(StateTable *table, int column);
+extern Datum constant_value(Node *expr);
+
+/* event_window.c */
+extern bool rewrite_ordered_window(Planner *planner, Query *query);
+
+/* fold.c */
+extern bool can_fold(const Aggref *call);
+extern bool is_extreme(const Aggref *call);
+extern Query *fold_groups(Planner *planner, Query *query, List *keys, List *calls, Expr *may_show);
+
+/* latest.c */
+extern bool is_arrival_aggregate(const Aggref *call);
+extern void store_input_of_latest(Planner *planner, Query *query);
+extern bool folds_by_arrival(Planner *planner, const Query *query, List *calls, const Aggref *call);
+
+/* recompute.c */
+extern RecomputeStage *recompute_begin(Planner *planner, List *inputs);
+extern Query *recompute_finish(Planner *planner, RecomputeStage *stage, List *blocks,
+							   bool one_row_per_key);
+
+/* remember.c */
+extern List *make_blocks_retractable(Planner *planner, List *blocks);
+extern List *input_conditions(Query *block);
+extern List *conditions_within(Query *block, Bitmapset *varnos);
+
+/* version.c */
+extern List *compile_versions(Planner *planner, Query *query);
+
+#endif

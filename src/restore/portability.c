@@ -1,0 +1,256 @@
+/*
+ * portability.c
+ *	  Tells whether a stream's state still holds after a dump and restore.
+ *
+ * The bytes of an enum, or of an array or range of a user's type, include OIDs, so a
+ * restore changes their hashes.  Indexes are built anew.  But a hash also breaks ties
+ * in a window's order, and can be part of the stored key of a subquery.
+ *
+ * In a database with another locale, text sorts and changes case in another way.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/streams.h"
+#include "engine/engine.h"
+#include "engine/owner/owner.h"
+#include "engine/runtime.h"
+#include "engine/source.h"
+#include "plan/plan.h"
+#include "plan/stages/bounded_window.h"
+#include "restore/portability.h"
+#include "row/delta.h"
+#include "row/row_key.h"
+#include "row/sort.h"
+
+static bool uses_locale(Node *node, void *context);
+static bool sorts_by_locale(List *clauses, List *targets);
+static bool ignores_locale(Node *call);
+static bool is_extensions(Oid function);
+static bool any_table_holds_oids(List *tables);
+static bool desc_holds_oids(TupleDesc desc);
+static bool type_holds_oids(Oid type);
+static bool stage_is_portable(const Stream *stream, const Stage *stage);
+static bool hashes_oids(Node *node, void *context);
+static bool has_ties(const Stream *stream, const BoundedWindowStage *stage);
+
+/* Why a stream's state does not hold after a restore, or NULL if it does. */
+const char *
+engine_why_not_portable(const Stream *stream, bool in_other_locale)
+{
+	const char *reason = NULL;
+	OwnerContext owner;
+	Query *definition;
+	StreamPlan *plan;
+	List *relations;
+	ListCell *cell;
+
+	if (!in_other_locale && !any_table_holds_oids(stream_state_tables(stream->id)))
+		return NULL;
+	owner = engine_become_owner(stream);
+	PushActiveSnapshot(GetLatestSnapshot());
+	definition = engine_definition(stream, &relations);
+	if (in_other_locale && uses_locale((Node *) definition, NULL))
+		reason = "its rows depend on the locale, and were dumped under another";
+	plan = engine_compile(stream, definition);
+	foreach(cell, plan->stages)
+	{
+		if (reason == NULL && !stage_is_portable(stream, lfirst(cell)))
+			reason = "its state depends on the OIDs of types, which a restore changes";
+	}
+	PopActiveSnapshot();
+	engine_leave_owner(owner);
+	return reason;
+}
+
+/* Whether a query may do more with text in the default collation than count it or test for "=". */
+static bool
+uses_locale(Node *node, void *context)
+{
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		Query *query = (Query *) node;
+		List *order = list_copy(query->sortClause);
+
+		foreach(cell, query->windowClause)
+			order = list_concat(order, lfirst_node(WindowClause, cell)->orderClause);
+		return sorts_by_locale(order, query->targetList) ||
+			   query_tree_walker(query, uses_locale, context, 0);
+	}
+	if (IsA(node, Aggref) && sorts_by_locale(((Aggref *) node)->aggorder, ((Aggref *) node)->args))
+		return true;
+	if (IsA(node, RowCompareExpr) &&
+		list_member_oid(((RowCompareExpr *) node)->inputcollids, DEFAULT_COLLATION_OID))
+		return true;
+	return (exprInputCollation(node) == DEFAULT_COLLATION_OID && !ignores_locale(node)) ||
+		   expression_tree_walker(node, uses_locale, context);
+}
+
+/* Whether one of these SortGroupClauses is on such text. */
+static bool
+sorts_by_locale(List *clauses, List *targets)
+{
+	ListCell *cell;
+
+	foreach(cell, clauses)
+	{
+		if (exprCollation(get_sortgroupclause_expr(lfirst(cell), targets)) == DEFAULT_COLLATION_OID)
+			return true;
+	}
+	return false;
+}
+
+/* Whether a call is known to give the same in every locale.  None makes different bytes equal. */
+static bool
+ignores_locale(Node *call)
+{
+	Oid opno = InvalidOid;
+
+	if (IsA(call, OpExpr) || IsA(call, DistinctExpr) || IsA(call, NullIfExpr))
+		opno = ((OpExpr *) call)->opno;
+	else if (IsA(call, ScalarArrayOpExpr))
+		opno = ((ScalarArrayOpExpr *) call)->opno;
+	else if (IsA(call, FuncExpr))
+		return is_extensions(((FuncExpr *) call)->funcid);
+	else if (IsA(call, WindowFunc))
+		return is_extensions(((WindowFunc *) call)->winfnoid);
+	else if (IsA(call, Aggref))
+		return ((Aggref *) call)->aggfnoid == F_COUNT_ANY ||
+			   is_extensions(((Aggref *) call)->aggfnoid);
+	return opno == TextEqualOperator || opno == get_negator(TextEqualOperator);
+}
+
+/* Whether a function is one of ours, which only pass text on or compare it for equality. */
+static bool
+is_extensions(Oid function)
+{
+	return get_func_namespace(function) == get_namespace_oid(PUBLIC_SCHEMA, false);
+}
+
+/* Whether one of these tables has a column whose values may hold OIDs. */
+static bool
+any_table_holds_oids(List *tables)
+{
+	bool found = false;
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		Relation rel = table_open(lfirst_oid(cell), AccessShareLock);
+
+		found |= desc_holds_oids(RelationGetDescr(rel));
+		table_close(rel, NoLock);
+	}
+	return found;
+}
+
+/* The same, for a descriptor. */
+static bool
+desc_holds_oids(TupleDesc desc)
+{
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (!TupleDescAttr(desc, i)->attisdropped &&
+			type_holds_oids(TupleDescAttr(desc, i)->atttypid))
+			return true;
+	}
+	return false;
+}
+
+/* The same, for a type.  Those like regclass are known by their cast to oid. */
+static bool
+type_holds_oids(Oid type)
+{
+	Oid element = get_base_element_type(type);
+
+	if (OidIsValid(element))
+		return element >= FirstNormalObjectId || type_holds_oids(element);
+	type = getBaseType(type);
+	if (type >= FirstNormalObjectId)
+		return get_typtype(type) != TYPTYPE_BASE;
+	return type == ACLITEMOID || (type != INT4OID && IsBinaryCoercible(type, OIDOID));
+}
+
+/* Whether nothing that a stage has stored or passed on rests on the hash of such a value. */
+static bool
+stage_is_portable(const Stream *stream, const Stage *stage)
+{
+	const BoundedWindowStage *window = (const BoundedWindowStage *) stage;
+	ListCell *cell;
+
+	foreach(cell, stage->blocks)
+	{
+		if (hashes_oids((Node *) ((SelectBlock *) lfirst(cell))->query, NULL))
+			return false;
+	}
+	return stage->kind != STAGE_BOUNDED_WINDOW || window->ties != TIES_BROKEN ||
+		   !desc_holds_oids(window->rows->desc) || !has_ties(stream, window);
+}
+
+/* Whether a query has a call of image_hash() on such a value. */
+static bool
+hashes_oids(Node *node, void *context)
+{
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, hashes_oids, context, 0);
+	if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcid == public_function("image_hash", ANYOID))
+	{
+		foreach(cell, ((FuncExpr *) node)->args)
+		{
+			if (type_holds_oids(exprType(lfirst(cell))))
+				return true;
+		}
+	}
+	return expression_tree_walker(node, hashes_oids, context);
+}
+
+/* Whether two different stored rows have the same place in a window. */
+static bool
+has_ties(const Stream *stream, const BoundedWindowStage *stage)
+{
+	Oid table = internal_relid(state_table_name(stream->id, stage->table->number));
+	TupleDesc desc = stage->rows->desc;
+	List *columns = list_concat_unique_int(list_copy(stage->partition), stage->order);
+	RowKey *place = row_key_create(desc, columns, MATCH_EQUALITY);
+	Delta *rows = delta_create(desc);
+	MemoryContext scratch = scratch_create();
+	Row previous = {0};
+	DeltaCursor cursor = {0};
+	bool found = false;
+
+	check_table_columns(table, stage->table->desc);
+	scan_table(table, bms_add_range(NULL, 1, desc->natts), &rows->sink, 1);
+	rows = delta_sort(delta_consolidate(rows, NULL), columns);
+	delta_rewind(&cursor, rows);
+	while (!found && delta_next(&cursor))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+		found = previous.values != NULL && row_key_equal(place, previous, cursor.row);
+		MemoryContextReset(scratch);
+		previous = row_copy(desc, desc->natts, cursor.row);
+		MemoryContextSwitchTo(caller);
+	}
+	MemoryContextDelete(scratch);
+	delta_destroy(rows);
+	return found;
+}

@@ -1,0 +1,126 @@
+/*
+ * feed.c
+ *	  A stream's rows and then its changes, batch by batch, for a subscriber.
+ *
+ * A subscriber reads the log of the stream's table, as a stream below it would,
+ * and has a frontier in the same way.  Each transaction in that log is a batch.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/streams.h"
+#include "compat/compat.h"
+#include "engine/source.h"
+#include "log/log.h"
+#include "plan/plan.h"
+#include "row/delta.h"
+#include "subscribe/feed.h"
+
+typedef struct LoggedBatch
+{
+	uint64 xid;
+	TimestampTz stamp;
+} LoggedBatch;
+
+static List *pending_batches(Oid log, const Frontier *after);
+static int compare_stamps(const ListCell *a, const ListCell *b);
+static void send_batch(const Feed *feed, Oid log, uint64 xid, RowSink *sink);
+static Bitmapset *all_columns(const Feed *feed);
+
+/* Sends the present rows, and stores the frontier from which changes follow. */
+void
+feed_start(Feed *feed, RowSink *sink)
+{
+	Progress progress = {.stream_id = feed->reader_id};
+
+	(void) progress_read(&progress, GetActiveSnapshot());
+	scan_table(feed->table, all_columns(feed), sink, 1);
+	progress.frontier = frontier_from_snapshot(GetActiveSnapshot());
+	progress_store(&progress);
+}
+
+/* Sends the batches beyond the frontier, if any, and moves it on. */
+void
+feed_advance(Feed *feed, RowSink *sink)
+{
+	Oid log = internal_relid(log_table_name(feed->log_id));
+	Progress progress = {.stream_id = feed->reader_id};
+	List *batches;
+	ListCell *cell;
+
+	if (!progress_read(&progress, GetActiveSnapshot()))
+		elog(ERROR, "subscriber %d has lost its position in the change log", feed->reader_id);
+	batches = pending_batches(log, &progress.frontier);
+	if (batches == NIL)
+		return;
+
+	foreach(cell, batches)
+	{
+		feed->batch++;
+		send_batch(feed, log, ((LoggedBatch *) lfirst(cell))->xid, sink);
+	}
+	progress.frontier = frontier_from_snapshot(GetActiveSnapshot());
+	progress_store(&progress);
+}
+
+/*
+ * The transactions beyond a frontier, in the order in which they held the stream's
+ * lock.  Their IDs do not tell that: a REFRESH may have had its ID for long.
+ */
+static List *
+pending_batches(Oid log, const Frontier *after)
+{
+	LogScan *scan = log_scan_begin(log, after, GetActiveSnapshot());
+	LoggedBatch *batch = NULL;
+	List *batches = NIL;
+	LogEntry entry;
+
+	while (log_scan_next(scan, &entry))
+	{
+		if (batch != NULL && batch->xid == entry.xid)
+			continue;
+		batch = palloc(sizeof(LoggedBatch));
+		*batch = (LoggedBatch){entry.xid, entry.stamp};
+		batches = lappend(batches, batch);
+	}
+	log_scan_end(scan);
+	list_sort(batches, compare_stamps);
+	return batches;
+}
+
+/* The list_sort() order of LoggedBatches. */
+static int
+compare_stamps(const ListCell *a, const ListCell *b)
+{
+	TimestampTz first = ((const LoggedBatch *) lfirst(a))->stamp;
+	TimestampTz second = ((const LoggedBatch *) lfirst(b))->stamp;
+
+	return (first > second) - (first < second);
+}
+
+/* Sends the changes of one transaction. */
+static void
+send_batch(const Feed *feed, Oid log, uint64 xid, RowSink *sink)
+{
+	MemoryContext scratch = scratch_create();
+	MemoryContext previous = MemoryContextSwitchTo(scratch);
+	Frontier all_others = {.next_xid = PG_UINT64_MAX, .nrunning = 1, .running = &xid};
+	Collection changes = {.desc = feed->desc, .attnums = all_columns(feed)};
+	Source source = {.facts.relid = feed->table, .mode = SOURCE_ALL, .changes = &changes};
+	bool found_chunks = false;
+	Delta *delta = source_read(&source, log, &all_others, &found_chunks);
+
+	delta_replay(delta, sink);
+	delta_destroy(delta);
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(scratch);
+}
+
+/* The numbers of the columns that are sent. */
+static Bitmapset *
+all_columns(const Feed *feed)
+{
+	return bms_add_range(NULL, 1, feed->desc->natts);
+}

@@ -1,0 +1,299 @@
+/*
+ * subscribe.c
+ *	  SUBSCRIBE: sends a stream's rows, and then its changes until it is cancelled.
+ *
+ * The catalog has a subscriber as a paused, temporary stream that reads the
+ * followed one.  So the followed stream's changes are logged and kept for it, up
+ * to streamext.max_backlog, and a worker removes all of that afterwards.
+ *
+ * The statement only ever ends by an abort.  It reads in short transactions, and
+ * waits, for changes or for the client, in ones that hold no snapshot and no lock
+ * on a table.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "storage/lmgr.h"
+#include "tcop/tcopprot.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+
+#include "build/build.h"
+#include "build/lookup.h"
+#include "capture/capture.h"
+#include "catalog/ddl.h"
+#include "catalog/streams.h"
+#include "compat/compat.h"
+#include "engine/engine.h"
+#include "row/delta.h"
+#include "subscribe/copy_out.h"
+#include "subscribe/feed.h"
+#include "subscribe/subscribe.h"
+#include "syntax/syntax.h"
+#include "util/refusal.h"
+#include "util/relation.h"
+#include "worker/worker.h"
+
+/* How often an idle subscriber looks whether its client and its stream are still there. */
+#define RECHECK_MS 250
+
+typedef struct Subscription
+{
+	Feed feed;
+	Oid record_table; /* stands for the subscriber in the catalog; it has no columns */
+	bool is_query;
+	char *name; /* of the followed stream */
+
+	/* as they were before the last read */
+	uint64 changes;
+	uint64 generation;
+} Subscription;
+
+/* These outlast the statement's memory, for on_resource_release(). */
+static bool is_subscribing = false;
+static CopyOut output;
+
+static Oid stream_for_query(ParseState *pstate, const StreamStmt *stmt);
+static Oid named_stream(const RangeVar *name);
+static void check_may_read(const Stream *stream);
+static void register_subscriber(Subscription *subscription, Oid table);
+static void collect(Subscription *subscription, void (*read)(Feed *, RowSink *));
+static Oid try_locks(const Subscription *subscription);
+static void check_subscription(const Subscription *subscription);
+static void wait_for_news(const Subscription *subscription);
+pg_noreturn static void report_dropped(const Subscription *subscription);
+static void on_resource_release(ResourceReleasePhase phase, bool is_commit, bool is_top_level,
+								void *arg);
+
+/* SUBSCRIBE */
+void
+run_subscription(ParseState *pstate, const StreamStmt *stmt)
+{
+	static bool registered = false;
+	Subscription subscription = {.is_query = stmt->query != NULL};
+
+	if (whereToSendOutput != DestRemote)
+		not_supported(pstate, -1, "SUBSCRIBE without a client", "Connect to a running server.");
+	if (!registered)
+		RegisterResourceReleaseCallback(on_resource_release, NULL);
+	registered = is_subscribing = true;
+
+	register_subscriber(&subscription, subscription.is_query ? stream_for_query(pstate, stmt)
+															 : named_stream(linitial(stmt->names)));
+	copy_out_init(&output, &subscription.feed);
+	next_transaction();
+
+	collect(&subscription, feed_start);
+	copy_out_begin(&output);
+	for (;;)
+	{
+		copy_out_send(&output);
+		wait_for_news(&subscription);
+		collect(&subscription, feed_advance);
+	}
+}
+
+/* The table of a new temporary stream. */
+static Oid
+stream_for_query(ParseState *pstate, const StreamStmt *stmt)
+{
+	if (!DatumGetBool(DirectFunctionCall2(has_database_privilege_id, ObjectIdGetDatum(MyDatabaseId),
+										  CStringGetTextDatum("TEMPORARY"))))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to create a temporary stream"),
+				errhint("Subscribing to a query needs the TEMPORARY privilege on the database."));
+	return create_temporary_stream(pstate, stmt);
+}
+
+/* The table of the stream with this name, which the user must be allowed to read. */
+static Oid
+named_stream(const RangeVar *name)
+{
+	Stream *stream = find_stream(name, false);
+
+	if (stream_is_temporary(stream))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" belongs to another subscriber", stream->name),
+				errhint("The view streamext.streams lists the streams of this database."));
+	check_may_read(stream);
+	if (stream_is_distributed(stream))
+		not_supported(NULL, -1, "SUBSCRIBE to a distributed stream",
+					  "Subscribe to each of its shards, on their nodes.");
+	return stream->target;
+}
+
+/* Raises unless the user may see all rows of a stream. */
+static void
+check_may_read(const Stream *stream)
+{
+	if (pg_class_aclcheck(stream->target, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for stream %s", stream->name),
+				errhint("Subscribing needs the SELECT privilege on the whole stream."));
+	if (check_enable_rls(stream->target, InvalidOid, true) == RLS_ENABLED)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("row security applies to stream \"%s\"", stream->name),
+				errhint("A subscriber must be exempt from the stream's policies."));
+}
+
+/*
+ * Records the subscriber, and has the changes of a stream's table logged.  Only
+ * the holder of the stream's lock writes to that, so no writer can be under way.
+ * Until it has a frontier, the record keeps the whole log.
+ */
+static void
+register_subscriber(Subscription *subscription, Oid table)
+{
+	Stream record = {.format = STREAM_FORMAT, .query_text = "", .with_data = true, .paused = true};
+	StreamSource source = {.relid = table, .needs = NEEDS_ROWS};
+	Stream *followed = catalog_require_stream(table);
+	Feed *feed = &subscription->feed;
+	List *readers;
+	Relation rel;
+
+	engine_lock_stream(followed, true);
+	rel = try_table_open(table, ShareUpdateExclusiveLock);
+	subscription->name = followed->name;
+	if (rel == NULL)
+		report_dropped(subscription);
+	feed->desc = CreateTupleDescCopy(RelationGetDescr(rel));
+	table_close(rel, NoLock);
+	(void) find_all_inheritors(table, ShareUpdateExclusiveLock, NULL);
+
+	readers = catalog_readers_of(table);
+	source.log_id =
+		readers != NIL ? ((StreamSource *) linitial(readers))->log_id : catalog_next_id();
+	source.read_columns = bms_add_range(NULL, 1, feed->desc->natts);
+	record.id = catalog_next_id();
+	record.sources = list_make1(&source);
+
+	record.target = ddl_create_internal(psprintf("subscriber_%d", record.id), RELKIND_RELATION, NIL,
+										NIL, GetUserId());
+	stream_claim(&record);
+	ddl_depend(RelationRelationId, record.target, table, DEPENDENCY_AUTO);
+	capture_install(table, source.log_id);
+	catalog_store_stream(&record);
+	workers_wake_at_commit();
+
+	feed->reader_id = record.id;
+	feed->table = table;
+	feed->log_id = source.log_id;
+	subscription->record_table = record.target;
+}
+
+/* Reads from the feed into the output, and commits. */
+static void
+collect(Subscription *subscription, void (*read)(Feed *, RowSink *))
+{
+	MemoryContext previous;
+	Oid busy;
+
+	/* Wait with no other lock held, lest a user be the victim of a deadlock. */
+	while (OidIsValid(busy = try_locks(subscription)))
+	{
+		next_transaction();
+		LockRelationOid(busy, AccessShareLock);
+	}
+	previous = MemoryContextSwitchTo(TopTransactionContext);
+	subscription->changes = workers_change_count(subscription->feed.log_id);
+	AcceptInvalidationMessages();
+	subscription->generation = catalog_generation();
+
+	/*
+	 * If it is not broken after the snapshot was taken, that sees every chunk it needs.
+	 * If it may still read, that sees nothing written after a REVOKE.
+	 */
+	PushActiveSnapshot(GetTransactionSnapshot());
+	AcceptInvalidationMessages();
+	check_subscription(subscription);
+	read(&subscription->feed, &output.sink);
+
+	/* After a crash the frontier is of no use. */
+	(void) set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_LOCAL, true, 0, false);
+	MemoryContextSwitchTo(previous);
+	next_transaction();
+}
+
+/* Locks what a read uses.  Returns a table for which that would mean waiting, or InvalidOid. */
+static Oid
+try_locks(const Subscription *subscription)
+{
+	char *log = log_table_name(subscription->feed.log_id);
+	Oid tables[] = {subscription->feed.table, subscription->record_table,
+					internal_relid(log),	  internal_relid("stream"),
+					internal_relid("source"), internal_relid("progress")};
+
+	pfree(log);
+	for (size_t i = 0; i < lengthof(tables); i++)
+	{
+		if (OidIsValid(tables[i]) && !ConditionalLockRelationOid(tables[i], AccessShareLock))
+			return tables[i];
+	}
+	return InvalidOid;
+}
+
+/* Raises if the subscriber cannot, or may no longer, have all changes. */
+static void
+check_subscription(const Subscription *subscription)
+{
+	Stream *record = catalog_stream_by_id(subscription->feed.reader_id);
+	Stream *followed = catalog_stream_by_target(subscription->feed.table);
+
+	if (record == NULL || record->name == NULL || followed == NULL || followed->name == NULL)
+		report_dropped(subscription);
+	check_may_read(followed);
+	if (record->broken != NULL)
+		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("subscriber has missed changes"), errdetail("Reason: %s.", record->broken),
+				errhint("Subscribe again, and read the rows faster."));
+	if (followed->broken != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("stream \"%s\" is broken", followed->name),
+				errdetail("Reason: %s.", followed->broken),
+				subscription->is_query ? errhint("Subscribe again.")
+									   : errhint("Run: REFRESH STREAM %s;",
+												 qualified_relation_name(followed->target)));
+}
+
+/* Waits until the log or the catalog may have changed.  A query that fails raises its error. */
+static void
+wait_for_news(const Subscription *subscription)
+{
+	while (!workers_await_change(subscription->feed.log_id, subscription->changes, RECHECK_MS))
+	{
+		copy_out_check_client();
+		if (subscription->is_query)
+			workers_raise_failure(subscription->feed.table);
+		AcceptInvalidationMessages();
+		InvalidateCatalogSnapshot();
+		if (catalog_generation_seen() != subscription->generation)
+			return;
+	}
+}
+
+/* Ends the statement because what it follows is gone. */
+static void
+report_dropped(const Subscription *subscription)
+{
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+			subscription->is_query ? errmsg("something that the subscribed query uses was dropped")
+								   : errmsg("stream \"%s\" was dropped", subscription->name));
+}
+
+/* Once the abort has released the statement's claims, has a worker drop its temporary streams. */
+static void
+on_resource_release(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *arg)
+{
+	if (!is_subscribing || is_commit || !is_top_level || phase != RESOURCE_RELEASE_AFTER_LOCKS)
+		return;
+	is_subscribing = false;
+	workers_wake_all();
+	copy_out_discard(&output);
+}

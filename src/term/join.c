@@ -1,0 +1,209 @@
+/*
+ * join.c
+ *	  Computes the changes to a block from the changes to its inputs.
+ *
+ * Tables hold the inputs as they are after the batch.  With old = new - delta,
+ * the change to a join of changed inputs 1..n is the sum over i of
+ *
+ *		new(1) ... new(i - 1)  delta(i)  old(i + 1) ... old(n)
+ *
+ * For the few inputs with the most changes, "old" is multiplied out, which gives
+ * terms of plain tables and deltas that the planner handles best: for two,
+ * da b + a db - da db.  That doubles the terms with each input, so the others
+ * are read in their old form.  A probe has none, and is always multiplied out.
+ *
+ * When rows come together with their parents, those three terms yield each pair
+ * three times.  So a table that has only gained keys is read without them instead.
+ */
+#include "postgres.h"
+
+#include "compat/compat.h"
+#include "plan/plan.h"
+#include "plan/term.h"
+#include "row/delta.h"
+#include "term/batch.h"
+#include "term/term.h"
+
+#define MAX_MULTIPLIED_OUT 3
+
+static void evaluate_whole(Batch *batch, const SelectBlock *block, RowSink *sink);
+static void evaluate_changes(Batch *batch, const SelectBlock *block, RowSink *sink);
+static int find_grown(Batch *batch, const SelectBlock *block);
+static int find_changed(Batch *batch, const SelectBlock *block, int omitted, int *changed,
+						int *nmultiplied);
+static int64 multiplying_gain(Batch *batch, const SelectBlock *block, int input);
+static bool is_probe_input(const SelectBlock *block, int input);
+static Delta **input_delta(Batch *batch, const SelectBlock *block, int input);
+
+/* Sends the changes of a block to a sink, and returns their form. */
+DeltaForm
+block_evaluate(Batch *batch, const SelectBlock *block, RowSink *sink)
+{
+	bool joins = list_length(block->inputs) > 1;
+	Delta **joined;
+
+	if (batch->filling)
+	{
+		evaluate_whole(batch, block, sink);
+		return DELTA_NET;
+	}
+
+	/* A join multiplies whatever would have cancelled out. */
+	for (int i = 0; i < list_length(block->inputs) && (joins || batch->careful); i++)
+	{
+		Delta **delta = input_delta(batch, block, i);
+
+		if ((*delta)->form == DELTA_RAW && (*delta)->retractions > 0)
+			*delta = delta_consolidate(*delta, NULL);
+	}
+
+	if (!joins || !batch->careful)
+	{
+		evaluate_changes(batch, block, sink);
+		return list_length(block->inputs) == 1 ? (*input_delta(batch, block, 0))->form : DELTA_RAW;
+	}
+
+	joined = &batch->deltas[block->joined->id];
+	*joined = delta_create(block->joined->desc);
+	evaluate_changes(batch, block->safe_join, &(*joined)->sink);
+	*joined = delta_consolidate(*joined, NULL);
+	evaluate_changes(batch, block->rest, sink);
+	return DELTA_NET;
+}
+
+/* Evaluates a block when its stream is filled: all that an input holds is new. */
+static void
+evaluate_whole(Batch *batch, const SelectBlock *block, RowSink *sink)
+{
+	InputForm *forms = palloc(list_length(block->inputs) * sizeof(InputForm));
+
+	for (int i = 0; i < list_length(block->inputs); i++)
+	{
+		const Delta *delta = is_probe_input(block, i) ? NULL : *input_delta(batch, block, i);
+
+		if (delta != NULL && delta->rows == 0)
+			return;
+		forms[i] = delta != NULL ? FORM_DELTA : FORM_NEW;
+	}
+	term_run(batch, block, forms, 1, sink);
+}
+
+/* Runs the terms of a block's change. */
+static void
+evaluate_changes(Batch *batch, const SelectBlock *block, RowSink *sink)
+{
+	int ninputs = list_length(block->inputs);
+	InputForm *forms = palloc(ninputs * sizeof(InputForm));
+	int *changed = palloc(ninputs * sizeof(int));
+	int nmultiplied;
+	int grown = find_grown(batch, block);
+	int nchanged = find_changed(batch, block, grown, changed, &nmultiplied);
+
+	for (int i = 0; i < ninputs; i++)
+		forms[i] = FORM_NEW;
+	for (int i = nmultiplied; i < nchanged; i++)
+		forms[changed[i]] = FORM_OLD;
+	if (grown >= 0)
+	{
+		changed[nchanged++] = grown;
+		forms[grown] = FORM_UNCHANGED;
+	}
+
+	for (int subset = 1; subset < 1 << nmultiplied; subset++)
+	{
+		int sign = -1;
+
+		for (int i = 0; i < nmultiplied; i++)
+		{
+			bool included = (subset & (1 << i)) != 0;
+
+			forms[changed[i]] = included ? FORM_DELTA : FORM_NEW;
+			sign = included ? -sign : sign;
+		}
+		term_run(batch, block, forms, sign, sink);
+	}
+
+	for (int i = 0; i < nchanged; i++)
+	{
+		forms[changed[i]] = FORM_DELTA;
+		if (i >= nmultiplied)
+			term_run(batch, block, forms, 1, sink);
+		forms[changed[i]] = FORM_NEW;
+	}
+}
+
+/* An input whose changes only add rows that a primary key tells from all others, or -1. */
+static int
+find_grown(Batch *batch, const SelectBlock *block)
+{
+	ListCell *cell;
+
+	foreach(cell, batch->withheld[0] == NULL ? block->inputs : NIL)
+	{
+		int id = ((BlockInput *) lfirst(cell))->collection->id;
+
+		if (bms_is_member(id, batch->runtime->keyed_sources) && batch->deltas[id]->rows > 0 &&
+			batch->deltas[id]->retractions == 0)
+			return foreach_current_index(cell);
+	}
+	return -1;
+}
+
+/*
+ * Lists the inputs that have changes, but for one, and returns their number.  Those
+ * that will be multiplied out come first; otherwise the order is kept, so that batch
+ * after batch runs the same terms.
+ */
+static int
+find_changed(Batch *batch, const SelectBlock *block, int omitted, int *changed, int *nmultiplied)
+{
+	int count = 0;
+	int nprobes = 0;
+
+	for (int i = 0; i < list_length(block->inputs); i++)
+	{
+		if (i == omitted || (*input_delta(batch, block, i))->rows == 0)
+			continue;
+		changed[count++] = i;
+		nprobes += is_probe_input(block, i);
+	}
+
+	*nmultiplied = Min(count, Max(MAX_MULTIPLIED_OUT, nprobes));
+	for (int front = 0; front < *nmultiplied && count > *nmultiplied; front++)
+	{
+		int largest = front;
+		int input;
+
+		for (int i = front + 1; i < count; i++)
+		{
+			if (multiplying_gain(batch, block, changed[i]) >
+				multiplying_gain(batch, block, changed[largest]))
+				largest = i;
+		}
+		input = changed[largest];
+		memmove(changed + front + 1, changed + front, (largest - front) * sizeof(int));
+		changed[front] = input;
+	}
+	return count;
+}
+
+/* How much it matters that an input is multiplied out. */
+static int64
+multiplying_gain(Batch *batch, const SelectBlock *block, int input)
+{
+	return is_probe_input(block, input) ? PG_INT64_MAX : (*input_delta(batch, block, input))->rows;
+}
+
+/* Whether an input is a probe. */
+static bool
+is_probe_input(const SelectBlock *block, int input)
+{
+	return ((BlockInput *) list_nth(block->inputs, input))->collection->is_probe;
+}
+
+/* Where the batch keeps the changes of one input. */
+static Delta **
+input_delta(Batch *batch, const SelectBlock *block, int input)
+{
+	return &batch->deltas[((BlockInput *) list_nth(block->inputs, input))->collection->id];
+}

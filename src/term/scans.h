@@ -1,0 +1,42 @@
+/*
+ * scans.h
+ *	  The custom scans through which terms read changes and probe tables.
+ */
+#ifndef STREAMEXT_TERM_SCANS_H
+#define STREAMEXT_TERM_SCANS_H
+
+#include "nodes/pathnodes.h"
+#include "nodes/plannodes.h"
+#include "nodes/execnodes.h"
+#include "utils/relcache.h"
+
+#include "row/row_key.h"
+#include "term/batch.h"
+
+typedef struct DeltaKeys DeltaKeys;
+
+/* band_scan.c */
+extern void band_scan_offer_paths(PlannerInfo *root, RelOptInfo *rel);
+
+/* delta_keys.c */
+extern OpExpr *delta_key_condition(const RelOptInfo *rel, const RestrictInfo *clause);
+extern List *delta_keys_describe(const Path *path, List **exprs);
+extern DeltaKeys *delta_keys_begin(List *description, List *exprs, PlanState *scan);
+extern bool delta_keys_hash_row(DeltaKeys *keys, Row row, uint32 *hash);
+extern bool delta_keys_hash_outer(DeltaKeys *keys, uint32 *hash);
+
+/* delta_scan.c */
+extern void delta_scan_init(void);
+extern List *delta_scan_columns(Index varno, const RangeTblEntry *rte);
+
+/* hinted_scan.c */
+extern void hint_probes(Runtime *runtime, const PlannedStmt *statement, Plan *plan);
+
+/* late_constraint.c */
+extern PlannedStmt *plan_for_snapshot(Query *query, const char *text);
+extern bool index_is_late(Relation index);
+
+/* probe_order.c */
+extern void order_probes(Plan *plan);
+
+#endif

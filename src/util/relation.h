@@ -1,0 +1,13 @@
+/*
+ * relation.h
+ *	  Small questions about any relation.
+ */
+#ifndef STREAMEXT_UTIL_RELATION_H
+#define STREAMEXT_UTIL_RELATION_H
+
+extern bool relation_has_rows(Oid relid, int count);
+extern Oid relation_owner(Oid relid);
+extern char *qualified_relation_name(Oid relid);
+extern bool relation_try_lock(Oid relid);
+
+#endif
