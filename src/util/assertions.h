@@ -1,0 +1,26 @@
+/*
+ * assertions.h
+ *	  Assertions that can be enabled on a server which was built without them.
+ *
+ * Packaged servers have no assertions, so PostgreSQL's Assert() would never run in our tests.
+ * These are on if the server's are, or with "make COPT=-DSTREAMEXT_ASSERTIONS".  Their
+ * conditions are compiled either way, and so cannot go stale.
+ */
+#ifndef STREAMEXT_UTIL_ASSERTIONS_H
+#define STREAMEXT_UTIL_ASSERTIONS_H
+
+#if defined(USE_ASSERT_CHECKING) || defined(STREAMEXT_ASSERTIONS)
+#define ASSERTIONS_ENABLED true
+#else
+#define ASSERTIONS_ENABLED false
+#endif
+
+/* Crashes the server if a condition fails.  An error could be caught and retried, unseen. */
+#define StreamAssert(condition)                                                                    \
+	do                                                                                             \
+	{                                                                                              \
+		if (ASSERTIONS_ENABLED && !(condition))                                                    \
+			elog(PANIC, "failed assertion \"%s\" at %s:%d", #condition, __FILE__, __LINE__);       \
+	} while (0)
+
+#endif
