@@ -6,6 +6,7 @@ it is to go on exactly. "updated" and "restored" change version half way. "fresh
 
 import copy
 import re
+from contextlib import closing
 from types import SimpleNamespace
 
 import psycopg
@@ -13,10 +14,10 @@ import pytest
 
 from contents import states
 from harness import (
-    decoding_settings, has_history, released_installation, throwaway_cluster, value,
+    decoding_settings, has_history, released_installation, throwaway_cluster, upgraded, value,
 )
 from harness.releases import CHECKOUT
-from menagerie import rows
+from menagerie import internal_relations, rows
 from update_streams import (
     BY_FORMER_RULES, MENDED, SCHEMA, STREAMS, TABLES, Writer, create_statement,
 )
@@ -410,3 +411,80 @@ def test_settings_keep_the_values_that_batches_saw(installation, old_db):
         sync(conn)
         assert rows(conn, "TABLE s") == {"(1,kg,worker,)": 1, "(2,kg,worker,)": 1}
         assert rows(conn, "TABLE stuck") == {"(mended)": 2}
+
+
+SMALL = """
+CREATE TABLE t (v int);
+INSERT INTO t VALUES (1);
+CREATE STREAM total AS SELECT sum(v) FROM STREAMING t;
+CREATE STREAM events AS SELECT sum(v) FROM STREAMING INSERT t;
+UPDATE t SET v = 2;
+"""
+
+
+def sums(conn):
+    sync(conn)
+    assert states(conn) == {"total": "running", "events": "running"}
+    return conn.execute("SELECT * FROM total, events").fetchone()
+
+
+def test_transactions_under_way(installation, old_db):
+    """A crash leaves a prepared transaction and a subscriber, and a writer outlasts the update."""
+    cluster, db = old_db
+    with connect(db) as conn, closing(connect(db)) as subscriber:
+        conn.execute(SMALL)
+        subscriber.pgconn.send_query(b"SUBSCRIBE (SELECT max(v) FROM t)")
+        assert subscriber.pgconn.get_result().status == psycopg.pq.ExecStatus.COPY_OUT
+        subscriber.pgconn.get_copy_data(0)
+        conn.execute("BEGIN; INSERT INTO t VALUES (10); PREPARE TRANSACTION 'early'")
+        cluster.stop("immediate")
+    install(cluster, installation)
+
+    with db.connect() as conn, connect(db) as writer:
+        conn.execute(f"BEGIN; {UPDATE}; ROLLBACK")
+        assert set(states(conn).values()) == {"waiting"}
+        writer.execute("BEGIN; INSERT INTO t VALUES (100)")
+        conn.execute(f"SET lock_timeout = '30 s'; {UPDATE}")
+        assert sums(conn) == (2, 1)
+        writer.execute("INSERT INTO t VALUES (1000); COMMIT")
+        conn.execute("COMMIT PREPARED 'early'")
+        assert sums(conn) == (1112, 1111)
+        wait_for(conn, "SELECT count(*) = 2 FROM streamext_internal.stream")
+
+
+def test_stream_that_cannot_be_planned_heals_afterwards(installation, old_db):
+    cluster, db = old_db
+    with connect(db) as conn:
+        conn.execute(SMALL)
+        conn.execute("REVOKE TRIGGER ON t FROM app; INSERT INTO t VALUES (10)")
+    install(cluster, installation)
+    with db.connect() as conn:
+        conn.execute(UPDATE)
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            sync(conn, "events")
+        conn.execute("GRANT TRIGGER ON t TO app")
+        assert sums(conn) == (12, 11)
+
+
+def test_schema_only_dump(old_db, db):
+    _, old = old_db
+    old.psql(SMALL)
+    db.psql("DROP EXTENSION streamext CASCADE")
+    db.psql(old.run("pg_dump", "--schema-only", "--no-owner"))
+    with db.connect() as conn:
+        conn.execute("INSERT INTO t VALUES (10)")
+        assert sums(conn) == (10, 10)
+
+
+def test_pg_upgrade_may_bring_the_new_library(installation, old_db):
+    cluster, db = old_db
+    db.psql(f"{SMALL} ALTER STREAM events PAUSE; INSERT INTO t VALUES (10)")
+    with upgraded(cluster, installation, "update_upgraded") as new:
+        with new.database("old").connect() as conn:
+            conn.execute("INSERT INTO t VALUES (100)")
+            assert states(conn) == {"total": "waiting", "events": "paused"}
+            conn.execute(UPDATE)
+            conn.execute("ALTER STREAM events RESUME")
+            assert sums(conn) == (112, 111)
+            conn.execute("DROP TABLE t CASCADE")
+            assert internal_relations(conn) == []
