@@ -56,8 +56,7 @@ def publish(folder: Path, result: Result, order: list[str]) -> None:
 def find_measures() -> dict[str, ModuleType]:
     names = [module.name for module in pkgutil.iter_modules(measures.__path__)]
     return {
-        name.upper(): importlib.import_module(f"{measures.__name__}.{name}")
-        for name in sorted(names, key=lambda name: (name[0] != "p", len(name), name))
+        name: importlib.import_module(f"{measures.__name__}.{name}") for name in sorted(names)
     }
 
 
@@ -72,11 +71,11 @@ def parse_arguments(available: dict[str, ModuleType]) -> tuple[list[str], Option
         epilog="\n".join(f"{name}: {summary(module)}" for name, module in available.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("measures", nargs="*", type=str.upper, help="default: all")
+    parser.add_argument("measures", nargs="*", help="default: all")
     parser.add_argument("--rounds", type=int, default=5, help="default: 5")
     parser.add_argument("--seconds", type=int, default=3, help="of a timed load; default: 3")
     parser.add_argument("--scale", type=float, default=1, help="of the tables; default: 1")
-    parser.add_argument("--capture", choices=CAPTURES, help="for P1 to P4; default: both kinds")
+    parser.add_argument("--capture", choices=CAPTURES, help="where it matters; default: both kinds")
     parser.add_argument(
         "--output", type=Path, default=Path(os.environ.get("BUILD_DIR", "build"), "bench"),
         help="default: bench in the build folder",

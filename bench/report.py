@@ -107,7 +107,7 @@ def load_results(path: Path) -> list[Result]:
 
 
 def markdown(results: Sequence[Result]) -> str:
-    """The machine, then each measure with the command that took it and its table."""
+    """The machine, then each measure with the command that took it and its table, without goals."""
     machines = sorted({result.machine for result in results})
     parts = [f"Measured with {'; '.join(machines)}."]
     for result in results:
@@ -115,14 +115,14 @@ def markdown(results: Sequence[Result]) -> str:
             f"### {result.measure}",
             result.summary + (f" {result.machine}." if len(machines) > 1 else ""),
             f"`make bench BENCH_ARGS='{result.measure} {result.options}'`",
-            _table([_HEADER, *(ratio.cells() for ratio in result.ratios)]),
+            _table([_without_goals(row) for row in [_HEADER, *map(Ratio.cells, result.ratios)]]),
         ]
     return "\n\n".join(parts) + "\n"
 
 
 def ratio_table(results: Sequence[Result]) -> str:
     rows = [[result.measure, *ratio.cells()] for result in results for ratio in result.ratios]
-    return _table([["#", *_HEADER], *rows])
+    return _table([["Measure", *_HEADER], *rows])
 
 
 def figure(number: float) -> str:
@@ -130,6 +130,11 @@ def figure(number: float) -> str:
 
 
 _HEADER = ["Case", "Ratio", "Spread", "Required", "Aim", "Verdict", "Medians"]
+_GOAL_COLUMNS = {"Required", "Aim", "Verdict"}
+
+
+def _without_goals(row: list[str]) -> list[str]:
+    return [cell for title, cell in zip(_HEADER, row) if title not in _GOAL_COLUMNS]
 
 
 def _table(rows: list[list[str]]) -> str:

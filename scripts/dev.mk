@@ -62,13 +62,13 @@ bench-citus: packages-run build
 	@$(IF_CITUS) $(WITH_ENV) $(PYTHON) -m bench.scale_out $(BENCH_ARGS)
 
 soak: packages-run build
-	@$(WITH_ENV) $(PYTHON) -m bench.soak_kill $(SOAK_ARGS)
+	@$(WITH_ENV) $(PYTHON) -m tests.soak.kill $(SOAK_ARGS)
 
 soak-scale: packages-run build
-	@$(WITH_ENV) $(PYTHON) -m bench.soak_scale $(SOAK_ARGS)
+	@$(WITH_ENV) $(PYTHON) -m tests.soak.scale $(SOAK_ARGS)
 
 soak-tpcb: packages-run build
-	@$(WITH_ENV) $(PYTHON) -m bench.soak_tpcb $(SOAK_ARGS)
+	@$(WITH_ENV) $(PYTHON) -m tests.soak.tpcb $(SOAK_ARGS)
 
 test-sanitized: packages-test packages-fuzz
 	@$(WITH_ENV) scripts/sanitized.sh $(PYTHON) scripts/run_tests.py $(or $(TESTS),sql_tests specs)

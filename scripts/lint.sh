@@ -4,7 +4,7 @@ set -uo pipefail
 shopt -s globstar nullglob extglob
 
 files=("$@")
-((${#files[@]} > 0)) || files=(src/**/*.[ch] {scripts,bench,tests}/**/*.{h,py,sh,java} .ci/run)
+((${#files[@]} > 0)) || files=(src/**/*.[ch] {scripts,bench,tests}/**/*.{c,h,py,sh,java} .ci/run)
 failed=()
 
 # lint NAME PATTERN COMMAND...: runs the command on the files that match the pattern, if any.
@@ -36,7 +36,7 @@ lint clang-tidy '*.c' tidy
 "$PYTHON" scripts/check_layers.py || failed+=(layers)
 lint shellcheck '@(*.sh|.ci/run)' shellcheck
 lint flake8 '*.py' "$PYTHON" -m flake8
-lint mypy '@(scripts|bench)/*.py' "$PYTHON" -m mypy --strict --cache-dir="$BUILD_DIR/mypy"
+lint mypy '@(scripts|bench|tests/soak)/*.py' "$PYTHON" -m mypy --strict --cache-dir="$BUILD_DIR/mypy"
 lint checkstyle '*.java' checkstyle -c scripts/checkstyle.xml
 
 if ((${#failed[@]} > 0)); then

@@ -19,7 +19,7 @@
 #include "utils/resowner.h"
 
 #include "catalog/manifest.h"
-#include "plan/plan.h"
+#include "plan/event_sources.h"
 #include "syntax/lower/dialect.h"
 #include "syntax/statement/grammar.h"
 #include "syntax/lower/historical.h"
@@ -192,7 +192,7 @@ analyze_statements(const char *text)
 			continue;
 		query = dialect_analyze(pstate, stmt->query);
 		if (query->commandType == CMD_SELECT)
-			plan_check(pstate, linitial_node(Query, QueryRewrite(query)));
+			(void) plan_check(pstate, linitial_node(Query, QueryRewrite(query)));
 	}
 }
 

@@ -2,7 +2,7 @@
 
 The backlog is written in 1,000-row commits, with a paused stream for each round, and timed from
 RESUME until sync() returns. The plain query runs serially and fills an empty, indexed copy of the
-target. The decoder, like the trigger, has filled the log meanwhile; P2 shows how fast it is.
+target. The decoder, like the trigger, has filled the log meanwhile; bulk_commits times that.
 """
 
 import time

@@ -7,10 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from statistics import median
 
+from bench.pgbench import pgbench
+from bench.run import bench_cluster
 from harness import Connection, Database, private_installation, value
-
-from .pgbench import pgbench
-from .run import bench_cluster
 
 STREAMS = """
 CREATE INDEX ON pgbench_accounts (bid);

@@ -1,7 +1,7 @@
 """The writers' rate with 20 paused streams on a source, against 1.
 
-The streams are copies of agg, and the loads are those of P1 and P2. At the end each stream is
-resumed and checked.
+The streams are copies of agg, and the loads are those of single_row_commits and bulk_commits. At
+the end each stream is resumed and checked.
 """
 
 from collections.abc import Iterator

@@ -1,8 +1,9 @@
-"""P1 and P4 in the fifth minute of another connection's open snapshot, against the first.
+"""Write rate and latency in the fifth minute of an open snapshot, against the first.
 
-Both agg and join-agg follow the table. A round is P1's load on a database with no stream, the same
-with the streams, and P4's load: 12 s by default, so five rounds are a minute. Other options make
-the "minute" that much longer or shorter. The three in between have 1,000 commits/s.
+Another connection holds the snapshot. Both agg and join-agg follow the table. A round is the load
+of single_row_commits on a database with no stream, the same with the streams, and the load of
+latency: 12 s by default, so five rounds are a minute. Other options make the "minute" that much
+longer or shorter. The three in between have 1,000 commits/s.
 """
 
 import time
@@ -52,9 +53,9 @@ def measure(run: Run) -> Iterator[Ratio]:
             JOIN_AGG.check(connection)
 
     periods = f"fifth / first {length} s"
-    yield Ratio(f"P1, {periods}", fifth.shares, first.shares, "of no stream", RATE_GOAL)
-    yield Ratio(f"P4 median, {periods}", fifth.medians, first.medians, "ms", DELAY_GOAL)
-    yield Ratio(f"P4 p99, {periods}", fifth.tails, first.tails, "ms", DELAY_GOAL)
+    yield Ratio(f"write rate, {periods}", fifth.shares, first.shares, "of no stream", RATE_GOAL)
+    yield Ratio(f"median latency, {periods}", fifth.medians, first.medians, "ms", DELAY_GOAL)
+    yield Ratio(f"p99 latency, {periods}", fifth.tails, first.tails, "ms", DELAY_GOAL)
 
 
 def _measure_minute(
