@@ -43,13 +43,14 @@ renames_find_labelled_functions(void)
 	ListCell *cell;
 	ListCell *member;
 
-	foreach(cell, catalog_all_streams())
+	foreach(cell, reliances_of_all_streams())
 	{
-		const Stream *stream = lfirst(cell);
+		const RelianceSet *reliances = lfirst(cell);
+		const Stream *stream = reliances->stream;
 
-		if (stream->choices == NIL || stream->name == NULL)
+		if (stream->choices == NIL || stream_is_distributed(stream))
 			continue;
-		foreach(member, reliances_of_stream(stream)->members)
+		foreach(member, reliances->members)
 		{
 			const Reliance *reliance = lfirst(member);
 			LabelledFunction *labelled;
@@ -77,13 +78,14 @@ renames_follow(List *objects, List *labelled_functions)
 	foreach(cell, labelled_functions)
 		rename_label(lfirst(cell));
 
-	foreach(cell, list_concat(catalog_all_streams(), catalog_distributed_streams()))
+	foreach(cell, reliances_of_all_streams())
 	{
-		Stream *stream = lfirst(cell);
+		const Stream *cached = ((RelianceSet *) lfirst(cell))->stream;
+		Stream *stream;
 
-		if (stream->name == NULL || stream->format > STREAM_FORMAT || !names_any(stream, objects))
+		if (cached->format > STREAM_FORMAT || !names_any(cached, objects))
 			continue;
-		stream = lock_stream(stream->id);
+		stream = lock_stream(cached->id);
 		if (stream == NULL)
 			continue;
 		stream->query_text = meaning_deparse_definition(stream);
