@@ -169,9 +169,9 @@ class Migrator:
 
     def body(self):
         if self.random.random() < 0.2:
-            return [f"""CREATE OR REPLACE AGGREGATE total(int)
+            return [f"""CREATE OR REPLACE AGGREGATE public.total(int)
                 (SFUNC = add_rate, STYPE = int, INITCOND = {next(self.numbers)})"""]
-        return [self.function(self.pick("{rate}", "public.leaf"))]
+        return [self.function(self.pick("public.{rate}", "public.leaf"))]
 
     def function(self, name):
         result = self.pick("v", "5 - v", "nullif(v, 1)", "coalesce(v, 2)", "v % 3")

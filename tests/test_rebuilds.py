@@ -262,15 +262,19 @@ def test_crash_during_a_rebuild(private_cluster, point):
     *(f"CREATE OR REPLACE VIEW amounts AS {query}" for query in OTHER_AMOUNTS.values()),
     "CREATE OR REPLACE VIEW amounts AS SELECT k AS id, max(v) AS v FROM t GROUP BY k",
 ], ids=["function", *OTHER_AMOUNTS, "state"])
-def test_dump_while_a_rebuild_is_pending(private_cluster, change):
+def test_dump_while_a_rebuild_is_pending(private_cluster, capture, change):
     db = private_cluster.create_database("dumped")
     query = "SELECT sum(f(v)) FROM STREAMING amounts"
     with db.connect() as conn:
         conn.execute(f"{SCHEMA}; CREATE STREAM s AS {query}; ALTER STREAM s PAUSE")
         conn.execute(f"DELETE FROM t WHERE id = 1; {change}; DELETE FROM t WHERE id = 10")
-    restored = private_cluster.create_database("restored", extension=False)
+    private_cluster.database().psql("CREATE DATABASE restored TEMPLATE template0")
+    restored = private_cluster.database("restored")
     restored.psql(db.run("pg_dump"))
     with restored.connect() as conn:
+        if capture == "logical":  # A dump carries no replication slot.
+            assert states(conn) == {"s": "broken"}
+            conn.execute("REFRESH STREAM s")
         conn.execute("ALTER STREAM s RESUME")
         assert_follows(conn, query)
         conn.execute("UPDATE t SET v = v + 1, w = 3; UPDATE u SET v = 1")
