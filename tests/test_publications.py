@@ -168,3 +168,54 @@ def test_replicated_writes_during_a_restore_count(server, kind, tmp_path):
     with publisher.connect() as origin, subscriber.connect() as replica:
         streams_arrive(origin, replica)
         replica.execute(f"DROP SUBSCRIPTION {subscriber.name}")
+
+
+def test_a_rewritten_internal_table_halts_no_subscriber(server, kind):
+    """Table t has no TOAST relation, and a wide change to table wide gives the log one to fill."""
+    schema = TABLES + "CREATE TABLE wide (note text); ALTER TABLE wide REPLICA IDENTITY FULL;"
+    publisher = create_database(server, f"rewritten_{kind}", kind, schema + """
+        CREATE STREAM notes AS SELECT count(DISTINCT note) FROM STREAMING wide;""")
+    subscriber = server.create_database(f"following_{kind}", extension=False)
+    subscriber.psql(schema)
+    subscribe(subscriber, publisher, "FOR TABLE t")
+    publisher.psql(r"""
+        SELECT format('ALTER TABLE %s SET %s', oid::regclass, persistence)
+        FROM pg_class, unnest('{UNLOGGED,LOGGED}'::text[]) WITH ORDINALITY p (persistence, step)
+        WHERE relname ~ '^(log|state)_' AND relkind = 'r' ORDER BY step \gexec
+        BEGIN;
+        INSERT INTO wide SELECT string_agg(md5(i::text), '') FROM generate_series(1, 9000) i;
+        REFRESH STREAM notes;
+        INSERT INTO t VALUES (1, 1, 1);
+        COMMIT""")
+    with subscriber.connect() as replica:
+        wait_for(replica, "SELECT count(*) = 1 FROM t")
+        replica.execute(f"DROP SUBSCRIPTION {subscriber.name}")
+
+
+def test_partitions_that_only_the_publisher_has_travel_by_their_root(server, kind):
+    publisher = create_database(server, f"growing_{kind}", kind, TABLES + ROWS + STREAMS)
+    subscriber = server.create_database(f"behind_{kind}", extension=False)
+    subscriber.psql(publisher.run("pg_dump", "--schema-only"))
+    subscriber.psql("".join(f"REFRESH STREAM {stream};" for stream in QUERIES))
+    subscribe(subscriber, publisher, "FOR ALL TABLES WITH (publish_via_partition_root)")
+    with publisher.connect() as origin, subscriber.connect() as replica:
+        replica.execute("ALTER STREAM keyless PAUSE")
+        for change in "INSERT INTO t VALUES (20, 50, 1)", "UPDATE t SET k = 1 WHERE id = 20":
+            origin.execute(change)
+            sync(origin)
+        wait_for(replica, "SELECT count(*) = 1 FROM t WHERE id = 20 AND k = 1")
+        replica.execute("ALTER STREAM keyless RESUME")
+        streams_arrive(origin, replica)
+        replica.execute(f"DROP SUBSCRIPTION {subscriber.name}")
+
+
+def test_subscribing_to_a_streams_partitions_gives_a_warning(server, kind):
+    publisher = create_database(server, f"leaves_{kind}", kind, TABLES + STREAMS)
+    subscriber = create_database(server, f"warned_{kind}", kind, TABLES + STREAMS)
+    subscribe(subscriber, publisher, "FOR ALL TABLES")
+    with subscriber.connect() as replica:
+        warnings = []
+        replica.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+        replica.execute(f"ALTER SUBSCRIPTION {subscriber.name} REFRESH PUBLICATION")
+        assert warnings == ['stream "keyless" is published by its partitions']
+        replica.execute(f"DROP SUBSCRIPTION {subscriber.name}")

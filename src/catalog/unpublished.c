@@ -19,31 +19,23 @@
 #include "catalog/unpublished.h"
 #include "compat/compat.h"
 
+static void mark_relation(Oid relid);
 static HeapTuple unmarked_class_row(Oid relid);
 
-/* Marks one table and its TOAST relation, unless the table is marked. */
+/*
+ * Marks a table and its TOAST relation.  Call it again after ALTER TABLE, which can give the
+ * table a new one.  Decoding would apply the chunks of an unmarked TOAST relation to the next
+ * row that it does not skip, and fail for good if that row's table has none.
+ */
 void
 unpublish_table(Oid relid)
 {
-	HeapTuple tuple;
-	Form_pg_class form;
-	Relation classes;
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
 
-	if (unmarked_class_row(relid) == NULL)
+	if (!HeapTupleIsValid(tuple))
 		return;
-
-	/* VACUUM updates the same row in place. */
-	LockRelationOid(relid, ShareUpdateExclusiveLock);
-	tuple = unmarked_class_row(relid);
-	if (tuple == NULL)
-		return;
-	form = (Form_pg_class) GETSTRUCT(tuple);
-	form->relrewrite = relid;
-	classes = table_open(RelationRelationId, RowExclusiveLock);
-	CatalogTupleUpdate(classes, &tuple->t_self, tuple);
-	table_close(classes, RowExclusiveLock);
-	CommandCounterIncrement();
-	unpublish_table(form->reltoastrelid);
+	mark_relation(relid);
+	mark_relation(((Form_pg_class) GETSTRUCT(tuple))->reltoastrelid);
 }
 
 /* Marks the tables that the extension's scripts, a restore or pg_upgrade have created. */
@@ -54,6 +46,28 @@ unpublish_internal_tables(void)
 
 	foreach(cell, internal_relations(RELKIND_RELATION))
 		unpublish_table(lfirst_oid(cell));
+}
+
+/* Marks one relation, if it exists and is not marked. */
+static void
+mark_relation(Oid relid)
+{
+	HeapTuple tuple;
+	Relation classes;
+
+	if (unmarked_class_row(relid) == NULL)
+		return;
+
+	/* VACUUM updates the same row in place. */
+	LockRelationOid(relid, ShareUpdateExclusiveLock);
+	tuple = unmarked_class_row(relid);
+	if (tuple == NULL)
+		return;
+	((Form_pg_class) GETSTRUCT(tuple))->relrewrite = relid;
+	classes = table_open(RelationRelationId, RowExclusiveLock);
+	CatalogTupleUpdate(classes, &tuple->t_self, tuple);
+	table_close(classes, RowExclusiveLock);
+	CommandCounterIncrement();
 }
 
 /* A copy of a relation's row of pg_class, or NULL if it is marked or does not exist. */

@@ -10,6 +10,7 @@
 
 #include "access/heapam.h"
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_subscription_rel.h"
 #include "utils/fmgroids.h"
 
@@ -18,9 +19,11 @@
 #include "compat/compat.h"
 #include "ddl/access/access.h"
 
+static void unpublish_altered_table(const AlterTableStmt *statement);
 static void unsubscribe_streams(void);
+static void warn_of_partitions(const Stream *stream);
 
-/* Reacts to a statement that may have subscribed to tables, or created internal ones. */
+/* Reacts to a statement that may have subscribed to tables, or changed internal ones. */
 void
 replication_after_statement(const Node *statement)
 {
@@ -31,6 +34,9 @@ replication_after_statement(const Node *statement)
 			CommandCounterIncrement();
 			unpublish_internal_tables();
 			unsubscribe_streams();
+			break;
+		case T_AlterTableStmt:
+			unpublish_altered_table((const AlterTableStmt *) statement);
 			break;
 		case T_CreateEventTrigStmt: /* the end of a restore */
 		case T_CreateSubscriptionStmt:
@@ -43,10 +49,23 @@ replication_after_statement(const Node *statement)
 	}
 }
 
+/* Marks an internal table as unpublished again, after a statement that may have rewritten it. */
+static void
+unpublish_altered_table(const AlterTableStmt *statement)
+{
+	Oid relid = RangeVarGetRelid(statement->relation, NoLock, true);
+
+	if (!is_internal_relation(relid) || get_rel_relkind(relid) != RELKIND_RELATION)
+		return;
+	CommandCounterIncrement();
+	unpublish_table(relid);
+}
+
 /* Removes streams, their partitions and the internal tables from all subscriptions. */
 static void
 unsubscribe_streams(void)
 {
+	List *partitioned = NIL;
 	Relation members;
 	TableScanDesc scan;
 	HeapTuple tuple;
@@ -58,11 +77,31 @@ unsubscribe_streams(void)
 	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
 	{
 		Form_pg_subscription_rel member = (Form_pg_subscription_rel) GETSTRUCT(tuple);
+		const Stream *stream = catalog_stream_holding(member->srrelid);
 
-		if (is_internal_relation(member->srrelid) ||
-			catalog_stream_holding(member->srrelid) != NULL)
+		if (stream != NULL && stream->target != member->srrelid &&
+			!list_member_int(partitioned, stream->id))
+		{
+			warn_of_partitions(stream);
+			partitioned = lappend_int(partitioned, stream->id);
+		}
+		if (stream != NULL || is_internal_relation(member->srrelid))
 			RemoveSubscriptionRel(member->srsubid, member->srrelid);
 	}
 	table_endscan(scan);
 	table_close(members, AccessShareLock);
+}
+
+/*
+ * Warns that a publisher sends a stream's changes under the names of its partitions.  An apply
+ * worker looks a name up before it discards the change, and no hook comes between.
+ */
+static void
+warn_of_partitions(const Stream *stream)
+{
+	ereport(WARNING, errcode(ERRCODE_WARNING),
+			errmsg("stream \"%s\" is published by its partitions", stream->name),
+			errdetail("Each server makes its own.  The subscription will stop at a change to one "
+					  "that this server lacks."),
+			errhint("On the publisher, set the publication's option publish_via_partition_root."));
 }
