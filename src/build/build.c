@@ -57,6 +57,8 @@ static bool may_index(const JoinNeed *need);
 static void give_notices(const Stream *stream, const StreamPlan *plan);
 
 void (*build_check_relations_hook)(List *relations) = NULL;
+void (*build_follow_change_hook)(Stream *stream, const char *rebuild, bool replaces_view) = NULL;
+Oid (*build_table_of_shard_hook)(Oid relid) = NULL;
 
 bool join_skip_index_check = false;
 bool domino_skip_index_check = false;
@@ -248,19 +250,20 @@ plan_distributed_stream(Stream *stream, Query *definition, BuildKind kind)
 	stream->sources = NIL;
 	foreach(cell, plan_streamed_tables(definition))
 	{
-		lock_source(lfirst_oid(cell), ShareRowExclusiveLock);
+		lock_source(lfirst_oid(cell),
+					kind == BUILD_REBUILD ? AccessShareLock : ShareRowExclusiveLock);
 		stream->sources = lappend(stream->sources, describe_source(lfirst_oid(cell), false));
 		((StreamSource *) llast(stream->sources))->log_id = 0;
 	}
 	plan = engine_compile(stream, definition);
 	check_plan(stream, plan);
-	provide_join_indexes(stream, plan, kind != BUILD_REFRESH);
+	provide_join_indexes(stream, plan, kind == BUILD_CREATE);
 	note_needs(stream, plan);
 	stream->key_columns = plan->result->keyed ? plan->result->key : NIL;
 	stream->broken = NULL;
 	note_plan(stream, plan);
 	catalog_store_stream(stream);
-	if (kind != BUILD_REFRESH)
+	if (kind == BUILD_CREATE)
 		give_notices(stream, plan);
 }
 

@@ -14,6 +14,13 @@ extern void (*build_check_relations_hook)(List *relations);
 /* Raises if the table of a stream should not have been dropped in this way. */
 extern void (*build_check_drop_hook)(const Stream *stream);
 
+/* Has a distributed stream follow a change of meaning, by a rebuild if a reason for one is given.
+ */
+extern void (*build_follow_change_hook)(Stream *stream, const char *rebuild, bool replaces_view);
+
+/* The distributed table of which a relation is a shard, or else the relation itself. */
+extern Oid (*build_table_of_shard_hook)(Oid relid);
+
 /* Two names for one setting */
 extern bool join_skip_index_check;
 extern bool domino_skip_index_check;

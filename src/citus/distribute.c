@@ -30,6 +30,7 @@
 static bool reads_sharded_table(Node *node, void *context);
 static void check_streams_above(const Stream *stream);
 static void build_shards(Stream *stream, BuildKind kind);
+static Oid plan_shards(Stream *stream, BuildKind kind);
 static Oid check_tables(List *relations);
 static void create_shards(const Stream *stream, Oid beside);
 static char *query_for_nodes(const Stream *stream);
@@ -101,6 +102,22 @@ citus_refresh(Stream *stream)
 	build_shards(stream, BUILD_REFRESH);
 }
 
+/*
+ * build_follow_change_hook.  Shards react by themselves to all but a replaced view, which their
+ * copy of the query has expanded.  They are then sent the query again.
+ */
+void
+citus_follow_change(Stream *stream, const char *rebuild, bool replaces_view)
+{
+	if (rebuild != NULL)
+		(void) plan_shards(stream, BUILD_REBUILD);
+	if (replaces_view)
+		give_order(stream, ORDER_REDEFINE,
+				   list_make3(query_for_nodes(stream),
+							  pack_strings(settings_as_assignments(stream)),
+							  pstrdup(rebuild != NULL ? rebuild : NO_REBUILD)));
+}
+
 /* Whether a rewritten query has a distributed table at any level. */
 static bool
 reads_sharded_table(Node *node, void *context)
@@ -140,16 +157,7 @@ check_streams_above(const Stream *stream)
 static void
 build_shards(Stream *stream, BuildKind kind)
 {
-	OwnerContext owner = engine_become_owner(stream);
-	List *relations;
-	Query *definition = engine_definition(stream, &relations);
-	Oid sharded = check_tables(relations);
-	char *query;
-
-	check_locality(definition, (AttrNumber) linitial_int(stream->distributed_by), sharded);
-	plan_distributed_stream(stream, definition, kind);
-	query = query_for_nodes(stream);
-	engine_leave_owner(owner);
+	Oid sharded = plan_shards(stream, kind);
 
 	use_one_connection();
 	if (kind == BUILD_CREATE)
@@ -157,12 +165,28 @@ build_shards(Stream *stream, BuildKind kind)
 		check_streams_above(stream);
 		create_shards(stream, sharded);
 	}
-	else
-		(void) check_tables(lcons_oid(stream->target, relations));
 	give_order(stream, ORDER_BUILD,
-			   list_make5(query, pack_strings(options_for_nodes(stream)),
+			   list_make5(query_for_nodes(stream), pack_strings(options_for_nodes(stream)),
 						  pack_strings(settings_as_assignments(stream)),
 						  ORDER_FLAG(stream->with_data), ORDER_FLAG(stream->paused)));
+}
+
+/* Checks that a stream's query can run shard by shard, and records it.  Returns a sharded input. */
+static Oid
+plan_shards(Stream *stream, BuildKind kind)
+{
+	OwnerContext owner = engine_become_owner(stream);
+	List *relations;
+	Query *definition = engine_definition(stream, &relations);
+	Oid sharded = check_tables(relations);
+
+	if (kind != BUILD_CREATE)
+		(void) check_tables(lcons_oid(stream->target, relations));
+	check_locality(definition, (AttrNumber) linitial_int(stream->distributed_by), sharded);
+	stream->choices = NIL;
+	plan_distributed_stream(stream, definition, kind);
+	engine_leave_owner(owner);
+	return sharded;
 }
 
 /* Raises unless every node has what a shard needs of these relations.  Returns a sharded one. */
@@ -222,6 +246,7 @@ create_shards(const Stream *stream, Oid beside)
 static char *
 query_for_nodes(const Stream *stream)
 {
+	OwnerContext owner = engine_become_owner(stream);
 	Relation view = table_open(internal_relid(definition_name(stream->id)), AccessShareLock);
 	Query *query = copyObject(get_view_query(view));
 	char *text;
@@ -233,6 +258,7 @@ query_for_nodes(const Stream *stream)
 	level = use_portable_settings();
 	text = pg_get_querydef(query, false);
 	AtEOXact_GUC(true, level);
+	engine_leave_owner(owner);
 	return text;
 }
 

@@ -55,6 +55,8 @@ citus_init(StreamStmtHandler handler)
 	citus_run_statement = handler;
 	build_check_relations_hook = citus_refuse_tables;
 	build_check_drop_hook = citus_check_drop;
+	build_follow_change_hook = citus_follow_change;
+	build_table_of_shard_hook = citus_table_of_shard;
 	distribute_table_hook = citus_distribute_table;
 
 	citus_is_loaded = GetConfigOption("citus.version", true, false) != NULL;

@@ -30,13 +30,17 @@ typedef struct Distribution
 /* What a node can be told to do with its shards of a table. */
 typedef enum OrderKind
 {
-	ORDER_BUILD,  /* query, options, settings, with_data, paused */
-	ORDER_PAUSE,  /* no arguments */
-	ORDER_RESUME, /* force */
-	ORDER_SET,	  /* options */
-	ORDER_RESET,  /* options */
-	ORDER_SYNC	  /* see sync.c */
+	ORDER_BUILD,	/* query, options, settings, with_data, paused */
+	ORDER_REDEFINE, /* query, settings, the reason for a rebuild or NO_REBUILD */
+	ORDER_PAUSE,	/* no arguments */
+	ORDER_RESUME,	/* force */
+	ORDER_SET,		/* options */
+	ORDER_RESET,	/* options */
+	ORDER_SYNC		/* see sync.c */
 } OrderKind;
+
+/* Says that the shards keep their state under a new query. */
+#define NO_REBUILD ""
 
 /* How an order says yes and no. */
 #define ORDER_FLAG(condition) pstrdup((condition) ? "t" : "f")
@@ -49,6 +53,7 @@ extern Distribution distribution_of(Oid relid);
 extern List *tables_under(Oid view);
 extern char *first_shard(const Stream *stream);
 extern Oid table_with_shard(int64 shard);
+extern Oid citus_table_of_shard(Oid relid);
 extern List *local_shards(Oid table);
 extern char *shard_beside(Oid relid, const char *shard);
 
@@ -72,6 +77,7 @@ extern List *unpack_strings(const char *packed);
 
 /* shards.c */
 extern void build_local_shards(Oid table, List *arguments);
+extern void redefine_local_shards(Oid table, List *arguments);
 extern void pause_local_shards(Oid table, List *arguments);
 extern void resume_local_shards(Oid table, List *arguments);
 extern void set_local_options(Oid table, List *arguments);
@@ -81,6 +87,7 @@ extern void reset_local_options(Oid table, List *arguments);
 extern void sync_local_shards(Oid table, List *arguments);
 
 /* distribute.c */
+extern void citus_follow_change(Stream *stream, const char *rebuild, bool replaces_view);
 extern void refuse_logical_capture(ParseState *pstate, const Stream *stream);
 
 /* Runs a stream statement on this node. */

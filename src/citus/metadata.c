@@ -109,6 +109,20 @@ table_with_shard(int64 shard)
 	return atooid(owner);
 }
 
+/* The distributed table of which a relation is a shard, or else the relation itself. */
+Oid
+citus_table_of_shard(Oid relid)
+{
+	char *table = NULL;
+
+	if (citus_is_present())
+		table = run_sql_for_value("SELECT logicalrelid::oid FROM pg_dist_shard s"
+								  " WHERE to_regclass(shard_name(s.logicalrelid, s.shardid, false))"
+								  " = $1::oid",
+								  list_make1(number_text(relid)));
+	return table != NULL ? atooid(table) : relid;
+}
+
 /*
  * Rows with the number and name of each of a table's shards on this node.  Those that a
  * move has left behind are not among them.

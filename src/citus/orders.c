@@ -31,6 +31,7 @@ typedef struct Order
 
 static const Order orders[] = {
 	[ORDER_BUILD] = {"build", 5, build_local_shards},
+	[ORDER_REDEFINE] = {"redefine", 3, redefine_local_shards},
 	[ORDER_PAUSE] = {"pause", 0, pause_local_shards},
 	[ORDER_RESUME] = {"resume", 1, resume_local_shards},
 	[ORDER_SET] = {"set", 1, set_local_options},

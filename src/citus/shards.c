@@ -42,10 +42,11 @@ static Oid shard_relation(Oid table, const char *name);
 static void require_running(Oid table, Oid shard);
 static void alter_shards(Oid table, StreamStmt stmt);
 static List *options_in(const char *packed);
-static List *settings_in(const char *packed);
+static List *general_settings_among(List *assignments);
 static char *split_assignment(char *text, char **name);
-static void rebuild_shard(const Stream *template, const char *shard);
-static void build_shard(Stream stream, List *options, const char *shard);
+static void rebuild_shard(const Stream *template, List *assignments, const char *shard);
+static void redefine_shard(Stream *stream, char *query, List *assignments, const char *shard);
+static void build_shard(Stream stream, List *options, List *assignments, const char *shard);
 static List *describe_shard(Stream *stream);
 static Query *query_over_shards(const Stream *stream, const char *shard);
 static bool substitute_shards(Node *node, const char *shard);
@@ -77,12 +78,13 @@ build_local_shards(Oid table, List *arguments)
 {
 	Stream stream = {.format = STREAM_FORMAT, .query_text = linitial(arguments)};
 	List *options = options_in(lsecond(arguments));
+	List *assignments = unpack_strings(lthird(arguments));
 	int level;
 	ListCell *cell;
 
 	workers_require();
 	check_may_change_streams("SECURITY LABEL");
-	stream.settings = settings_in(lthird(arguments));
+	stream.settings = general_settings_among(assignments);
 	stream.with_data = ORDER_FLAG_IS_SET(lfourth(arguments));
 	stream.paused = ORDER_FLAG_IS_SET(llast(arguments));
 
@@ -92,18 +94,41 @@ build_local_shards(Oid table, List *arguments)
 							 GUC_ACTION_SAVE, true, 0, false);
 	(void) set_config_option("client_min_messages", "error", PGC_USERSET, PGC_S_SESSION,
 							 GUC_ACTION_SAVE, true, 0, false);
-	settings_assume_custom(unpack_strings(lthird(arguments)));
 	foreach(cell, local_shards(table))
 	{
 		stream.name = lsecond(lfirst(cell));
 		stream.target = shard_relation(table, stream.name);
 		stream_check_owner(&stream);
 		if (catalog_stream_by_target(stream.target) != NULL)
-			rebuild_shard(&stream, linitial(lfirst(cell)));
+			rebuild_shard(&stream, assignments, linitial(lfirst(cell)));
 		else
-			build_shard(stream, options, linitial(lfirst(cell)));
+			build_shard(stream, options, assignments, linitial(lfirst(cell)));
 	}
 	AtEOXact_GUC(true, level);
+	workers_wake_at_commit();
+}
+
+/* ORDER_REDEFINE.  A shard that has moved, or is broken, waits for REFRESH STREAM. */
+void
+redefine_local_shards(Oid table, List *arguments)
+{
+	List *assignments = unpack_strings(lsecond(arguments));
+	const char *reason = lthird(arguments);
+	ListCell *cell;
+
+	check_may_change_streams("SECURITY LABEL");
+	foreach(cell, local_shards(table))
+	{
+		Oid shard = shard_relation(table, lsecond(lfirst(cell)));
+		Stream *stream;
+
+		if (catalog_stream_by_target(shard) == NULL)
+			continue;
+		stream = lock_stream_to_refill(ddl_relation_name(shard));
+		redefine_shard(stream, linitial(arguments), assignments, linitial(lfirst(cell)));
+		if (strcmp(reason, NO_REBUILD) != 0 && stream->broken == NULL)
+			schedule_rebuild(stream, reason);
+	}
 	workers_wake_at_commit();
 }
 
@@ -211,21 +236,22 @@ options_in(const char *packed)
 	return options;
 }
 
-/* A stream's settings as they would be after the user had set these, packed as "name=value". */
+/* The settings that affect any query, as they would be after the user had set some "name=value". */
 static List *
-settings_in(const char *packed)
+general_settings_among(List *assignments)
 {
 	int level = NewGUCNestLevel();
 	List *settings;
 	ListCell *cell;
 
-	foreach(cell, unpack_strings(packed))
+	foreach(cell, assignments)
 	{
 		char *name;
 		char *value = split_assignment(lfirst(cell), &name);
 
-		(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
-								 false);
+		if (strchr(name, '.') == NULL)
+			(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
+									 0, false);
 	}
 	settings = engine_current_settings();
 	AtEOXact_GUC(true, level);
@@ -244,24 +270,32 @@ split_assignment(char *text, char **name)
 
 /* Refreshes a shard that is a stream.  Its query is another if a view has been replaced. */
 static void
-rebuild_shard(const Stream *template, const char *shard)
+rebuild_shard(const Stream *template, List *assignments, const char *shard)
 {
 	StreamStmt refresh = {STREAM_STMT_REFRESH, list_make1(ddl_relation_name(template->target)),
 						  .force = true};
 	Stream *stream = lock_stream_to_refill(linitial(refresh.names));
+
+	redefine_shard(stream, template->query_text, assignments, shard);
+	(void) citus_run_statement(make_parsestate(NULL), &refresh);
+}
+
+/* Gives a locked shard the coordinator's query and its values of the settings that this names. */
+static void
+redefine_shard(Stream *stream, char *query, List *assignments, const char *shard)
+{
 	OwnerContext owner = engine_become_owner(stream);
 
-	stream->query_text = template->query_text;
+	stream->query_text = query;
 	replace_definition(stream, query_over_shards(stream, shard), NIL);
 	engine_leave_owner(owner);
-	settings_record_all(stream);
+	settings_record_given(stream, assignments);
 	catalog_store_stream(stream);
-	(void) citus_run_statement(make_parsestate(NULL), &refresh);
 }
 
 /* Makes a stream of a shard that is new, or has come from another node with its rows. */
 static void
-build_shard(Stream stream, List *options, const char *shard)
+build_shard(Stream stream, List *options, List *assignments, const char *shard)
 {
 	ParseState *pstate = make_parsestate(NULL);
 	OwnerContext owner = engine_become_owner(&stream);
@@ -280,7 +314,7 @@ build_shard(Stream stream, List *options, const char *shard)
 	engine_leave_owner(owner);
 
 	engine_lock_stream(&stream, true);
-	settings_record_all(&stream);
+	settings_record_given(&stream, assignments);
 	configure_retention(pstate, &stream, options);
 	build_stream(&stream, relation_has_rows(stream.target, 1) ? BUILD_REPLACE : BUILD_CREATE,
 				 ALL_COLUMNS);

@@ -170,5 +170,10 @@ def test_coordinator_maintains_shards_of_its_own(installation):
             conn.execute("ALTER STREAM other RENAME TO totals")
             assert_right(conn)
             assert value(conn, "SELECT streamext.verify('large')") == 0
-            conn.execute(f"DROP STREAM {', '.join(QUERIES)}")
+            conn.execute("CREATE VIEW keys AS SELECT k FROM orders")
+            conn.execute("CREATE STREAM s AS (SELECT k FROM STREAMING keys) DISTRIBUTED BY (k)")
+            conn.execute("CREATE OR REPLACE VIEW keys AS SELECT k FROM customers")
+            conn.execute("SELECT streamext.sync('s')")
+            assert rows(conn, "TABLE s") == rows(conn, "TABLE keys")
+            conn.execute(f"DROP STREAM s, {', '.join(QUERIES)}")
             assert value(conn, "SELECT count(*) FROM streamext.streams") == 0

@@ -174,8 +174,7 @@ def test_settings_views_events_and_retention(connect, conn):
     assert value(conn, "SELECT sum(rows_too_old) FROM streamext.stat_streams") == 1
 
     conn.execute("CREATE OR REPLACE VIEW cheap AS SELECT k, at, amount FROM orders WHERE id < 9")
-    assert status(conn, "days") == ("broken", "view cheap was changed")
-    run(conn, "REFRESH STREAM days; DROP TABLE copy; CREATE TEMP TABLE copy AS TABLE cheap")
+    run(conn, "SELECT streamext.sync(); DROP TABLE copy; CREATE TEMP TABLE copy AS TABLE cheap")
     assert rows(conn, "TABLE days") == rows(conn, plain)
     conn.execute("ALTER TABLE orders DROP at CASCADE")
     assert value(conn, "SELECT count(*) FROM streamext.streams") == 0

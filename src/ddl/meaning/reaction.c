@@ -12,6 +12,9 @@
  *
  * The statement holds the stream's lock until it commits, so no batch sees the change
  * without the reaction to it.
+ *
+ * Citus repeats the statement on its nodes, where the shards of a distributed stream react for
+ * themselves.  Only a replaced view has to be passed on, since the shards have it expanded.
  */
 #include "postgres.h"
 
@@ -47,6 +50,7 @@ typedef struct Reaction
 	List *changes;		/* those that the stream relies on, but for mere labels */
 	const char *reason; /* the description of one of them */
 	ChangeEffect effect;
+	bool replaces_view;
 } Reaction;
 
 static List *changes_among(const RelianceSet *reliances, List *changes);
@@ -59,6 +63,9 @@ static bool keep_label(Stream *stream, const Change *change);
 static ErrorData *try_planning(SubtransactionAction action, Reaction *reaction);
 static void find_effect(void *arg);
 static void ask_for_rebuild(void *arg);
+static void go_on(const Reaction *reaction);
+static void pass_on_definition(void *arg);
+static void follow_on_shards(Stream *stream, const char *rebuild, bool replaces_view);
 static void refuse_or_break(const Reaction *reaction, const ErrorData *cause);
 static const char *public_message(const ErrorData *error);
 
@@ -105,10 +112,7 @@ react_to_changes(List *changes)
 	PG_END_TRY();
 }
 
-/*
- * The Changes that are among a stream's reliances.  Citus sends all but views to the nodes,
- * where the shards of a distributed stream react for themselves.
- */
+/* The Changes that are among a stream's reliances. */
 static List *
 changes_among(const RelianceSet *reliances, List *changes)
 {
@@ -119,8 +123,7 @@ changes_among(const RelianceSet *reliances, List *changes)
 	{
 		Change *change = lfirst(cell);
 
-		if (reliances_include(reliances, &change->aspect) && has_operands_for(reliances, change) &&
-			(change->aspect.kind == RELIES_ON_VIEW || !stream_is_distributed(reliances->stream)))
+		if (reliances_include(reliances, &change->aspect) && has_operands_for(reliances, change))
 			found = lappend(found, change);
 	}
 	return found;
@@ -184,6 +187,7 @@ react(int32 stream_id, List *changes)
 		Change *change = lfirst(cell);
 
 		is_weakened |= keep_label(stream, change);
+		reaction.replaces_view |= change->aspect.kind == RELIES_ON_VIEW;
 		if (!change->is_label_only)
 			reaction.changes = lappend(reaction.changes, change);
 	}
@@ -194,25 +198,16 @@ react(int32 stream_id, List *changes)
 
 	/* A label that promises less may be a correction, which only a new plan can heed. */
 	if (stream->rebuild != NULL ||
-		(stream_is_recomputable(stream) && !stream_is_distributed(stream) &&
-		 (reaction.effect != EFFECT_NONE || is_weakened)))
+		(stream_is_recomputable(stream) && (reaction.effect != EFFECT_NONE || is_weakened)))
 	{
 		error = try_planning(ask_for_rebuild, &reaction);
 		if (error != NULL)
 			refuse_or_break(&reaction, error);
 	}
-	else if (reaction.effect == EFFECT_ON_STATE ||
-			 (reaction.effect == EFFECT_ON_NEW_ROWS && stream_is_distributed(stream)))
+	else if (reaction.effect == EFFECT_ON_STATE)
 		refuse_or_break(&reaction, error);
 	else
-	{
-		catalog_store_stream(stream);
-		if (reaction.effect == EFFECT_ON_NEW_ROWS)
-			ereport(NOTICE,
-					errmsg("stream \"%s\" keeps its past results, though %s", stream->name,
-						   reaction.reason),
-					errdetail("The change applies to the rows that it processes from now on."));
-	}
+		go_on(&reaction);
 	workers_wake_at_commit();
 }
 
@@ -297,8 +292,50 @@ static void
 ask_for_rebuild(void *arg)
 {
 	const Reaction *reaction = arg;
+	Stream *stream = catalog_stream_by_id(reaction->stream->id);
 
-	schedule_rebuild(catalog_stream_by_id(reaction->stream->id), reaction->reason);
+	if (stream_is_distributed(stream))
+		follow_on_shards(stream, reaction->reason, reaction->replaces_view);
+	else
+		schedule_rebuild(stream, reaction->reason);
+}
+
+/* Lets a stream whose state is still good go on from it. */
+static void
+go_on(const Reaction *reaction)
+{
+	Stream *stream = reaction->stream;
+	const ErrorData *error = NULL;
+
+	catalog_store_stream(stream);
+	if (reaction->effect == EFFECT_NONE)
+		return;
+	if (stream_is_distributed(stream) && reaction->replaces_view)
+		error = subtransaction_try(pass_on_definition, stream);
+	if (error != NULL)
+		refuse_or_break(reaction, error);
+	else
+		ereport(NOTICE,
+				errmsg("stream \"%s\" keeps its past results, though %s", stream->name,
+					   reaction->reason),
+				errdetail("The change applies to the rows that it processes from now on."));
+}
+
+/* The SubtransactionAction that sends the query of a distributed Stream to its shards. */
+static void
+pass_on_definition(void *arg)
+{
+	follow_on_shards(arg, NULL, true);
+}
+
+/* Calls build_follow_change_hook, which a server without Citus lacks. */
+static void
+follow_on_shards(Stream *stream, const char *rebuild, bool replaces_view)
+{
+	if (build_follow_change_hook == NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("Citus is not loaded"),
+				errhint("Add citus to shared_preload_libraries."));
+	build_follow_change_hook(stream, rebuild, replaces_view);
 }
 
 /* Deals with a stream that cannot follow a change, perhaps because of an error in planning it. */
@@ -308,11 +345,17 @@ refuse_or_break(const Reaction *reaction, const ErrorData *cause)
 	const Stream *stream = reaction->stream;
 
 	if (stream_holds_history(stream) && !stream_is_temporary(stream))
-		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-				errmsg("stream \"%s\" could not go on if %s", stream->name, reaction->reason),
-				errdetail_internal("%s", history_detail(stream)),
-				errhint("Make the change under a new name, or first run: DROP STREAM %s;",
-						qualified_relation_name(stream->target)));
+	{
+		Oid table = build_table_of_shard_hook != NULL ? build_table_of_shard_hook(stream->target)
+													  : stream->target;
+
+		ereport(
+			ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+			errmsg("stream \"%s\" could not go on if %s", get_rel_name(table), reaction->reason),
+			errdetail_internal("%s", history_detail(stream)),
+			errhint("Make the change under a new name, or first run: DROP STREAM %s;",
+					qualified_relation_name(table)));
+	}
 
 	catalog_mark_broken(stream->id,
 						cause != NULL ? psprintf("%s: %s", reaction->reason, public_message(cause))

@@ -47,6 +47,8 @@ static const char *const general_settings[] = {
 };
 
 static void record_settings(const Stream *stream, bool from_session);
+static const char *assigned_value(List *assignments, const char *name);
+static bool lacks_record(const Stream *stream, const char *name);
 static bool needs_record(const char *name);
 static List *overridden_settings(void);
 static void apply_setting(const char *name, const char *value, GucContext authority);
@@ -123,19 +125,24 @@ settings_as_assignments(const Stream *stream)
 	return assignments;
 }
 
-/* Sets the custom settings among some "name=value", until the present GUC nesting level ends. */
+/*
+ * Records the settings that a stream's new definition names, with their values among some
+ * "name=value".  Those that have none there are unset, whatever this session has.
+ */
 void
-settings_assume_custom(List *assignments)
+settings_record_given(const Stream *stream, List *assignments)
 {
 	ListCell *cell;
 
-	foreach(cell, assignments)
+	named_settings_delete(stream->id);
+	foreach(cell, references_of_view(internal_relid(definition_name(stream->id))).settings)
 	{
-		const char *assignment = lfirst(cell);
-		size_t length = strcspn(assignment, "=");
+		NamedSetting setting = {.stream_id = stream->id,
+								.name = lfirst(cell),
+								.value = assigned_value(assignments, lfirst(cell))};
 
-		if (assignment[length] == '=' && memchr(assignment, '.', length) != NULL)
-			apply_setting(pnstrdup(assignment, length), assignment + length + 1, PGC_USERSET);
+		if (lacks_record(stream, setting.name))
+			named_setting_store(&setting);
 	}
 }
 
@@ -203,18 +210,41 @@ record_settings(const Stream *stream, bool from_session)
 	{
 		NamedSetting setting = {.stream_id = stream->id, .name = lfirst(cell)};
 
-		if (!needs_record(setting.name) ||
-			named_setting_among(named_settings_of(stream->id), setting.name) != NULL)
+		if (!lacks_record(stream, setting.name))
 			continue;
 
 		/* Whoever held the lock may have stored it. */
 		engine_lock_stream(stream, true);
-		if (named_setting_among(named_settings_of(stream->id), setting.name) != NULL)
+		if (!lacks_record(stream, setting.name))
 			continue;
 		setting.value = from_session ? GetConfigOption(setting.name, true, true)
 									 : setting_default(setting.name, owner);
 		named_setting_store(&setting);
 	}
+}
+
+/* The value that some "name=value" give a setting, or NULL. */
+static const char *
+assigned_value(List *assignments, const char *name)
+{
+	size_t length = strlen(name);
+	ListCell *cell;
+
+	foreach(cell, assignments)
+	{
+		const char *assignment = lfirst(cell);
+
+		if (pg_strncasecmp(assignment, name, length) == 0 && assignment[length] == '=')
+			return assignment + length + 1;
+	}
+	return NULL;
+}
+
+/* Whether a setting that a stream names is still to be recorded. */
+static bool
+lacks_record(const Stream *stream, const char *name)
+{
+	return needs_record(name) && named_setting_among(named_settings_of(stream->id), name) == NULL;
 }
 
 /* Whether a setting can differ between sessions, and is not fixed for every stream anyway. */

@@ -13,7 +13,7 @@ extern void settings_record_all(const Stream *stream);
 extern void settings_record_missing(const Stream *stream);
 extern void settings_record_defaults(const Stream *stream, Oid role);
 extern List *settings_as_assignments(const Stream *stream);
-extern void settings_assume_custom(List *assignments);
+extern void settings_record_given(const Stream *stream, List *assignments);
 extern void settings_apply(const Stream *stream);
 extern void settings_keep_unset(const Stream *stream, Query *query);
 
