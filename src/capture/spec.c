@@ -18,6 +18,7 @@
 #include "capture/internal.h"
 #include "catalog/streams.h"
 #include "row/row_format.h"
+#include "util/relcache_watch.h"
 
 typedef struct SpecKey
 {
@@ -53,7 +54,7 @@ capture_spec(Relation leaf, int32 log_id)
 		HASHCTL control = {.keysize = sizeof(SpecKey), .entrysize = sizeof(SpecEntry)};
 
 		specs = hash_create("streamext capture", 16, &control, HASH_ELEM | HASH_BLOBS);
-		CacheRegisterRelcacheCallback(forget_leaf, (Datum) 0);
+		relcache_watch(forget_leaf);
 	}
 
 	entry = hash_search(specs, &key, HASH_ENTER, &found);

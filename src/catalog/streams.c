@@ -33,6 +33,7 @@
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "util/relation.h"
+#include "util/relcache_watch.h"
 
 enum StreamColumn
 {
@@ -275,7 +276,7 @@ catalog_generation(void)
 {
 	if (generation == 0)
 	{
-		CacheRegisterRelcacheCallback(note_invalidation, (Datum) 0);
+		relcache_watch(note_invalidation);
 		generation = 1;
 	}
 	if (!OidIsValid(watched_relid))

@@ -30,6 +30,7 @@
 #include "term/batch.h"
 #include "term/scans.h"
 #include "util/broken.h"
+#include "util/relcache_watch.h"
 
 /* All runtimes of this process, in CacheMemoryContext. */
 static List *runtimes = NIL;
@@ -187,7 +188,7 @@ follow_catalog(void)
 
 	if (cached_generation == 0)
 	{
-		CacheRegisterRelcacheCallback(on_relation_change, (Datum) 0);
+		relcache_watch(on_relation_change);
 		for (size_t i = 0; i < lengthof(caches); i++)
 			CacheRegisterSyscacheCallback(caches[i], on_catalog_change, (Datum) 0);
 	}

@@ -14,6 +14,7 @@
 
 #include "catalog/streams.h"
 #include "engine/reliance/reliance.h"
+#include "util/relcache_watch.h"
 
 static MemoryContext cache_context = NULL;
 static List *cached_sets = NIL;
@@ -38,7 +39,7 @@ reliances_of_all_streams(void)
 	{
 		cache_context =
 			AllocSetContextCreate(TopMemoryContext, "streamext reliances", ALLOCSET_SMALL_SIZES);
-		CacheRegisterRelcacheCallback(on_relation_change, (Datum) 0);
+		relcache_watch(on_relation_change);
 		CacheRegisterSyscacheCallback(AUTHOID, on_role_change, (Datum) 0);
 	}
 	if (!is_filled || !is_valid || cached_generation != generation)
