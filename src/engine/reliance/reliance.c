@@ -24,9 +24,6 @@
 #include "utils/fmgroids.h"
 #include "utils/syscache.h"
 
-#include "compat/compat.h"
-#include "engine/reliance/reliance.h"
-#include "plan/prepare/conversions.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "engine/reliance/reliance.h"
@@ -84,7 +81,7 @@ reliances_include(const RelianceSet *set, const Reliance *reliance)
 
 		if (member->kind != reliance->kind)
 			continue;
-		if (member->schema != NULL
+		if (reliance->schema != NULL
 				? (reliance->name == NULL || strcmp(member->name, reliance->name) == 0) &&
 					  strcmp(member->schema, reliance->schema) == 0
 				: member->object == reliance->object || !OidIsValid(member->object))
