@@ -22,6 +22,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/ddl.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "citus/citus.h"
 #include "compat/compat.h"

@@ -16,13 +16,18 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/graph.h"
 #include "catalog/streams.h"
+#include "catalog/temporary.h"
+#include "catalog/version.h"
 #include "citus/citus.h"
 #include "compat/compat.h"
 #include "engine/engine.h"
 #include "util/relation.h"
 #include "worker/backlog.h"
-#include "worker/internal.h"
+#include "worker/bgworker_slots.h"
+#include "worker/shared.h"
+#include "worker/status.h"
 #include "worker/worker.h"
 
 /* How often to look for a stream that has been paused or dropped meanwhile. */
@@ -78,7 +83,7 @@ streamext_sync(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 	}
 
-	ticket = pg_atomic_add_fetch_u64(&shared->tickets, 1);
+	ticket = pg_atomic_add_fetch_u64(&worker_shared->tickets, 1);
 	MemoryContextSwitchTo(scratch);
 	for (;;)
 	{
@@ -90,7 +95,7 @@ streamext_sync(PG_FUNCTION_ARGS)
 			streams = catch_up_own(streams_to_wait_for(target));
 		}
 
-		ConditionVariablePrepareToSleep(&shared->batch_done);
+		ConditionVariablePrepareToSleep(&worker_shared->batch_done);
 		unfinished = first_unfinished(streams, ticket);
 		if (unfinished == NULL)
 			break;
@@ -99,13 +104,14 @@ streamext_sync(PG_FUNCTION_ARGS)
 				ERROR, errcode(ERRCODE_QUERY_CANCELED),
 				errmsg("timed out waiting for stream \"%s\"",
 					   OidIsValid(target) ? get_rel_name(target) : unfinished->name),
-				workers_trouble() != NULL
-					? errhint("No batch can run: %s.", workers_trouble())
+				workers_problem() != NULL
+					? errhint("No batch can run: %s.", workers_problem())
 					: errhint(
 						  "Its batch may be long, or a transaction, perhaps this one, may hold a "
 						  "lock on a table that it uses."));
-		(void) ConditionVariableTimedSleep(
-			&shared->batch_done, Min(milliseconds_until(deadline), RECHECK_MS), PG_WAIT_EXTENSION);
+		(void) ConditionVariableTimedSleep(&worker_shared->batch_done,
+										   Min(worker_timeout_until(deadline), RECHECK_MS),
+										   PG_WAIT_EXTENSION);
 	}
 	ConditionVariableCancelSleep();
 	MemoryContextSwitchTo(previous);
@@ -230,7 +236,7 @@ first_unfinished(List *streams, uint64 ticket)
 	}
 
 	foreach(cell, logs)
-		note_change(lfirst_int(cell), true);
+		workers_note_change(lfirst_int(cell), true);
 	return unfinished;
 }
 

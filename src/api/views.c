@@ -18,14 +18,19 @@
 #include "utils/timestamp.h"
 
 #include "capture/capture.h"
-#include "capture/logical/logical.h"
-#include "catalog/horizon.h"
+#include "capture/logical/decoder_shmem.h"
+#include "capture/logical/slot.h"
+#include "catalog/graph.h"
+#include "catalog/names.h"
+#include "catalog/retention_state.h"
 #include "catalog/streams.h"
+#include "catalog/version.h"
 #include "citus/citus.h"
 #include "compat/compat.h"
 #include "util/relation.h"
 #include "worker/backlog.h"
-#include "worker/internal.h"
+#include "worker/bgworker_slots.h"
+#include "worker/status.h"
 
 enum StatisticsColumn
 {
@@ -82,22 +87,22 @@ streamext_status(PG_FUNCTION_ARGS)
 	}
 	else if (stream->paused)
 		state = "paused";
-	else if (stream_format_trouble(stream) != NULL)
+	else if (stream_format_problem(stream) != NULL)
 	{
 		state = "waiting";
-		error = stream_format_trouble(stream);
+		error = stream_format_problem(stream);
 	}
-	else if (workers_trouble() != NULL)
+	else if (workers_problem() != NULL)
 	{
 		state = "waiting";
-		error = workers_trouble();
+		error = workers_problem();
 	}
 	else if (status.failures > 0)
 		state = status.error_code == ERRCODE_STREAM_FORMAT_MISMATCH ? "waiting" : "failing";
-	else if (stream_is_logical(stream) && decoder_trouble() != NULL)
+	else if (stream_is_logical(stream) && decoder_problem() != NULL)
 	{
 		state = "waiting";
-		error = decoder_trouble();
+		error = decoder_problem();
 	}
 	else if (stream->rebuild != NULL)
 	{
@@ -167,10 +172,10 @@ streamext_statistics(PG_FUNCTION_ARGS)
 	nulls[STAT_STATE_BYTES] = !measure_state(stream, &state_bytes);
 	values[STAT_STATE_BYTES] = Int64GetDatum(state_bytes);
 
-	oldest_wal = stream_is_logical(stream) && !RecoveryInProgress() ? slot_oldest_wal() : 0;
+	oldest_wal = stream_is_logical(stream) && !RecoveryInProgress() ? decoder_slot_oldest_wal() : 0;
 	nulls[STAT_RETAINED_WAL_BYTES] = XLogRecPtrIsInvalid(oldest_wal);
 	if (!nulls[STAT_RETAINED_WAL_BYTES])
-		values[STAT_RETAINED_WAL_BYTES] = Int64GetDatum((int64) (wal_end() - oldest_wal));
+		values[STAT_RETAINED_WAL_BYTES] = Int64GetDatum((int64) (decoder_wal_end() - oldest_wal));
 
 	horizon = retention_state_read(stream->id, NULL);
 	values[STAT_ROWS_TOO_OLD] = Int64GetDatum(horizon != NULL ? horizon->rows_dropped : 0);

@@ -25,14 +25,19 @@
 #include "build/options.h"
 #include "build/retention_joins.h"
 #include "capture/capture.h"
-#include "capture/logical/logical.h"
+#include "capture/logical/slot.h"
+#include "catalog/graph.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
+#include "catalog/temporary.h"
 #include "compat/compat.h"
 #include "engine/build_tables.h"
 #include "engine/engine.h"
 #include "engine/owner/owner.h"
 #include "engine/reliance/reliance.h"
+#include "log/frontier.h"
 #include "log/log.h"
+#include "log/progress.h"
 #include "plan/plan.h"
 #include "plan/stages/events.h"
 #include "plan/state.h"
@@ -236,7 +241,7 @@ replan_captured_stream(Stream *stream)
 			released = lappend(released, lfirst(cell));
 	}
 	if (released != NIL && stream_is_logical(&former))
-		(void) slot_hold();
+		(void) decoder_slot_hold();
 	release_sources(released);
 }
 
@@ -247,13 +252,14 @@ plan_distributed_stream(Stream *stream, Query *definition, BuildKind kind)
 	StreamPlan *plan;
 	ListCell *cell;
 
+	stream->is_distributed = true;
 	stream->sources = NIL;
 	foreach(cell, plan_streamed_tables(definition))
 	{
 		lock_source(lfirst_oid(cell),
 					kind == BUILD_REBUILD ? AccessShareLock : ShareRowExclusiveLock);
 		stream->sources = lappend(stream->sources, describe_source(lfirst_oid(cell), false));
-		((StreamSource *) llast(stream->sources))->log_id = 0;
+		((StreamSource *) llast(stream->sources))->log_id = NO_LOG;
 	}
 	plan = engine_compile(stream, definition);
 	check_plan(stream, plan);

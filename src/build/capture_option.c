@@ -11,7 +11,9 @@
 
 #include "build/options.h"
 #include "capture/capture.h"
-#include "capture/logical/logical.h"
+#include "capture/logical/decoder_shmem.h"
+#include "capture/logical/slot.h"
+#include "catalog/options.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "engine/engine.h"
@@ -35,7 +37,7 @@ capture_option_define(void)
 	DefineCustomBoolVariable(
 		"streamext.keep_slot", "Keeps a database's replication slot when no stream needs it.",
 		"Streams with logical capture can then always be created in a transaction block.",
-		&keep_slot, false, PGC_SIGHUP, 0, NULL, NULL, NULL);
+		&decoder_keeps_slot, false, PGC_SIGHUP, 0, NULL, NULL, NULL);
 }
 
 /* Gives a new stream the kind of capture that its options ask for. */
@@ -73,7 +75,7 @@ switch_capture(Stream *stream)
 	if (!was_logical)
 		rely_on_slot(stream);
 	else if (is_running)
-		(void) decoder_await(wal_end());
+		(void) decoder_await(decoder_wal_end());
 	foreach(cell, stream->sources)
 	{
 		Oid relid = ((StreamSource *) lfirst(cell))->relid;
@@ -89,10 +91,10 @@ switch_capture(Stream *stream)
 	}
 
 	if (was_logical && stream->broken == NULL)
-		stream->broken = unconstify(char *, capture_complete(stream, wal_end()));
+		stream->broken = unconstify(char *, capture_complete(stream, decoder_wal_end()));
 	if (was_logical)
 	{
-		(void) slot_hold();
+		(void) decoder_slot_hold();
 		stream->decoded_since = InvalidXLogRecPtr;
 	}
 	if (is_running && stream->broken != NULL)
@@ -117,7 +119,7 @@ asks_for_logical(const Stream *stream)
 static void
 rely_on_slot(Stream *stream)
 {
-	slot_provide();
+	decoder_slot_ensure();
 	workers_start_decoder();
-	stream->decoded_since = wal_end();
+	stream->decoded_since = decoder_wal_end();
 }

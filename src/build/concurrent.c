@@ -19,11 +19,12 @@
 #include "utils/syscache.h"
 
 #include "build/build.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "engine/build_tables.h"
 #include "engine/engine.h"
-#include "log/log.h"
+#include "log/progress.h"
 #include "table/fill_progress.h"
 #include "worker/worker.h"
 

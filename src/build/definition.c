@@ -25,6 +25,7 @@
 #include "build/definition.h"
 #include "build/event_sources.h"
 #include "catalog/ddl.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "plan/event_sources.h"
@@ -150,7 +151,7 @@ replace_definition(const Stream *stream, Query *query, List *appended)
 
 		for (int i = 1; get_attnum(view, column->colname) != InvalidAttrNumber; i++)
 			column->colname = psprintf("column%d", i);
-		alter_relation(view, AT_AddColumnToView, (Node *) column);
+		ddl_alter_by_oid(view, AT_AddColumnToView, (Node *) column);
 	}
 	foreach(cell, query->targetList)
 	{

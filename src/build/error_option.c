@@ -12,6 +12,8 @@
 
 #include "build/options.h"
 #include "catalog/ddl.h"
+#include "catalog/names.h"
+#include "catalog/options.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "engine/build_tables.h"

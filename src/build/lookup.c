@@ -14,6 +14,8 @@
 
 #include "build/lookup.h"
 #include "catalog/streams.h"
+#include "catalog/temporary.h"
+#include "catalog/version.h"
 #include "compat/compat.h"
 #include "engine/engine.h"
 

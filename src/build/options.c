@@ -9,7 +9,7 @@
 #include "datatype/timestamp.h"
 
 #include "build/options.h"
-#include "catalog/streams.h"
+#include "catalog/options.h"
 #include "catalog/target_storage.h"
 #include "compat/compat.h"
 #include "mars3/mars3.h"

@@ -11,6 +11,7 @@
 
 #include "build/build.h"
 #include "catalog/ddl.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "util/relation.h"

@@ -10,12 +10,12 @@
 
 #include "build/build.h"
 #include "capture/capture.h"
-#include "capture/logical/logical.h"
-#include "catalog/horizon.h"
+#include "capture/logical/slot.h"
 #include "catalog/named_settings.h"
+#include "catalog/retention_state.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
-#include "log/log.h"
+#include "log/progress.h"
 #include "worker/worker.h"
 
 void (*build_check_drop_hook)(const Stream *stream) = NULL;
@@ -27,7 +27,7 @@ forget_dropped_stream(Stream *stream)
 	if (build_check_drop_hook != NULL)
 		build_check_drop_hook(stream);
 	if (stream_is_logical(stream))
-		(void) slot_hold();
+		(void) decoder_slot_hold();
 	catalog_delete_stream(stream->id);
 	progress_delete(stream->id);
 	retention_state_delete(stream->id);

@@ -11,7 +11,8 @@
 #include "utils/timestamp.h"
 
 #include "build/options.h"
-#include "catalog/horizon.h"
+#include "catalog/options.h"
+#include "catalog/retention_state.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "engine/engine.h"

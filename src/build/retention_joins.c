@@ -13,7 +13,9 @@
 #include "utils/timestamp.h"
 
 #include "build/retention_joins.h"
-#include "catalog/horizon.h"
+#include "catalog/names.h"
+#include "catalog/options.h"
+#include "catalog/retention_state.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "engine/engine.h"

@@ -9,6 +9,7 @@
 
 #include "build/row_security.h"
 #include "catalog/ddl.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "engine/owner/fixed_settings.h"

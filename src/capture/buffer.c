@@ -15,8 +15,10 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "capture/buffer.h"
 #include "capture/capture.h"
-#include "capture/internal.h"
+#include "capture/spec.h"
+#include "log/chunk.h"
 #include "log/log.h"
 #include "row/row_format.h"
 

@@ -27,7 +27,7 @@ extern void capture_remove_partition(Oid source, int32 log_id, Oid partition);
 extern List *capture_drop_partitions(Oid source, int32 log_id, List *partitions);
 
 /* leaf.c */
-extern void capture_rearm(Oid leaf, int32 log_id);
+extern void capture_restore_triggers(Oid leaf, int32 log_id);
 extern int32 capture_trigger_log_id(const char *name);
 
 /* method.c */

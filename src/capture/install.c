@@ -13,11 +13,18 @@
 #include "storage/lmgr.h"
 
 #include "capture/capture.h"
-#include "capture/internal.h"
-#include "capture/logical/logical.h"
+#include "capture/install.h"
+#include "capture/leaf.h"
+#include "capture/logical/claim.h"
+#include "capture/logical/decoder_shmem.h"
+#include "capture/method.h"
+#include "capture/spec.h"
+#include "capture/trigger.h"
 #include "catalog/ddl.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
+#include "log/chunk.h"
 #include "log/log.h"
 
 static void check_table(Oid source, Oid relid);
@@ -71,7 +78,7 @@ capture_check_not_writing(Oid source)
 void
 capture_install(Oid source, int32 log_id)
 {
-	capture_arm(source, log_id, false);
+	capture_install_as(source, log_id, false);
 }
 
 /*
@@ -79,7 +86,7 @@ capture_install(Oid source, int32 log_id)
  * out, since the decoder must agree with each on whether the trigger has fired.
  */
 void
-capture_arm(Oid source, int32 log_id, bool decoded)
+capture_install_as(Oid source, int32 log_id, bool decoded)
 {
 	LeafCapture wanted = decoded ? LEAF_DECODED : LEAF_TRIGGERED;
 	LeafCapture other = decoded ? LEAF_TRIGGERED : LEAF_DECODED;
@@ -104,7 +111,7 @@ capture_arm(Oid source, int32 log_id, bool decoded)
 	foreach(cell, leaves)
 	{
 		if (leaf_capture(lfirst_oid(cell), log_id, true) != wanted)
-			leaf_arm(lfirst_oid(cell), log_id, decoded);
+			leaf_install_triggers(lfirst_oid(cell), log_id, decoded);
 	}
 }
 
@@ -120,7 +127,7 @@ capture_uninstall(Oid source, int32 log_id, LOCKMODE lockmode)
 	foreach(cell, capture_leaves(source, lockmode))
 	{
 		was_decoded |= leaf_capture(lfirst_oid(cell), log_id, false) == LEAF_DECODED;
-		leaf_disarm(lfirst_oid(cell), log_id);
+		leaf_remove_triggers(lfirst_oid(cell), log_id);
 	}
 
 	/* With chunks still to store in the log, the decoder would wait for this transaction. */
@@ -158,7 +165,8 @@ capture_add_partition(Oid source, int32 log_id, Oid partition)
 		if (leaf_capture(lfirst_oid(cell), log_id, true) != LEAF_UNCAPTURED)
 			continue;
 		check_unused(lfirst_oid(cell));
-		leaf_arm(lfirst_oid(cell), log_id, capture_prepare_new_leaf(source, lfirst_oid(cell)));
+		leaf_install_triggers(lfirst_oid(cell), log_id,
+							  capture_prepare_new_leaf(source, lfirst_oid(cell)));
 		log_leaf(source, lfirst_oid(cell), log_id, CHANGE_ATTACHED);
 	}
 }
@@ -176,7 +184,7 @@ capture_remove_partition(Oid source, int32 log_id, Oid partition)
 			check_unused(lfirst_oid(cell));
 			log_leaf(source, lfirst_oid(cell), log_id, CHANGE_REMOVED);
 		}
-		leaf_disarm(lfirst_oid(cell), log_id);
+		leaf_remove_triggers(lfirst_oid(cell), log_id);
 	}
 }
 

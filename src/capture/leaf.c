@@ -10,9 +10,10 @@
 #include "catalog/pg_trigger.h"
 
 #include "capture/capture.h"
-#include "capture/internal.h"
-#include "catalog/ddl.h"
-#include "catalog/streams.h"
+#include "capture/leaf.h"
+#include "capture/logical/claim.h"
+#include "catalog/names.h"
+#include "catalog/trigger_rows.h"
 #include "compat/compat.h"
 
 typedef enum TriggerRole
@@ -56,7 +57,7 @@ leaf_capture(Oid leaf, int32 log_id, bool must_work)
 
 /* Gives a leaf the triggers for one kind of capture, in place of any that it has. */
 void
-leaf_arm(Oid leaf, int32 log_id, bool decoded)
+leaf_install_triggers(Oid leaf, int32 log_id, bool decoded)
 {
 	bool was_decoded = leaf_capture(leaf, log_id, false) == LEAF_DECODED;
 
@@ -73,7 +74,7 @@ leaf_arm(Oid leaf, int32 log_id, bool decoded)
 
 /* Drops whichever of a leaf's triggers exist. */
 void
-leaf_disarm(Oid leaf, int32 log_id)
+leaf_remove_triggers(Oid leaf, int32 log_id)
 {
 	for (TriggerRole role = 0; role < ROLES; role++)
 		drop_trigger(leaf, log_id, role);
@@ -81,9 +82,9 @@ leaf_disarm(Oid leaf, int32 log_id)
 
 /* Makes a leaf's triggers fire always again. */
 void
-capture_rearm(Oid leaf, int32 log_id)
+capture_restore_triggers(Oid leaf, int32 log_id)
 {
-	leaf_arm(leaf, log_id, leaf_capture(leaf, log_id, false) == LEAF_DECODED);
+	leaf_install_triggers(leaf, log_id, leaf_capture(leaf, log_id, false) == LEAF_DECODED);
 }
 
 /* The numbers of the logs that take a table's changes from the WAL. */

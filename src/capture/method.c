@@ -12,10 +12,15 @@
 #include "storage/bufmgr.h"
 
 #include "capture/capture.h"
-#include "capture/internal.h"
-#include "capture/logical/logical.h"
+#include "capture/install.h"
+#include "capture/leaf.h"
+#include "capture/logical/decoder_shmem.h"
+#include "capture/logical/slot.h"
+#include "capture/method.h"
 #include "catalog/ddl.h"
+#include "catalog/options.h"
 #include "catalog/streams.h"
+#include "catalog/temporary.h"
 #include "compat/compat.h"
 #include "util/relation.h"
 
@@ -53,9 +58,10 @@ capture_start(Stream *stream)
 	{
 		const StreamSource *source = lfirst(cell);
 
-		capture_arm(source->relid, source->log_id,
-					stream_is_logical(stream) && others_are_logical(source->relid, stream->id) &&
-						!has_leaf(source, LEAF_TRIGGERED));
+		capture_install_as(source->relid, source->log_id,
+						   stream_is_logical(stream) &&
+							   others_are_logical(source->relid, stream->id) &&
+							   !has_leaf(source, LEAF_TRIGGERED));
 	}
 }
 
@@ -69,7 +75,7 @@ capture_prefer_decoding(Oid source)
 	if (readers != NIL && others_are_logical(source, 0) &&
 		has_leaf(linitial(readers), LEAF_TRIGGERED) &&
 		find_obstacle(readers, &leaf) == OBSTACLE_NONE)
-		capture_arm(source, ((StreamSource *) linitial(readers))->log_id, true);
+		capture_install_as(source, ((StreamSource *) linitial(readers))->log_id, true);
 }
 
 /* A stream's record of a source, if it has logical capture and decoding cannot serve it; or NULL.
@@ -123,12 +129,12 @@ start_temporary(Stream *stream)
 	{
 		StreamSource *source = lfirst(cell);
 		Oid leaf;
-		bool decoded = has_leaf(source, LEAF_DECODED) && slot_is_usable() &&
+		bool decoded = has_leaf(source, LEAF_DECODED) && decoder_slot_is_usable() &&
 					   find_obstacle(list_make1(source), &leaf) == OBSTACLE_NONE;
 
 		if (decoded)
-			stream->decoded_since = wal_end();
-		capture_arm(source->relid, source->log_id, decoded);
+			stream->decoded_since = decoder_wal_end();
+		capture_install_as(source->relid, source->log_id, decoded);
 	}
 }
 

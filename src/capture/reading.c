@@ -13,8 +13,9 @@
 #include "utils/snapmgr.h"
 
 #include "capture/capture.h"
-#include "capture/internal.h"
-#include "capture/logical/logical.h"
+#include "capture/logical/claim.h"
+#include "capture/logical/decoder_shmem.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "log/log.h"
 #include "util/relation.h"
@@ -31,7 +32,7 @@ capture_wal_position(List *streams)
 	foreach(cell, streams)
 	{
 		if (stream_is_logical(lfirst(cell)))
-			return wal_end();
+			return decoder_wal_end();
 	}
 	return InvalidXLogRecPtr;
 }

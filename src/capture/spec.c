@@ -15,7 +15,8 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "capture/internal.h"
+#include "capture/spec.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "row/row_format.h"
 #include "util/relcache_watch.h"

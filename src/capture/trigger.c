@@ -16,10 +16,14 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "capture/internal.h"
+#include "capture/buffer.h"
+#include "capture/logical/claim.h"
+#include "capture/spec.h"
+#include "capture/trigger.h"
+#include "capture/truncate.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
-#include "log/log.h"
+#include "log/chunk.h"
 #include "row/row_format.h"
 
 PG_FUNCTION_INFO_V1(streamext_capture);

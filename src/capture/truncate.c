@@ -20,10 +20,13 @@
 #include "fmgr.h"
 #include "utils/snapmgr.h"
 
-#include "capture/internal.h"
-#include "catalog/streams.h"
+#include "capture/logical/claim.h"
+#include "capture/spec.h"
+#include "capture/trigger.h"
+#include "capture/truncate.h"
+#include "catalog/names.h"
 #include "compat/compat.h"
-#include "log/log.h"
+#include "log/chunk.h"
 
 /* A leaf that a running TRUNCATE is to empty, for one of its logs. */
 typedef struct Truncation

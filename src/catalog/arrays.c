@@ -8,7 +8,7 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 
-#include "catalog/streams.h"
+#include "catalog/arrays.h"
 
 /* The elements of a text[], as C strings. */
 List *

@@ -23,7 +23,7 @@
 
 #include "catalog/ddl.h"
 #include "catalog/default_privileges.h"
-#include "catalog/streams.h"
+#include "catalog/names.h"
 #include "catalog/unpublished.h"
 #include "compat/compat.h"
 #include "mars3/mars3.h"
@@ -145,7 +145,7 @@ ddl_create_internal(const char *name, char relkind, List *columns, List *options
 		statement->accessMethod = "heap";
 	relid = DefineRelation(statement, relkind, owner, NULL, NULL).objectId;
 	CommandCounterIncrement();
-	clear_default_privileges(relid);
+	default_privileges_clear(relid);
 
 	if (relkind == RELKIND_RELATION)
 	{
@@ -366,7 +366,7 @@ resume_user(SavedUser saved)
 
 /* Runs a simple subcommand of ALTER TABLE.  Its owner cannot name an internal relation. */
 void
-alter_relation(Oid relid, AlterTableType type, Node *definition)
+ddl_alter_by_oid(Oid relid, AlterTableType type, Node *definition)
 {
 	AlterTableStmt *statement = makeNode(AlterTableStmt);
 	AlterTableCmd *command = makeNode(AlterTableCmd);

@@ -18,6 +18,7 @@ extern void ddl_run(Node *statement);
 extern int ddl_run_depth(void);
 extern void ddl_run_own(const char *text);
 extern void ddl_alter_table(Oid relid, AlterTableType type, Node *definition);
+extern void ddl_alter_by_oid(Oid relid, AlterTableType type, Node *definition);
 extern RangeVar *ddl_relation_name(Oid relid);
 extern List *ddl_column_definitions(TupleDesc desc);
 extern Oid ddl_create_table(CreateStmt *statement);
@@ -35,12 +36,5 @@ extern bool ddl_depends_on(Oid classid, Oid objid, Oid relid);
 extern List *ddl_dependents(Oid relid, Oid classid);
 extern List *ddl_dependencies(Oid classid, Oid objid);
 extern void ddl_drop(Oid classid, Oid objid);
-
-/* trigger_rows.c */
-extern void ddl_add_trigger(Oid relid, CreateTrigStmt *statement, const char *function);
-extern void ddl_remove_trigger(Oid relid, Oid trigger);
-
-/* ddl.c */
-extern void alter_relation(Oid relid, AlterTableType type, Node *definition);
 
 #endif

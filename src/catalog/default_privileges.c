@@ -21,7 +21,7 @@
 
 /* Leaves a relation that has just been created with its owner's privileges, and no others. */
 void
-clear_default_privileges(Oid relid)
+default_privileges_clear(Oid relid)
 {
 	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
 	int column = Anum_pg_class_relacl;

@@ -5,6 +5,6 @@
 #ifndef STREAMEXT_DEFAULT_PRIVILEGES_H
 #define STREAMEXT_DEFAULT_PRIVILEGES_H
 
-extern void clear_default_privileges(Oid relid);
+extern void default_privileges_clear(Oid relid);
 
 #endif

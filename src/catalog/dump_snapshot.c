@@ -17,12 +17,12 @@
 #include "utils/rls.h"
 #include "utils/syscache.h"
 
-#include "catalog/manifest.h"
+#include "catalog/dump_snapshot.h"
 #include "compat/compat.h"
 
 /* The tables at or below this one that hold rows. */
 List *
-leaves_as_of(Oid relid, Snapshot snapshot)
+dump_snapshot_leaves(Oid relid, Snapshot snapshot)
 {
 	List *leaves = NIL;
 	Relation inherits;
@@ -39,7 +39,8 @@ leaves_as_of(Oid relid, Snapshot snapshot)
 	scan = systable_beginscan(inherits, InheritsParentIndexId, true, snapshot, 1, &key);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
 		leaves = list_concat(
-			leaves, leaves_as_of(((Form_pg_inherits) GETSTRUCT(tuple))->inhrelid, snapshot));
+			leaves,
+			dump_snapshot_leaves(((Form_pg_inherits) GETSTRUCT(tuple))->inhrelid, snapshot));
 	systable_endscan(scan);
 	table_close(inherits, AccessShareLock);
 	return leaves;
@@ -47,7 +48,7 @@ leaves_as_of(Oid relid, Snapshot snapshot)
 
 /* Whether a table has been created, truncated or rewritten since, which can hide its rows. */
 bool
-was_replaced_since(Oid relid, Snapshot snapshot)
+dump_snapshot_is_outdated(Oid relid, Snapshot snapshot)
 {
 	Relation classes = table_open(RelationRelationId, AccessShareLock);
 	HeapTuple now = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
@@ -72,7 +73,7 @@ was_replaced_since(Oid relid, Snapshot snapshot)
  * it and has locked it, as a dump does its tables, so pg_rules waits for no lock.
  */
 bool
-may_have_rows(Oid relid, Snapshot snapshot)
+dump_snapshot_may_have_rows(Oid relid, Snapshot snapshot)
 {
 	Relation rel;
 	TableScanDesc scan;

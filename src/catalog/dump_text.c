@@ -17,14 +17,14 @@
 
 /* Starts an empty list. */
 ArrayBuildState *
-words_begin(void)
+dump_text_begin(void)
 {
 	return initArrayResult(TEXTOID, CurrentMemoryContext, false);
 }
 
 /* Adds a word, which may be NULL. */
 void
-words_add(ArrayBuildState *words, const char *word)
+dump_text_add(ArrayBuildState *words, const char *word)
 {
 	accumArrayResult(words, word != NULL ? CStringGetTextDatum(word) : (Datum) 0, word == NULL,
 					 TEXTOID, CurrentMemoryContext);
@@ -32,34 +32,34 @@ words_add(ArrayBuildState *words, const char *word)
 
 /* Adds a number. */
 void
-words_add_number(ArrayBuildState *words, int64 number)
+dump_text_add_number(ArrayBuildState *words, int64 number)
 {
-	words_add(words, psprintf(INT64_FORMAT, number));
+	dump_text_add(words, psprintf(INT64_FORMAT, number));
 }
 
 /* Adds a relation, or two empty words if there is no such. */
 void
-words_add_relation(ArrayBuildState *words, Oid relid)
+dump_text_add_relation(ArrayBuildState *words, Oid relid)
 {
 	const char *name = get_rel_name(relid);
 	const char *schema = get_namespace_name(get_rel_namespace(relid));
 
-	words_add(words, schema != NULL ? schema : "");
-	words_add(words, name != NULL ? name : "");
+	dump_text_add(words, schema != NULL ? schema : "");
+	dump_text_add(words, name != NULL ? name : "");
 }
 
 /* The text of a list. */
 char *
-words_finish(ArrayBuildState *words)
+dump_text_finish(ArrayBuildState *words)
 {
 	return OidOutputFunctionCall(F_ARRAY_OUT, makeArrayResult(words, CurrentMemoryContext));
 }
 
 /* Splits such a text. */
-WordReader
-words_open(const char *text, const char *type_name)
+DumpTextReader
+dump_text_open(const char *text, const char *type_name)
 {
-	WordReader reader = {type_name};
+	DumpTextReader reader = {type_name};
 	Datum array = OidInputFunctionCall(F_ARRAY_IN, unconstify(char *, text), TEXTOID, -1);
 
 	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &reader.words,
@@ -69,53 +69,53 @@ words_open(const char *text, const char *type_name)
 
 /* The next word, which may be NULL. */
 char *
-words_next_or_null(WordReader *reader)
+dump_text_next_or_null(DumpTextReader *reader)
 {
 	int position = reader->position;
 
-	if (!words_remain(reader))
-		words_refuse(reader, "It ends too early.");
+	if (!dump_text_has_more(reader))
+		dump_text_error(reader, "It ends too early.");
 	reader->position++;
 	return reader->nulls[position] ? NULL : TextDatumGetCString(reader->words[position]);
 }
 
 /* The next word. */
 char *
-words_next(WordReader *reader)
+dump_text_next(DumpTextReader *reader)
 {
-	char *word = words_next_or_null(reader);
+	char *word = dump_text_next_or_null(reader);
 
 	if (word == NULL)
-		words_refuse(reader, psprintf("Element %d is null.", reader->position));
+		dump_text_error(reader, psprintf("Element %d is null.", reader->position));
 	return word;
 }
 
 /* The next word, as a number within these bounds. */
 int64
-words_next_number(WordReader *reader, int64 least, int64 greatest)
+dump_text_next_number(DumpTextReader *reader, int64 least, int64 greatest)
 {
-	int64 number = pg_strtoint64(words_next(reader));
+	int64 number = pg_strtoint64(dump_text_next(reader));
 
 	if (number < least || number > greatest)
-		words_refuse(reader, psprintf("Element %d is out of range.", reader->position));
+		dump_text_error(reader, psprintf("Element %d is out of range.", reader->position));
 	return number;
 }
 
 /* The next relation, now locked; InvalidOid if there is no such. */
 Oid
-words_next_relation(WordReader *reader)
+dump_text_next_relation(DumpTextReader *reader)
 {
-	char *schema = words_next(reader);
-	char *name = words_next(reader);
+	char *schema = dump_text_next(reader);
+	char *name = dump_text_next(reader);
 
 	if (strlen(schema) >= NAMEDATALEN || strlen(name) >= NAMEDATALEN)
-		words_refuse(reader, "A name is too long.");
+		dump_text_error(reader, "A name is too long.");
 	return RangeVarGetRelid(makeRangeVar(schema, name, -1), AccessShareLock, true);
 }
 
 /* Raises the error for a text that is not well formed. */
 void
-words_refuse(const WordReader *reader, const char *detail)
+dump_text_error(const DumpTextReader *reader, const char *detail)
 {
 	ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
 			errmsg("invalid input syntax for type %s", reader->type_name),

@@ -9,31 +9,31 @@
 
 #include "compat/compat.h"
 
-typedef struct WordReader
+typedef struct DumpTextReader
 {
 	const char *type_name; /* for errors */
 	Datum *words;
 	bool *nulls;
 	int count;
 	int position;
-} WordReader;
+} DumpTextReader;
 
-extern ArrayBuildState *words_begin(void);
-extern void words_add(ArrayBuildState *words, const char *word);
-extern void words_add_number(ArrayBuildState *words, int64 number);
-extern void words_add_relation(ArrayBuildState *words, Oid relid);
-extern char *words_finish(ArrayBuildState *words);
+extern ArrayBuildState *dump_text_begin(void);
+extern void dump_text_add(ArrayBuildState *words, const char *word);
+extern void dump_text_add_number(ArrayBuildState *words, int64 number);
+extern void dump_text_add_relation(ArrayBuildState *words, Oid relid);
+extern char *dump_text_finish(ArrayBuildState *words);
 
-extern WordReader words_open(const char *text, const char *type_name);
-extern char *words_next_or_null(WordReader *reader);
-extern char *words_next(WordReader *reader);
-extern int64 words_next_number(WordReader *reader, int64 least, int64 greatest);
-extern Oid words_next_relation(WordReader *reader);
-pg_noreturn extern void words_refuse(const WordReader *reader, const char *detail);
+extern DumpTextReader dump_text_open(const char *text, const char *type_name);
+extern char *dump_text_next_or_null(DumpTextReader *reader);
+extern char *dump_text_next(DumpTextReader *reader);
+extern int64 dump_text_next_number(DumpTextReader *reader, int64 least, int64 greatest);
+extern Oid dump_text_next_relation(DumpTextReader *reader);
+pg_noreturn extern void dump_text_error(const DumpTextReader *reader, const char *detail);
 
 /* Whether any word is left. */
 static inline bool
-words_remain(const WordReader *reader)
+dump_text_has_more(const DumpTextReader *reader)
 {
 	return reader->position < reader->count;
 }

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/graph.h"
 #include "catalog/streams.h"
 
 static List *take_connected(List **streams);
@@ -65,34 +66,6 @@ catalog_with_streams_above(const Stream *stream)
 		}
 	}
 	return found;
-}
-
-/* Whether the stream reads any table in a mode other than ALL. */
-bool
-stream_reads_events(const Stream *stream)
-{
-	ListCell *cell;
-
-	foreach(cell, stream->sources)
-	{
-		if (((StreamSource *) lfirst(cell))->needs != NEEDS_ROWS)
-			return true;
-	}
-	return false;
-}
-
-/* The stream's record of a table that it reads with STREAMING; NULL if it does not. */
-StreamSource *
-stream_source(const Stream *stream, Oid relid)
-{
-	ListCell *cell;
-
-	foreach(cell, stream->sources)
-	{
-		if (((StreamSource *) lfirst(cell))->relid == relid)
-			return lfirst(cell);
-	}
-	return NULL;
 }
 
 /* Removes the first stream, and all connected to it, from the list, and returns them. */

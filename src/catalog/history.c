@@ -5,7 +5,8 @@
 #include "postgres.h"
 
 #include "catalog/history.h"
-#include "catalog/horizon.h"
+#include "catalog/options.h"
+#include "catalog/retention_state.h"
 #include "catalog/streams.h"
 
 static bool is_below_retention(const Stream *stream);
@@ -26,7 +27,7 @@ stream_holds_history(const Stream *stream)
 
 /* A sentence that says why a stream holds history. */
 const char *
-history_detail(const Stream *stream)
+stream_history_detail(const Stream *stream)
 {
 	if (is_below_retention(stream))
 		return "It keeps what it derives from rows that retention removes.";

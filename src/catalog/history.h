@@ -9,6 +9,6 @@
 
 extern bool stream_is_recomputable(const Stream *stream);
 extern bool stream_holds_history(const Stream *stream);
-extern const char *history_detail(const Stream *stream);
+extern const char *stream_history_detail(const Stream *stream);
 
 #endif

@@ -12,7 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "catalog/manifest.h"
+#include "catalog/locale.h"
 
 /* The columns of pg_database that make up a locale, in any version of PostgreSQL. */
 static const char *const parts[] = {"datcollate", "datctype", "daticulocale", "datlocale",

@@ -39,12 +39,4 @@ extern char *manifest_text(Oid view);
 extern Manifest *manifest_read(const char *text);
 extern int32 manifest_stream_id(const char *text);
 
-/* locale.c */
-extern char *database_locale(void);
-
-/* dump_snapshot.c */
-extern List *leaves_as_of(Oid relid, Snapshot snapshot);
-extern bool was_replaced_since(Oid relid, Snapshot snapshot);
-extern bool may_have_rows(Oid relid, Snapshot snapshot);
-
 #endif

@@ -12,6 +12,7 @@
 
 #include "catalog/dump_text.h"
 #include "catalog/manifest.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 
 /* A stream with logical capture then relies on a position that every slot is beyond. */
@@ -22,12 +23,13 @@
 
 PG_FUNCTION_INFO_V1(streamext_manifest_in);
 
-static int32 read_heading(WordReader *words);
-static bool read_stream_key(WordReader *words, const char *key, Manifest *manifest);
-static bool read_source_key(WordReader *words, const char *key, Manifest *manifest);
-static int next_column_number(WordReader *words);
-static int next_column_name(WordReader *words, const StreamSource *source);
-static bool next_flag(WordReader *words);
+static int32 read_heading(DumpTextReader *words);
+static bool read_stream_key(DumpTextReader *words, const char *key, Manifest *manifest);
+static void read_field(DumpTextReader *words, const StreamField *field, Stream *stream);
+static bool read_source_key(DumpTextReader *words, const char *key, Manifest *manifest);
+static int next_column_number(DumpTextReader *words);
+static int next_column_name(DumpTextReader *words, const StreamSource *source);
+static bool next_flag(DumpTextReader *words);
 
 /* The input function of streamext_internal.manifest.  What it names may not exist yet. */
 Datum
@@ -66,20 +68,20 @@ manifest_text(Oid view)
 Manifest *
 manifest_read(const char *text)
 {
-	WordReader words = words_open(text, "manifest");
+	DumpTextReader words = dump_text_open(text, "manifest");
 	Manifest *manifest = palloc0(sizeof(Manifest));
 	Stream *stream = &manifest->stream;
 	bool is_whole;
 	ListCell *cell;
 
 	stream->id = read_heading(&words);
-	while (words_remain(&words))
+	while (dump_text_has_more(&words))
 	{
-		const char *key = words_next(&words);
+		const char *key = dump_text_next(&words);
 
 		if (!read_stream_key(&words, key, manifest) &&
 			(stream->sources == NIL || !read_source_key(&words, key, manifest)))
-			words_refuse(&words, psprintf("Key \"%s\" is not known.", key));
+			dump_text_error(&words, psprintf("Key \"%s\" is not known.", key));
 	}
 
 	is_whole = stream->query_text != NULL && stream->sources != NIL;
@@ -88,6 +90,8 @@ manifest_read(const char *text)
 	if (!is_whole)
 		stream->target = InvalidOid;
 	stream->name = get_rel_name(stream->target);
+	stream->is_distributed =
+		stream->sources != NIL && ((StreamSource *) linitial(stream->sources))->log_id == NO_LOG;
 	return manifest;
 }
 
@@ -95,75 +99,54 @@ manifest_read(const char *text)
 int32
 manifest_stream_id(const char *text)
 {
-	WordReader words = words_open(text, "manifest");
+	DumpTextReader words = dump_text_open(text, "manifest");
 
 	return read_heading(&words);
 }
 
 /* Checks the format, and returns the stream's number. */
 static int32
-read_heading(WordReader *words)
+read_heading(DumpTextReader *words)
 {
-	words_next_number(words, MANIFEST_FORMAT, MANIFEST_FORMAT);
-	return (int32) words_next_number(words, 1, PG_INT32_MAX);
+	dump_text_next_number(words, MANIFEST_FORMAT, MANIFEST_FORMAT);
+	return (int32) dump_text_next_number(words, 1, PG_INT32_MAX);
 }
 
 /* Reads the value of a key about the whole stream; false if it is no such key. */
 static bool
-read_stream_key(WordReader *words, const char *key, Manifest *manifest)
+read_stream_key(DumpTextReader *words, const char *key, Manifest *manifest)
 {
 	Stream *stream = &manifest->stream;
 
-	if (strcmp(key, "state_format") == 0)
-		stream->format = (int32) words_next_number(words, 1, PG_INT32_MAX);
-	else if (strcmp(key, "target") == 0)
-		stream->target = words_next_relation(words);
-	else if (strcmp(key, "query") == 0)
-		stream->query_text = words_next(words);
-	else if (strcmp(key, "locale") == 0)
-		manifest->locale = words_next(words);
-	else if (strcmp(key, "with_data") == 0)
-		stream->with_data = next_flag(words);
-	else if (strcmp(key, "paused") == 0)
-		stream->paused = next_flag(words);
-	else if (strcmp(key, "logical") == 0)
-		stream->decoded_since = next_flag(words) ? BEFORE_ALL_WAL : InvalidXLogRecPtr;
-	else if (strcmp(key, "broken") == 0)
-		stream->broken = words_next(words);
-	else if (strcmp(key, "rebuild") == 0)
-		stream->rebuild = words_next(words);
-	else if (strcmp(key, "choice") == 0)
-		stream->choices = lappend(stream->choices, words_next(words));
-	else if (strcmp(key, "signature") == 0)
-		stream->signature = lappend(stream->signature, words_next(words));
-	else if (strcmp(key, "is_repeatable") == 0)
-		stream->is_repeatable = next_flag(words);
-	else if (strcmp(key, "option") == 0)
-		stream->options = lappend(stream->options, words_next(words));
-	else if (strcmp(key, "setting") == 0)
-		stream->settings = lappend(stream->settings, words_next(words));
-	else if (strcmp(key, "partitioning") == 0)
-		stream->partitioning = lappend(stream->partitioning, words_next(words));
-	else if (strcmp(key, "distributed_by") == 0)
-		stream->distributed_by = lappend_int(stream->distributed_by, next_column_number(words));
-	else if (strcmp(key, "order_by") == 0)
-		stream->order_by = lappend_int(stream->order_by, next_column_number(words));
-	else if (strcmp(key, "target_key") == 0)
-		stream->key_columns = lappend_int(stream->key_columns, next_column_number(words));
+	for (int i = 0; i < stream_field_count; i++)
+	{
+		const StreamField *field = &stream_fields[i];
+
+		if (field->manifest_key != NULL && strcmp(key, field->manifest_key) == 0)
+		{
+			read_field(words, field, stream);
+			return true;
+		}
+	}
+
+	if (strcmp(key, "locale") == 0)
+		manifest->locale = dump_text_next(words);
 	else if (strcmp(key, "time_column") == 0)
 		manifest->time_column = (AttrNumber) next_column_number(words);
 	else if (strcmp(key, "index") == 0)
-		manifest->indexes = lappend_oid(manifest->indexes, words_next_relation(words));
+		manifest->indexes = lappend_oid(manifest->indexes, dump_text_next_relation(words));
 	else if (strcmp(key, "filled_part") == 0)
-		manifest->filled_parts = lappend_oid(manifest->filled_parts, words_next_relation(words));
+		manifest->filled_parts =
+			lappend_oid(manifest->filled_parts, dump_text_next_relation(words));
 	else if (strcmp(key, "filled_input") == 0)
-		manifest->filled_inputs = lappend_oid(manifest->filled_inputs, words_next_relation(words));
+		manifest->filled_inputs =
+			lappend_oid(manifest->filled_inputs, dump_text_next_relation(words));
 	else if (strcmp(key, "source") == 0)
 	{
 		StreamSource *source = palloc0(sizeof(StreamSource));
 
 		source->stream_id = stream->id;
-		source->relid = words_next_relation(words);
+		source->relid = dump_text_next_relation(words);
 		stream->sources = lappend(stream->sources, source);
 	}
 	else
@@ -171,22 +154,52 @@ read_stream_key(WordReader *words, const char *key, Manifest *manifest)
 	return true;
 }
 
-/* The same, for a key about the last source. */
+/* Reads a value into a field of the stream.  A list's key is repeated for each element. */
+static void
+read_field(DumpTextReader *words, const StreamField *field, Stream *stream)
+{
+	switch (field->type)
+	{
+		case FIELD_NUMBER:
+			STREAM_FIELD(stream, field, int32) = (int32) dump_text_next_number(words, 1, PG_INT32_MAX);
+			break;
+		case FIELD_RELATION:
+			STREAM_FIELD(stream, field, Oid) = dump_text_next_relation(words);
+			break;
+		case FIELD_BOOLEAN:
+			STREAM_FIELD(stream, field, bool) = next_flag(words);
+			break;
+		case FIELD_TEXT:
+			STREAM_FIELD(stream, field, char *) = dump_text_next(words);
+			break;
+		case FIELD_TEXT_LIST:
+			STREAM_FIELD(stream, field, List *) = lappend(STREAM_FIELD(stream, field, List *), dump_text_next(words));
+			break;
+		case FIELD_COLUMN_LIST:
+			STREAM_FIELD(stream, field, List *) = lappend_int(STREAM_FIELD(stream, field, List *), next_column_number(words));
+			break;
+		case FIELD_WAL_POSITION:
+			STREAM_FIELD(stream, field, XLogRecPtr) = next_flag(words) ? BEFORE_ALL_WAL : InvalidXLogRecPtr;
+			break;
+	}
+}
+
+/* Reads the value of a key about the last source read; returns false if it is no such key. */
 static bool
-read_source_key(WordReader *words, const char *key, Manifest *manifest)
+read_source_key(DumpTextReader *words, const char *key, Manifest *manifest)
 {
 	StreamSource *source = llast(manifest->stream.sources);
 
 	if (strcmp(key, "log") == 0)
-		source->log_id = (int32) words_next_number(words, 0, PG_INT32_MAX);
+		source->log_id = (int32) dump_text_next_number(words, 0, PG_INT32_MAX);
 	else if (strcmp(key, "needs") == 0)
-		source->needs = (int) words_next_number(words, 0, PG_INT32_MAX);
+		source->needs = (int) dump_text_next_number(words, 0, PG_INT32_MAX);
 	else if (strcmp(key, "reads") == 0)
 	{
 		int column = next_column_name(words, source);
 
 		/* State has a source's columns in their order, which inheritance can change. */
-		if (bms_next_member(source->read_columns, column) >= 0 || column == NO_COLUMN)
+		if (manifest->stream.broken == NULL && (bms_next_member(source->read_columns, column) >= 0 || column == NO_COLUMN))
 			manifest->stream.broken = "the columns of a source are not as they were";
 		if (column != NO_COLUMN)
 			source->read_columns = bms_add_member(source->read_columns, column);
@@ -206,16 +219,16 @@ read_source_key(WordReader *words, const char *key, Manifest *manifest)
 
 /* The number of a column of the target, which has no dropped ones. */
 static int
-next_column_number(WordReader *words)
+next_column_number(DumpTextReader *words)
 {
-	return (int) words_next_number(words, 1, MaxHeapAttributeNumber);
+	return (int) dump_text_next_number(words, 1, MaxHeapAttributeNumber);
 }
 
 /* The number that a source's column has here. */
 static int
-next_column_name(WordReader *words, const StreamSource *source)
+next_column_name(DumpTextReader *words, const StreamSource *source)
 {
-	char *name = words_next(words);
+	char *name = dump_text_next(words);
 	AttrNumber column = InvalidAttrNumber;
 
 	if (strlen(name) < NAMEDATALEN)
@@ -225,7 +238,7 @@ next_column_name(WordReader *words, const StreamSource *source)
 
 /* A truth value. */
 static bool
-next_flag(WordReader *words)
+next_flag(DumpTextReader *words)
 {
-	return words_next_number(words, 0, 1) != 0;
+	return dump_text_next_number(words, 0, 1) != 0;
 }

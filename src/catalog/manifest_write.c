@@ -14,10 +14,13 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/ddl.h"
+#include "catalog/dump_snapshot.h"
 #include "catalog/dump_text.h"
-#include "catalog/horizon.h"
+#include "catalog/locale.h"
 #include "catalog/manifest.h"
 #include "catalog/named_settings.h"
+#include "catalog/names.h"
+#include "catalog/retention_state.h"
 #include "catalog/streams.h"
 
 typedef struct ManifestWriter
@@ -25,12 +28,13 @@ typedef struct ManifestWriter
 	ArrayBuildState *words;
 	Snapshot snapshot;
 	Oid view;
-	const char *broken;
+	bool has_replaced_table; /* one was truncated or rewritten after the snapshot was taken */
 } ManifestWriter;
 
 PG_FUNCTION_INFO_V1(streamext_manifest_out);
 
 static void write_stream(ManifestWriter *writer, const Stream *stream);
+static void write_field(ManifestWriter *writer, const StreamField *field, const Stream *stream);
 static void write_source(ManifestWriter *writer, const StreamSource *source);
 static bool relies_on_key(Oid view, Oid source);
 static void write_filled(ManifestWriter *writer, const char *key, Oid relid);
@@ -60,45 +64,32 @@ Datum
 streamext_manifest_out(PG_FUNCTION_ARGS)
 {
 	int32 id = manifest_stream_id(TextDatumGetCString(PG_GETARG_DATUM(0)));
-	ManifestWriter writer = {words_begin(), ActiveSnapshotSet() ? GetActiveSnapshot() : NULL,
+	ManifestWriter writer = {dump_text_begin(), ActiveSnapshotSet() ? GetActiveSnapshot() : NULL,
 							 internal_relid(definition_name(id))};
 	Stream *stream = writer.snapshot != NULL ? catalog_stream_as_of(id, writer.snapshot) : NULL;
 
-	words_add_number(writer.words, MANIFEST_FORMAT);
-	words_add_number(writer.words, id);
+	dump_text_add_number(writer.words, MANIFEST_FORMAT);
+	dump_text_add_number(writer.words, id);
 	if (stream != NULL && stream->name != NULL)
 		write_stream(&writer, stream);
-	PG_RETURN_CSTRING(words_finish(writer.words));
+	PG_RETURN_CSTRING(dump_text_finish(writer.words));
 }
 
 /* Writes all keys. */
 static void
 write_stream(ManifestWriter *writer, const Stream *stream)
 {
-	RetentionState *horizon = retention_state_read(stream->id, writer->snapshot);
+	RetentionState *retention = retention_state_read(stream->id, writer->snapshot);
 	ListCell *cell;
 
-	writer->broken = stream->broken;
-	write_number(writer, "state_format", stream->format);
-	write_relation(writer, "target", stream->target);
-	write_texts(writer, "query", list_make1(stream->query_text));
+	for (int i = 0; i < stream_field_count; i++)
+	{
+		if (stream_fields[i].manifest_key != NULL)
+			write_field(writer, &stream_fields[i], stream);
+	}
 	write_texts(writer, "locale", list_make1(database_locale()));
-	write_number(writer, "with_data", stream->with_data);
-	write_number(writer, "paused", stream->paused);
-	write_number(writer, "logical", stream_is_logical(stream));
-	if (stream->rebuild != NULL)
-		write_texts(writer, "rebuild", list_make1(stream->rebuild));
-	write_texts(writer, "choice", stream->choices);
-	write_texts(writer, "signature", stream->signature);
-	write_number(writer, "is_repeatable", stream->is_repeatable);
-	write_texts(writer, "option", stream->options);
-	write_texts(writer, "setting", stream->settings);
-	write_texts(writer, "partitioning", stream->partitioning);
-	write_numbers(writer, "distributed_by", stream->distributed_by);
-	write_numbers(writer, "order_by", stream->order_by);
-	write_numbers(writer, "target_key", stream->key_columns);
-	if (horizon != NULL)
-		write_number(writer, "time_column", horizon->column);
+	if (retention != NULL)
+		write_number(writer, "time_column", retention->column);
 	foreach(cell, ddl_dependents(writer->view, RelationRelationId))
 	{
 		if (IndexGetRelation(lfirst_oid(cell), true) == stream->target)
@@ -112,8 +103,41 @@ write_stream(ManifestWriter *writer, const Stream *stream)
 		write_filled(writer, "filled_part", internal_relid(SETTING_TABLE));
 	foreach(cell, stream->sources)
 		write_source(writer, lfirst(cell));
-	if (writer->broken != NULL)
-		write_texts(writer, "broken", list_make1(unconstify(char *, writer->broken)));
+	if (stream->broken == NULL && writer->has_replaced_table)
+		write_texts(writer, "broken", list_make1("one of its tables was emptied or replaced as its dump began"));
+}
+
+/* Writes a field of the stream: nothing if it is NULL, and one key for each element of a list. */
+static void
+write_field(ManifestWriter *writer, const StreamField *field, const Stream *stream)
+{
+	const char *key = field->manifest_key;
+
+	switch (field->type)
+	{
+		case FIELD_NUMBER:
+			write_number(writer, key, STREAM_FIELD(stream, field, int32));
+			break;
+		case FIELD_RELATION:
+			write_relation(writer, key, STREAM_FIELD(stream, field, Oid));
+			break;
+		case FIELD_BOOLEAN:
+			write_number(writer, key, STREAM_FIELD(stream, field, bool));
+			break;
+		case FIELD_TEXT:
+			if (STREAM_FIELD(stream, field, char *) != NULL)
+write_texts(writer, key, list_make1(STREAM_FIELD(stream, field, char *)));
+			break;
+		case FIELD_TEXT_LIST:
+			write_texts(writer, key, STREAM_FIELD(stream, field, List *));
+			break;
+		case FIELD_COLUMN_LIST:
+			write_numbers(writer, key, STREAM_FIELD(stream, field, List *));
+			break;
+		case FIELD_WAL_POSITION:
+			write_number(writer, key, STREAM_FIELD(stream, field, XLogRecPtr) != InvalidXLogRecPtr);
+			break;
+	}
 }
 
 /* Writes the keys of one source.  A stream of its events does not need its rows. */
@@ -168,11 +192,11 @@ write_filled(ManifestWriter *writer, const char *key, Oid relid)
 {
 	ListCell *cell;
 
-	foreach(cell, leaves_as_of(relid, writer->snapshot))
+	foreach(cell, dump_snapshot_leaves(relid, writer->snapshot))
 	{
-		if (writer->broken == NULL && was_replaced_since(lfirst_oid(cell), writer->snapshot))
-			writer->broken = "one of its tables was emptied or replaced as its dump began";
-		if (may_have_rows(lfirst_oid(cell), writer->snapshot))
+		if (dump_snapshot_is_outdated(lfirst_oid(cell), writer->snapshot))
+writer->has_replaced_table = true;
+		if (dump_snapshot_may_have_rows(lfirst_oid(cell), writer->snapshot))
 			write_relation(writer, key, lfirst_oid(cell));
 	}
 }
@@ -181,8 +205,8 @@ write_filled(ManifestWriter *writer, const char *key, Oid relid)
 static void
 write_number(ManifestWriter *writer, const char *key, int64 number)
 {
-	words_add(writer->words, key);
-	words_add_number(writer->words, number);
+	dump_text_add(writer->words, key);
+	dump_text_add_number(writer->words, number);
 }
 
 /* Writes a key with each of a list of integers. */
@@ -203,8 +227,8 @@ write_texts(ManifestWriter *writer, const char *key, List *texts)
 
 	foreach(cell, texts)
 	{
-		words_add(writer->words, key);
-		words_add(writer->words, lfirst(cell) != NULL ? lfirst(cell) : "");
+		dump_text_add(writer->words, key);
+		dump_text_add(writer->words, lfirst(cell) != NULL ? lfirst(cell) : "");
 	}
 }
 
@@ -212,6 +236,6 @@ write_texts(ManifestWriter *writer, const char *key, List *texts)
 static void
 write_relation(ManifestWriter *writer, const char *key, Oid relid)
 {
-	words_add(writer->words, key);
-	words_add_relation(writer->words, relid);
+	dump_text_add(writer->words, key);
+	dump_text_add_relation(writer->words, relid);
 }

@@ -16,7 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "catalog/streams.h"
+#include "catalog/names.h"
 
 /*
  * Whether this database has the extension.  Its script creates the last of the

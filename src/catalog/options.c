@@ -10,6 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "catalog/options.h"
 #include "catalog/streams.h"
 
 #define DEFAULT_BATCH_INTERVAL_USECS 5000

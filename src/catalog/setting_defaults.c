@@ -8,8 +8,8 @@
 #include "catalog/pg_db_role_setting.h"
 #include "utils/fmgroids.h"
 
+#include "catalog/arrays.h"
 #include "catalog/setting_defaults.h"
-#include "catalog/streams.h"
 #include "compat/compat.h"
 
 /* The settings with these prefixes steer the statement that builds a stream, not its query. */

@@ -25,39 +25,21 @@
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/pg_lsn.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/arrays.h"
 #include "catalog/manifest.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
+#include "catalog/version.h"
 #include "compat/compat.h"
 #include "util/relation.h"
 #include "util/relcache_watch.h"
 
-enum StreamColumn
-{
-	STREAM_ID,
-	STREAM_FORMAT_NUMBER,
-	STREAM_TARGET,
-	STREAM_QUERY_TEXT,
-	STREAM_WITH_DATA,
-	STREAM_OPTIONS,
-	STREAM_SETTINGS,
-	STREAM_PARTITIONING,
-	STREAM_DISTRIBUTED_BY,
-	STREAM_ORDER_BY,
-	STREAM_KEY_COLUMNS,
-	STREAM_PAUSED,
-	STREAM_BROKEN,
-	STREAM_DECODED_SINCE,
-	STREAM_CHOICES,
-	STREAM_SIGNATURE,
-	STREAM_IS_REPEATABLE,
-	STREAM_REBUILD,
-	STREAM_AWAITS_WRITERS,
-	STREAM_NATTS
-};
+/* The indexed columns of "stream", counted from 0.  stream_fields[] describes all of them. */
+#define STREAM_ID 0
+#define STREAM_TARGET 2
 
 enum SourceColumn
 {
@@ -178,7 +160,7 @@ catalog_readers_of(Oid relid)
 	List *readers = read_rows(&source_by_relid, &value, NULL, read_source);
 
 	/* A table's readers are all distributed, or none is. */
-	return readers != NIL && ((StreamSource *) linitial(readers))->log_id != 0 ? readers : NIL;
+	return readers != NIL && ((StreamSource *) linitial(readers))->log_id != NO_LOG ? readers : NIL;
 }
 
 /* A number for a new stream or log.  A partial restore may have left parts with any number. */
@@ -202,38 +184,15 @@ catalog_next_id(void)
 void
 catalog_store_stream(const Stream *stream)
 {
-	Datum values[STREAM_NATTS] = {0};
-	bool nulls[STREAM_NATTS] = {0};
+	Datum *values = palloc(stream_field_count * sizeof(Datum));
+	bool *nulls = palloc(stream_field_count * sizeof(bool));
 	ListCell *cell;
 
 	catalog_delete_stream(stream->id);
 
-	values[STREAM_ID] = Int32GetDatum(stream->id);
-	values[STREAM_FORMAT_NUMBER] = Int32GetDatum(stream->format);
-	values[STREAM_TARGET] = ObjectIdGetDatum(stream->target);
-	values[STREAM_QUERY_TEXT] = CStringGetTextDatum(stream->query_text);
-	values[STREAM_WITH_DATA] = BoolGetDatum(stream->with_data);
-	values[STREAM_OPTIONS] = array_from_list(stream->options, TEXTOID);
-	values[STREAM_SETTINGS] = array_from_list(stream->settings, TEXTOID);
-	values[STREAM_PARTITIONING] = array_from_list(stream->partitioning, TEXTOID);
-	values[STREAM_DISTRIBUTED_BY] = array_from_list(stream->distributed_by, INT2OID);
-	values[STREAM_ORDER_BY] = array_from_list(stream->order_by, INT2OID);
-	values[STREAM_KEY_COLUMNS] = array_from_list(stream->key_columns, INT2OID);
-	values[STREAM_DECODED_SINCE] = LSNGetDatum(stream->decoded_since);
-	values[STREAM_PAUSED] = BoolGetDatum(stream->paused);
-	if (stream->broken != NULL)
-		values[STREAM_BROKEN] = CStringGetTextDatum(stream->broken);
-	else
-		nulls[STREAM_BROKEN] = true;
-	values[STREAM_CHOICES] = array_from_list(stream->choices, TEXTOID);
-	values[STREAM_SIGNATURE] = array_from_list(stream->signature, TEXTOID);
-	values[STREAM_IS_REPEATABLE] = BoolGetDatum(stream->is_repeatable);
-	if (stream->rebuild != NULL)
-		values[STREAM_REBUILD] = CStringGetTextDatum(stream->rebuild);
-	else
-		nulls[STREAM_REBUILD] = true;
-	values[STREAM_AWAITS_WRITERS] = BoolGetDatum(stream->awaits_writers);
-	insert_row("stream", values, nulls, STREAM_NATTS);
+	for (int i = 0; i < stream_field_count; i++)
+		values[i] = stream_field_get_datum(stream, &stream_fields[i], &nulls[i]);
+	insert_row("stream", values, nulls, stream_field_count);
 
 	foreach(cell, stream->sources)
 		insert_source(stream->id, lfirst(cell));
@@ -289,6 +248,34 @@ uint64
 catalog_generation_seen(void)
 {
 	return generation;
+}
+
+/* Whether the stream reads any table in a mode other than ALL. */
+bool
+stream_reads_events(const Stream *stream)
+{
+	ListCell *cell;
+
+	foreach(cell, stream->sources)
+	{
+		if (((StreamSource *) lfirst(cell))->needs != NEEDS_ROWS)
+			return true;
+	}
+	return false;
+}
+
+/* The stream's record of a table that it reads with STREAMING; NULL if it does not. */
+StreamSource *
+stream_source(const Stream *stream, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, stream->sources)
+	{
+		if (((StreamSource *) lfirst(cell))->relid == relid)
+			return lfirst(cell);
+	}
+	return NULL;
 }
 
 /* Raises unless the current user owns a stream. */
@@ -365,35 +352,23 @@ static void *
 read_stream(Relation rel, HeapTuple tuple, Snapshot snapshot)
 {
 	Stream *stream = palloc0(sizeof(Stream));
-	Datum values[STREAM_NATTS];
-	bool nulls[STREAM_NATTS];
+	TupleDesc desc = RelationGetDescr(rel);
+	Datum id;
 
-	deform_row(rel, tuple, values, nulls, STREAM_NATTS);
-	stream->id = DatumGetInt32(values[STREAM_ID]);
-	stream->format = DatumGetInt32(values[STREAM_FORMAT_NUMBER]);
-	stream->target = DatumGetObjectId(values[STREAM_TARGET]);
+	for (int i = 0; i < Min(stream_field_count, desc->natts); i++)
+	{
+		bool is_null;
+		Datum value = heap_getattr(tuple, i + 1, desc, &is_null);
+
+		if (!is_null)
+			stream_field_set_datum(stream, &stream_fields[i], value);
+	}
+
+	id = Int32GetDatum(stream->id);
 	stream->name = get_rel_name(stream->target);
-	stream->query_text = TextDatumGetCString(values[STREAM_QUERY_TEXT]);
-	stream->with_data = DatumGetBool(values[STREAM_WITH_DATA]);
-	stream->options = strings_from_array(values[STREAM_OPTIONS]);
-	stream->settings = strings_from_array(values[STREAM_SETTINGS]);
-	stream->partitioning = strings_from_array(values[STREAM_PARTITIONING]);
-	stream->distributed_by = numbers_from_array(values[STREAM_DISTRIBUTED_BY]);
-	stream->order_by = numbers_from_array(values[STREAM_ORDER_BY]);
-	stream->key_columns = numbers_from_array(values[STREAM_KEY_COLUMNS]);
-	stream->decoded_since = DatumGetLSN(values[STREAM_DECODED_SINCE]);
-	stream->paused = DatumGetBool(values[STREAM_PAUSED]);
-	if (!nulls[STREAM_BROKEN])
-		stream->broken = TextDatumGetCString(values[STREAM_BROKEN]);
-	if (!nulls[STREAM_CHOICES])
-		stream->choices = strings_from_array(values[STREAM_CHOICES]);
-	if (!nulls[STREAM_SIGNATURE])
-		stream->signature = strings_from_array(values[STREAM_SIGNATURE]);
-	stream->is_repeatable = DatumGetBool(values[STREAM_IS_REPEATABLE]);
-	if (!nulls[STREAM_REBUILD])
-		stream->rebuild = TextDatumGetCString(values[STREAM_REBUILD]);
-	stream->awaits_writers = DatumGetBool(values[STREAM_AWAITS_WRITERS]);
-	stream->sources = read_rows(&source_by_stream, &values[STREAM_ID], snapshot, read_source);
+	stream->sources = read_rows(&source_by_stream, &id, snapshot, read_source);
+	stream->is_distributed =
+		stream->sources != NIL && ((StreamSource *) linitial(stream->sources))->log_id == NO_LOG;
 	return stream;
 }
 

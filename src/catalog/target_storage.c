@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/options.h"
 #include "catalog/streams.h"
 #include "catalog/target_storage.h"
 #include "mars3/mars3.h"

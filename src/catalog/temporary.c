@@ -15,7 +15,9 @@
 #include "storage/lock.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/names.h"
 #include "catalog/streams.h"
+#include "catalog/temporary.h"
 
 static LOCKTAG claim_tag(const Stream *stream);
 

@@ -24,7 +24,8 @@
 #include "utils/syscache.h"
 
 #include "catalog/ddl.h"
-#include "catalog/streams.h"
+#include "catalog/names.h"
+#include "catalog/trigger_rows.h"
 #include "compat/compat.h"
 
 static Oid insert_trigger_row(Oid relid, const CreateTrigStmt *statement, Oid function);

@@ -6,10 +6,9 @@
 
 #include "utils/lsyscache.h"
 
+#include "catalog/names.h"
 #include "catalog/streams.h"
-
-/* The column of streamext_internal.stream that the latest update script has added last. */
-#define NEWEST_COLUMN "awaits_writers"
+#include "catalog/version.h"
 
 #define UPDATE_NEEDED                                                                              \
 	"the extension is older than its library; run: ALTER EXTENSION streamext UPDATE;"
@@ -18,7 +17,9 @@
 void
 catalog_require_current(void)
 {
-	if (get_attnum(internal_relid("stream"), NEWEST_COLUMN) == InvalidAttrNumber)
+	const char *newest_column = stream_fields[stream_field_count - 1].column;
+
+	if (get_attnum(internal_relid("stream"), newest_column) == InvalidAttrNumber)
 		ereport(ERROR, errcode(ERRCODE_STREAM_FORMAT_MISMATCH),
 				errmsg("extension \"streamext\" is older than its library"),
 				errhint("Run: ALTER EXTENSION streamext UPDATE;"));
@@ -26,7 +27,7 @@ catalog_require_current(void)
 
 /* Why this library must leave a stream alone, or NULL if it can maintain it. */
 const char *
-stream_format_trouble(const Stream *stream)
+stream_format_problem(const Stream *stream)
 {
 	if (stream->format < STREAM_FORMAT)
 		return UPDATE_NEEDED;

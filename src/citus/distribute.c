@@ -14,7 +14,10 @@
 
 #include "build/build.h"
 #include "catalog/ddl.h"
-#include "catalog/horizon.h"
+#include "catalog/graph.h"
+#include "catalog/names.h"
+#include "catalog/options.h"
+#include "catalog/retention_state.h"
 #include "catalog/streams.h"
 #include "citus/citus.h"
 #include "citus/internal.h"
@@ -90,7 +93,7 @@ citus_create(Stream *stream)
 	ReplicaIdentityStmt *identity = makeNode(ReplicaIdentityStmt);
 
 	identity->identity_type = REPLICA_IDENTITY_FULL;
-	alter_relation(stream->target, AT_ReplicaIdentity, (Node *) identity);
+	ddl_alter_by_oid(stream->target, AT_ReplicaIdentity, (Node *) identity);
 	build_shards(stream, BUILD_CREATE);
 }
 

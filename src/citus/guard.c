@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "build/build.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "citus/citus.h"
 #include "citus/internal.h"

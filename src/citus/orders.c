@@ -17,6 +17,7 @@
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 
+#include "catalog/arrays.h"
 #include "catalog/streams.h"
 #include "citus/internal.h"
 

@@ -17,6 +17,7 @@
 #include "catalog/ddl.h"
 #include "catalog/history.h"
 #include "catalog/streams.h"
+#include "catalog/version.h"
 #include "citus/citus.h"
 #include "commands/commands.h"
 #include "compat/compat.h"

@@ -14,7 +14,9 @@
 
 #include "build/build.h"
 #include "build/lookup.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
+#include "catalog/version.h"
 #include "citus/citus.h"
 #include "commands/commands.h"
 #include "compat/compat.h"

@@ -28,7 +28,7 @@ refresh_stream(const StreamStmt *stmt)
 	if (stream_holds_history(stream) && !stmt->force)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("refreshing stream \"%s\" would discard its history", stream->name),
-				errdetail_internal("%s", history_detail(stream)),
+				errdetail_internal("%s", stream_history_detail(stream)),
 				errhint("To recompute it all the same, run: REFRESH STREAM %s FORCE;",
 						qualified_relation_name(stream->target)));
 

@@ -19,9 +19,11 @@
 #include "build/lookup.h"
 #include "build/options.h"
 #include "build/row_security.h"
-#include "capture/logical/logical.h"
+#include "capture/logical/slot.h"
+#include "catalog/arrays.h"
 #include "catalog/ddl.h"
 #include "catalog/history.h"
+#include "catalog/options.h"
 #include "catalog/streams.h"
 #include "catalog/target_storage.h"
 #include "commands/commands.h"
@@ -49,7 +51,7 @@ lock_stream_to_replace(const RangeVar *name)
 	if (stream_holds_history(stream))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("replacing stream \"%s\" would discard its history", stream->name),
-				errdetail_internal("%s", history_detail(stream)),
+				errdetail_internal("%s", stream_history_detail(stream)),
 				errhint("Create another stream, or drop this one and create it again."));
 	return stream;
 }
@@ -86,7 +88,7 @@ replace_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *old, St
 
 	begin_reporting(new, stmt);
 	if (stream_is_logical(old))
-		(void) slot_hold();
+		(void) decoder_slot_hold();
 	append_columns(new, appended);
 	change_storage_options(old, new);
 	replace_definition(new, query, appended);

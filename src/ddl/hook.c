@@ -24,7 +24,8 @@
 
 #include "build/build.h"
 #include "capture/capture.h"
-#include "capture/logical/logical.h"
+#include "capture/logical/slot.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "ddl/access/access.h"
@@ -88,7 +89,7 @@ clean_up_after_drops(void)
 	CommandCounterIncrement();
 
 	/* The extension itself may have gone, and with it the need for a slot and a worker. */
-	if (!catalog_is_installed() && (triggers != NIL || slot_is_usable()))
+	if (!catalog_is_installed() && (triggers != NIL || decoder_slot_is_usable()))
 		workers_wake_at_commit();
 	foreach(cell, catalog_is_installed() ? tables : NIL)
 	{
@@ -317,7 +318,7 @@ vacate_database(const char *name, LOCKMODE lockmode)
 	if (!allowed || XactReadOnly)
 		return;
 	LockSharedObject(DatabaseRelationId, database, 0, lockmode);
-	workers_vacate(database);
+	workers_terminate(database);
 }
 
 /* object_access_hook: notes the permanent tables and the capture triggers that are being dropped.

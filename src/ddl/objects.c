@@ -21,7 +21,7 @@
 
 #include "capture/capture.h"
 #include "catalog/ddl.h"
-#include "catalog/streams.h"
+#include "catalog/names.h"
 #include "compat/compat.h"
 #include "ddl/objects.h"
 #include "ddl/tables.h"

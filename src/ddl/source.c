@@ -84,7 +84,7 @@ source_after_alter(Oid relid, const AlterTableCmd *command)
 	{
 		/* Ours must go on firing in every replication role. */
 		foreach(cell, get_rel_relkind(relid) == RELKIND_RELATION ? sources_covering(relid) : NIL)
-			capture_rearm(relid, ((StreamSource *) lfirst(cell))->log_id);
+			capture_restore_triggers(relid, ((StreamSource *) lfirst(cell))->log_id);
 	}
 }
 

@@ -14,6 +14,7 @@
 #include "catalog/pg_subscription_rel.h"
 #include "utils/fmgroids.h"
 
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "catalog/unpublished.h"
 #include "compat/compat.h"

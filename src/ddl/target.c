@@ -11,6 +11,7 @@
 #include "build/build.h"
 #include "build/row_security.h"
 #include "catalog/ddl.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "ddl/tables.h"

@@ -13,7 +13,7 @@
 #include "commands/event_trigger.h"
 #include "utils/memutils.h"
 
-#include "capture/logical/logical.h"
+#include "capture/logical/slot.h"
 #include "compat/compat.h"
 #include "ddl/hook.h"
 #include "ddl/objects.h"
@@ -63,7 +63,7 @@ start_statement(Node *statement)
 	static bool hooked = false;
 	MemoryContext previous;
 
-	slot_was_needed |= slot_is_usable() && slot_is_needed();
+	slot_was_needed |= decoder_slot_is_usable() && decoder_slot_is_needed();
 	if (hooked)
 		return;
 
@@ -112,8 +112,9 @@ on_transaction(XactEvent event, void *arg)
 	slot_was_needed = false;
 	if (event == XACT_EVENT_ABORT)
 		leave_statement();
-	if (event == XACT_EVENT_PRE_COMMIT && was_needed && !slot_is_needed() && slot_try_lock())
-		slot_drop();
+	if (event == XACT_EVENT_PRE_COMMIT && was_needed && !decoder_slot_is_needed() &&
+		decoder_slot_try_lock())
+		decoder_slot_drop();
 }
 
 /* Notices that the first statement has failed in a subtransaction. */

@@ -12,7 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "engine/source.h"
-#include "log/log.h"
+#include "log/frontier.h"
 #include "operators/events.h"
 #include "plan/plan.h"
 #include "plan/stages/events.h"

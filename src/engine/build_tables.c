@@ -15,6 +15,8 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/ddl.h"
+#include "catalog/names.h"
+#include "catalog/options.h"
 #include "catalog/streams.h"
 #include "catalog/target_storage.h"
 #include "engine/build_tables.h"
@@ -149,7 +151,7 @@ prepare_target(Stream *stream, const StreamPlan *plan, BuildKind kind)
 		partition_create_declared(stream);
 	else if (stream->partitioning == NIL && is_folded && plan->result->keyed && !is_union &&
 			 !stream_uses_mars3(stream) && stream_option(stream, "fillfactor") == NULL)
-		alter_relation(stream->target, AT_SetRelOptions, (Node *) fillfactor_option());
+		ddl_alter_by_oid(stream->target, AT_SetRelOptions, (Node *) fillfactor_option());
 }
 
 /* Gathers statistics on the state that joins read; without, the planner would rather scan it. */

@@ -11,6 +11,8 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/rls.h"
 
+#include "catalog/arrays.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "engine/engine.h"

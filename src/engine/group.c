@@ -19,7 +19,9 @@
 #include "utils/snapmgr.h"
 
 #include "capture/capture.h"
+#include "catalog/graph.h"
 #include "catalog/history.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "engine/engine.h"

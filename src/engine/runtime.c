@@ -18,8 +18,11 @@
 #include "utils/syscache.h"
 
 #include "capture/capture.h"
+#include "catalog/names.h"
+#include "catalog/options.h"
 #include "catalog/streams.h"
 #include "catalog/target_storage.h"
+#include "catalog/version.h"
 #include "compat/compat.h"
 #include "engine/engine.h"
 #include "engine/retention/retention.h"

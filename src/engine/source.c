@@ -11,6 +11,8 @@
 
 #include "compat/compat.h"
 #include "engine/source.h"
+#include "log/chunk.h"
+#include "log/frontier.h"
 #include "log/log.h"
 #include "plan/plan.h"
 #include "plan/stages/events.h"

@@ -5,7 +5,7 @@
 #ifndef STREAMEXT_ENGINE_SOURCE_H
 #define STREAMEXT_ENGINE_SOURCE_H
 
-#include "log/log.h"
+#include "log/frontier.h"
 #include "plan/plan.h"
 #include "row/delta.h"
 #include "term/batch.h"

@@ -13,6 +13,7 @@
 #include "storage/lmgr.h"
 
 #include "catalog/ddl.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "engine/build_tables.h"

@@ -16,9 +16,9 @@
 #include "fmgr.h"
 #include "utils/memutils.h"
 
-#include "catalog/streams.h"
+#include "catalog/version.h"
 #include "compat/compat.h"
-#include "log/log.h"
+#include "log/chunk.h"
 #include "row/row_format.h"
 
 #define CHUNK_FORMAT 1

@@ -18,7 +18,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/dump_text.h"
-#include "log/log.h"
+#include "log/chunk.h"
 #include "row/row_format.h"
 
 #define CHUNK_TEXT_FORMAT 1
@@ -35,8 +35,8 @@ typedef struct TextColumn
 PG_FUNCTION_INFO_V1(streamext_chunk_in);
 PG_FUNCTION_INFO_V1(streamext_chunk_out);
 
-static ChunkWriter *read_heading(WordReader *words, TextColumn **columns, int *count);
-static void read_row(WordReader *words, TextColumn *columns, int count, ChunkRow *row);
+static ChunkWriter *read_heading(DumpTextReader *words, TextColumn **columns, int *count);
+static void read_row(DumpTextReader *words, TextColumn *columns, int count, ChunkRow *row);
 static void check_may_read(Oid source);
 static int write_heading(ArrayBuildState *words, const ChunkReader *chunk, TextColumn *columns);
 static void write_row(ArrayBuildState *words, TextColumn *columns, int count, const ChunkRow *row);
@@ -45,17 +45,17 @@ static void write_row(ArrayBuildState *words, TextColumn *columns, int count, co
 Datum
 streamext_chunk_in(PG_FUNCTION_ARGS)
 {
-	WordReader words = words_open(PG_GETARG_CSTRING(0), "chunk");
+	DumpTextReader words = dump_text_open(PG_GETARG_CSTRING(0), "chunk");
 	TextColumn *columns;
 	int count;
 	ChunkWriter *writer = read_heading(&words, &columns, &count);
 	ChunkRow row = {palloc(count * sizeof(Datum)), palloc(count * sizeof(bool))};
 	ChunkRow new_row = {palloc(count * sizeof(Datum)), palloc(count * sizeof(bool))};
 
-	while (words_remain(&words))
+	while (dump_text_has_more(&words))
 	{
-		ChangeKind kind = (ChangeKind) words_next_number(&words, CHANGE_INSERT, CHANGE_REMOVED);
-		CommandId command = (CommandId) words_next_number(&words, 0, InvalidCommandId - 1);
+		ChangeKind kind = (ChangeKind) dump_text_next_number(&words, CHANGE_INSERT, CHANGE_REMOVED);
+		CommandId command = (CommandId) dump_text_next_number(&words, 0, InvalidCommandId - 1);
 
 		CHECK_FOR_INTERRUPTS();
 		read_row(&words, columns, count, &row);
@@ -70,7 +70,7 @@ streamext_chunk_in(PG_FUNCTION_ARGS)
 Datum
 streamext_chunk_out(PG_FUNCTION_ARGS)
 {
-	ArrayBuildState *words = words_begin();
+	ArrayBuildState *words = dump_text_begin();
 	ChunkReader chunk;
 	TextColumn *columns;
 	int count;
@@ -82,13 +82,13 @@ streamext_chunk_out(PG_FUNCTION_ARGS)
 	while (chunk_reader_next(&chunk))
 	{
 		CHECK_FOR_INTERRUPTS();
-		words_add_number(words, chunk.kind);
-		words_add_number(words, chunk.command);
+		dump_text_add_number(words, chunk.kind);
+		dump_text_add_number(words, chunk.command);
 		write_row(words, columns, count, &chunk.row);
 		if (chunk.kind == CHANGE_UPDATE)
 			write_row(words, columns, count, &chunk.new_row);
 	}
-	PG_RETURN_CSTRING(words_finish(words));
+	PG_RETURN_CSTRING(dump_text_finish(words));
 }
 
 /*
@@ -97,7 +97,7 @@ streamext_chunk_out(PG_FUNCTION_ARGS)
  * may be older than a constraint.
  */
 static ChunkWriter *
-read_heading(WordReader *words, TextColumn **columns, int *count)
+read_heading(DumpTextReader *words, TextColumn **columns, int *count)
 {
 	Bitmapset *attnums = NULL;
 	PackedColumn *packed;
@@ -105,22 +105,22 @@ read_heading(WordReader *words, TextColumn **columns, int *count)
 	Relation rel;
 	Oid source;
 
-	words_next_number(words, CHUNK_TEXT_FORMAT, CHUNK_TEXT_FORMAT);
-	source = words_next_relation(words);
+	dump_text_next_number(words, CHUNK_TEXT_FORMAT, CHUNK_TEXT_FORMAT);
+	source = dump_text_next_relation(words);
 	if (get_rel_relkind(source) != RELKIND_RELATION &&
 		get_rel_relkind(source) != RELKIND_PARTITIONED_TABLE)
-		words_refuse(words, "Its table does not exist.");
-	*count = (int) words_next_number(words, 0, MaxHeapAttributeNumber);
+		dump_text_error(words, "Its table does not exist.");
+	*count = (int) dump_text_next_number(words, 0, MaxHeapAttributeNumber);
 	*columns = palloc(*count * sizeof(TextColumn));
 	packed = palloc(*count * sizeof(PackedColumn));
 	listed = palloc(*count * sizeof(AttrNumber));
 	for (int i = 0; i < *count; i++)
 	{
-		char *name = words_next(words);
+		char *name = dump_text_next(words);
 
 		listed[i] = strlen(name) < NAMEDATALEN ? get_attnum(source, name) : InvalidAttrNumber;
 		if (listed[i] <= 0 || bms_is_member(listed[i], attnums))
-			words_refuse(words, psprintf("Column \"%s\" does not exist, or is repeated.", name));
+			dump_text_error(words, psprintf("Column \"%s\" does not exist, or is repeated.", name));
 		attnums = bms_add_member(attnums, listed[i]);
 	}
 
@@ -144,11 +144,11 @@ read_heading(WordReader *words, TextColumn **columns, int *count)
 
 /* Reads the values of one row. */
 static void
-read_row(WordReader *words, TextColumn *columns, int count, ChunkRow *row)
+read_row(DumpTextReader *words, TextColumn *columns, int count, ChunkRow *row)
 {
 	for (TextColumn *column = columns; column < columns + count; column++)
 	{
-		char *text = words_next_or_null(words);
+		char *text = dump_text_next_or_null(words);
 
 		row->nulls[column->position] = text == NULL;
 		row->values[column->position] =
@@ -188,12 +188,12 @@ write_heading(ArrayBuildState *words, const ChunkReader *chunk, TextColumn *colu
 		fmgr_info(function, &columns[count].function);
 		columns[count++].position = i;
 	}
-	words_add_number(words, CHUNK_TEXT_FORMAT);
-	words_add_relation(words, chunk->source);
-	words_add_number(words, count);
+	dump_text_add_number(words, CHUNK_TEXT_FORMAT);
+	dump_text_add_relation(words, chunk->source);
+	dump_text_add_number(words, count);
 	for (int i = 0; i < count; i++)
-		words_add(words,
-				  get_attname(chunk->source, chunk->columns[columns[i].position].attnum, false));
+		dump_text_add(
+			words, get_attname(chunk->source, chunk->columns[columns[i].position].attnum, false));
 	return count;
 }
 
@@ -202,8 +202,8 @@ static void
 write_row(ArrayBuildState *words, TextColumn *columns, int count, const ChunkRow *row)
 {
 	for (TextColumn *column = columns; column < columns + count; column++)
-		words_add(words,
-				  row->nulls[column->position]
-					  ? NULL
-					  : OutputFunctionCall(&column->function, row->values[column->position]));
+		dump_text_add(words,
+					  row->nulls[column->position]
+						  ? NULL
+						  : OutputFunctionCall(&column->function, row->values[column->position]));
 }

@@ -1,6 +1,6 @@
 /*
  * frontier.c
- *	  A stream's position in the logs of its sources, and the row that stores it.
+ *	  A stream's position in the logs of its sources.
  *
  * The position is a snapshot, not a sequence number: a transaction that wrote
  * early and commits late must still be found.
@@ -12,38 +12,20 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "access/xact.h"
-#include "catalog/indexing.h"
-#include "catalog/pg_type.h"
-#include "storage/bufmgr.h"
-#include "utils/array.h"
-#include "utils/fmgroids.h"
 #include "utils/snapmgr.h"
-#include "utils/xid8.h"
 
-#include "catalog/streams.h"
-#include "compat/compat.h"
+#include "log/frontier.h"
 #include "log/log.h"
 
 #define ONE_ERA (UINT64CONST(1) << 52)
 #define PRESENT_ERA (2047 * ONE_ERA)
 
-enum ProgressColumn
-{
-	PROGRESS_STREAM_ID,
-	PROGRESS_NEXT_XID,
-	PROGRESS_RUNNING_XIDS,
-	PROGRESS_OWN_XID,
-	PROGRESS_OWN_CHUNKS,
-	PROGRESS_NEXT_SERIAL,
-	PROGRESS_NATTS
-};
-
 static uint64 next_wide_xid(void);
 static uint64 widen_xid(TransactionId xid, uint64 next_xid);
 static void sort_running(Frontier *frontier);
 static int compare_xids(const void *a, const void *b);
-static HeapTuple find_progress(Relation rel, const Progress *progress, Snapshot snapshot);
 
 /*
  * What this snapshot sees, with all chunks that the present transaction has
@@ -57,7 +39,7 @@ frontier_from_snapshot(Snapshot snapshot)
 
 	Assert(!snapshot->takenDuringRecovery);
 	frontier.next_xid = widen_xid(snapshot->xmax, newest);
-	frontier.own_xid = own_wide_xid();
+	frontier.own_xid = wide_xid_current();
 	frontier.own_chunks = log_chunks_written();
 	frontier.running = palloc((snapshot->xcnt + 1) * sizeof(uint64));
 	for (uint32 i = 0; i < snapshot->xcnt; i++)
@@ -96,31 +78,31 @@ frontier_intersect(const Frontier *a, const Frontier *b)
 
 /* Whether a snapshot sees the work of a transaction that has committed, or is the present one. */
 bool
-snapshot_sees_xid(Snapshot snapshot, uint64 xid)
+wide_xid_is_visible(Snapshot snapshot, uint64 xid)
 {
 	uint64 own = PRESENT_ERA + U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
 
 	return xid == own || !XidInMVCCSnapshot((TransactionId) xid, snapshot) ||
-		   xid < widen_recent_xid(snapshot->xmin);
+		   xid < wide_xid_of(snapshot->xmin);
 }
 
 /* The 64-bit form of a transaction ID that is still of concern to snapshots or the decoder. */
 uint64
-widen_recent_xid(TransactionId xid)
+wide_xid_of(TransactionId xid)
 {
 	return widen_xid(xid, next_wide_xid());
 }
 
 /* That of the present transaction, which is given an ID if it has none. */
 uint64
-own_wide_xid(void)
+wide_xid_current(void)
 {
 	return PRESENT_ERA + U64FromFullTransactionId(GetTopFullTransactionId());
 }
 
 /* What stands here for a transaction ID that has come from a dump. */
 uint64
-restored_xid(uint64 xid)
+wide_xid_restored(uint64 xid)
 {
 	if (xid < ONE_ERA || xid >= PRESENT_ERA + ONE_ERA)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
@@ -132,87 +114,10 @@ restored_xid(uint64 xid)
 void
 frontier_mark_restored(Frontier *frontier)
 {
-	frontier->next_xid = restored_xid(frontier->next_xid);
-	frontier->own_xid = restored_xid(frontier->own_xid);
+	frontier->next_xid = wide_xid_restored(frontier->next_xid);
+	frontier->own_xid = wide_xid_restored(frontier->own_xid);
 	for (int i = 0; i < frontier->nrunning; i++)
-		frontier->running[i] = restored_xid(frontier->running[i]);
-}
-
-/* Fills in the progress of progress->stream_id as the snapshot sees it; false if it sees none. */
-bool
-progress_read(Progress *progress, Snapshot snapshot)
-{
-	Relation rel = table_open(internal_relid("progress"), AccessShareLock);
-	HeapTuple tuple = find_progress(rel, progress, snapshot);
-	Frontier *frontier = &progress->frontier;
-	Datum values[PROGRESS_NATTS];
-	bool nulls[PROGRESS_NATTS];
-	ArrayType *running;
-
-	if (tuple != NULL)
-	{
-		heap_deform_tuple(tuple, RelationGetDescr(rel), values, nulls);
-		running = DatumGetArrayTypePCopy(values[PROGRESS_RUNNING_XIDS]);
-		frontier->nrunning = ArrayGetNItems(ARR_NDIM(running), ARR_DIMS(running));
-		frontier->running = (uint64 *) ARR_DATA_PTR(running);
-		frontier->next_xid = DatumGetUInt64(values[PROGRESS_NEXT_XID]);
-		frontier->own_xid = DatumGetUInt64(values[PROGRESS_OWN_XID]);
-		frontier->own_chunks = DatumGetInt32(values[PROGRESS_OWN_CHUNKS]);
-		progress->next_serial = DatumGetInt64(values[PROGRESS_NEXT_SERIAL]);
-		progress->tid = tuple->t_self;
-	}
-	table_close(rel, AccessShareLock);
-	return tuple != NULL;
-}
-
-/*
- * Stores the progress: over the row that progress_read() found in this
- * transaction, or as a new row if the TID is invalid.  The caller holds the
- * stream's lock.
- */
-void
-progress_store(Progress *progress)
-{
-	Relation rel = table_open(internal_relid("progress"), RowExclusiveLock);
-	const Frontier *frontier = &progress->frontier;
-	Datum *running = palloc(frontier->nrunning * sizeof(Datum));
-	Datum values[PROGRESS_NATTS];
-	bool nulls[PROGRESS_NATTS] = {0};
-	HeapTuple tuple;
-
-	for (int i = 0; i < frontier->nrunning; i++)
-		running[i] = UInt64GetDatum(frontier->running[i]);
-
-	values[PROGRESS_STREAM_ID] = Int32GetDatum(progress->stream_id);
-	values[PROGRESS_NEXT_XID] = UInt64GetDatum(frontier->next_xid);
-	values[PROGRESS_RUNNING_XIDS] = PointerGetDatum(construct_array(
-		running, frontier->nrunning, XID8OID, sizeof(uint64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
-	values[PROGRESS_OWN_XID] = UInt64GetDatum(frontier->own_xid);
-	values[PROGRESS_OWN_CHUNKS] = Int32GetDatum(frontier->own_chunks);
-	values[PROGRESS_NEXT_SERIAL] = Int64GetDatum(progress->next_serial);
-	tuple = heap_form_tuple(RelationGetDescr(rel), values, nulls);
-
-	if (ItemPointerIsValid(&progress->tid))
-		CatalogTupleUpdate(rel, &progress->tid, tuple);
-	else
-		CatalogTupleInsert(rel, tuple);
-	progress->tid = tuple->t_self;
-	table_close(rel, NoLock);
-}
-
-/* Forgets the progress of a stream. */
-void
-progress_delete(int32 stream_id)
-{
-	Relation rel = table_open(internal_relid("progress"), RowExclusiveLock);
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	Progress progress = {.stream_id = stream_id};
-	HeapTuple tuple = find_progress(rel, &progress, snapshot);
-
-	if (tuple != NULL)
-		CatalogTupleDelete(rel, &tuple->t_self);
-	UnregisterSnapshot(snapshot);
-	table_close(rel, NoLock);
+		frontier->running[i] = wide_xid_restored(frontier->running[i]);
 }
 
 /* The 64-bit form of the next transaction ID to be assigned. */
@@ -252,41 +157,4 @@ compare_xids(const void *a, const void *b)
 	uint64 second = *(const uint64 *) b;
 
 	return (first > second) - (first < second);
-}
-
-/*
- * A copy of the stream's row, or NULL.  Trying the last known TID first keeps
- * this cheap when an old snapshot stops the row's versions from being pruned.
- */
-static HeapTuple
-find_progress(Relation rel, const Progress *progress, Snapshot snapshot)
-{
-	HeapTuple tuple = NULL;
-	ItemPointerData hint = progress->tid;
-	ScanKeyData key;
-	SysScanDesc scan;
-
-	if (ItemPointerIsValid(&hint) &&
-		ItemPointerGetBlockNumber(&hint) < RelationGetNumberOfBlocks(rel))
-	{
-		TupleTableSlot *slot = table_slot_create(rel, NULL);
-		bool isnull;
-
-		if (table_tuple_fetch_row_version(rel, &hint, snapshot, slot) &&
-			DatumGetInt32(slot_getattr(slot, PROGRESS_STREAM_ID + 1, &isnull)) ==
-				progress->stream_id)
-			tuple = ExecCopySlotHeapTuple(slot);
-		ExecDropSingleTupleTableSlot(slot);
-		if (tuple != NULL)
-			return tuple;
-	}
-
-	ScanKeyInit(&key, PROGRESS_STREAM_ID + 1, BTEqualStrategyNumber, F_INT4EQ,
-				Int32GetDatum(progress->stream_id));
-	scan = systable_beginscan(rel, internal_relid("progress_pkey"), true, snapshot, 1, &key);
-	tuple = systable_getnext(scan);
-	if (tuple != NULL)
-		tuple = heap_copytuple(tuple);
-	systable_endscan(scan);
-	return tuple;
 }

@@ -24,9 +24,12 @@
 #include "utils/timestamp.h"
 
 #include "catalog/ddl.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
+#include "log/frontier.h"
 #include "log/log.h"
+#include "log/progress.h"
 #include "util/relation.h"
 
 enum LogColumn
@@ -119,7 +122,7 @@ log_mark_restored(Oid log)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(scratch);
 
-		entry.xid = restored_xid(entry.xid);
+		entry.xid = wide_xid_restored(entry.xid);
 		log_insert(log, &entry);
 		simple_heap_delete(scan->rel, &scan->slot->tts_tid);
 		MemoryContextSwitchTo(previous);
@@ -139,7 +142,7 @@ log_append(Oid log, bytea *chunk)
 
 	chunks_written = log_chunks_written();
 	writing_xid = GetTopFullTransactionId();
-	log_insert(log, &(LogEntry){.xid = own_wide_xid(),
+	log_insert(log, &(LogEntry){.xid = wide_xid_current(),
 								.number = chunks_written++,
 								.stamp = log_stamp_hook != NULL ? log_stamp_hook(now) : now,
 								.chunk = PointerGetDatum(chunk)});
@@ -226,7 +229,7 @@ log_scan_next(LogScan *scan, LogEntry *entry)
 		entry->stamp = DatumGetTimestampTz(scan->slot->tts_values[LOG_STAMP]);
 		entry->chunk = scan->slot->tts_values[LOG_CHUNK];
 		if (!frontier_contains(scan->after, entry->xid, entry->number) &&
-			(scan->later == NULL || snapshot_sees_xid(scan->snapshot, entry->xid)))
+			(scan->later == NULL || wide_xid_is_visible(scan->snapshot, entry->xid)))
 			return true;
 	}
 }

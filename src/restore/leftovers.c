@@ -18,6 +18,7 @@
 #include "capture/capture.h"
 #include "catalog/ddl.h"
 #include "catalog/named_settings.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "restore/restore.h"
 

@@ -22,6 +22,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "engine/engine.h"
 #include "engine/owner/owner.h"

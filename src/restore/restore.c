@@ -21,16 +21,23 @@
 #include "build/build.h"
 #include "build/row_security.h"
 #include "catalog/ddl.h"
+#include "catalog/dump_snapshot.h"
+#include "catalog/graph.h"
 #include "catalog/history.h"
-#include "catalog/horizon.h"
+#include "catalog/locale.h"
 #include "catalog/manifest.h"
+#include "catalog/names.h"
+#include "catalog/retention_state.h"
 #include "catalog/streams.h"
+#include "catalog/temporary.h"
 #include "catalog/unpublished.h"
 #include "compat/compat.h"
 #include "engine/build_tables.h"
 #include "engine/engine.h"
 #include "engine/owner/fixed_settings.h"
+#include "log/frontier.h"
 #include "log/log.h"
+#include "log/progress.h"
 #include "restore/portability.h"
 #include "restore/restore.h"
 #include "upgrade/upgrade.h"
@@ -235,7 +242,8 @@ all_have_rows(List *tables, Snapshot snapshot)
 
 	foreach(cell, tables)
 	{
-		if (!OidIsValid(lfirst_oid(cell)) || !may_have_rows(lfirst_oid(cell), snapshot))
+		if (!OidIsValid(lfirst_oid(cell)) ||
+			!dump_snapshot_may_have_rows(lfirst_oid(cell), snapshot))
 			return false;
 	}
 	return true;
@@ -245,8 +253,8 @@ all_have_rows(List *tables, Snapshot snapshot)
 static bool
 has_any_rows(const Stream *stream, Snapshot snapshot)
 {
-	List *tables =
-		list_concat(leaves_as_of(stream->target, snapshot), stream_state_tables(stream->id));
+	List *tables = list_concat(dump_snapshot_leaves(stream->target, snapshot),
+							   stream_state_tables(stream->id));
 	ListCell *cell;
 
 	foreach(cell, stream->sources)
@@ -255,7 +263,7 @@ has_any_rows(const Stream *stream, Snapshot snapshot)
 	foreach(cell, tables)
 	{
 		LockRelationOid(lfirst_oid(cell), AccessShareLock);
-		if (may_have_rows(lfirst_oid(cell), snapshot))
+		if (dump_snapshot_may_have_rows(lfirst_oid(cell), snapshot))
 			return true;
 	}
 	return false;

@@ -26,6 +26,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/ddl.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "catalog/unpublished.h"
 #include "compat/compat.h"

@@ -10,10 +10,12 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/streams.h"
+#include "catalog/names.h"
 #include "compat/compat.h"
 #include "engine/source.h"
+#include "log/frontier.h"
 #include "log/log.h"
+#include "log/progress.h"
 #include "plan/plan.h"
 #include "row/delta.h"
 #include "subscribe/feed.h"

@@ -23,6 +23,7 @@
 #include "build/definition.h"
 #include "catalog/ddl.h"
 #include "catalog/streams.h"
+#include "catalog/temporary.h"
 #include "compat/compat.h"
 #include "engine/build_tables.h"
 #include "engine/engine.h"

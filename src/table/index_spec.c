@@ -14,6 +14,8 @@
 #include "utils/typcache.h"
 
 #include "catalog/ddl.h"
+#include "catalog/names.h"
+#include "catalog/options.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "plan/plan.h"

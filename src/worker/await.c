@@ -7,25 +7,20 @@
 #include "utils/wait_event.h"
 
 #include "util/subtransaction.h"
-#include "worker/internal.h"
+#include "worker/shared.h"
+#include "worker/status.h"
 #include "worker/worker.h"
-
-/* A number that has grown whenever a transaction that wrote to the log has become visible. */
-uint64
-workers_change_count(int32 log_id)
-{
-	return change_count(log_id);
-}
 
 /* Whether that number is no longer the one seen, after waiting for any batch or the timeout. */
 bool
 workers_await_change(int32 log_id, uint64 seen, long timeout_ms)
 {
-	ConditionVariablePrepareToSleep(&shared->batch_done);
-	if (change_count(log_id) == seen)
-		(void) ConditionVariableTimedSleep(&shared->batch_done, timeout_ms, PG_WAIT_EXTENSION);
+	ConditionVariablePrepareToSleep(&worker_shared->batch_done);
+	if (workers_change_count(log_id) == seen)
+		(void) ConditionVariableTimedSleep(&worker_shared->batch_done, timeout_ms,
+										   PG_WAIT_EXTENSION);
 	ConditionVariableCancelSleep();
-	return change_count(log_id) != seen;
+	return workers_change_count(log_id) != seen;
 }
 
 /* If the last batch of a stream failed, and not for a lock, raises its error.  For its owner only.

@@ -17,12 +17,15 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/graph.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "log/log.h"
+#include "log/progress.h"
 #include "util/relation.h"
 #include "worker/backlog.h"
-#include "worker/internal.h"
+#include "worker/status.h"
 
 /* The stream, or the nearest above it, that is stopped or perhaps failing; or NULL. */
 Stream *

@@ -13,9 +13,11 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "capture/logical/logical.h"
+#include "capture/logical/slot.h"
 #include "compat/compat.h"
-#include "worker/internal.h"
+#include "worker/databases.h"
+#include "worker/decoder_launcher.h"
+#include "worker/shared.h"
 #include "worker/worker.h"
 
 static bool rescan_at_commit = false;
@@ -24,7 +26,7 @@ static void on_transaction(XactEvent event, void *arg);
 
 /* The OIDs of the databases that accept connections. */
 List *
-open_databases(void)
+databases_allowing_connections(void)
 {
 	List *databases = NIL;
 	Relation rel;
@@ -55,7 +57,7 @@ open_databases(void)
 void
 workers_check_movable(const char *database)
 {
-	if (list_member_oid(slot_databases(), get_database_oid(database, true)))
+	if (list_member_oid(decoder_slot_databases(), get_database_oid(database, true)))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("cannot move database \"%s\" while it has logical capture", database),
 				errdetail("What was written before the move could no longer be decoded."),
@@ -68,9 +70,10 @@ workers_check_movable(const char *database)
  * on the database that keeps new ones from connecting.
  */
 void
-workers_vacate(Oid database)
+workers_terminate(Oid database)
 {
-	for (WorkerSlot *slot = shared->slots; slot < shared->slots + max_workers; slot++)
+	for (WorkerSlot *slot = worker_shared->slots; slot < worker_shared->slots + worker_pool_size;
+		 slot++)
 	{
 		Latch *latch = slot->latch;
 		int pid = latch != NULL ? latch->owner_pid : 0;
@@ -79,7 +82,7 @@ workers_vacate(Oid database)
 			(void) kill(pid, SIGTERM);
 	}
 	decoder_stop(database);
-	request_worker(database);
+	workers_request(database);
 }
 
 /* Has the launcher visit every database once this transaction, which opens one, has committed. */
@@ -98,7 +101,7 @@ static void
 on_transaction(XactEvent event, void *arg)
 {
 	if (event == XACT_EVENT_COMMIT && rescan_at_commit)
-		request_worker(InvalidOid);
+		workers_request(InvalidOid);
 	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT)
 		rescan_at_commit = false;
 }

@@ -13,6 +13,7 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "replication/slot.h"
 #include "storage/ipc.h"
@@ -21,8 +22,14 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "capture/logical/logical.h"
-#include "worker/internal.h"
+#include "capture/logical/decoder_shmem.h"
+#include "capture/logical/decoding.h"
+#include "capture/logical/slot.h"
+#include "capture/logical/spool.h"
+#include "worker/shared.h"
+#include "worker/transaction.h"
+#include "worker/wait_point.h"
+#include "worker/worker.h"
 
 #define NAP MILLISECONDS(3)
 #define SLEEP MILLISECONDS(1000)
@@ -94,11 +101,11 @@ start_up(void)
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
-	if (link_find(database) != my_link)
+	if (decoder_link_find(database) != my_link)
 		proc_exit(0);
 	worker_apply_settings();
 	SetConfigOption("lock_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
-	report = link_read(my_link);
+	report = decoder_link_read(my_link);
 }
 
 /* Decodes until the slot is no longer needed. */
@@ -106,13 +113,13 @@ static void
 serve(void)
 {
 	end_if_unneeded(true);
-	if (!slot_is_usable())
+	if (!decoder_slot_is_usable())
 		proc_exit(0);
 	report.whole_since = decoding_start();
 	report.position = InvalidXLogRecPtr;
 	pg_atomic_write_u32(&my_link->working, 1);
 	pgstat_report_activity(STATE_IDLE, "decoding for streams");
-	note_change(ANY_LOG, true);
+	workers_note_change(ANY_LOG, true);
 
 	for (;;)
 	{
@@ -151,7 +158,7 @@ end_if_unneeded(bool at_once)
 {
 	static uint64 checked_changes = 0;
 	static TimestampTz check_due = NEVER;
-	uint64 changes = change_count(ANY_LOG);
+	uint64 changes = workers_change_count(ANY_LOG);
 	bool ask_again;
 
 	if (!at_once && changes == checked_changes && GetCurrentTimestamp() < check_due)
@@ -174,7 +181,7 @@ note_commits(TimestampTz now)
 	if (commits != seen_commits && flush_due == NEVER)
 	{
 		seen_commits = commits;
-		commits_end = wal_end();
+		commits_end = decoder_wal_end();
 		flush_due = now + FLUSH_WITHIN;
 	}
 	return flush_due != NEVER;
@@ -204,7 +211,7 @@ store_and_report(XLogRecPtr wanted, TimestampTz now, bool caught_up)
 		report.caught_up_at = now;
 		report.failures = spool_is_empty() ? 0 : report.failures;
 	}
-	link_publish(my_link, &report);
+	decoder_link_publish(my_link, &report);
 
 	/* Confirming takes a few fsyncs, so a waiter has been told first. */
 	if (confirms && !wait_point_is("no_confirm"))
@@ -234,7 +241,7 @@ rest(bool is_busy, TimestampTz now)
 		(void) pg_atomic_exchange_u32(&my_link->sleeping, 1);
 	if (is_busy || pg_atomic_read_u64(&my_link->commits) == seen_commits)
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 milliseconds_until(until), PG_WAIT_EXTENSION);
+						 worker_timeout_until(until), PG_WAIT_EXTENSION);
 	pg_atomic_write_u32(&my_link->sleeping, 0);
 }
 
@@ -252,7 +259,7 @@ report_failure(void)
 			pg_mbcliplen(error->message, (int) strlen(error->message),
 						 sizeof(report.error_message) - 1) +
 				1);
-	link_publish(my_link, &report);
+	decoder_link_publish(my_link, &report);
 }
 
 /* Lets go of the slot and then the link, however the decoder exits. */

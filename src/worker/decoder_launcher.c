@@ -11,8 +11,12 @@
 #include "replication/slot.h"
 #include "utils/timestamp.h"
 
-#include "capture/logical/logical.h"
-#include "worker/internal.h"
+#include "capture/logical/decoder_shmem.h"
+#include "capture/logical/slot.h"
+#include "worker/bgworker_slots.h"
+#include "worker/decoder_launcher.h"
+#include "worker/launcher.h"
+#include "worker/shared.h"
 #include "worker/worker.h"
 
 #define RESTART_INTERVAL MILLISECONDS(1000)
@@ -38,9 +42,9 @@ static PGPROC *signal_decoder(DecoderLink *link);
 /* Starts the decoders that are missing, or says that one has no room.  Returns when to look again.
  */
 TimestampTz
-decoders_supervise(bool *lacks_room)
+decoders_start_missing(bool *lacks_room)
 {
-	List *databases = slot_databases();
+	List *databases = decoder_slot_databases();
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz next = NEVER;
 	ListCell *cell;
@@ -58,7 +62,7 @@ decoders_supervise(bool *lacks_room)
 
 	foreach(cell, databases)
 	{
-		DecoderLink *link = link_find(lfirst_oid(cell));
+		DecoderLink *link = decoder_link_find(lfirst_oid(cell));
 		int number;
 
 		if (link == NULL && (link = take_link(lfirst_oid(cell))) == NULL)
@@ -80,14 +84,14 @@ decoders_supervise(bool *lacks_room)
 void
 workers_start_decoder(void)
 {
-	request_worker(MyDatabaseId);
+	workers_request(MyDatabaseId);
 }
 
 /* Ends a database's decoder, and waits for it to let go of the slot. */
 void
 decoder_stop(Oid database)
 {
-	DecoderLink *link = link_find(database);
+	DecoderLink *link = decoder_link_find(database);
 	PGPROC *process = link != NULL ? signal_decoder(link) : NULL;
 	TimestampTz deadline = GetCurrentTimestamp() + STOP_PATIENCE;
 
@@ -100,10 +104,10 @@ decoder_stop(Oid database)
 
 /* Ends one decoder, each in its turn, and that of the spared database only if there is no other. */
 void
-decoder_give_way(Oid spared)
+decoders_stop_one(Oid spared)
 {
 	static int last = 0;
-	DecoderLink *last_resort = link_find(spared);
+	DecoderLink *last_resort = decoder_link_find(spared);
 
 	for (int i = 0; i < max_replication_slots; i++)
 	{
@@ -146,11 +150,11 @@ is_running(int number)
 static DecoderLink *
 take_link(Oid database)
 {
-	DecoderLink *link = link_find(InvalidOid);
+	DecoderLink *link = decoder_link_find(InvalidOid);
 
 	if (link != NULL)
 	{
-		link_publish(link, &(DecoderReport){.caught_up_at = GetCurrentTimestamp()});
+		decoder_link_publish(link, &(DecoderReport){.caught_up_at = GetCurrentTimestamp()});
 		pg_atomic_write_u32(&link->database, database);
 	}
 	return link;
@@ -164,7 +168,7 @@ free_link(int number)
 	Oid database = pg_atomic_exchange_u32(&link->database, InvalidOid);
 
 	decoders[number].not_before = 0;
-	note_change_in(database, ANY_LOG, true);
+	workers_note_change_in(database, ANY_LOG, true);
 }
 
 /* Starts a decoder.  Returns false if there is no room for one. */
@@ -174,12 +178,12 @@ start_decoder(int number)
 	BackgroundWorker worker;
 	bool started;
 
-	describe_worker(&worker, "streamext decoder", "streamext_decoder_main");
+	launcher_describe_process(&worker, "streamext decoder", "streamext_decoder_main");
 	worker.bgw_main_arg = Int32GetDatum(number);
 	worker.bgw_notify_pid = MyProcPid;
 	decoder_links[number].finished = false;
 	started = RegisterDynamicBackgroundWorker(&worker, &decoders[number].handle);
 	if (!started)
-		worker_slots_warn(worker.bgw_name);
+		bgworker_slots_warn(worker.bgw_name);
 	return started;
 }

@@ -19,7 +19,12 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "worker/internal.h"
+#include "worker/bgworker_slots.h"
+#include "worker/databases.h"
+#include "worker/decoder_launcher.h"
+#include "worker/launcher.h"
+#include "worker/shared.h"
+#include "worker/status.h"
 
 #define RESTART_SECONDS 1
 #define RETRY_AFTER_FAILURE MILLISECONDS(1000)
@@ -66,9 +71,9 @@ launcher_register(void)
 
 	if (IsBinaryUpgrade)
 		return;
-	describe_worker(&launcher, "streamext launcher", "streamext_launcher_main");
+	launcher_describe_process(&launcher, "streamext launcher", "streamext_launcher_main");
 	launcher.bgw_restart_time = RESTART_SECONDS;
-	worker_slots_register_launcher(&launcher);
+	bgworker_slots_register_launcher(&launcher);
 }
 
 /* The launcher's life. */
@@ -82,10 +87,10 @@ streamext_launcher_main(Datum arg)
 	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
 
 	MemoryContextSwitchTo(TopMemoryContext);
-	workers = palloc0(max_workers * sizeof(Worker));
+	workers = palloc0(worker_pool_size * sizeof(Worker));
 	dismiss_predecessors();
-	shared->launcher_latch = MyLatch;
-	request_worker(InvalidOid);
+	worker_shared->launcher_latch = MyLatch;
+	workers_request(InvalidOid);
 
 	for (;;)
 	{
@@ -101,14 +106,14 @@ streamext_launcher_main(Datum arg)
 			ProcessConfigFile(PGC_SIGHUP);
 		}
 
-		decoder_due = decoders_supervise(&decoder_lacks_room);
+		decoder_due = decoders_start_missing(&decoder_lacks_room);
 		reap_workers();
 		if (decoder_lacks_room && count_workers() > 1)
 			(void) end_a_turn();
 		take_requests();
 		visit_due = start_due_visits();
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 milliseconds_until(Min(visit_due, decoder_due)), PG_WAIT_EXTENSION);
+						 worker_timeout_until(Min(visit_due, decoder_due)), PG_WAIT_EXTENSION);
 	}
 }
 
@@ -116,7 +121,8 @@ streamext_launcher_main(Datum arg)
 static void
 dismiss_predecessors(void)
 {
-	for (WorkerSlot *slot = shared->slots; slot < shared->slots + max_workers; slot++)
+	for (WorkerSlot *slot = worker_shared->slots; slot < worker_shared->slots + worker_pool_size;
+		 slot++)
 	{
 		Latch *latch;
 
@@ -135,9 +141,9 @@ dismiss_predecessors(void)
 static void
 reap_workers(void)
 {
-	for (int i = 0; i < max_workers; i++)
+	for (int i = 0; i < worker_pool_size; i++)
 	{
-		WorkerSlot *slot = &shared->slots[i];
+		WorkerSlot *slot = &worker_shared->slots[i];
 		Worker *worker = &workers[i];
 		pid_t pid;
 
@@ -168,19 +174,19 @@ take_requests(void)
 	int nrequests;
 	bool visit_all;
 
-	SpinLockAcquire(&shared->request_lock);
-	nrequests = shared->nrequests;
-	memcpy(requests, shared->requests, sizeof(requests));
-	visit_all = shared->visit_all;
-	shared->nrequests = 0;
-	shared->visit_all = false;
-	SpinLockRelease(&shared->request_lock);
+	SpinLockAcquire(&worker_shared->request_lock);
+	nrequests = worker_shared->nrequests;
+	memcpy(requests, worker_shared->requests, sizeof(requests));
+	visit_all = worker_shared->visit_all;
+	worker_shared->nrequests = 0;
+	worker_shared->visit_all = false;
+	SpinLockRelease(&worker_shared->request_lock);
 
 	for (int i = 0; i < nrequests; i++)
 		plan_visit(requests[i], 0);
 	if (visit_all)
 	{
-		List *databases = open_databases();
+		List *databases = databases_allowing_connections();
 		ListCell *cell;
 
 		foreach(cell, databases)
@@ -233,11 +239,11 @@ start_due_visits(void)
 		{
 			TimestampTz again = end_a_turn();
 
-			worker_slots_note_starving(count_workers() == 0, visit->database);
+			bgworker_slots_note_starving(count_workers() == 0, visit->database);
 			return Min(next, again);
 		}
 	}
-	worker_slots_note_starving(false, InvalidOid);
+	bgworker_slots_note_starving(false, InvalidOid);
 	return next;
 }
 
@@ -245,7 +251,8 @@ start_due_visits(void)
 static bool
 is_served(Oid database)
 {
-	for (WorkerSlot *slot = shared->slots; slot < shared->slots + max_workers; slot++)
+	for (WorkerSlot *slot = worker_shared->slots; slot < worker_shared->slots + worker_pool_size;
+		 slot++)
 	{
 		if (pg_atomic_read_u32(&slot->database) == database &&
 			pg_atomic_read_u32(&slot->delayed) == 0)
@@ -264,12 +271,12 @@ launch(Oid database)
 	WorkerSlot *slot;
 	int i = 0;
 
-	while (i < max_workers && workers[i].handle != NULL)
+	while (i < worker_pool_size && workers[i].handle != NULL)
 		i++;
-	if (i == max_workers)
+	if (i == worker_pool_size)
 		return false;
 
-	databases = open_databases();
+	databases = databases_allowing_connections();
 	is_open = list_member_oid(databases, database);
 	list_free(databases);
 	if (!is_open)
@@ -278,7 +285,7 @@ launch(Oid database)
 		return true;
 	}
 
-	slot = &shared->slots[i];
+	slot = &worker_shared->slots[i];
 	slot->finished = false;
 	pg_atomic_write_u32(&slot->sleeping, 0);
 	pg_atomic_write_u32(&slot->delayed, 0);
@@ -286,7 +293,7 @@ launch(Oid database)
 	pg_atomic_write_u64(&slot->ready_at, NEVER);
 	pg_atomic_write_u32(&slot->database, database);
 
-	describe_worker(&worker, "streamext worker", "streamext_worker_main");
+	launcher_describe_process(&worker, "streamext worker", "streamext_worker_main");
 	worker.bgw_main_arg = Int32GetDatum(i);
 	worker.bgw_notify_pid = MyProcPid;
 	workers[i] = (Worker){NULL, database, GetCurrentTimestamp()};
@@ -294,7 +301,7 @@ launch(Oid database)
 		return true;
 
 	pg_atomic_write_u32(&slot->database, InvalidOid);
-	worker_slots_warn(worker.bgw_name);
+	bgworker_slots_warn(worker.bgw_name);
 	return false;
 }
 
@@ -304,7 +311,7 @@ count_workers(void)
 {
 	int count = 0;
 
-	for (int i = 0; i < max_workers; i++)
+	for (int i = 0; i < worker_pool_size; i++)
 		count += workers[i].handle != NULL;
 	return count;
 }
@@ -318,9 +325,9 @@ end_a_turn(void)
 	WorkerSlot *first = NULL;
 	Latch *latch;
 
-	for (int i = 0; i < max_workers; i++)
+	for (int i = 0; i < worker_pool_size; i++)
 	{
-		WorkerSlot *slot = &shared->slots[i];
+		WorkerSlot *slot = &worker_shared->slots[i];
 		int64 start_up = Min((int64) pg_atomic_read_u64(&slot->ready_at), now) - workers[i].started;
 		TimestampTz end =
 			workers[i].started + Min(Max(start_up * TURN_FACTOR, SHORTEST_TURN), LONGEST_TURN);
@@ -343,7 +350,7 @@ end_a_turn(void)
 
 /* Fills in what the launcher, the workers and the decoders have in common. */
 void
-describe_worker(BackgroundWorker *worker, const char *type, const char *function)
+launcher_describe_process(BackgroundWorker *worker, const char *type, const char *function)
 {
 	*worker = (BackgroundWorker){
 		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,

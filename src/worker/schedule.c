@@ -17,12 +17,19 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "capture/logical/logical.h"
+#include "capture/logical/decoder_shmem.h"
+#include "catalog/graph.h"
+#include "catalog/options.h"
 #include "catalog/streams.h"
 #include "engine/engine.h"
 #include "util/relation.h"
 #include "util/subtransaction.h"
-#include "worker/internal.h"
+#include "worker/schedule.h"
+#include "worker/shared.h"
+#include "worker/status.h"
+#include "worker/transaction.h"
+#include "worker/trim.h"
+#include "worker/worker.h"
 
 /* A batch earns a rest of a multiple of what it took. */
 #define REST_FACTOR 10
@@ -89,11 +96,11 @@ static void log_failure(const Stream *stream, const ErrorData *error);
 static int64 backoff(int failures, int64 first, int64 longest);
 
 /* Runs each group that is due, once. */
-Pass
+SchedulePass
 schedule_run_pass(void)
 {
-	Pass pass = {.next_due = NEVER, .shortest_interval = PG_INT64_MAX};
-	uint64 any_changes = change_count(ANY_LOG);
+	SchedulePass pass = {.next_due = NEVER, .shortest_interval = PG_INT64_MAX};
+	uint64 any_changes = workers_change_count(ANY_LOG);
 	uint64 changes;
 	ListCell *cell;
 
@@ -121,9 +128,9 @@ schedule_run_pass(void)
 
 /* Whether anything has been committed since the last pass began. */
 bool
-schedule_has_news(void)
+schedule_has_new_commits(void)
 {
-	return change_count(ANY_LOG) + log_changes() != passed_changes;
+	return workers_change_count(ANY_LOG) + log_changes() != passed_changes;
 }
 
 /* Reads the schedule if the catalog has changed.  An error ends the worker, and another starts. */
@@ -217,7 +224,7 @@ take_over(ScheduledGroup *group)
 	status_read(((Stream *) linitial(group->streams))->target, &status);
 	group->changes = status.idle_at_changes;
 	group->is_new = status.idle_at_changes == 0 ||
-					status.idle_at_changes != change_count(ANY_LOG) + group_changes(group);
+					status.idle_at_changes != workers_change_count(ANY_LOG) + group_changes(group);
 }
 
 /* Leaves word for take_over(), with the group's first stream. */
@@ -238,7 +245,7 @@ group_changes(const ScheduledGroup *group)
 	ListCell *cell;
 
 	foreach(cell, group->log_ids)
-		changes += change_count(lfirst_int(cell));
+		changes += workers_change_count(lfirst_int(cell));
 	return changes;
 }
 
@@ -271,7 +278,7 @@ consider_group(ScheduledGroup *group)
 		return group->locked_at;
 
 	/* The batch's snapshot is taken after this, and so is later than any smaller ticket. */
-	ticket = pg_atomic_fetch_add_u64(&shared->tickets, 0);
+	ticket = pg_atomic_fetch_add_u64(&worker_shared->tickets, 0);
 	group->retry_at = NEVER;
 	for (int i = 0; i < list_length(group->streams); i++)
 	{
@@ -450,7 +457,7 @@ record_results(ScheduledGroup *group, uint64 ticket, TimestampTz start, int64 co
 		else if (result->outcome == BATCH_FAILED)
 			log_failure(stream, result->error);
 	}
-	ConditionVariableBroadcast(&shared->batch_done);
+	ConditionVariableBroadcast(&worker_shared->batch_done);
 }
 
 /* Writes a stream's error to the server log. */

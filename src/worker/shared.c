@@ -17,15 +17,19 @@
 #include "utils/timestamp.h"
 
 #include "capture/capture.h"
-#include "capture/logical/logical.h"
+#include "capture/logical/decoder_shmem.h"
 #include "log/log.h"
-#include "worker/internal.h"
+#include "worker/housekeeping.h"
+#include "worker/launcher.h"
+#include "worker/shared.h"
+#include "worker/status.h"
+#include "worker/wait_point.h"
 #include "worker/worker.h"
 
 #define LONGEST_WAIT_MS 60000
 
-SharedState *shared = NULL;
-int max_workers = 4;
+WorkerSharedState *worker_shared = NULL;
+int worker_pool_size = 4;
 
 static shmem_request_hook_type next_request_hook;
 static shmem_startup_hook_type next_startup_hook;
@@ -47,7 +51,7 @@ workers_init(void)
 	DefineCustomIntVariable("streamext.max_workers",
 							"Maximum number of processes that maintain streams.",
 							"They and one launcher count against max_worker_processes.",
-							&max_workers, 4, 1, 1024, PGC_POSTMASTER, 0, NULL, NULL, NULL);
+							&worker_pool_size, 4, 1, 1024, PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	backlog_limit_define();
 	wait_point_define();
 
@@ -57,7 +61,7 @@ workers_init(void)
 	shmem_startup_hook = start_shared_memory;
 	capture_commit_hook = on_log_committed;
 	log_stamp_hook = next_stamp;
-	link_watch_commits();
+	decoder_watch_commits();
 	launcher_register();
 }
 
@@ -65,7 +69,7 @@ workers_init(void)
 bool
 workers_are_preloaded(void)
 {
-	return shared != NULL;
+	return worker_shared != NULL;
 }
 
 /* Raises unless the library is preloaded. */
@@ -74,7 +78,7 @@ workers_require(void)
 {
 	const char *libraries = GetConfigOption("shared_preload_libraries", false, false);
 
-	if (shared == NULL)
+	if (worker_shared == NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("streamext must be loaded when the server starts"),
@@ -87,10 +91,10 @@ workers_require(void)
 void
 workers_wake_all(void)
 {
-	if (shared == NULL)
+	if (worker_shared == NULL)
 		return;
-	note_change(ANY_LOG, true);
-	link_wake_decoder();
+	workers_note_change(ANY_LOG, true);
+	decoder_wake();
 }
 
 /* The same, once this transaction has committed. */
@@ -106,16 +110,16 @@ workers_wake_at_commit(void)
 
 /* A number that grows with each commit to a log of this database, and sometimes without. */
 uint64
-change_count(int32 log_id)
+workers_change_count(int32 log_id)
 {
 	return pg_atomic_read_u64(change_counter(MyDatabaseId, log_id));
 }
 
 /* Tells of a change in this database. */
 void
-note_change(int32 log_id, bool urgent)
+workers_note_change(int32 log_id, bool urgent)
 {
-	note_change_in(MyDatabaseId, log_id, urgent);
+	workers_note_change_in(MyDatabaseId, log_id, urgent);
 }
 
 /*
@@ -124,12 +128,13 @@ note_change(int32 log_id, bool urgent)
  * after it says that it sleeps or exits, so one of us sees the other.
  */
 void
-note_change_in(Oid database, int32 log_id, bool urgent)
+workers_note_change_in(Oid database, int32 log_id, bool urgent)
 {
 	bool served = false;
 
 	pg_atomic_fetch_add_u64(change_counter(database, log_id), 1);
-	for (WorkerSlot *slot = shared->slots; slot < shared->slots + max_workers; slot++)
+	for (WorkerSlot *slot = worker_shared->slots; slot < worker_shared->slots + worker_pool_size;
+		 slot++)
 	{
 		Latch *latch = slot->latch;
 
@@ -141,25 +146,25 @@ note_change_in(Oid database, int32 log_id, bool urgent)
 			SetLatch(latch);
 	}
 	if (!served)
-		request_worker(database);
+		workers_request(database);
 }
 
 /* Asks the launcher for a worker in a database, or in each if the OID is invalid. */
 void
-request_worker(Oid database)
+workers_request(Oid database)
 {
 	Latch *latch;
 	bool known = false;
 
-	SpinLockAcquire(&shared->request_lock);
-	for (int i = 0; i < shared->nrequests; i++)
-		known |= shared->requests[i] == database;
-	if (!OidIsValid(database) || (!known && shared->nrequests == MAX_REQUESTS))
-		shared->visit_all = true;
+	SpinLockAcquire(&worker_shared->request_lock);
+	for (int i = 0; i < worker_shared->nrequests; i++)
+		known |= worker_shared->requests[i] == database;
+	if (!OidIsValid(database) || (!known && worker_shared->nrequests == MAX_REQUESTS))
+		worker_shared->visit_all = true;
 	else if (!known)
-		shared->requests[shared->nrequests++] = database;
-	latch = shared->launcher_latch;
-	SpinLockRelease(&shared->request_lock);
+		worker_shared->requests[worker_shared->nrequests++] = database;
+	latch = worker_shared->launcher_latch;
+	SpinLockRelease(&worker_shared->request_lock);
 
 	if (!known && latch != NULL)
 		SetLatch(latch);
@@ -167,7 +172,7 @@ request_worker(Oid database)
 
 /* A timeout for WaitLatch(), which is never short of the moment unless that is far off. */
 long
-milliseconds_until(TimestampTz when)
+worker_timeout_until(TimestampTz when)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
@@ -176,11 +181,12 @@ milliseconds_until(TimestampTz when)
 	return when <= now ? 0 : (long) ((when - now + 999) / 1000);
 }
 
-/* The size of SharedState. */
+/* The size of WorkerSharedState. */
 static Size
 shared_size(void)
 {
-	return add_size(offsetof(SharedState, slots), mul_size(max_workers, sizeof(WorkerSlot)));
+	return add_size(offsetof(WorkerSharedState, slots),
+					mul_size(worker_pool_size, sizeof(WorkerSlot)));
 }
 
 /* shmem_request_hook */
@@ -190,7 +196,7 @@ request_shared_memory(void)
 	if (next_request_hook != NULL)
 		next_request_hook();
 	RequestAddinShmemSpace(
-		add_size(add_size(shared_size(), status_shmem_size()), link_shmem_size()));
+		add_size(add_size(shared_size(), status_shmem_size()), decoder_shmem_size()));
 }
 
 /* shmem_startup_hook */
@@ -203,18 +209,19 @@ start_shared_memory(void)
 		next_startup_hook();
 
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	shared = ShmemInitStruct("streamext", shared_size(), &found);
+	worker_shared = ShmemInitStruct("streamext", shared_size(), &found);
 	if (!found)
 	{
-		memset(shared, 0, shared_size());
+		memset(worker_shared, 0, shared_size());
 		for (int i = 0; i < CHANGE_COUNTERS; i++)
-			pg_atomic_init_u64(&shared->changes[i], 0);
-		pg_atomic_init_u64(&shared->last_stamp, 0);
-		pg_atomic_init_u64(&shared->tickets, 0);
-		pg_atomic_init_u32(&shared->starved, 0);
-		ConditionVariableInit(&shared->batch_done);
-		SpinLockInit(&shared->request_lock);
-		for (WorkerSlot *slot = shared->slots; slot < shared->slots + max_workers; slot++)
+			pg_atomic_init_u64(&worker_shared->changes[i], 0);
+		pg_atomic_init_u64(&worker_shared->last_stamp, 0);
+		pg_atomic_init_u64(&worker_shared->tickets, 0);
+		pg_atomic_init_u32(&worker_shared->starved, 0);
+		ConditionVariableInit(&worker_shared->batch_done);
+		SpinLockInit(&worker_shared->request_lock);
+		for (WorkerSlot *slot = worker_shared->slots;
+			 slot < worker_shared->slots + worker_pool_size; slot++)
 		{
 			pg_atomic_init_u32(&slot->database, InvalidOid);
 			pg_atomic_init_u32(&slot->sleeping, 0);
@@ -224,7 +231,7 @@ start_shared_memory(void)
 		}
 	}
 	status_shmem_init();
-	link_shmem_init();
+	decoder_shmem_init();
 	LWLockRelease(AddinShmemInitLock);
 }
 
@@ -232,26 +239,26 @@ start_shared_memory(void)
 static pg_atomic_uint64 *
 change_counter(Oid database, int32 log_id)
 {
-	return &shared->changes[(murmurhash32(database) + (uint32) log_id) % CHANGE_COUNTERS];
+	return &worker_shared->changes[(murmurhash32(database) + (uint32) log_id) % CHANGE_COUNTERS];
 }
 
 /* capture_commit_hook */
 static void
 on_log_committed(int32 log_id)
 {
-	note_change(log_id, false);
+	workers_note_change(log_id, false);
 }
 
 /* log_stamp_hook: the time, unless that would not be later than the last stamp. */
 static TimestampTz
 next_stamp(TimestampTz now)
 {
-	uint64 last = pg_atomic_read_u64(&shared->last_stamp);
+	uint64 last = pg_atomic_read_u64(&worker_shared->last_stamp);
 	TimestampTz stamp;
 
 	do
 		stamp = Max(now, (TimestampTz) last + 1);
-	while (!pg_atomic_compare_exchange_u64(&shared->last_stamp, &last, (uint64) stamp));
+	while (!pg_atomic_compare_exchange_u64(&worker_shared->last_stamp, &last, (uint64) stamp));
 	return stamp;
 }
 

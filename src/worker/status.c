@@ -13,7 +13,8 @@
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "table/fill_progress.h"
-#include "worker/internal.h"
+#include "worker/shared.h"
+#include "worker/status.h"
 #include "worker/worker.h"
 
 /* Enough for the first hundred streams; the area grows into other segments. */
@@ -97,7 +98,7 @@ status_read(Oid target, StreamStatus *copy)
 	StreamStatus *status;
 
 	*copy = (StreamStatus){.key = {MyDatabaseId, target}};
-	if (shared == NULL)
+	if (worker_shared == NULL)
 		return;
 	status = dshash_find(attach_table(), &copy->key, false);
 	if (status != NULL)

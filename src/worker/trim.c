@@ -8,8 +8,11 @@
 #include "utils/timestamp.h"
 
 #include "catalog/streams.h"
+#include "log/frontier.h"
 #include "log/log.h"
-#include "worker/internal.h"
+#include "worker/shared.h"
+#include "worker/transaction.h"
+#include "worker/trim.h"
 
 #define TRIM_INTERVAL MILLISECONDS(1000)
 

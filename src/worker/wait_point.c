@@ -7,9 +7,10 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
+#include "storage/latch.h"
 #include "utils/guc.h"
 
-#include "worker/internal.h"
+#include "worker/wait_point.h"
 
 static char *wait_point = NULL;
 

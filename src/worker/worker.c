@@ -21,7 +21,12 @@
 #include "utils/timestamp.h"
 
 #include "engine/engine.h"
-#include "worker/internal.h"
+#include "worker/housekeeping.h"
+#include "worker/schedule.h"
+#include "worker/shared.h"
+#include "worker/transaction.h"
+#include "worker/trim.h"
+#include "worker/wait_point.h"
 
 #define LONGEST_NAP MILLISECONDS(5)
 #define EXIT_WHEN_IDLE_FOR MILLISECONDS(60000)
@@ -59,9 +64,9 @@ void
 streamext_worker_main(Datum arg)
 {
 	TimestampTz last_change = GetCurrentTimestamp();
-	Pass pass;
+	SchedulePass pass;
 
-	my_slot = &shared->slots[DatumGetInt32(arg)];
+	my_slot = &worker_shared->slots[DatumGetInt32(arg)];
 	start_up();
 
 	for (;;)
@@ -79,7 +84,7 @@ streamext_worker_main(Datum arg)
 		}
 
 		pass = schedule_run_pass();
-		next_due = backlog_limit_run(pass.saw_changes);
+		next_due = housekeeping_run(pass.saw_changes);
 		pass.next_due = Min(pass.next_due, next_due);
 		trim_due = trim_run(false);
 		now = GetCurrentTimestamp();
@@ -100,7 +105,7 @@ streamext_worker_main(Datum arg)
 
 		pgstat_report_stat(true);
 		(void) pg_atomic_exchange_u32(&my_slot->sleeping, 1);
-		if (!schedule_has_news())
+		if (!schedule_has_new_commits())
 			wait_until(next_due != NEVER ? next_due : last_change + EXIT_WHEN_IDLE_FOR);
 		pg_atomic_write_u32(&my_slot->sleeping, 0);
 	}
@@ -109,7 +114,7 @@ streamext_worker_main(Datum arg)
 
 	/* From here on a commit asks the launcher; one that came just before shows as news. */
 	(void) pg_atomic_exchange_u32(&my_slot->database, InvalidOid);
-	my_slot->revisit_at = schedule_has_news() ? 0 : pass.next_due;
+	my_slot->revisit_at = schedule_has_new_commits() ? 0 : pass.next_due;
 	my_slot->finished = true;
 	proc_exit(0);
 }
@@ -188,7 +193,7 @@ start_up(void)
 static bool
 is_superfluous(void)
 {
-	for (WorkerSlot *slot = shared->slots; slot < my_slot; slot++)
+	for (WorkerSlot *slot = worker_shared->slots; slot < my_slot; slot++)
 	{
 		if (pg_atomic_read_u32(&slot->database) == MyDatabaseId &&
 			pg_atomic_read_u32(&slot->delayed) == 0 && pg_atomic_read_u32(&slot->sleeping) != 0)
@@ -201,7 +206,7 @@ is_superfluous(void)
 static void
 wait_until(TimestampTz when)
 {
-	long timeout = milliseconds_until(when);
+	long timeout = worker_timeout_until(when);
 
 	if (timeout > 0)
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, timeout,
@@ -222,7 +227,7 @@ end_transaction(void)
 static void
 ask_for_help(void)
 {
-	Latch *launcher = shared->launcher_latch;
+	Latch *launcher = worker_shared->launcher_latch;
 
 	pg_atomic_write_u32(&my_slot->delayed, 1);
 	if (launcher != NULL)

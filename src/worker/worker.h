@@ -9,17 +9,17 @@
 extern void workers_init(void);
 extern bool workers_are_preloaded(void);
 extern void workers_require(void);
+extern uint64 workers_change_count(int32 log_id);
 extern void workers_wake_all(void);
 extern void workers_wake_at_commit(void);
 
 /* await.c */
-extern uint64 workers_change_count(int32 log_id);
 extern bool workers_await_change(int32 log_id, uint64 seen, long timeout_ms);
 extern void workers_raise_failure(Oid target);
 
 /* databases.c */
 extern void workers_check_movable(const char *database);
-extern void workers_vacate(Oid database);
+extern void workers_terminate(Oid database);
 extern void workers_rescan_at_commit(void);
 
 /* decoder_launcher.c */

@@ -22,10 +22,13 @@
 #include "utils/tuplesort.h"
 
 #include "capture/capture.h"
-#include "capture/internal.h"
-#include "catalog/streams.h"
+#include "capture/leaf.h"
+#include "capture/logical/claim.h"
+#include "capture/spec.h"
+#include "capture/trigger.h"
+#include "catalog/names.h"
 #include "compat/compat.h"
-#include "log/log.h"
+#include "log/chunk.h"
 
 /* In place of a log's number: the leaf was rewritten, so its rows no longer show their history. */
 #define REWRITTEN 0

@@ -13,7 +13,8 @@
 #include "storage/shmem.h"
 #include "utils/timestamp.h"
 
-#include "capture/logical/logical.h"
+#include "capture/logical/decoder_shmem.h"
+#include "capture/logical/slot.h"
 
 /* How often a waiter looks for a decoder that has stopped. */
 #define RECHECK_MS 5
@@ -39,20 +40,20 @@ static bool is_at_work(DecoderLink *link);
 static void ask_and_sleep(DecoderLink *link, XLogRecPtr goal);
 static void on_transaction(XactEvent event, void *arg);
 
-/* The shared memory that link_shmem_init() takes. */
+/* The shared memory that decoder_shmem_init() takes. */
 Size
-link_shmem_size(void)
+decoder_shmem_size(void)
 {
 	return mul_size(Max(max_replication_slots, 1), sizeof(DecoderLink));
 }
 
 /* Creates the links, or finds them. */
 void
-link_shmem_init(void)
+decoder_shmem_init(void)
 {
 	bool found;
 
-	decoder_links = ShmemInitStruct("streamext decoders", link_shmem_size(), &found);
+	decoder_links = ShmemInitStruct("streamext decoders", decoder_shmem_size(), &found);
 	for (int i = 0; !found && i < max_replication_slots; i++)
 	{
 		DecoderLink *link = memset(&decoder_links[i], 0, sizeof(DecoderLink));
@@ -69,7 +70,7 @@ link_shmem_init(void)
 
 /* Has every process tell its database's decoder of commits.  Called while preloading. */
 void
-link_watch_commits(void)
+decoder_watch_commits(void)
 {
 	if (wal_level >= WAL_LEVEL_LOGICAL)
 		RegisterXactCallback(on_transaction, NULL);
@@ -77,7 +78,7 @@ link_watch_commits(void)
 
 /* The link of a database, or NULL.  An invalid OID finds a free one. */
 DecoderLink *
-link_find(Oid database)
+decoder_link_find(Oid database)
 {
 	for (int i = 0; decoder_links != NULL && i < max_replication_slots; i++)
 	{
@@ -89,7 +90,7 @@ link_find(Oid database)
 
 /* What this database's decoder last reported; zeroes if the link is NULL or has been reused. */
 DecoderReport
-link_read(DecoderLink *link)
+decoder_link_read(DecoderLink *link)
 {
 	DecoderReport report = {0};
 
@@ -105,7 +106,7 @@ link_read(DecoderLink *link)
 
 /* Replaces the report. */
 void
-link_publish(DecoderLink *link, const DecoderReport *report)
+decoder_link_publish(DecoderLink *link, const DecoderReport *report)
 {
 	SpinLockAcquire(&link->report_lock);
 	link->report = *report;
@@ -115,9 +116,9 @@ link_publish(DecoderLink *link, const DecoderReport *report)
 
 /* Sets the latch of this database's decoder, if it has one. */
 void
-link_wake_decoder(void)
+decoder_wake(void)
 {
-	DecoderLink *link = link_find(MyDatabaseId);
+	DecoderLink *link = decoder_link_find(MyDatabaseId);
 	PGPROC *process = link != NULL ? link->process : NULL;
 
 	if (process != NULL)
@@ -126,7 +127,7 @@ link_wake_decoder(void)
 
 /* The end of the last WAL record, which is short of the insert position by any page header. */
 XLogRecPtr
-wal_end(void)
+decoder_wal_end(void)
 {
 	XLogRecPtr end = GetXLogInsertRecPtr();
 
@@ -147,10 +148,10 @@ decoder_await(XLogRecPtr goal)
 
 	for (;;)
 	{
-		DecoderLink *link = link_find(MyDatabaseId);
-		DecoderReport report = link_read(link);
+		DecoderLink *link = decoder_link_find(MyDatabaseId);
+		DecoderReport report = decoder_link_read(link);
 
-		if (report.position >= goal || (!is_at_work(link) && !slot_is_usable()))
+		if (report.position >= goal || (!is_at_work(link) && !decoder_slot_is_usable()))
 		{
 			ConditionVariableCancelSleep();
 			return report.position >= goal ? report.whole_since : NEVER_WHOLE;
@@ -174,14 +175,14 @@ decoder_await(XLogRecPtr goal)
 void
 decoder_await_briefly(void)
 {
-	DecoderLink *link = link_find(MyDatabaseId);
+	DecoderLink *link = decoder_link_find(MyDatabaseId);
 	TimestampTz start = GetCurrentTimestamp();
 	XLogRecPtr goal;
 
 	if (!is_at_work(link) || decoder_behind_since() != DT_NOEND)
 		return;
-	goal = wal_end();
-	while (link_read(link).position < goal && is_at_work(link) &&
+	goal = decoder_wal_end();
+	while (decoder_link_read(link).position < goal && is_at_work(link) &&
 		   !TimestampDifferenceExceeds(start, GetCurrentTimestamp(), BRIEFLY_MS))
 		ask_and_sleep(link, goal);
 	ConditionVariableCancelSleep();
@@ -194,15 +195,15 @@ decoder_await_briefly(void)
 bool
 decoder_is_far_behind(XLogRecPtr *goal)
 {
-	DecoderLink *link = link_find(MyDatabaseId);
-	XLogRecPtr position = link_read(link).position;
-	XLogRecPtr end = wal_end();
+	DecoderLink *link = decoder_link_find(MyDatabaseId);
+	XLogRecPtr position = decoder_link_read(link).position;
+	XLogRecPtr end = decoder_wal_end();
 
 	if (XLogRecPtrIsInvalid(*goal))
 		*goal = end;
 	if (is_at_work(link) && position + FAR_BEHIND_BYTES < *goal)
 	{
-		link_wake_decoder();
+		decoder_wake();
 		return true;
 	}
 	*goal = InvalidXLogRecPtr;
@@ -213,7 +214,7 @@ decoder_is_far_behind(XLogRecPtr *goal)
 TimestampTz
 decoder_behind_since(void)
 {
-	TimestampTz since = link_read(link_find(MyDatabaseId)).caught_up_at;
+	TimestampTz since = decoder_link_read(decoder_link_find(MyDatabaseId)).caught_up_at;
 
 	return since != 0 && TimestampDifferenceExceeds(since, GetCurrentTimestamp(), BEHIND_AFTER_MS)
 			   ? since
@@ -222,10 +223,10 @@ decoder_behind_since(void)
 
 /* What is wrong with the decoder, if it has been away from its work for a while; otherwise NULL. */
 const char *
-decoder_trouble(void)
+decoder_problem(void)
 {
-	DecoderLink *link = link_find(MyDatabaseId);
-	DecoderReport report = link_read(link);
+	DecoderLink *link = decoder_link_find(MyDatabaseId);
+	DecoderReport report = decoder_link_read(link);
 
 	if (report.failures >= FAILURES_TO_REPORT)
 		return psprintf(FAILING, report.error_message);
@@ -236,7 +237,8 @@ decoder_trouble(void)
 XLogRecPtr
 decoder_whole_since(void)
 {
-	return slot_is_usable() ? link_read(link_find(MyDatabaseId)).whole_since : NEVER_WHOLE;
+	return decoder_slot_is_usable() ? decoder_link_read(decoder_link_find(MyDatabaseId)).whole_since
+									: NEVER_WHOLE;
 }
 
 /* Whether there is a decoder that gets on with its work. */
@@ -266,7 +268,7 @@ ask_and_sleep(DecoderLink *link, XLogRecPtr goal)
 	{
 		if (pg_atomic_compare_exchange_u64(&link->wanted, &wanted, goal))
 		{
-			link_wake_decoder();
+			decoder_wake();
 			break;
 		}
 	}
@@ -284,10 +286,10 @@ on_transaction(XactEvent event, void *arg)
 
 	if (event != XACT_EVENT_COMMIT || !TransactionIdIsValid(GetTopTransactionIdIfAny()))
 		return;
-	link = link_find(MyDatabaseId);
+	link = decoder_link_find(MyDatabaseId);
 	if (link == NULL || link->process == MyProc)
 		return;
 	pg_atomic_fetch_add_u64(&link->commits, 1);
 	if (pg_atomic_read_u32(&link->sleeping) != 0 && pg_atomic_exchange_u32(&link->sleeping, 0) != 0)
-		link_wake_decoder();
+		decoder_wake();
 }

@@ -24,10 +24,13 @@
 #include "utils/pg_lsn.h"
 #include "utils/snapmgr.h"
 
-#include "capture/internal.h"
-#include "capture/logical/logical.h"
+#include "capture/logical/decoder_shmem.h"
+#include "capture/logical/decoding.h"
+#include "capture/logical/slot.h"
+#include "capture/logical/spool.h"
+#include "capture/logical/wal_filter.h"
+#include "catalog/names.h"
 #include "compat/logical.h"
-#include "catalog/streams.h"
 
 /* The most WAL to read before looking up. */
 #define ROUND_BYTES ((uint64) 2 * 1024 * 1024)
@@ -69,7 +72,7 @@ decoding_start(void)
 	Relation rel;
 
 	StartTransactionCommand();
-	compat_acquire_slot(slot_name());
+	compat_acquire_slot(decoder_slot_name());
 	rel = open_decoder_table();
 	if (rel != NULL)
 	{
@@ -109,7 +112,7 @@ decoding_read(void)
 	/* Each commit is replayed in a subtransaction, which does not count as a rollback. */
 	StartTransactionCommand();
 	resources = CurrentResourceOwner;
-	while (reader->EndRecPtr < end && !skip_wants_catalog())
+	while (reader->EndRecPtr < end && !wal_filter_needs_catalog())
 	{
 		char *error = NULL;
 
@@ -120,16 +123,16 @@ decoding_read(void)
 			ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 					errmsg("could not read WAL at %X/%X: %s", LSN_FORMAT_ARGS(reader->EndRecPtr),
 						   error != NULL ? error : "no record"));
-		if (!skip_record(context))
+		if (!wal_filter_skips_record(context))
 			LogicalDecodingProcessRecord(context, reader);
 		CurrentResourceOwner = resources;
 	}
 	CommitTransactionCommand();
 
-	if (skip_wants_catalog())
+	if (wal_filter_needs_catalog())
 	{
 		begin_present_transaction();
-		skip_look_up_files();
+		wal_filter_look_up_files();
 		commit_present_transaction();
 	}
 	return reader->EndRecPtr >= flushed;
@@ -203,15 +206,15 @@ decoding_end_if_unneeded(bool *ask_again)
 	bool is_over;
 
 	begin_present_transaction();
-	is_over = !slot_is_needed();
-	*ask_again = is_over && !slot_try_lock();
+	is_over = !decoder_slot_is_needed();
+	*ask_again = is_over && !decoder_slot_try_lock();
 	AcceptInvalidationMessages();
-	is_over = is_over && !*ask_again && !slot_is_needed();
+	is_over = is_over && !*ask_again && !decoder_slot_is_needed();
 	if (is_over)
 	{
 		if (MyReplicationSlot != NULL)
 			ReplicationSlotRelease();
-		slot_drop();
+		decoder_slot_drop();
 	}
 	commit_present_transaction();
 	InvalidateSystemCaches();
@@ -243,7 +246,7 @@ catalog_has_moved_on(void)
 	if (invalidations_seen != SharedInvalidMessageCounter)
 	{
 		invalidations_seen = SharedInvalidMessageCounter;
-		catalog_changed_at = wal_end();
+		catalog_changed_at = decoder_wal_end();
 	}
 	return context == NULL || context->reader->EndRecPtr < catalog_changed_at;
 }

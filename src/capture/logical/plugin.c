@@ -13,10 +13,19 @@
 #include "access/xact.h"
 #include "utils/memutils.h"
 
-#include "capture/internal.h"
+#include "capture/buffer.h"
+#include "capture/leaf.h"
+#include "capture/logical/claim.h"
+#include "capture/logical/spool.h"
+#include "capture/logical/wal_filter.h"
+#include "capture/spec.h"
+#include "capture/trigger.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "catalog/unpublished.h"
 #include "compat/logical.h"
+#include "log/chunk.h"
+#include "log/frontier.h"
 #include "log/log.h"
 
 /* What a chunk can hold, less room for the changes before and for the fixed-width columns. */
@@ -105,7 +114,7 @@ on_begin(LogicalDecodingContext *context, ReorderBufferTXN *txn)
 	const xl_xact_commit *commit = (const xl_xact_commit *) XLogRecGetData(context->reader);
 
 	MemoryContextReset(replay.context);
-	replay.next.xid = widen_recent_xid(txn->xid);
+	replay.next.xid = wide_xid_of(txn->xid);
 	replay.next.number = FIRST_DECODED_CHUNK;
 	replay.next.stamp = Max(commit->xact_time, replay.next.stamp + 1);
 	replay.outputs = replay.specs = NIL;
@@ -134,7 +143,7 @@ on_change(LogicalDecodingContext *context, ReorderBufferTXN *txn, Relation rel,
 	if (replay.specs == NIL)
 	{
 		if (!is_claim_table(rel))
-			skip_table(rel, txn);
+			wal_filter_add_table(rel, txn);
 		else if (has_new)
 			withdraw_claimed(compat_decoded_tuple(change->data.tp.newtuple), RelationGetDescr(rel));
 		return;

@@ -16,9 +16,10 @@
 #include "utils/guc.h"
 #include "utils/varlena.h"
 
-#include "capture/logical/logical.h"
-#include "compat/logical.h"
+#include "capture/logical/slot.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
+#include "compat/logical.h"
 
 #define PLUGIN "streamext"
 
@@ -26,7 +27,7 @@
 #define LOCK_OF_USE 1
 #define LOCK_OF_CREATION 2
 
-bool keep_slot = false;
+bool decoder_keeps_slot = false;
 
 static void check_can_create(void);
 static void check_plugin_is_approved(void);
@@ -36,14 +37,14 @@ static char *name_for(Oid database);
 
 /* The slot's name. */
 char *
-slot_name(void)
+decoder_slot_name(void)
 {
 	return name_for(MyDatabaseId);
 }
 
 /* The databases that have a slot, usable or not. */
 List *
-slot_databases(void)
+decoder_slot_databases(void)
 {
 	List *databases = NIL;
 
@@ -60,7 +61,7 @@ slot_databases(void)
 
 /* Where the WAL that the slot retains begins; invalid if there is no usable slot. */
 XLogRecPtr
-slot_oldest_wal(void)
+decoder_slot_oldest_wal(void)
 {
 	ReplicationSlot slot;
 
@@ -71,26 +72,26 @@ slot_oldest_wal(void)
 
 /* Whether the slot exists and has not been invalidated. */
 bool
-slot_is_usable(void)
+decoder_slot_is_usable(void)
 {
-	return !XLogRecPtrIsInvalid(slot_oldest_wal());
+	return !XLogRecPtrIsInvalid(decoder_slot_oldest_wal());
 }
 
 /* Whether the slot is of use to a stream, or is to be kept for later ones. */
 bool
-slot_is_needed(void)
+decoder_slot_is_needed(void)
 {
-	bool needed = keep_slot && catalog_is_installed();
+	bool needed = decoder_keeps_slot && catalog_is_installed();
 	ListCell *cell;
 
 	foreach(cell, catalog_all_streams())
 		needed |= stream_is_logical(lfirst(cell));
-	return needed && slot_is_usable();
+	return needed && decoder_slot_is_usable();
 }
 
 /* Keeps the decoder from dropping the slot while this transaction lasts.  True if it did before. */
 bool
-slot_hold(void)
+decoder_slot_hold(void)
 {
 	LOCKTAG tag;
 
@@ -100,16 +101,16 @@ slot_hold(void)
 
 /* Makes sure of a usable slot, and holds it.  One that is about to be dropped counts as gone. */
 void
-slot_provide(void)
+decoder_slot_ensure(void)
 {
-	if (slot_hold() ? slot_is_usable() : slot_is_needed())
+	if (decoder_slot_hold() ? decoder_slot_is_usable() : decoder_slot_is_needed())
 		return;
 	check_can_create();
 
 	LockDatabaseObject(DatabaseRelationId, MyDatabaseId, LOCK_OF_CREATION, ExclusiveLock);
-	if (!slot_is_usable())
+	if (!decoder_slot_is_usable())
 	{
-		slot_drop();
+		decoder_slot_drop();
 		create_slot();
 	}
 	UnlockDatabaseObject(DatabaseRelationId, MyDatabaseId, LOCK_OF_CREATION, ExclusiveLock);
@@ -117,7 +118,7 @@ slot_provide(void)
 
 /* Locks the slot in order to drop it, unless some transaction is about to rely on it. */
 bool
-slot_try_lock(void)
+decoder_slot_try_lock(void)
 {
 	LOCKTAG tag;
 
@@ -127,12 +128,12 @@ slot_try_lock(void)
 
 /* Drops the slot, if there is one. */
 void
-slot_drop(void)
+decoder_slot_drop(void)
 {
 	ReplicationSlot slot;
 
 	if (read_slot(MyDatabaseId, &slot))
-		ReplicationSlotDrop(slot_name(), false);
+		ReplicationSlotDrop(decoder_slot_name(), false);
 }
 
 /* Raises unless the server and the transaction allow a new slot. */
@@ -151,7 +152,7 @@ check_can_create(void)
 	{
 		const ReplicationSlot *slot = &ReplicationSlotCtl->replication_slots[i];
 
-		used += slot->in_use && strcmp(NameStr(slot->data.name), slot_name()) != 0;
+		used += slot->in_use && strcmp(NameStr(slot->data.name), decoder_slot_name()) != 0;
 	}
 	if (used >= max_replication_slots)
 		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
@@ -197,7 +198,7 @@ check_plugin_is_approved(void)
 static void
 create_slot(void)
 {
-	compat_create_slot(slot_name());
+	compat_create_slot(decoder_slot_name());
 	PG_TRY();
 	{
 		LogicalDecodingContext *context = CreateInitDecodingContext(

@@ -13,8 +13,7 @@
 #include "utils/tuplestore.h"
 
 #include "capture/capture.h"
-#include "capture/internal.h"
-#include "capture/logical/logical.h"
+#include "capture/logical/spool.h"
 #include "compat/compat.h"
 #include "log/log.h"
 

@@ -24,9 +24,10 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
-#include "capture/internal.h"
-#include "compat/logical.h"
+#include "capture/logical/wal_filter.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
+#include "compat/logical.h"
 
 #define BYTES_TO_LOOK_UP ((uint64) 256 * 1024)
 
@@ -79,7 +80,7 @@ static bool is_plain_change(XLogReaderState *reader);
 
 /* Whether the record just read need not be decoded.  Call it for every record. */
 bool
-skip_record(LogicalDecodingContext *context)
+wal_filter_skips_record(LogicalDecodingContext *context)
 {
 	XLogReaderState *reader = context->reader;
 	TransactionId xid = XLogRecGetXid(reader);
@@ -121,23 +122,23 @@ skip_record(LogicalDecodingContext *context)
  * changed since this transaction, which found no log for them, began.
  */
 void
-skip_table(Relation rel, const ReorderBufferTXN *txn)
+wal_filter_add_table(Relation rel, const ReorderBufferTXN *txn)
 {
 	if (txn->first_lsn <= forgotten_at || provide_file(compat_file_of(rel))->state == FILE_SKIPPED)
 		return;
 	skip_files(compat_file_of(rel), toast_file_of(rel), newest_xid);
 }
 
-/* Whether skip_look_up_files() has work. */
+/* Whether wal_filter_look_up_files() has work. */
 bool
-skip_wants_catalog(void)
+wal_filter_needs_catalog(void)
 {
 	return has_files_to_look_up && files != NULL;
 }
 
 /* Finds which files with many changes are a stream's.  Call it with the present catalog. */
 void
-skip_look_up_files(void)
+wal_filter_look_up_files(void)
 {
 	HASH_SEQ_STATUS status;
 	DecodedFile *file;

@@ -21,7 +21,7 @@
 #include "utils/fmgroids.h"
 #include "utils/syscache.h"
 
-#include "catalog/streams.h"
+#include "catalog/names.h"
 #include "compat/compat.h"
 #include "ddl/access/access.h"
 

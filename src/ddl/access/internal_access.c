@@ -18,7 +18,7 @@
 
 #include "catalog/ddl.h"
 #include "catalog/named_settings.h"
-#include "catalog/streams.h"
+#include "catalog/names.h"
 #include "compat/compat.h"
 #include "ddl/access/access.h"
 #include "engine/owner/references.h"

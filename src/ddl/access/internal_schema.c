@@ -17,7 +17,7 @@
 
 #include "capture/capture.h"
 #include "catalog/ddl.h"
-#include "catalog/streams.h"
+#include "catalog/names.h"
 #include "ddl/access/access.h"
 
 static ProcessUtility_hook_type next_utility_hook;

@@ -14,7 +14,9 @@
 #include "utils/rls.h"
 
 #include "catalog/ddl.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
+#include "catalog/temporary.h"
 #include "compat/compat.h"
 #include "ddl/access/access.h"
 #include "engine/owner/privileges.h"

@@ -22,7 +22,7 @@
 #include "rewrite/rewriteSupport.h"
 #include "utils/builtins.h"
 
-#include "catalog/streams.h"
+#include "catalog/names.h"
 #include "compat/compat.h"
 #include "ddl/meaning/change.h"
 #include "ddl/meaning/versions.h"

@@ -31,6 +31,8 @@
 #include "build/build.h"
 #include "catalog/history.h"
 #include "catalog/streams.h"
+#include "catalog/temporary.h"
+#include "catalog/version.h"
 #include "compat/compat.h"
 #include "ddl/meaning/change.h"
 #include "engine/build_tables.h"
@@ -38,7 +40,7 @@
 #include "engine/owner/fixed_settings.h"
 #include "engine/owner/owner.h"
 #include "engine/reliance/reliance.h"
-#include "log/log.h"
+#include "log/progress.h"
 #include "plan/choices.h"
 #include "util/relation.h"
 #include "util/subtransaction.h"
@@ -352,7 +354,7 @@ refuse_or_break(const Reaction *reaction, const ErrorData *cause)
 		ereport(
 			ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 			errmsg("stream \"%s\" could not go on if %s", get_rel_name(table), reaction->reason),
-			errdetail_internal("%s", history_detail(stream)),
+			errdetail_internal("%s", stream_history_detail(stream)),
 			errhint("Make the change under a new name, or first run: DROP STREAM %s;",
 					qualified_relation_name(table)));
 	}

@@ -14,6 +14,7 @@
 #include "utils/regproc.h"
 
 #include "catalog/ddl.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "ddl/meaning/change.h"
 #include "ddl/meaning/meaning.h"

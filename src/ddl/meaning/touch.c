@@ -25,7 +25,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/streams.h"
+#include "catalog/names.h"
 #include "ddl/meaning/change.h"
 #include "ddl/meaning/meaning.h"
 

@@ -16,6 +16,7 @@
 #include "utils/memutils.h"
 
 #include "catalog/named_settings.h"
+#include "catalog/names.h"
 #include "catalog/setting_defaults.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"

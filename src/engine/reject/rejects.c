@@ -11,6 +11,8 @@
 #include "storage/bufmgr.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/names.h"
+#include "catalog/options.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "engine/reject/rejects.h"

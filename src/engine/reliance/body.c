@@ -28,6 +28,7 @@
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
+#include "catalog/options.h"
 #include "catalog/streams.h"
 #include "engine/reliance/reliance.h"
 #include "util/relation.h"

@@ -24,6 +24,8 @@
 #include "utils/fmgroids.h"
 #include "utils/syscache.h"
 
+#include "catalog/arrays.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "engine/reliance/reliance.h"

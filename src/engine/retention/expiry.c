@@ -16,7 +16,8 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "catalog/horizon.h"
+#include "catalog/options.h"
+#include "catalog/retention_state.h"
 #include "catalog/streams.h"
 #include "engine/retention/expiry.h"
 #include "engine/retention/retention.h"

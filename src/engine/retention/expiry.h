@@ -5,7 +5,7 @@
 #ifndef STREAMEXT_ENGINE_RETENTION_EXPIRY_H
 #define STREAMEXT_ENGINE_RETENTION_EXPIRY_H
 
-#include "catalog/horizon.h"
+#include "catalog/retention_state.h"
 #include "catalog/streams.h"
 #include "plan/expiry.h"
 #include "plan/plan.h"

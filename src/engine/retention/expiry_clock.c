@@ -11,9 +11,14 @@
 #include "access/xact.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/graph.h"
+#include "catalog/names.h"
+#include "catalog/options.h"
 #include "catalog/streams.h"
 #include "engine/retention/expiry.h"
+#include "log/frontier.h"
 #include "log/log.h"
+#include "log/progress.h"
 
 static TimestampTz oldest_commit(const StreamSource *source, const Frontier *after,
 								 Snapshot snapshot);

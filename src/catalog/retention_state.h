@@ -1,11 +1,11 @@
 /*
- * horizon.h
+ * retention_state.h
  *	  How far retention has got in a stream.
  *
  * Times are those of the time column: local ones unless that has a time zone.
  */
-#ifndef STREAMEXT_CATALOG_HORIZON_H
-#define STREAMEXT_CATALOG_HORIZON_H
+#ifndef STREAMEXT_CATALOG_RETENTION_STATE_H
+#define STREAMEXT_CATALOG_RETENTION_STATE_H
 
 #include "access/attnum.h"
 #include "datatype/timestamp.h"
@@ -32,7 +32,7 @@ typedef struct RetentionState
 } RetentionState;
 
 extern RetentionState *retention_state_read(int32 stream_id, Snapshot snapshot);
-extern void retention_state_store(RetentionState *horizon);
+extern void retention_state_store(RetentionState *retention);
 extern void retention_state_delete(int32 stream_id);
 extern bool stream_outlives_sources(const Stream *stream);
 

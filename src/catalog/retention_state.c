@@ -1,5 +1,5 @@
 /*
- * horizon.c
+ * retention_state.c
  *	  Reads and writes the rows of the "horizon" catalog table.
  *
  * A stream has one from when it is given a time column.  Whoever changes it holds
@@ -14,18 +14,19 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "catalog/horizon.h"
+#include "catalog/names.h"
+#include "catalog/retention_state.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 
-enum HorizonColumn
+enum RetentionColumn
 {
-	HORIZON_STREAM_ID,
-	HORIZON_TIME_COLUMN,
-	HORIZON_EXPIRED_BEFORE,
-	HORIZON_OLDEST,
-	HORIZON_ROWS_DROPPED,
-	HORIZON_NATTS
+	RETENTION_STREAM_ID,
+	RETENTION_TIME_COLUMN,
+	RETENTION_EXPIRED_BEFORE,
+	RETENTION_OLDEST,
+	RETENTION_ROWS_DROPPED,
+	RETENTION_NATTS
 };
 
 /* A stream's horizon as the snapshot sees it, or the latest if that is NULL; NULL if it has none.
@@ -34,57 +35,57 @@ RetentionState *
 retention_state_read(int32 stream_id, Snapshot snapshot)
 {
 	Relation rel = table_open(internal_relid("horizon"), AccessShareLock);
-	RetentionState *horizon = NULL;
+	RetentionState *retention = NULL;
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
 
 	snapshot = RegisterSnapshot(snapshot != NULL ? snapshot : GetLatestSnapshot());
-	ScanKeyInit(&key, HORIZON_STREAM_ID + 1, BTEqualStrategyNumber, F_INT4EQ,
+	ScanKeyInit(&key, RETENTION_STREAM_ID + 1, BTEqualStrategyNumber, F_INT4EQ,
 				Int32GetDatum(stream_id));
 	scan = systable_beginscan(rel, internal_relid("horizon_pkey"), true, snapshot, 1, &key);
 	tuple = systable_getnext(scan);
 	if (tuple != NULL)
 	{
-		Datum values[HORIZON_NATTS];
-		bool nulls[HORIZON_NATTS];
+		Datum values[RETENTION_NATTS];
+		bool nulls[RETENTION_NATTS];
 
 		heap_deform_tuple(tuple, RelationGetDescr(rel), values, nulls);
-		horizon = palloc(sizeof(RetentionState));
-		*horizon = (RetentionState){stream_id,
-									DatumGetInt16(values[HORIZON_TIME_COLUMN]),
-									DatumGetTimestamp(values[HORIZON_EXPIRED_BEFORE]),
-									DatumGetTimestamp(values[HORIZON_OLDEST]),
-									DatumGetInt64(values[HORIZON_ROWS_DROPPED]),
-									tuple->t_self};
+		retention = palloc(sizeof(RetentionState));
+		*retention = (RetentionState){stream_id,
+									  DatumGetInt16(values[RETENTION_TIME_COLUMN]),
+									  DatumGetTimestamp(values[RETENTION_EXPIRED_BEFORE]),
+									  DatumGetTimestamp(values[RETENTION_OLDEST]),
+									  DatumGetInt64(values[RETENTION_ROWS_DROPPED]),
+									  tuple->t_self};
 	}
 	systable_endscan(scan);
 	UnregisterSnapshot(snapshot);
 	table_close(rel, AccessShareLock);
-	return horizon;
+	return retention;
 }
 
 /* Stores a new horizon, or one that was read in this transaction. */
 void
-retention_state_store(RetentionState *horizon)
+retention_state_store(RetentionState *retention)
 {
 	Relation rel = table_open(internal_relid("horizon"), RowExclusiveLock);
-	Datum values[HORIZON_NATTS];
-	bool nulls[HORIZON_NATTS] = {0};
+	Datum values[RETENTION_NATTS];
+	bool nulls[RETENTION_NATTS] = {0};
 	HeapTuple tuple;
 
-	values[HORIZON_STREAM_ID] = Int32GetDatum(horizon->stream_id);
-	values[HORIZON_TIME_COLUMN] = Int16GetDatum(horizon->column);
-	values[HORIZON_EXPIRED_BEFORE] = TimestampGetDatum(horizon->expired_before);
-	values[HORIZON_OLDEST] = TimestampGetDatum(horizon->oldest);
-	values[HORIZON_ROWS_DROPPED] = Int64GetDatum(horizon->rows_dropped);
+	values[RETENTION_STREAM_ID] = Int32GetDatum(retention->stream_id);
+	values[RETENTION_TIME_COLUMN] = Int16GetDatum(retention->column);
+	values[RETENTION_EXPIRED_BEFORE] = TimestampGetDatum(retention->expired_before);
+	values[RETENTION_OLDEST] = TimestampGetDatum(retention->oldest);
+	values[RETENTION_ROWS_DROPPED] = Int64GetDatum(retention->rows_dropped);
 	tuple = heap_form_tuple(RelationGetDescr(rel), values, nulls);
 
-	if (ItemPointerIsValid(&horizon->tid))
-		CatalogTupleUpdate(rel, &horizon->tid, tuple);
+	if (ItemPointerIsValid(&retention->tid))
+		CatalogTupleUpdate(rel, &retention->tid, tuple);
 	else
 		CatalogTupleInsert(rel, tuple);
-	horizon->tid = tuple->t_self;
+	retention->tid = tuple->t_self;
 	table_close(rel, NoLock);
 	CommandCounterIncrement();
 }
@@ -93,13 +94,13 @@ retention_state_store(RetentionState *horizon)
 void
 retention_state_delete(int32 stream_id)
 {
-	RetentionState *horizon = retention_state_read(stream_id, NULL);
+	RetentionState *retention = retention_state_read(stream_id, NULL);
 	Relation rel;
 
-	if (horizon == NULL)
+	if (retention == NULL)
 		return;
 	rel = table_open(internal_relid("horizon"), RowExclusiveLock);
-	CatalogTupleDelete(rel, &horizon->tid);
+	CatalogTupleDelete(rel, &retention->tid);
 	table_close(rel, NoLock);
 	CommandCounterIncrement();
 }
@@ -113,10 +114,10 @@ stream_outlives_sources(const Stream *stream)
 	foreach(cell, stream->sources)
 	{
 		Stream *above = catalog_stream_by_target(((StreamSource *) lfirst(cell))->relid);
-		RetentionState *horizon = above != NULL ? retention_state_read(above->id, NULL) : NULL;
+		RetentionState *retention = above != NULL ? retention_state_read(above->id, NULL) : NULL;
 
-		if (horizon != NULL &&
-			(stream_is_distributed(above) || !TIMESTAMP_IS_NOBEGIN(horizon->expired_before)))
+		if (retention != NULL &&
+			(stream_is_distributed(above) || !TIMESTAMP_IS_NOBEGIN(retention->expired_before)))
 			return true;
 	}
 	return false;

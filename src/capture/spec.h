@@ -1,0 +1,45 @@
+/*
+ * spec.h
+ *	  What must be logged of a table.
+ */
+#ifndef STREAMEXT_CAPTURE_SPEC_H
+#define STREAMEXT_CAPTURE_SPEC_H
+
+#include "access/htup_details.h"
+#include "utils/relcache.h"
+
+#include "log/chunk.h"
+#include "row/row_format.h"
+
+/* What to log of one leaf table, for all streams on one source. */
+typedef struct CaptureSpec
+{
+	int32 log_id;
+	Oid source;
+	Oid log;   /* invalid if no stream reads the table through this log */
+	int needs; /* NEEDS_* of all those streams */
+	int ncolumns;
+	PackedColumn *columns; /* numbered as in the source */
+	AttrNumber *attnums;   /* the same columns, numbered as in the leaf */
+	AttrNumber last_attnum;
+} CaptureSpec;
+
+/* Room for the columns of one row. */
+typedef struct RowSpace
+{
+	Datum values[MaxHeapAttributeNumber];
+	bool nulls[MaxHeapAttributeNumber];
+} RowSpace;
+
+extern const CaptureSpec *capture_spec(Relation leaf, int32 log_id);
+extern const CaptureSpec *capture_spec_in(Oid source, Relation leaf, int32 log_id);
+
+/* Whether a chunk holds just the columns of a spec. */
+static inline bool
+capture_fits_writer(const CaptureSpec *spec, const ChunkWriter *writer)
+{
+	return writer->ncolumns == spec->ncolumns &&
+		   memcmp(writer->columns, spec->columns, spec->ncolumns * sizeof(PackedColumn)) == 0;
+}
+
+#endif

@@ -1,0 +1,26 @@
+/*
+ * progress.h
+ *	  The catalog row that stores a stream's frontier.
+ */
+#ifndef STREAMEXT_LOG_PROGRESS_H
+#define STREAMEXT_LOG_PROGRESS_H
+
+#include "storage/itemptr.h"
+#include "utils/snapshot.h"
+
+#include "log/frontier.h"
+
+/* All that a batch stores besides rows. */
+typedef struct Progress
+{
+	int32 stream_id;
+	Frontier frontier;
+	int64 next_serial;	 /* numbers the groups and remembered rows in state tables */
+	ItemPointerData tid; /* of the row as last seen; only a hint */
+} Progress;
+
+extern bool progress_read(Progress *progress, Snapshot snapshot);
+extern void progress_store(Progress *progress);
+extern void progress_delete(int32 stream_id);
+
+#endif

@@ -1,0 +1,21 @@
+/*
+ * schedule.h
+ *	  Decides when each group of a worker's database runs, and runs it.
+ */
+#ifndef STREAMEXT_WORKER_SCHEDULE_H
+#define STREAMEXT_WORKER_SCHEDULE_H
+
+#include "datatype/timestamp.h"
+
+typedef struct SchedulePass
+{
+	bool has_streams;
+	bool saw_changes;
+	TimestampTz next_due; /* when there is more to do, unless something is committed sooner */
+	int64 shortest_interval;
+} SchedulePass;
+
+extern SchedulePass schedule_run_pass(void);
+extern bool schedule_has_new_commits(void);
+
+#endif

@@ -1,0 +1,53 @@
+/*
+ * status.h
+ *	  What is known of each stream since the server started.
+ */
+#ifndef STREAMEXT_WORKER_STATUS_H
+#define STREAMEXT_WORKER_STATUS_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+
+/* What is known of a stream since the server started. */
+typedef struct StreamStatus
+{
+	struct
+	{
+		Oid database;
+		Oid target;
+	} key;
+
+	uint64 wanted_ticket; /* the latest that someone is waiting for */
+	uint64 done_ticket;
+	uint64 failed_ticket;
+	TimestampTz not_before; /* its next batch */
+
+	/* The count of changes up to which its group has nothing left to do; 0 if there is none. */
+	uint64 idle_at_changes;
+
+	int failures; /* in a row */
+	TimestampTz retry_at;
+	int error_code;
+	char error_message[512];
+	char error_detail[512];
+	char error_hint[256];
+	int backlog_tenths; /* of streamext.max_backlog, when last measured */
+
+	int64 rows_in;
+	int64 rows_out;
+	int64 batches;
+	TimestampTz last_batch_at;
+	int64 last_batch_time;
+	int64 max_batch_time;
+	int64 total_batch_time;
+} StreamStatus;
+
+extern Size status_shmem_size(void);
+extern void status_shmem_init(void);
+extern StreamStatus *status_lock(Oid target);
+extern void status_unlock(StreamStatus *status);
+extern void status_read(Oid target, StreamStatus *copy);
+extern void status_set_error(StreamStatus *status, const ErrorData *error);
+extern void status_forget_others(Oid database, List *streams);
+
+#endif
