@@ -65,6 +65,7 @@ capture_buffer_add(const CaptureSpec *spec, ChangeKind kind, CommandId command, 
 	CaptureBuffer *buffer = get_buffer(spec);
 	ChunkWriter *writer = buffer->writer;
 
+	StreamAssert(OidIsValid(spec->log));
 	mark_savepoint(buffer);
 	if (!capture_fits_writer(spec, writer))
 	{
@@ -74,6 +75,7 @@ capture_buffer_add(const CaptureSpec *spec, ChangeKind kind, CommandId command, 
 	else if (writer->body.len >= CHUNK_TARGET_SIZE)
 		write_chunk(buffer);
 
+	StreamAssert(capture_fits_writer(spec, buffer->writer));
 	chunk_writer_add(buffer->writer, kind, command, row, new_row);
 	if (committing)
 		write_chunk(buffer);
@@ -129,6 +131,8 @@ mark_savepoint(CaptureBuffer *buffer)
 	int nest_level = GetCurrentTransactionNestLevel();
 	SavepointMark *mark;
 
+	/* A mark never outlives its subtransaction. */
+	StreamAssert(buffer->mark == NULL || buffer->mark->nest_level <= nest_level);
 	if (nest_level == 1 || (buffer->mark != NULL && buffer->mark->nest_level == nest_level))
 		return;
 	mark = MemoryContextAlloc(TopTransactionContext, sizeof(SavepointMark));
@@ -144,6 +148,10 @@ write_chunk(CaptureBuffer *buffer)
 	bool needs_snapshot = !ActiveSnapshotSet();
 	bytea *chunk;
 
+	/* If this subtransaction aborts, its mark must bring back the changes made before it. */
+	StreamAssert(
+		GetCurrentTransactionNestLevel() == 1 ||
+		(buffer->mark != NULL && buffer->mark->nest_level == GetCurrentTransactionNestLevel()));
 	if (writer->body.len == 0)
 		return;
 
@@ -169,6 +177,7 @@ start_chunk(CaptureBuffer *buffer, int ncolumns, const PackedColumn *columns)
 	MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
 	ChunkWriter *old = buffer->writer;
 
+	StreamAssert(old->body.len == 0 || (buffer->mark != NULL && buffer->mark->writer == old));
 	buffer->writer = chunk_writer_create(old->source, ncolumns, columns);
 	release_writer(buffer, old);
 	MemoryContextSwitchTo(previous);
@@ -223,6 +232,8 @@ on_transaction(XactEvent event, void *arg)
 		case XACT_EVENT_COMMIT:
 			for (CaptureBuffer *buffer = buffers; buffer != NULL; buffer = buffer->next)
 			{
+				/* Anything still buffered would be lost. */
+				StreamAssert(buffer->writer->body.len == 0 && buffer->mark == NULL);
 				if (capture_commit_hook != NULL)
 					capture_commit_hook(buffer->log_id);
 			}

@@ -45,6 +45,10 @@ chunk_writer_create(Oid source, int ncolumns, const PackedColumn *columns)
 {
 	ChunkWriter *writer = palloc(sizeof(ChunkWriter) + ncolumns * sizeof(PackedColumn));
 
+	/* Readers match a chunk's columns to the source's by ascending attribute number. */
+	for (int i = 1; i < ncolumns; i++)
+		StreamAssert(columns[i - 1].attnum < columns[i].attnum);
+
 	writer->source = source;
 	writer->ncolumns = ncolumns;
 	writer->columns = (PackedColumn *) (writer + 1);
@@ -66,6 +70,7 @@ chunk_writer_free(ChunkWriter *writer)
 void
 chunk_writer_rewind(ChunkWriter *writer, int length)
 {
+	StreamAssert(length >= 0 && length <= writer->body.len);
 	writer->body.len = length;
 	writer->command = InvalidCommandId;
 }
@@ -77,6 +82,9 @@ chunk_writer_add(ChunkWriter *writer, ChangeKind kind, CommandId command, const 
 {
 	StringInfo body = &writer->body;
 
+	StreamAssert(kind >= CHANGE_INSERT && kind <= CHANGE_REMOVED);
+	StreamAssert(kind != CHANGE_UPDATE || new_row != NULL);
+	StreamAssert(command != InvalidCommandId);
 	if (command != writer->command)
 	{
 		appendStringInfoCharMacro(body, RECORD_COMMAND);

@@ -18,6 +18,7 @@
 
 #include "log/frontier.h"
 #include "log/log.h"
+#include "util/assertions.h"
 
 #define ONE_ERA (UINT64CONST(1) << 52)
 #define PRESENT_ERA (2047 * ONE_ERA)
@@ -37,7 +38,7 @@ frontier_from_snapshot(Snapshot snapshot)
 	uint64 newest = next_wide_xid();
 	Frontier frontier = {0};
 
-	Assert(!snapshot->takenDuringRecovery);
+	StreamAssert(IsMVCCSnapshot(snapshot) && !snapshot->takenDuringRecovery);
 	frontier.next_xid = widen_xid(snapshot->xmax, newest);
 	frontier.own_xid = wide_xid_current();
 	frontier.own_chunks = log_chunks_written();
@@ -46,7 +47,29 @@ frontier_from_snapshot(Snapshot snapshot)
 		frontier.running[frontier.nrunning++] = widen_xid(snapshot->xip[i], newest);
 	frontier.running[frontier.nrunning++] = frontier.own_xid;
 	sort_running(&frontier);
+	StreamAssert(frontier_is_valid(&frontier));
 	return frontier;
+}
+
+/*
+ * Whether a frontier has the form that frontier_contains() and log scans rely on.  A scan
+ * visits only the running transactions and those from next_xid on, so own_xid must be one.
+ */
+bool
+frontier_is_valid(const Frontier *frontier)
+{
+	bool scans_own_xid = frontier->own_xid == 0 || frontier->own_xid >= frontier->next_xid;
+
+	for (int i = 0; i < frontier->nrunning; i++)
+	{
+		uint64 successor =
+			i + 1 < frontier->nrunning ? frontier->running[i + 1] : frontier->next_xid;
+
+		if (frontier->running[i] >= successor)
+			return false;
+		scans_own_xid |= frontier->running[i] == frontier->own_xid;
+	}
+	return scans_own_xid && frontier->own_chunks >= 0;
 }
 
 /* Whether the frontier has passed this chunk. */
@@ -66,6 +89,7 @@ frontier_intersect(const Frontier *a, const Frontier *b)
 {
 	Frontier result = {0};
 
+	StreamAssert(frontier_is_valid(a) && frontier_is_valid(b));
 	result.next_xid = Min(a->next_xid, b->next_xid);
 	result.running = palloc((a->nrunning + b->nrunning) * sizeof(uint64));
 	for (int i = 0; i < a->nrunning; i++)

@@ -23,6 +23,7 @@ typedef struct Frontier
 } Frontier;
 
 extern Frontier frontier_from_snapshot(Snapshot snapshot);
+extern bool frontier_is_valid(const Frontier *frontier);
 extern bool frontier_contains(const Frontier *frontier, uint64 xid, int32 number);
 extern Frontier frontier_intersect(const Frontier *a, const Frontier *b);
 extern bool wide_xid_is_visible(Snapshot snapshot, uint64 xid);

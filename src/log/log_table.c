@@ -196,6 +196,8 @@ log_scan_begin(Oid log, const Frontier *after, Snapshot snapshot)
 {
 	LogScan *scan = palloc0(sizeof(LogScan));
 
+	StreamAssert(frontier_is_valid(after));
+	StreamAssert(IsMVCCSnapshot(snapshot));
 	scan->rel = table_open(log, AccessShareLock);
 	scan->index = open_log_index(scan->rel);
 	scan->snapshot = snapshot;

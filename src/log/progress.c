@@ -19,6 +19,7 @@
 #include "catalog/names.h"
 #include "log/frontier.h"
 #include "log/progress.h"
+#include "util/assertions.h"
 
 enum ProgressColumn
 {
@@ -75,6 +76,7 @@ progress_store(Progress *progress)
 	bool nulls[PROGRESS_NATTS] = {0};
 	HeapTuple tuple;
 
+	StreamAssert(frontier_is_valid(frontier));
 	for (int i = 0; i < frontier->nrunning; i++)
 		running[i] = UInt64GetDatum(frontier->running[i]);
 

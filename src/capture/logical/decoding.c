@@ -184,6 +184,8 @@ decoding_confirm(void)
 	bool has_read_much =
 		stored_position >= MyReplicationSlot->data.confirmed_flush + NEGLIGIBLE_BYTES;
 
+	/* The WAL of a chunk that has not been stored must stay decodable. */
+	StreamAssert(spool_is_empty() && stored_position <= decoding_position());
 	XLogFlush(XactLastCommitEnd);
 	LogicalConfirmReceivedLocation(stored_position);
 

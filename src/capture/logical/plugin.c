@@ -279,6 +279,8 @@ add_change(const CaptureSpec *spec, ChangeKind kind, const RowSpace *old, const 
 		output->command++;
 	output->has_added = kind != CHANGE_DELETE;
 	follow_other_outputs(output);
+	StreamAssert(output->command >= FIRST_DECODED_COMMAND);
+	StreamAssert(capture_fits_writer(spec, output->writer));
 	chunk_writer_add(output->writer, kind, output->command, &row, &new_row);
 }
 
