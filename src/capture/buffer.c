@@ -21,6 +21,7 @@
 #include "log/chunk.h"
 #include "log/log.h"
 #include "row/row_format.h"
+#include "util/assertions.h"
 
 typedef struct SavepointMark
 {
@@ -136,7 +137,10 @@ mark_savepoint(CaptureBuffer *buffer)
 	if (nest_level == 1 || (buffer->mark != NULL && buffer->mark->nest_level == nest_level))
 		return;
 	mark = MemoryContextAlloc(TopTransactionContext, sizeof(SavepointMark));
-	*mark = (SavepointMark){nest_level, buffer->writer, buffer->writer->body.len, buffer->mark};
+	*mark = (SavepointMark){.nest_level = nest_level,
+							.writer = buffer->writer,
+							.length = buffer->writer->body.len,
+							.outer = buffer->mark};
 	buffer->mark = mark;
 }
 

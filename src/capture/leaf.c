@@ -38,9 +38,10 @@ LeafCapture
 leaf_capture(Oid leaf, int32 log_id, bool must_work)
 {
 	Relation rel = table_open(leaf, NoLock);
+	int ntriggers = rel->trigdesc != NULL ? rel->trigdesc->numtriggers : 0;
 	bool found[ROLES] = {0};
 
-	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
+	for (int i = 0; i < ntriggers; i++)
 	{
 		const Trigger *trigger = &rel->trigdesc->triggers[i];
 
@@ -93,7 +94,10 @@ capture_decoded_logs(Relation leaf)
 {
 	List *log_ids = NIL;
 
-	for (int i = 0; leaf->trigdesc != NULL && i < leaf->trigdesc->numtriggers; i++)
+	if (leaf->trigdesc == NULL)
+		return NIL;
+
+	for (int i = 0; i < leaf->trigdesc->numtriggers; i++)
 	{
 		int32 log_id = log_id_as(&leaf->trigdesc->triggers[i], ROLE_DECODED);
 
@@ -107,11 +111,14 @@ capture_decoded_logs(Relation leaf)
 int32
 capture_trigger_log_id(const char *name)
 {
-	int32 log_id = 0;
+	for (TriggerRole role = 0; role < ROLES; role++)
+	{
+		int32 log_id = log_id_in_name(name, role);
 
-	for (TriggerRole role = 0; role < ROLES && log_id == 0; role++)
-		log_id = log_id_in_name(name, role);
-	return log_id;
+		if (log_id != 0)
+			return log_id;
+	}
+	return 0;
 }
 
 /* Creates one trigger, over any that is there. */

@@ -208,11 +208,13 @@ has_leaf(const StreamSource *source, LeafCapture capture)
 static Obstacle
 find_obstacle(List *readers, Oid *leaf)
 {
-	Oid source = readers != NIL ? ((StreamSource *) linitial(readers))->relid : InvalidOid;
 	ListCell *cell;
 
 	*leaf = InvalidOid;
-	foreach(cell, readers != NIL ? capture_leaves(source, AccessShareLock) : NIL)
+	if (readers == NIL)
+		return OBSTACLE_NONE;
+
+	foreach(cell, capture_leaves(((StreamSource *) linitial(readers))->relid, AccessShareLock))
 	{
 		Obstacle obstacle = obstacle_in(*leaf = lfirst_oid(cell), readers);
 
@@ -250,13 +252,17 @@ needs_old_rows(const StreamSource *reader)
 {
 	int column = -1;
 
-	while ((reader->needs & NEEDS_UPDATE_EVENTS) != 0 &&
-		   (column = bms_next_member(reader->read_columns, column)) >= 0)
+	if ((reader->needs & (NEEDS_ROWS | NEEDS_DELETE_EVENTS)) != 0)
+		return true;
+	if ((reader->needs & NEEDS_UPDATE_EVENTS) == 0)
+		return false;
+
+	while ((column = bms_next_member(reader->read_columns, column)) >= 0)
 	{
 		if (TypeIsToastable(get_atttype(reader->relid, (AttrNumber) column)))
 			return true;
 	}
-	return (reader->needs & (NEEDS_ROWS | NEEDS_DELETE_EVENTS)) != 0;
+	return false;
 }
 
 /* Raises the error for an obstacle, if it is one. */

@@ -79,8 +79,11 @@ capture_push_snapshot(const Stream *stream)
 				errmsg("recovery is in progress"),
 				errhint("The backlog of a stream with logical capture is only known on the "
 						"primary."));
-	foreach(cell, stream_is_logical(stream) ? stream->sources : NIL)
-		capture_check_not_writing(((StreamSource *) lfirst(cell))->relid);
+	if (stream_is_logical(stream))
+	{
+		foreach(cell, stream->sources)
+			capture_check_not_writing(((StreamSource *) lfirst(cell))->relid);
+	}
 	foreach(cell, late_logs(stream))
 		log_prevent_trimming(lfirst_oid(cell));
 

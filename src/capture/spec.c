@@ -45,7 +45,7 @@ static void forget_leaf(Datum arg, Oid relid);
 const CaptureSpec *
 capture_spec(Relation leaf, int32 log_id)
 {
-	SpecKey key = {RelationGetRelid(leaf), log_id};
+	SpecKey key = {.leaf = RelationGetRelid(leaf), .log_id = log_id};
 	uint64 generation = catalog_generation();
 	SpecEntry *entry;
 	bool found;

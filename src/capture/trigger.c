@@ -142,7 +142,7 @@ logged_columns(const CaptureSpec *spec, TupleTableSlot *slot, RowSpace *space)
 		space->values[i] = slot->tts_values[spec->attnums[i] - 1];
 		space->nulls[i] = slot->tts_isnull[spec->attnums[i] - 1];
 	}
-	return (ChunkRow){space->values, space->nulls};
+	return (ChunkRow){.values = space->values, .nulls = space->nulls};
 }
 
 /*

@@ -59,7 +59,7 @@ dump_text_finish(ArrayBuildState *words)
 DumpTextReader
 dump_text_open(const char *text, const char *type_name)
 {
-	DumpTextReader reader = {type_name};
+	DumpTextReader reader = {.type_name = type_name};
 	Datum array = OidInputFunctionCall(F_ARRAY_IN, unconstify(char *, text), TEXTOID, -1);
 
 	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &reader.words,

@@ -13,6 +13,7 @@
 #include "catalog/dump_text.h"
 #include "catalog/manifest.h"
 #include "catalog/names.h"
+#include "catalog/stream_fields.h"
 #include "catalog/streams.h"
 
 /* A stream with logical capture then relies on a position that every slot is beyond. */
@@ -47,18 +48,21 @@ manifest_text(Oid view)
 	Oid rule = get_rewrite_oid(view, MANIFEST_RULE, true);
 	char *found = NULL;
 
-	for (int i = 0; rel->rd_rules != NULL && i < rel->rd_rules->numLocks; i++)
+	if (rel->rd_rules != NULL)
 	{
-		const Node *condition = rel->rd_rules->rules[i]->qual;
-		const Const *value;
+		for (int i = 0; i < rel->rd_rules->numLocks; i++)
+		{
+			const Node *condition = rel->rd_rules->rules[i]->qual;
+			const Const *value;
 
-		if (rel->rd_rules->rules[i]->ruleId != rule || condition == NULL ||
-			!IsA(condition, NullTest))
-			continue;
-		value = (const Const *) ((const NullTest *) condition)->arg;
-		if (IsA(value, Const) && value->consttype == internal_type("manifest") &&
-			!value->constisnull)
-			found = TextDatumGetCString(value->constvalue);
+			if (rel->rd_rules->rules[i]->ruleId != rule || condition == NULL ||
+				!IsA(condition, NullTest))
+				continue;
+			value = (const Const *) ((const NullTest *) condition)->arg;
+			if (IsA(value, Const) && value->consttype == internal_type("manifest") &&
+				!value->constisnull)
+				found = TextDatumGetCString(value->constvalue);
+		}
 	}
 	table_close(rel, NoLock);
 	return found;
@@ -161,7 +165,8 @@ read_field(DumpTextReader *words, const StreamField *field, Stream *stream)
 	switch (field->type)
 	{
 		case FIELD_NUMBER:
-			STREAM_FIELD(stream, field, int32) = (int32) dump_text_next_number(words, 1, PG_INT32_MAX);
+			STREAM_FIELD(stream, field, int32) =
+				(int32) dump_text_next_number(words, 1, PG_INT32_MAX);
 			break;
 		case FIELD_RELATION:
 			STREAM_FIELD(stream, field, Oid) = dump_text_next_relation(words);
@@ -173,13 +178,16 @@ read_field(DumpTextReader *words, const StreamField *field, Stream *stream)
 			STREAM_FIELD(stream, field, char *) = dump_text_next(words);
 			break;
 		case FIELD_TEXT_LIST:
-			STREAM_FIELD(stream, field, List *) = lappend(STREAM_FIELD(stream, field, List *), dump_text_next(words));
+			STREAM_FIELD(stream, field, List *) =
+				lappend(STREAM_FIELD(stream, field, List *), dump_text_next(words));
 			break;
 		case FIELD_COLUMN_LIST:
-			STREAM_FIELD(stream, field, List *) = lappend_int(STREAM_FIELD(stream, field, List *), next_column_number(words));
+			STREAM_FIELD(stream, field, List *) =
+				lappend_int(STREAM_FIELD(stream, field, List *), next_column_number(words));
 			break;
 		case FIELD_WAL_POSITION:
-			STREAM_FIELD(stream, field, XLogRecPtr) = next_flag(words) ? BEFORE_ALL_WAL : InvalidXLogRecPtr;
+			STREAM_FIELD(stream, field, XLogRecPtr) =
+				next_flag(words) ? BEFORE_ALL_WAL : InvalidXLogRecPtr;
 			break;
 	}
 }
@@ -199,7 +207,8 @@ read_source_key(DumpTextReader *words, const char *key, Manifest *manifest)
 		int column = next_column_name(words, source);
 
 		/* State has a source's columns in their order, which inheritance can change. */
-		if (manifest->stream.broken == NULL && (bms_next_member(source->read_columns, column) >= 0 || column == NO_COLUMN))
+		if (manifest->stream.broken == NULL &&
+			(bms_next_member(source->read_columns, column) >= 0 || column == NO_COLUMN))
 			manifest->stream.broken = "the columns of a source are not as they were";
 		if (column != NO_COLUMN)
 			source->read_columns = bms_add_member(source->read_columns, column);

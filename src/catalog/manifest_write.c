@@ -21,6 +21,7 @@
 #include "catalog/named_settings.h"
 #include "catalog/names.h"
 #include "catalog/retention_state.h"
+#include "catalog/stream_fields.h"
 #include "catalog/streams.h"
 
 typedef struct ManifestWriter
@@ -64,8 +65,9 @@ Datum
 streamext_manifest_out(PG_FUNCTION_ARGS)
 {
 	int32 id = manifest_stream_id(TextDatumGetCString(PG_GETARG_DATUM(0)));
-	ManifestWriter writer = {dump_text_begin(), ActiveSnapshotSet() ? GetActiveSnapshot() : NULL,
-							 internal_relid(definition_name(id))};
+	ManifestWriter writer = {.words = dump_text_begin(),
+							 .snapshot = ActiveSnapshotSet() ? GetActiveSnapshot() : NULL,
+							 .view = internal_relid(definition_name(id))};
 	Stream *stream = writer.snapshot != NULL ? catalog_stream_as_of(id, writer.snapshot) : NULL;
 
 	dump_text_add_number(writer.words, MANIFEST_FORMAT);
@@ -104,7 +106,8 @@ write_stream(ManifestWriter *writer, const Stream *stream)
 	foreach(cell, stream->sources)
 		write_source(writer, lfirst(cell));
 	if (stream->broken == NULL && writer->has_replaced_table)
-		write_texts(writer, "broken", list_make1("one of its tables was emptied or replaced as its dump began"));
+		write_texts(writer, "broken",
+					list_make1("one of its tables was emptied or replaced as its dump began"));
 }
 
 /* Writes a field of the stream: nothing if it is NULL, and one key for each element of a list. */
@@ -126,7 +129,7 @@ write_field(ManifestWriter *writer, const StreamField *field, const Stream *stre
 			break;
 		case FIELD_TEXT:
 			if (STREAM_FIELD(stream, field, char *) != NULL)
-write_texts(writer, key, list_make1(STREAM_FIELD(stream, field, char *)));
+				write_texts(writer, key, list_make1(STREAM_FIELD(stream, field, char *)));
 			break;
 		case FIELD_TEXT_LIST:
 			write_texts(writer, key, STREAM_FIELD(stream, field, List *));
@@ -195,7 +198,7 @@ write_filled(ManifestWriter *writer, const char *key, Oid relid)
 	foreach(cell, dump_snapshot_leaves(relid, writer->snapshot))
 	{
 		if (dump_snapshot_is_outdated(lfirst_oid(cell), writer->snapshot))
-writer->has_replaced_table = true;
+			writer->has_replaced_table = true;
 		if (dump_snapshot_may_have_rows(lfirst_oid(cell), writer->snapshot))
 			write_relation(writer, key, lfirst_oid(cell));
 	}

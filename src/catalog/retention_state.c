@@ -52,12 +52,13 @@ retention_state_read(int32 stream_id, Snapshot snapshot)
 
 		heap_deform_tuple(tuple, RelationGetDescr(rel), values, nulls);
 		retention = palloc(sizeof(RetentionState));
-		*retention = (RetentionState){stream_id,
-									  DatumGetInt16(values[RETENTION_TIME_COLUMN]),
-									  DatumGetTimestamp(values[RETENTION_EXPIRED_BEFORE]),
-									  DatumGetTimestamp(values[RETENTION_OLDEST]),
-									  DatumGetInt64(values[RETENTION_ROWS_DROPPED]),
-									  tuple->t_self};
+		*retention =
+			(RetentionState){.stream_id = stream_id,
+							 .column = DatumGetInt16(values[RETENTION_TIME_COLUMN]),
+							 .expired_before = DatumGetTimestamp(values[RETENTION_EXPIRED_BEFORE]),
+							 .oldest = DatumGetTimestamp(values[RETENTION_OLDEST]),
+							 .rows_dropped = DatumGetInt64(values[RETENTION_ROWS_DROPPED]),
+							 .tid = tuple->t_self};
 	}
 	systable_endscan(scan);
 	UnregisterSnapshot(snapshot);

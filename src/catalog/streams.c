@@ -31,6 +31,7 @@
 #include "catalog/arrays.h"
 #include "catalog/manifest.h"
 #include "catalog/names.h"
+#include "catalog/stream_fields.h"
 #include "catalog/streams.h"
 #include "catalog/version.h"
 #include "compat/compat.h"
@@ -63,11 +64,16 @@ typedef struct CatalogKey
 	RegProcedure equal;
 } CatalogKey;
 
-static const CatalogKey stream_by_id = {"stream", "stream_pkey", STREAM_ID, F_INT4EQ};
-static const CatalogKey stream_by_target = {"stream", "stream_target_key", STREAM_TARGET, F_OIDEQ};
-static const CatalogKey source_by_stream = {"source", "source_pkey", SOURCE_STREAM_ID, F_INT4EQ};
-static const CatalogKey source_by_relid = {"source", "source_source_idx", SOURCE_RELID, F_OIDEQ};
-static const CatalogKey progress_by_stream = {"progress", "progress_pkey", 0, F_INT4EQ};
+static const CatalogKey stream_by_id = {
+	.table = "stream", .index = "stream_pkey", .column = STREAM_ID, .equal = F_INT4EQ};
+static const CatalogKey stream_by_target = {
+	.table = "stream", .index = "stream_target_key", .column = STREAM_TARGET, .equal = F_OIDEQ};
+static const CatalogKey source_by_stream = {
+	.table = "source", .index = "source_pkey", .column = SOURCE_STREAM_ID, .equal = F_INT4EQ};
+static const CatalogKey source_by_relid = {
+	.table = "source", .index = "source_source_idx", .column = SOURCE_RELID, .equal = F_OIDEQ};
+static const CatalogKey progress_by_stream = {
+	.table = "progress", .index = "progress_pkey", .column = 0, .equal = F_INT4EQ};
 
 typedef void *(*RowReader)(Relation rel, HeapTuple tuple, Snapshot snapshot);
 

@@ -27,7 +27,10 @@ stream_describe_storage(const Stream *stream, List *columns, CreateStmt *create)
 
 	create->accessMethod = stream_uses_mars3(stream) ? MARS3_NAME : "heap";
 	create->options = stream_storage_options(stream);
-	foreach(cell, stream_uses_mars3(stream) ? stream->order_by : NIL)
+	if (!stream_uses_mars3(stream))
+		return;
+
+	foreach(cell, stream->order_by)
 		sort_key =
 			lappend(sort_key, list_nth_node(ColumnDef, columns, lfirst_int(cell) - 1)->colname);
 	if (sort_key != NIL)

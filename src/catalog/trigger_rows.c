@@ -38,8 +38,9 @@ static void note_has_triggers(Oid relid);
 void
 ddl_add_trigger(Oid relid, CreateTrigStmt *statement, const char *function)
 {
-	ObjectAddress called = {ProcedureRelationId, public_function(function, InvalidOid)};
-	ObjectAddress trigger = {TriggerRelationId};
+	ObjectAddress called = {.classId = ProcedureRelationId,
+							.objectId = public_function(function, InvalidOid)};
+	ObjectAddress trigger = {.classId = TriggerRelationId};
 
 	if (OidIsValid(get_trigger_oid(relid, statement->trigname, true)))
 	{

@@ -20,6 +20,7 @@
 #include "compat/compat.h"
 #include "log/chunk.h"
 #include "row/row_format.h"
+#include "util/assertions.h"
 
 #define CHUNK_FORMAT 1
 #define RECORD_COMMAND 0
@@ -104,7 +105,11 @@ chunk_writer_finish(const ChunkWriter *writer)
 	size_t columns_size = writer->ncolumns * sizeof(PackedColumn);
 	size_t prefix = VARHDRSZ + sizeof(ChunkHeader) + columns_size;
 	size_t size = writer->body.len;
-	ChunkHeader header = {CHUNK_FORMAT, false, writer->ncolumns, writer->body.len, writer->source};
+	ChunkHeader header = {.format = CHUNK_FORMAT,
+						  .compressed = false,
+						  .ncolumns = writer->ncolumns,
+						  .body_length = writer->body.len,
+						  .source = writer->source};
 	bytea *chunk = palloc(prefix + size);
 	char *body = (char *) chunk + prefix;
 	size_t compressed = size > COMPRESS_ABOVE ? compress_body(&writer->body, body, size) : 0;

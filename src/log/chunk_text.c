@@ -49,8 +49,9 @@ streamext_chunk_in(PG_FUNCTION_ARGS)
 	TextColumn *columns;
 	int count;
 	ChunkWriter *writer = read_heading(&words, &columns, &count);
-	ChunkRow row = {palloc(count * sizeof(Datum)), palloc(count * sizeof(bool))};
-	ChunkRow new_row = {palloc(count * sizeof(Datum)), palloc(count * sizeof(bool))};
+	ChunkRow row = {.values = palloc(count * sizeof(Datum)), .nulls = palloc(count * sizeof(bool))};
+	ChunkRow new_row = {.values = palloc(count * sizeof(Datum)),
+						.nulls = palloc(count * sizeof(bool))};
 
 	while (dump_text_has_more(&words))
 	{

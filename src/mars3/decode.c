@@ -30,7 +30,7 @@ StaticAssertDecl(sizeof(Datum) == sizeof(uint64), "mars3 needs 64-bit Datums");
 bool
 directory_decode(const char *data, Size size, GroupHeader *header)
 {
-	Input input = {data, size};
+	Input input = {.next = data, .left = size};
 	Summary summary;
 
 	if (!take_copy(&input, header, sizeof(GroupHeader)) || header->nrows == 0 ||
@@ -50,7 +50,7 @@ directory_decode(const char *data, Size size, GroupHeader *header)
 bool
 directory_summary(const char *data, int attnum, Summary *summary)
 {
-	Input input = {data, SIZE_MAX};
+	Input input = {.next = data, .left = SIZE_MAX};
 	GroupHeader header = {0};
 
 	take_copy(&input, &header, sizeof(header));
@@ -82,7 +82,7 @@ bool
 frame_decode(const char *data, Size size, int nrows, ColumnValues *column)
 {
 	static ZSTD_DCtx *context = NULL;
-	Input input = {data, size};
+	Input input = {.next = data, .left = size};
 	FrameHeader header;
 	size_t raw_bytes;
 	char *raw;
@@ -104,7 +104,7 @@ frame_decode(const char *data, Size size, int nrows, ColumnValues *column)
 	raw_bytes = context != NULL
 					? ZSTD_decompressDCtx(context, raw, header.raw_bytes, input.next, input.left)
 					: ZSTD_decompress(raw, header.raw_bytes, input.next, input.left);
-	input = (Input){raw, header.raw_bytes};
+	input = (Input){.next = raw, .left = header.raw_bytes};
 	valid = raw_bytes == header.raw_bytes && take_column(&input, nrows, column);
 	pfree(raw);
 	return valid;

@@ -46,7 +46,10 @@ static bool compress_sections(StringInfo out, Sections *sections, int level);
 bool
 frame_encode(StringInfo out, const ColumnValues *column, int nrows, int level)
 {
-	FrameHeader header = {0, column->width, column->by_value, level > 0};
+	FrameHeader header = {.raw_bytes = 0,
+						  .width = column->width,
+						  .by_value = column->by_value,
+						  .compressed = level > 0};
 	uint64 *items = palloc(nrows * sizeof(uint64));
 	Sections sections = {0};
 	int count = 0;
@@ -125,8 +128,8 @@ bytes_of(int width, uint64 item)
 	char *pointer = DatumGetPointer(item);
 
 	if (width > 0)
-		return (Bytes){pointer, width};
-	return (Bytes){VARDATA_ANY(pointer), VARSIZE_ANY_EXHDR(pointer)};
+		return (Bytes){.data = pointer, .length = width};
+	return (Bytes){.data = VARDATA_ANY(pointer), .length = VARSIZE_ANY_EXHDR(pointer)};
 }
 
 /* Writes a sequence of integers, and overwrites them. */
@@ -179,14 +182,21 @@ reduce_integers(IntegersHeader *header, uint64 *items, int count)
 			other = rest;
 		}
 	}
-	for (int i = 0; i < count && step > 1; i++)
-		items[i] /= step;
+	if (step > 1)
+	{
+		for (int i = 0; i < count; i++)
+			items[i] /= step;
+	}
 
 	/* Differences hide repeated values from zstd, so they must save two bits each. */
 	for (int i = 1; i < count; i++)
 		bits_saved += pg_leftmost_one_pos64(items[i] | 1) -
 					  pg_leftmost_one_pos64(zigzag(items[i] - items[i - 1]) | 1);
-	*header = (IntegersHeader){(uint64) least, step, items[0], 0, bits_saved > 2 * count};
+	*header = (IntegersHeader){.base = (uint64) least,
+							   .step = step,
+							   .first = items[0],
+							   .nplanes = 0,
+							   .differences = bits_saved > 2 * count};
 	if (header->differences)
 	{
 		for (int i = count - 1; i > 0; i--)
@@ -217,7 +227,7 @@ static bool
 compress_sections(StringInfo out, Sections *sections, int level)
 {
 	static ZSTD_CCtx *context = NULL;
-	ZSTD_inBuffer input = {sections->bytes.data, 0, 0};
+	ZSTD_inBuffer input = {.src = sections->bytes.data, .size = 0, .pos = 0};
 
 	if (context == NULL && (context = ZSTD_createCCtx()) == NULL)
 		return false;
@@ -237,7 +247,7 @@ compress_sections(StringInfo out, Sections *sections, int level)
 			ZSTD_outBuffer output;
 
 			enlargeStringInfo(out, (int) room);
-			output = (ZSTD_outBuffer){out->data + out->len, room, 0};
+			output = (ZSTD_outBuffer){.dst = out->data + out->len, .size = room, .pos = 0};
 			left = ZSTD_compressStream2(context, &output, &input,
 										i < sections->count ? ZSTD_e_flush : ZSTD_e_end);
 			if (ZSTD_isError(left))

@@ -44,7 +44,8 @@ static void detach_shared(CustomScanState *custom);
 static void copy_counts(GroupCounts *to, GroupCounts *from);
 static void explain_node(CustomScanState *custom, List *ancestors, ExplainState *explain);
 
-const CustomScanMethods mars3_scan_methods = {"Mars3Scan", create_node};
+const CustomScanMethods mars3_scan_methods = {.CustomName = "Mars3Scan",
+											  .CreateCustomScanState = create_node};
 
 static const CustomExecMethods exec_methods = {
 	.CustomName = "Mars3Scan",

@@ -226,7 +226,7 @@ sealed_row_find(Tier *tier, Place place, Snapshot snapshot, SealedGroup *group, 
 		return false;
 	tier_scan_items(&scan, tier, RECORD_TOMBSTONE, place, place.item, snapshot);
 	is_deleted = tier_next(&scan);
-	*gone = is_deleted ? scan.made : (Stamp){InvalidTransactionId, FirstCommandId};
+	*gone = is_deleted ? scan.made : (Stamp){.xid = InvalidTransactionId, .cid = FirstCommandId};
 	tier_end_scan(&scan);
 
 	if (is_deleted && snapshot->snapshot_type != SNAPSHOT_ANY &&

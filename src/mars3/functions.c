@@ -122,15 +122,16 @@ static List *
 lock_leaves(Oid relid, LOCKMODE lockmode)
 {
 	Relation rel = relation_open(relid, lockmode);
+	List *tables = list_make1_oid(relid);
 	List *leaves = NIL;
 	ListCell *cell;
 
 	if (RELATION_IS_OTHER_TEMP(rel))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot access temporary tables of other sessions"));
-	foreach(cell, rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE
-					  ? find_all_inheritors(relid, lockmode, NULL)
-					  : list_make1_oid(relid))
+	if (rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+		tables = find_all_inheritors(relid, lockmode, NULL);
+	foreach(cell, tables)
 	{
 		if (is_mars3_oid(lfirst_oid(cell)) &&
 			RELKIND_HAS_TABLE_AM(get_rel_relkind(lfirst_oid(cell))))

@@ -115,7 +115,7 @@ sealed_row_values(const SealedGroup *group, int row, TupleTableSlot *slot)
 		}
 	}
 	ExecStoreVirtualTuple(slot);
-	slot->tts_tid = tid_of_place((Place){group->number, row});
+	slot->tts_tid = tid_of_place((Place){.group = group->number, .item = row});
 }
 
 /* Copies a row into one of the table's slots, as a heap tuple with its system columns. */
@@ -218,7 +218,8 @@ read_body(Tier *tier, const SealedGroup *group, uint32 start, uint32 end, char *
 {
 	RecordScan scan;
 
-	tier_scan_items(&scan, tier, RECORD_PIECE, (Place){group->number, (int) start / RECORD_BYTES},
+	tier_scan_items(&scan, tier, RECORD_PIECE,
+					(Place){.group = group->number, .item = (int) start / RECORD_BYTES},
 					(int) (end - 1) / RECORD_BYTES, SnapshotAny);
 	while (start < end && tier_next(&scan) && scan.place.group == group->number &&
 		   scan.place.item == (int) start / RECORD_BYTES)

@@ -136,7 +136,7 @@ build_scan(Relation table, Relation index, IndexInfo *info, bool allow_sync, boo
 	TransactionId oldest_xmin = GetOldestNonRemovableTransactionId(table);
 	TupleTableSlot *slot = table_slot_create(table, NULL);
 	EntryMaker *maker = begin_entries(index, info);
-	ChainRoots roots = {InvalidBlockNumber};
+	ChainRoots roots = {.block = InvalidBlockNumber};
 	Snapshot own_snapshot = NULL;
 	double nrows = 0;
 
@@ -203,7 +203,7 @@ validate_scan(Relation table, Relation index, IndexInfo *info, Snapshot snapshot
 	TupleTableSlot *slot = table_slot_create(table, NULL);
 	EntryMaker *maker = begin_entries(index, info);
 	IndexedTids tids = {.sorted = state->tuplesort, .block = InvalidBlockNumber};
-	ChainRoots roots = {InvalidBlockNumber};
+	ChainRoots roots = {.block = InvalidBlockNumber};
 	bool in_row_tier = true;
 
 	advance_indexed(&tids);

@@ -115,8 +115,9 @@ insert_rows(Relation table, TupleTableSlot **slots, int nslots, CommandId cid, i
 		/* The bulk state's ring of buffers would write out rows that are soon sealed. */
 		heap_multi_insert(table, slots, nslots, cid, options, NULL);
 		seal_queue_note(table, nslots, false);
+		return;
 	}
-	for (int i = 0; load != NULL && i < nslots; i++)
+	for (int i = 0; i < nslots; i++)
 		load_row(load, table, slots[i]);
 }
 
@@ -347,7 +348,10 @@ on_subtransaction(SubXactEvent event, SubTransactionId subxact, SubTransactionId
 {
 	ListCell *cell;
 
-	foreach(cell, event == SUBXACT_EVENT_ABORT_SUB ? loads : NIL)
+	if (event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+
+	foreach(cell, loads)
 	{
 		if (((Load *) lfirst(cell))->subxact >= subxact)
 			loads = foreach_delete_current(loads, cell);

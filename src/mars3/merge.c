@@ -181,7 +181,10 @@ find_overlap(List *ranges, SortSupport sort, int level, MergeRules rules)
 			last = j;
 		}
 	}
-	for (int i = first; i >= 0 && i <= last && rows < rules.max_rows; i++)
+	if (first < 0)
+		return NIL;
+
+	for (int i = first; i <= last && rows < rules.max_rows; i++)
 	{
 		SealedGroup *group = &((Range *) list_nth(peers, i))->group;
 

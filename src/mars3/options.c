@@ -50,7 +50,8 @@ table_options_of(Relation table)
 TableOptions
 table_options_parse(List *options, Relation table, bool validate)
 {
-	TableOptions parsed = {DEFAULT_LEVEL, MAX_GROUP_ROWS, true, NIL};
+	TableOptions parsed = {
+		.level = DEFAULT_LEVEL, .group_rows = MAX_GROUP_ROWS, .autoseal = true, .sort_key = NIL};
 	bool compresses = true;
 	List *names = NIL;
 	ListCell *cell;
@@ -101,7 +102,9 @@ table_options_take(List **options)
 	{
 		DefElem *option = lfirst(cell);
 
-		for (size_t i = 0; i < lengthof(names) && option->defnamespace == NULL; i++)
+		if (option->defnamespace != NULL)
+			continue;
+		for (size_t i = 0; i < lengthof(names); i++)
 		{
 			if (strcmp(option->defname, names[i]) == 0)
 			{

@@ -115,10 +115,13 @@ share_to_read(PlannerInfo *root, RelOptInfo *rel, Relation table)
 	double share;
 	ListCell *cell;
 
-	foreach(cell, options.sort_key != NIL ? rel->baserestrictinfo : NIL)
+	if (options.sort_key != NIL)
 	{
-		if (filtered_column(lfirst(cell), rel) == linitial_int(options.sort_key))
-			clauses = lappend(clauses, lfirst(cell));
+		foreach(cell, rel->baserestrictinfo)
+		{
+			if (filtered_column(lfirst(cell), rel) == linitial_int(options.sort_key))
+				clauses = lappend(clauses, lfirst(cell));
+		}
 	}
 	share = clauselist_selectivity(root, clauses, 0, JOIN_INNER, NULL) +
 			2.0 * options.group_rows / Max(1, rel->tuples) +

@@ -114,7 +114,7 @@ seal_queue_note(Relation table, int64 rows, bool is_change)
 			notes = hash_create("mars3 notes", 8, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 		last_note = hash_search(notes, &relid, HASH_ENTER, &found);
 		if (!found)
-			*last_note = (Note){relid};
+			*last_note = (Note){.relid = relid};
 	}
 	last_note->rows += rows;
 	last_note->has_change |= is_change;
@@ -330,7 +330,7 @@ attach_memory(void)
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
 	queue = ShmemInitStruct(QUEUE_NAME, sizeof(Queue), &found);
 	if (!found)
-		*queue = (Queue){&GetNamedLWLockTranche(QUEUE_NAME)->lock};
+		*queue = (Queue){.lock = &GetNamedLWLockTranche(QUEUE_NAME)->lock};
 	entries = ShmemInitHash(QUEUE_NAME " tables", MAX_ENTRIES, MAX_ENTRIES, &control,
 							HASH_ELEM | HASH_BLOBS | HASH_FIXED_SIZE);
 	LWLockRelease(AddinShmemInitLock);
@@ -361,7 +361,8 @@ publish_notes(void)
 	hash_seq_init(&status, notes);
 	while ((note = hash_seq_search(&status)) != NULL)
 	{
-		QueueEntry *entry = provide_entry((TableKey){MyDatabaseId, note->relid});
+		QueueEntry *entry =
+			provide_entry((TableKey){.database = MyDatabaseId, .relid = note->relid});
 		TimestampTz was_due;
 
 		if (entry == NULL)
@@ -405,7 +406,7 @@ provide_entry(TableKey key)
 		entry = hash_search(entries, &key, HASH_ENTER_NULL, &found);
 	}
 	if (entry != NULL && !found)
-		*entry = (QueueEntry){key};
+		*entry = (QueueEntry){.key = key};
 	return entry;
 }
 

@@ -17,6 +17,7 @@
 #include "utils/fmgroids.h"
 
 #include "mars3/tier.h"
+#include "util/assertions.h"
 
 #define IDS_PER_KIND 2048
 #define GROUPS_PER_ID 32768
@@ -81,7 +82,7 @@ tier_insert(Tier *tier, RecordKind kind, Place place, const void *data, int size
 	HeapTuple tuple;
 	pg_crc32c sum;
 
-	Assert(size <= RECORD_BYTES);
+	StreamAssert(size <= RECORD_BYTES);
 	SET_VARSIZE(contents, VARHDRSZ + ENVELOPE_BYTES + size);
 	summed[0] = MARS3_FORMAT;
 	memcpy(summed + 1, data, size);
@@ -121,14 +122,15 @@ tier_scan_items(RecordScan *scan, Tier *tier, RecordKind kind, Place first, int 
 void
 tier_scan_group(RecordScan *scan, Tier *tier, RecordKind kind, GroupNumber group, Snapshot snapshot)
 {
-	tier_scan_items(scan, tier, kind, (Place){group, 0}, ITEMS_PER_GROUP - 1, snapshot);
+	tier_scan_items(scan, tier, kind, (Place){.group = group, .item = 0}, ITEMS_PER_GROUP - 1,
+					snapshot);
 }
 
 /* Starts a scan of all records of a kind. */
 void
 tier_scan_all(RecordScan *scan, Tier *tier, RecordKind kind, Snapshot snapshot)
 {
-	Oid first = key_of(kind, (Place){0, 0}).id;
+	Oid first = key_of(kind, (Place){.group = 0, .item = 0}).id;
 	ScanKeyData keys[2];
 
 	ScanKeyInit(&keys[0], 1, BTGreaterEqualStrategyNumber, F_OIDGE, ObjectIdGetDatum(first));
@@ -184,7 +186,7 @@ tier_new_number(Tier *tier)
 				errmsg("table \"%s\" has used up its group numbers",
 					   RelationGetRelationName(tier->table)),
 				errhint("VACUUM FULL numbers the groups afresh."));
-	tier_insert(tier, RECORD_TICKET, (Place){last + 1, 0}, "", 0, FirstCommandId,
+	tier_insert(tier, RECORD_TICKET, (Place){.group = last + 1, .item = 0}, "", 0, FirstCommandId,
 				HEAP_INSERT_FROZEN);
 	tier_unlock_group(tier, 0);
 
@@ -198,7 +200,7 @@ tier_new_number(Tier *tier)
 void
 tier_lock_group(Tier *tier, GroupNumber group)
 {
-	ItemPointerData tid = tid_of_place((Place){group, 0});
+	ItemPointerData tid = tid_of_place((Place){.group = group, .item = 0});
 
 	LockTuple(tier->table, &tid, ExclusiveLock);
 }
@@ -207,7 +209,7 @@ tier_lock_group(Tier *tier, GroupNumber group)
 void
 tier_unlock_group(Tier *tier, GroupNumber group)
 {
-	ItemPointerData tid = tid_of_place((Place){group, 0});
+	ItemPointerData tid = tid_of_place((Place){.group = group, .item = 0});
 
 	UnlockTuple(tier->table, &tid, ExclusiveLock);
 }
@@ -228,7 +230,10 @@ advance(RecordScan *scan, ScanDirection direction)
 {
 	HeapTuple tuple;
 
-	while (scan->scan != NULL && (tuple = systable_getnext_ordered(scan->scan, direction)) != NULL)
+	if (scan->scan == NULL)
+		return false;
+
+	while ((tuple = systable_getnext_ordered(scan->scan, direction)) != NULL)
 	{
 		if (read_stamps(scan, tuple))
 		{
@@ -250,8 +255,8 @@ read_stamps(RecordScan *scan, HeapTuple tuple)
 
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
 	is_committed = HeapTupleHeaderXminCommitted(header);
-	scan->made = (Stamp){HeapTupleHeaderGetXmin(header), FirstCommandId};
-	scan->gone = (Stamp){InvalidTransactionId, FirstCommandId};
+	scan->made = (Stamp){.xid = HeapTupleHeaderGetXmin(header), .cid = FirstCommandId};
+	scan->gone = (Stamp){.xid = InvalidTransactionId, .cid = FirstCommandId};
 	if (TransactionIdIsCurrentTransactionId(scan->made.xid))
 		scan->made.cid = HeapTupleHeaderGetCmin(header);
 	if (!is_exact && (header->t_infomask & HEAP_XMAX_INVALID) == 0 &&
@@ -281,7 +286,7 @@ read_contents(RecordScan *scan, HeapTuple tuple)
 	const char *start = (char *) tuple->t_data + tuple->t_data->t_hoff;
 	const char *contents = start + sizeof(RecordKey);
 	int64 size = (int64) tuple->t_len - tuple->t_data->t_hoff - (int64) sizeof(RecordKey);
-	Datum first_id = key_of(scan->kind, (Place){0, 0}).id;
+	Datum first_id = key_of(scan->kind, (Place){.group = 0, .item = 0}).id;
 	RecordKey key;
 	pg_crc32c sum;
 
@@ -290,8 +295,9 @@ read_contents(RecordScan *scan, HeapTuple tuple)
 		tier_report_damage(scan->tier, scan->place.group, "A record is too short.");
 	memcpy(&key, start, sizeof(key));
 	memcpy(&sum, contents + VARHDRSZ, sizeof(sum));
-	scan->place = (Place){(key.id - first_id) * GROUPS_PER_ID + key.sequence / ITEMS_PER_GROUP,
-						  key.sequence % ITEMS_PER_GROUP};
+	scan->place =
+		(Place){.group = (key.id - first_id) * GROUPS_PER_ID + key.sequence / ITEMS_PER_GROUP,
+				.item = key.sequence % ITEMS_PER_GROUP};
 	scan->data = contents + VARHDRSZ + ENVELOPE_BYTES;
 	scan->size = (int) size;
 	scan->tid = tuple->t_self;
@@ -321,8 +327,9 @@ begin_scan(RecordScan *scan, Tier *tier, RecordKind kind, Snapshot snapshot, Sca
 static RecordKey
 key_of(RecordKind kind, Place place)
 {
-	return (RecordKey){1 + kind * IDS_PER_KIND + place.group / GROUPS_PER_ID,
-					   (int32) (place.group % GROUPS_PER_ID * ITEMS_PER_GROUP + place.item)};
+	return (RecordKey){.id = 1 + kind * IDS_PER_KIND + place.group / GROUPS_PER_ID,
+					   .sequence =
+						   (int32) (place.group % GROUPS_PER_ID * ITEMS_PER_GROUP + place.item)};
 }
 
 /* The checksum of a record's key, version and data. */

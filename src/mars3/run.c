@@ -165,9 +165,10 @@ prepare_columns(SortedRun *run)
 	{
 		Form_pg_attribute attr = TupleDescAttr(run->desc, i);
 
-		run->group.columns[i] =
-			(ColumnValues){attr->attlen, attr->attbyval, palloc(run->group_rows * sizeof(Datum)),
-						   palloc(run->group_rows * sizeof(bool))};
+		run->group.columns[i] = (ColumnValues){.width = attr->attlen,
+											   .by_value = attr->attbyval,
+											   .values = palloc(run->group_rows * sizeof(Datum)),
+											   .nulls = palloc(run->group_rows * sizeof(bool))};
 		if (attr->attisdropped)
 			continue;
 		run->summarized = list_append_unique_int(run->summarized, i + 1);
@@ -280,10 +281,13 @@ write_group(SortedRun *run)
 	group->number = tier_new_number(&run->tier);
 	write_body(run);
 	write_directory(run);
-	for (int row = 0; run->indexes != NULL && row < group->header.nrows; row++)
+	if (run->indexes != NULL)
 	{
-		sealed_row_values(group, row, run->slot);
-		index_writer_add(run->indexes, run->slot);
+		for (int row = 0; row < group->header.nrows; row++)
+		{
+			sealed_row_values(group, row, run->slot);
+			index_writer_add(run->indexes, run->slot);
+		}
 	}
 	MemoryContextSwitchTo(previous);
 	MemoryContextReset(run->group_context);
@@ -314,9 +318,9 @@ write_body(SortedRun *run)
 
 	group->header.body_bytes = body.len;
 	for (int start = 0; start < body.len; start += RECORD_BYTES)
-		tier_insert(&run->tier, RECORD_PIECE, (Place){group->number, start / RECORD_BYTES},
-					body.data + start, Min(body.len - start, RECORD_BYTES), run->cid,
-					run->insert_options);
+		tier_insert(
+			&run->tier, RECORD_PIECE, (Place){.group = group->number, .item = start / RECORD_BYTES},
+			body.data + start, Min(body.len - start, RECORD_BYTES), run->cid, run->insert_options);
 }
 
 /* Writes the directory record, with as many summaries as fit. */
@@ -342,6 +346,6 @@ write_directory(SortedRun *run)
 		header->nsummaries++;
 	}
 	memcpy(record.data, header, sizeof(GroupHeader));
-	tier_insert(&run->tier, RECORD_DIRECTORY, (Place){run->group.number, 0}, record.data,
-				record.len, run->cid, run->insert_options);
+	tier_insert(&run->tier, RECORD_DIRECTORY, (Place){.group = run->group.number, .item = 0},
+				record.data, record.len, run->cid, run->insert_options);
 }

@@ -268,7 +268,8 @@ next_in_group(Mars3Scan *scan, int step)
 				return true;
 		}
 		else if (snapshot->snapshot_type == SNAPSHOT_ANY ||
-				 sealed_row_find(&scan->tier, (Place){scan->group.number, scan->row}, snapshot,
+				 sealed_row_find(&scan->tier,
+								 (Place){.group = scan->group.number, .item = scan->row}, snapshot,
 								 &group, &gone))
 			return true;
 	}

@@ -50,8 +50,9 @@ int64
 mars3_seal(Relation table, SealRules rules)
 {
 	TableOptions options = table_options_of(table);
-	MergeRules merging = {rules.thorough, false, rules.max_rows / 2};
-	Move move = {table};
+	MergeRules merging = {
+		.thorough = rules.thorough, .has_new_rows = false, .max_rows = rules.max_rows / 2};
+	Move move = {.table = table};
 	int level = 0;
 	List *groups;
 	Oid user;

@@ -250,8 +250,9 @@ seal_between_writers(Relation table, const QueueEntry *entry, SealOutcome *outco
 {
 	Gap gap = await_gap(table, entry->key);
 	bool is_exclusive = needs_exclusion(table, entry->key);
-	SealRules rules = {false, outcome->swept ? 1 : seal_min_rows,
-					   is_exclusive ? EXCLUSIVE_ROWS : CONCURRENT_ROWS};
+	SealRules rules = {.thorough = false,
+					   .min_rows = outcome->swept ? 1 : seal_min_rows,
+					   .max_rows = is_exclusive ? EXCLUSIVE_ROWS : CONCURRENT_ROWS};
 	QueueEntry present = *entry;
 
 	if (gap == GAP_MISSED)

@@ -20,7 +20,10 @@ BoundOrder
 bound_order_of(Oid type)
 {
 	TypeCacheEntry *entry = lookup_type_cache(getBaseType(type), TYPECACHE_BTREE_OPFAMILY);
-	BoundOrder order = {entry->btree_opintype, entry->btree_opf, entry->typlen, entry->typbyval};
+	BoundOrder order = {.type = entry->btree_opintype,
+						.family = entry->btree_opf,
+						.width = entry->typlen,
+						.by_value = entry->typbyval};
 
 	if (order.type == TEXTOID || order.type == BPCHAROID || order.type == ANYENUMOID)
 		return order;
@@ -44,7 +47,7 @@ void
 summary_append(StringInfo out, AttrNumber attnum, const BoundOrder *order, SortSupport sort,
 			   const ColumnValues *column, int nrows)
 {
-	SummaryHeader header = {order->type, attnum, 0, {0, 0}};
+	SummaryHeader header = {.type = order->type, .attnum = attnum, .nnulls = 0, .lengths = {0, 0}};
 	const char *bytes[2] = {"", ""};
 	Datum *values = column->values;
 	int rows[2] = {0, 0}; /* of the bounds */
@@ -63,6 +66,8 @@ summary_append(StringInfo out, AttrNumber attnum, const BoundOrder *order, SortS
 
 	if (header.nnulls == nrows)
 		header.type = InvalidOid;
+
+	/* A bound that is too long ends this loop, and leaves the summary with none. */
 	for (int i = 0; i < 2 && OidIsValid(header.type); i++)
 	{
 		char *value =
@@ -74,7 +79,8 @@ summary_append(StringInfo out, AttrNumber attnum, const BoundOrder *order, SortS
 		bytes[i] = order->width > 0 ? value : VARDATA_ANY(value);
 		header.lengths[i] = length;
 		if (length > MAX_BOUND_BYTES)
-			header = (SummaryHeader){InvalidOid, attnum, header.nnulls, {0, 0}};
+			header = (SummaryHeader){
+				.type = InvalidOid, .attnum = attnum, .nnulls = header.nnulls, .lengths = {0, 0}};
 	}
 
 	appendBinaryStringInfo(out, (char *) &header, sizeof(header));

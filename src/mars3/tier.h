@@ -180,9 +180,9 @@ place_of_tid(const ItemPointerData *tid)
 	int offset = ItemPointerGetOffsetNumberNoCheck(tid) - FirstOffsetNumber;
 
 	if (offset < 0 || offset >= ROWS_PER_BLOCK)
-		return (Place){0, 0};
-	return (Place){block / BLOCKS_PER_GROUP,
-				   (int) (block % BLOCKS_PER_GROUP) * ROWS_PER_BLOCK + offset};
+		return (Place){.group = 0, .item = 0};
+	return (Place){.group = block / BLOCKS_PER_GROUP,
+				   .item = (int) (block % BLOCKS_PER_GROUP) * ROWS_PER_BLOCK + offset};
 }
 
 #endif

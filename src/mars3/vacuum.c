@@ -101,7 +101,7 @@ vacuum_indexes(Relation table, const VacuumParams *params, BufferAccessStrategy 
 static Census
 take_census(Tier *tier)
 {
-	Census census = {tier_last_number(tier, NULL)};
+	Census census = {.last = tier_last_number(tier, NULL)};
 	RecordScan scan;
 
 	census.present = palloc0(census.last + 1);

@@ -212,7 +212,7 @@ plan_visit(Oid database, TimestampTz due)
 		}
 	}
 	visit = palloc(sizeof(Visit));
-	*visit = (Visit){database, due};
+	*visit = (Visit){.database = database, .due = due};
 	visits = lappend(visits, visit);
 }
 
@@ -296,7 +296,7 @@ launch(Oid database)
 	launcher_describe_process(&worker, "streamext worker", "streamext_worker_main");
 	worker.bgw_main_arg = Int32GetDatum(i);
 	worker.bgw_notify_pid = MyProcPid;
-	workers[i] = (Worker){NULL, database, GetCurrentTimestamp()};
+	workers[i] = (Worker){.handle = NULL, .database = database, .started = GetCurrentTimestamp()};
 	if (RegisterDynamicBackgroundWorker(&worker, &workers[i].handle))
 		return true;
 

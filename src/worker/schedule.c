@@ -177,8 +177,11 @@ read_schedule(void)
 	}
 	foreach(cell, catalog_stream_groups(streams))
 		groups = lappend(groups, describe_group(lfirst(cell)));
-	foreach(cell, is_first ? groups : NIL)
-		take_over(lfirst(cell));
+	if (is_first)
+	{
+		foreach(cell, groups)
+			take_over(lfirst(cell));
+	}
 	status_forget_others(MyDatabaseId, streams);
 }
 

@@ -269,7 +269,10 @@ read_row_version(HeapTuple tuple, const Cut *cut, OwnChange *changes)
 		if (command >= since && is_frozen && has_xmax)
 			refuse_rewritten(tuple->t_tableOid);
 		if (command >= since)
-			changes[count++] = (OwnChange){{command, row, row, CHANGE_INSERT}};
+			changes[count++] = (OwnChange){.values = {[CHANGE_COMMAND] = command,
+													  [CHANGE_NEW_ROW] = row,
+													  [CHANGE_ROW] = row,
+													  [CHANGE_KIND] = CHANGE_INSERT}};
 	}
 
 	if (has_xmax && (header->t_infomask & HEAP_XMAX_INVALID) == 0 &&
@@ -279,8 +282,11 @@ read_row_version(HeapTuple tuple, const Cut *cut, OwnChange *changes)
 		int64 new_row =
 			HeapTupleHeaderIndicatesMovedPartitions(header) ? row : itemptr_encode(&header->t_ctid);
 
-		changes[count++] = (OwnChange){{HeapTupleHeaderGetCmax(header), new_row, row,
-										new_row == row ? CHANGE_DELETE : CHANGE_UPDATE}};
+		changes[count++] =
+			(OwnChange){.values = {[CHANGE_COMMAND] = HeapTupleHeaderGetCmax(header),
+								   [CHANGE_NEW_ROW] = new_row,
+								   [CHANGE_ROW] = row,
+								   [CHANGE_KIND] = new_row == row ? CHANGE_DELETE : CHANGE_UPDATE}};
 	}
 	return count;
 }
@@ -319,7 +325,10 @@ add_cut(Oid leaf, int32 log_id)
 	MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
 	Cut *cut = palloc(sizeof(Cut));
 
-	*cut = (Cut){leaf, log_id, GetCurrentCommandId(true), GetCurrentTransactionId()};
+	*cut = (Cut){.leaf = leaf,
+				 .log_id = log_id,
+				 .command = GetCurrentCommandId(true),
+				 .xid = GetCurrentTransactionId()};
 	if (!FullTransactionIdEquals(cutting_xid, GetTopFullTransactionId()))
 		cuts = NIL;
 	cutting_xid = GetTopFullTransactionId();

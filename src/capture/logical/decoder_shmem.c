@@ -54,7 +54,10 @@ decoder_shmem_init(void)
 	bool found;
 
 	decoder_links = ShmemInitStruct("streamext decoders", decoder_shmem_size(), &found);
-	for (int i = 0; !found && i < max_replication_slots; i++)
+	if (found)
+		return;
+
+	for (int i = 0; i < max_replication_slots; i++)
 	{
 		DecoderLink *link = memset(&decoder_links[i], 0, sizeof(DecoderLink));
 
@@ -80,7 +83,10 @@ decoder_watch_commits(void)
 DecoderLink *
 decoder_link_find(Oid database)
 {
-	for (int i = 0; decoder_links != NULL && i < max_replication_slots; i++)
+	if (decoder_links == NULL)
+		return NULL;
+
+	for (int i = 0; i < max_replication_slots; i++)
 	{
 		if (pg_atomic_read_u32(&decoder_links[i].database) == database)
 			return &decoder_links[i];

@@ -27,6 +27,7 @@
 #include "log/chunk.h"
 #include "log/frontier.h"
 #include "log/log.h"
+#include "util/assertions.h"
 
 /* What a chunk can hold, less room for the changes before and for the fixed-width columns. */
 #define MAX_CHANGE_BYTES (MaxAllocSize - (Size) 16 * 1024 * 1024)
@@ -222,7 +223,10 @@ static void
 deform_new_row(HeapTuple tuple, TupleDesc desc, const RowSpace *old, RowSpace *new)
 {
 	heap_deform_tuple(tuple, desc, new->values, new->nulls);
-	for (int i = 0; HeapTupleHasExternal(tuple) && i < desc->natts; i++)
+	if (!HeapTupleHasExternal(tuple))
+		return;
+
+	for (int i = 0; i < desc->natts; i++)
 	{
 		if (new->nulls[i] || TupleDescAttr(desc, i)->attlen != -1 ||
 			!VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(new->values[i])))
@@ -323,7 +327,7 @@ pick_columns(const CaptureSpec *spec, const RowSpace *whole, RowSpace *space)
 		space->values[i] = whole->values[spec->attnums[i] - 1];
 		space->nulls[i] = whole->nulls[spec->attnums[i] - 1];
 	}
-	return (ChunkRow){space->values, space->nulls};
+	return (ChunkRow){.values = space->values, .nulls = space->nulls};
 }
 
 /* The output for a spec's log, with a chunk that has the spec's columns and room for a change. */

@@ -101,7 +101,7 @@ spool_withdraw(Oid log, uint64 xid, int32 below)
 	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
 	Withdrawal *withdrawal = palloc(sizeof(Withdrawal));
 
-	*withdrawal = (Withdrawal){log, xid, below};
+	*withdrawal = (Withdrawal){.log = log, .xid = xid, .below = below};
 	withdrawals = lappend(withdrawals, withdrawal);
 	MemoryContextSwitchTo(previous);
 }
@@ -171,8 +171,11 @@ spool_announce(void)
 		if (TransactionIdIsInProgress(lfirst_oid(cell)))
 			list_nth_cell(unannounced_xids, kept++)->oid_value = lfirst_oid(cell);
 	}
-	foreach(cell, kept < count ? unannounced_logs : NIL)
-		capture_commit_hook(lfirst_int(cell));
+	if (kept < count)
+	{
+		foreach(cell, unannounced_logs)
+			capture_commit_hook(lfirst_int(cell));
+	}
 
 	if (kept > 0)
 	{

@@ -159,7 +159,7 @@ open_value(TransactionId xid, RelFileLocator toast)
 	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
 	OpenValue *value = palloc(sizeof(OpenValue));
 
-	*value = (OpenValue){xid, toast};
+	*value = (OpenValue){.xid = xid, .toast = toast};
 	open_values = lappend(open_values, value);
 	MemoryContextSwitchTo(previous);
 }
@@ -208,7 +208,8 @@ provide_file(RelFileLocator locator)
 	}
 	file = hash_search(files, &locator, HASH_ENTER, &found);
 	if (!found)
-		*file = (DecodedFile){locator, compat_database_of(locator) == MyDatabaseId ? FILE_COUNTED
+		*file = (DecodedFile){.locator = locator,
+							  .state = compat_database_of(locator) == MyDatabaseId ? FILE_COUNTED
 																				   : FILE_UNKNOWN};
 	return file;
 }
@@ -292,8 +293,9 @@ toast_file_of(Relation rel)
 static void
 skip_files(RelFileLocator table, RelFileLocator toast, TransactionId after)
 {
-	*provide_file(toast) = (DecodedFile){toast, FILE_SKIPPED, .after = after, .is_toast = true};
-	*provide_file(table) = (DecodedFile){table, FILE_SKIPPED, .after = after};
+	*provide_file(toast) =
+		(DecodedFile){.locator = toast, .state = FILE_SKIPPED, .after = after, .is_toast = true};
+	*provide_file(table) = (DecodedFile){.locator = table, .state = FILE_SKIPPED, .after = after};
 }
 
 /* Whether a change is the last for the rows that were written at once, after all their chunks. */
