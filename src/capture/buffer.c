@@ -42,7 +42,7 @@ typedef struct CaptureBuffer
 
 void (*capture_commit_hook)(int32 log_id) = NULL;
 
-/* The present transaction's buffers, in TopTransactionContext. */
+/* The current transaction's buffers, in TopTransactionContext. */
 static CaptureBuffer *buffers = NULL;
 
 /* Set once the flush before commit is past: other callbacks may still write. */
@@ -82,7 +82,7 @@ capture_buffer_add(const CaptureSpec *spec, ChangeKind kind, CommandId command, 
 		write_chunk(buffer);
 }
 
-/* Writes all that the transaction has collected. */
+/* Writes the changes that the current transaction has buffered to their logs. */
 void
 capture_flush(void)
 {
@@ -93,7 +93,7 @@ capture_flush(void)
 	}
 }
 
-/* This transaction's buffer for a log. */
+/* Returns the current transaction's buffer for a log, creating it if necessary. */
 static CaptureBuffer *
 get_buffer(const CaptureSpec *spec)
 {
@@ -125,7 +125,10 @@ get_buffer(const CaptureSpec *spec)
 	return buffer;
 }
 
-/* Leaves a mark, unless this subtransaction has one.  Call it before changing the buffer. */
+/*
+ * Pushes a SavepointMark, unless this subtransaction has one.  Call it before changing the
+ * buffer.
+ */
 static void
 mark_savepoint(CaptureBuffer *buffer)
 {
@@ -195,7 +198,7 @@ release_writer(const CaptureBuffer *buffer, ChunkWriter *writer)
 		chunk_writer_free(writer);
 }
 
-/* Hands a subtransaction's changes to its parent, or takes them back. */
+/* Passes a subtransaction's changes to its parent if it has committed, or else discards them. */
 static void
 end_savepoint(CaptureBuffer *buffer, int nest_level, bool committed)
 {
@@ -222,7 +225,10 @@ end_savepoint(CaptureBuffer *buffer, int nest_level, bool committed)
 	pfree(mark);
 }
 
-/* Flushes before the end of a transaction, which is after its deferred triggers. */
+/*
+ * Transaction callback.  Flushes before commit or prepare, which follows the deferred triggers,
+ * and reports the written logs after commit.
+ */
 static void
 on_transaction(XactEvent event, void *arg)
 {
@@ -249,7 +255,7 @@ on_transaction(XactEvent event, void *arg)
 	committing = false;
 }
 
-/* Settles the marks of a subtransaction that ends. */
+/* Subtransaction callback: resolves each buffer's mark for the subtransaction that ends. */
 static void
 on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *arg)
 {

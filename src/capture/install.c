@@ -32,7 +32,7 @@ static void check_unused(Oid leaf);
 static void check_none_detaching(Oid parent);
 static void log_leaf(Oid source, Oid leaf, int32 log_id, ChangeKind kind);
 
-/* Raises unless triggers can see every change to this table, and locks its partitions. */
+/* Raises an error unless triggers can see every change to this table, and locks its partitions. */
 void
 capture_check_source(Oid source, LOCKMODE lockmode)
 {
@@ -50,7 +50,7 @@ capture_check_source(Oid source, LOCKMODE lockmode)
 }
 
 /*
- * Raises if a statement of this session may have changed a source without its
+ * Raises an error if a statement of this session may have changed a source without its
  * triggers having fired yet, as it has while its own triggers and functions run.
  * The same goes for a TRUNCATE, whose trigger fires before the rows go.
  */
@@ -82,8 +82,9 @@ capture_install(Oid source, int32 log_id)
 }
 
 /*
- * The same, or for capture by decoding.  Going from one to the other locks writers
- * out, since the decoder must agree with each on whether the trigger has fired.
+ * Makes sure that a source has its log, and that its leaves are captured by triggers or by
+ * decoding.  Switching locks writers out, since the decoder must agree with each of them on
+ * whether the trigger has fired.
  */
 void
 capture_install_as(Oid source, int32 log_id, bool decoded)
@@ -221,7 +222,9 @@ capture_leaves(Oid relid, LOCKMODE lockmode)
 	return tables;
 }
 
-/* Raises unless this table, the source or a partition of it, is one that we can capture. */
+/*
+ * Raises an error unless this table, the source or a partition of it, is one that we can capture.
+ */
 static void
 check_table(Oid source, Oid relid)
 {
@@ -259,8 +262,8 @@ check_table(Oid source, Oid relid)
 }
 
 /*
- * Raises if a statement further out is using a leaf that joins or leaves a source.  It works with
- * the triggers that the leaf had when it began, and some may not have fired yet.
+ * Raises an error if a statement further out is using a leaf that joins or leaves a source.  It
+ * works with the triggers that the leaf had when it began, and some may not have fired yet.
  */
 static void
 check_unused(Oid leaf)
@@ -276,7 +279,10 @@ check_unused(Oid leaf)
 	table_close(rel, NoLock);
 }
 
-/* Raises if a partition is half detached: whether a query sees its rows depends on the snapshot. */
+/*
+ * Raises an error if a partition is half detached: whether a query sees its rows depends on the
+ * snapshot.
+ */
 static void
 check_none_detaching(Oid parent)
 {

@@ -24,7 +24,7 @@ typedef enum TriggerRole
 	ROLES
 } TriggerRole;
 
-/* Triggers fire in name order.  One on TRUNCATE has less to do if it follows the user's. */
+/* Triggers fire in name order.  "~" puts ours on TRUNCATE last, where it has less to do. */
 static const char *const prefixes[ROLES] = {"streamext_capture_", "~streamext_capture_",
 											"~streamext_logical_capture_"};
 
@@ -73,7 +73,7 @@ leaf_install_triggers(Oid leaf, int32 log_id, bool decoded)
 		capture_cut(leaf, log_id);
 }
 
-/* Drops whichever of a leaf's triggers exist. */
+/* Drops whichever of a leaf's capture triggers for a log exist. */
 void
 leaf_remove_triggers(Oid leaf, int32 log_id)
 {
@@ -81,7 +81,7 @@ leaf_remove_triggers(Oid leaf, int32 log_id)
 		drop_trigger(leaf, log_id, role);
 }
 
-/* Makes a leaf's triggers fire always again. */
+/* Recreates a leaf's capture triggers, so that they are enabled ALWAYS again. */
 void
 capture_restore_triggers(Oid leaf, int32 log_id)
 {
@@ -121,7 +121,7 @@ capture_trigger_log_id(const char *name)
 	return 0;
 }
 
-/* Creates one trigger, over any that is there. */
+/* Creates a leaf's capture trigger for one role, replacing any that exists. */
 static void
 create_trigger(Oid leaf, int32 log_id, TriggerRole role)
 {
@@ -137,7 +137,7 @@ create_trigger(Oid leaf, int32 log_id, TriggerRole role)
 	ddl_add_trigger(leaf, trigger, "capture");
 }
 
-/* Drops one trigger, if it exists. */
+/* Drops a leaf's capture trigger for one role, if it exists. */
 static void
 drop_trigger(Oid leaf, int32 log_id, TriggerRole role)
 {
@@ -147,7 +147,7 @@ drop_trigger(Oid leaf, int32 log_id, TriggerRole role)
 		ddl_remove_trigger(leaf, trigger);
 }
 
-/* The log for which a trigger is ours in this role, or 0. */
+/* Returns the log for which a trigger is the capture trigger in this role, or 0. */
 static int32
 log_id_as(const Trigger *trigger, TriggerRole role)
 {

@@ -41,7 +41,10 @@ static Obstacle obstacle_in(Oid leaf, List *readers);
 static bool needs_old_rows(const StreamSource *reader);
 static void report_obstacle(Obstacle obstacle, Oid leaf);
 
-/* Has a stream's sources captured, whether or not it is recorded yet.  Row triggers stay. */
+/*
+ * Starts capture on a stream's sources, whether or not the stream is recorded yet.  A source that
+ * has row triggers keeps them.
+ */
 void
 capture_start(Stream *stream)
 {
@@ -78,7 +81,9 @@ capture_prefer_decoding(Oid source)
 		capture_install_as(source, ((StreamSource *) linitial(readers))->log_id, true);
 }
 
-/* A stream's record of a source, if it has logical capture and decoding cannot serve it; or NULL.
+/*
+ * Returns the StreamSource of a stream with logical capture for which this table cannot be
+ * decoded, or NULL.
  */
 StreamSource *
 capture_undecodable_reader(Oid source)
@@ -119,7 +124,10 @@ capture_prepare_new_leaf(Oid source, Oid leaf)
 		   obstacle_in(leaf, catalog_readers_of(source)) == OBSTACLE_NONE;
 }
 
-/* The stream of a SUBSCRIBE takes each source as it finds it, as a switch would block writers. */
+/*
+ * Starts capture for the stream of a SUBSCRIBE.  Each source keeps its method, as switching would
+ * block writers.
+ */
 static void
 start_temporary(Stream *stream)
 {
@@ -138,7 +146,9 @@ start_temporary(Stream *stream)
 	}
 }
 
-/* Raises unless decoding can serve a stream.  Only a default gives way, to a table that is no heap.
+/*
+ * Whether decoding can serve a stream.  Returns false only if logical capture is merely the
+ * default and a source is not a heap; any other obstacle raises an error.
  */
 static bool
 can_be_logical(const Stream *stream)
@@ -224,7 +234,10 @@ find_obstacle(List *readers, Oid *leaf)
 	return OBSTACLE_NONE;
 }
 
-/* The same, for one locked leaf.  There is none in a stream, which is not decoded. */
+/*
+ * Returns what keeps decoding from serving these StreamSources in one locked leaf.  A stream's
+ * own table has no obstacle, since it is never decoded.
+ */
 static Obstacle
 obstacle_in(Oid leaf, List *readers)
 {
@@ -265,7 +278,7 @@ needs_old_rows(const StreamSource *reader)
 	return false;
 }
 
-/* Raises the error for an obstacle, if it is one. */
+/* Raises the error for an obstacle, unless it is OBSTACLE_NONE. */
 static void
 report_obstacle(Obstacle obstacle, Oid leaf)
 {

@@ -38,18 +38,18 @@ capture_wal_position(List *streams)
 }
 
 /*
- * Gets what was committed before the horizon, and what this transaction has
- * written, into a stream's logs.  Returns NULL, or why changes are missing for good.
+ * Gets the commits before a WAL position, and the current transaction's changes, into a stream's
+ * logs.  Returns NULL, or the reason why changes are permanently missing.
  */
 const char *
-capture_complete(const Stream *stream, XLogRecPtr horizon)
+capture_complete(const Stream *stream, XLogRecPtr wal_position)
 {
 	const char *gap;
 	ListCell *cell;
 
 	if (!stream_is_logical(stream))
 		return NULL;
-	gap = gap_of(stream, decoder_await(horizon));
+	gap = gap_of(stream, decoder_await(wal_position));
 	foreach(cell, late_logs(stream))
 		log_expect_late_chunks(lfirst_oid(cell));
 	foreach(cell, stream->sources)
@@ -103,7 +103,7 @@ capture_push_snapshot(const Stream *stream)
 	UpdateActiveSnapshotCommandId();
 }
 
-/* Pops that snapshot. */
+/* Pops the snapshot of capture_push_snapshot(), and allows trimming again. */
 void
 capture_pop_snapshot(const Stream *stream)
 {
@@ -114,7 +114,7 @@ capture_pop_snapshot(const Stream *stream)
 		log_allow_trimming(lfirst_oid(cell));
 }
 
-/* The reason for which a stream is broken if the logs are whole only from this position. */
+/* Returns why a stream is broken if its logs are complete only from this position, or NULL. */
 static const char *
 gap_of(const Stream *stream, XLogRecPtr whole_since)
 {

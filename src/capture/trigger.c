@@ -56,9 +56,8 @@ streamext_capture(PG_FUNCTION_ARGS)
 }
 
 /*
- * Logs every row of a table that is locked against writers, as coming or going.
- * The snapshot is the latest, because the DDL that calls for this ignores the
- * transaction's.
+ * Logs every row of a table that is locked against writers, as attached or removed.  It uses the
+ * latest snapshot, because the DDL that calls for this ignores the transaction's.
  */
 void
 capture_all_rows(Relation leaf, const CaptureSpec *spec, ChangeKind kind)
@@ -71,7 +70,10 @@ capture_all_rows(Relation leaf, const CaptureSpec *spec, ChangeKind kind)
 	UnregisterSnapshot(snapshot);
 }
 
-/* Logs the rows that a snapshot sees as coming or going, but none that "except" sees, if given. */
+/*
+ * Logs the rows that a snapshot sees as attached or removed, less those that "except" sees, if
+ * that is valid.
+ */
 void
 capture_rows(Relation leaf, const CaptureSpec *spec, Snapshot snapshot, Snapshot except,
 			 ChangeKind kind, CommandId command)
@@ -165,7 +167,9 @@ capture_rows_differ(const CaptureSpec *spec, const ChunkRow *a, const ChunkRow *
 	return false;
 }
 
-/* The command that made a row version.  Only heap tuples say; for others, assume the present one.
+/*
+ * Returns the command that created a row version.  Only heap tuples record it; for others, assume
+ * the current command.
  */
 static CommandId
 command_that_wrote(HeapTuple tuple)

@@ -50,7 +50,10 @@ static void on_call(FmgrHookEventType event, FmgrInfo *function, Datum *state);
 static void undo_later_writes(Truncation *truncation);
 static void forget_truncation(void *arg);
 
-/* The work of the capture trigger before TRUNCATE. */
+/*
+ * Logs a leaf's rows as removed, from its BEFORE TRUNCATE trigger, and watches for writes by the
+ * triggers that fire later.
+ */
 void
 capture_truncation(Relation leaf, int32 log_id)
 {
@@ -96,7 +99,7 @@ wants_calls(Oid function)
 			func_volatile(function) == PROVOLATILE_VOLATILE);
 }
 
-/* fmgr_hook */
+/* fmgr_hook: after each later BEFORE TRUNCATE trigger, logs the removal of what it wrote. */
 static void
 on_call(FmgrHookEventType event, FmgrInfo *function, Datum *state)
 {
@@ -143,7 +146,7 @@ undo_later_writes(Truncation *truncation)
 	UnregisterSnapshot(present);
 }
 
-/* Called when the statement's memory is freed, after it has succeeded or failed. */
+/* Unlinks a Truncation when its statement's memory is freed, after success or failure. */
 static void
 forget_truncation(void *arg)
 {

@@ -63,7 +63,7 @@ ddl_run(Node *statement)
 	CommandCounterIncrement();
 }
 
-/* How many calls of ddl_run() are under way. */
+/* Returns how many calls of ddl_run() are in progress. */
 int
 ddl_run_depth(void)
 {
@@ -311,7 +311,10 @@ ddl_drop(Oid classid, Oid objid)
 	CommandCounterIncrement();
 }
 
-/* The ObjectAddresses at the other end of the dependencies from, or else to, an object. */
+/*
+ * Returns the ObjectAddresses that an object depends on if "forward" is set, and otherwise those
+ * that depend on it.
+ */
 static List *
 follow_dependencies(Oid classid, Oid objid, bool forward)
 {
@@ -364,7 +367,10 @@ resume_user(SavedUser saved)
 	SetUserIdAndSecContext(saved.user, saved.security_context);
 }
 
-/* Runs a simple subcommand of ALTER TABLE.  Its owner cannot name an internal relation. */
+/*
+ * Runs a simple subcommand of ALTER TABLE without resolving a name, which the owner of an
+ * internal relation has no privilege to do.
+ */
 void
 ddl_alter_by_oid(Oid relid, AlterTableType type, Node *definition)
 {

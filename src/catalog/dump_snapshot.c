@@ -20,7 +20,7 @@
 #include "catalog/dump_snapshot.h"
 #include "compat/compat.h"
 
-/* The tables at or below this one that hold rows. */
+/* Returns the leaf tables at or below a table, as a snapshot sees the partition tree. */
 List *
 dump_snapshot_leaves(Oid relid, Snapshot snapshot)
 {
@@ -46,7 +46,10 @@ dump_snapshot_leaves(Oid relid, Snapshot snapshot)
 	return leaves;
 }
 
-/* Whether a table has been created, truncated or rewritten since, which can hide its rows. */
+/*
+ * Whether a table was created, truncated or rewritten after a snapshot was taken, which can hide
+ * its rows from that snapshot.
+ */
 bool
 dump_snapshot_is_outdated(Oid relid, Snapshot snapshot)
 {
@@ -69,8 +72,8 @@ dump_snapshot_is_outdated(Oid relid, Snapshot snapshot)
 }
 
 /*
- * False if a leaf is known to be empty.  It is looked at only if the user may read
- * it and has locked it, as a dump does its tables, so pg_rules waits for no lock.
+ * Returns false if a leaf is known to be empty.  It is scanned only if the user may read it and
+ * has locked it, as pg_dump has, so that reading pg_rules waits for no lock.
  */
 bool
 dump_snapshot_may_have_rows(Oid relid, Snapshot snapshot)

@@ -15,7 +15,7 @@
 
 #include "catalog/dump_text.h"
 
-/* Starts an empty list. */
+/* Starts an empty list of words. */
 ArrayBuildState *
 dump_text_begin(void)
 {
@@ -30,14 +30,14 @@ dump_text_add(ArrayBuildState *words, const char *word)
 					 TEXTOID, CurrentMemoryContext);
 }
 
-/* Adds a number. */
+/* Adds a number to a list of words. */
 void
 dump_text_add_number(ArrayBuildState *words, int64 number)
 {
 	dump_text_add(words, psprintf(INT64_FORMAT, number));
 }
 
-/* Adds a relation, or two empty words if there is no such. */
+/* Adds a relation's schema and name, or two empty words if it does not exist. */
 void
 dump_text_add_relation(ArrayBuildState *words, Oid relid)
 {
@@ -48,14 +48,14 @@ dump_text_add_relation(ArrayBuildState *words, Oid relid)
 	dump_text_add(words, name != NULL ? name : "");
 }
 
-/* The text of a list. */
+/* Returns a list of words as an array literal. */
 char *
 dump_text_finish(ArrayBuildState *words)
 {
 	return OidOutputFunctionCall(F_ARRAY_OUT, makeArrayResult(words, CurrentMemoryContext));
 }
 
-/* Splits such a text. */
+/* Splits the output of dump_text_finish() into its words.  The type name is for errors. */
 DumpTextReader
 dump_text_open(const char *text, const char *type_name)
 {
@@ -79,7 +79,7 @@ dump_text_next_or_null(DumpTextReader *reader)
 	return reader->nulls[position] ? NULL : TextDatumGetCString(reader->words[position]);
 }
 
-/* The next word. */
+/* Reads the next word, which must not be null. */
 char *
 dump_text_next(DumpTextReader *reader)
 {
@@ -101,7 +101,7 @@ dump_text_next_number(DumpTextReader *reader, int64 least, int64 greatest)
 	return number;
 }
 
-/* The next relation, now locked; InvalidOid if there is no such. */
+/* Reads a relation's schema and name, and locks it.  Returns InvalidOid if it does not exist. */
 Oid
 dump_text_next_relation(DumpTextReader *reader)
 {

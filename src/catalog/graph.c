@@ -94,7 +94,7 @@ take_connected(List **streams)
 	return group;
 }
 
-/* Sorts a group topologically.  Creation and REFRESH see to it that there is no cycle. */
+/* Sorts a group topologically.  CREATE and REFRESH STREAM ensure that there is no cycle. */
 static List *
 in_feeding_order(List *group)
 {
@@ -119,7 +119,7 @@ in_feeding_order(List *group)
 	return sorted;
 }
 
-/* Whether the stream directly reads any of the others. */
+/* Whether a stream directly reads any Stream in a list. */
 static bool
 is_fed_by_any(const Stream *stream, List *others)
 {

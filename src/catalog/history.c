@@ -18,7 +18,7 @@ stream_is_recomputable(const Stream *stream)
 	return stream->is_repeatable && !stream_holds_history(stream);
 }
 
-/* Whether a stream holds, or is there to hold, what its sources cannot give again. */
+/* Whether a stream holds, or is meant to hold, rows that its sources cannot produce again. */
 bool
 stream_holds_history(const Stream *stream)
 {
@@ -35,7 +35,7 @@ stream_history_detail(const Stream *stream)
 		   "again.";
 }
 
-/* Whether a stream reads one that has retention, or that has lost rows to it. */
+/* Whether a stream reads another stream that has retention, or has lost rows to it. */
 static bool
 is_below_retention(const Stream *stream)
 {

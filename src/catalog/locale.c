@@ -20,7 +20,7 @@ static const char *const parts[] = {"datcollate", "datctype", "daticulocale", "d
 
 static void append_part(StringInfo name, const char *part);
 
-/* The provider and all parts that are set. */
+/* Describes the current database's locale: its provider, and every part that is set. */
 char *
 database_locale(void)
 {
@@ -46,14 +46,17 @@ database_locale(void)
 	return name.data;
 }
 
-/* Adds one part, without its character set, which has several spellings and is no matter. */
+/*
+ * Appends one part of a locale, less its character set, which has several spellings and does not
+ * affect the comparison.
+ */
 static void
 append_part(StringInfo name, const char *part)
 {
 	size_t length = strcspn(part, ".");
 	const char *modifier = strchr(part + length, '@');
 
-	/* But "C" knows no letters beyond ASCII, and "C.UTF-8" does. */
+	/* Keep "C" and "C.UTF-8" apart: only the latter knows letters beyond ASCII. */
 	if (length == 1 && part[0] == 'C' && part[1] == '.')
 		length++;
 	appendStringInfo(name, " %.*s%s", (int) length, part, modifier != NULL ? modifier : "");

@@ -16,7 +16,7 @@
 #include "catalog/stream_fields.h"
 #include "catalog/streams.h"
 
-/* A stream with logical capture then relies on a position that every slot is beyond. */
+/* The decoded_since of a restored stream with logical capture.  Every slot is beyond it. */
 #define BEFORE_ALL_WAL ((XLogRecPtr) 1)
 
 /* For a column that does not exist, such as a dropped one of a key that nothing relied on. */
@@ -108,7 +108,7 @@ manifest_stream_id(const char *text)
 	return read_heading(&words);
 }
 
-/* Checks the format, and returns the stream's number. */
+/* Checks a manifest's format, and returns the stream's number. */
 static int32
 read_heading(DumpTextReader *words)
 {
@@ -226,14 +226,16 @@ read_source_key(DumpTextReader *words, const char *key, Manifest *manifest)
 	return true;
 }
 
-/* The number of a column of the target, which has no dropped ones. */
+/*
+ * Reads a column number of the target.  It is valid here too, as a target has no dropped columns.
+ */
 static int
 next_column_number(DumpTextReader *words)
 {
 	return (int) dump_text_next_number(words, 1, MaxHeapAttributeNumber);
 }
 
-/* The number that a source's column has here. */
+/* Reads the name of a source's column, and returns its number in this database, or NO_COLUMN. */
 static int
 next_column_name(DumpTextReader *words, const StreamSource *source)
 {
@@ -245,7 +247,7 @@ next_column_name(DumpTextReader *words, const StreamSource *source)
 	return column > 0 ? column : NO_COLUMN;
 }
 
-/* A truth value. */
+/* Reads a boolean, which is written as 0 or 1. */
 static bool
 next_flag(DumpTextReader *words)
 {

@@ -44,7 +44,9 @@ static void write_numbers(ManifestWriter *writer, const char *key, List *numbers
 static void write_texts(ManifestWriter *writer, const char *key, List *texts);
 static void write_relation(ManifestWriter *writer, const char *key, Oid relid);
 
-/* Puts the rule on a stream's definition view, unless it has it or there is no view. */
+/*
+ * Puts the manifest rule on a stream's definition view, if there is a view and it lacks the rule.
+ */
 void
 manifest_attach(int32 stream_id)
 {
@@ -77,7 +79,7 @@ streamext_manifest_out(PG_FUNCTION_ARGS)
 	PG_RETURN_CSTRING(dump_text_finish(writer.words));
 }
 
-/* Writes all keys. */
+/* Writes all the keys of a stream's manifest. */
 static void
 write_stream(ManifestWriter *writer, const Stream *stream)
 {
@@ -143,7 +145,7 @@ write_field(ManifestWriter *writer, const StreamField *field, const Stream *stre
 	}
 }
 
-/* Writes the keys of one source.  A stream of its events does not need its rows. */
+/* Writes the keys of one source.  Its rows are not required by a stream that reads only events. */
 static void
 write_source(ManifestWriter *writer, const StreamSource *source)
 {

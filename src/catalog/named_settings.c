@@ -114,7 +114,7 @@ named_setting_store(const NamedSetting *setting)
 	announce_change();
 }
 
-/* Forgets the settings of a stream. */
+/* Deletes the stored settings of a stream. */
 void
 named_settings_delete(int32 stream_id)
 {
@@ -134,7 +134,7 @@ named_settings_delete(int32 stream_id)
 	}
 }
 
-/* Reads the table into the cache, if the catalog may have changed. */
+/* Reloads the cache of settings, if the catalog may have changed. */
 static void
 refresh_cache(void)
 {
@@ -171,7 +171,7 @@ copy_setting(const NamedSetting *setting)
 	return copy;
 }
 
-/* Moves catalog_generation() on, in every process. */
+/* Advances catalog_generation() in every process. */
 static void
 announce_change(void)
 {

@@ -29,7 +29,7 @@ catalog_is_installed(void)
 		   OidIsValid(get_extension_oid("streamext", true));
 }
 
-/* A relation in the internal schema. */
+/* Returns the OID of a relation in the internal schema, or InvalidOid. */
 Oid
 internal_relid(const char *name)
 {
@@ -38,7 +38,7 @@ internal_relid(const char *name)
 	return OidIsValid(schema) ? get_relname_relid(name, schema) : InvalidOid;
 }
 
-/* A type in the internal schema. */
+/* Returns the OID of a type in the internal schema, or InvalidOid. */
 Oid
 internal_type(const char *name)
 {
@@ -71,7 +71,7 @@ state_table_name(int32 stream_id, int number)
 	return psprintf("state_%d_%d", stream_id, number);
 }
 
-/* Whether an existing relation is such a table. */
+/* Whether an existing relation is a state table of some stream. */
 bool
 is_state_table(Oid relid)
 {

@@ -29,8 +29,7 @@ enum RetentionColumn
 	RETENTION_NATTS
 };
 
-/* A stream's horizon as the snapshot sees it, or the latest if that is NULL; NULL if it has none.
- */
+/* Returns a stream's retention state, or NULL if it has none.  A null snapshot means the latest. */
 RetentionState *
 retention_state_read(int32 stream_id, Snapshot snapshot)
 {
@@ -66,7 +65,7 @@ retention_state_read(int32 stream_id, Snapshot snapshot)
 	return retention;
 }
 
-/* Stores a new horizon, or one that was read in this transaction. */
+/* Stores a new retention state, or updates one that was read in this transaction. */
 void
 retention_state_store(RetentionState *retention)
 {
@@ -91,7 +90,7 @@ retention_state_store(RetentionState *retention)
 	CommandCounterIncrement();
 }
 
-/* Forgets a stream's horizon, if it has one. */
+/* Deletes a stream's retention state, if it has one. */
 void
 retention_state_delete(int32 stream_id)
 {
@@ -106,7 +105,10 @@ retention_state_delete(int32 stream_id)
 	CommandCounterIncrement();
 }
 
-/* Whether a stream reads one that retention has taken rows from, or on other nodes may have. */
+/*
+ * Whether a stream reads another from which retention has removed rows.  A distributed source
+ * with a time column counts, since only its nodes know.
+ */
 bool
 stream_outlives_sources(const Stream *stream)
 {

@@ -87,7 +87,10 @@ settings_overridden_here(void)
 	return names;
 }
 
-/* The value that ALTER ROLE or ALTER DATABASE has stored for just this pair, or NULL. */
+/*
+ * Returns the value that ALTER ROLE or ALTER DATABASE has stored for exactly this database and
+ * role, or NULL.
+ */
 static const char *
 stored_default(const char *name, Oid database, Oid role)
 {
@@ -127,7 +130,7 @@ stored_default(const char *name, Oid database, Oid role)
 	return value;
 }
 
-/* A setting's built-in value.  That of a placeholder is NULL. */
+/* Returns a setting's built-in value, or NULL for a placeholder. */
 static const char *
 boot_value(const struct config_generic *setting)
 {

@@ -12,8 +12,11 @@
 #include "catalog/stream_fields.h"
 #include "catalog/streams.h"
 
-#define FIELD(member, field_type, key) \
-	{.column = #member, .offset = offsetof(Stream, member), .type = (field_type), .manifest_key = (key)}
+#define FIELD(member, field_type, key)                                                             \
+	{                                                                                              \
+		.column = #member, .offset = offsetof(Stream, member), .type = (field_type),               \
+		.manifest_key = (key)                                                                      \
+	}
 
 const StreamField stream_fields[] = {
 	FIELD(id, FIELD_NUMBER, NULL),

@@ -13,11 +13,11 @@
 /* A field is zero, NULL or NIL if its column is null or missing, or if a manifest lacks its key. */
 typedef enum StreamFieldType
 {
-	FIELD_NUMBER, /* int32, positive */
+	FIELD_NUMBER,	/* int32, positive */
 	FIELD_RELATION, /* Oid; a manifest has the qualified name */
 	FIELD_BOOLEAN,
-	FIELD_TEXT, /* char *, or NULL */
-	FIELD_TEXT_LIST, /* List of char * */
+	FIELD_TEXT,		   /* char *, or NULL */
+	FIELD_TEXT_LIST,   /* List of char * */
 	FIELD_COLUMN_LIST, /* integer List of the target's column numbers */
 	FIELD_WAL_POSITION /* XLogRecPtr; a manifest says only whether it is valid */
 } StreamFieldType;
@@ -25,7 +25,7 @@ typedef enum StreamFieldType
 typedef struct StreamField
 {
 	const char *column; /* of streamext_internal.stream */
-	size_t offset; /* in Stream */
+	size_t offset;		/* in Stream */
 	StreamFieldType type;
 	const char *manifest_key; /* NULL if a manifest has no key for it */
 } StreamField;

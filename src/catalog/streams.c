@@ -99,7 +99,10 @@ catalog_all_streams(void)
 	return read_streams(false);
 }
 
-/* The others, whose shards are. */
+/*
+ * Returns the distributed streams.  The coordinator only records these; their shards are
+ * maintained on the nodes.
+ */
 List *
 catalog_distributed_streams(void)
 {
@@ -113,7 +116,7 @@ catalog_stream_by_id(int32 id)
 	return catalog_stream_as_of(id, NULL);
 }
 
-/* The same, as a snapshot sees it. */
+/* Returns the stream with this number as a snapshot sees it, or NULL. */
 Stream *
 catalog_stream_as_of(int32 id, Snapshot snapshot)
 {
@@ -123,7 +126,7 @@ catalog_stream_as_of(int32 id, Snapshot snapshot)
 	return rows != NIL ? linitial(rows) : NULL;
 }
 
-/* The stream that this table is, or NULL. */
+/* Returns the stream whose target is this table, or NULL. */
 Stream *
 catalog_stream_by_target(Oid relid)
 {
@@ -133,7 +136,7 @@ catalog_stream_by_target(Oid relid)
 	return rows != NIL ? linitial(rows) : NULL;
 }
 
-/* The stream that this table is; an error if it is none. */
+/* Returns the stream whose target is this table, or raises an error. */
 Stream *
 catalog_require_stream(Oid relid)
 {
@@ -149,7 +152,7 @@ catalog_require_stream(Oid relid)
 	return stream;
 }
 
-/* The stream that this table is, or is a partition of, or NULL. */
+/* Returns the stream whose target is this table or its parent, or NULL. */
 Stream *
 catalog_stream_holding(Oid relid)
 {
@@ -220,7 +223,7 @@ catalog_delete_stream(int32 id)
 	CommandCounterIncrement();
 }
 
-/* Records that a stream may have missed changes, and says so.  The first reason stays. */
+/* Records that a stream may have missed changes, and warns.  An earlier reason is kept. */
 void
 catalog_mark_broken(int32 id, const char *reason)
 {
@@ -249,7 +252,10 @@ catalog_generation(void)
 	return generation;
 }
 
-/* The same, as far as this process has heard, for use outside a transaction. */
+/*
+ * Returns catalog_generation() as of the invalidations that this process has received.  It can be
+ * called outside a transaction.
+ */
 uint64
 catalog_generation_seen(void)
 {
@@ -284,7 +290,7 @@ stream_source(const Stream *stream, Oid relid)
 	return NULL;
 }
 
-/* Raises unless the current user owns a stream. */
+/* Raises an error unless the current user owns a stream. */
 void
 stream_check_owner(const Stream *stream)
 {
@@ -293,7 +299,10 @@ stream_check_owner(const Stream *stream)
 				errmsg("must be owner of stream %s", stream->name));
 }
 
-/* Until the catalog's OID is known, any relation could be the catalog being created. */
+/*
+ * Relcache callback that advances the generation.  Until the catalog's OID is known, any relation
+ * could be the catalog being created.
+ */
 static void
 note_invalidation(Datum arg, Oid relid)
 {
@@ -304,7 +313,7 @@ note_invalidation(Datum arg, Oid relid)
 	}
 }
 
-/* All streams of one kind. */
+/* Returns either the distributed streams or the local ones. */
 static List *
 read_streams(bool distributed)
 {
@@ -400,14 +409,14 @@ read_source(Relation rel, HeapTuple tuple, Snapshot snapshot)
 	return source;
 }
 
-/* The RowReader that only adds a cell to the list. */
+/* A RowReader for testing whether a row exists. */
 static void *
 note_row(Relation rel, HeapTuple tuple, Snapshot snapshot)
 {
 	return NULL;
 }
 
-/* The RowReader that deletes what it is shown. */
+/* A RowReader that deletes each row. */
 static void *
 delete_row(Relation rel, HeapTuple tuple, Snapshot snapshot)
 {

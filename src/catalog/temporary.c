@@ -28,7 +28,10 @@ stream_is_temporary(const Stream *stream)
 	return get_rel_namespace(stream->target) == get_namespace_oid(INTERNAL_SCHEMA, false);
 }
 
-/* Keeps a new temporary stream, across commits, until a transaction of this session aborts. */
+/*
+ * Protects a new temporary stream from being dropped, across commits, until a transaction of this
+ * session aborts.
+ */
 void
 stream_claim(const Stream *stream)
 {

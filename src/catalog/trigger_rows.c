@@ -107,7 +107,7 @@ insert_trigger_row(Oid relid, const CreateTrigStmt *statement, Oid function)
 	return trigger;
 }
 
-/* Has every process read the table's triggers anew. */
+/* Sets a table's relhastriggers, and makes every process reload its triggers. */
 static void
 note_has_triggers(Oid relid)
 {

@@ -22,11 +22,7 @@
 static void mark_relation(Oid relid);
 static HeapTuple unmarked_class_row(Oid relid);
 
-/*
- * Marks a table and its TOAST relation.  Call it again after ALTER TABLE, which can give the
- * table a new one.  Decoding would apply the chunks of an unmarked TOAST relation to the next
- * row that it does not skip, and fail for good if that row's table has none.
- */
+/* Hides a table and its TOAST relation from logical replication, unless it is hidden already. */
 void
 unpublish_table(Oid relid)
 {
@@ -38,7 +34,7 @@ unpublish_table(Oid relid)
 	mark_relation(((Form_pg_class) GETSTRUCT(tuple))->reltoastrelid);
 }
 
-/* Marks the tables that the extension's scripts, a restore or pg_upgrade have created. */
+/* Unpublishes the tables that the extension's scripts, a restore or pg_upgrade have created. */
 void
 unpublish_internal_tables(void)
 {

@@ -7,13 +7,17 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/names.h"
+#include "catalog/stream_fields.h"
 #include "catalog/streams.h"
 #include "catalog/version.h"
 
 #define UPDATE_NEEDED                                                                              \
 	"the extension is older than its library; run: ALTER EXTENSION streamext UPDATE;"
 
-/* Raises unless the extension in this database has been updated to the library's version. */
+/*
+ * Raises an error unless the extension in this database has been updated to the library's
+ * version.
+ */
 void
 catalog_require_current(void)
 {
@@ -36,7 +40,7 @@ stream_format_problem(const Stream *stream)
 	return NULL;
 }
 
-/* Raises unless this library can maintain a stream. */
+/* Raises an error unless this library can maintain a stream. */
 void
 stream_check_format(const Stream *stream)
 {

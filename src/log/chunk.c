@@ -67,7 +67,7 @@ chunk_writer_free(ChunkWriter *writer)
 	pfree(writer);
 }
 
-/* Takes back the changes added since the body had this length. */
+/* Discards the changes added since the body had this length. */
 void
 chunk_writer_rewind(ChunkWriter *writer, int length)
 {
@@ -76,7 +76,7 @@ chunk_writer_rewind(ChunkWriter *writer, int length)
 	writer->command = InvalidCommandId;
 }
 
-/* Adds a change.  new_row is for CHANGE_UPDATE. */
+/* Appends a change to a chunk.  new_row is used only for CHANGE_UPDATE. */
 void
 chunk_writer_add(ChunkWriter *writer, ChangeKind kind, CommandId command, const ChunkRow *row,
 				 const ChunkRow *new_row)
@@ -197,7 +197,7 @@ chunk_reader_next(ChunkReader *reader)
 	return true;
 }
 
-/* Returns the compressed size, or 0 if the body does not shrink to the capacity. */
+/* Compresses a chunk's body.  Returns the new size, or 0 if it would exceed the capacity. */
 static size_t
 compress_body(const StringInfoData *body, char *output, size_t capacity)
 {

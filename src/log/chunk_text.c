@@ -67,7 +67,7 @@ streamext_chunk_in(PG_FUNCTION_ARGS)
 	PG_RETURN_BYTEA_P(chunk_writer_finish(writer));
 }
 
-/* The output function, for those who may read the source. */
+/* The output function of streamext_internal.chunk.  The user must be allowed to read the source. */
 Datum
 streamext_chunk_out(PG_FUNCTION_ARGS)
 {
@@ -143,7 +143,7 @@ read_heading(DumpTextReader *words, TextColumn **columns, int *count)
 	return chunk_writer_create(source, *count, packed);
 }
 
-/* Reads the values of one row. */
+/* Reads the values of one row from a chunk's text. */
 static void
 read_row(DumpTextReader *words, TextColumn *columns, int count, ChunkRow *row)
 {
@@ -157,7 +157,7 @@ read_row(DumpTextReader *words, TextColumn *columns, int count, ChunkRow *row)
 	}
 }
 
-/* Raises unless the user may see every row of a table, as whoever decodes the WAL may. */
+/* Raises an error unless the user may see every row of a table.  Logical decoding may. */
 static void
 check_may_read(Oid source)
 {
@@ -198,7 +198,7 @@ write_heading(ArrayBuildState *words, const ChunkReader *chunk, TextColumn *colu
 	return count;
 }
 
-/* Writes the values of one row. */
+/* Writes the values of one row to a chunk's text. */
 static void
 write_row(ArrayBuildState *words, TextColumn *columns, int count, const ChunkRow *row)
 {

@@ -2,10 +2,10 @@
  * decoded_chunks.c
  *	  Reading a log whose chunks may be stored after their transaction has committed.
  *
- * The decoder's are, so the snapshot that sees a transaction need not see its
- * chunks.  Such a log is scanned under a later snapshot, for the transactions that
- * the first one sees.  A reader without its stream's lock must prevent trimming
- * from before the first.
+ * The decoder stores chunks late, so the snapshot that sees a transaction need not see
+ * its chunks.  Such a log is scanned under a later snapshot, for the transactions that the
+ * first one sees.  A reader without its stream's lock must prevent trimming before it takes
+ * the first snapshot.
  */
 #include "postgres.h"
 
@@ -14,10 +14,10 @@
 
 #include "log/log.h"
 
-/* In TopMemoryContext.  Reading any other log this way would be right too, only slower. */
+/* The logs to scan that way, in TopMemoryContext.  For others it would be right too, but slower. */
 static List *late_logs = NIL;
 
-/* Has this process read a log that way from now on. */
+/* Makes this process scan a log under a later snapshot from now on, to find decoded chunks. */
 void
 log_expect_late_chunks(Oid log)
 {
@@ -27,7 +27,7 @@ log_expect_late_chunks(Oid log)
 	MemoryContextSwitchTo(previous);
 }
 
-/* Whether it does. */
+/* Whether this process has called log_expect_late_chunks() for a log. */
 bool
 log_has_late_chunks(Oid log)
 {

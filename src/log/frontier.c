@@ -29,8 +29,8 @@ static void sort_running(Frontier *frontier);
 static int compare_xids(const void *a, const void *b);
 
 /*
- * What this snapshot sees, with all chunks that the present transaction has
- * written so far.
+ * Returns the frontier of all that a snapshot sees, and of the chunks that the current
+ * transaction has written so far.
  */
 Frontier
 frontier_from_snapshot(Snapshot snapshot)
@@ -83,7 +83,7 @@ frontier_contains(const Frontier *frontier, uint64 xid, int32 number)
 											   sizeof(uint64), compare_xids) == NULL);
 }
 
-/* The whole transactions that both frontiers have passed. */
+/* Returns a frontier of the transactions that both frontiers have passed completely. */
 Frontier
 frontier_intersect(const Frontier *a, const Frontier *b)
 {
@@ -100,7 +100,7 @@ frontier_intersect(const Frontier *a, const Frontier *b)
 	return result;
 }
 
-/* Whether a snapshot sees the work of a transaction that has committed, or is the present one. */
+/* Whether a snapshot sees the work of a transaction that has committed, or is the current one. */
 bool
 wide_xid_is_visible(Snapshot snapshot, uint64 xid)
 {
@@ -117,14 +117,14 @@ wide_xid_of(TransactionId xid)
 	return widen_xid(xid, next_wide_xid());
 }
 
-/* That of the present transaction, which is given an ID if it has none. */
+/* The 64-bit ID of the current transaction, which is assigned one if it has none. */
 uint64
 wide_xid_current(void)
 {
 	return PRESENT_ERA + U64FromFullTransactionId(GetTopFullTransactionId());
 }
 
-/* What stands here for a transaction ID that has come from a dump. */
+/* Moves a transaction ID that has come from a dump one era back. */
 uint64
 wide_xid_restored(uint64 xid)
 {

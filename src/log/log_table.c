@@ -30,6 +30,7 @@
 #include "log/frontier.h"
 #include "log/log.h"
 #include "log/progress.h"
+#include "util/assertions.h"
 #include "util/relation.h"
 
 enum LogColumn
@@ -94,7 +95,10 @@ log_create(int32 log_id, Oid source)
 	log_adopt(log, source);
 }
 
-/* Has a log go with its source, and lets the database's owner dump it.  Chunks check for more. */
+/*
+ * Makes a log depend on its source, and lets the database's owner dump it.  The chunks' output
+ * function checks the privileges on the source.
+ */
 void
 log_adopt(Oid log, Oid source)
 {
@@ -134,7 +138,7 @@ log_mark_restored(Oid log)
 	CommandCounterIncrement();
 }
 
-/* Writes a chunk of the present transaction. */
+/* Writes a chunk of the current transaction. */
 void
 log_append(Oid log, bytea *chunk)
 {
@@ -182,7 +186,7 @@ log_insert(Oid log, const LogEntry *entry)
 	heap_freetuple(tuple);
 }
 
-/* How many chunks the present transaction has written, those of aborted savepoints included. */
+/* How many chunks the current transaction has written, those of aborted savepoints included. */
 int32
 log_chunks_written(void)
 {
@@ -248,7 +252,7 @@ log_scan_end(LogScan *scan)
 	pfree(scan);
 }
 
-/* Keeps all chunks until this transaction ends, for a frontier that it has yet to commit. */
+/* Keeps a log from being trimmed until this transaction, which may store a frontier, ends. */
 void
 log_prevent_trimming(Oid log)
 {
@@ -268,8 +272,9 @@ log_allow_trimming(Oid log)
  * got, or all zeroes; it is advanced, and holds once this transaction commits.
  * Returns false if another process is trimming.
  *
- * The catalog is read after the snapshot is taken.  A stream missing from it
- * has writers locked out, so it needs no chunk that the snapshot sees.
+ * The catalog is read after the snapshot is taken.  A stream missing from it has writers
+ * locked out, so it needs no chunk that the snapshot sees.  One that is being built
+ * concurrently has called log_prevent_trimming() instead.
  */
 bool
 log_trim(Oid source, Frontier *trimmed)
@@ -334,7 +339,7 @@ open_log_index(Relation rel)
 			errmsg("change log \"%s\" has lost its index", RelationGetRelationName(rel)));
 }
 
-/* Whether this is the index on (xid, number), or its twin during REINDEX CONCURRENTLY. */
+/* Whether an index is the one on (xid, number), or its copy during REINDEX CONCURRENTLY. */
 static bool
 is_log_index(Relation index)
 {
@@ -359,7 +364,10 @@ start_probe(LogScan *scan)
 	index_rescan(scan->scan, &key, 1, NULL, 0);
 }
 
-/* Excludes other trimmers, and no one else: a lock on the table would collide with vacuum. */
+/*
+ * Tries to take the lock that excludes other trimmers and log_prevent_trimming().  It is an
+ * object lock, because a relation lock would conflict with vacuum.
+ */
 static bool
 try_trim_lock(Oid log)
 {
@@ -370,8 +378,10 @@ try_trim_lock(Oid log)
 		   LockAcquire(&tag, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL;
 }
 
-/* The frontiers of the readers that are not broken.  One too new for the snapshot has passed
- * nothing. */
+/*
+ * Returns the frontiers of the StreamSources' streams, broken ones aside.  A stream that is too
+ * new for the snapshot has passed nothing.
+ */
 static List *
 read_frontiers(List *readers, Snapshot snapshot)
 {

@@ -97,7 +97,7 @@ progress_store(Progress *progress)
 	table_close(rel, NoLock);
 }
 
-/* Forgets the progress of a stream. */
+/* Deletes the progress row of a stream, if it has one. */
 void
 progress_delete(int32 stream_id)
 {

@@ -33,7 +33,7 @@ static bool next_sampled_row(TableScanDesc base, TransactionId oldest_xmin, doub
 static RowSample *plan_sample(Mars3Scan *scan);
 static bool is_drawn(double rate);
 
-/* Sets the callbacks that this file provides. */
+/* Sets the access method's callbacks for ANALYZE. */
 void
 mars3_add_analyze_callbacks(TableAmRoutine *routine)
 {

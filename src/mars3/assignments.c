@@ -28,7 +28,7 @@ static void on_executor_start(QueryDesc *query, int flags);
 static void forget_writer(void *writer);
 static bool keeps_column(EState *estate, Relation table, AttrNumber attnum);
 
-/* Installs the hook. */
+/* Installs the executor hook that keeps track of writing statements. */
 void
 mars3_assignments_init(void)
 {
@@ -67,7 +67,7 @@ on_executor_start(QueryDesc *query, int flags)
 	dlist_push_head(&writers, &writer->link);
 }
 
-/* A MemoryContextCallbackFunction. */
+/* Unlinks a Writer when its executor state is freed. */
 static void
 forget_writer(void *writer)
 {

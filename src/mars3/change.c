@@ -48,7 +48,7 @@ static TM_Result examine_locks(Claim *claim, Snapshot snapshot);
 static bool is_running_elsewhere(TransactionId xid);
 static TM_Result check_not_moved(Relation table, TM_Result result, const TM_FailureData *failure);
 
-/* Sets the callbacks that this file provides. */
+/* Sets the access method's callbacks for deleting, updating and locking rows. */
 void
 mars3_add_change_callbacks(TableAmRoutine *routine)
 {
@@ -183,7 +183,7 @@ replace_sealed(Relation table, ItemPointer tid, TupleTableSlot *new_row, ItemPoi
 	return result == TM_WouldBlock ? TM_BeingModified : result;
 }
 
-/* Writes a lock record and deletes it at once, so that it is garbage when we have ended. */
+/* Writes a lock record and deletes it at once, so that it is dead when the transaction ends. */
 static void
 write_lock(Claim *claim)
 {
@@ -197,7 +197,10 @@ write_lock(Claim *claim)
 		elog(ERROR, "could not delete own lock record");
 }
 
-/* Waits until nobody is in the way.  If it returns TM_Ok, it leaves the group locked. */
+/*
+ * Waits until no other transaction is changing or locking a sealed row.  If it returns TM_Ok, it
+ * leaves the group locked.
+ */
 static TM_Result
 claim_row(Claim *claim)
 {
@@ -232,7 +235,7 @@ claim_row(Claim *claim)
 	}
 }
 
-/* Says what stands in the way of a claim, as HeapTupleSatisfiesUpdate() would. */
+/* Checks whether a sealed row can be changed or locked, as HeapTupleSatisfiesUpdate() would. */
 static TM_Result
 examine_row(Claim *claim)
 {
@@ -281,7 +284,7 @@ examine_row(Claim *claim)
 	return examine_locks(claim, &snapshot);
 }
 
-/* Looks for another's lock that conflicts with a claim, and for one of ours that covers it. */
+/* Looks for another transaction's lock that conflicts with a claim, and for ours that covers it. */
 static TM_Result
 examine_locks(Claim *claim, Snapshot snapshot)
 {
@@ -313,7 +316,10 @@ is_running_elsewhere(TransactionId xid)
 	return TransactionIdIsNormal(xid) && TransactionIdIsInProgress(xid);
 }
 
-/* Raises if the row lives on where we cannot follow it; to skip it would lose the change. */
+/*
+ * Raises an error if a row has moved where it cannot be followed; skipping it would lose the
+ * change.
+ */
 static TM_Result
 check_not_moved(Relation table, TM_Result result, const TM_FailureData *failure)
 {

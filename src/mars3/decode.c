@@ -249,7 +249,7 @@ take_integers(Input *input, uint64 *items, int count)
 	return true;
 }
 
-/* Copies out the next bytes, if there are as many. */
+/* Copies the next bytes of the input; returns false if there are too few. */
 static bool
 take_copy(Input *input, void *copy, Size size)
 {

@@ -158,7 +158,9 @@ put_integers(Sections *out, uint64 *items, int count)
 	}
 }
 
-/* Makes integers small: takes out their minimum and common divisor, and differences if that pays.
+/*
+ * Makes integers small: removes their minimum and greatest common divisor, and stores differences
+ * if that saves space.
  */
 static void
 reduce_integers(IntegersHeader *header, uint64 *items, int count)

@@ -193,7 +193,7 @@ begin_scan(ScanNode *node)
 	node->scan->counts = node->counts;
 }
 
-/* Makes the node's slot point to the wanted columns of a row in another. */
+/* Makes the node's slot point to the wanted columns of a row in another slot. */
 static TupleTableSlot *
 expose_columns(ScanNode *node, TupleTableSlot *row)
 {
@@ -276,7 +276,7 @@ detach_shared(CustomScanState *custom)
 	node->counts = &node->own_counts;
 }
 
-/* Initializes counts from others. */
+/* Initializes one GroupCounts from another. */
 static void
 copy_counts(GroupCounts *to, GroupCounts *from)
 {

@@ -54,7 +54,7 @@ static bool satisfies_snapshot(Relation table, TupleTableSlot *slot, Snapshot sn
 static bool load_through_cache(Tier *tier, SealedGroup *group, Snapshot snapshot);
 static void add_to_cache(CachedGroup *cached);
 
-/* Sets the callbacks that this file provides. */
+/* Sets the access method's callbacks for fetching rows by TID. */
 void
 mars3_add_fetch_callbacks(TableAmRoutine *routine)
 {
@@ -295,7 +295,7 @@ load_through_cache(Tier *tier, SealedGroup *group, Snapshot snapshot)
 	return true;
 }
 
-/* Keeps a group, in place of those that have been unused longest. */
+/* Adds a group to the cache, evicting the least recently used ones. */
 static void
 add_to_cache(CachedGroup *cached)
 {

@@ -59,7 +59,7 @@ group_filter_column(Expr *clause)
 	return describe_test(clause, &test) ? test.attnum : InvalidAttrNumber;
 }
 
-/* A filter for clauses that have such a column. */
+/* Creates a filter from the clauses for which group_filter_column() finds a column. */
 GroupFilter *
 group_filter_create(List *clauses, PlanState *parent)
 {

@@ -108,7 +108,7 @@ mars3_storage(PG_FUNCTION_ARGS)
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, nulls)));
 }
 
-/* Raises unless there is a relation with this OID. */
+/* Raises an error unless there is a relation with this OID. */
 static void
 check_exists(Oid relid)
 {
@@ -117,7 +117,10 @@ check_exists(Oid relid)
 				errmsg("relation with OID %u does not exist", relid));
 }
 
-/* Locks a table with its partitions, and returns those that use mars3; raises if none does. */
+/*
+ * Locks a table with its partitions, and returns those that use mars3; raises an error if none
+ * does.
+ */
 static List *
 lock_leaves(Oid relid, LOCKMODE lockmode)
 {

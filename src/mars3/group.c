@@ -60,7 +60,7 @@ sealed_group_load(Tier *tier, SealedGroup *group, const bool *wanted, int nwante
 	return false;
 }
 
-/* Raises unless the loaded columns can be read as those of this descriptor. */
+/* Raises an error unless the loaded columns can be read as those of this descriptor. */
 void
 sealed_group_check_types(const Tier *tier, const SealedGroup *group, TupleDesc desc)
 {
@@ -176,7 +176,7 @@ tier_totals(Relation table, Snapshot snapshot)
 	return totals;
 }
 
-/* Does the work of sealed_group_load(); returns false if a piece is missing. */
+/* Reads and decodes a group's wanted columns; returns false if a piece is missing. */
 static bool
 load_columns(Tier *tier, SealedGroup *group, const bool *wanted, int nwanted)
 {

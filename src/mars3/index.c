@@ -62,7 +62,7 @@ static EntryMaker *begin_entries(Relation index, IndexInfo *info);
 static bool make_entry(EntryMaker *maker, TupleTableSlot *slot);
 static void end_entries(EntryMaker *maker);
 
-/* Sets the callbacks that this file provides. */
+/* Sets the access method's callbacks for building and cleaning indexes. */
 void
 mars3_add_index_callbacks(TableAmRoutine *routine)
 {

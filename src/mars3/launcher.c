@@ -37,7 +37,7 @@ seal_launcher_start(void)
 	return RegisterDynamicBackgroundWorker(&launcher, NULL);
 }
 
-/* The launcher's life. */
+/* Main function of the mars3 launcher. */
 void
 mars3_launcher_main(Datum arg)
 {

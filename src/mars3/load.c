@@ -68,7 +68,7 @@ static void on_transaction(XactEvent event, void *arg);
 static void on_subtransaction(SubXactEvent event, SubTransactionId subxact, SubTransactionId parent,
 							  void *arg);
 
-/* Sets the callbacks that this file provides. */
+/* Sets the access method's callbacks for inserting rows. */
 void
 mars3_add_load_callbacks(TableAmRoutine *routine)
 {
@@ -153,7 +153,7 @@ finish_load(Relation table, int options)
 	MemoryContextDelete(load->context);
 }
 
-/* The table's load, which is started if need be; NULL if the rows must go into the row tier. */
+/* The table's load, which is started if necessary; NULL if the rows must go into the row tier. */
 static Load *
 provide_load(Relation table, CommandId cid, int options)
 {

@@ -44,8 +44,8 @@ table_options_of(Relation table)
 }
 
 /*
- * Interprets DefElems of ours, and raises if one has a bad value.  The sort key is
- * looked up if there is a table; unusable columns are then refused or left out.
+ * Interprets mars3's DefElems, and raises an error for a bad value.  The sort key is looked up if
+ * there is a table; unusable columns are refused with "validate", and otherwise left out.
  */
 TableOptions
 table_options_parse(List *options, Relation table, bool validate)
@@ -88,7 +88,7 @@ table_options_parse(List *options, Relation table, bool validate)
 	return parsed;
 }
 
-/* Takes our DefElems out of a list, and returns them. */
+/* Removes mars3's DefElems from a list, and returns them. */
 List *
 table_options_take(List **options)
 {
@@ -116,7 +116,7 @@ table_options_take(List **options)
 	return taken;
 }
 
-/* The DefElems of ours that a table has. */
+/* Returns the mars3 options that a table has, as DefElems. */
 List *
 table_options_read(Oid relid)
 {
@@ -130,7 +130,10 @@ table_options_read(Oid relid)
 	return table_options_take(&options);
 }
 
-/* Replaces those of a table, which must be locked in SHARE UPDATE EXCLUSIVE mode at least. */
+/*
+ * Replaces the mars3 options of a table, which must be locked in at least SHARE UPDATE EXCLUSIVE
+ * mode.
+ */
 void
 table_options_write(Oid relid, List *options)
 {

@@ -29,7 +29,7 @@ static AttrNumber filtered_column(RestrictInfo *restriction, RelOptInfo *rel);
 static const CustomPathMethods path_methods = {.CustomName = "Mars3Scan",
 											   .PlanCustomPath = make_plan};
 
-/* Installs the hook. */
+/* Installs the planner hook, and registers Mars3Scan. */
 void
 mars3_planner_init(void)
 {
@@ -129,7 +129,7 @@ share_to_read(PlannerInfo *root, RelOptInfo *rel, Relation table)
 	return Min(1, share);
 }
 
-/* The other paths. */
+/* Removes the sequential scans from a list of paths. */
 static List *
 without_sequential_scans(List *paths)
 {

@@ -25,7 +25,7 @@
 #define MAX_ENTRIES 16384
 
 /* A table that never pauses is sealed after this many times the delay. */
-#define PATIENCE 30
+#define BUSY_DELAY_FACTOR 30
 
 /* After a failure, the wait doubles a few times; after the last attempt the entry goes. */
 #define FIRST_RETRY_MS 250
@@ -245,8 +245,9 @@ seal_entry_seal_time(const QueueEntry *entry)
 		return NOT_DUE;
 	if (entry->rows >= BUSY_ROWS)
 		return entry->first_write;
-	return Min(seal_entry_quiet_from(entry),
-			   TimestampTzPlusMilliseconds(entry->first_write, (int64) PATIENCE * seal_delay_ms));
+	return Min(
+		seal_entry_quiet_from(entry),
+		TimestampTzPlusMilliseconds(entry->first_write, (int64) BUSY_DELAY_FACTOR * seal_delay_ms));
 }
 
 /* Whether a table needs a vacuum, and no snapshot sees moved rows in their old place. */
@@ -270,7 +271,10 @@ seal_queue_attach_launcher(void)
 	return queue->launcher == MyLatch;
 }
 
-/* Stops being the launcher, unless work has arrived meanwhile and we can still do it. */
+/*
+ * Ends this process's role as the launcher, unless work has arrived and "force" is not set.
+ * Returns whether the queue has no work.
+ */
 bool
 seal_queue_detach_launcher(bool force)
 {
@@ -298,7 +302,7 @@ seal_queue_set_sealer(Oid database)
 	LWLockRelease(queue->lock);
 }
 
-/* Ends the sealer, if it is in this database. */
+/* Terminates the sealer, if it is in this database. */
 void
 seal_queue_vacate(Oid database)
 {
@@ -348,7 +352,7 @@ on_transaction(XactEvent event, void *arg)
 	last_note = NULL;
 }
 
-/* Adds the notes to the queue, and sees that a launcher looks at it.  Must not fail. */
+/* Adds the transaction's notes to the queue, and starts or wakes the launcher.  Must not fail. */
 static void
 publish_notes(void)
 {

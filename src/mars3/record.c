@@ -54,7 +54,10 @@ tier_open(Tier *tier, Relation table, LOCKMODE lockmode)
 	tier->valid_index = toast_open_indexes(tier->toast, lockmode, &tier->indexes, &tier->nindexes);
 }
 
-/* Undoes tier_open().  A reader's locks go, as after detoasting, or REINDEX would deadlock. */
+/*
+ * Undoes tier_open().  A reader's locks are released, as after detoasting, or REINDEX would
+ * deadlock.
+ */
 void
 tier_close(Tier *tier)
 {
@@ -145,7 +148,7 @@ tier_next(RecordScan *scan)
 	return advance(scan, ForwardScanDirection);
 }
 
-/* Ends a scan, and with it the life of the record's data. */
+/* Ends a scan of records, which invalidates the last record's data. */
 void
 tier_end_scan(RecordScan *scan)
 {

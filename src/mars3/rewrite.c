@@ -21,7 +21,7 @@ static void copy_table(Relation old, Relation new, Relation index, bool use_sort
 static void copy_to_row_tier(RewriteState rewrite, TupleTableSlot *slot, Relation new,
 							 TransactionId oldest_xmin);
 
-/* Sets the callbacks that this file provides. */
+/* Sets the access method's callback for VACUUM FULL. */
 void
 mars3_add_rewrite_callbacks(TableAmRoutine *routine)
 {

@@ -32,7 +32,7 @@ static Size estimate_parallel(Relation table);
 static Size initialize_parallel(Relation table, ParallelTableScanDesc parallel);
 static void reinitialize_parallel(Relation table, ParallelTableScanDesc parallel);
 
-/* Sets the callbacks that this file provides. */
+/* Sets the access method's callbacks for sequential and parallel scans. */
 void
 mars3_add_scan_callbacks(TableAmRoutine *routine)
 {
@@ -97,7 +97,7 @@ restart_scan(TableScanDesc base, ScanKey keys, bool set_params, bool allow_strat
 	scan->in_group = false;
 }
 
-/* scan_getnextslot.  Backward, a scan must have gone forward before. */
+/* scan_getnextslot.  A scan can go backward only after it has gone forward. */
 static bool
 next_row(TableScanDesc base, ScanDirection direction, TupleTableSlot *slot)
 {
@@ -221,8 +221,8 @@ mars3_list_groups(Mars3Scan *scan)
 }
 
 /*
- * Logical replication copies the slot that it has found, and then needs its TID.
- * Only a slot with a pinned buffer passes that on.
+ * Stores a sealed row with a pinned buffer.  Logical replication copies the slot that it has
+ * found and then needs its TID, which only such a slot passes on.
  */
 static void
 store_as_if_on_page(Mars3Scan *scan, TupleTableSlot *slot)
@@ -302,7 +302,7 @@ enter_group(Mars3Scan *scan, GroupNumber number, TupleDesc desc)
 	return found;
 }
 
-/* Whether this process is to read a group.  All go through them in the same order. */
+/* Whether this process of a parallel scan is to read a group.  All visit them in the same order. */
 static bool
 claim_group(Mars3Scan *scan, GroupNumber number)
 {

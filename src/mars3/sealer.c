@@ -34,7 +34,7 @@
 /* Writers leave no gap if this many commit in this time without one showing. */
 #define CROWD_COMMITS 3
 #define CROWD_MS 50
-#define GAP_PATIENCE_MS 2000
+#define GAP_TIMEOUT_MS 2000
 
 /* How many rows one transaction moves, at most, with writers locked out and without. */
 #define EXCLUSIVE_ROWS ((int64) 128 * 1024)
@@ -69,7 +69,7 @@ static Gap await_gap(Relation table, TableKey key);
 static bool is_awaited(Relation table);
 static void on_exit_sealer(int code, Datum arg);
 
-/* The sealer's life: one turn in a database. */
+/* Main function of the sealer, which takes one turn in a database. */
 void
 mars3_sealer_main(Datum arg)
 {
@@ -195,7 +195,10 @@ wants_sweep(const QueueEntry *entry)
 		   has_many_pages(entry->key.relid);
 }
 
-/* Whether to vacuum now.  That reads whole indexes, so a large table collects more garbage. */
+/*
+ * Whether to vacuum a table now.  That reads whole indexes, so a large table waits for more
+ * garbage.
+ */
 static bool
 wants_vacuum(Relation table, const QueueEntry *entry, bool is_quiet)
 {
@@ -277,7 +280,7 @@ seal_between_writers(Relation table, const QueueEntry *entry, SealOutcome *outco
 	return gap == GAP_LOCKED || (gap == GAP_CROWDED && !needs_exclusion(table, entry->key));
 }
 
-/* Whether writers could miss a row that moves, or stumble over it. */
+/* Whether sealing must lock writers out, because they could miss a row that moves or fail on it. */
 static bool
 needs_exclusion(Relation table, TableKey key)
 {
@@ -334,7 +337,7 @@ await_gap(Relation table, TableKey key)
 	{
 		TimestampTz now = GetCurrentTimestamp();
 
-		if (is_awaited(table) || TimestampDifferenceExceeds(start, now, GAP_PATIENCE_MS))
+		if (is_awaited(table) || TimestampDifferenceExceeds(start, now, GAP_TIMEOUT_MS))
 			return GAP_MISSED;
 		if (TimestampDifferenceExceeds(start, now, CROWD_MS) && seal_queue_read(key, &last) &&
 			last.commits - first.commits >= CROWD_COMMITS)
@@ -357,7 +360,7 @@ is_awaited(Relation table)
 		   (TransactionIdIsValid(xid) && LockHasWaiters(&tag, ExclusiveLock, false));
 }
 
-/* Says that no database has a sealer. */
+/* Exit callback: records that no sealer is running. */
 static void
 on_exit_sealer(int code, Datum arg)
 {

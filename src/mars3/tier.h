@@ -62,7 +62,7 @@ typedef struct Tier
 	int valid_index;
 } Tier;
 
-/* A scan of records, with the present one.  It leaves out what aborted transactions did. */
+/* A scan of records, with the current one.  It leaves out what aborted transactions did. */
 typedef struct RecordScan
 {
 	Place place;

@@ -58,7 +58,7 @@ static Oid vacate_database(const char *name, LOCKMODE lockmode);
 static const char *option_value(List *options, const char *name);
 static void on_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *arg);
 
-/* Installs the hooks. */
+/* Installs mars3's utility and object access hooks. */
 void
 mars3_utility_init(void)
 {
@@ -105,7 +105,7 @@ on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilit
 					  dest, completion);
 }
 
-/* Has the next function run a statement, and does around it what mars3 tables need. */
+/* Runs a utility statement through "next", with the steps that mars3 tables need around it. */
 void
 mars3_run_utility(ProcessUtility_hook_type next, PlannedStmt *planned, const char *text,
 				  bool read_only, ProcessUtilityContext context, ParamListInfo params,
@@ -139,7 +139,7 @@ mars3_run_utility(ProcessUtility_hook_type next, PlannedStmt *planned, const cha
 	after_statement(&statement);
 }
 
-/* Whether a statement can concern us. */
+/* Whether a utility statement can concern a mars3 table or the sealer. */
 static bool
 is_of_interest(const Node *node)
 {
@@ -222,7 +222,10 @@ before_create(Statement *statement, const RangeVar *name, const char *method, Li
 		statement->name = pstrdup(name->relname);
 }
 
-/* Takes our options from the table as well, since ALTER TABLE checks old ones with the new. */
+/*
+ * Takes mars3's options from an ALTER TABLE, and from the table too, since PostgreSQL validates
+ * the old options along with the new.
+ */
 static void
 before_alter(Statement *statement, AlterTableStmt *alter)
 {
@@ -370,8 +373,8 @@ check_options(Oid relid)
 }
 
 /*
- * If the user may run the statement, takes its lock on the database early, which
- * keeps a new sealer from connecting, and ends the present one.
+ * Terminates the sealer in a database, if the user may run the statement.  The statement's lock
+ * on the database is taken early, which keeps a new sealer from connecting.
  */
 static Oid
 vacate_database(const char *name, LOCKMODE lockmode)

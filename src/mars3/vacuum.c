@@ -13,22 +13,22 @@
 #include "mars3/queue.h"
 
 /* Which group numbers are in use. */
-typedef struct Census
+typedef struct GroupMap
 {
 	GroupNumber last;
 	bool *present; /* by number */
 	GroupNumber npresent;
 	bool has_deleted;
-} Census;
+} GroupMap;
 
 static void vacuum_table(Relation table, VacuumParams *params, BufferAccessStrategy strategy);
 static void vacuum_indexes(Relation table, const VacuumParams *params,
 						   BufferAccessStrategy strategy);
-static Census take_census(Tier *tier);
-static bool is_in_vanished_group(ItemPointer tid, void *census);
+static GroupMap build_group_map(Tier *tier);
+static bool is_in_vanished_group(ItemPointer tid, void *map);
 static void count_rows(Relation table);
 
-/* Sets the callbacks that this file provides. */
+/* Sets the access method's callback for VACUUM. */
 void
 mars3_add_vacuum_callbacks(TableAmRoutine *routine)
 {
@@ -64,22 +64,22 @@ vacuum_indexes(Relation table, const VacuumParams *params, BufferAccessStrategy 
 {
 	Relation *indexes;
 	int nindexes;
-	Census census;
+	GroupMap map;
 	Tier tier;
 
 	tier_open(&tier, table, AccessShareLock);
-	census = take_census(&tier);
-	if (census.has_deleted && ConditionalLockRelation(tier.toast, ShareUpdateExclusiveLock))
+	map = build_group_map(&tier);
+	if (map.has_deleted && ConditionalLockRelation(tier.toast, ShareUpdateExclusiveLock))
 	{
 		VacuumParams own = *params;
 
 		own.truncate = VACOPTVALUE_DISABLED;
 		own.nworkers = -1;
 		table_relation_vacuum(tier.toast, &own, strategy);
-		census = take_census(&tier);
+		map = build_group_map(&tier);
 	}
 	tier_close(&tier);
-	if (census.npresent == census.last)
+	if (map.npresent == map.last)
 		return;
 
 	vac_open_indexes(table, RowExclusiveLock, &nindexes, &indexes);
@@ -92,40 +92,42 @@ vacuum_indexes(Relation table, const VacuumParams *params, BufferAccessStrategy 
 								.strategy = strategy};
 
 		mars3_set_vacuumed_table(&info, table);
-		index_vacuum_cleanup(&info, index_bulk_delete(&info, NULL, is_in_vanished_group, &census));
+		index_vacuum_cleanup(&info, index_bulk_delete(&info, NULL, is_in_vanished_group, &map));
 	}
 	vac_close_indexes(nindexes, indexes, NoLock);
 }
 
-/* Looks for directory records, dead ones too.  Our lock keeps out all who index new groups. */
-static Census
-take_census(Tier *tier)
+/*
+ * Finds which groups have a directory record, even a dead one.  VACUUM's lock keeps out every
+ * process that indexes new groups.
+ */
+static GroupMap
+build_group_map(Tier *tier)
 {
-	Census census = {.last = tier_last_number(tier, NULL)};
+	GroupMap map = {.last = tier_last_number(tier, NULL)};
 	RecordScan scan;
 
-	census.present = palloc0(census.last + 1);
+	map.present = palloc0(map.last + 1);
 	tier_scan_all(&scan, tier, RECORD_DIRECTORY, SnapshotAny);
 	if (scan.scan != NULL)
 		scan.scan->iscan->ignore_killed_tuples = false;
-	while (tier_next(&scan) && scan.place.group <= census.last)
+	while (tier_next(&scan) && scan.place.group <= map.last)
 	{
-		census.present[scan.place.group] = true;
-		census.npresent++;
-		census.has_deleted |= TransactionIdIsValid(scan.gone.xid);
+		map.present[scan.place.group] = true;
+		map.npresent++;
+		map.has_deleted |= TransactionIdIsValid(scan.gone.xid);
 	}
 	tier_end_scan(&scan);
-	return census;
+	return map;
 }
 
-/* An IndexBulkDeleteCallback. */
+/* An IndexBulkDeleteCallback: whether a TID points into a group that has been vacuumed away. */
 static bool
-is_in_vanished_group(ItemPointer tid, void *census)
+is_in_vanished_group(ItemPointer tid, void *map)
 {
 	GroupNumber number = tid_is_sealed(tid) ? place_of_tid(tid).group : 0;
 
-	return number > 0 && number <= ((Census *) census)->last &&
-		   !((Census *) census)->present[number];
+	return number > 0 && number <= ((GroupMap *) map)->last && !((GroupMap *) map)->present[number];
 }
 
 /* Corrects the number of rows, and tells the queue what a restart may have made it forget. */

@@ -15,9 +15,9 @@
 #include "worker/worker.h"
 
 /*
- * The Chore that drops a temporary stream, in two steps, neither of which makes a
- * source's writers wait.  The first ends capture for it; only once the writers
- * have let go of a log that nobody else needs can the second drop that.
+ * Drops a temporary stream in two steps, neither of which makes a source's writers wait.  The
+ * first ends capture for it.  The second can drop a log that no other stream needs only once the
+ * writers have released it.  Returns false if it is to be called again.
  */
 bool
 abandoned_stream_drop(Stream *stream)

@@ -11,7 +11,10 @@
 #include "worker/status.h"
 #include "worker/worker.h"
 
-/* Whether that number is no longer the one seen, after waiting for any batch or the timeout. */
+/*
+ * Waits for any batch to end, or for the timeout, and returns whether workers_change_count() of
+ * the log differs from "seen".
+ */
 bool
 workers_await_change(int32 log_id, uint64 seen, long timeout_ms)
 {
@@ -23,7 +26,9 @@ workers_await_change(int32 log_id, uint64 seen, long timeout_ms)
 	return workers_change_count(log_id) != seen;
 }
 
-/* If the last batch of a stream failed, and not for a lock, raises its error.  For its owner only.
+/*
+ * Raises the error of a stream's last batch, if that failed for a reason other than a lock.  Only
+ * the stream's owner may be shown it.
  */
 void
 workers_raise_failure(Oid target)

@@ -27,7 +27,10 @@
 #include "worker/backlog.h"
 #include "worker/status.h"
 
-/* The stream, or the nearest above it, that is stopped or perhaps failing; or NULL. */
+/*
+ * Returns the stream, or the nearest one above it, that is stopped, or with count_failing is
+ * failing.  Returns NULL if there is none.
+ */
 Stream *
 stream_holding_back(const Stream *stream, bool count_failing)
 {

@@ -42,7 +42,10 @@ backlog_limit_define(void)
 		max_backlog_kb, 64, INT_MAX, PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
 }
 
-/* The Chore that warns of a stream's backlog, or gives it up. */
+/*
+ * Warns of a stopped stream's growing backlog, and marks the stream broken beyond
+ * streamext.max_backlog.  Returns false if it is to be tried again.
+ */
 bool
 backlog_limit_enforce(Stream *stream)
 {
@@ -52,9 +55,9 @@ backlog_limit_enforce(Stream *stream)
 	uint64 generation = catalog_generation();
 	StreamStatus *status;
 	int tenths;
-	bool is_news;
+	bool should_warn;
 
-	/* No batch will do this for a broken stream, or for a subscriber that has read on. */
+	/* No batch asks for trimming for a broken stream, or for a subscriber that has read on. */
 	trim_note_consumed(stream);
 	if (stream->broken != NULL || waits_for_other_version(stream))
 		return true;
@@ -63,10 +66,10 @@ backlog_limit_enforce(Stream *stream)
 		bytes = stream_backlog_bytes(stream);
 	tenths = (int) Min(bytes * 10 / limit, 10);
 	status = status_lock(stream->target);
-	is_news = tenths >= FIRST_WARNING && tenths > status->backlog_tenths;
+	should_warn = tenths >= FIRST_WARNING && tenths > status->backlog_tenths;
 	status->backlog_tenths = tenths;
 	status_unlock(status);
-	if (is_news)
+	if (should_warn)
 		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("backlog of stream \"%s\" is at %d%% of streamext.max_backlog", stream->name,
 					   (int) Min(bytes * 100 / limit, INT_MAX)),
@@ -90,7 +93,7 @@ backlog_limit_enforce(Stream *stream)
 	return true;
 }
 
-/* Whether a stream, or one above it, has stored what this library cannot use. */
+/* Whether a stream, or one above it, is stored in a format that this library cannot use. */
 static bool
 waits_for_other_version(const Stream *stream)
 {

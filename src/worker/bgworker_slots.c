@@ -1,6 +1,6 @@
 /*
  * bgworker_slots.c
- *	  What is done and said when max_worker_processes leaves no room for a worker.
+ *	  What is done and reported when max_worker_processes is exhausted.
  *
  * A decoder is of no use without a worker, so the first worker goes before all
  * decoders, and they go before further workers.
@@ -16,13 +16,13 @@
 #include "worker/shared.h"
 
 /* Parallel queries take slots too, but mostly not for long. */
-#define PATIENCE MILLISECONDS(1000)
+#define STARVATION_DELAY MILLISECONDS(1000)
 
 #define WARN_EVERY MILLISECONDS(60000)
 
 static bool has_launcher = false;
 
-/* Registers the launcher.  That it found no room shows only in the postmaster's list. */
+/* Registers the launcher.  Only the postmaster's list shows whether a slot was free for it. */
 void
 bgworker_slots_register_launcher(BackgroundWorker *launcher)
 {
@@ -33,7 +33,10 @@ bgworker_slots_register_launcher(BackgroundWorker *launcher)
 	has_launcher = memcmp(before, (char *) &BackgroundWorkerList, sizeof(before)) != 0;
 }
 
-/* Warns that a process found no room.  When databases take turns, that happens at each turn. */
+/*
+ * Warns that no slot is free for a process.  The warning is rate-limited, because it would recur
+ * at each turn when databases take turns.
+ */
 void
 bgworker_slots_warn(const char *who)
 {
@@ -48,29 +51,35 @@ bgworker_slots_warn(const char *who)
 			errhint("Consider increasing max_worker_processes."));
 }
 
-/* The launcher says whether a database needs a worker while none runs and none can be started. */
+/*
+ * Records whether a database needs a worker while none runs and none can be started.  If that
+ * lasts, a decoder is stopped to make room.
+ */
 void
 bgworker_slots_note_starving(bool is_starving, Oid database)
 {
-	static TimestampTz patient_until = NEVER;
+	static TimestampTz starved_at = NEVER;
 	TimestampTz now = GetCurrentTimestamp();
 
 	if (!is_starving)
 	{
-		patient_until = NEVER;
+		starved_at = NEVER;
 		pg_atomic_write_u32(&worker_shared->starved, 0);
 	}
-	else if (patient_until == NEVER)
-		patient_until = now + PATIENCE;
-	else if (now >= patient_until)
+	else if (starved_at == NEVER)
+		starved_at = now + STARVATION_DELAY;
+	else if (now >= starved_at)
 	{
-		patient_until = now + PATIENCE;
+		starved_at = now + STARVATION_DELAY;
 		pg_atomic_write_u32(&worker_shared->starved, 1);
 		decoders_stop_one(database);
 	}
 }
 
-/* Why no stream of this server is being maintained, or NULL.  A standby is not meant to. */
+/*
+ * Returns why no stream of this server is being maintained, or NULL.  On a standby that is
+ * normal.
+ */
 const char *
 workers_problem(void)
 {

@@ -53,7 +53,10 @@ databases_allowing_connections(void)
 	return databases;
 }
 
-/* Raises if a database has a slot.  After a move, no table would match the files in its WAL. */
+/*
+ * Raises an error if a database has a decoder's slot.  After SET TABLESPACE, no table would match
+ * the files named in the WAL that is yet to be decoded.
+ */
 void
 workers_check_movable(const char *database)
 {
@@ -85,7 +88,7 @@ workers_terminate(Oid database)
 	workers_request(database);
 }
 
-/* Has the launcher visit every database once this transaction, which opens one, has committed. */
+/* Makes the launcher visit every database once this transaction, which opens one, has committed. */
 void
 workers_rescan_at_commit(void)
 {

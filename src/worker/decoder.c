@@ -31,8 +31,8 @@
 #include "worker/wait_point.h"
 #include "worker/worker.h"
 
-#define NAP MILLISECONDS(3)
-#define SLEEP MILLISECONDS(1000)
+#define BUSY_SLEEP MILLISECONDS(3)
+#define IDLE_SLEEP MILLISECONDS(1000)
 #define STORE_WITHIN MILLISECONDS(100)
 #define CONFIRM_EVERY MILLISECONDS(1000)
 
@@ -62,7 +62,10 @@ static void rest(bool is_busy, TimestampTz now);
 static void report_failure(void);
 static void release_link(int code, Datum arg);
 
-/* A decoder's life.  The argument is the number of its link.  After an error, another starts. */
+/*
+ * Main function of a decoder.  The argument is the number of its link.  After an error, the
+ * launcher starts another.
+ */
 void
 streamext_decoder_main(Datum arg)
 {
@@ -80,7 +83,7 @@ streamext_decoder_main(Datum arg)
 	PG_END_TRY();
 }
 
-/* Takes the link and connects. */
+/* Claims the decoder's link, and connects to its database. */
 static void
 start_up(void)
 {
@@ -152,7 +155,10 @@ serve(void)
 	}
 }
 
-/* Drops the slot and exits if no stream needs it.  Unless at once, looks only when that is news. */
+/*
+ * Drops the slot and exits if no stream needs it.  Unless at_once is set, this is checked only
+ * after a change to the streams, or when an earlier check has to be repeated.
+ */
 static void
 end_if_unneeded(bool at_once)
 {
@@ -167,7 +173,7 @@ end_if_unneeded(bool at_once)
 	my_link->finished = decoding_end_if_unneeded(&ask_again);
 	if (my_link->finished)
 		proc_exit(0);
-	check_due = ask_again ? GetCurrentTimestamp() + SLEEP : NEVER;
+	check_due = ask_again ? GetCurrentTimestamp() + IDLE_SLEEP : NEVER;
 }
 
 /* Notes new commits, and returns whether there are any that have not been decoded. */
@@ -187,8 +193,7 @@ note_commits(TimestampTz now)
 	return flush_due != NEVER;
 }
 
-/* Stores what has been decoded and confirms the slot, if those are due, and reports the position.
- */
+/* Stores the decoded chunks and confirms the slot when those are due, and reports the position. */
 static void
 store_and_report(XLogRecPtr wanted, TimestampTz now, bool caught_up)
 {
@@ -220,7 +225,7 @@ store_and_report(XLogRecPtr wanted, TimestampTz now, bool caught_up)
 		confirm_due = now + CONFIRM_EVERY;
 }
 
-/* Stops at a wait point, as a decoder that is not at work. */
+/* Stops at a wait point, during which the decoder does not count as working. */
 static void
 pass_wait_point(const char *name)
 {
@@ -231,11 +236,11 @@ pass_wait_point(const char *name)
 	pg_atomic_write_u32(&my_link->working, 1);
 }
 
-/* Naps, or sleeps until a commit. */
+/* Sleeps briefly if commits keep coming, and otherwise until the next commit. */
 static void
 rest(bool is_busy, TimestampTz now)
 {
-	TimestampTz until = Min(store_due, now + (is_busy ? NAP : SLEEP));
+	TimestampTz until = Min(store_due, now + (is_busy ? BUSY_SLEEP : IDLE_SLEEP));
 
 	if (!is_busy)
 		(void) pg_atomic_exchange_u32(&my_link->sleeping, 1);
@@ -262,7 +267,7 @@ report_failure(void)
 	decoder_link_publish(my_link, &report);
 }
 
-/* Lets go of the slot and then the link, however the decoder exits. */
+/* Exit callback: releases the replication slot and then the link. */
 static void
 release_link(int code, Datum arg)
 {

@@ -22,7 +22,7 @@
 #define RESTART_INTERVAL MILLISECONDS(1000)
 
 /* As long as DROP DATABASE waits for other sessions. */
-#define STOP_PATIENCE MILLISECONDS(5000)
+#define STOP_TIMEOUT MILLISECONDS(5000)
 
 /* The launcher's own record of a link. */
 typedef struct Decoder
@@ -39,7 +39,9 @@ static void free_link(int number);
 static bool start_decoder(int number);
 static PGPROC *signal_decoder(DecoderLink *link);
 
-/* Starts the decoders that are missing, or says that one has no room.  Returns when to look again.
+/*
+ * Starts a decoder for each slot that has none, and returns when to check again.  Sets
+ * *lacks_room if no background worker slot was free for one.
  */
 TimestampTz
 decoders_start_missing(bool *lacks_room)
@@ -80,20 +82,20 @@ decoders_start_missing(bool *lacks_room)
 	return next;
 }
 
-/* Has the launcher look for a slot that has no decoder. */
+/* Makes the launcher look for a slot that has no decoder. */
 void
 workers_start_decoder(void)
 {
 	workers_request(MyDatabaseId);
 }
 
-/* Ends a database's decoder, and waits for it to let go of the slot. */
+/* Terminates a database's decoder, and waits for it to release the slot. */
 void
 decoder_stop(Oid database)
 {
 	DecoderLink *link = decoder_link_find(database);
 	PGPROC *process = link != NULL ? signal_decoder(link) : NULL;
-	TimestampTz deadline = GetCurrentTimestamp() + STOP_PATIENCE;
+	TimestampTz deadline = GetCurrentTimestamp() + STOP_TIMEOUT;
 
 	while (process != NULL && link->process == process && GetCurrentTimestamp() < deadline)
 	{
@@ -102,7 +104,10 @@ decoder_stop(Oid database)
 	}
 }
 
-/* Ends one decoder, each in its turn, and that of the spared database only if there is no other. */
+/*
+ * Terminates one decoder to free its process slot.  They take turns, and the spared database's is
+ * chosen only if there is no other.
+ */
 void
 decoders_stop_one(Oid spared)
 {
@@ -160,7 +165,7 @@ take_link(Oid database)
 	return link;
 }
 
-/* Frees the link of a slot that has gone, and has a worker see what that does to the streams. */
+/* Frees the link of a dropped slot, and wakes a worker to find the streams that this breaks. */
 static void
 free_link(int number)
 {

@@ -30,17 +30,17 @@
 /* Measuring a large backlog takes long, so the next round waits this many times as long. */
 #define REST_FACTOR 10
 
-/* In a transaction of its own; returns false if it is to be tried again. */
-typedef bool (*Chore)(Stream *stream);
+/* Runs in a transaction of its own, and returns false if it is to be tried again. */
+typedef bool (*HousekeepingTask)(Stream *stream);
 
 static TimestampTz due = 0;
 static TimestampTz rested_at = 0;
 static uint64 seen_wake_ups = 0;
 
-static bool do_round(void);
-static bool do_chore(Chore chore, int32 stream_id);
+static bool run_round(void);
+static bool run_task(HousekeepingTask task, int32 stream_id);
 
-/* Does a round if it is time, and returns when it next is. */
+/* Runs a round of housekeeping if one is due, and returns when the next is. */
 TimestampTz
 housekeeping_run(bool saw_changes)
 {
@@ -54,13 +54,16 @@ housekeeping_run(bool saw_changes)
 		return due;
 
 	seen_wake_ups = wake_ups;
-	due = do_round() ? NEVER : start + USUAL_INTERVAL;
+	due = run_round() ? NEVER : start + USUAL_INTERVAL;
 	end = GetCurrentTimestamp();
 	rested_at = end + (end - start) * REST_FACTOR;
 	return due;
 }
 
-/* Takes the right to change a stream's record, if that needs no wait.  A subscriber has no view. */
+/*
+ * Tries to lock a stream for changing its record, without waiting.  A subscriber has no view to
+ * lock, so a temporary stream's target is locked too.
+ */
 bool
 housekeeping_lock_stream(const Stream *stream)
 {
@@ -69,12 +72,15 @@ housekeeping_lock_stream(const Stream *stream)
 			ConditionalLockRelationOid(stream->target, ShareUpdateExclusiveLock));
 }
 
-/* Looks at every stream, newest first.  Returns false if something is left to do. */
+/*
+ * Finds the abandoned and the stopped streams and runs their tasks, newest stream first.  Returns
+ * false if something is left to do.
+ */
 static bool
-do_round(void)
+run_round(void)
 {
 	MemoryContext context =
-		AllocSetContextCreate(TopMemoryContext, "streamext upkeep", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(TopMemoryContext, "streamext housekeeping", ALLOCSET_DEFAULT_SIZES);
 	List *abandoned = NIL;
 	List *stopped = NIL;
 	bool done = true;
@@ -98,17 +104,17 @@ do_round(void)
 	worker_commit();
 
 	foreach(cell, abandoned)
-		done &= do_chore(abandoned_stream_drop, lfirst_int(cell));
+		done &= run_task(abandoned_stream_drop, lfirst_int(cell));
 	foreach(cell, stopped)
-		done &= do_chore(backlog_limit_enforce, lfirst_int(cell));
+		done &= run_task(backlog_limit_enforce, lfirst_int(cell));
 	MemoryContextSwitchTo(TopMemoryContext);
 	MemoryContextDelete(context);
 	return done;
 }
 
-/* Runs a chore for a stream, if that still exists. */
+/* Runs a task for a stream, if that still exists.  Returns false if it is to be tried again. */
 static bool
-do_chore(Chore chore, int32 stream_id)
+run_task(HousekeepingTask task, int32 stream_id)
 {
 	volatile bool done = false;
 
@@ -120,7 +126,7 @@ do_chore(Chore chore, int32 stream_id)
 		worker_begin_transaction("looking after a stopped stream", true);
 		PushActiveSnapshot(GetTransactionSnapshot());
 		stream = catalog_stream_by_id(stream_id);
-		result = stream == NULL || stream->name == NULL || chore(stream);
+		result = stream == NULL || stream->name == NULL || task(stream);
 		PopActiveSnapshot();
 		worker_commit();
 		done = result;

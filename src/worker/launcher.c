@@ -63,7 +63,7 @@ static bool launch(Oid database);
 static int count_workers(void);
 static TimestampTz end_a_turn(void);
 
-/* Has the postmaster start the launcher.  pg_upgrade must find the cluster still. */
+/* Registers the launcher, except under pg_upgrade, which needs a cluster that does not change. */
 void
 launcher_register(void)
 {
@@ -76,7 +76,7 @@ launcher_register(void)
 	bgworker_slots_register_launcher(&launcher);
 }
 
-/* The launcher's life. */
+/* Main function of the launcher. */
 void
 streamext_launcher_main(Datum arg)
 {
@@ -137,7 +137,7 @@ dismiss_predecessors(void)
 	}
 }
 
-/* Frees the slots of workers that have exited, and sends help to those that are delayed. */
+/* Frees the slots of workers that have exited, and requests a further worker for a delayed one. */
 static void
 reap_workers(void)
 {
@@ -247,7 +247,7 @@ start_due_visits(void)
 	return next;
 }
 
-/* Whether a database has a worker that is free to look at its groups. */
+/* Whether a database has a worker that is not delayed by a long batch. */
 static bool
 is_served(Oid database)
 {

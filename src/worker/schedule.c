@@ -162,7 +162,7 @@ read_schedule(void)
 	MemoryContextReset(schedule_context);
 	trim_reset();
 
-	/* We hold nothing that anyone could wait for. */
+	/* Waiting is safe here, as we hold no lock that anyone could wait for. */
 	(void) set_config_option("lock_timeout", "0", PGC_SUSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true,
 							 0, false);
 	MemoryContextSwitchTo(schedule_context);
@@ -230,7 +230,7 @@ take_over(ScheduledGroup *group)
 					status.idle_at_changes != workers_change_count(ANY_LOG) + group_changes(group);
 }
 
-/* Leaves word for take_over(), with the group's first stream. */
+/* Records for take_over() how far a group is up to date, in the status of its first stream. */
 static void
 hand_over(const ScheduledGroup *group)
 {
@@ -338,8 +338,8 @@ consider_group(ScheduledGroup *group)
 }
 
 /*
- * Runs a batch in a transaction, and returns false if it had to give way.  If it
- * fails as a whole, as at commit, all its streams have failed.
+ * Runs a batch in a transaction, and returns false if it had to yield to a lock.  If it fails as
+ * a whole, as at commit, all its streams have failed.
  */
 static bool
 try_group(ScheduledGroup *group)
@@ -377,7 +377,10 @@ try_group(ScheduledGroup *group)
 	return done;
 }
 
-/* The body of that transaction; false if a lock is held or the schedule is out of date. */
+/*
+ * Locks a group and runs its batch.  Returns false if a lock is held or the schedule is out of
+ * date.
+ */
 static bool
 run_batch(ScheduledGroup *group)
 {
@@ -401,7 +404,7 @@ run_batch(ScheduledGroup *group)
 	return true;
 }
 
-/* Publishes how a batch went, and tells those who wait for it. */
+/* Publishes the results of a batch, and wakes the processes that wait for it. */
 static void
 record_results(ScheduledGroup *group, uint64 ticket, TimestampTz start, int64 commits)
 {
@@ -409,7 +412,7 @@ record_results(ScheduledGroup *group, uint64 ticket, TimestampTz start, int64 co
 	int64 earned_rest = Max(Min((now - start) * REST_FACTOR, LONGEST_REST),
 							Min(commits * REST_PER_COMMIT, LONGEST_REST_FOR_COMMITS));
 
-	/* It takes the lesser of two, so that one hiccup is not multiplied. */
+	/* Use the shorter of the last two rests, so that one slow batch is not multiplied. */
 	TimestampTz not_before =
 		Max(start + group->interval, now + Min(earned_rest, group->earned_rest));
 

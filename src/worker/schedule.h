@@ -7,6 +7,7 @@
 
 #include "datatype/timestamp.h"
 
+/* What one pass over the groups has found. */
 typedef struct SchedulePass
 {
 	bool has_streams;

@@ -44,7 +44,7 @@ static TimestampTz next_stamp(TimestampTz now);
 static void on_resource_release(ResourceReleasePhase phase, bool is_commit, bool is_top_level,
 								void *arg);
 
-/* Called while the library is preloaded. */
+/* Defines the workers' settings, installs their hooks and registers the launcher, at preload. */
 void
 workers_init(void)
 {
@@ -72,7 +72,7 @@ workers_are_preloaded(void)
 	return worker_shared != NULL;
 }
 
-/* Raises unless the library is preloaded. */
+/* Raises an error unless the library is preloaded. */
 void
 workers_require(void)
 {
@@ -87,7 +87,9 @@ workers_require(void)
 					libraries[0] != '\0' && superuser() ? psprintf("%s, ", libraries) : ""));
 }
 
-/* Has a worker look at every stream of this database, and the decoder at whether it is needed. */
+/*
+ * Makes a worker check every stream of this database, and the decoder whether it is still needed.
+ */
 void
 workers_wake_all(void)
 {
@@ -97,7 +99,7 @@ workers_wake_all(void)
 	decoder_wake();
 }
 
-/* The same, once this transaction has committed. */
+/* Calls workers_wake_all() once the current transaction has committed. */
 void
 workers_wake_at_commit(void)
 {
@@ -108,14 +110,17 @@ workers_wake_at_commit(void)
 	registered = wake_at_commit = true;
 }
 
-/* A number that grows with each commit to a log of this database, and sometimes without. */
+/*
+ * A number that grows whenever a transaction that wrote to a log of this database has become
+ * visible.  Counters are shared by hash, so it may also grow at other times.
+ */
 uint64
 workers_change_count(int32 log_id)
 {
 	return pg_atomic_read_u64(change_counter(MyDatabaseId, log_id));
 }
 
-/* Tells of a change in this database. */
+/* Tells the current database's workers of a change to a log. */
 void
 workers_note_change(int32 log_id, bool urgent)
 {
@@ -123,9 +128,9 @@ workers_note_change(int32 log_id, bool urgent)
 }
 
 /*
- * Tells a database's workers of a change, or the launcher if there are none.
- * Bumping the counter is a barrier, and a worker looks at the counters again
- * after it says that it sleeps or exits, so one of us sees the other.
+ * Tells a database's workers of a change, or the launcher if there are none.  The increment is a
+ * memory barrier, and a worker rereads the counters after announcing that it sleeps or exits, so
+ * no wake-up is lost.
  */
 void
 workers_note_change_in(Oid database, int32 log_id, bool urgent)
@@ -170,7 +175,7 @@ workers_request(Oid database)
 		SetLatch(latch);
 }
 
-/* A timeout for WaitLatch(), which is never short of the moment unless that is far off. */
+/* Returns the milliseconds until a timestamp, rounded up and capped, for WaitLatch(). */
 long
 worker_timeout_until(TimestampTz when)
 {
@@ -235,7 +240,7 @@ start_shared_memory(void)
 	LWLockRelease(AddinShmemInitLock);
 }
 
-/* The counter of a log. */
+/* Returns the shared counter of a log's commits. */
 static pg_atomic_uint64 *
 change_counter(Oid database, int32 log_id)
 {

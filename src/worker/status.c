@@ -71,7 +71,7 @@ status_shmem_init(void)
 	dsa_detach(area);
 }
 
-/* The entry of a stream of this database, created if need be, and locked. */
+/* Returns the locked status entry of a stream of this database, creating it if necessary. */
 StreamStatus *
 status_lock(Oid target)
 {
@@ -84,7 +84,7 @@ status_lock(Oid target)
 	return status;
 }
 
-/* Unlocks an entry. */
+/* Releases the lock of status_lock(). */
 void
 status_unlock(StreamStatus *status)
 {
@@ -108,7 +108,7 @@ status_read(Oid target, StreamStatus *copy)
 	}
 }
 
-/* Keeps what fits of an error. */
+/* Copies an error into a status entry, truncating its texts to fit. */
 void
 status_set_error(StreamStatus *status, const ErrorData *error)
 {
@@ -153,7 +153,7 @@ status_forget_others(Oid database, List *streams)
 	dshash_seq_term(&scan);
 }
 
-/* How the table is laid out. */
+/* Returns the dshash parameters of the status table. */
 static dshash_parameters
 table_parameters(void)
 {
@@ -163,7 +163,7 @@ table_parameters(void)
 							   .tranche_id = directory->tranche};
 }
 
-/* The table, which a process attaches to on first use and for good. */
+/* Returns the status table.  A process attaches on first use, and stays attached. */
 static dshash_table *
 attach_table(void)
 {

@@ -29,7 +29,7 @@ static TimestampTz due = NEVER;
 
 static void trim_log(TrimmedLog *log);
 
-/* Forgets all logs. */
+/* Forgets which logs are to be trimmed, and how far each has been. */
 void
 trim_reset(void)
 {
@@ -68,7 +68,10 @@ trim_note_consumed(const Stream *stream)
 	MemoryContextSwitchTo(previous);
 }
 
-/* Trims those logs, at once or if it is time, and returns when it next is. */
+/*
+ * Trims the logs noted by trim_note_consumed(), at once or when due, and returns when that next
+ * is.
+ */
 TimestampTz
 trim_run(bool at_once)
 {

@@ -14,7 +14,7 @@
 
 static char *wait_point = NULL;
 
-/* Defines the setting. */
+/* Defines streamext.wait_point. */
 void
 wait_point_define(void)
 {
@@ -25,14 +25,14 @@ wait_point_define(void)
 		&wait_point, "", PGC_SIGHUP, GUC_NOT_IN_SAMPLE | GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
 }
 
-/* Whether the setting names this point. */
+/* Whether streamext.wait_point names this point. */
 bool
 wait_point_is(const char *name)
 {
 	return strcmp(wait_point, name) == 0;
 }
 
-/* Waits for as long as the setting names this point. */
+/* Waits for as long as streamext.wait_point names this point. */
 void
 wait_point_reached(const char *name)
 {

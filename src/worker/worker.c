@@ -28,7 +28,7 @@
 #include "worker/trim.h"
 #include "worker/wait_point.h"
 
-#define LONGEST_NAP MILLISECONDS(5)
+#define LONGEST_BUSY_SLEEP MILLISECONDS(5)
 #define EXIT_WHEN_IDLE_FOR MILLISECONDS(60000)
 #define HELP_FOR_AT_LEAST MILLISECONDS(10000)
 #define ASK_FOR_HELP_AFTER_MS 250
@@ -59,7 +59,7 @@ static void end_transaction(void);
 static void ask_for_help(void);
 static void release_slot(int code, Datum arg);
 
-/* A worker's life.  The argument is the number of its slot. */
+/* Main function of a worker.  The argument is the number of its slot. */
 void
 streamext_worker_main(Datum arg)
 {
@@ -99,7 +99,7 @@ streamext_worker_main(Datum arg)
 		next_due = Min(pass.next_due, trim_due);
 		if (pass.saw_changes)
 		{
-			wait_until(Min(next_due, now + Min(pass.shortest_interval, LONGEST_NAP)));
+			wait_until(Min(next_due, now + Min(pass.shortest_interval, LONGEST_BUSY_SLEEP)));
 			continue;
 		}
 
@@ -112,7 +112,7 @@ streamext_worker_main(Datum arg)
 
 	(void) trim_run(true);
 
-	/* From here on a commit asks the launcher; one that came just before shows as news. */
+	/* From here on a commit asks the launcher; one that came just before shows in the counters. */
 	(void) pg_atomic_exchange_u32(&my_slot->database, InvalidOid);
 	my_slot->revisit_at = schedule_has_new_commits() ? 0 : pass.next_due;
 	my_slot->finished = true;
@@ -134,7 +134,9 @@ worker_apply_settings(void)
 	}
 }
 
-/* Starts a transaction.  If others wait for it to end, and it takes long, they get another worker.
+/*
+ * Starts a worker's transaction.  With others_wait, the database gets a further worker for its
+ * other groups if the transaction takes long.
  */
 void
 worker_begin_transaction(const char *activity, bool others_wait)
@@ -146,7 +148,7 @@ worker_begin_transaction(const char *activity, bool others_wait)
 		enable_timeout_after(help_timeout, ASK_FOR_HELP_AFTER_MS);
 }
 
-/* Commits it. */
+/* Commits the transaction of worker_begin_transaction(). */
 void
 worker_commit(void)
 {
@@ -154,7 +156,7 @@ worker_commit(void)
 	end_transaction();
 }
 
-/* Aborts it, after an error or not. */
+/* Aborts the transaction of worker_begin_transaction(), whether or not it has raised an error. */
 void
 worker_abort(void)
 {
@@ -166,7 +168,7 @@ worker_abort(void)
 	end_transaction();
 }
 
-/* Takes the slot and connects. */
+/* Claims the worker's slot, and connects to its database. */
 static void
 start_up(void)
 {
@@ -213,7 +215,7 @@ wait_until(TimestampTz when)
 						 PG_WAIT_EXTENSION);
 }
 
-/* What follows both a commit and an abort. */
+/* Resets the worker's timeout and statistics after a commit or an abort. */
 static void
 end_transaction(void)
 {
@@ -223,7 +225,7 @@ end_transaction(void)
 	pgstat_report_stat(false);
 }
 
-/* The handler of help_timeout. */
+/* Timeout handler: marks the worker as delayed, so that the launcher starts another. */
 static void
 ask_for_help(void)
 {
@@ -234,7 +236,7 @@ ask_for_help(void)
 		SetLatch(launcher);
 }
 
-/* Lets go of the slot, however the worker exits. */
+/* Exit callback: releases the worker's slot. */
 static void
 release_slot(int code, Datum arg)
 {

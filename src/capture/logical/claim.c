@@ -33,7 +33,7 @@
 /* In place of a log's number: the leaf was rewritten, so its rows no longer show their history. */
 #define REWRITTEN 0
 
-/* What the transaction did to a leaf before some command needs no claim. */
+/* A cut says that the transaction's changes to a leaf before some command need no claim. */
 typedef struct Cut
 {
 	Oid leaf;
@@ -72,7 +72,7 @@ static const Cut *find_cut(Oid leaf, int32 log_id);
 static void refuse_rewritten(Oid leaf);
 static void refuse_in_use(Oid relid);
 
-/* Logs what this transaction has done to a source and the decoder would log later. */
+/* Logs the current transaction's changes to a source, which the decoder would log only later. */
 void
 capture_claim(Oid source, int32 log_id)
 {
@@ -116,7 +116,7 @@ capture_check_truncation(Oid root, Oid first)
 	}
 }
 
-/* Notes that all that this transaction has done to a leaf so far is logged, or need not be. */
+/* Records that the transaction's changes to a leaf so far are logged, or need not be. */
 void
 capture_cut(Oid leaf, int32 log_id)
 {
@@ -302,7 +302,9 @@ fetch_row(Relation rel, Datum encoded, TupleTableSlot *slot)
 		elog(ERROR, "a row that this transaction changed has vanished");
 }
 
-/* Puts a row that names the log into the WAL.  A logical message would do, but anyone can send one.
+/*
+ * Tells the decoder of a claim, by inserting and deleting a row that names the log.  A logical
+ * message would do, but any role can send one.
  */
 static void
 tell_decoder(int32 log_id)
@@ -318,7 +320,7 @@ tell_decoder(int32 log_id)
 	table_close(rel, NoLock);
 }
 
-/* Records a cut at the present command.  Using its ID makes the next statement get another. */
+/* Records a cut at the current command.  Using its ID makes the next statement get another. */
 static void
 add_cut(Oid leaf, int32 log_id)
 {
@@ -365,7 +367,10 @@ refuse_rewritten(Oid leaf)
 			errhint("Commit first."));
 }
 
-/* A statement that is still running would go on writing under a command ID before the cut. */
+/*
+ * Raises the error for a claim within a running statement, which would go on writing under a
+ * command ID before the cut.
+ */
 static void
 refuse_in_use(Oid relid)
 {

@@ -19,10 +19,10 @@
 /* How often a waiter looks for a decoder that has stopped. */
 #define RECHECK_MS 5
 
-/* The wait for a decoder that is not at work, if lock_timeout sets no limit. */
-#define PATIENCE_MS 30000
+/* The wait for a decoder that is not working, if lock_timeout sets no limit. */
+#define STOPPED_TIMEOUT_MS 30000
 
-#define BRIEFLY_MS 1000
+#define BRIEF_WAIT_MS 1000
 #define FAR_BEHIND_BYTES ((uint64) 16 * 1024 * 1024)
 
 /* A decoder looks at the WAL at least once a second. */
@@ -36,7 +36,7 @@
 
 DecoderLink *decoder_links = NULL;
 
-static bool is_at_work(DecoderLink *link);
+static bool is_working(DecoderLink *link);
 static void ask_and_sleep(DecoderLink *link, XLogRecPtr goal);
 static void on_transaction(XactEvent event, void *arg);
 
@@ -47,7 +47,7 @@ decoder_shmem_size(void)
 	return mul_size(Max(max_replication_slots, 1), sizeof(DecoderLink));
 }
 
-/* Creates the links, or finds them. */
+/* Creates the DecoderLinks in shared memory, or attaches to them. */
 void
 decoder_shmem_init(void)
 {
@@ -71,7 +71,7 @@ decoder_shmem_init(void)
 	}
 }
 
-/* Has every process tell its database's decoder of commits.  Called while preloading. */
+/* Makes every process tell its database's decoder of commits.  Called while preloading. */
 void
 decoder_watch_commits(void)
 {
@@ -110,7 +110,7 @@ decoder_link_read(DecoderLink *link)
 	return report;
 }
 
-/* Replaces the report. */
+/* Replaces a link's report, and wakes the processes that wait for it. */
 void
 decoder_link_publish(DecoderLink *link, const DecoderReport *report)
 {
@@ -143,33 +143,33 @@ decoder_wal_end(void)
 }
 
 /*
- * Waits until the logs have all commits before a position, and returns from where
- * on they have.  A decoder that is not at work may be waiting for one of our
- * locks, unseen by the deadlock detector, so that wait ends as one for a lock does.
+ * Waits until the logs have all commits before a position, and returns the position since which
+ * none is missing.  A decoder that is not working may be waiting for one of our locks, unseen by
+ * the deadlock detector, so that wait times out as a lock wait does.
  */
 XLogRecPtr
 decoder_await(XLogRecPtr goal)
 {
-	TimestampTz last_at_work = GetCurrentTimestamp();
+	TimestampTz last_working = GetCurrentTimestamp();
 
 	for (;;)
 	{
 		DecoderLink *link = decoder_link_find(MyDatabaseId);
 		DecoderReport report = decoder_link_read(link);
 
-		if (report.position >= goal || (!is_at_work(link) && !decoder_slot_is_usable()))
+		if (report.position >= goal || (!is_working(link) && !decoder_slot_is_usable()))
 		{
 			ConditionVariableCancelSleep();
 			return report.position >= goal ? report.whole_since : NEVER_WHOLE;
 		}
 
-		if (is_at_work(link))
-			last_at_work = GetCurrentTimestamp();
+		if (is_working(link))
+			last_working = GetCurrentTimestamp();
 		else if (report.failures >= FAILURES_TO_REPORT)
 			ereport(ERROR, errcode(report.error_code), errmsg(FAILING, report.error_message),
 					errhint("The decoder is restarted every second, and loses nothing."));
-		else if (TimestampDifferenceExceeds(last_at_work, GetCurrentTimestamp(),
-											LockTimeout > 0 ? LockTimeout : PATIENCE_MS))
+		else if (TimestampDifferenceExceeds(last_working, GetCurrentTimestamp(),
+											LockTimeout > 0 ? LockTimeout : STOPPED_TIMEOUT_MS))
 			ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg(STOPPED),
 					errhint("It needs one of max_worker_processes, and waits for a transaction "
 							"that is dropping a table that it captures."));
@@ -185,11 +185,11 @@ decoder_await_briefly(void)
 	TimestampTz start = GetCurrentTimestamp();
 	XLogRecPtr goal;
 
-	if (!is_at_work(link) || decoder_behind_since() != DT_NOEND)
+	if (!is_working(link) || decoder_behind_since() != DT_NOEND)
 		return;
 	goal = decoder_wal_end();
-	while (decoder_link_read(link).position < goal && is_at_work(link) &&
-		   !TimestampDifferenceExceeds(start, GetCurrentTimestamp(), BRIEFLY_MS))
+	while (decoder_link_read(link).position < goal && is_working(link) &&
+		   !TimestampDifferenceExceeds(start, GetCurrentTimestamp(), BRIEF_WAIT_MS))
 		ask_and_sleep(link, goal);
 	ConditionVariableCancelSleep();
 }
@@ -207,7 +207,7 @@ decoder_is_far_behind(XLogRecPtr *goal)
 
 	if (XLogRecPtrIsInvalid(*goal))
 		*goal = end;
-	if (is_at_work(link) && position + FAR_BEHIND_BYTES < *goal)
+	if (is_working(link) && position + FAR_BEHIND_BYTES < *goal)
 	{
 		decoder_wake();
 		return true;
@@ -227,7 +227,7 @@ decoder_behind_since(void)
 			   : DT_NOEND;
 }
 
-/* What is wrong with the decoder, if it has been away from its work for a while; otherwise NULL. */
+/* Returns what is wrong with the decoder if it has not been working for a while, or else NULL. */
 const char *
 decoder_problem(void)
 {
@@ -236,10 +236,13 @@ decoder_problem(void)
 
 	if (report.failures >= FAILURES_TO_REPORT)
 		return psprintf(FAILING, report.error_message);
-	return !is_at_work(link) && decoder_behind_since() != DT_NOEND ? STOPPED : NULL;
+	return !is_working(link) && decoder_behind_since() != DT_NOEND ? STOPPED : NULL;
 }
 
-/* From where on no commit is missing from the logs, as far as is known without waiting. */
+/*
+ * Returns the position since which no commit is missing from the logs, as far as is known without
+ * waiting.
+ */
 XLogRecPtr
 decoder_whole_since(void)
 {
@@ -247,16 +250,19 @@ decoder_whole_since(void)
 									: NEVER_WHOLE;
 }
 
-/* Whether there is a decoder that gets on with its work. */
+/* Whether a link has a decoder that is running and not waiting for a lock. */
 static bool
-is_at_work(DecoderLink *link)
+is_working(DecoderLink *link)
 {
 	PGPROC *process = link != NULL ? link->process : NULL;
 
 	return process != NULL && pg_atomic_read_u32(&link->working) != 0 && process->waitLock == NULL;
 }
 
-/* Asks for a position, and sleeps a little.  The first call only subscribes to reports. */
+/*
+ * Asks the decoder for a position, and sleeps briefly.  The first call only subscribes to
+ * reports.
+ */
 static void
 ask_and_sleep(DecoderLink *link, XLogRecPtr goal)
 {
@@ -282,8 +288,8 @@ ask_and_sleep(DecoderLink *link, XLogRecPtr goal)
 }
 
 /*
- * Counts a commit that wrote.  That is a barrier, and a decoder looks at the count
- * again after it says that it sleeps, so one of us sees the other.
+ * Transaction callback that counts a commit which wrote.  The increment is a memory barrier, and
+ * the decoder rereads the count after setting "sleeping", so no wake-up is lost.
  */
 static void
 on_transaction(XactEvent event, void *arg)

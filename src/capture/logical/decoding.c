@@ -31,8 +31,9 @@
 #include "capture/logical/wal_filter.h"
 #include "catalog/names.h"
 #include "compat/logical.h"
+#include "util/assertions.h"
 
-/* The most WAL to read before looking up. */
+/* The most WAL that one call of decoding_read() reads. */
 #define ROUND_BYTES ((uint64) 2 * 1024 * 1024)
 
 /* Confirming writes WAL itself, so less than this is left to the slot. */
@@ -64,7 +65,7 @@ static void store_position(XLogRecPtr position);
 static int read_page(XLogReaderState *reader, XLogRecPtr page, int length, XLogRecPtr record,
 					 char *buffer);
 
-/* Takes the slot, and returns the position from which on no commit is missing from the logs. */
+/* Acquires the slot, and returns the position since which no commit is missing from the logs. */
 XLogRecPtr
 decoding_start(void)
 {
@@ -232,7 +233,7 @@ begin_present_transaction(void)
 		InvalidateSystemCaches();
 }
 
-/* Commits it, and leaves nothing in the caches that is too new for decoding. */
+/* Ends begin_present_transaction(), leaving nothing in the caches that is too new for decoding. */
 static void
 commit_present_transaction(void)
 {
@@ -253,7 +254,7 @@ catalog_has_moved_on(void)
 	return context == NULL || context->reader->EndRecPtr < catalog_changed_at;
 }
 
-/* Opens the table of the position; NULL if the extension has been dropped. */
+/* Opens the "decoder" catalog table; returns NULL if the extension has been dropped. */
 static Relation
 open_decoder_table(void)
 {
@@ -262,8 +263,8 @@ open_decoder_table(void)
 }
 
 /*
- * The table's only row.  Trying the last known TID first keeps this cheap when an
- * old snapshot stops the row's versions from being pruned.
+ * Reads the only row of the "decoder" table.  Trying the last known TID first keeps this cheap
+ * when an old snapshot stops the row's versions from being pruned.
  */
 static HeapTuple
 read_decoder_row(Relation rel, Datum *values)
@@ -294,7 +295,10 @@ read_decoder_row(Relation rel, Datum *values)
 	return tuple;
 }
 
-/* Records the position.  An extension that was created anew starts with a later one. */
+/*
+ * Records the decoded position.  It never goes back: a recreated extension starts with a later
+ * one.
+ */
 static void
 store_position(XLogRecPtr position)
 {
@@ -315,7 +319,10 @@ store_position(XLogRecPtr position)
 	table_close(rel, NoLock);
 }
 
-/* Reads a page of WAL.  A flush may have ended inside a record, whose rest nobody else needs. */
+/*
+ * Reads a page of WAL, flushing it first: an earlier flush may have ended inside a record, and no
+ * other process needs the rest on disk.
+ */
 static int
 read_page(XLogReaderState *reader, XLogRecPtr page, int length, XLogRecPtr record, char *buffer)
 {

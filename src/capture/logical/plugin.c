@@ -35,7 +35,7 @@
 #define FIRST_DECODED_CHUNK (1 << 30)
 #define FIRST_DECODED_COMMAND ((CommandId) 1 << 31)
 
-/* What the present transaction has for one log. */
+/* What the current transaction has for one log. */
 typedef struct Output
 {
 	Oid log;
@@ -90,12 +90,12 @@ _PG_output_plugin_init(OutputPluginCallbacks *callbacks) /* NOLINT */
 	callbacks->commit_cb = on_commit;
 }
 
-/* Lets any process create a slot, and only a decoder read one. */
+/* startup_cb: lets any process create a slot, but only a decoder read one. */
 static void
 on_startup(LogicalDecodingContext *context, OutputPluginOptions *options, bool is_new)
 {
 	options->output_type = OUTPUT_PLUGIN_BINARY_OUTPUT;
-	options->receive_rewrites = true; /* which the internal tables pass for */
+	options->receive_rewrites = true; /* internal tables look like rewrites */
 	if (is_new)
 		return;
 	if (!spool_exists())
@@ -108,7 +108,7 @@ on_startup(LogicalDecodingContext *context, OutputPluginOptions *options, bool i
 		AllocSetContextCreate(context->context, "streamext table", ALLOCSET_DEFAULT_SIZES);
 }
 
-/* Starts on a transaction.  Its own commit_time may be that of a publisher. */
+/* begin_cb.  The stamp comes from the commit record, as txn->commit_time may be a publisher's. */
 static void
 on_begin(LogicalDecodingContext *context, ReorderBufferTXN *txn)
 {
@@ -160,7 +160,7 @@ on_change(LogicalDecodingContext *context, ReorderBufferTXN *txn, Relation rel,
 		add_change(lfirst(cell), kind, has_old ? &old : NULL, has_new ? &new : NULL);
 }
 
-/* Ends a transaction. */
+/* commit_cb: spools the transaction's remaining chunks. */
 static void
 on_commit(LogicalDecodingContext *context, ReorderBufferTXN *txn, XLogRecPtr lsn)
 {
@@ -267,7 +267,9 @@ add_change(const CaptureSpec *spec, ChangeKind kind, const RowSpace *old, const 
 		if (!capture_is_wanted(spec, kind, &row, &new_row))
 			return;
 
-		/* An error would recur for ever.  A chunk without columns breaks only this log's streams.
+		/*
+		 * Log an oversized row without columns, which breaks only this log's streams.  An error
+		 * would recur for ever.
 		 */
 		if (row_size(spec, &row) + (kind == CHANGE_UPDATE ? row_size(spec, &new_row) : 0) >
 			MAX_CHANGE_BYTES)
@@ -288,7 +290,10 @@ add_change(const CaptureSpec *spec, ChangeKind kind, const RowSpace *old, const 
 	chunk_writer_add(output->writer, kind, output->command, &row, &new_row);
 }
 
-/* Moves a log's command ID past those of the others, since arrival across logs goes by them. */
+/*
+ * Moves a log's command ID past those of the transaction's other logs, since command IDs give the
+ * order of arrival across logs.
+ */
 static void
 follow_other_outputs(Output *output)
 {

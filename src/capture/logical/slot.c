@@ -3,7 +3,7 @@
  *	  The replication slot of a database.
  *
  * Slots are not transactional.  A transaction that is to rely on the slot holds
- * a shared lock on it, and creates it first if need be.  The decoder drops it
+ * a shared lock on it, and creates it first if necessary.  The decoder drops it
  * when it can lock it exclusively and no stream needs it.
  */
 #include "postgres.h"
@@ -35,7 +35,7 @@ static void create_slot(void);
 static bool read_slot(Oid database, ReplicationSlot *copy);
 static char *name_for(Oid database);
 
-/* The slot's name. */
+/* The name of the current database's replication slot. */
 char *
 decoder_slot_name(void)
 {
@@ -89,7 +89,10 @@ decoder_slot_is_needed(void)
 	return needed && decoder_slot_is_usable();
 }
 
-/* Keeps the decoder from dropping the slot while this transaction lasts.  True if it did before. */
+/*
+ * Keeps the decoder from dropping the slot until this transaction ends.  Returns true if the
+ * transaction already held it.
+ */
 bool
 decoder_slot_hold(void)
 {
@@ -136,7 +139,7 @@ decoder_slot_drop(void)
 		ReplicationSlotDrop(decoder_slot_name(), false);
 }
 
-/* Raises unless the server and the transaction allow a new slot. */
+/* Raises an error unless the server and the transaction allow a new slot. */
 static void
 check_can_create(void)
 {
@@ -168,7 +171,7 @@ check_can_create(void)
 				errhint("Run the statement on its own."));
 }
 
-/* Raises if the server has a list of approved output plugins, and ours is not on it. */
+/* Raises an error if the server has a list of approved output plugins, and ours is not on it. */
 static void
 check_plugin_is_approved(void)
 {

@@ -69,14 +69,14 @@ spool_exists(void)
 	return chunks != NULL;
 }
 
-/* Whether there is nothing to store. */
+/* Whether the spool has no chunks to store. */
 bool
 spool_is_empty(void)
 {
 	return logs == NIL;
 }
 
-/* Adds a chunk. */
+/* Adds a decoded chunk to the spool. */
 void
 spool_add(Oid log, int32 log_id, const LogEntry *entry)
 {
@@ -94,7 +94,7 @@ spool_add(Oid log, int32 log_id, const LogEntry *entry)
 	MemoryContextSwitchTo(previous);
 }
 
-/* Takes back a transaction's chunks for one log that are numbered below the given one. */
+/* Discards a transaction's spooled chunks for one log that are numbered below the given one. */
 void
 spool_withdraw(Oid log, uint64 xid, int32 below)
 {
@@ -188,7 +188,7 @@ spool_announce(void)
 	return true;
 }
 
-/* Whether a chunk has been taken back. */
+/* Whether spool_withdraw() has discarded a chunk. */
 static bool
 is_withdrawn(Oid log, const LogEntry *entry)
 {

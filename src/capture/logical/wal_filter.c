@@ -136,7 +136,10 @@ wal_filter_needs_catalog(void)
 	return has_files_to_look_up && files != NULL;
 }
 
-/* Finds which files with many changes are a stream's.  Call it with the present catalog. */
+/*
+ * Finds which of the files with many changes belong to a stream.  The caller must see the current
+ * catalog, not the historic one.
+ */
 void
 wal_filter_look_up_files(void)
 {
@@ -164,7 +167,10 @@ open_value(TransactionId xid, RelFileLocator toast)
 	MemoryContextSwitchTo(previous);
 }
 
-/* Whether a record is one more of such chunks.  Their row ends them, and so does an abort. */
+/*
+ * Whether a record is a further TOAST chunk of a value that is being skipped.  The value ends
+ * with its row, or with an abort.
+ */
 static bool
 continues_value(XLogReaderState *reader)
 {
@@ -193,7 +199,7 @@ continues_value(XLogReaderState *reader)
 	return false;
 }
 
-/* What is known of a file. */
+/* Returns the entry for a relation file, creating it if necessary. */
 static DecodedFile *
 provide_file(RelFileLocator locator)
 {
@@ -289,7 +295,7 @@ toast_file_of(Relation rel)
 	return locator;
 }
 
-/* Skips the changes that later transactions make to a table's files, which may be the same. */
+/* Skips later transactions' changes to a table's file and its TOAST file, which may be the same. */
 static void
 skip_files(RelFileLocator table, RelFileLocator toast, TransactionId after)
 {

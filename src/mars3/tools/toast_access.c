@@ -19,7 +19,7 @@ static ExecutorStart_hook_type next_start_hook;
 static void on_executor_start(QueryDesc *query, int flags);
 static void check_toast_is_readable(Oid toast);
 
-/* Installs the hook. */
+/* Installs the executor hook that guards the column tier's TOAST relation. */
 void
 mars3_toast_access_init(void)
 {
@@ -43,7 +43,7 @@ on_executor_start(QueryDesc *query, int flags)
 	}
 }
 
-/* Raises if a TOAST relation is a column tier and the user is no superuser. */
+/* Raises an error if a TOAST relation is a column tier and the user is no superuser. */
 static void
 check_toast_is_readable(Oid toast)
 {
