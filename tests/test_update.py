@@ -129,7 +129,9 @@ def make_history(db):
         sync(conn)
         conn.execute("INSERT INTO faulty VALUES (0), (2)")
         wait_for(conn, "SELECT count(*) = 2 FROM streamext.streams WHERE state = 'failing'")
-        conn.execute("CREATE OR REPLACE VIEW replaced AS TABLE lost")  # In 0.1, this breaks them.
+        if value(conn, "SELECT extversion = '0.1' FROM pg_extension WHERE extname = 'streamext'"):
+            for query in "SELECT -v AS v FROM lost", "TABLE lost":
+                conn.execute(f"CREATE OR REPLACE VIEW replaced AS {query}")  # breaks its streams
     return writer
 
 
