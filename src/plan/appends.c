@@ -9,8 +9,8 @@
 
 #include "plan/event_sources.h"
 #include "plan/plan.h"
+#include "plan/stages/methods.h"
 
-static bool keeps_appending(const Stage *stage);
 static bool reads_only(const Stage *stage, Bitmapset *collections);
 
 /* Whether no row of the result is ever revised, if none is in the tables with these OIDs. */
@@ -31,20 +31,11 @@ plan_only_appends(const StreamPlan *plan, List *appending_tables)
 	{
 		const Stage *stage = lfirst(cell);
 
-		if (stage->output->append_only || (keeps_appending(stage) && reads_only(stage, appending)))
+		if (stage->output->append_only ||
+			(stage_methods(stage)->keeps_appending(stage) && reads_only(stage, appending)))
 			appending = bms_add_member(appending, stage->output->id);
 	}
 	return bms_is_member(plan->result->id, appending);
-}
-
-/* Whether a stage retracts rows only when its input does.  That includes a plain DISTINCT. */
-static bool
-keeps_appending(const Stage *stage)
-{
-	if (stage->kind == STAGE_AGGREGATE)
-		return !stage->output->is_folded;
-	return stage->kind == STAGE_SELECT || stage->kind == STAGE_ADMIT ||
-		   stage->kind == STAGE_REMEMBER;
 }
 
 /* Whether all inputs of a stage's blocks are among the collections with these numbers. */

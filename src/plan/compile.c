@@ -35,7 +35,7 @@ StreamPlan *
 plan_compile(Query *prepared, List *facts, bool partitioned_target)
 {
 	StreamPlan *plan = palloc0(sizeof(StreamPlan));
-	Planner planner = {.plan = plan, .facts = facts};
+	Planner planner = {.plan = plan, .facts = facts, .partitioned_target = partitioned_target};
 
 	plan->lookups = lookup_tables(prepared);
 	plan->repeatability = repeatability((Node *) prepared);
@@ -43,7 +43,7 @@ plan_compile(Query *prepared, List *facts, bool partitioned_target)
 	prepared = forget_nulling(prepared);
 	simplify_subqueries(prepared);
 	plan->result = collect_blocks(&planner, compile_query(&planner, prepared));
-	plan_finish(&planner, partitioned_target);
+	plan_finish(&planner);
 	return plan;
 }
 

@@ -12,11 +12,7 @@
 #include "compat/compat.h"
 #include "plan/expiry.h"
 #include "plan/plan.h"
-#include "plan/stages/bounded_window.h"
-#include "plan/stages/events.h"
-#include "plan/stages/fold.h"
-#include "plan/stages/recompute.h"
-#include "plan/stages/remember.h"
+#include "plan/stages/methods.h"
 #include "plan/state.h"
 
 /* What all readers of a collection so far have in common. */
@@ -30,13 +26,6 @@ static void add_reader(Demand *demand, TimeColumn time);
 static void note_joined_tables(ExpiryPlan *expiry, const SelectBlock *block,
 							   const TimeColumn *origins);
 static StageExpiry plan_stage(ExpiryPlan *expiry, const Stage *stage, TimeColumn output);
-static TimeColumn plan_remember(ExpiryPlan *expiry, const RememberStage *stage, TimeColumn output);
-static TimeColumn plan_aggregate(ExpiryPlan *expiry, const AggregateStage *stage,
-								 TimeColumn output);
-static TimeColumn recompute_input(const RecomputeStage *stage, TimeColumn output);
-static TimeColumn neighbors_input(const BoundedWindowStage *stage, TimeColumn output);
-static TimeColumn plan_session(ExpiryPlan *expiry, const SessionStage *stage, TimeColumn output);
-static ExpiringTable *expire_table(ExpiryPlan *expiry, const StateTable *table, TimeColumn time);
 
 /* Plans the expiry of rows by this column of the result. */
 ExpiryPlan *
@@ -73,13 +62,30 @@ plan_expiry(const StreamPlan *plan, int time_column)
 	return expiry;
 }
 
-/* A row has expired only once it has for every reader. */
+/* Notes that a table's rows expire.  Returns NULL if there is no table or no time column. */
+ExpiringTable *
+expiry_add_table(ExpiryPlan *expiry, const StateTable *table, TimeColumn time)
+{
+	ExpiringTable *entry;
+
+	if (table == NULL || time.column == 0)
+		return NULL;
+	entry = palloc(sizeof(ExpiringTable));
+	*entry = (ExpiringTable){.table = table, .time = time};
+	expiry->expiring_tables = lappend(expiry->expiring_tables, entry);
+	expiry->kept_tables = list_delete_ptr(expiry->kept_tables, unconstify(StateTable *, table));
+	return entry;
+}
+
+/* Adds one reader's time column to a demand.  A row has expired once it has for every reader. */
 static void
 add_reader(Demand *demand, TimeColumn time)
 {
 	if (demand->has_readers && demand->time.column != time.column)
 		time.column = 0;
-	*demand = (Demand){true, {time.column, Max(demand->time.slack, time.slack)}};
+	demand->has_readers = true;
+	demand->time.column = time.column;
+	demand->time.slack = Max(demand->time.slack, time.slack);
 }
 
 /* Notes the sources' tables that a block joins, given the time column of each of its inputs. */
@@ -106,166 +112,18 @@ note_joined_tables(ExpiryPlan *expiry, const SelectBlock *block, const TimeColum
 	}
 }
 
-/* Plans one stage, given the time column of its output. */
+/* Plans the expiry of one stage, given the time column of its output. */
 static StageExpiry
 plan_stage(ExpiryPlan *expiry, const Stage *stage, TimeColumn output)
 {
-	StageExpiry own = {{0}};
+	StageExpiry own;
 
 	if (output.column == 0)
-		return own;
-	switch (stage->kind)
-	{
-		case STAGE_SELECT:
-		case STAGE_ADMIT:
-		case STAGE_SUBQUERY:
-			own.input = output;
-			break;
-		case STAGE_REMEMBER:
-			own.input = plan_remember(expiry, (const RememberStage *) stage, output);
-			own.output = output;
-			break;
-		case STAGE_AGGREGATE:
-			own.input = plan_aggregate(expiry, (const AggregateStage *) stage, output);
-			if (own.input.column == 0)
-				own.output = output;
-			break;
-		case STAGE_RECOMPUTE:
-			own.input = recompute_input((const RecomputeStage *) stage, output);
-			expire_table(expiry, ((const RecomputeStage *) stage)->rows->table, own.input);
-			break;
-		case STAGE_BOUNDED_WINDOW:
-			own.input = neighbors_input((const BoundedWindowStage *) stage, output);
-			expire_table(expiry, ((const BoundedWindowStage *) stage)->table, own.input);
-			if (own.input.column == 0)
-				own.output = output;
-			break;
-		case STAGE_SESSION:
-			own.input = plan_session(expiry, (const SessionStage *) stage, output);
-			own.output = output;
-			break;
-		case STAGE_VERSION:
-			if (list_member_int(((const VersionStage *) stage)->unit.columns, output.column))
-				own.input = output;
-			expiry->kept_tables =
-				list_delete_ptr(expiry->kept_tables, ((const VersionStage *) stage)->counter);
-			break;
-		case STAGE_DEDUP:
-		case STAGE_LAG:
-		case STAGE_CHANGELOG:
-		case STAGE_ASOF:
-			own.output = output;
-			break;
-		default:
-			break;
-	}
+		return (StageExpiry){0};
+	own = stage_methods(stage)->plan_expiry(expiry, stage, output);
 
 	/* Rows may leave a table only if no change to them gets there. */
 	if (own.input.column != 0 || own.output.column != 0)
-		expire_table(expiry, stage->output->table, output);
+		expiry_add_table(expiry, stage->output->table, output);
 	return own;
-}
-
-/* Where rows can be alike, each must be remembered for as long as it can be retracted. */
-static TimeColumn
-plan_remember(ExpiryPlan *expiry, const RememberStage *stage, TimeColumn output)
-{
-	TimeColumn remembered = {list_length(stage->identity) + 2 + output.column, output.slack};
-	TimeColumn input = time_origins(stage->block, remembered)[0];
-
-	expire_table(expiry, stage->memory, stage->input_unique ? remembered : input);
-	return input;
-}
-
-/* Groups expire if the time is one of their keys. */
-static TimeColumn
-plan_aggregate(ExpiryPlan *expiry, const AggregateStage *stage, TimeColumn output)
-{
-	const FoldOutput *fold = list_nth(stage->outputs, output.column - 1);
-	TimeColumn key = {fold->index + 1, output.slack};
-	ExpiringTable *groups;
-
-	if (fold->kind != FOLD_KEY)
-		return (TimeColumn){0};
-	groups = expire_table(expiry, stage->groups, key);
-	groups->serial_column = stage->nkeys + GROUP_SERIAL;
-	groups->value_tables = list_copy_tail(stage->stage.tables, 1);
-	expiry->kept_tables = list_difference_ptr(expiry->kept_tables, groups->value_tables);
-	return key;
-}
-
-/* The same for the groups or partitions that are recomputed. */
-static TimeColumn
-recompute_input(const RecomputeStage *stage, TimeColumn output)
-{
-	ListCell *from;
-	ListCell *to;
-
-	forboth(from, stage->input_key, to, stage->output_key)
-	{
-		if (lfirst_int(to) == output.column)
-			return (TimeColumn){lfirst_int(from), output.slack};
-	}
-	return (TimeColumn){0};
-}
-
-/* The same for ordered partitions.  Also, if the newest rows rank first, no older one moves them.
- */
-static TimeColumn
-neighbors_input(const BoundedWindowStage *stage, TimeColumn output)
-{
-	ListCell *cell;
-
-	if (list_member_int(stage->partition, output.column))
-		return output;
-	foreach(cell, stage->limit_column != 0 ? stage->order : NIL)
-	{
-		const IndexKey *key = list_nth(stage->table->locator.index->keys,
-									   stage->unordered_keys + foreach_current_index(cell));
-
-		if (lfirst_int(cell) == output.column && key->descending && key->nulls_first)
-			return output;
-		if (!list_member_int(stage->partition, lfirst_int(cell)))
-			break;
-	}
-	return (TimeColumn){0};
-}
-
-/*
- * Changes are taken as far back as the session before an unexpired one can start,
- * so that what is left of a session at the horizon does not pass for a new one.
- * Rows are kept for as long again, to cut the sessions around such a change.
- */
-static TimeColumn
-plan_session(ExpiryPlan *expiry, const SessionStage *stage, TimeColumn output)
-{
-	double reach = period_at_most(stage->rule.max_length) + period_at_most(stage->rule.idle);
-	double slack = (double) output.slack + (output.column == stage->start_column ? 1 : 2) * reach;
-	ExpiringTable *rows;
-
-	if ((output.column != stage->start_column && output.column != stage->end_column &&
-		 output.column != stage->time_column) ||
-		slack + reach > MAX_SLACK)
-		return (TimeColumn){0};
-	rows = expire_table(expiry, stage->ordered.table,
-						(TimeColumn){stage->time_column, (int64) (slack + reach)});
-	rows->session = stage;
-	rows->change_slack = (int64) slack;
-	expiry->cuts_sessions = true;
-	return (TimeColumn){stage->time_column, rows->change_slack};
-}
-
-/* Notes that a table's rows expire, unless there is no table or no time column. */
-static ExpiringTable *
-expire_table(ExpiryPlan *expiry, const StateTable *table, TimeColumn time)
-{
-	ExpiringTable *entry;
-
-	if (table == NULL || time.column == 0)
-		return NULL;
-	entry = palloc(sizeof(ExpiringTable));
-	*entry = (ExpiringTable){table, time};
-	expiry->expiring_tables = lappend(expiry->expiring_tables, entry);
-	expiry->kept_tables = list_delete_ptr(expiry->kept_tables, unconstify(StateTable *, table));
-	return entry;
 }

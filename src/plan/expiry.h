@@ -67,8 +67,11 @@ typedef struct ExpiryPlan
 
 /* expiry.c */
 extern ExpiryPlan *plan_expiry(const StreamPlan *plan, int time_column);
+extern ExpiringTable *expiry_add_table(ExpiryPlan *expiry, const StateTable *table,
+									   TimeColumn time);
 
 /* expiry_keys.c */
+extern Bitmapset *block_columns_read(const SelectBlock *block, const BlockInput *input, List *vars);
 extern bool plan_key_omits_time(const StreamPlan *plan, int time_column);
 
 /* time_origin.c */

@@ -11,7 +11,7 @@
 #include "compat/compat.h"
 #include "plan/plan.h"
 #include "plan/prepare/prepare.h"
-#include "plan/stages/remember.h"
+#include "plan/stages/methods.h"
 #include "plan/state.h"
 
 typedef struct Explanation
@@ -20,26 +20,6 @@ typedef struct Explanation
 	const char *table_prefix;
 	List *lines;
 } Explanation;
-
-static const struct
-{
-	const char *name;
-	const char *cost; /* beyond that of its blocks */
-} stage_kinds[STAGE_KINDS] = {
-	[STAGE_SELECT] = {"Select", NULL},
-	[STAGE_ADMIT] = {"Admit", "an index probe per row"},
-	[STAGE_REMEMBER] = {"Remember", NULL},
-	[STAGE_AGGREGATE] = {"Aggregate", "an index probe per touched group"},
-	[STAGE_SUBQUERY] = {"Subquery", "an index probe per touched key"},
-	[STAGE_RECOMPUTE] = {"Recompute", "the touched group or partition"},
-	[STAGE_BOUNDED_WINDOW] = {"Ordered", "its neighbours"},
-	[STAGE_SESSION] = {"Session", "the touched sessions"},
-	[STAGE_DEDUP] = {"Dedup", "an index probe per touched key"},
-	[STAGE_LAG] = {"Lag", "an index probe per value"},
-	[STAGE_CHANGELOG] = {"Changelog", "an index probe per touched key"},
-	[STAGE_ASOF] = {"As-of join", "an index probe per row"},
-	[STAGE_VERSION] = {"Version", "the touched rows or windows"},
-};
 
 static const char *const mode_words[] = {
 	[SOURCE_ALL] = "",
@@ -50,6 +30,7 @@ static const char *const mode_words[] = {
 };
 
 static void explain_stage(Explanation *out, const Stage *stage, int number);
+static char *stage_label(const char *name);
 static bool explain_block(Explanation *out, const SelectBlock *block);
 static bool explain_lookups(Explanation *out, Query *query);
 static void explain_table(Explanation *out, const StateTable *table);
@@ -60,7 +41,7 @@ static const char *relation_name(Oid relid);
 List *
 plan_explain(const StreamPlan *plan, const char *table_prefix)
 {
-	Explanation out = {plan, table_prefix, NIL};
+	Explanation out = {.plan = plan, .table_prefix = table_prefix};
 	List *indexes = NIL;
 	ListCell *cell;
 
@@ -89,16 +70,17 @@ plan_explain(const StreamPlan *plan, const char *table_prefix)
 static void
 explain_stage(Explanation *out, const Stage *stage, int number)
 {
-	const char *cost = stage_kinds[stage->kind].cost;
+	const StageMethods *methods = stage_methods(stage);
+	const SelectBlock *own = methods->operator_block(stage);
+	const char *cost = methods->cost;
 	bool joins = false;
 	ListCell *cell;
 
-	out->lines =
-		lappend(out->lines, psprintf("Stage %d: %s", number, stage_kinds[stage->kind].name));
+	out->lines = lappend(out->lines, psprintf("Stage %d: %s", number, stage_label(methods->name)));
 	foreach(cell, stage->blocks)
 		joins |= explain_block(out, lfirst(cell));
-	if (stage->kind == STAGE_REMEMBER)
-		joins |= explain_lookups(out, ((const RememberStage *) stage)->query);
+	if (own != NULL && !own->is_unweighted)
+		joins |= explain_lookups(out, own->query);
 
 	if (cost == NULL)
 		cost = joins ? "its matches" : "its own rows";
@@ -110,6 +92,21 @@ explain_stage(Explanation *out, const Stage *stage, int number)
 		explain_table(out, lfirst(cell));
 	if (stage->output->table != NULL)
 		explain_table(out, stage->output->table);
+}
+
+/* A stage kind's name as a label: "Bounded window" for "bounded_window". */
+static char *
+stage_label(const char *name)
+{
+	char *label = pstrdup(name);
+
+	label[0] = (char) pg_ascii_toupper((unsigned char) label[0]);
+	for (char *c = label; *c != '\0'; c++)
+	{
+		if (*c == '_')
+			*c = ' ';
+	}
+	return label;
 }
 
 /* Describes what a block reads, and returns whether it joins. */

@@ -18,7 +18,8 @@
 typedef struct Planner
 {
 	StreamPlan *plan;
-	List *facts;
+	List *facts; /* SourceFacts */
+	bool partitioned_target;
 	List *compiled; /* queries already compiled, to share their stages */
 } Planner;
 
@@ -38,9 +39,6 @@ typedef struct RankLimit
 	int64 count;
 } RankLimit;
 
-/* aggregate.c */
-extern List *compile_aggregate(Planner *planner, Query *query);
-
 /* block.c */
 extern Collection *collection_create(Planner *planner, TupleDesc desc);
 extern Collection *input_collection(Planner *planner, const RangeTblEntry *rte);
@@ -58,6 +56,13 @@ extern List *compile_query(Planner *planner, Query *query);
 extern List *compile_limited(Planner *planner, Query *query, RankLimit limit);
 extern Collection *collect_blocks(Planner *planner, List *blocks);
 
+/* from_clause.c */
+extern List *compile_select(Planner *planner, Query *query);
+extern Query *store_items(Planner *planner, Query *query, Bitmapset *varnos);
+
+/* grouping.c */
+extern List *compile_aggregate(Planner *planner, Query *query);
+
 /* indexes.c */
 extern void plan_join_indexes(StreamPlan *plan, const SelectBlock *block);
 extern bool fits_btree(Oid type, int32 typmod);
@@ -72,10 +77,6 @@ extern void collection_set_union_key(Planner *planner, Collection *collection, L
 extern Query *split_off_safe_join(Query **block);
 extern bool is_join_condition(Node *condition, Expr **left, Expr **right, bool *is_equality);
 
-/* select.c */
-extern List *compile_select(Planner *planner, Query *query);
-extern Query *store_items(Planner *planner, Query *query, Bitmapset *varnos);
-
 /* set_operation.c */
 extern List *compile_distinct(Planner *planner, Query *query);
 extern List *compile_set_operation(Planner *planner, Query *query);
@@ -85,7 +86,9 @@ extern StateTable *state_table_create(Planner *planner, const char *purpose, Tup
 extern void store_collection(Planner *planner, Collection *collection, const char *purpose);
 extern Locator locator_create(TupleDesc desc, List *columns, bool by_equality);
 extern IndexKey *index_key(IndexKeyKind kind, List *columns);
-extern void plan_finish(Planner *planner, bool partitioned_target);
+extern SelectBlock *block_finish(Planner *planner, Query *query);
+extern SelectBlock *block_finish_unweighted(Planner *planner, Query *query);
+extern void plan_finish(Planner *planner);
 
 /* window.c */
 extern List *compile_windows(Planner *planner, Query *query, RankLimit limit);

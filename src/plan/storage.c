@@ -15,10 +15,8 @@
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
-#include "plan/stages/bounded_window.h"
 #include "plan/stages/events.h"
-#include "plan/stages/recompute.h"
-#include "plan/stages/remember.h"
+#include "plan/stages/methods.h"
 #include "plan/state.h"
 #include "querytree/querytree.h"
 #include "row/row_key.h"
@@ -30,9 +28,6 @@ static Query *block_over_source(const Source *source);
 static Locator collection_locator(const Collection *collection);
 static IndexSpec *whole_row_index(const Collection *collection);
 static bool is_plain_key(TupleDesc desc, int column);
-static void finish_remember(Planner *planner, RememberStage *stage, bool partitioned_target);
-static SelectBlock *finish_block(Planner *planner, Query *query);
-static SelectBlock *finish_unweighted(Planner *planner, Query *query);
 static void finish_join(Planner *planner, SelectBlock *block);
 
 /* A new state table, with no index yet. */
@@ -108,9 +103,41 @@ index_key(IndexKeyKind kind, List *columns)
 	return key;
 }
 
+/* Turns a block from the planner's form into the engine's. */
+SelectBlock *
+block_finish(Planner *planner, Query *query)
+{
+	SelectBlock *block = palloc0(sizeof(SelectBlock));
+	Bitmapset *inputs = block_inputs(query);
+	int varno = -1;
+
+	block->id = planner->plan->nblocks++;
+	block->query = query;
+	while ((varno = bms_next_member(inputs, varno)) >= 0)
+	{
+		BlockInput *input = palloc(sizeof(BlockInput));
+
+		*input =
+			(BlockInput){.varno = varno,
+						 .collection = input_collection(planner, rt_fetch(varno, query->rtable))};
+		block->inputs = lappend(block->inputs, input);
+	}
+	return block;
+}
+
+/* Finishes a block that an operator runs over rows of its choice, without their weights. */
+SelectBlock *
+block_finish_unweighted(Planner *planner, Query *query)
+{
+	SelectBlock *block = block_finish(planner, query);
+
+	block->is_unweighted = true;
+	return block;
+}
+
 /* Completes a plan that has all its stages and its result. */
 void
-plan_finish(Planner *planner, bool partitioned_target)
+plan_finish(Planner *planner)
 {
 	StreamPlan *plan = planner->plan;
 	Bitmapset *joined = NULL;
@@ -136,18 +163,11 @@ plan_finish(Planner *planner, bool partitioned_target)
 
 		foreach(block, stage->blocks)
 		{
-			lfirst(block) = finish_block(planner, lfirst(block));
+			lfirst(block) = block_finish(planner, lfirst(block));
 			if (list_length(((SelectBlock *) lfirst(block))->inputs) > 1)
 				finish_join(planner, lfirst(block));
 		}
-		if (stage->kind == STAGE_REMEMBER)
-			finish_remember(planner, (RememberStage *) stage, partitioned_target);
-		else if (stage->kind == STAGE_RECOMPUTE)
-			((RecomputeStage *) stage)->block =
-				finish_unweighted(planner, ((RecomputeStage *) stage)->query);
-		else if (stage->kind == STAGE_BOUNDED_WINDOW)
-			((BoundedWindowStage *) stage)->block =
-				finish_unweighted(planner, ((BoundedWindowStage *) stage)->query);
+		stage_methods(stage)->finish(planner, stage);
 	}
 }
 
@@ -284,65 +304,7 @@ is_plain_key(TupleDesc desc, int column)
 	return attr->attlen > 0 && fits_btree(attr->atttypid, attr->atttypmod);
 }
 
-/* Gives a remembering stage its memory, unless the target can serve. */
-static void
-finish_remember(Planner *planner, RememberStage *stage, bool partitioned_target)
-{
-	int nidentity = list_length(stage->identity);
-	Locator *locator;
-
-	stage->block = finish_block(planner, stage->query);
-	if (stage->stage.output->append_only || (stage->stage.output == planner->plan->result &&
-											 stage->target_key != NIL && !partitioned_target))
-		return;
-
-	stage->memory = state_table_create(planner, "what each row produced",
-									   desc_of_exprs(query_outputs(stage->query)));
-	stage->stage.tables = list_make1(stage->memory);
-	locator = &stage->memory->locator;
-	*locator = locator_create(stage->memory->desc, first_columns(nidentity), false);
-
-	/* Of equal rows, the oldest is retracted first. */
-	if (!stage->input_unique)
-	{
-		if (locator->index == NULL)
-			locator->index = palloc0(sizeof(IndexSpec));
-		locator->index->keys = lappend(locator->index->keys,
-									   index_key(INDEX_KEY_VALUE, list_make1_int(nidentity + 1)));
-	}
-}
-
-/* Turns a block from the planner's form into the engine's. */
-static SelectBlock *
-finish_block(Planner *planner, Query *query)
-{
-	SelectBlock *block = palloc0(sizeof(SelectBlock));
-	Bitmapset *inputs = block_inputs(query);
-	int varno = -1;
-
-	block->id = planner->plan->nblocks++;
-	block->query = query;
-	while ((varno = bms_next_member(inputs, varno)) >= 0)
-	{
-		BlockInput *input = palloc(sizeof(BlockInput));
-
-		*input = (BlockInput){varno, input_collection(planner, rt_fetch(varno, query->rtable))};
-		block->inputs = lappend(block->inputs, input);
-	}
-	return block;
-}
-
-/* The same, for a query that an operator runs over rows of its choice. */
-static SelectBlock *
-finish_unweighted(Planner *planner, Query *query)
-{
-	SelectBlock *block = finish_block(planner, query);
-
-	block->is_unweighted = true;
-	return block;
-}
-
-/* Provides what a join needs: its inputs' rows, indexes on them, and its careful form. */
+/* Provides what a join needs: its inputs' rows, indexes on them, and its two-step form. */
 static void
 finish_join(Planner *planner, SelectBlock *block)
 {
@@ -364,8 +326,8 @@ finish_join(Planner *planner, SelectBlock *block)
 	}
 	plan_join_indexes(planner->plan, block);
 
-	block->safe_join = finish_block(planner, safe_join);
+	block->safe_join = block_finish(planner, safe_join);
 	block->joined = collection_create(planner, desc_of_exprs(query_outputs(safe_join)));
 	block_bind_extracted(rest, block->joined);
-	block->rest = finish_block(planner, rest);
+	block->rest = block_finish(planner, rest);
 }

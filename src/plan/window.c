@@ -17,10 +17,8 @@
 #include "compat/compat.h"
 #include "plan/choices.h"
 #include "plan/equality.h"
-#include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/order.h"
-#include "plan/stages/bounded_window.h"
 #include "plan/stages/recompute.h"
 #include "plan/stages/stages.h"
 #include "querytree/querytree.h"
@@ -42,8 +40,6 @@ static Query *add_stage(Planner *planner, Windowing *windowing, const Query *que
 static void add_window(RecomputeStage *stage, Windowing *windowing, const Query *query,
 					   const WindowClause *original);
 static bool keep_input_order(Query *query);
-static void align_row_numbers(StreamPlan *plan);
-static bool numbers_like(const RecomputeStage *stage, const Stage *other);
 static Node *constant_offset(Node *offset);
 static Node *refer_to_windows(Node *node, Windowing *windowing);
 static Expr *input_column(Windowing *windowing, Node *expr);
@@ -227,7 +223,7 @@ add_stage(Planner *planner, Windowing *windowing, const Query *query, List *wind
 	if (!keep_input_order(stage->query))
 		result =
 			bounded_window_try(planner, stage, blocks, own_limit.call != NULL ? &own_limit : NULL);
-	return result != NULL ? result : recompute_finish(planner, stage, blocks, false);
+	return result != NULL ? result : recompute_add(planner, stage, blocks, false);
 }
 
 /* Adds one window of a query, with its calls, to the query of a stage. */
@@ -283,44 +279,6 @@ keep_input_order(Query *query)
 	sorter->frameOptions = FRAMEOPTION_DEFAULTS;
 	add_junk_column(&query->targetList, (Expr *) ranking_call(F_ROW_NUMBER, sorter->winref));
 	return true;
-}
-
-/*
- * A CTE or a side of an outer join can be read both with and without a limit on its
- * row_number(), and then has two stages.  This makes the one that recomputes break ties
- * as the other does, or a row could be in both results or in neither.
- */
-static void
-align_row_numbers(StreamPlan *plan)
-{
-	ListCell *cell;
-	ListCell *other;
-
-	foreach(cell, plan->stages)
-	{
-		RecomputeStage *stage = lfirst(cell);
-
-		if (stage->stage.kind != STAGE_RECOMPUTE)
-			continue;
-		foreach(other, plan->stages)
-		{
-			if (numbers_like(stage, lfirst(other)))
-				break_ties_by_hash(stage->query, stage->rows->desc->natts);
-		}
-	}
-}
-
-/* Whether another stage numbers rows as this one does, but for its limit and the order of ties. */
-static bool
-numbers_like(const RecomputeStage *stage, const Stage *other)
-{
-	const BoundedWindowStage *limited = (const BoundedWindowStage *) other;
-
-	/* Once ties are broken by hash, the select list ends with that as junk. */
-	return other->kind == STAGE_BOUNDED_WINDOW && limited->limit_column != 0 &&
-		   limited->ties == TIES_BROKEN &&
-		   !llast_node(TargetEntry, stage->query->targetList)->resjunk &&
-		   equal(query_outputs(stage->query), query_outputs(limited->query));
 }
 
 /* The value of a frame's offset, which may be NULL. */

@@ -22,6 +22,7 @@
 #include "plan/prepare/prepare.h"
 #include "plan/stages/asof.h"
 #include "plan/stages/events.h"
+#include "plan/stages/methods.h"
 #include "plan/stages/stages.h"
 #include "plan/state.h"
 #include "querytree/querytree.h"
@@ -35,6 +36,23 @@ static Query *side_rows(Query *query, const AsofSide *side, bool is_right, List 
 static void create_tables(Planner *planner, AsofStage *stage, const AsofCondition *condition,
 						  List *columns);
 static JoinExpr *only_join(const Query *query);
+static ColumnOrigin asof_trace_column(const Stage *stage, int column, const Bitmapset *filtered);
+static void asof_sign(const Stage *stage, StringInfo line);
+
+const StageMethods asof_stage_methods = {
+	.name = "asof",
+	.cost = "an index probe per row",
+	.stores_own_output = false,
+	.keeps_join_order = false,
+	.may_round_differently = false,
+	.finish = stage_finish_nothing,
+	.operator_block = stage_no_block,
+	.keeps_appending = stage_may_retract,
+	.plan_expiry = stage_expire_output,
+	.trace_column = asof_trace_column,
+	.unsearched_by_fill = stage_no_tables,
+	.sign = asof_sign,
+};
 
 /* Replaces one of a query's ASOF and LATEST JOINs by a subquery; false if it has none. */
 bool
@@ -250,4 +268,21 @@ static JoinExpr *
 only_join(const Query *query)
 {
 	return linitial_node(JoinExpr, query->jointree->fromlist);
+}
+
+/* Traces a column no further: the stage's input is events, which never change. */
+static ColumnOrigin
+asof_trace_column(const Stage *stage, int column, const Bitmapset *filtered)
+{
+	return (ColumnOrigin){0};
+}
+
+/* Appends to the signature the join's keys, and the btree strategy of its inequality. */
+static void
+asof_sign(const Stage *stage, StringInfo line)
+{
+	const AsofStage *asof = (const AsofStage *) stage;
+
+	event_stage_sign(&asof->ordered, line);
+	appendStringInfo(line, " strategy(%d)", asof->strategy);
 }

@@ -6,8 +6,6 @@
  */
 #include "postgres.h"
 
-#include "access/stratnum.h"
-#include "catalog/pg_opfamily.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -16,9 +14,11 @@
 #include "utils/typcache.h"
 
 #include "compat/compat.h"
+#include "plan/expiry.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/stages/bounded_window.h"
+#include "plan/stages/methods.h"
 #include "plan/stages/recompute.h"
 #include "plan/stages/stages.h"
 #include "plan/state.h"
@@ -28,77 +28,41 @@
 /* A window that looks further than this is recomputed by partition. */
 #define MAX_REACH 1000
 
-static int64 limit_of(Node *condition, Index varno, int *column);
 static bool can_index(const Query *query, const WindowClause *window, int ninputs);
 static bool find_ranking(BoundedWindowStage *stage, List *calls, const RankLimit *limit);
 static bool find_reach(BoundedWindowStage *stage, List *calls, List *windows);
-static bool constant_integer(Node *expr, int64 *value);
 static void create_table(Planner *planner, BoundedWindowStage *stage, const WindowClause *window);
 static int sorted_column(const Query *query, SortGroupClause *clause);
+static void bounded_window_finish(Planner *planner, Stage *stage);
+static const SelectBlock *bounded_window_operator_block(const Stage *stage);
+static StageExpiry bounded_window_plan_expiry(ExpiryPlan *expiry, const Stage *stage,
+											  TimeColumn output);
+static bool newest_ranks_first(const BoundedWindowStage *stage, int time_column);
+static ColumnOrigin bounded_window_trace_column(const Stage *stage, int column,
+												const Bitmapset *filtered);
+static List *bounded_window_unsearched_by_fill(const Stage *stage);
+static void bounded_window_sign(const Stage *stage, StringInfo line);
 
-/* The tightest limit that a query's WHERE clause puts on a ranking function of a subquery. */
-RankLimit
-rank_limit_on(Query *query, Index varno)
-{
-	Query *subquery = rt_fetch(varno, query->rtable)->subquery;
-	RankLimit limit = {0};
-	ListCell *cell;
+static const char *const tie_names[] = {
+	[TIES_BROKEN] = "row_number",
+	[TIES_COUNT_EACH] = "rank",
+	[TIES_COUNT_ONCE] = "dense_rank",
+};
 
-	if (!subquery->hasWindowFuncs || subquery->distinctClause != NIL ||
-		subquery->limitCount != NULL || subquery->limitOffset != NULL || subquery->queryId != 0)
-		return limit;
-	foreach(cell, conjuncts(query->jointree->quals))
-	{
-		int column = 0;
-		int64 count = limit_of(lfirst(cell), varno, &column);
-		Node *call = column > 0 ? list_nth(query_outputs(subquery), column - 1) : NULL;
-
-		if (call != NULL && is_ranking(call) && (limit.call == NULL || count < limit.count))
-			limit = (RankLimit){(WindowFunc *) call, count};
-	}
-	return limit;
-}
-
-/* Whether an expression is a call of row_number(), rank() or dense_rank(). */
-bool
-is_ranking(const Node *call)
-{
-	Oid function = IsA(call, WindowFunc) ? ((const WindowFunc *) call)->winfnoid : InvalidOid;
-
-	return function == F_ROW_NUMBER || function == F_RANK_ || function == F_DENSE_RANK_;
-}
-
-/* Whether all these calls are rankings that break ties if and only if this one does. */
-bool
-ranks_alike(List *calls, const WindowFunc *ranking)
-{
-	bool numbers = ranking->winfnoid == F_ROW_NUMBER;
-	ListCell *cell;
-
-	foreach(cell, calls)
-	{
-		if (!is_ranking(lfirst(cell)) ||
-			(lfirst_node(WindowFunc, cell)->winfnoid == F_ROW_NUMBER) != numbers)
-			return false;
-	}
-	return true;
-}
-
-/* Orders the peers in all windows of a stage's query by a hash of its input columns. */
-void
-break_ties_by_hash(Query *query, int ninputs)
-{
-	SortGroupClause *clause = grouping_clause(
-		query, hash_call("image_hash", list_truncate(query_outputs(query), ninputs)));
-	ListCell *cell;
-
-	foreach(cell, query->windowClause)
-	{
-		WindowClause *window = lfirst(cell);
-
-		window->orderClause = lappend(window->orderClause, copyObject(clause));
-	}
-}
+const StageMethods bounded_window_stage_methods = {
+	.name = "bounded_window",
+	.cost = "its neighbours",
+	.stores_own_output = false,
+	.keeps_join_order = false,
+	.may_round_differently = false,
+	.finish = bounded_window_finish,
+	.operator_block = bounded_window_operator_block,
+	.keeps_appending = stage_may_retract,
+	.plan_expiry = bounded_window_plan_expiry,
+	.trace_column = bounded_window_trace_column,
+	.unsearched_by_fill = bounded_window_unsearched_by_fill,
+	.sign = bounded_window_sign,
+};
 
 /*
  * Adds such a stage over these blocks, and returns the block that reads it; or NULL
@@ -147,30 +111,6 @@ bounded_window_try(Planner *planner, const RecomputeStage *recomputation, List *
 																   stage->limit_column)});
 	stage_add(planner, &stage->stage, STAGE_BOUNDED_WINDOW, blocks, output);
 	return block_over(output, output->desc->natts);
-}
-
-/* If a condition bounds an entry's column from above, sets *column and returns the bound. */
-static int64
-limit_of(Node *condition, Index varno, int *column)
-{
-	OpExpr *comparison = (OpExpr *) condition;
-
-	for (int side = 0; side < 2 && IsA(condition, OpExpr) && list_length(comparison->args) == 2;
-		 side++)
-	{
-		Var *var = list_nth(comparison->args, side);
-		int strategy = get_op_opfamily_strategy(
-			side == 0 ? comparison->opno : get_commutator(comparison->opno), INTEGER_BTREE_FAM_OID);
-		int64 bound;
-
-		if (!IsA(var, Var) || var->varno != varno || strategy == InvalidStrategy ||
-			strategy > BTEqualStrategyNumber ||
-			!constant_integer(list_nth(comparison->args, 1 - side), &bound))
-			continue;
-		*column = var->varattno;
-		return Max(bound, 1) - (strategy == BTLessStrategyNumber && bound > 1);
-	}
-	return 0;
 }
 
 /* Whether an index can have the rows in the window's order, and then in that of their hashes. */
@@ -258,20 +198,6 @@ find_reach(BoundedWindowStage *stage, List *calls, List *windows)
 	return true;
 }
 
-/* Whether an expression is a constant integer, and which. */
-static bool
-constant_integer(Node *expr, int64 *value)
-{
-	Const *constant = (Const *) eval_const_expressions(NULL, expr);
-
-	if (!IsA(constant, Const) || constant->constisnull)
-		return false;
-	*value = constant->consttype == INT8OID	  ? DatumGetInt64(constant->constvalue)
-			 : constant->consttype == INT4OID ? DatumGetInt32(constant->constvalue)
-											  : DatumGetInt16(constant->constvalue);
-	return true;
-}
-
 /* Lays out the table of input rows; see BoundedWindowStage. */
 static void
 create_table(Planner *planner, BoundedWindowStage *stage, const WindowClause *window)
@@ -327,4 +253,90 @@ static int
 sorted_column(const Query *query, SortGroupClause *clause)
 {
 	return castNode(Var, get_sortgroupclause_expr(clause, query->targetList))->varattno;
+}
+
+/* Finishes the block that evaluates the window on some of the rows. */
+static void
+bounded_window_finish(Planner *planner, Stage *stage)
+{
+	BoundedWindowStage *window = (BoundedWindowStage *) stage;
+
+	window->block = block_finish_unweighted(planner, window->query);
+}
+
+/* Returns the block that evaluates the window on some of the rows. */
+static const SelectBlock *
+bounded_window_operator_block(const Stage *stage)
+{
+	return ((const BoundedWindowStage *) stage)->block;
+}
+
+/* Plans expiry.  Input expires if the time is a partition column, or the newest rows rank first. */
+static StageExpiry
+bounded_window_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn output)
+{
+	const BoundedWindowStage *window = (const BoundedWindowStage *) stage;
+
+	if (!list_member_int(window->partition, output.column) &&
+		!newest_ranks_first(window, output.column))
+		return (StageExpiry){.output = output};
+	expiry_add_table(expiry, window->table, output);
+	return (StageExpiry){.input = output};
+}
+
+/* Whether a limited window ranks rows by descending time, so that no older row moves a newer one.
+ */
+static bool
+newest_ranks_first(const BoundedWindowStage *stage, int time_column)
+{
+	ListCell *cell;
+
+	if (stage->limit_column == 0)
+		return false;
+	foreach(cell, stage->order)
+	{
+		const IndexKey *key = list_nth(stage->table->locator.index->keys,
+									   stage->unordered_keys + foreach_current_index(cell));
+
+		if (lfirst_int(cell) == time_column && key->descending && key->nulls_first)
+			return true;
+		if (!list_member_int(stage->partition, lfirst_int(cell)))
+			break;
+	}
+	return false;
+}
+
+/* Traces a partition column, or any input column if no limit cuts rows off. */
+static ColumnOrigin
+bounded_window_trace_column(const Stage *stage, int column, const Bitmapset *filtered)
+{
+	const BoundedWindowStage *window = (const BoundedWindowStage *) stage;
+
+	if (!list_member_int(window->partition, column) &&
+		(column > stage->input_desc->natts || window->limit_column != 0))
+		return (ColumnOrigin){.changes_under_key = true};
+	return stage_trace_same_column(stage, column, filtered);
+}
+
+/* Returns the table of input rows, to which a fill only appends. */
+static List *
+bounded_window_unsearched_by_fill(const Stage *stage)
+{
+	return list_copy(stage->tables);
+}
+
+/* Appends to the signature the window's partition and order, and its limit or reach. */
+static void
+bounded_window_sign(const Stage *stage, StringInfo line)
+{
+	const BoundedWindowStage *window = (const BoundedWindowStage *) stage;
+
+	signature_append_columns(line, "partition", window->partition);
+	signature_append_columns(line, "order", window->order);
+	if (window->limit_column != 0)
+		appendStringInfo(line, " %s(" INT64_FORMAT ")", tie_names[window->ties], window->limit);
+	else
+		appendStringInfo(line, " reach(%d)", window->reach);
+	if (window->keeps_output_only)
+		appendStringInfoString(line, " output_only");
 }

@@ -17,6 +17,7 @@
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/stages/events.h"
+#include "plan/stages/methods.h"
 #include "plan/stages/stages.h"
 #include "plan/state.h"
 #include "querytree/querytree.h"
@@ -27,7 +28,7 @@
 List *
 compile_streaming_functions(Planner *planner, Query *query)
 {
-	if (rewrite_asof_join(planner, query) || rewrite_ordered_window(planner, query))
+	if (rewrite_asof_join(planner, query) || rewrite_event_window(planner, query))
 		return compile_query(planner, query);
 	return compile_versions(planner, query);
 }
@@ -71,6 +72,15 @@ event_stage_begin(Planner *planner, EventStage *stage, List *blocks, const char 
 	return make_blocks_retractable(planner, blocks);
 }
 
+/* Appends to a signature what all event stages have: their keys and the order of their input. */
+void
+event_stage_sign(const EventStage *stage, StringInfo line)
+{
+	appendStringInfo(line, " keys(%d)", stage->nkeys);
+	signature_append_columns(line, "order", stage->order);
+	signature_append_columns(line, "hashed", stage->hashed);
+}
+
 /* Whether blocks join streaming inputs, or read a stage that passes on the rows of such a join. */
 bool
 rows_come_from_join(Planner *planner, List *blocks)
@@ -93,8 +103,7 @@ rows_come_from_join(Planner *planner, List *blocks)
 		{
 			const Stage *stage = lfirst(cell);
 
-			if (stage->output == input &&
-				(stage->kind == STAGE_SELECT || stage->kind == STAGE_REMEMBER) &&
+			if (stage->output == input && stage_methods(stage)->keeps_join_order &&
 				rows_come_from_join(planner, stage->blocks))
 				return true;
 		}

@@ -6,14 +6,40 @@
 #include "postgres.h"
 
 #include "compat/compat.h"
+#include "plan/expiry.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
+#include "plan/stages/methods.h"
 #include "plan/stages/recompute.h"
 #include "plan/stages/stages.h"
 #include "plan/state.h"
 #include "querytree/querytree.h"
 
 static Locator add_key_index(StateTable *table, List *key);
+static void recompute_finish(Planner *planner, Stage *stage);
+static const SelectBlock *recompute_operator_block(const Stage *stage);
+static StageExpiry recompute_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn output);
+static ColumnOrigin recompute_trace_column(const Stage *stage, int column,
+										   const Bitmapset *filtered);
+static int key_input_column(const RecomputeStage *stage, int output_column);
+static bool is_cut_by_rank(const RecomputeStage *stage, const Bitmapset *filtered);
+static List *recompute_unsearched_by_fill(const Stage *stage);
+static void recompute_sign(const Stage *stage, StringInfo line);
+
+const StageMethods recompute_stage_methods = {
+	.name = "recompute",
+	.cost = "the touched group or partition",
+	.stores_own_output = false,
+	.keeps_join_order = false,
+	.may_round_differently = true,
+	.finish = recompute_finish,
+	.operator_block = recompute_operator_block,
+	.keeps_appending = stage_may_retract,
+	.plan_expiry = recompute_plan_expiry,
+	.trace_column = recompute_trace_column,
+	.unsearched_by_fill = recompute_unsearched_by_fill,
+	.sign = recompute_sign,
+};
 
 /*
  * A new stage with input columns like these.  Its query selects them all; the
@@ -32,7 +58,7 @@ recompute_begin(Planner *planner, List *inputs)
 
 /* Adds the stage, over these blocks, to the plan, and returns the block that reads it. */
 Query *
-recompute_finish(Planner *planner, RecomputeStage *stage, List *blocks, bool one_row_per_key)
+recompute_add(Planner *planner, RecomputeStage *stage, List *blocks, bool one_row_per_key)
 {
 	Collection *output;
 
@@ -62,4 +88,94 @@ add_key_index(StateTable *table, List *key)
 	if (locator.index != NULL)
 		table->join_indexes = lappend(table->join_indexes, locator.index);
 	return locator;
+}
+
+/* Finishes the block that evaluates the touched groups or partitions. */
+static void
+recompute_finish(Planner *planner, Stage *stage)
+{
+	RecomputeStage *recompute = (RecomputeStage *) stage;
+
+	recompute->block = block_finish_unweighted(planner, recompute->query);
+}
+
+/* Returns the block that evaluates the touched groups or partitions. */
+static const SelectBlock *
+recompute_operator_block(const Stage *stage)
+{
+	return ((const RecomputeStage *) stage)->block;
+}
+
+/* Plans expiry.  Groups or partitions expire if the time is one of their keys. */
+static StageExpiry
+recompute_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn output)
+{
+	const RecomputeStage *recompute = (const RecomputeStage *) stage;
+	TimeColumn input = {.column = key_input_column(recompute, output.column),
+						.slack = output.slack};
+
+	if (input.column == 0)
+		return (StageExpiry){0};
+	expiry_add_table(expiry, recompute->rows->table, input);
+	return (StageExpiry){.input = input};
+}
+
+/* Traces a key, or a column that a window passes on from rows that no rank cuts off. */
+static ColumnOrigin
+recompute_trace_column(const Stage *stage, int column, const Bitmapset *filtered)
+{
+	const RecomputeStage *recompute = (const RecomputeStage *) stage;
+	int key = key_input_column(recompute, column);
+
+	if (key != 0)
+		return (ColumnOrigin){.inputs = bms_make_singleton(key)};
+	if (!recompute->query->hasWindowFuncs || column > stage->input_desc->natts ||
+		is_cut_by_rank(recompute, filtered))
+		return (ColumnOrigin){.changes_under_key = true};
+	return stage_trace_same_column(stage, column, filtered);
+}
+
+/* The input column that an output column of the key comes from; 0 if it is not of the key. */
+static int
+key_input_column(const RecomputeStage *stage, int output_column)
+{
+	ListCell *from;
+	ListCell *to;
+
+	forboth(from, stage->input_key, to, stage->output_key)
+	{
+		if (lfirst_int(to) == output_column)
+			return lfirst_int(from);
+	}
+	return 0;
+}
+
+/* Whether one of the filtered output columns of a recomputed window is a rank in it. */
+static bool
+is_cut_by_rank(const RecomputeStage *stage, const Bitmapset *filtered)
+{
+	ListCell *cell;
+
+	foreach(cell, query_outputs(stage->query))
+	{
+		if (is_ranking(lfirst(cell)) && bms_is_member(foreach_current_index(cell) + 1, filtered))
+			return true;
+	}
+	return false;
+}
+
+/* Returns the input's table, and the output's unless a join of the same fill reads it. */
+static List *
+recompute_unsearched_by_fill(const Stage *stage)
+{
+	List *tables = list_copy(stage->tables);
+
+	return stage->output->table->is_joined ? tables : lappend(tables, stage->output->table);
+}
+
+/* Appends to the signature the columns of a group or partition. */
+static void
+recompute_sign(const Stage *stage, StringInfo line)
+{
+	signature_append_columns(line, "key", ((const RecomputeStage *) stage)->input_key);
 }

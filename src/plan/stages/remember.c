@@ -12,23 +12,50 @@
 
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 
 #include "compat/compat.h"
 #include "plan/choices.h"
+#include "plan/expiry.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
+#include "plan/stages/methods.h"
 #include "plan/stages/remember.h"
 #include "plan/stages/stages.h"
+#include "plan/state.h"
 #include "querytree/querytree.h"
+#include "row/row_key.h"
 
 static Query *make_block_retractable(Planner *planner, Query *block);
 static Bitmapset *detachable_part(Query *block);
 static Bitmapset *connected_inputs(Query *block, int varno);
 static bool attaches_to(Query *block, Node *item, Bitmapset *part);
-static Query *remember(Planner *planner, Query *block);
+static Query *remember_block(Planner *planner, Query *block);
 static List *memory_columns(RememberStage *stage, Query *evaluation);
+static void remember_finish(Planner *planner, Stage *stage);
+static const SelectBlock *remember_operator_block(const Stage *stage);
+static StageExpiry remember_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn output);
+static ColumnOrigin remember_trace_column(const Stage *stage, int column,
+										  const Bitmapset *filtered);
+static int memory_column(const RememberStage *stage, int output_column);
+static void remember_sign(const Stage *stage, StringInfo line);
+
+const StageMethods remember_stage_methods = {
+	.name = "remember",
+	.cost = NULL,
+	.stores_own_output = false,
+	.keeps_join_order = true,
+	.may_round_differently = false,
+	.finish = remember_finish,
+	.operator_block = remember_operator_block,
+	.keeps_appending = stage_keeps_appending,
+	.plan_expiry = remember_plan_expiry,
+	.trace_column = remember_trace_column,
+	.unsearched_by_fill = stage_no_tables,
+	.sign = remember_sign,
+};
 
 /* Blocks with the same rows as these, which are safe to evaluate for retractions. */
 List *
@@ -95,7 +122,7 @@ make_block_retractable(Planner *planner, Query *block)
 	if (repeatability((Node *) block) == REPEATABLE_ALWAYS ||
 		(ninputs <= 1 && block_is_append_only(planner, block)))
 		return block;
-	return remember(planner, block);
+	return remember_block(planner, block);
 }
 
 /*
@@ -184,7 +211,7 @@ attaches_to(Query *block, Node *item, Bitmapset *part)
 
 /* Adds a stage that remembers the block's rows, and returns the block that reads them. */
 static Query *
-remember(Planner *planner, Query *block)
+remember_block(Planner *planner, Query *block)
 {
 	RememberStage *stage = palloc0(sizeof(RememberStage));
 	Bitmapset *inputs = block_inputs(block);
@@ -233,4 +260,86 @@ memory_columns(RememberStage *stage, Query *evaluation)
 	columns = lappend(columns, llast(numbered));
 	ChangeVarNodes((Node *) columns, 1, list_length(evaluation->rtable), 0);
 	return lappend(columns, makeBoolConst(true, false));
+}
+
+/* Finishes the stage's own block, and gives it a memory unless the target can serve as that. */
+static void
+remember_finish(Planner *planner, Stage *stage)
+{
+	RememberStage *remember = (RememberStage *) stage;
+	int nidentity = list_length(remember->identity);
+	Locator *locator;
+
+	remember->block = block_finish(planner, remember->query);
+	if (stage->output->append_only || (stage->output == planner->plan->result &&
+									   remember->target_key != NIL && !planner->partitioned_target))
+		return;
+
+	remember->memory = state_table_create(planner, "what each row produced",
+										  desc_of_exprs(query_outputs(remember->query)));
+	stage->tables = list_make1(remember->memory);
+	locator = &remember->memory->locator;
+	*locator = locator_create(remember->memory->desc, first_columns(nidentity), false);
+
+	/* Of equal rows, the oldest is retracted first. */
+	if (!remember->input_unique)
+	{
+		if (locator->index == NULL)
+			locator->index = palloc0(sizeof(IndexSpec));
+		locator->index->keys = lappend(locator->index->keys,
+									   index_key(INDEX_KEY_VALUE, list_make1_int(nidentity + 1)));
+	}
+}
+
+/* Returns the block that is evaluated once for each added row. */
+static const SelectBlock *
+remember_operator_block(const Stage *stage)
+{
+	return ((const RememberStage *) stage)->block;
+}
+
+/* Plans expiry.  Where rows can be alike, each is remembered for as long as it can be retracted. */
+static StageExpiry
+remember_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn output)
+{
+	const RememberStage *remember = (const RememberStage *) stage;
+	TimeColumn remembered = {.column = memory_column(remember, output.column),
+							 .slack = output.slack};
+	TimeColumn input = time_origins(remember->block, remembered)[0];
+
+	expiry_add_table(expiry, remember->memory, remember->input_unique ? remembered : input);
+	return (StageExpiry){.input = input, .output = output};
+}
+
+/* Traces an output column to the input columns that its expression reads. */
+static ColumnOrigin
+remember_trace_column(const Stage *stage, int column, const Bitmapset *filtered)
+{
+	const RememberStage *remember = (const RememberStage *) stage;
+	const SelectBlock *block = remember->block;
+	Node *expr = list_nth(query_outputs(block->query), memory_column(remember, column) - 1);
+	Bitmapset *read =
+		block_columns_read(block, linitial(block->inputs), pull_vars_of_level(expr, 0));
+
+	/* A time such as now() is taken anew whenever any column of the row changes. */
+	if (read == NULL)
+		read = bms_add_range(NULL, 1, stage->input_desc->natts);
+	return (ColumnOrigin){.inputs = read};
+}
+
+/* The column of the memory that holds an output column, past the serial number and the flag. */
+static int
+memory_column(const RememberStage *stage, int output_column)
+{
+	return list_length(stage->identity) + 2 + output_column;
+}
+
+/* Appends to the signature how the stage finds what a row produced. */
+static void
+remember_sign(const Stage *stage, StringInfo line)
+{
+	const RememberStage *remember = (const RememberStage *) stage;
+
+	signature_append_columns(line, "identity", remember->identity);
+	signature_append_columns(line, "target_key", remember->target_key);
 }

@@ -5,11 +5,17 @@
 #ifndef STREAMEXT_PLAN_STAGES_STAGES_H
 #define STREAMEXT_PLAN_STAGES_STAGES_H
 
+#include "lib/stringinfo.h"
+
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/stages/events.h"
+#include "plan/stages/fold.h"
 #include "plan/stages/recompute.h"
 #include "plan/state.h"
+
+/* aggregate.c */
+extern Query *fold_groups(Planner *planner, Query *query, List *keys, List *calls, Expr *may_show);
 
 /* asof.c */
 extern bool rewrite_asof_join(Planner *planner, Query *query);
@@ -19,10 +25,6 @@ extern void check_asof_joins(ParseState *pstate, Query *query);
 extern FuncExpr *condition_call(const JoinExpr *join, const char *name);
 
 /* bounded_window.c */
-extern RankLimit rank_limit_on(Query *query, Index varno);
-extern bool is_ranking(const Node *call);
-extern bool ranks_alike(List *calls, const WindowFunc *ranking);
-extern void break_ties_by_hash(Query *query, int ninputs);
 extern Query *bounded_window_try(Planner *planner, const RecomputeStage *recomputation,
 								 List *blocks, const RankLimit *limit);
 
@@ -30,6 +32,7 @@ extern Query *bounded_window_try(Planner *planner, const RecomputeStage *recompu
 extern List *compile_streaming_functions(Planner *planner, Query *query);
 extern RangeTblEntry *wrap_from_clause(Query *query, List *outputs);
 extern List *event_stage_begin(Planner *planner, EventStage *stage, List *blocks, const char *name);
+extern void event_stage_sign(const EventStage *stage, StringInfo line);
 extern bool rows_come_from_join(Planner *planner, List *blocks);
 extern StateTable *keyed_state_create(Planner *planner, Stage *stage, const char *purpose,
 									  List *columns, int nkeys);
@@ -37,22 +40,30 @@ extern Locator order_locator(StateTable *table, int column);
 extern Datum constant_value(Node *expr);
 
 /* event_window.c */
-extern bool rewrite_ordered_window(Planner *planner, Query *query);
+extern bool rewrite_event_window(Planner *planner, Query *query);
 
-/* fold.c */
+/* fold_kind.c */
 extern bool can_fold(const Aggref *call);
 extern bool is_extreme(const Aggref *call);
-extern Query *fold_groups(Planner *planner, Query *query, List *keys, List *calls, Expr *may_show);
+extern bool find_fold_kind(const Aggref *call, FoldKind *kind);
 
 /* latest.c */
 extern bool is_arrival_aggregate(const Aggref *call);
 extern void store_input_of_latest(Planner *planner, Query *query);
 extern bool folds_by_arrival(Planner *planner, const Query *query, List *calls, const Aggref *call);
 
+/* ranking.c */
+extern RankLimit rank_limit_on(Query *query, Index varno);
+extern bool is_ranking(const Node *call);
+extern bool ranks_alike(List *calls, const WindowFunc *ranking);
+extern void break_ties_by_hash(Query *query, int ninputs);
+extern bool constant_integer(Node *expr, int64 *value);
+extern void align_row_numbers(StreamPlan *plan);
+
 /* recompute.c */
 extern RecomputeStage *recompute_begin(Planner *planner, List *inputs);
-extern Query *recompute_finish(Planner *planner, RecomputeStage *stage, List *blocks,
-							   bool one_row_per_key);
+extern Query *recompute_add(Planner *planner, RecomputeStage *stage, List *blocks,
+							bool one_row_per_key);
 
 /* remember.c */
 extern List *make_blocks_retractable(Planner *planner, List *blocks);

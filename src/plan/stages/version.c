@@ -11,10 +11,12 @@
 #include "nodes/nodeFuncs.h"
 
 #include "compat/compat.h"
+#include "plan/expiry.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
 #include "plan/stages/events.h"
+#include "plan/stages/methods.h"
 #include "plan/stages/stages.h"
 #include "querytree/querytree.h"
 #include "row/row_key.h"
@@ -33,6 +35,22 @@ static bool find_call(Node *node, FuncExpr **call);
 static Node *refer_to_versioned(Node *node, Versioning *versioning);
 static Node *input_column(Versioning *versioning, Node *expr);
 static Query *without_versions(const Query *query, List *outputs);
+static StageExpiry version_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn output);
+
+const StageMethods version_stage_methods = {
+	.name = "version",
+	.cost = "the touched rows or windows",
+	.stores_own_output = false,
+	.keeps_join_order = false,
+	.may_round_differently = false,
+	.finish = stage_finish_nothing,
+	.operator_block = stage_no_block,
+	.keeps_appending = stage_may_retract,
+	.plan_expiry = version_plan_expiry,
+	.trace_column = stage_trace_same_column,
+	.unsearched_by_fill = stage_no_tables,
+	.sign = stage_sign_nothing,
+};
 
 /* The blocks of a query, which is consumed, if it selects emit_version(); otherwise NIL. */
 List *
@@ -164,4 +182,17 @@ without_versions(const Query *query, List *outputs)
 			inner->targetList = lappend(inner->targetList, entry);
 	}
 	return inner;
+}
+
+/* Plans expiry.  Input expires if the time is among the columns of rows numbered together. */
+static StageExpiry
+version_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn output)
+{
+	const VersionStage *version = (const VersionStage *) stage;
+
+	/* The counter has a single row, so it does not count as state that is kept. */
+	expiry->kept_tables = list_delete_ptr(expiry->kept_tables, version->counter);
+	if (!list_member_int(version->unit.columns, output.column))
+		return (StageExpiry){0};
+	return (StageExpiry){.input = output};
 }

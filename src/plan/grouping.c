@@ -1,5 +1,5 @@
 /*
- * aggregate.c
+ * grouping.c
  *	  Compiles GROUP BY, grouping sets and aggregates.
  *
  * Each grouping set gets a stage that yields its keys and aggregates: one that
@@ -319,8 +319,7 @@ recompute_groups(Planner *planner, Query *query, const Grouping *grouping)
 	group_recomputed(stage, grouping, key_columns);
 
 	query_set_outputs(query, inputs);
-	return recompute_finish(planner, stage, compile_select(planner, query),
-							grouping->custom == NIL);
+	return recompute_add(planner, stage, compile_select(planner, query), grouping->custom == NIL);
 }
 
 /*

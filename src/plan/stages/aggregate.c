@@ -1,23 +1,23 @@
 /*
- * fold.c
+ * aggregate.c
  *	  Builds the stage for aggregates that rows can be taken out of again.
  */
 #include "postgres.h"
 
-#include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "compat/compat.h"
 #include "plan/choices.h"
 #include "plan/equality.h"
+#include "plan/expiry.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
 #include "plan/stages/fold.h"
+#include "plan/stages/methods.h"
 #include "plan/stages/stages.h"
 #include "plan/state.h"
 #include "querytree/querytree.h"
@@ -39,36 +39,45 @@ static void add_aggregate(Folding *folding, Aggref *call);
 static void add_arrival_aggregate(Folding *folding, Aggref *call);
 static void add_output(Folding *folding, Expr *expr, FoldKind kind, int index);
 static int add_argument(Folding *folding, Expr *expr, FoldKind kind);
-static bool find_fold_kind(const Aggref *call, FoldKind *kind);
-static bool find_extreme_kind(const Aggref *call, FoldKind *kind);
 static List *input_columns(Folding *folding);
 static void create_tables(Planner *planner, Folding *folding, bool append_only);
 static StateTable *create_values_table(Planner *planner, Expr *value);
 static StateTable *create_spellings_table(Planner *planner, const Folding *folding);
+static bool aggregate_keeps_appending(const Stage *stage);
+static StageExpiry aggregate_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn output);
+static ColumnOrigin aggregate_trace_column(const Stage *stage, int column,
+										   const Bitmapset *filtered);
+static List *aggregate_unsearched_by_fill(const Stage *stage);
+static void aggregate_sign(const Stage *stage, StringInfo line);
 
-/* Whether an aggregate is one of those. */
-bool
-can_fold(const Aggref *call)
-{
-	FoldKind kind;
-	ListCell *cell;
+static const char *const fold_names[] = {
+	[FOLD_KEY] = "key",
+	[FOLD_COUNT_ROWS] = "rows",
+	[FOLD_COUNT] = "count",
+	[FOLD_SUM] = "sum",
+	[FOLD_AVG] = "avg",
+	[FOLD_VAR_POP] = "var_pop",
+	[FOLD_VAR_SAMP] = "var_samp",
+	[FOLD_STDDEV_POP] = "stddev_pop",
+	[FOLD_STDDEV_SAMP] = "stddev_samp",
+	[FOLD_MIN] = "min",
+	[FOLD_MAX] = "max",
+};
 
-	foreach(cell, call->aggdistinct)
-	{
-		if (has_custom_equality(lfirst(cell), call->args))
-			return false;
-	}
-	return find_fold_kind(call, &kind);
-}
-
-/* Whether an aggregate is a minimum or maximum, by whatever name. */
-bool
-is_extreme(const Aggref *call)
-{
-	FoldKind kind;
-
-	return find_fold_kind(call, &kind) && (kind == FOLD_MIN || kind == FOLD_MAX);
-}
+const StageMethods aggregate_stage_methods = {
+	.name = "aggregate",
+	.cost = "an index probe per touched group",
+	.stores_own_output = false,
+	.keeps_join_order = false,
+	.may_round_differently = true,
+	.finish = stage_finish_nothing,
+	.operator_block = stage_no_block,
+	.keeps_appending = aggregate_keeps_appending,
+	.plan_expiry = aggregate_plan_expiry,
+	.trace_column = aggregate_trace_column,
+	.unsearched_by_fill = aggregate_unsearched_by_fill,
+	.sign = aggregate_sign,
+};
 
 /*
  * Adds a stage that groups the rows of a query's FROM and WHERE clauses, and
@@ -220,57 +229,6 @@ add_argument(Folding *folding, Expr *expr, FoldKind kind)
 	return index;
 }
 
-/* Finds how an aggregate is folded; false if it is not. */
-static bool
-find_fold_kind(const Aggref *call, FoldKind *kind)
-{
-	static const struct
-	{
-		const char *name;
-		FoldKind kind;
-	} kinds[] = {{"count", FOLD_COUNT},
-				 {"sum", FOLD_SUM},
-				 {"avg", FOLD_AVG},
-				 {"var_pop", FOLD_VAR_POP},
-				 {"var_samp", FOLD_VAR_SAMP},
-				 {"variance", FOLD_VAR_SAMP},
-				 {"stddev_pop", FOLD_STDDEV_POP},
-				 {"stddev_samp", FOLD_STDDEV_SAMP},
-				 {"stddev", FOLD_STDDEV_SAMP},
-				 {"min", FOLD_MIN},
-				 {"bool_and", FOLD_MIN},
-				 {"every", FOLD_MIN},
-				 {"max", FOLD_MAX},
-				 {"bool_or", FOLD_MAX}};
-
-	for (size_t i = 0; i < lengthof(kinds) && call->aggfnoid < FirstNormalObjectId; i++)
-	{
-		if (strcmp(get_func_name(call->aggfnoid), kinds[i].name) != 0)
-			continue;
-		*kind = kinds[i].kind;
-		return true;
-	}
-	return call->aggfnoid >= FirstNormalObjectId && find_extreme_kind(call, kind);
-}
-
-/* The same for an aggregate that declares itself a minimum or maximum, as those of citext do. */
-static bool
-find_extreme_kind(const Aggref *call, FoldKind *kind)
-{
-	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(call->aggfnoid));
-	TypeCacheEntry *type = lookup_type_cache(call->aggtype, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
-	Oid order;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for aggregate %u", call->aggfnoid);
-	order = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop;
-	ReleaseSysCache(tuple);
-
-	*kind = order == type->lt_opr ? FOLD_MIN : FOLD_MAX;
-	return OidIsValid(order) && (order == type->lt_opr || order == type->gt_opr) &&
-		   linitial_oid(call->aggargtypes) == call->aggtype;
-}
-
 /* Lays out the stage's input.  An argument that is also a key must be evaluated only once. */
 static List *
 input_columns(Folding *folding)
@@ -376,4 +334,78 @@ create_spellings_table(Planner *planner, const Folding *folding)
 	index->keys = list_make2(index_key(INDEX_KEY_VALUE, list_make1_int(VALUES_GROUP)),
 							 index_key(INDEX_KEY_IMAGE_HASH, list_truncate(keys, FUNC_MAX_ARGS)));
 	return table;
+}
+
+/* Whether groups are only ever added when rows are, which holds for a plain DISTINCT. */
+static bool
+aggregate_keeps_appending(const Stage *stage)
+{
+	return !stage->output->is_folded;
+}
+
+/* Plans expiry.  Groups expire if the time is one of their keys; otherwise all input counts. */
+static StageExpiry
+aggregate_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn output)
+{
+	const AggregateStage *aggregate = (const AggregateStage *) stage;
+	const FoldOutput *fold = list_nth(aggregate->outputs, output.column - 1);
+	TimeColumn key = {.column = fold->index + 1, .slack = output.slack};
+	ExpiringTable *groups;
+
+	if (fold->kind != FOLD_KEY)
+		return (StageExpiry){.output = output};
+	groups = expiry_add_table(expiry, aggregate->groups, key);
+	groups->serial_column = aggregate->nkeys + GROUP_SERIAL;
+	groups->value_tables = list_copy_tail(stage->tables, 1);
+	expiry->kept_tables = list_difference_ptr(expiry->kept_tables, groups->value_tables);
+	return (StageExpiry){.input = key};
+}
+
+/* Traces a key to its input column.  Any other output column changes under the key. */
+static ColumnOrigin
+aggregate_trace_column(const Stage *stage, int column, const Bitmapset *filtered)
+{
+	const FoldOutput *fold = list_nth(((const AggregateStage *) stage)->outputs, column - 1);
+
+	if (fold->kind != FOLD_KEY)
+		return (ColumnOrigin){.changes_under_key = true};
+	return (ColumnOrigin){.inputs = bms_make_singleton(fold->index + 1)};
+}
+
+/* Returns the groups table, to which a fill only appends. */
+static List *
+aggregate_unsearched_by_fill(const Stage *stage)
+{
+	return list_make1(((const AggregateStage *) stage)->groups);
+}
+
+/* Appends to the signature the keys, each argument's accumulators, and the results. */
+static void
+aggregate_sign(const Stage *stage, StringInfo line)
+{
+	const AggregateStage *aggregate = (const AggregateStage *) stage;
+	ListCell *cell;
+
+	appendStringInfo(line, " keys(%d)", aggregate->nkeys);
+	signature_append_columns(line, "spelled", aggregate->ambiguous_keys);
+	if (aggregate->shown_column != 0)
+		appendStringInfo(line, " shown(%d)", aggregate->shown_column);
+	if (aggregate->ignores_repeats)
+		appendStringInfoString(line, " uncounted");
+	foreach(cell, aggregate->arguments)
+	{
+		const FoldArgument *argument = lfirst(cell);
+
+		appendStringInfo(line, " argument(%d%s%s%s%s%s)", argument->column,
+						 argument->summed ? ",sum" : "", argument->squared ? ",squares" : "",
+						 argument->min_column != 0 ? ",min" : "",
+						 argument->max_column != 0 ? ",max" : "",
+						 argument->arrival_column != 0 ? ",arrival" : "");
+	}
+	foreach(cell, aggregate->outputs)
+	{
+		const FoldOutput *output = lfirst(cell);
+
+		appendStringInfo(line, " %s(%d)", fold_names[output->kind], output->index);
+	}
 }

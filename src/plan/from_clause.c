@@ -1,5 +1,5 @@
 /*
- * select.c
+ * from_clause.c
  *	  Compiles FROM, WHERE and the select list.
  *
  * The query is brought to normal form, and each streaming subquery in FROM is
