@@ -63,7 +63,7 @@ def test_first_example(cluster):
 
 def test_links_lead_to_files_and_headings_and_every_page_is_listed():
     pages = set((ROOT / "docs").glob("*.md"))
-    for page in [ROOT / "README.md", *pages]:
+    for page in [*ROOT.glob("*.md"), *pages]:
         targets = set()
         for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
             target = (page.parent / path).resolve() if path else page
