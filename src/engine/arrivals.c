@@ -11,16 +11,17 @@
 
 #include "utils/timestamp.h"
 
+#include "engine/batch.h"
+#include "engine/runtime.h"
 #include "engine/source.h"
 #include "log/frontier.h"
-#include "operators/events.h"
+#include "operators/state.h"
 #include "plan/plan.h"
 #include "plan/stages/events.h"
 #include "plan/state.h"
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "row/sort.h"
-#include "term/batch.h"
 
 /* The events of one source, in order */
 typedef struct Queue
@@ -109,7 +110,7 @@ arrivals_fill(Batch *batch)
 		{
 			const Source *source = lfirst(cell);
 
-			if (source_needs_arrival(source) && batch->deltas[source->changes->id] == NULL &&
+			if (source_needs_arrival(source) && *batch_delta(batch, source->changes) == NULL &&
 				(round > 0 || source->arrives_first))
 				fill_source(batch, source, now);
 		}
@@ -122,7 +123,7 @@ begin_queue(Batch *batch, const Source *source)
 {
 	TupleDesc desc = source->changes->desc;
 
-	batch->deltas[source->changes->id] = delta_create(desc);
+	*batch_delta(batch, source->changes) = delta_create(desc);
 	return (Queue){source, bms_num_members(source_table_columns(source)),
 				   .row = row_create(desc->natts)};
 }
@@ -152,12 +153,12 @@ arrive(Batch *batch, Queue *queue, Row row, TimestampTz time, int sign)
 	memcpy(queue->row.values, row.values, column * sizeof(Datum));
 	memcpy(queue->row.nulls, row.nulls, column * sizeof(bool));
 	if (bms_is_member(ARRIVAL_NUMBER_ATTNUM, changes->attnums))
-		row_set(queue->row, ++column, Int64GetDatum(++batch->next_serial * ARRIVAL_STEP));
+		row_set(queue->row, ++column, Int64GetDatum(++batch->context.next_serial * ARRIVAL_STEP));
 	if (bms_is_member(ARRIVAL_TIME_ATTNUM, changes->attnums))
 		row_set(queue->row, ++column, TimestampTzGetDatum(time));
 	if (bms_is_member(CHANGE_SIGN_ATTNUM, changes->attnums))
 		row_set(queue->row, ++column, Int32GetDatum(sign));
-	delta_add(batch->deltas[changes->id], queue->row, 1);
+	delta_add(*batch_delta(batch, changes), queue->row, 1);
 }
 
 /* Has a table's rows arrive, in the order of its primary key if it has one. */
@@ -209,20 +210,20 @@ static TimestampTz
 advance_clock(Batch *batch, TimestampTz time)
 {
 	const StateTable *table = batch->runtime->plan->arrival_clock;
-	StateCache *clock;
+	State *clock;
 	const Row *stored;
 	Row row;
 
 	if (table == NULL)
 		return time;
-	clock = state_cache_open(batch, table);
+	clock = state_open(&batch->context, table, NULL);
 	row = row_create(1);
 	row_set(row, 1, TimestampTzGetDatum(time));
-	stored = state_cache_get(clock, row);
+	stored = state_get(clock, row);
 	if (stored != NULL && row_int64(*stored, 1) >= time)
 		time = row_int64(*stored, 1);
 	else
-		state_cache_put(clock, row);
-	state_cache_close(clock);
+		state_put(clock, row);
+	state_close(clock);
 	return time;
 }

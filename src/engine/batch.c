@@ -15,6 +15,7 @@
 #include "capture/capture.h"
 #include "catalog/options.h"
 #include "catalog/streams.h"
+#include "engine/batch.h"
 #include "engine/engine.h"
 #include "engine/reject/rejects.h"
 #include "engine/retention/expiry.h"
@@ -23,30 +24,18 @@
 #include "log/frontier.h"
 #include "log/progress.h"
 #include "operators/operator.h"
+#include "operators/state.h"
 #include "plan/plan.h"
+#include "plan/state.h"
 #include "row/delta.h"
 #include "table/fill_progress.h"
-#include "term/batch.h"
+#include "table/store.h"
+#include "term/context.h"
 #include "term/term.h"
+#include "util/assertions.h"
 #include "util/broken.h"
 #include "util/relation.h"
 #include "util/snapshot.h"
-
-static Operator *(*const begin_operator[STAGE_KINDS])(Batch *batch, const Stage *stage) = {
-	[STAGE_SELECT] = select_begin,
-	[STAGE_ADMIT] = admit_begin,
-	[STAGE_REMEMBER] = remember_begin,
-	[STAGE_AGGREGATE] = aggregate_begin,
-	[STAGE_SUBQUERY] = subquery_begin,
-	[STAGE_RECOMPUTE] = recompute_operator_begin,
-	[STAGE_BOUNDED_WINDOW] = bounded_window_begin,
-	[STAGE_SESSION] = session_begin,
-	[STAGE_DEDUP] = dedup_begin,
-	[STAGE_LAG] = lag_begin,
-	[STAGE_CHANGELOG] = changelog_begin,
-	[STAGE_ASOF] = asof_begin,
-	[STAGE_VERSION] = version_begin,
-};
 
 static Batch begin_batch(Runtime *runtime);
 static void apply_with_error_policy(Batch *batch);
@@ -54,11 +43,11 @@ static void apply_or_suggest_skipping(Batch *batch);
 static void run_stages(Batch *batch);
 static Delta *run_stage(Batch *batch, const Stage *stage);
 static bool has_changed_input(const Batch *batch, const Stage *stage);
-static void write_target(Batch *batch);
+static void write_result(Batch *batch);
 
 /* Applies the stream's backlog, and returns false if it had none. */
 bool
-batch_run(Runtime *runtime, bool careful, BatchResult *result)
+batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result)
 {
 	Batch batch = begin_batch(runtime);
 	Progress progress = {.stream_id = runtime->stream->id, .tid = runtime->progress_tid};
@@ -71,19 +60,20 @@ batch_run(Runtime *runtime, bool careful, BatchResult *result)
 	push_batch_snapshot();
 	if (!progress_read(&progress, GetActiveSnapshot()))
 		report_broken("its position in the change log is gone");
-	batch.careful = careful;
-	batch.next_serial = progress.next_serial;
+	batch.context.terms.consolidate_first = consolidate_first;
+	batch.context.next_serial = progress.next_serial;
 	expiry_begin(&batch, before);
 
 	arrivals_read(&batch, &progress.frontier, &found_chunks);
 	foreach(cell, runtime->plan->sources)
 	{
 		const Source *source = lfirst(cell);
-		Delta **delta = &batch.deltas[source->changes->id];
+		Delta **delta = batch_delta(&batch, source->changes);
 
 		if (*delta == NULL)
 			*delta = source_read(source, runtime->logs[foreach_current_index(cell)],
 								 &progress.frontier, &found_chunks);
+		StreamAssert(!source->changes->append_only || (*delta)->retractions == 0);
 		batch.rows_in += (*delta)->magnitude;
 	}
 
@@ -94,14 +84,14 @@ batch_run(Runtime *runtime, bool careful, BatchResult *result)
 		rejects_absorb(&batch);
 		apply_with_error_policy(&batch);
 		progress.frontier = reached;
-		progress.next_serial = batch.next_serial;
+		progress.next_serial = batch.context.next_serial;
 		progress_store(&progress);
 	}
 	expiry_finish(&batch);
 	runtime->progress_tid = progress.tid;
 	result->rows_in = batch.rows_in;
 	result->rows_out = batch.rows_out;
-	result->due_at = batch.due_at;
+	result->due_at = batch.context.due_at;
 	batch_end(&batch);
 	PopActiveSnapshot();
 	return found_chunks || batch.rows_out > 0;
@@ -124,7 +114,7 @@ engine_fill(const Stream *stream, FormerRows former)
 	capture_flush();
 	push_batch_snapshot();
 	progress.frontier = frontier_from_snapshot(GetActiveSnapshot());
-	batch.filling = true;
+	batch.context.terms.filling = true;
 	batch.former = former;
 	expiry_begin(&batch, GetActiveSnapshot());
 
@@ -135,13 +125,13 @@ engine_fill(const Stream *stream, FormerRows former)
 
 		if (source->facts.has_uncounted_rows || source->mode == SOURCE_UPDATES ||
 			source->mode == SOURCE_DELETES)
-			batch.deltas[source->changes->id] = delta_create(source->changes->desc);
+			*batch_delta(&batch, source->changes) = delta_create(source->changes->desc);
 	}
 	arrivals_fill(&batch);
 	apply_with_error_policy(&batch);
 	expiry_finish(&batch);
 
-	progress.next_serial = batch.next_serial;
+	progress.next_serial = batch.context.next_serial;
 	progress_delete(stream->id);
 	progress_store(&progress);
 	batch_end(&batch);
@@ -156,28 +146,55 @@ void
 batch_apply(Batch *batch)
 {
 	run_stages(batch);
-	if (batch->filling)
+	if (batch_is_filling(batch))
 		fill_write_target(batch);
 	else
-		write_target(batch);
+		write_result(batch);
+}
+
+/*
+ * Writes changes to the stream's table, whose rows the locator finds.  If keyed, its columns tell
+ * rows apart.  *delta may be replaced by its net changes.
+ */
+void
+batch_write_target(Batch *batch, const Locator *locator, bool keyed, Delta **delta)
+{
+	const Runtime *runtime = batch->runtime;
+	StoreRequest request = {.relid = runtime->tables[0],
+							.locator = locator,
+							.keyed = keyed,
+							.hints = runtime->hints[0],
+							.partitioned =
+								runtime->stream->partitioning != NIL ? runtime->stream : NULL,
+							.may_swap_values = batch->context.terms.consolidate_first,
+							.reports_progress = batch_is_filling(batch)};
+
+	batch->rows_out += store_changes(&request, delta);
 }
 
 /* Closes the batch's temporary files. */
 void
 batch_end(Batch *batch)
 {
+	StreamAssert(batch->context.open_states == NULL);
 	for (int i = 0; i < list_length(batch->runtime->plan->collections); i++)
-		delta_destroy(batch->deltas[i]);
+		delta_destroy(batch->context.terms.deltas[i]);
 	for (int i = 0; i < WITHHELD_KINDS; i++)
-		delta_destroy(batch->withheld[i]);
+		delta_destroy(batch->context.terms.withheld[i]);
 }
 
-/* A batch with no changes yet. */
+/* A batch with no changes yet.  The statement, and so the clock, precedes the batch's snapshot. */
 static Batch
 begin_batch(Runtime *runtime)
 {
+	Delta **deltas = palloc0(list_length(runtime->plan->collections) * sizeof(Delta *));
+
 	return (Batch){.runtime = runtime,
-				   .deltas = palloc0(list_length(runtime->plan->collections) * sizeof(Delta *))};
+				   .context = {.terms = {.cache = &runtime->terms, .deltas = deltas},
+							   .now = GetCurrentStatementStartTimestamp(),
+							   .tables = runtime->tables,
+							   .hints = runtime->hints,
+							   .target = &runtime->plan->target}};
 }
 
 /* Applies a batch.  On an attempt that no other follows, "on_error" says what an error does. */
@@ -186,15 +203,15 @@ apply_with_error_policy(Batch *batch)
 {
 	const StreamPlan *plan = batch->runtime->plan;
 
-	if ((batch->careful || batch->filling) && plan->rejects != NULL &&
-		stream_skips_errors(batch->runtime->stream))
+	if ((batch->context.terms.consolidate_first || batch_is_filling(batch)) &&
+		plan->rejects != NULL && stream_skips_errors(batch->runtime->stream))
 	{
 		bisect_apply(batch);
 		return;
 	}
 
 	rejects_withhold(batch, NULL);
-	if (batch->careful && list_length(plan->sources) == 1 &&
+	if (batch->context.terms.consolidate_first && list_length(plan->sources) == 1 &&
 		((Source *) linitial(plan->sources))->mode != SOURCE_ALL)
 		apply_or_suggest_skipping(batch);
 	else
@@ -235,17 +252,17 @@ run_stages(Batch *batch)
 {
 	ListCell *cell;
 
-	term_check_sizes(batch->runtime);
+	term_check_sizes(&batch->runtime->terms);
 	foreach(cell, batch->runtime->plan->stages)
 	{
 		const Stage *stage = lfirst(cell);
 		const Collection *output = stage->output;
-		Delta **delta = &batch->deltas[output->id];
+		Delta **delta = batch_delta(batch, output);
 
-		if (batch->filling)
+		if (batch_is_filling(batch))
 			fill_progress_stage(foreach_current_index(cell) + 1,
 								list_length(batch->runtime->plan->stages));
-		*delta = batch->filling || stage->is_timed || has_changed_input(batch, stage)
+		*delta = batch_is_filling(batch) || stage->is_timed || has_changed_input(batch, stage)
 					 ? run_stage(batch, stage)
 					 : delta_create(output->desc);
 
@@ -253,10 +270,11 @@ run_stages(Batch *batch)
 		if (output->append_only && (*delta)->retractions > 0)
 			*delta = delta_consolidate(*delta, NULL);
 
+		StreamAssert(!output->append_only || (*delta)->retractions == 0);
+
 		/* For these two operators, storing the rows is part of their work. */
 		if (output->table != NULL && stage->kind != STAGE_ADMIT && stage->kind != STAGE_SUBQUERY)
-			store_changes(batch, output->table->number, &output->table->locator, output->keyed,
-						  delta);
+			state_apply(&batch->context, output->table, output->keyed, delta);
 	}
 }
 
@@ -264,20 +282,21 @@ run_stages(Batch *batch)
 static Delta *
 run_stage(Batch *batch, const Stage *stage)
 {
-	Operator *operator= begin_operator[stage->kind](batch, stage);
-	RowSink *sink = expiry_guard_input(batch, stage, &operator->sink);
+	Operator *running = operator_methods(stage)->begin(&batch->context, stage);
+	RowSink *sink = expiry_guard_input(batch, stage, &running->sink);
 	DeltaForm form = list_length(stage->blocks) > 1 ? DELTA_NET : DELTA_PAIRED;
 	ListCell *cell;
 
-	if (batch->filling)
+	StreamAssert(running->context == &batch->context && running->stage == stage);
+	if (batch_is_filling(batch))
 		sink = fill_progress_counter(sink);
 	foreach(cell, stage->blocks)
 	{
-		DeltaForm own = block_evaluate(batch, lfirst(cell), sink);
+		DeltaForm own = block_evaluate(&batch->context.terms, lfirst(cell), sink);
 
 		form = Min(form, own);
 	}
-	return expiry_filter_output(batch, stage, operator->finish(operator, form));
+	return expiry_filter_output(batch, stage, operator_finish(running, form));
 }
 
 /* Whether anything that a stage reads has changed. */
@@ -291,7 +310,7 @@ has_changed_input(const Batch *batch, const Stage *stage)
 	{
 		foreach(input, ((SelectBlock *) lfirst(block))->inputs)
 		{
-			if (batch->deltas[((BlockInput *) lfirst(input))->collection->id]->rows > 0)
+			if ((*batch_delta(batch, ((BlockInput *) lfirst(input))->collection))->rows > 0)
 				return true;
 		}
 	}
@@ -300,11 +319,12 @@ has_changed_input(const Batch *batch, const Stage *stage)
 
 /* Applies the result's changes to the stream's table. */
 static void
-write_target(Batch *batch)
+write_result(Batch *batch)
 {
 	const StreamPlan *plan = batch->runtime->plan;
 
-	batch->deltas[plan->result->id] = expiry_filter_result(batch, batch->deltas[plan->result->id]);
-	store_changes(batch, 0, &plan->target, plan->result->keyed && !plan->result->append_only,
-				  &batch->deltas[plan->result->id]);
+	*batch_delta(batch, plan->result) =
+		expiry_filter_result(batch, *batch_delta(batch, plan->result));
+	batch_write_target(batch, &plan->target, plan->result->keyed && !plan->result->append_only,
+					   batch_delta(batch, plan->result));
 }

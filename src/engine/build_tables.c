@@ -26,7 +26,6 @@
 #include "table/fill_progress.h"
 #include "table/index_spec.h"
 #include "table/partition.h"
-#include "term/batch.h"
 #include "util/relation.h"
 
 /* Leaves room for every row of a page to be updated in place, in one batch. */

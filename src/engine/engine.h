@@ -10,7 +10,6 @@
 
 #include "catalog/streams.h"
 #include "plan/plan.h"
-#include "term/batch.h"
 
 /*
  * group.c
@@ -52,6 +51,13 @@ extern void engine_run_group(List *group, BatchResult *results);
 /*
  * batch.c
  */
+
+/* The rows that a stream's table has before a fill. */
+typedef struct FormerRows
+{
+	int ncolumns;		  /* those after these have just been appended */
+	bool is_found_by_key; /* the plan's key, if it has one, is one of theirs too */
+} FormerRows;
 
 extern void engine_fill(const Stream *stream, FormerRows former);
 

@@ -13,18 +13,17 @@
 #include "utils/snapmgr.h"
 
 #include "compat/compat.h"
+#include "engine/batch.h"
 #include "engine/reject/rejects.h"
 #include "engine/retention/expiry.h"
 #include "engine/runtime.h"
 #include "engine/source.h"
-#include "operators/operator.h"
 #include "plan/plan.h"
 #include "plan/state.h"
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "table/fill_progress.h"
 #include "table/table.h"
-#include "term/batch.h"
 #include "util/snapshot.h"
 
 /* A new row that waits for a stored one which agrees with it in the former columns. */
@@ -60,7 +59,7 @@ void
 fill_write_target(Batch *batch)
 {
 	const StreamPlan *plan = batch->runtime->plan;
-	Delta **result = &batch->deltas[plan->result->id];
+	Delta **result = batch_delta(batch, plan->result);
 	Locator by_scanning = {.columns = first_columns(plan->result->desc->natts)};
 	bool is_indexed = batch->former.is_found_by_key || !plan->result->keyed;
 	bool widens =
@@ -85,7 +84,7 @@ fill_write_target(Batch *batch)
 	if (is_indexed && plan->result->keyed && !plan->result->append_only)
 		write_by_key(batch, result);
 	else
-		store_changes(batch, 0, is_indexed ? &plan->target : &by_scanning, false, result);
+		batch_write_target(batch, is_indexed ? &plan->target : &by_scanning, false, result);
 	AtEOXact_GUC(false, guc_level);
 }
 
@@ -98,9 +97,9 @@ write_by_key(Batch *batch, Delta **changes)
 		if (catch_data_error(write_copy, batch) == NULL)
 			return;
 		fill_progress_phase(FILL_WRITING);
-		batch->careful = true;
+		batch->context.terms.consolidate_first = true;
 	}
-	store_changes(batch, 0, &batch->runtime->plan->target, true, changes);
+	batch_write_target(batch, &batch->runtime->plan->target, true, changes);
 }
 
 /* Whether an index of the stream's table, or of a partition, can reject a row for another. */
@@ -127,9 +126,9 @@ write_copy(void *arg)
 {
 	Batch *batch = arg;
 	const StreamPlan *plan = batch->runtime->plan;
-	Delta *changes = delta_copy(batch->deltas[plan->result->id], plan->result->desc);
+	Delta *changes = delta_copy(*batch_delta(batch, plan->result), plan->result->desc);
 
-	store_changes(batch, 0, &plan->target, true, &changes);
+	batch_write_target(batch, &plan->target, true, &changes);
 	delta_destroy(changes);
 }
 

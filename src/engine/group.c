@@ -24,12 +24,12 @@
 #include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
+#include "engine/batch.h"
 #include "engine/engine.h"
 #include "engine/owner/owner.h"
 #include "engine/rebuild.h"
 #include "engine/runtime.h"
 #include "row/delta.h"
-#include "term/batch.h"
 #include "util/broken.h"
 #include "util/subtransaction.h"
 
@@ -38,7 +38,7 @@ typedef struct Attempt
 	const Stream *stream;
 	BatchResult *result;
 	bool wait;
-	bool careful;
+	bool consolidate_first;
 	bool locked;
 	bool is_postponed;
 	XLogRecPtr horizon; /* of the snapshot */
@@ -175,7 +175,7 @@ engine_run_group(List *group, BatchResult *results)
 		INSTR_TIME_SET_CURRENT(start);
 		if (!try_as_owner(run_stream, &attempt))
 		{
-			attempt.careful = true;
+			attempt.consolidate_first = true;
 			if (attempt.stream->rebuild != NULL || !try_as_owner(run_stream, &attempt))
 				note_failure(&attempt);
 		}
@@ -227,7 +227,7 @@ prepare_stream(Attempt *attempt)
 
 	runtime = runtime_get(attempt->stream);
 	attempt->locked = runtime_lock(runtime, attempt->wait);
-	if (attempt->locked && runtime->stale)
+	if (attempt->locked && runtime->dependencies.stale)
 		attempt->locked = runtime_lock(runtime_get(attempt->stream), attempt->wait);
 }
 
@@ -244,7 +244,7 @@ run_stream(Attempt *attempt)
 	AcceptInvalidationMessages();
 	if (attempt->stream->rebuild != NULL)
 		rebuild_run(attempt->stream);
-	else if (!batch_run(runtime_get(attempt->stream), attempt->careful, attempt->result))
+	else if (!batch_run(runtime_get(attempt->stream), attempt->consolidate_first, attempt->result))
 		return;
 	attempt->result->outcome = BATCH_APPLIED;
 }

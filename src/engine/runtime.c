@@ -30,8 +30,8 @@
 #include "plan/plan.h"
 #include "plan/state.h"
 #include "table/table.h"
-#include "term/batch.h"
 #include "term/scans.h"
+#include "term/term.h"
 #include "util/broken.h"
 #include "util/relcache_watch.h"
 
@@ -74,7 +74,7 @@ runtime_get(const Stream *stream)
 	foreach(cell, runtimes)
 	{
 		runtime = lfirst(cell);
-		if (runtime->stream->id == stream->id && !runtime->stale &&
+		if (runtime->stream->id == stream->id && !runtime->dependencies.stale &&
 			cached_generation == catalog_generation())
 			return runtime;
 	}
@@ -125,7 +125,7 @@ runtime_lock(const Runtime *runtime, bool wait)
 				return false;
 		}
 	}
-	foreach(cell, runtime->relations)
+	foreach(cell, runtime->dependencies.relations)
 	{
 		if (!lock_all(&lfirst_oid(cell), 1, AccessShareLock, wait))
 			return false;
@@ -162,19 +162,22 @@ compile_runtime(const Stream *stream, bool is_cached)
 	delta_scan_init();
 	runtime->context = context;
 	runtime->stream = is_cached ? copy_stream(stream) : unconstify(Stream *, stream);
-	runtime->plan = engine_compile(runtime->stream, engine_definition(stream, &runtime->relations));
+	runtime->plan = engine_compile(runtime->stream,
+								   engine_definition(stream, &runtime->dependencies.relations));
 	if (!engine_plan_fits_state(runtime->stream, runtime->plan))
 		report_layout_mismatch();
-	runtime->tables_read = engine_tables_read(runtime->plan);
-	runtime->relations = list_concat(runtime->relations, runtime->tables_read);
+	runtime->terms.tables_read = engine_tables_read(runtime->plan);
+	runtime->dependencies.relations =
+		list_concat(runtime->dependencies.relations, runtime->terms.tables_read);
 	find_logs(runtime);
 	find_tables(runtime);
 	runtime->expiry = expiry_compile(stream, runtime->plan);
 
-	runtime->term_context =
-		AllocSetContextCreate(context, "streamext terms", ALLOCSET_START_SMALL_SIZES);
-	runtime->terms = palloc0(runtime->plan->nblocks * sizeof(List *));
-	runtime->stale = is_invalidated_since(runtime, seen);
+	runtime->terms.plan = runtime->plan;
+	runtime->terms.tables = runtime->tables;
+	runtime->terms.dependencies = &runtime->dependencies;
+	term_cache_init(&runtime->terms);
+	runtime->dependencies.stale = is_invalidated_since(runtime, seen);
 	MemoryContextSwitchTo(previous);
 	return runtime;
 }
@@ -260,9 +263,10 @@ find_logs(Runtime *runtime)
 			report_broken(psprintf("changes to \"%s\" are not being captured",
 								   get_rel_name(source->facts.relid)));
 		*log = internal_relid(log_table_name(entry->log_id));
-		runtime->relations = lappend_oid(runtime->relations, *log);
+		runtime->dependencies.relations = lappend_oid(runtime->dependencies.relations, *log);
 		if (reads_primary_key(source))
-			runtime->keyed_sources = bms_add_member(runtime->keyed_sources, source->changes->id);
+			runtime->terms.keyed_sources =
+				bms_add_member(runtime->terms.keyed_sources, source->changes->id);
 	}
 }
 
@@ -313,11 +317,11 @@ find_tables(Runtime *runtime)
 			report_broken("a state table is gone");
 		check_table_columns(relid, table != NULL ? table->desc : plan->result->desc);
 		runtime->tables[number] = relid;
-		runtime->relations = lappend_oid(runtime->relations, relid);
+		runtime->dependencies.relations = lappend_oid(runtime->dependencies.relations, relid);
 		if (table == NULL || table->is_updated)
 			runtime->hints[number] = row_hints_create(has_groups);
 		if (table != NULL && table->is_joined)
-			runtime->tables_read = lappend_oid(runtime->tables_read, relid);
+			runtime->terms.tables_read = lappend_oid(runtime->terms.tables_read, relid);
 	}
 }
 
@@ -341,7 +345,7 @@ is_invalidated_since(const Runtime *runtime, uint64 count)
 {
 	ListCell *cell;
 
-	foreach(cell, runtime->relations)
+	foreach(cell, runtime->dependencies.relations)
 	{
 		if (invalidated_at[lfirst_oid(cell) % lengthof(invalidated_at)] > count)
 			return true;
@@ -363,7 +367,8 @@ on_relation_change(Datum arg, Oid relid)
 	{
 		Runtime *runtime = lfirst(cell);
 
-		runtime->stale |= !OidIsValid(relid) || list_member_oid(runtime->relations, relid);
+		runtime->dependencies.stale |=
+			!OidIsValid(relid) || list_member_oid(runtime->dependencies.relations, relid);
 	}
 }
 

@@ -1,23 +1,33 @@
 /*
  * runtime.h
- *	  Compiled streams, and the steps of a batch.
+ *	  Compiled streams.
  */
 #ifndef STREAMEXT_ENGINE_RUNTIME_H
 #define STREAMEXT_ENGINE_RUNTIME_H
 
+#include "storage/itemptr.h"
+
 #include "catalog/streams.h"
-#include "engine/engine.h"
-#include "term/batch.h"
+#include "plan/expiry.h"
+#include "plan/plan.h"
+#include "table/table.h"
+#include "term/context.h"
 
-/* batch.c */
-extern bool batch_run(Runtime *runtime, bool careful, BatchResult *result);
-extern void batch_apply(Batch *batch);
-extern void batch_end(Batch *batch);
+/* A stream, compiled.  It is cached from batch to batch until something that it uses changes. */
+typedef struct Runtime
+{
+	MemoryContext context;
+	PlanDependencies dependencies;
+	Stream *stream;
+	StreamPlan *plan;
+	ExpiryPlan *expiry; /* NULL if it has no time column */
+	Oid *logs;			/* parallel to plan->sources */
+	Oid *tables;		/* the target, then the state tables by number */
+	RowHints **hints;	/* parallel to tables */
+	TermCache terms;
+	ItemPointerData progress_tid;
+} Runtime;
 
-/* fill.c */
-extern void fill_write_target(Batch *batch);
-
-/* runtime.c */
 extern Runtime *runtime_get(const Stream *stream);
 extern Runtime *runtime_create(const Stream *stream);
 extern bool is_layout_mismatch(const ErrorData *error);

@@ -5,10 +5,10 @@
 #ifndef STREAMEXT_ENGINE_SOURCE_H
 #define STREAMEXT_ENGINE_SOURCE_H
 
+#include "engine/batch.h"
 #include "log/frontier.h"
 #include "plan/plan.h"
 #include "row/delta.h"
-#include "term/batch.h"
 
 /* A change's place in the order of events: bigint columns after its own, from 0. */
 enum PlaceColumn

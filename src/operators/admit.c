@@ -10,16 +10,15 @@
 
 #include "compat/compat.h"
 #include "operators/operator.h"
+#include "operators/state.h"
 #include "plan/plan.h"
 #include "row/delta.h"
 #include "row/row_key.h"
-#include "table/table.h"
-#include "term/batch.h"
 
 typedef struct Admission
 {
 	RowSink sink;
-	KeyedTable *counted;
+	State *counted;
 	RowKey *whole;
 	Delta *output;
 } Admission;
@@ -27,30 +26,26 @@ typedef struct Admission
 static Delta *admit_finish(Operator *self, DeltaForm form);
 static void admit_row(RowSink *sink, Row row, int64 weight);
 
-/* Starts the operator. */
-Operator *
-admit_begin(Batch *batch, const Stage *stage)
-{
-	Operator *self = select_begin(batch, stage);
-
-	self->finish = admit_finish;
-	return self;
-}
+const OperatorMethods admit_operator = {
+	.begin = collector_begin,
+	.finish = admit_finish,
+	.is_portable = operator_is_always_portable,
+};
 
 /* Applies the changes to the counted rows, and returns those that had an effect. */
 static Delta *
 admit_finish(Operator *self, DeltaForm form)
 {
 	const Collection *output = self->stage->output;
-	Delta *input = ((Collector *) self)->input;
+	Delta *input = collector_input(self);
 	Admission admission = {{admit_row},
-						   batch_open_table(self->batch, output->table),
+						   state_open(self->context, output->table, NULL),
 						   row_key_whole(output->desc),
 						   delta_create(output->desc)};
 
 	delta_replay(input, &admission.sink);
 	delta_destroy(input);
-	keyed_close(admission.counted);
+	state_close(admission.counted);
 	admission.output->form = DELTA_NET;
 	return admission.output;
 }
@@ -60,16 +55,16 @@ static void
 admit_row(RowSink *sink, Row row, int64 weight)
 {
 	Admission *admission = (Admission *) sink;
-	KeyedTable *counted = admission->counted;
+	State *counted = admission->counted;
 	int64 applied = 0;
 
 	for (; applied < weight; applied++)
-		keyed_insert(counted, row);
+		state_insert(counted, row);
 
 	if (weight < 0)
-		keyed_search(counted, row);
-	for (; applied > weight && keyed_next_match(counted, row, admission->whole); applied--)
-		keyed_delete(counted, &counted->found_tid);
+		state_search(counted, row);
+	for (; applied > weight && state_next_match(counted, row, admission->whole); applied--)
+		state_delete(counted, counted->position);
 
 	if (applied != 0)
 		delta_add(admission->output, row, applied);

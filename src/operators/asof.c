@@ -9,30 +9,29 @@
 
 #include "access/stratnum.h"
 
+#include "operators/context.h"
 #include "operators/events.h"
 #include "operators/operator.h"
-#include "plan/plan.h"
+#include "operators/state.h"
 #include "plan/stages/events.h"
 #include "plan/state.h"
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "row/sort.h"
 #include "table/table.h"
-#include "term/batch.h"
 
 #define UNSEEN_BITS 16384
 
 typedef struct Matcher
 {
 	RowSink sink; /* takes left rows that are ready */
-	Batch *batch;
+	OperatorContext *context;
 	const AsofStage *stage;
-	MemoryContext context;
 	Delta *output;
-	StateCache *latest; /* for LATEST JOIN */
+	State *latest; /* for LATEST JOIN */
 
-	/* For ASOF JOIN.  The table is opened again when a key has rows that it does not see. */
-	KeyedTable *table;
+	/* For ASOF JOIN.  The state is refreshed when a key has rows that it does not see. */
+	State *table;
 	uint8 unseen[UNSEEN_BITS / BITS_PER_BYTE]; /* by the hash of the key */
 } Matcher;
 
@@ -51,15 +50,11 @@ static const Row *find_nearest(Matcher *matcher, Row row);
 static bool can_match(const AsofStage *stage, Row row);
 static uint8 *unseen_byte(Matcher *matcher, Row row, uint8 *mask);
 
-/* Starts the operator. */
-Operator *
-asof_begin(Batch *batch, const Stage *stage)
-{
-	Operator *self = select_begin(batch, stage);
-
-	self->finish = asof_finish;
-	return self;
-}
+const OperatorMethods asof_operator = {
+	.begin = collector_begin,
+	.finish = asof_finish,
+	.is_portable = operator_is_always_portable,
+};
 
 /* Takes the rows in order. */
 static Delta *
@@ -67,28 +62,24 @@ asof_finish(Operator *self, DeltaForm form)
 {
 	const AsofStage *stage = (const AsofStage *) self->stage;
 	Joiner joiner = {{take_row},
-					 {{match_left},
-					  self->batch,
-					  stage,
-					  CurrentMemoryContext,
-					  delta_create(self->stage->output->desc)}};
+					 {{match_left}, self->context, stage, delta_create(self->stage->output->desc)}};
 	Matcher *matcher = &joiner.matcher;
 
 	if (stage->strategy == InvalidStrategy)
-		matcher->latest = state_cache_open(self->batch, stage->ordered.table);
+		matcher->latest = state_open(self->context, stage->ordered.table, NULL);
 	else
-		matcher->table = batch_open_table(self->batch, stage->ordered.table);
+		matcher->table = state_open(self->context, stage->ordered.table, NULL);
 	if (stage->held != NULL)
-		joiner.waiting = asof_hold_begin(self->batch, stage, &matcher->sink);
+		joiner.waiting = asof_hold_begin(self->context, stage, &matcher->sink);
 
 	events_replay(events_in_order(self), &joiner.sink);
 
 	if (joiner.waiting != NULL)
 		asof_hold_end(joiner.waiting);
 	if (matcher->latest != NULL)
-		state_cache_close(matcher->latest);
+		state_close(matcher->latest);
 	else
-		keyed_close(matcher->table);
+		state_close(matcher->table);
 	return matcher->output;
 }
 
@@ -101,7 +92,7 @@ take_row(RowSink *sink, Row row, int64 weight)
 	bool is_right = DatumGetBool(row.values[nkeys + ASOF_IS_RIGHT - 1]);
 
 	/* The rows that one event gave rise to share its number, but must not in an index. */
-	row_set(row, nkeys + ASOF_NUMBER, Int64GetDatum(joiner->matcher.batch->next_serial++));
+	row_set(row, nkeys + ASOF_NUMBER, Int64GetDatum(joiner->matcher.context->next_serial++));
 	if (joiner->waiting != NULL)
 		asof_hold_pass_time(joiner->waiting, row_int64(row, nkeys + ASOF_ARRIVED));
 
@@ -124,11 +115,11 @@ store_right(Matcher *matcher, Row row)
 		return;
 	if (matcher->latest != NULL)
 	{
-		state_cache_put(matcher->latest, row);
-		state_cache_flush_if_full(matcher->latest);
+		state_put(matcher->latest, row);
+		state_flush_if_full(matcher->latest);
 		return;
 	}
-	keyed_insert(matcher->table, row);
+	state_insert(matcher->table, row);
 	byte = unseen_byte(matcher, row, &mask);
 	*byte |= mask;
 }
@@ -143,8 +134,8 @@ match_left(RowSink *sink, Row row, int64 weight)
 	const Row *right = NULL;
 
 	if (can_match(stage, row))
-		right = matcher->latest != NULL ? state_cache_get(matcher->latest, row)
-										: find_nearest(matcher, row);
+		right =
+			matcher->latest != NULL ? state_get(matcher->latest, row) : find_nearest(matcher, row);
 
 	row = row_alias(row, ncolumns, ncolumns);
 	for (int i = stage->first_right_column - 1; i < ncolumns && right != NULL; i++)
@@ -155,7 +146,7 @@ match_left(RowSink *sink, Row row, int64 weight)
 	if (right != NULL || stage->keeps_unmatched)
 		delta_add(matcher->output, row, 1);
 	if (matcher->latest != NULL)
-		state_cache_flush_if_full(matcher->latest);
+		state_flush_if_full(matcher->latest);
 }
 
 /* The stored row of a left row's key whose value is the nearest to meet the inequality, or NULL. */
@@ -170,21 +161,15 @@ find_nearest(Matcher *matcher, Row row)
 
 	if (*byte & mask)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(matcher->context);
-
-		keyed_close(matcher->table);
-		matcher->table = batch_open_table(matcher->batch, spec);
+		state_refresh(matcher->table);
 		memset(matcher->unseen, 0, sizeof(matcher->unseen));
-		MemoryContextSwitchTo(previous);
 	}
 
 	/* The index has the key, then the value and the number. */
-	keyed_search_range(matcher->table, row, list_length(spec->locator.index->keys) - 2,
-					   is_strict ? RANGE_BEYOND : RANGE_FROM,
-					   strategy < BTEqualStrategyNumber ? BackwardScanDirection
-														: ForwardScanDirection);
-	return keyed_next_match(matcher->table, row, matcher->table->key) ? &matcher->table->found
-																	  : NULL;
+	state_range(matcher->table, row, list_length(spec->locator.index->keys) - 2,
+				is_strict ? RANGE_BEYOND : RANGE_FROM,
+				strategy < BTEqualStrategyNumber ? BackwardScanDirection : ForwardScanDirection);
+	return state_next_match(matcher->table, row, matcher->table->key) ? &matcher->table->row : NULL;
 }
 
 /* Whether nothing that the join compares of a row is NULL. */

@@ -9,27 +9,26 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "utils/memutils.h"
 
+#include "operators/context.h"
 #include "operators/events.h"
-#include "operators/operator.h"
+#include "operators/state.h"
 #include "plan/stages/events.h"
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "table/table.h"
-#include "term/batch.h"
 
 struct AsofHold
 {
-	Batch *batch;
+	OperatorContext *context;
 	const AsofStage *stage;
 	RowSink *released;
-	MemoryContext context;
+	MemoryContext memory;
 	Delta *unwritten; /* held rows that are not in the table yet, or NULL */
 
 	/* The right side */
-	StateCache *progress;
+	State *progress;
 	bool has_progressed;
 	int64 greatest_time;
 	TimestampTz last_arrived;
@@ -47,14 +46,14 @@ static TimestampTz deadline(const AsofHold *waiting, TimestampTz arrived);
 
 /* Starts a batch.  Rows go to the sink as they are released. */
 AsofHold *
-asof_hold_begin(Batch *batch, const AsofStage *stage, RowSink *released)
+asof_hold_begin(OperatorContext *context, const AsofStage *stage, RowSink *released)
 {
 	AsofHold *waiting = palloc(sizeof(AsofHold));
 	const Row *stored;
 
-	*waiting = (AsofHold){batch, stage, released, CurrentMemoryContext};
-	waiting->progress = state_cache_open(batch, stage->right_progress);
-	stored = state_cache_get(waiting->progress, row_create(ASOF_LAST_ARRIVED));
+	*waiting = (AsofHold){context, stage, released, CurrentMemoryContext};
+	waiting->progress = state_open(context, stage->right_progress, NULL);
+	stored = state_get(waiting->progress, row_create(ASOF_LAST_ARRIVED));
 	waiting->greatest_time = stored != NULL ? row_int64(*stored, ASOF_GREATEST_TIME) : DT_NOBEGIN;
 	waiting->last_arrived = stored != NULL ? row_int64(*stored, ASOF_LAST_ARRIVED) : DT_NOBEGIN;
 	waiting->least_time = waiting->least_number = waiting->least_arrived = DT_NOBEGIN;
@@ -84,7 +83,7 @@ asof_hold_take_left(AsofHold *waiting, Row row)
 
 	if (waiting->unwritten == NULL)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(waiting->context);
+		MemoryContext previous = MemoryContextSwitchTo(waiting->memory);
 
 		waiting->unwritten = delta_create(waiting->stage->held->desc);
 		MemoryContextSwitchTo(previous);
@@ -115,16 +114,16 @@ asof_hold_end(AsofHold *waiting)
 {
 	Row progress = row_create(ASOF_LAST_ARRIVED);
 
-	/* That is before the batch's snapshot, which so has every commit of the silence. */
-	release_rows(waiting, false, GetCurrentStatementStartTimestamp());
+	/* The batch's snapshot is later than its clock, and so has every commit of the silence. */
+	release_rows(waiting, false, waiting->context->now);
 	if (waiting->least_arrived != DT_NOEND)
-		batch_due_by(waiting->batch, deadline(waiting, waiting->least_arrived));
+		operator_request_batch(waiting->context, deadline(waiting, waiting->least_arrived));
 
 	row_set(progress, ASOF_GREATEST_TIME, Int64GetDatum(waiting->greatest_time));
 	row_set(progress, ASOF_LAST_ARRIVED, Int64GetDatum(waiting->last_arrived));
 	if (waiting->has_progressed)
-		state_cache_put(waiting->progress, progress);
-	state_cache_close(waiting->progress);
+		state_put(waiting->progress, progress);
+	state_close(waiting->progress);
 }
 
 /*
@@ -142,34 +141,33 @@ release_rows(AsofHold *waiting, bool by_time, TimestampTz now)
 	TimestampTz least_arrived = DT_NOEND;
 	MemoryContext scratch = scratch_create();
 	MemoryContext previous;
-	KeyedTable *table;
+	State *table;
 
 	write_held_rows(waiting);
-	table = keyed_open(waiting->batch->runtime->tables[stage->held->number],
-					   by_time ? &stage->held_by_time : &stage->held->locator, NULL, NULL);
+	table = state_open(waiting->context, stage->held, by_time ? &stage->held_by_time : NULL);
 	row_set(start, column, Int64GetDatum(*least));
-	keyed_search_range(table, start, 0, RANGE_FROM, ForwardScanDirection);
+	state_range(table, start, 0, RANGE_FROM, ForwardScanDirection);
 
 	previous = MemoryContextSwitchTo(scratch);
 	*least = DT_NOEND;
-	while (keyed_next(table))
+	while (state_next(table))
 	{
-		TimestampTz arrived = row_int64(table->found, stage->ordered.nkeys + ASOF_ARRIVED);
+		TimestampTz arrived = row_int64(table->row, stage->ordered.nkeys + ASOF_ARRIVED);
 
-		if (by_time ? !is_overtaken(waiting, row_int64(table->found, column))
+		if (by_time ? !is_overtaken(waiting, row_int64(table->row, column))
 					: deadline(waiting, arrived) > now)
 		{
-			*least = row_int64(table->found, column);
+			*least = row_int64(table->row, column);
 			least_arrived = arrived;
 			break;
 		}
-		waiting->released->put(waiting->released, table->found, 1);
-		keyed_delete(table, &table->found_tid);
+		waiting->released->put(waiting->released, table->row, 1);
+		state_delete(table, table->position);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(scratch);
-	keyed_close(table);
+	state_close(table);
 	if (!by_time)
 		waiting->least_arrived = least_arrived;
 }
@@ -180,8 +178,7 @@ write_held_rows(AsofHold *waiting)
 {
 	if (waiting->unwritten == NULL)
 		return;
-	store_changes(waiting->batch, waiting->stage->held->number, &waiting->stage->held->locator,
-				  false, &waiting->unwritten);
+	state_apply(waiting->context, waiting->stage->held, false, &waiting->unwritten);
 	delta_destroy(waiting->unwritten);
 	waiting->unwritten = NULL;
 }

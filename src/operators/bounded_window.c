@@ -18,26 +18,26 @@
 #include "utils/memutils.h"
 
 #include "compat/compat.h"
+#include "operators/context.h"
 #include "operators/operator.h"
-#include "plan/plan.h"
+#include "operators/state.h"
 #include "plan/stages/bounded_window.h"
 #include "plan/state.h"
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "table/table.h"
-#include "term/batch.h"
 #include "term/term.h"
 
 typedef struct Gatherer
 {
 	RowSink sink;
 	const BoundedWindowStage *stage;
-	KeyedTable *table;
+	State *table;
 	RowKey *partition;
 	RowKey *peers;
 	RowMap *visited; /* partitions, each with whether it has been read as far as is needed */
 	Row scratch;
-	Delta *context; /* input rows, each with its TID, perhaps repeatedly */
+	Delta *neighbors; /* input rows, each with its position, perhaps repeatedly */
 } Gatherer;
 
 /* A RowSink that passes rows on with another sign or layout. */
@@ -49,54 +49,52 @@ typedef struct Relay
 	Delta *output;
 } Relay;
 
-static Delta *neighbors_finish(Operator *self, DeltaForm form);
-static void store_rows(Batch *batch, const BoundedWindowStage *stage, Delta *rows, int sign);
+static Delta *bounded_window_finish(Operator *self, DeltaForm form);
+static void store_rows(OperatorContext *context, const BoundedWindowStage *stage, Delta *rows,
+					   int sign);
 static void relay_stored_form(RowSink *sink, Row row, int64 weight);
 static Row stored_form(const BoundedWindowStage *stage, Row row);
 static bool is_wide(const BoundedWindowStage *stage, Row stored);
-static Delta *gather_context(Batch *batch, const BoundedWindowStage *stage, Delta *changes);
+static Delta *gather_neighbors(OperatorContext *context, const BoundedWindowStage *stage,
+							   Delta *changes);
 static void gather_for_change(RowSink *sink, Row row, int64 weight);
 static bool gather_partition(Gatherer *gatherer, Row stored);
 static int64 gather_class(Gatherer *gatherer, Row stored, bool wide, int64 limit);
 static void gather_beyond(Gatherer *gatherer, Row stored, ScanDirection direction);
 static void keep_found(Gatherer *gatherer);
-static void evaluate(Batch *batch, const BoundedWindowStage *stage, Delta *context, Delta *changes,
-					 int sign, Delta *output);
+static void evaluate(OperatorContext *context, const BoundedWindowStage *stage, Delta *neighbors,
+					 Delta *changes, int sign, Delta *output);
 static void relay_result(RowSink *sink, Row row, int64 weight);
 
-/* Starts the operator. */
-Operator *
-bounded_window_begin(Batch *batch, const Stage *stage)
-{
-	Operator *self = select_begin(batch, stage);
-
-	self->finish = neighbors_finish;
-	return self;
-}
+const OperatorMethods bounded_window_operator = {
+	.begin = collector_begin,
+	.finish = bounded_window_finish,
+	.is_portable = operator_is_always_portable,
+};
 
 /* Applies the changes.  While the context is gathered, the table has just the unchanged rows. */
 static Delta *
-neighbors_finish(Operator *self, DeltaForm form)
+bounded_window_finish(Operator *self, DeltaForm form)
 {
 	const BoundedWindowStage *stage = (const BoundedWindowStage *) self->stage;
-	Batch *batch = self->batch;
-	Delta *changes = ((Collector *) self)->input;
+	OperatorContext *context = self->context;
+	Delta *changes = collector_input(self);
 	Delta *output = delta_create(stage->stage.output->desc);
-	Delta *context;
+	Delta *neighbors;
 
 	if (changes->retractions > 0)
 	{
 		changes = delta_consolidate(changes, NULL);
-		store_rows(batch, stage, changes, -1);
+		store_rows(context, stage, changes, -1);
 	}
-	context = gather_context(batch, stage, changes);
-	evaluate(batch, stage, context, changes, -1, output);
-	evaluate(batch, stage, context, changes, 1, output);
-	delta_destroy(context);
+	neighbors = gather_neighbors(context, stage, changes);
+	evaluate(context, stage, neighbors, changes, -1, output);
+	evaluate(context, stage, neighbors, changes, 1, output);
+	delta_destroy(neighbors);
 
 	if (output->retractions > 0)
 		output = delta_consolidate(output, NULL);
-	store_rows(batch, stage, stage->keeps_output_only ? output : changes,
+	store_rows(context, stage, stage->keeps_output_only ? output : changes,
 			   stage->keeps_output_only ? 0 : 1);
 	delta_destroy(changes);
 	return output;
@@ -104,12 +102,12 @@ neighbors_finish(Operator *self, DeltaForm form)
 
 /* Applies the changes that have this sign to the table; with 0, all. */
 static void
-store_rows(Batch *batch, const BoundedWindowStage *stage, Delta *rows, int sign)
+store_rows(OperatorContext *context, const BoundedWindowStage *stage, Delta *rows, int sign)
 {
 	Relay relay = {{relay_stored_form}, stage, sign, delta_create(stage->table->desc)};
 
 	delta_replay(rows, &relay.sink);
-	store_changes(batch, stage->table->number, &stage->table->locator, false, &relay.output);
+	state_apply(context, stage->table, false, &relay.output);
 	delta_destroy(relay.output);
 }
 
@@ -159,24 +157,24 @@ is_wide(const BoundedWindowStage *stage, Row stored)
 
 /* The context of these changes.  It has each row once, with a weight of no meaning. */
 static Delta *
-gather_context(Batch *batch, const BoundedWindowStage *stage, Delta *changes)
+gather_neighbors(OperatorContext *context, const BoundedWindowStage *stage, Delta *changes)
 {
 	TupleDesc desc = stage->rows->desc;
 	Gatherer gatherer = {{gather_for_change}, stage};
 
-	gatherer.context = delta_create(desc_with_bigints(desc, 1));
-	if (batch->filling || changes->rows == 0)
-		return gatherer.context;
+	gatherer.neighbors = delta_create(desc_with_bigints(desc, 1));
+	if (context->terms.filling || changes->rows == 0)
+		return gatherer.neighbors;
 
-	gatherer.table = batch_open_table(batch, stage->table);
+	gatherer.table = state_open(context, stage->table, NULL);
 	gatherer.partition = row_key_create(desc, stage->partition, MATCH_EQUALITY);
 	gatherer.peers = row_key_create(desc, stage->order, MATCH_EQUALITY);
 	gatherer.visited = row_map_create(desc, desc->natts, gatherer.partition, sizeof(int64));
 	gatherer.scratch = row_create(desc->natts + 1);
 	delta_replay(changes, &gatherer.sink);
 	row_map_destroy(gatherer.visited);
-	keyed_close(gatherer.table);
-	return delta_consolidate(gatherer.context, NULL);
+	state_close(gatherer.table);
+	return delta_consolidate(gatherer.neighbors, NULL);
 }
 
 /* A RowSink that adds what one change needs to the context. */
@@ -231,13 +229,12 @@ gather_class(Gatherer *gatherer, Row stored, bool wide, int64 limit)
 
 	if (stage->copied != NIL)
 		key.values[desc->natts - 1] = BoolGetDatum(wide);
-	keyed_search_range(gatherer->table, key, stage->unordered_keys, RANGE_ALL,
-					   ForwardScanDirection);
+	state_range(gatherer->table, key, stage->unordered_keys, RANGE_ALL, ForwardScanDirection);
 	for (; (count < limit || stage->ties != TIES_BROKEN) &&
-		   keyed_next_match(gatherer->table, key, gatherer->partition);
+		   state_next_match(gatherer->table, key, gatherer->partition);
 		 count++)
 	{
-		Row found = gatherer->table->found;
+		Row found = gatherer->table->row;
 
 		if (stage->ties != TIES_BROKEN &&
 			(count == 0 || !row_key_equal(gatherer->peers, leader, found)))
@@ -277,8 +274,8 @@ gather_beyond(Gatherer *gatherer, Row stored, ScanDirection direction)
 			ranges[nranges++] = is_null ? RANGE_NOT_NULL : RANGE_NULL;
 		for (int i = 0; i < nranges && wanted > 0; i++)
 		{
-			keyed_search_range(gatherer->table, stored, equal, ranges[i], direction);
-			for (; wanted > 0 && keyed_next_match(gatherer->table, stored, gatherer->partition);
+			state_range(gatherer->table, stored, equal, ranges[i], direction);
+			for (; wanted > 0 && state_next_match(gatherer->table, stored, gatherer->partition);
 				 wanted--)
 				keep_found(gatherer);
 		}
@@ -290,34 +287,33 @@ static void
 keep_found(Gatherer *gatherer)
 {
 	int natts = gatherer->stage->rows->desc->natts;
-	ItemPointer tid = &gatherer->table->found_tid;
 
-	memcpy(gatherer->scratch.values, gatherer->table->found.values, natts * sizeof(Datum));
-	memcpy(gatherer->scratch.nulls, gatherer->table->found.nulls, natts * sizeof(bool));
-	gatherer->scratch.values[natts] = Int64GetDatum((int64) ItemPointerGetBlockNumber(tid) << 16 |
-													ItemPointerGetOffsetNumber(tid));
-	delta_add(gatherer->context, gatherer->scratch, 1);
+	memcpy(gatherer->scratch.values, gatherer->table->row.values, natts * sizeof(Datum));
+	memcpy(gatherer->scratch.nulls, gatherer->table->row.nulls, natts * sizeof(bool));
+	gatherer->scratch.values[natts] =
+		Int64GetDatum(state_position_number(gatherer->table->position));
+	delta_add(gatherer->neighbors, gatherer->scratch, 1);
 }
 
 /* Outputs, with this sign, the window over the context and the changes that have the sign. */
 static void
-evaluate(Batch *batch, const BoundedWindowStage *stage, Delta *context, Delta *changes, int sign,
-		 Delta *output)
+evaluate(OperatorContext *context, const BoundedWindowStage *stage, Delta *neighbors,
+		 Delta *changes, int sign, Delta *output)
 {
 	Relay relay = {{relay_result}, stage, sign, output};
 	Delta *rows = delta_create(stage->rows->desc);
-	DeltaCursor in_context = {0};
+	DeltaCursor neighbor = {0};
 	DeltaCursor changed = {0};
 
-	for (delta_rewind(&in_context, context); delta_next(&in_context);)
-		delta_add(rows, in_context.row, 1);
+	for (delta_rewind(&neighbor, neighbors); delta_next(&neighbor);)
+		delta_add(rows, neighbor.row, 1);
 	for (delta_rewind(&changed, changes); delta_next(&changed);)
 	{
 		for (int64 i = 0; i < changed.weight * sign; i++)
 			delta_add(rows, changed.row, 1);
 	}
 	if (rows->rows > 0)
-		term_run_over(batch, stage->block, rows, &relay.sink);
+		term_run_over(&context->terms, stage->block, rows, &relay.sink);
 	delta_destroy(rows);
 }
 

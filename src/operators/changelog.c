@@ -6,18 +6,17 @@
 
 #include "operators/events.h"
 #include "operators/operator.h"
-#include "plan/plan.h"
+#include "operators/state.h"
 #include "plan/stages/events.h"
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "row/sort.h"
-#include "term/batch.h"
 
 typedef struct Changelog
 {
 	RowSink sink;
 	const ChangelogStage *stage;
-	StateCache *rows;
+	State *rows;
 	SortSupport version_order;
 	int64 last_number; /* of a ledger's entries */
 	Delta *output;
@@ -28,15 +27,11 @@ static void replace_row(RowSink *sink, Row row, int64 weight);
 static Datum number_entry(Changelog *changelog, Row row);
 static bool is_late(const Changelog *changelog, Row row, Row old);
 
-/* Starts the operator. */
-Operator *
-changelog_begin(Batch *batch, const Stage *stage)
-{
-	Operator *self = select_begin(batch, stage);
-
-	self->finish = changelog_finish;
-	return self;
-}
+const OperatorMethods changelog_operator = {
+	.begin = collector_begin,
+	.finish = changelog_finish,
+	.is_portable = operator_is_always_portable,
+};
 
 /* Takes the rows in order. */
 static Delta *
@@ -44,7 +39,7 @@ changelog_finish(Operator *self, DeltaForm form)
 {
 	const ChangelogStage *stage = (const ChangelogStage *) self->stage;
 	Changelog changelog = {
-		{replace_row}, stage, state_cache_open(self->batch, stage->ordered.table)};
+		{replace_row}, stage, state_open(self->context, stage->ordered.table, NULL)};
 
 	if (stage->version_column != 0)
 	{
@@ -53,7 +48,7 @@ changelog_finish(Operator *self, DeltaForm form)
 	}
 	changelog.output = delta_create(self->stage->output->desc);
 	events_replay(events_in_order(self), &changelog.sink);
-	state_cache_close(changelog.rows);
+	state_close(changelog.rows);
 	return changelog.output;
 }
 
@@ -64,11 +59,11 @@ replace_row(RowSink *sink, Row row, int64 weight)
 	Changelog *changelog = (Changelog *) sink;
 	const ChangelogStage *stage = changelog->stage;
 	int ncolumns = changelog->output->desc->natts;
-	const Row *old = state_cache_get(changelog->rows, row);
+	const Row *old = state_get(changelog->rows, row);
 
 	if (old != NULL && is_late(changelog, row, *old))
 	{
-		state_cache_flush_if_full(changelog->rows);
+		state_flush_if_full(changelog->rows);
 		return;
 	}
 
@@ -88,8 +83,8 @@ replace_row(RowSink *sink, Row row, int64 weight)
 		row_set(row, stage->number_column, number_entry(changelog, row));
 	row_set(row, stage->sign_column, Int32GetDatum(1));
 	delta_add(changelog->output, row, 1);
-	state_cache_put(changelog->rows, row);
-	state_cache_flush_if_full(changelog->rows);
+	state_put(changelog->rows, row);
+	state_flush_if_full(changelog->rows);
 }
 
 /* The number of arrival of a ledger's next entry: after the last, but within the row's event. */

@@ -9,22 +9,22 @@
  */
 #include "postgres.h"
 
+#include "operators/context.h"
 #include "operators/events.h"
 #include "operators/operator.h"
-#include "plan/plan.h"
+#include "operators/state.h"
 #include "plan/stages/events.h"
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "row/sort.h"
 #include "table/table.h"
-#include "term/batch.h"
 
 typedef struct Deduplicator
 {
 	RowSink sink;
-	Batch *batch;
+	OperatorContext *context;
 	const DedupStage *stage;
-	StateCache *keys;
+	State *keys;
 	int64 passed; /* the last number */
 	TimestampTz now;
 	Delta *output;
@@ -33,48 +33,44 @@ typedef struct Deduplicator
 static Delta *dedup_finish(Operator *self, DeltaForm form);
 static void judge_row(RowSink *sink, Row row, int64 weight);
 static bool is_remembered(const Deduplicator *dedup, Row stored);
-static KeyedTable *search_by_age(const Deduplicator *dedup, int64 from, ScanDirection direction);
+static State *search_by_age(const Deduplicator *dedup, int64 from, ScanDirection direction);
 
-/* Starts the operator. */
-Operator *
-dedup_begin(Batch *batch, const Stage *stage)
-{
-	Operator *self = select_begin(batch, stage);
-
-	self->finish = dedup_finish;
-	return self;
-}
+const OperatorMethods dedup_operator = {
+	.begin = collector_begin,
+	.finish = dedup_finish,
+	.is_portable = operator_is_always_portable,
+};
 
 /* Judges the rows in order, then deletes the keys that are forgotten. */
 static Delta *
 dedup_finish(Operator *self, DeltaForm form)
 {
 	const DedupStage *stage = (const DedupStage *) self->stage;
-	Deduplicator dedup = {{judge_row}, self->batch, stage, .now = DT_NOBEGIN};
+	Deduplicator dedup = {{judge_row}, self->context, stage, .now = DT_NOBEGIN};
 	int64 deleted = 0; /* the numbers up to this are known to be gone */
-	KeyedTable *table;
+	State *table;
 
 	if (stage->by_age.index != NULL)
 	{
 		table = search_by_age(&dedup, PG_INT64_MAX, BackwardScanDirection);
-		if (keyed_next(table))
-			dedup.passed = row_int64(table->found, stage->ordered.nkeys + DEDUP_NUMBER);
-		keyed_close(table);
+		if (state_next(table))
+			dedup.passed = row_int64(table->row, stage->ordered.nkeys + DEDUP_NUMBER);
+		state_close(table);
 	}
 	if (stage->limit > 0)
 		deleted = dedup.passed - stage->limit;
 
 	dedup.output = delta_create(self->stage->output->desc);
-	dedup.keys = state_cache_open(self->batch, stage->ordered.table);
+	dedup.keys = state_open(self->context, stage->ordered.table, NULL);
 	events_replay(events_in_order(self), &dedup.sink);
-	state_cache_close(dedup.keys);
+	state_close(dedup.keys);
 
 	if (stage->by_age.index != NULL)
 	{
 		table = search_by_age(&dedup, deleted, ForwardScanDirection);
-		while (keyed_next(table) && !is_remembered(&dedup, table->found))
-			keyed_delete(table, &table->found_tid);
-		keyed_close(table);
+		while (state_next(table) && !is_remembered(&dedup, table->row))
+			state_delete(table, table->position);
+		state_close(table);
 	}
 	return dedup.output;
 }
@@ -86,7 +82,7 @@ judge_row(RowSink *sink, Row row, int64 weight)
 	Deduplicator *dedup = (Deduplicator *) sink;
 	const DedupStage *stage = dedup->stage;
 	int nkeys = stage->ordered.nkeys;
-	const Row *stored = state_cache_get(dedup->keys, row);
+	const Row *stored = state_get(dedup->keys, row);
 	bool passes;
 
 	if (stage->ttl > 0)
@@ -101,9 +97,9 @@ judge_row(RowSink *sink, Row row, int64 weight)
 
 		row_set(key, nkeys + DEDUP_NUMBER, Int64GetDatum(++dedup->passed));
 		row_set(key, nkeys + DEDUP_TIME, TimestampTzGetDatum(dedup->now));
-		state_cache_put(dedup->keys, key);
+		state_put(dedup->keys, key);
 	}
-	state_cache_flush_if_full(dedup->keys);
+	state_flush_if_full(dedup->keys);
 }
 
 /* Whether a stored key still counts. */
@@ -119,15 +115,14 @@ is_remembered(const Deduplicator *dedup, Row stored)
 }
 
 /* Opens the table of keys, and starts a search in the order of their numbers. */
-static KeyedTable *
+static State *
 search_by_age(const Deduplicator *dedup, int64 from, ScanDirection direction)
 {
 	const DedupStage *stage = dedup->stage;
-	KeyedTable *table = keyed_open(dedup->batch->runtime->tables[stage->ordered.table->number],
-								   &stage->by_age, NULL, NULL);
+	State *table = state_open(dedup->context, stage->ordered.table, &stage->by_age);
 	Row start = row_create(stage->ordered.table->desc->natts);
 
 	row_set(start, stage->ordered.nkeys + DEDUP_NUMBER, Int64GetDatum(from));
-	keyed_search_range(table, start, 0, RANGE_BEYOND, direction);
+	state_range(table, start, 0, RANGE_BEYOND, direction);
 	return table;
 }

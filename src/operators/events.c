@@ -41,7 +41,7 @@ Delta *
 events_in_order(Operator *self)
 {
 	const EventStage *stage = (const EventStage *) self->stage;
-	Delta *input = ((Collector *) self)->input;
+	Delta *input = collector_input(self);
 
 	if (input->retractions > 0)
 		input = delta_consolidate(input, NULL);

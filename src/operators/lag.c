@@ -11,19 +11,18 @@
 
 #include "operators/events.h"
 #include "operators/operator.h"
-#include "plan/plan.h"
+#include "operators/state.h"
 #include "plan/stages/events.h"
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "row/sort.h"
-#include "term/batch.h"
 #include "util/broken.h"
 
 typedef struct Lagger
 {
 	RowSink sink;
 	const LagStage *stage;
-	StateCache *slots;
+	State *slots;
 	Delta *output;
 } Lagger;
 
@@ -33,15 +32,11 @@ static void evaluate_call(Lagger *lagger, int number, Row row, int64 count);
 static void remember_row(Lagger *lagger, Row row, int64 count);
 static Row slot_key(const Lagger *lagger, Row row, int64 position);
 
-/* Starts the operator. */
-Operator *
-lag_begin(Batch *batch, const Stage *stage)
-{
-	Operator *self = select_begin(batch, stage);
-
-	self->finish = lag_finish;
-	return self;
-}
+const OperatorMethods lag_operator = {
+	.begin = collector_begin,
+	.finish = lag_finish,
+	.is_portable = operator_is_always_portable,
+};
 
 /* Takes the rows in order. */
 static Delta *
@@ -50,11 +45,11 @@ lag_finish(Operator *self, DeltaForm form)
 	const LagStage *stage = (const LagStage *) self->stage;
 	Lagger lagger = {{lag_row},
 					 stage,
-					 state_cache_open(self->batch, stage->ordered.table),
+					 state_open(self->context, stage->ordered.table, NULL),
 					 delta_create(self->stage->output->desc)};
 
 	events_replay(events_in_order(self), &lagger.sink);
-	state_cache_close(lagger.slots);
+	state_close(lagger.slots);
 	return lagger.output;
 }
 
@@ -63,14 +58,14 @@ static void
 lag_row(RowSink *sink, Row row, int64 weight)
 {
 	Lagger *lagger = (Lagger *) sink;
-	const Row *first = state_cache_get(lagger->slots, slot_key(lagger, row, 0));
+	const Row *first = state_get(lagger->slots, slot_key(lagger, row, 0));
 	int64 count = first != NULL ? row_int64(*first, lagger->stage->ordered.nkeys + LAG_COUNT) : 0;
 
 	for (int i = 0; i < list_length(lagger->stage->calls); i++)
 		evaluate_call(lagger, i, row, count);
 	delta_add(lagger->output, row, 1);
 	remember_row(lagger, row, count);
-	state_cache_flush_if_full(lagger->slots);
+	state_flush_if_full(lagger->slots);
 }
 
 /* Sets the result of a call in a row that so many of its key have come before. */
@@ -91,7 +86,7 @@ evaluate_call(Lagger *lagger, int number, Row row, int64 count)
 
 		if (offset > 0 && offset <= count)
 		{
-			holder = state_cache_get(lagger->slots, slot_key(lagger, row, count - offset));
+			holder = state_get(lagger->slots, slot_key(lagger, row, count - offset));
 			column = lagger->stage->ordered.nkeys + LAG_COUNT + number + 1;
 		}
 		if (holder == NULL)
@@ -129,12 +124,11 @@ remember_row(Lagger *lagger, Row row, int64 count)
 	{
 		int ncolumns = stage->ordered.table->desc->natts;
 
-		state_cache_put(lagger->slots, slot);
-		slot = row_alias(*state_cache_get(lagger->slots, slot_key(lagger, row, 0)), ncolumns,
-						 ncolumns);
+		state_put(lagger->slots, slot);
+		slot = row_alias(*state_get(lagger->slots, slot_key(lagger, row, 0)), ncolumns, ncolumns);
 	}
 	row_set(slot, count_column, Int64GetDatum(count + 1));
-	state_cache_put(lagger->slots, slot);
+	state_put(lagger->slots, slot);
 }
 
 /* A row of the table with only its key: the slot for this position in an input row's ring. */

@@ -1,79 +1,57 @@
 /*
  * operator.h
- *	  What every operator is.
+ *	  What every operator is.  README.md has the contract.
  */
 #ifndef STREAMEXT_OPERATORS_OPERATOR_H
 #define STREAMEXT_OPERATORS_OPERATOR_H
 
+#include "catalog/streams.h"
+#include "operators/context.h"
 #include "plan/plan.h"
-#include "plan/state.h"
 #include "row/delta.h"
-#include "table/table.h"
-#include "term/batch.h"
 
-/* A stage's operator at work.  The rows of the stage's blocks go to its sink. */
+/* A stage's operator during one batch.  The rows of the stage's blocks go to its sink. */
 typedef struct Operator
 {
 	RowSink sink;
-	Batch *batch;
+	OperatorContext *context;
 	const Stage *stage;
-
-	/* Returns the stage's changes.  "form" is that of the rows which it was sent. */
-	Delta *(*finish)(struct Operator *self, DeltaForm form);
 } Operator;
 
-/* The start of an operator that wants all its input at once */
-typedef struct Collector
+/* What the engine needs of each kind of stage.  Every method is required. */
+typedef struct OperatorMethods
 {
-	Operator operator;
-	Delta *input;
-} Collector;
+	/* Makes the operator for one batch, in the current memory context. */
+	Operator *(*begin)(OperatorContext *context, const Stage *stage);
 
-/* admit.c */
-extern Operator *admit_begin(Batch *batch, const Stage *stage);
+	/* Updates the state and returns the stage's changes.  "form" is that of the rows it was sent.
+	 */
+	Delta *(*finish)(Operator *self, DeltaForm form);
 
-/* aggregate/aggregate.c */
-extern Operator *aggregate_begin(Batch *batch, const Stage *stage);
+	/* Whether a restored stream's state still holds, although the OIDs of types have changed. */
+	bool (*is_portable)(const Stream *stream, const Stage *stage);
+} OperatorMethods;
 
-/* asof.c */
-extern Operator *asof_begin(Batch *batch, const Stage *stage);
+extern const OperatorMethods admit_operator;
+extern const OperatorMethods aggregate_operator;
+extern const OperatorMethods asof_operator;
+extern const OperatorMethods bounded_window_operator;
+extern const OperatorMethods changelog_operator;
+extern const OperatorMethods dedup_operator;
+extern const OperatorMethods lag_operator;
+extern const OperatorMethods recompute_operator;
+extern const OperatorMethods remember_operator;
+extern const OperatorMethods select_operator;
+extern const OperatorMethods session_operator;
+extern const OperatorMethods subquery_operator;
+extern const OperatorMethods version_operator;
 
-/* bounded_window.c */
-extern Operator *bounded_window_begin(Batch *batch, const Stage *stage);
+extern const OperatorMethods *operator_methods(const Stage *stage);
+extern Delta *operator_finish(Operator *self, DeltaForm form);
 
-/* changelog.c */
-extern Operator *changelog_begin(Batch *batch, const Stage *stage);
-
-/* dedup.c */
-extern Operator *dedup_begin(Batch *batch, const Stage *stage);
-
-/* lag.c */
-extern Operator *lag_begin(Batch *batch, const Stage *stage);
-
-/* operator.c */
-extern void batch_due_by(Batch *batch, TimestampTz when);
-extern KeyedTable *batch_open_table(Batch *batch, const StateTable *table);
-
-/* recompute.c */
-extern Operator *recompute_operator_begin(Batch *batch, const Stage *stage);
-
-/* remember.c */
-extern Operator *remember_begin(Batch *batch, const Stage *stage);
-
-/* select.c */
-extern Operator *select_begin(Batch *batch, const Stage *stage);
-
-/* session.c */
-extern Operator *session_begin(Batch *batch, const Stage *stage);
-
-/* store.c */
-extern void store_changes(Batch *batch, int table_number, const Locator *locator, bool keyed,
-						  Delta **delta);
-
-/* subquery.c */
-extern Operator *subquery_begin(Batch *batch, const Stage *stage);
-
-/* version.c */
-extern Operator *version_begin(Batch *batch, const Stage *stage);
+/* Methods that many operators share */
+extern Operator *collector_begin(OperatorContext *context, const Stage *stage);
+extern Delta *collector_input(Operator *self);
+extern bool operator_is_always_portable(const Stream *stream, const Stage *stage);
 
 #endif

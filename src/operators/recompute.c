@@ -10,21 +10,20 @@
 
 #include "utils/memutils.h"
 
+#include "operators/context.h"
 #include "operators/events.h"
 #include "operators/operator.h"
-#include "plan/plan.h"
+#include "operators/state.h"
 #include "plan/stages/recompute.h"
 #include "plan/state.h"
 #include "row/delta.h"
 #include "row/row_key.h"
-#include "table/table.h"
-#include "term/batch.h"
 #include "term/term.h"
 
 typedef struct Recomputer
 {
 	RowSink sink;
-	Batch *batch;
+	OperatorContext *context;
 	const RecomputeStage *stage;
 	Delta *output;
 
@@ -33,42 +32,38 @@ typedef struct Recomputer
 	Delta *postponed; /* changes whose keys did not fit in memory */
 } Recomputer;
 
-static Delta *recompute_finish_batch(Operator *self, DeltaForm form);
+static Delta *recompute_finish(Operator *self, DeltaForm form);
 static void note_key(RowSink *sink, Row row, int64 weight);
 static void recompute_touched(Recomputer *recomputer);
 static void read_rows(Recomputer *recomputer, const StateTable *table, const Locator *locator,
 					  Delta *delta, int64 weight);
 
-/* Starts the operator. */
-Operator *
-recompute_operator_begin(Batch *batch, const Stage *stage)
-{
-	Operator *self = select_begin(batch, stage);
-
-	self->finish = recompute_finish_batch;
-	return self;
-}
+const OperatorMethods recompute_operator = {
+	.begin = collector_begin,
+	.finish = recompute_finish,
+	.is_portable = operator_is_always_portable,
+};
 
 /* Stores the changes, and recomputes their keys, as many at a time as fit in memory. */
 static Delta *
-recompute_finish_batch(Operator *self, DeltaForm form)
+recompute_finish(Operator *self, DeltaForm form)
 {
 	const RecomputeStage *stage = (const RecomputeStage *) self->stage;
 	const StateTable *table = stage->rows->table;
-	Delta *changes = ((Collector *) self)->input;
+	Delta *changes = collector_input(self);
 	RowKey *key = row_key_create(table->desc, stage->input_key, MATCH_EQUALITY);
 	Recomputer recomputer = {
-		{note_key}, self->batch, stage, delta_create(stage->stage.output->desc)};
+		{note_key}, self->context, stage, delta_create(stage->stage.output->desc)};
 
-	store_changes(self->batch, table->number, &table->locator, false, &changes);
+	state_apply(self->context, table, false, &changes);
 
 	/* The changes are then all the rows.  Without GROUP BY, even none give a result. */
-	if (self->batch->filling)
+	if (self->context->terms.filling)
 	{
 		Delta *rows = delta_create(stage->rows->desc);
 
 		events_replay(changes, &rows->sink);
-		term_run_over(self->batch, stage->block, rows, &recomputer.output->sink);
+		term_run_over(&self->context->terms, stage->block, rows, &recomputer.output->sink);
 		delta_destroy(rows);
 		return recomputer.output;
 	}
@@ -117,7 +112,7 @@ recompute_touched(Recomputer *recomputer)
 			  -1);
 	read_rows(recomputer, stage->rows->table, &stage->input_locator, rows, 1);
 
-	term_run_over(recomputer->batch, stage->block, rows, &recomputer->output->sink);
+	term_run_over(&recomputer->context->terms, stage->block, rows, &recomputer->output->sink);
 	delta_destroy(rows);
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(scratch);
@@ -128,8 +123,7 @@ static void
 read_rows(Recomputer *recomputer, const StateTable *table, const Locator *locator, Delta *delta,
 		  int64 weight)
 {
-	KeyedTable *rows =
-		keyed_open(recomputer->batch->runtime->tables[table->number], locator, NULL, NULL);
+	State *rows = state_open(recomputer->context, table, locator);
 	Row key = row_create(table->desc->natts);
 	MemoryContext scratch = scratch_create();
 	MemoryContext previous = MemoryContextSwitchTo(scratch);
@@ -144,13 +138,13 @@ read_rows(Recomputer *recomputer, const StateTable *table, const Locator *locato
 			key.values[lfirst_int(to) - 1] = entry->row.values[lfirst_int(from) - 1];
 			key.nulls[lfirst_int(to) - 1] = entry->row.nulls[lfirst_int(from) - 1];
 		}
-		keyed_search(rows, key);
-		while (keyed_next_match(rows, key, rows->key))
+		state_search(rows, key);
+		while (state_next_match(rows, key, rows->key))
 		{
-			delta_add(delta, rows->found, weight);
+			delta_add(delta, rows->row, weight);
 			MemoryContextReset(scratch);
 		}
 	}
 	MemoryContextSwitchTo(previous);
-	keyed_close(rows);
+	state_close(rows);
 }

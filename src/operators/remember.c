@@ -9,145 +9,140 @@
 #include "postgres.h"
 
 #include "compat/compat.h"
+#include "operators/context.h"
 #include "operators/operator.h"
-#include "plan/plan.h"
+#include "operators/state.h"
 #include "plan/stages/remember.h"
 #include "plan/term.h"
 #include "row/delta.h"
 #include "row/row_key.h"
-#include "table/table.h"
-#include "term/batch.h"
 #include "term/term.h"
 #include "util/broken.h"
 
-typedef struct Memory
+typedef struct Rememberer
 {
 	RowSink sink;
-	Batch *batch;
+	OperatorContext *context;
 	const RememberStage *stage;
 	int nidentity;
-	KeyedTable *table; /* NULL if nothing is written or read */
-	Row row;		   /* in its layout */
+	State *table; /* NULL if nothing is written or read */
+	Row row;	  /* in its layout */
 	Delta *output;
 
 	Delta *retracted;
 	Delta *added;
 	int64 first_serial;
 	uint8 *has_output; /* a bit for each added row, where rows without must be noted */
-} Memory;
+} Rememberer;
 
 static Delta *remember_finish(Operator *self, DeltaForm form);
 static void sort_row(RowSink *sink, Row row, int64 weight);
-static void retract_rows(Memory *memory);
+static void retract_rows(Rememberer *rememberer);
 static void retract_from_memory(RowSink *sink, Row row, int64 weight);
 static void retract_from_target(RowSink *sink, Row row, int64 weight);
-static void evaluate_rows(Memory *memory);
+static void evaluate_rows(Rememberer *rememberer);
 static void keep_output(RowSink *sink, Row row, int64 weight);
 static void remember_empty_result(RowSink *sink, Row row, int64 weight);
-static Row output_part(const Memory *memory, Row row);
+static Row output_part(const Rememberer *rememberer, Row row);
 
-/* Starts the operator. */
-Operator *
-remember_begin(Batch *batch, const Stage *stage)
-{
-	Operator *self = select_begin(batch, stage);
-
-	self->finish = remember_finish;
-	return self;
-}
+const OperatorMethods remember_operator = {
+	.begin = collector_begin,
+	.finish = remember_finish,
+	.is_portable = operator_is_always_portable,
+};
 
 /* Retracts, then evaluates. */
 static Delta *
 remember_finish(Operator *self, DeltaForm form)
 {
 	const RememberStage *stage = (const RememberStage *) self->stage;
-	Delta *input = ((Collector *) self)->input;
-	Memory memory = {{sort_row}, self->batch, stage, list_length(stage->identity)};
+	Delta *input = collector_input(self);
+	Rememberer rememberer = {{sort_row}, self->context, stage, list_length(stage->identity)};
 
 	if (form == DELTA_RAW && input->retractions > 0)
 		input = delta_consolidate(input, NULL);
 
-	memory.output = delta_create(stage->stage.output->desc);
-	memory.retracted = delta_create(input->desc);
-	memory.added = self->batch->deltas[stage->numbered->id] = delta_create(stage->numbered->desc);
-	memory.first_serial = self->batch->next_serial;
-	memory.row = row_create(input->desc->natts + 2 + stage->stage.output->desc->natts);
-	delta_replay(input, &memory.sink);
+	rememberer.output = delta_create(stage->stage.output->desc);
+	rememberer.retracted = delta_create(input->desc);
+	rememberer.added = self->context->terms.deltas[stage->numbered->id] =
+		delta_create(stage->numbered->desc);
+	rememberer.first_serial = self->context->next_serial;
+	rememberer.row = row_create(input->desc->natts + 2 + stage->stage.output->desc->natts);
+	delta_replay(input, &rememberer.sink);
 	delta_destroy(input);
 
-	if (memory.retracted->rows > 0)
-		retract_rows(&memory);
-	if (memory.added->rows > 0)
-		evaluate_rows(&memory);
-	delta_destroy(memory.retracted);
-	memory.output->form = DELTA_NET;
-	return memory.output;
+	if (rememberer.retracted->rows > 0)
+		retract_rows(&rememberer);
+	if (rememberer.added->rows > 0)
+		evaluate_rows(&rememberer);
+	delta_destroy(rememberer.retracted);
+	rememberer.output->form = DELTA_NET;
+	return rememberer.output;
 }
 
 /* A RowSink that sets retractions aside, and numbers each added copy of a row. */
 static void
 sort_row(RowSink *sink, Row row, int64 weight)
 {
-	Memory *memory = (Memory *) sink;
-	int ncolumns = memory->retracted->desc->natts;
+	Rememberer *rememberer = (Rememberer *) sink;
+	int ncolumns = rememberer->retracted->desc->natts;
 
 	if (weight < 0)
 	{
-		delta_add(memory->retracted, row, weight);
+		delta_add(rememberer->retracted, row, weight);
 		return;
 	}
-	memcpy(memory->row.values, row.values, ncolumns * sizeof(Datum));
-	memcpy(memory->row.nulls, row.nulls, ncolumns * sizeof(bool));
-	memory->row.nulls[ncolumns] = false;
+	memcpy(rememberer->row.values, row.values, ncolumns * sizeof(Datum));
+	memcpy(rememberer->row.nulls, row.nulls, ncolumns * sizeof(bool));
+	rememberer->row.nulls[ncolumns] = false;
 	for (int64 i = 0; i < weight; i++)
 	{
-		memory->row.values[ncolumns] = Int64GetDatum(memory->batch->next_serial++);
-		delta_add(memory->added, memory->row, 1);
+		rememberer->row.values[ncolumns] = Int64GetDatum(rememberer->context->next_serial++);
+		delta_add(rememberer->added, rememberer->row, 1);
 	}
 }
 
 /* Retracts what the retracted rows produced. */
 static void
-retract_rows(Memory *memory)
+retract_rows(Rememberer *rememberer)
 {
-	const RememberStage *stage = memory->stage;
-	Runtime *runtime = memory->batch->runtime;
+	const RememberStage *stage = rememberer->stage;
 
 	if (!stage->input_unique)
-		memory->retracted = delta_consolidate(memory->retracted, NULL);
+		rememberer->retracted = delta_consolidate(rememberer->retracted, NULL);
 
 	if (stage->memory != NULL)
-		memory->table = batch_open_table(memory->batch, stage->memory);
+		rememberer->table = state_open(rememberer->context, stage->memory, NULL);
 	else if (stage->stage.output->append_only)
 		report_broken("a row was retracted from a stage that only takes additions");
 	else
-		memory->table = keyed_open(runtime->tables[0], &runtime->plan->target, NULL, NULL);
+		rememberer->table = state_open_target(rememberer->context);
 
-	memory->sink.put = stage->memory != NULL ? retract_from_memory : retract_from_target;
-	delta_replay(memory->retracted, &memory->sink);
-	keyed_close(memory->table);
-	memory->table = NULL;
+	rememberer->sink.put = stage->memory != NULL ? retract_from_memory : retract_from_target;
+	delta_replay(rememberer->retracted, &rememberer->sink);
+	state_close(rememberer->table);
+	rememberer->table = NULL;
 }
 
 /* A RowSink that forgets as many of the oldest rows like this one as are retracted. */
 static void
 retract_from_memory(RowSink *sink, Row row, int64 weight)
 {
-	Memory *memory = (Memory *) sink;
-	KeyedTable *table = memory->table;
+	Rememberer *rememberer = (Rememberer *) sink;
+	State *table = rememberer->table;
 	int64 serial = -1;
 
-	keyed_search(table, row);
-	while (keyed_next_match(table, row, table->key))
+	state_search(table, row);
+	while (state_next_match(table, row, table->key))
 	{
-		if (DatumGetInt64(table->found.values[memory->nidentity]) != serial && weight++ == 0)
+		if (DatumGetInt64(table->row.values[rememberer->nidentity]) != serial && weight++ == 0)
 			return;
-		serial = DatumGetInt64(table->found.values[memory->nidentity]);
-		if (DatumGetBool(table->found.values[memory->nidentity + 1]))
-			delta_add(memory->output, output_part(memory, table->found), -1);
-		keyed_delete(table, &table->found_tid);
+		serial = DatumGetInt64(table->row.values[rememberer->nidentity]);
+		if (DatumGetBool(table->row.values[rememberer->nidentity + 1]))
+			delta_add(rememberer->output, output_part(rememberer, table->row), -1);
+		state_delete(table, table->position);
 	}
-	if (weight < 0 && !memory->stage->input_unique)
+	if (weight < 0 && !rememberer->stage->input_unique)
 		report_broken("a row to be retracted is missing from the stream's state");
 }
 
@@ -155,19 +150,19 @@ retract_from_memory(RowSink *sink, Row row, int64 weight)
 static void
 retract_from_target(RowSink *sink, Row row, int64 weight)
 {
-	Memory *memory = (Memory *) sink;
-	KeyedTable *table = memory->table;
+	Rememberer *rememberer = (Rememberer *) sink;
+	State *table = rememberer->table;
 
-	for (int i = 0; i < memory->nidentity; i++)
+	for (int i = 0; i < rememberer->nidentity; i++)
 	{
-		int position = list_nth_int(memory->stage->target_key, i) - 1;
+		int position = list_nth_int(rememberer->stage->target_key, i) - 1;
 
-		memory->row.values[position] = row.values[i];
-		memory->row.nulls[position] = row.nulls[i];
+		rememberer->row.values[position] = row.values[i];
+		rememberer->row.nulls[position] = row.nulls[i];
 	}
-	keyed_search(table, memory->row);
-	while (keyed_next_match(table, memory->row, table->key))
-		delta_add(memory->output, table->found, -1);
+	state_search(table, rememberer->row);
+	while (state_next_match(table, rememberer->row, table->key))
+		delta_add(rememberer->output, table->row, -1);
 }
 
 /*
@@ -175,62 +170,62 @@ retract_from_target(RowSink *sink, Row row, int64 weight)
  * is remembered too, or its retraction would take another's output.
  */
 static void
-evaluate_rows(Memory *memory)
+evaluate_rows(Rememberer *rememberer)
 {
-	const RememberStage *stage = memory->stage;
+	const RememberStage *stage = rememberer->stage;
 	InputForm form = FORM_DELTA;
 
 	if (stage->memory != NULL)
-		memory->table = batch_open_table(memory->batch, stage->memory);
+		rememberer->table = state_open(rememberer->context, stage->memory, NULL);
 	if (stage->memory != NULL && !stage->input_unique)
-		memory->has_output = palloc0(memory->added->rows / BITS_PER_BYTE + 1);
+		rememberer->has_output = palloc0(rememberer->added->rows / BITS_PER_BYTE + 1);
 
-	memory->sink.put = keep_output;
-	term_run(memory->batch, stage->block, &form, 1, &memory->sink);
-	if (memory->has_output != NULL)
+	rememberer->sink.put = keep_output;
+	term_run(&rememberer->context->terms, stage->block, &form, 1, &rememberer->sink);
+	if (rememberer->has_output != NULL)
 	{
-		memory->sink.put = remember_empty_result;
-		delta_replay(memory->added, &memory->sink);
+		rememberer->sink.put = remember_empty_result;
+		delta_replay(rememberer->added, &rememberer->sink);
 	}
-	if (memory->table != NULL)
-		keyed_close(memory->table);
+	if (rememberer->table != NULL)
+		state_close(rememberer->table);
 }
 
 /* A RowSink for evaluated rows, which come in the memory's layout. */
 static void
 keep_output(RowSink *sink, Row row, int64 weight)
 {
-	Memory *memory = (Memory *) sink;
-	int64 number = DatumGetInt64(row.values[memory->nidentity]) - memory->first_serial;
+	Rememberer *rememberer = (Rememberer *) sink;
+	int64 number = DatumGetInt64(row.values[rememberer->nidentity]) - rememberer->first_serial;
 
-	delta_add(memory->output, output_part(memory, row), 1);
-	if (memory->table != NULL)
-		keyed_insert(memory->table, row);
-	if (memory->has_output != NULL)
-		memory->has_output[number / BITS_PER_BYTE] |= 1 << (number % BITS_PER_BYTE);
+	delta_add(rememberer->output, output_part(rememberer, row), 1);
+	if (rememberer->table != NULL)
+		state_insert(rememberer->table, row);
+	if (rememberer->has_output != NULL)
+		rememberer->has_output[number / BITS_PER_BYTE] |= 1 << (number % BITS_PER_BYTE);
 }
 
 /* A RowSink that remembers an added row if it produced nothing.  All its columns identify it. */
 static void
 remember_empty_result(RowSink *sink, Row row, int64 weight)
 {
-	Memory *memory = (Memory *) sink;
-	int nkept = memory->nidentity + 1;
-	int64 number = DatumGetInt64(row.values[memory->nidentity]) - memory->first_serial;
+	Rememberer *rememberer = (Rememberer *) sink;
+	int nkept = rememberer->nidentity + 1;
+	int64 number = DatumGetInt64(row.values[rememberer->nidentity]) - rememberer->first_serial;
 
-	if (memory->has_output[number / BITS_PER_BYTE] & (1 << (number % BITS_PER_BYTE)))
+	if (rememberer->has_output[number / BITS_PER_BYTE] & (1 << (number % BITS_PER_BYTE)))
 		return;
-	memset(memory->row.nulls, true, memory->stage->memory->desc->natts * sizeof(bool));
-	memcpy(memory->row.values, row.values, nkept * sizeof(Datum));
-	memcpy(memory->row.nulls, row.nulls, nkept * sizeof(bool));
-	memory->row.values[nkept] = BoolGetDatum(false);
-	memory->row.nulls[nkept] = false;
-	keyed_insert(memory->table, memory->row);
+	memset(rememberer->row.nulls, true, rememberer->stage->memory->desc->natts * sizeof(bool));
+	memcpy(rememberer->row.values, row.values, nkept * sizeof(Datum));
+	memcpy(rememberer->row.nulls, row.nulls, nkept * sizeof(bool));
+	rememberer->row.values[nkept] = BoolGetDatum(false);
+	rememberer->row.nulls[nkept] = false;
+	state_insert(rememberer->table, rememberer->row);
 }
 
 /* The output columns of a row in the memory's layout. */
 static Row
-output_part(const Memory *memory, Row row)
+output_part(const Rememberer *rememberer, Row row)
 {
-	return (Row){row.values + memory->nidentity + 2, row.nulls + memory->nidentity + 2};
+	return (Row){row.values + rememberer->nidentity + 2, row.nulls + rememberer->nidentity + 2};
 }

@@ -14,16 +14,16 @@
 
 #include "functions/period.h"
 #include "functions/session.h"
+#include "operators/context.h"
 #include "operators/events.h"
 #include "operators/operator.h"
-#include "plan/plan.h"
+#include "operators/state.h"
 #include "plan/stages/events.h"
 #include "plan/state.h"
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "row/sort.h"
 #include "table/table.h"
-#include "term/batch.h"
 #include "util/broken.h"
 
 /* One way of cutting rows into sessions */
@@ -46,12 +46,12 @@ typedef struct Change
 
 typedef struct Sweep
 {
-	Batch *batch;
+	OperatorContext *context;
 	const SessionStage *stage;
-	MemoryContext context;
+	MemoryContext memory;
 	int ncolumns; /* of the input */
 	RowKey *whole;
-	KeyedTable *table;
+	State *table;
 	DeltaCursor changes;
 	bool has_change;
 	Cut before;
@@ -68,7 +68,7 @@ static void sweep_stretch(Sweep *sweep);
 static void start_stretch(Sweep *sweep);
 static void take_peers(Sweep *sweep, int64 time);
 static bool take_retraction(const Sweep *sweep, List *changes, Row row);
-static void keep_row(Sweep *sweep, Row row, ItemPointer tid);
+static void keep_row(Sweep *sweep, Row row, const StatePosition *position);
 static void next_change(Sweep *sweep);
 static bool change_is_here(const Sweep *sweep);
 static void next_stored(Sweep *sweep);
@@ -77,15 +77,11 @@ static bool cut_continues(Cut *cut, int64 time);
 static void cut_take(Sweep *sweep, Cut *cut, Row row, int64 time);
 static void output_member(RowSink *sink, Row row, int64 weight);
 
-/* Starts the operator. */
-Operator *
-session_begin(Batch *batch, const Stage *stage)
-{
-	Operator *self = select_begin(batch, stage);
-
-	self->finish = session_finish;
-	return self;
-}
+const OperatorMethods session_operator = {
+	.begin = collector_begin,
+	.finish = session_finish,
+	.is_portable = operator_is_always_portable,
+};
 
 /* Applies the changes in the order of the table's index. */
 static Delta *
@@ -94,11 +90,11 @@ session_finish(Operator *self, DeltaForm form)
 	const SessionStage *stage = (const SessionStage *) self->stage;
 	Delta *input = events_in_order(self);
 	Delta *output = delta_create(input->desc);
-	Sweep sweep = {self->batch, stage, CurrentMemoryContext, input->desc->natts,
+	Sweep sweep = {self->context, stage, CurrentMemoryContext, input->desc->natts,
 				   row_key_whole(input->desc)};
 	MemoryContext scratch = scratch_create();
 
-	sweep.table = batch_open_table(self->batch, stage->ordered.table);
+	sweep.table = state_open(self->context, stage->ordered.table, NULL);
 	sweep.before = (Cut){{output_member}, stage, -1, .output = output};
 	sweep.after = (Cut){{output_member}, stage, 1, .output = output};
 	delta_rewind(&sweep.changes, input);
@@ -110,9 +106,9 @@ session_finish(Operator *self, DeltaForm form)
 		sweep_stretch(&sweep);
 		MemoryContextReset(scratch);
 	}
-	MemoryContextSwitchTo(sweep.context);
+	MemoryContextSwitchTo(sweep.memory);
 	MemoryContextDelete(scratch);
-	keyed_close(sweep.table);
+	state_close(sweep.table);
 	delta_destroy(input);
 	return output;
 }
@@ -136,7 +132,7 @@ sweep_stretch(Sweep *sweep)
 		int64 time;
 
 		if (sweep->has_stored)
-			time_of(sweep->stage, sweep->table->found, &stored_time);
+			time_of(sweep->stage, sweep->table->row, &stored_time);
 		if (change_is_here(sweep))
 			time_of(sweep->stage, sweep->changes.row, &change_time);
 		time = Min(stored_time, change_time);
@@ -165,7 +161,7 @@ start_stretch(Sweep *sweep)
 {
 	const SessionStage *stage = sweep->stage;
 	const StateTable *spec = stage->ordered.table;
-	KeyedTable *table = sweep->table;
+	State *table = sweep->table;
 	int nequal = SESSION_PARTITION_KEYS(stage);
 	Row start;
 	int64 time;
@@ -175,14 +171,14 @@ start_stretch(Sweep *sweep)
 	start = row_alias(sweep->partition, sweep->ncolumns, sweep->ncolumns);
 	time_of(stage, start, &time);
 
-	keyed_search_range(table, start, nequal, RANGE_BEYOND, BackwardScanDirection);
-	if (keyed_next_match(table, start, table->key) && time_of(stage, table->found, &before) &&
+	state_range(table, start, nequal, RANGE_BEYOND, BackwardScanDirection);
+	if (state_next_match(table, start, table->key) && time_of(stage, table->row, &before) &&
 		period_add(stage->rule.idle, before, stage->rule.type) > time)
 		row_set(start, stage->time_column,
-				time_to_datum(row_int64(table->found, sweep->ncolumns + SESSION_ORIGIN),
+				time_to_datum(row_int64(table->row, sweep->ncolumns + SESSION_ORIGIN),
 							  stage->rule.type));
 
-	keyed_search_range(table, start, nequal, RANGE_FROM, ForwardScanDirection);
+	state_range(table, start, nequal, RANGE_FROM, ForwardScanDirection);
 	next_stored(sweep);
 }
 
@@ -192,14 +188,14 @@ static void
 take_peers(Sweep *sweep, int64 time)
 {
 	const SessionStage *stage = sweep->stage;
-	KeyedTable *table = sweep->table;
+	State *table = sweep->table;
 	int64 rank = PG_INT64_MAX;
 	int64 own_time;
 	List *changes = NIL;
 	ListCell *cell;
 
-	if (sweep->has_stored && time_of(stage, table->found, &own_time) && own_time == time)
-		rank = row_int64(table->found, stage->rank_column);
+	if (sweep->has_stored && time_of(stage, table->row, &own_time) && own_time == time)
+		rank = row_int64(table->row, stage->rank_column);
 	while (change_is_here(sweep) && time_of(stage, sweep->changes.row, &own_time) &&
 		   own_time == time && row_int64(sweep->changes.row, stage->rank_column) <= rank)
 	{
@@ -215,16 +211,16 @@ take_peers(Sweep *sweep, int64 time)
 		next_change(sweep);
 	}
 
-	while (sweep->has_stored && time_of(stage, table->found, &own_time) && own_time == time &&
-		   row_int64(table->found, stage->rank_column) == rank)
+	while (sweep->has_stored && time_of(stage, table->row, &own_time) && own_time == time &&
+		   row_int64(table->row, stage->rank_column) == rank)
 	{
-		cut_take(sweep, &sweep->before, table->found, time);
-		if (take_retraction(sweep, changes, table->found))
-			keyed_delete(table, &table->found_tid);
+		cut_take(sweep, &sweep->before, table->row, time);
+		if (take_retraction(sweep, changes, table->row))
+			state_delete(table, table->position);
 		else
 		{
-			cut_take(sweep, &sweep->after, table->found, time);
-			keep_row(sweep, table->found, &table->found_tid);
+			cut_take(sweep, &sweep->after, table->row, time);
+			keep_row(sweep, table->row, &table->position);
 		}
 		next_stored(sweep);
 	}
@@ -262,24 +258,25 @@ take_retraction(const Sweep *sweep, List *changes, Row row)
 	return false;
 }
 
-/* Stores a row with the present origin: in place of itself, or if tid is NULL, as a new row. */
+/* Stores a row with the present origin: in place of itself, or if position is NULL, as a new row.
+ */
 static void
-keep_row(Sweep *sweep, Row row, ItemPointer tid)
+keep_row(Sweep *sweep, Row row, const StatePosition *position)
 {
 	int ncolumns = sweep->ncolumns;
 	Row stored;
 
-	if (tid != NULL && row_int64(row, ncolumns + SESSION_ORIGIN) == sweep->origin)
+	if (position != NULL && row_int64(row, ncolumns + SESSION_ORIGIN) == sweep->origin)
 		return;
 	stored = row_alias(row, ncolumns, ncolumns + SESSION_ORIGIN);
 	row_set(stored, ncolumns + SESSION_SERIAL,
-			Int64GetDatum(tid != NULL ? row_int64(row, ncolumns + SESSION_SERIAL)
-									  : sweep->batch->next_serial++));
+			Int64GetDatum(position != NULL ? row_int64(row, ncolumns + SESSION_SERIAL)
+										   : sweep->context->next_serial++));
 	row_set(stored, ncolumns + SESSION_ORIGIN, Int64GetDatum(sweep->origin));
-	if (tid != NULL)
-		keyed_update(sweep->table, tid, stored);
+	if (position != NULL)
+		state_replace(sweep->table, *position, stored);
 	else
-		keyed_insert(sweep->table, stored);
+		state_insert(sweep->table, stored);
 	pfree(stored.values);
 }
 
@@ -306,7 +303,7 @@ change_is_here(const Sweep *sweep)
 static void
 next_stored(Sweep *sweep)
 {
-	sweep->has_stored = keyed_next_match(sweep->table, sweep->partition, sweep->table->key);
+	sweep->has_stored = state_next_match(sweep->table, sweep->partition, sweep->table->key);
 }
 
 /* Gets a row's time; false if it is NULL or infinite. */
@@ -345,7 +342,7 @@ cut_take(Sweep *sweep, Cut *cut, Row row, int64 time)
 	{
 		if (cut->members == NULL)
 		{
-			MemoryContext previous = MemoryContextSwitchTo(sweep->context);
+			MemoryContext previous = MemoryContextSwitchTo(sweep->memory);
 
 			cut->members = delta_create(cut->output->desc);
 			MemoryContextSwitchTo(previous);

@@ -9,10 +9,10 @@
 
 #include "compat/compat.h"
 #include "operators/operator.h"
+#include "operators/state.h"
 #include "plan/plan.h"
 #include "row/delta.h"
 #include "row/row_key.h"
-#include "term/batch.h"
 
 typedef struct Completer
 {
@@ -22,33 +22,29 @@ typedef struct Completer
 	Delta *output;
 } Completer;
 
-static Delta *probe_finish(Operator *self, DeltaForm form);
+static Delta *subquery_finish(Operator *self, DeltaForm form);
 static void complete_row(RowSink *sink, Row row, int64 weight);
 
-/* Starts the operator. */
-Operator *
-subquery_begin(Batch *batch, const Stage *stage)
-{
-	Operator *self = select_begin(batch, stage);
-
-	self->finish = probe_finish;
-	return self;
-}
+const OperatorMethods subquery_operator = {
+	.begin = collector_begin,
+	.finish = subquery_finish,
+	.is_portable = operator_is_always_portable,
+};
 
 /* Stores the rows, and returns the changes as a left join sees them. */
 static Delta *
-probe_finish(Operator *self, DeltaForm form)
+subquery_finish(Operator *self, DeltaForm form)
 {
 	const Collection *probe = self->stage->output;
-	Delta *input = ((Collector *) self)->input;
+	Delta *input = collector_input(self);
 	Completer completer = {{complete_row},
 						   probe->desc->natts - list_length(probe->key),
 						   row_create(probe->desc->natts),
 						   delta_create(probe->desc)};
 
 	input->form = DELTA_RAW;
-	store_changes(self->batch, probe->table->number, &probe->table->locator, true, &input);
-	if (!self->batch->filling)
+	state_apply(self->context, probe->table, true, &input);
+	if (!self->context->terms.filling)
 		delta_replay(input, &completer.sink);
 	delta_destroy(input);
 	return delta_consolidate(completer.output, NULL);

@@ -8,21 +8,20 @@
  */
 #include "postgres.h"
 
-#include "operators/events.h"
+#include "operators/context.h"
 #include "operators/operator.h"
+#include "operators/state.h"
 #include "plan/plan.h"
 #include "plan/stages/events.h"
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "row/sort.h"
-#include "table/table.h"
-#include "term/batch.h"
 
 typedef struct Versioner
 {
 	RowSink sink;
 	const VersionStage *stage;
-	KeyedTable *stored;
+	State *stored;
 	Delta *units;	/* rows with only the unit's columns */
 	Delta *present; /* the rows of those units, without versions */
 	Delta *output;
@@ -30,21 +29,17 @@ typedef struct Versioner
 } Versioner;
 
 static Delta *version_finish(Operator *self, DeltaForm form);
-static int64 next_version(Batch *batch, const VersionStage *stage);
+static int64 next_version(OperatorContext *context, const VersionStage *stage);
 static void replay_to(Versioner *versioner, Delta *delta, void (*put)(RowSink *, Row, int64));
 static void note_change(RowSink *sink, Row row, int64 weight);
 static void retract_unit(RowSink *sink, Row row, int64 weight);
 static void add_versioned(RowSink *sink, Row row, int64 weight);
 
-/* Starts the operator. */
-Operator *
-version_begin(Batch *batch, const Stage *stage)
-{
-	Operator *self = select_begin(batch, stage);
-
-	self->finish = version_finish;
-	return self;
-}
+const OperatorMethods version_operator = {
+	.begin = collector_begin,
+	.finish = version_finish,
+	.is_portable = operator_is_always_portable,
+};
 
 /* Renumbers the touched units. */
 static Delta *
@@ -52,7 +47,7 @@ version_finish(Operator *self, DeltaForm form)
 {
 	const VersionStage *stage = (const VersionStage *) self->stage;
 	const Collection *output = stage->stage.output;
-	Delta *changes = delta_consolidate(((Collector *) self)->input, NULL);
+	Delta *changes = delta_consolidate(collector_input(self), NULL);
 	Versioner versioner = {.stage = stage};
 
 	if (changes->rows == 0)
@@ -60,13 +55,12 @@ version_finish(Operator *self, DeltaForm form)
 	versioner.units = delta_create(output->desc);
 	versioner.present = delta_create(output->desc);
 	versioner.output = delta_create(output->desc);
-	versioner.version = next_version(self->batch, stage);
+	versioner.version = next_version(self->context, stage);
 	replay_to(&versioner, changes, note_change);
 
-	versioner.stored =
-		keyed_open(self->batch->runtime->tables[output->table->number], &stage->unit, NULL, NULL);
+	versioner.stored = state_open(self->context, output->table, &stage->unit);
 	replay_to(&versioner, delta_consolidate(versioner.units, NULL), retract_unit);
-	keyed_close(versioner.stored);
+	state_close(versioner.stored);
 
 	replay_to(&versioner, delta_consolidate(versioner.present, NULL), add_versioned);
 	return versioner.output;
@@ -74,16 +68,16 @@ version_finish(Operator *self, DeltaForm form)
 
 /* Counts a batch that changes the result, and returns its version. */
 static int64
-next_version(Batch *batch, const VersionStage *stage)
+next_version(OperatorContext *context, const VersionStage *stage)
 {
-	StateCache *counter = state_cache_open(batch, stage->counter);
+	State *counter = state_open(context, stage->counter, NULL);
 	Row row = row_create(1);
-	const Row *last = state_cache_get(counter, row);
+	const Row *last = state_get(counter, row);
 	int64 version = last != NULL ? row_int64(*last, 1) + 1 : 0;
 
 	row_set(row, 1, Int64GetDatum(version));
-	state_cache_put(counter, row);
-	state_cache_close(counter);
+	state_put(counter, row);
+	state_close(counter);
 	return version;
 }
 
@@ -115,17 +109,17 @@ static void
 retract_unit(RowSink *sink, Row row, int64 weight)
 {
 	Versioner *versioner = (Versioner *) sink;
-	KeyedTable *stored = versioner->stored;
+	State *stored = versioner->stored;
 	int ncolumns = versioner->output->desc->natts;
 	Row unversioned = row_create(ncolumns);
 
-	keyed_search(stored, row);
-	while (keyed_next_match(stored, row, stored->key))
+	state_search(stored, row);
+	while (state_next_match(stored, row, stored->key))
 	{
-		memcpy(unversioned.values, stored->found.values, ncolumns * sizeof(Datum));
-		memcpy(unversioned.nulls, stored->found.nulls, ncolumns * sizeof(bool));
+		memcpy(unversioned.values, stored->row.values, ncolumns * sizeof(Datum));
+		memcpy(unversioned.nulls, stored->row.nulls, ncolumns * sizeof(bool));
 		unversioned.nulls[ncolumns - 1] = true;
-		delta_add(versioner->output, stored->found, -1);
+		delta_add(versioner->output, stored->row, -1);
 		delta_add(versioner->present, unversioned, 1);
 	}
 }

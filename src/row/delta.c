@@ -16,6 +16,7 @@
 #include "row/delta.h"
 #include "row/row_format.h"
 #include "row/row_key.h"
+#include "util/assertions.h"
 
 #define BLOCK_SIZE (32 * 1024 - 512)
 
@@ -92,6 +93,7 @@ delta_add(Delta *delta, Row row, int64 weight)
 void
 delta_rewind(DeltaCursor *cursor, Delta *delta)
 {
+	StreamAssert(cursor->delta == NULL || cursor->delta == delta);
 	if (cursor->delta == NULL)
 	{
 		cursor->delta = delta;

@@ -9,6 +9,7 @@
 
 #include "row/delta.h"
 #include "row/row_key.h"
+#include "util/assertions.h"
 
 typedef struct RowTableSlot
 {
@@ -87,7 +88,7 @@ row_map_add(RowMap *map, Row row, uint64 hash)
 	MemoryContextSwitchTo(previous);
 
 	row_table_insert(map->table, entry, &found);
-	Assert(!found);
+	StreamAssert(!found);
 	if (map->last != NULL)
 		map->last->next = entry;
 	else

@@ -26,12 +26,12 @@
 #include "row/delta.h"
 #include "table/index_spec.h"
 #include "table/table.h"
-#include "term/batch.h"
+#include "term/context.h"
 #include "term/scans.h"
 
 #define SCAN_NAME "StreamProbe"
 
-/* It lasts as long as its Runtime, and so as any plan that points to it. */
+/* It lasts as long as its TermCache, and so as any plan that points to it. */
 typedef struct HintedIndex
 {
 	Oid index;
@@ -52,10 +52,10 @@ typedef struct HintedScanState
 	bool is_done;
 } HintedScanState;
 
-static void replace_probe(Runtime *runtime, const PlannedStmt *statement, Plan **place);
-static bool is_unique(const Runtime *runtime, Relation index);
+static void replace_probe(TermCache *cache, const PlannedStmt *statement, Plan **place);
+static bool is_unique(const TermCache *cache, Relation index);
 static bool searches_whole_key(const IndexScan *plan, Relation rel, Relation index);
-static HintedIndex *hinted_index(Runtime *runtime, Oid index);
+static HintedIndex *hinted_index(TermCache *cache, Oid index);
 static Node *create_state(CustomScan *plan);
 static void begin_scan(CustomScanState *node, EState *estate, int flags);
 static TupleTableSlot *exec_scan(CustomScanState *node);
@@ -79,22 +79,22 @@ static const CustomExecMethods exec_methods = {.CustomName = SCAN_NAME,
 
 /* Puts this scan in the place of those index scans of a finished plan that it can speed up. */
 void
-hint_probes(Runtime *runtime, const PlannedStmt *statement, Plan *plan)
+hint_probes(TermCache *cache, const PlannedStmt *statement, Plan *plan)
 {
 	if (plan == NULL)
 		return;
 	check_stack_depth();
-	hint_probes(runtime, statement, outerPlan(plan));
-	hint_probes(runtime, statement, innerPlan(plan));
+	hint_probes(cache, statement, outerPlan(plan));
+	hint_probes(cache, statement, innerPlan(plan));
 	if (IsA(plan, NestLoop))
-		replace_probe(runtime, statement,
+		replace_probe(cache, statement,
 					  IsA(innerPlan(plan), Memoize) ? &outerPlan(innerPlan(plan))
 													: &innerPlan(plan));
 }
 
 /* The same for the inner side of one nested loop. */
 static void
-replace_probe(Runtime *runtime, const PlannedStmt *statement, Plan **place)
+replace_probe(TermCache *cache, const PlannedStmt *statement, Plan **place)
 {
 	IndexScan *plan = (IndexScan *) *place;
 	Relation rel;
@@ -105,7 +105,7 @@ replace_probe(Runtime *runtime, const PlannedStmt *statement, Plan **place)
 	rel = table_open(rt_fetch(plan->scan.scanrelid, statement->rtable)->relid, NoLock);
 	index = index_open(plan->indexid, NoLock);
 	if (rel->rd_tableam == GetHeapamTableAmRoutine() && row_hints_can_cover(rel) &&
-		is_unique(runtime, index) && searches_whole_key(plan, rel, index))
+		is_unique(cache, index) && searches_whole_key(plan, rel, index))
 	{
 		CustomScan *custom = makeNode(CustomScan);
 
@@ -113,10 +113,10 @@ replace_probe(Runtime *runtime, const PlannedStmt *statement, Plan **place)
 		NodeSetTag(custom, T_CustomScan);
 		custom->methods = &scan_methods;
 		custom->custom_relids = bms_make_singleton((int) plan->scan.scanrelid);
-		custom->custom_private = list_make2(
-			makeConst(INTERNALOID, -1, InvalidOid, sizeof(Pointer),
-					  PointerGetDatum(hinted_index(runtime, plan->indexid)), false, true),
-			plan->indexqual);
+		custom->custom_private =
+			list_make2(makeConst(INTERNALOID, -1, InvalidOid, sizeof(Pointer),
+								 PointerGetDatum(hinted_index(cache, plan->indexid)), false, true),
+					   plan->indexqual);
 		*place = &custom->scan.plan;
 	}
 	index_close(index, NoLock);
@@ -125,7 +125,7 @@ replace_probe(Runtime *runtime, const PlannedStmt *statement, Plan **place)
 
 /* Whether no two rows agree in all of an index's keys: by a constraint, or as they are groups. */
 static bool
-is_unique(const Runtime *runtime, Relation index)
+is_unique(const TermCache *cache, Relation index)
 {
 	ListCell *cell;
 
@@ -134,12 +134,12 @@ is_unique(const Runtime *runtime, Relation index)
 	if (index->rd_index->indisunique)
 		return index->rd_index->indimmediate && !index_is_late(index);
 
-	foreach(cell, runtime->plan->collections)
+	foreach(cell, cache->plan->collections)
 	{
 		const Collection *rows = lfirst(cell);
 
 		if ((rows->is_probe || rows->is_folded) && rows->table != NULL &&
-			runtime->tables[rows->table->number] == index->rd_index->indrelid &&
+			cache->tables[rows->table->number] == index->rd_index->indrelid &&
 			rows->table->locator.index != NULL)
 		{
 			Relation rel = table_open(index->rd_index->indrelid, NoLock);
@@ -185,21 +185,21 @@ searches_whole_key(const IndexScan *plan, Relation rel, Relation index)
 
 /* The hints that all of a stream's plans share for an index. */
 static HintedIndex *
-hinted_index(Runtime *runtime, Oid index)
+hinted_index(TermCache *cache, Oid index)
 {
 	MemoryContext previous;
 	HintedIndex *hinted;
 	ListCell *cell;
 
-	foreach(cell, runtime->hinted_indexes)
+	foreach(cell, cache->hinted_indexes)
 	{
 		if (((HintedIndex *) lfirst(cell))->index == index)
 			return lfirst(cell);
 	}
-	previous = MemoryContextSwitchTo(runtime->context);
+	previous = MemoryContextSwitchTo(cache->context);
 	hinted = palloc(sizeof(HintedIndex));
 	*hinted = (HintedIndex){index, row_hints_create(true)};
-	runtime->hinted_indexes = lappend(runtime->hinted_indexes, hinted);
+	cache->hinted_indexes = lappend(cache->hinted_indexes, hinted);
 	MemoryContextSwitchTo(previous);
 	return hinted;
 }

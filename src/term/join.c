@@ -21,83 +21,84 @@
 #include "plan/plan.h"
 #include "plan/term.h"
 #include "row/delta.h"
-#include "term/batch.h"
+#include "term/context.h"
 #include "term/term.h"
 
 #define MAX_MULTIPLIED_OUT 3
 
-static void evaluate_whole(Batch *batch, const SelectBlock *block, RowSink *sink);
-static void evaluate_changes(Batch *batch, const SelectBlock *block, RowSink *sink);
-static int find_grown(Batch *batch, const SelectBlock *block);
-static int find_changed(Batch *batch, const SelectBlock *block, int omitted, int *changed,
+static void evaluate_whole(TermContext *context, const SelectBlock *block, RowSink *sink);
+static void evaluate_changes(TermContext *context, const SelectBlock *block, RowSink *sink);
+static int find_grown(TermContext *context, const SelectBlock *block);
+static int find_changed(TermContext *context, const SelectBlock *block, int omitted, int *changed,
 						int *nmultiplied);
-static int64 multiplying_gain(Batch *batch, const SelectBlock *block, int input);
+static int64 multiplying_gain(TermContext *context, const SelectBlock *block, int input);
 static bool is_probe_input(const SelectBlock *block, int input);
-static Delta **input_delta(Batch *batch, const SelectBlock *block, int input);
+static Delta **input_delta(TermContext *context, const SelectBlock *block, int input);
 
 /* Sends the changes of a block to a sink, and returns their form. */
 DeltaForm
-block_evaluate(Batch *batch, const SelectBlock *block, RowSink *sink)
+block_evaluate(TermContext *context, const SelectBlock *block, RowSink *sink)
 {
 	bool joins = list_length(block->inputs) > 1;
 	Delta **joined;
 
-	if (batch->filling)
+	if (context->filling)
 	{
-		evaluate_whole(batch, block, sink);
+		evaluate_whole(context, block, sink);
 		return DELTA_NET;
 	}
 
 	/* A join multiplies whatever would have cancelled out. */
-	for (int i = 0; i < list_length(block->inputs) && (joins || batch->careful); i++)
+	for (int i = 0; i < list_length(block->inputs) && (joins || context->consolidate_first); i++)
 	{
-		Delta **delta = input_delta(batch, block, i);
+		Delta **delta = input_delta(context, block, i);
 
 		if ((*delta)->form == DELTA_RAW && (*delta)->retractions > 0)
 			*delta = delta_consolidate(*delta, NULL);
 	}
 
-	if (!joins || !batch->careful)
+	if (!joins || !context->consolidate_first)
 	{
-		evaluate_changes(batch, block, sink);
-		return list_length(block->inputs) == 1 ? (*input_delta(batch, block, 0))->form : DELTA_RAW;
+		evaluate_changes(context, block, sink);
+		return list_length(block->inputs) == 1 ? (*input_delta(context, block, 0))->form
+											   : DELTA_RAW;
 	}
 
-	joined = &batch->deltas[block->joined->id];
+	joined = &context->deltas[block->joined->id];
 	*joined = delta_create(block->joined->desc);
-	evaluate_changes(batch, block->safe_join, &(*joined)->sink);
+	evaluate_changes(context, block->safe_join, &(*joined)->sink);
 	*joined = delta_consolidate(*joined, NULL);
-	evaluate_changes(batch, block->rest, sink);
+	evaluate_changes(context, block->rest, sink);
 	return DELTA_NET;
 }
 
 /* Evaluates a block when its stream is filled: all that an input holds is new. */
 static void
-evaluate_whole(Batch *batch, const SelectBlock *block, RowSink *sink)
+evaluate_whole(TermContext *context, const SelectBlock *block, RowSink *sink)
 {
 	InputForm *forms = palloc(list_length(block->inputs) * sizeof(InputForm));
 
 	for (int i = 0; i < list_length(block->inputs); i++)
 	{
-		const Delta *delta = is_probe_input(block, i) ? NULL : *input_delta(batch, block, i);
+		const Delta *delta = is_probe_input(block, i) ? NULL : *input_delta(context, block, i);
 
 		if (delta != NULL && delta->rows == 0)
 			return;
 		forms[i] = delta != NULL ? FORM_DELTA : FORM_NEW;
 	}
-	term_run(batch, block, forms, 1, sink);
+	term_run(context, block, forms, 1, sink);
 }
 
 /* Runs the terms of a block's change. */
 static void
-evaluate_changes(Batch *batch, const SelectBlock *block, RowSink *sink)
+evaluate_changes(TermContext *context, const SelectBlock *block, RowSink *sink)
 {
 	int ninputs = list_length(block->inputs);
 	InputForm *forms = palloc(ninputs * sizeof(InputForm));
 	int *changed = palloc(ninputs * sizeof(int));
 	int nmultiplied;
-	int grown = find_grown(batch, block);
-	int nchanged = find_changed(batch, block, grown, changed, &nmultiplied);
+	int grown = find_grown(context, block);
+	int nchanged = find_changed(context, block, grown, changed, &nmultiplied);
 
 	for (int i = 0; i < ninputs; i++)
 		forms[i] = FORM_NEW;
@@ -120,30 +121,30 @@ evaluate_changes(Batch *batch, const SelectBlock *block, RowSink *sink)
 			forms[changed[i]] = included ? FORM_DELTA : FORM_NEW;
 			sign = included ? -sign : sign;
 		}
-		term_run(batch, block, forms, sign, sink);
+		term_run(context, block, forms, sign, sink);
 	}
 
 	for (int i = 0; i < nchanged; i++)
 	{
 		forms[changed[i]] = FORM_DELTA;
 		if (i >= nmultiplied)
-			term_run(batch, block, forms, 1, sink);
+			term_run(context, block, forms, 1, sink);
 		forms[changed[i]] = FORM_NEW;
 	}
 }
 
 /* An input whose changes only add rows that a primary key tells from all others, or -1. */
 static int
-find_grown(Batch *batch, const SelectBlock *block)
+find_grown(TermContext *context, const SelectBlock *block)
 {
 	ListCell *cell;
 
-	foreach(cell, batch->withheld[0] == NULL ? block->inputs : NIL)
+	foreach(cell, context->withheld[0] == NULL ? block->inputs : NIL)
 	{
 		int id = ((BlockInput *) lfirst(cell))->collection->id;
 
-		if (bms_is_member(id, batch->runtime->keyed_sources) && batch->deltas[id]->rows > 0 &&
-			batch->deltas[id]->retractions == 0)
+		if (bms_is_member(id, context->cache->keyed_sources) && context->deltas[id]->rows > 0 &&
+			context->deltas[id]->retractions == 0)
 			return foreach_current_index(cell);
 	}
 	return -1;
@@ -155,14 +156,15 @@ find_grown(Batch *batch, const SelectBlock *block)
  * after batch runs the same terms.
  */
 static int
-find_changed(Batch *batch, const SelectBlock *block, int omitted, int *changed, int *nmultiplied)
+find_changed(TermContext *context, const SelectBlock *block, int omitted, int *changed,
+			 int *nmultiplied)
 {
 	int count = 0;
 	int nprobes = 0;
 
 	for (int i = 0; i < list_length(block->inputs); i++)
 	{
-		if (i == omitted || (*input_delta(batch, block, i))->rows == 0)
+		if (i == omitted || (*input_delta(context, block, i))->rows == 0)
 			continue;
 		changed[count++] = i;
 		nprobes += is_probe_input(block, i);
@@ -176,8 +178,8 @@ find_changed(Batch *batch, const SelectBlock *block, int omitted, int *changed, 
 
 		for (int i = front + 1; i < count; i++)
 		{
-			if (multiplying_gain(batch, block, changed[i]) >
-				multiplying_gain(batch, block, changed[largest]))
+			if (multiplying_gain(context, block, changed[i]) >
+				multiplying_gain(context, block, changed[largest]))
 				largest = i;
 		}
 		input = changed[largest];
@@ -189,9 +191,10 @@ find_changed(Batch *batch, const SelectBlock *block, int omitted, int *changed, 
 
 /* How much it matters that an input is multiplied out. */
 static int64
-multiplying_gain(Batch *batch, const SelectBlock *block, int input)
+multiplying_gain(TermContext *context, const SelectBlock *block, int input)
 {
-	return is_probe_input(block, input) ? PG_INT64_MAX : (*input_delta(batch, block, input))->rows;
+	return is_probe_input(block, input) ? PG_INT64_MAX
+										: (*input_delta(context, block, input))->rows;
 }
 
 /* Whether an input is a probe. */
@@ -203,7 +206,7 @@ is_probe_input(const SelectBlock *block, int input)
 
 /* Where the batch keeps the changes of one input. */
 static Delta **
-input_delta(Batch *batch, const SelectBlock *block, int input)
+input_delta(TermContext *context, const SelectBlock *block, int input)
 {
-	return &batch->deltas[((BlockInput *) list_nth(block->inputs, input))->collection->id];
+	return &context->deltas[((BlockInput *) list_nth(block->inputs, input))->collection->id];
 }

@@ -11,7 +11,7 @@
 #include "utils/relcache.h"
 
 #include "row/row_key.h"
-#include "term/batch.h"
+#include "term/context.h"
 
 typedef struct DeltaKeys DeltaKeys;
 
@@ -30,7 +30,7 @@ extern void delta_scan_init(void);
 extern List *delta_scan_columns(Index varno, const RangeTblEntry *rte);
 
 /* hinted_scan.c */
-extern void hint_probes(Runtime *runtime, const PlannedStmt *statement, Plan *plan);
+extern void hint_probes(TermCache *cache, const PlannedStmt *statement, Plan *plan);
 
 /* late_constraint.c */
 extern PlannedStmt *plan_for_snapshot(Query *query, const char *text);

@@ -21,9 +21,10 @@
 #include "plan/term.h"
 #include "row/delta.h"
 #include "row/row_key.h"
-#include "term/batch.h"
+#include "term/context.h"
 #include "term/scans.h"
 #include "term/term.h"
+#include "util/assertions.h"
 #include "util/snapshot.h"
 
 #define MAX_CACHED_TERMS 256
@@ -45,26 +46,38 @@ typedef struct SinkReceiver
 	MemoryContext scratch;
 } SinkReceiver;
 
-static PlannedStmt *get_plan(Runtime *runtime, const SelectBlock *block, const TermInput *inputs,
+static void bind_withheld(const TermContext *context, QueryEnvironment *environment,
+						  TermInput *input);
+static PlannedStmt *get_plan(TermCache *cache, const SelectBlock *block, const TermInput *inputs,
 							 const RowSink *sink);
 static PlannedStmt *make_plan(Query *query);
-static PlannedStmt *find_cached(Runtime *runtime, const SelectBlock *block, const uint16 *shape);
-static void cache_plan(Runtime *runtime, const SelectBlock *block, const uint16 *shape,
+static PlannedStmt *find_cached(TermCache *cache, const SelectBlock *block, const uint16 *shape);
+static void cache_plan(TermCache *cache, const SelectBlock *block, const uint16 *shape,
 					   PlannedStmt *statement);
-static void forget_plans(Runtime *runtime);
+static void forget_plans(TermCache *cache);
 static int size_class(uint64 size);
 static bool receive_row(TupleTableSlot *slot, DestReceiver *self);
 static void receiver_start(DestReceiver *self, int operation, TupleDesc desc);
 static void receiver_stop(DestReceiver *self);
 
+/* Makes a cache empty, under the current memory context.  The engine has set its first fields. */
+void
+term_cache_init(TermCache *cache)
+{
+	cache->context = CurrentMemoryContext;
+	cache->term_context =
+		AllocSetContextCreate(cache->context, "streamext terms", ALLOCSET_START_SMALL_SIZES);
+	cache->terms = palloc0(cache->plan->nblocks * sizeof(List *));
+}
+
 /* Forgets the cached plans if a table has grown or shrunk much since they were made. */
 void
-term_check_sizes(Runtime *runtime)
+term_check_sizes(TermCache *cache)
 {
 	uint64 sizes = 0;
 	ListCell *cell;
 
-	foreach(cell, runtime->tables_read)
+	foreach(cell, cache->tables_read)
 	{
 		Relation rel = try_table_open(lfirst_oid(cell), AccessShareLock);
 
@@ -74,16 +87,17 @@ term_check_sizes(Runtime *runtime)
 			sizes = sizes * 31 + size_class(RelationGetNumberOfBlocks(rel));
 		table_close(rel, NoLock);
 	}
-	if (sizes != runtime->table_sizes)
-		forget_plans(runtime);
-	runtime->table_sizes = sizes;
+	if (sizes != cache->table_sizes)
+		forget_plans(cache);
+	cache->table_sizes = sizes;
 }
 
 /* Sends the rows of a term to a sink, with their weights multiplied by the sign. */
 void
-term_run(Batch *batch, const SelectBlock *block, const InputForm *forms, int sign, RowSink *sink)
+term_run(TermContext *context, const SelectBlock *block, const InputForm *forms, int sign,
+		 RowSink *sink)
 {
-	Runtime *runtime = batch->runtime;
+	TermCache *cache = context->cache;
 	MemoryContext scratch = scratch_create();
 	MemoryContext previous = MemoryContextSwitchTo(scratch);
 	TermInput *inputs = palloc0(list_length(block->inputs) * sizeof(TermInput));
@@ -99,32 +113,34 @@ term_run(Batch *batch, const SelectBlock *block, const InputForm *forms, int sig
 		if (collection->source != NULL)
 			input->table = collection->source->facts.relid;
 		else if (collection->table != NULL)
-			input->table = runtime->tables[collection->table->number];
-		if (collection->source != NULL && input->form != FORM_DELTA && batch->withheld[0] != NULL)
-			term_bind_withheld(batch, environment, input);
+			input->table = cache->tables[collection->table->number];
+		if (collection->source != NULL && input->form != FORM_DELTA && context->withheld[0] != NULL)
+			bind_withheld(context, environment, input);
 		else if (input->form != FORM_NEW)
 		{
 			input->delta_rows =
-				(double) Max(batch->deltas[collection->id]->rows, LEAST_PLANNED_ROWS);
-			term_bind_delta(environment, collection->id, batch->deltas[collection->id]);
+				(double) Max(context->deltas[collection->id]->rows, LEAST_PLANNED_ROWS);
+			term_bind_delta(environment, collection->id, context->deltas[collection->id]);
 		}
 	}
 
-	term_execute(get_plan(runtime, block, inputs, sink), environment,
-				 block->is_unweighted ? 0 : sign, sink);
+	term_execute(get_plan(cache, block, inputs, sink), environment, block->is_unweighted ? 0 : sign,
+				 sink);
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(scratch);
 }
 
 /* Runs an unweighted block over these rows, whose weights are all 1. */
 void
-term_run_over(Batch *batch, const SelectBlock *block, Delta *rows, RowSink *sink)
+term_run_over(TermContext *context, const SelectBlock *block, Delta *rows, RowSink *sink)
 {
-	Delta **input = &batch->deltas[((BlockInput *) linitial(block->inputs))->collection->id];
+	Delta **input = &context->deltas[((BlockInput *) linitial(block->inputs))->collection->id];
 	InputForm form = FORM_DELTA;
 
+	StreamAssert(block->is_unweighted && list_length(block->inputs) == 1);
+	StreamAssert(rows->retractions == 0 && rows->magnitude == rows->rows);
 	*input = rows;
-	term_run(batch, block, &form, 1, sink);
+	term_run(context, block, &form, 1, sink);
 	*input = NULL;
 }
 
@@ -164,10 +180,10 @@ term_execute(PlannedStmt *statement, QueryEnvironment *environment, int sign, Ro
 
 /* The plan of a term, from the cache if it is there.  A block always feeds the same operator. */
 static PlannedStmt *
-get_plan(Runtime *runtime, const SelectBlock *block, const TermInput *inputs, const RowSink *sink)
+get_plan(TermCache *cache, const SelectBlock *block, const TermInput *inputs, const RowSink *sink)
 {
 	int ninputs = list_length(block->inputs);
-	bool size_matters = ninputs > 1 || runtime->tables_read != NIL || block->is_unweighted;
+	bool size_matters = ninputs > 1 || cache->tables_read != NIL || block->is_unweighted;
 	uint16 *shape = palloc(ninputs * sizeof(uint16));
 	PlannedStmt *statement;
 
@@ -175,21 +191,21 @@ get_plan(Runtime *runtime, const SelectBlock *block, const TermInput *inputs, co
 		shape[i] = (uint16) (inputs[i].withheld << 8 | inputs[i].form << 6 |
 							 (size_matters ? size_class((uint64) inputs[i].delta_rows) : 0));
 
-	statement = find_cached(runtime, block, shape);
+	statement = find_cached(cache, block, shape);
 	if (statement == NULL)
 	{
 		statement = make_plan(plan_term(block, inputs));
 		if (sink->ignores_order && !block->is_unweighted)
 			order_probes(statement->planTree);
-		hint_probes(runtime, statement, statement->planTree);
+		hint_probes(cache, statement, statement->planTree);
 		if (!statement->transientPlan)
-			cache_plan(runtime, block, shape, statement);
+			cache_plan(cache, block, shape, statement);
 	}
 	return statement;
 }
 
 /*
- * Plans a term.  Batch after batch probes the same indexes, so their pages count as
+ * Plans a term.  TermContext after batch probes the same indexes, so their pages count as
  * cached; otherwise a few thousand changes would be worth a scan of a large table.
  */
 static PlannedStmt *
@@ -209,12 +225,12 @@ make_plan(Query *query)
 
 /* A cached plan, with its relations locked, or NULL. */
 static PlannedStmt *
-find_cached(Runtime *runtime, const SelectBlock *block, const uint16 *shape)
+find_cached(TermCache *cache, const SelectBlock *block, const uint16 *shape)
 {
 	ListCell *cell;
 	ListCell *relation;
 
-	foreach(cell, runtime->stale ? NIL : runtime->terms[block->id])
+	foreach(cell, cache->dependencies->stale ? NIL : cache->terms[block->id])
 	{
 		CachedTerm *term = lfirst(cell);
 
@@ -224,38 +240,39 @@ find_cached(Runtime *runtime, const SelectBlock *block, const uint16 *shape)
 		/* Planning may have added tables, by inlining functions. */
 		foreach(relation, term->statement->relationOids)
 			LockRelationOid(lfirst_oid(relation), AccessShareLock);
-		return runtime->stale ? NULL : term->statement;
+		return cache->dependencies->stale ? NULL : term->statement;
 	}
 	return NULL;
 }
 
 /* Keeps a copy of a plan. */
 static void
-cache_plan(Runtime *runtime, const SelectBlock *block, const uint16 *shape, PlannedStmt *statement)
+cache_plan(TermCache *cache, const SelectBlock *block, const uint16 *shape, PlannedStmt *statement)
 {
-	MemoryContext previous = MemoryContextSwitchTo(runtime->context);
+	MemoryContext previous = MemoryContextSwitchTo(cache->context);
 	CachedTerm *term;
 
-	runtime->relations = list_concat_unique_oid(runtime->relations, statement->relationOids);
-	if (runtime->nterms >= MAX_CACHED_TERMS)
-		forget_plans(runtime);
+	cache->dependencies->relations =
+		list_concat_unique_oid(cache->dependencies->relations, statement->relationOids);
+	if (cache->nterms >= MAX_CACHED_TERMS)
+		forget_plans(cache);
 
-	MemoryContextSwitchTo(runtime->term_context);
+	MemoryContextSwitchTo(cache->term_context);
 	term = palloc(offsetof(CachedTerm, shape) + list_length(block->inputs) * sizeof(uint16));
 	term->statement = copyObject(statement);
 	memcpy(term->shape, shape, list_length(block->inputs) * sizeof(uint16));
-	runtime->terms[block->id] = lappend(runtime->terms[block->id], term);
-	runtime->nterms++;
+	cache->terms[block->id] = lappend(cache->terms[block->id], term);
+	cache->nterms++;
 	MemoryContextSwitchTo(previous);
 }
 
 /* Empties the cache.  No term is running: sinks run none. */
 static void
-forget_plans(Runtime *runtime)
+forget_plans(TermCache *cache)
 {
-	memset(runtime->terms, 0, runtime->plan->nblocks * sizeof(List *));
-	runtime->nterms = 0;
-	MemoryContextReset(runtime->term_context);
+	memset(cache->terms, 0, cache->plan->nblocks * sizeof(List *));
+	cache->nterms = 0;
+	MemoryContextReset(cache->term_context);
 }
 
 /* Sizes in one class are within a factor of four. */
@@ -295,13 +312,13 @@ receiver_stop(DestReceiver *self)
 }
 
 /* Has a term read the source's table, as it is or was, less the rows that are withheld. */
-void
-term_bind_withheld(const Batch *batch, QueryEnvironment *environment, TermInput *input)
+static void
+bind_withheld(const TermContext *context, QueryEnvironment *environment, TermInput *input)
 {
 	int kind = input->form == FORM_NEW ? WITHHELD_FROM_NEW : WITHHELD_FROM_OLD;
 
 	input->form = FORM_OLD;
 	input->withheld = kind + 1;
-	input->delta_rows = (double) batch->withheld[kind]->rows;
-	term_bind_delta(environment, -input->withheld, batch->withheld[kind]);
+	input->delta_rows = (double) context->withheld[kind]->rows;
+	term_bind_delta(environment, -input->withheld, context->withheld[kind]);
 }

@@ -11,19 +11,20 @@
 #include "plan/plan.h"
 #include "plan/term.h"
 #include "row/delta.h"
-#include "term/batch.h"
+#include "term/context.h"
 
 /* join.c */
-extern DeltaForm block_evaluate(Batch *batch, const SelectBlock *block, RowSink *sink);
+extern DeltaForm block_evaluate(TermContext *context, const SelectBlock *block, RowSink *sink);
 
 /* term.c */
-extern void term_check_sizes(Runtime *runtime);
-extern void term_run(Batch *batch, const SelectBlock *block, const InputForm *forms, int sign,
-					 RowSink *sink);
-extern void term_run_over(Batch *batch, const SelectBlock *block, Delta *rows, RowSink *sink);
+extern void term_cache_init(TermCache *cache);
+extern void term_check_sizes(TermCache *cache);
+extern void term_run(TermContext *context, const SelectBlock *block, const InputForm *forms,
+					 int sign, RowSink *sink);
+extern void term_run_over(TermContext *context, const SelectBlock *block, Delta *rows,
+						  RowSink *sink);
 extern void term_bind_delta(QueryEnvironment *environment, int collection_id, Delta *delta);
 extern void term_execute(PlannedStmt *statement, QueryEnvironment *environment, int sign,
 						 RowSink *sink);
-extern void term_bind_withheld(const Batch *batch, QueryEnvironment *environment, TermInput *input);
 
 #endif

@@ -14,6 +14,7 @@
 
 #include "catalog/setting_defaults.h"
 #include "engine/owner/identity.h"
+#include "util/assertions.h"
 
 typedef struct Identity
 {
@@ -80,7 +81,7 @@ identity_pop(void)
 {
 	SavedIdentity *entry = saved;
 
-	Assert(entry != NULL);
+	StreamAssert(entry != NULL);
 	saved = entry->outer;
 	set_identity(entry->identity);
 	pfree(entry);

@@ -19,6 +19,7 @@
 #include "utils/timestamp.h"
 
 #include "compat/compat.h"
+#include "engine/batch.h"
 #include "engine/reject/rejects.h"
 #include "engine/retention/expiry.h"
 #include "engine/source.h"
@@ -28,7 +29,6 @@
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "table/fill_progress.h"
-#include "term/batch.h"
 
 typedef struct ErrorBisection
 {
@@ -133,7 +133,7 @@ begin_sieve(Batch *batch)
 	if (key != NIL && !list_member_int(key, 0))
 		sieve.key = row_key_create(sieve.desc, key, MATCH_IMAGE);
 
-	sieve.is_fill = batch->filling;
+	sieve.is_fill = batch_is_filling(batch);
 	sieve.all = *only_changes(batch);
 	*only_changes(batch) = NULL;
 	if (sieve.all == NULL)

@@ -15,30 +15,30 @@
 #include "catalog/options.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
+#include "engine/batch.h"
 #include "engine/reject/rejects.h"
 #include "engine/runtime.h"
 #include "engine/source.h"
-#include "operators/operator.h"
+#include "operators/state.h"
 #include "plan/plan.h"
 #include "plan/rejects.h"
 #include "plan/state.h"
 #include "row/delta.h"
 #include "row/row_key.h"
-#include "table/table.h"
-#include "term/batch.h"
+#include "term/context.h"
 #include "util/snapshot.h"
 
 typedef struct Absorption
 {
 	RowSink sink;
-	KeyedTable *table;
+	State *table;
 	Delta *output;
 } Absorption;
 
 typedef struct Recorder
 {
 	RowSink sink;
-	KeyedTable *table;
+	State *table;
 	int ncolumns; /* of the source's table */
 	int first_error_column;
 	Row row; /* in the table's layout */
@@ -85,11 +85,11 @@ rejects_absorb(Batch *batch)
 
 	if ((*changes)->form == DELTA_RAW)
 		*changes = delta_consolidate(*changes, NULL);
-	absorption.table = batch_open_table(batch, plan->rejects);
+	absorption.table = state_open(&batch->context, plan->rejects, NULL);
 	absorption.output = delta_create((*changes)->desc);
 	absorption.output->form = DELTA_NET;
 	delta_replay(*changes, &absorption.sink);
-	keyed_close(absorption.table);
+	state_close(absorption.table);
 	delta_destroy(*changes);
 	*changes = absorption.output;
 }
@@ -100,13 +100,13 @@ rejects_record(Batch *batch, Delta *rejected)
 {
 	const StateTable *table = batch->runtime->plan->rejects;
 	Recorder recorder = {{record_row},
-						 batch_open_table(batch, table),
+						 state_open(&batch->context, table, NULL),
 						 table->desc->natts - REJECT_COLUMNS,
 						 rejected->desc->natts - REJECT_COLUMNS,
 						 row_create(table->desc->natts)};
 
 	delta_replay(rejected, &recorder.sink);
-	keyed_close(recorder.table);
+	state_close(recorder.table);
 }
 
 /* Sends the rejected rows of a stream with this plan, as the active snapshot sees them, to a sink.
@@ -135,7 +135,7 @@ rejects_withhold(Batch *batch, Delta *unapplied)
 	const Source *source = linitial(runtime->plan->sources);
 	Delta *withheld;
 
-	if (runtime->plan->rejects == NULL || !source->table_is_joined || batch->filling)
+	if (runtime->plan->rejects == NULL || !source->table_is_joined || batch_is_filling(batch))
 		return;
 	withheld = delta_create(source->changes->desc);
 	push_batch_snapshot();
@@ -151,9 +151,9 @@ rejects_withhold(Batch *batch, Delta *unapplied)
 		return;
 	}
 
-	batch->withheld[WITHHELD_FROM_NEW] = withheld;
-	batch->withheld[WITHHELD_FROM_OLD] = delta_copy(withheld, withheld->desc);
-	delta_replay(*only_changes(batch), &batch->withheld[WITHHELD_FROM_OLD]->sink);
+	batch->context.terms.withheld[WITHHELD_FROM_NEW] = withheld;
+	batch->context.terms.withheld[WITHHELD_FROM_OLD] = delta_copy(withheld, withheld->desc);
+	delta_replay(*only_changes(batch), &batch->context.terms.withheld[WITHHELD_FROM_OLD]->sink);
 }
 
 /* Where a batch keeps the changes of its only source. */
@@ -162,7 +162,7 @@ only_changes(const Batch *batch)
 {
 	const Source *source = linitial(batch->runtime->plan->sources);
 
-	return &batch->deltas[source->changes->id];
+	return batch_delta(batch, source->changes);
 }
 
 /* Whether a locked table has any pages. */
@@ -181,12 +181,12 @@ static void
 absorb_row(RowSink *sink, Row row, int64 weight)
 {
 	Absorption *absorption = (Absorption *) sink;
-	KeyedTable *table = absorption->table;
+	State *table = absorption->table;
 
 	if (weight < 0)
-		keyed_search(table, row);
-	for (; weight < 0 && keyed_next_match(table, row, table->key); weight++)
-		keyed_delete(table, &table->found_tid);
+		state_search(table, row);
+	for (; weight < 0 && state_next_match(table, row, table->key); weight++)
+		state_delete(table, table->position);
 	if (weight != 0)
 		delta_add(absorption->output, row, weight);
 }
@@ -206,5 +206,5 @@ record_row(RowSink *sink, Row row, int64 weight)
 		recorder->row.nulls[i] = row.nulls[from];
 	}
 	for (int64 i = 0; i < weight; i++)
-		keyed_insert(recorder->table, recorder->row);
+		state_insert(recorder->table, recorder->row);
 }

@@ -6,9 +6,9 @@
 #define STREAMEXT_ENGINE_REJECT_REJECTS_H
 
 #include "catalog/streams.h"
+#include "engine/batch.h"
 #include "plan/plan.h"
 #include "row/delta.h"
-#include "term/batch.h"
 
 /* rejects.c: those that take a plan or a batch do nothing unless it has rejected rows */
 extern Oid rejects_table(const Stream *stream);

@@ -12,11 +12,10 @@
 #include "utils/resowner.h"
 
 #include "compat/compat.h"
+#include "engine/batch.h"
 #include "engine/reject/rejects.h"
 #include "engine/retention/expiry.h"
-#include "engine/runtime.h"
 #include "row/delta.h"
-#include "term/batch.h"
 
 typedef struct Step
 {
@@ -126,8 +125,9 @@ run_step(void *arg)
 	Batch step = *batch;
 	Expiry expiry;
 
-	step.careful = !batch->filling;
-	step.deltas = palloc0(list_length(batch->runtime->plan->collections) * sizeof(Delta *));
+	step.context.terms.consolidate_first = !batch_is_filling(batch);
+	step.context.terms.deltas =
+		palloc0(list_length(batch->runtime->plan->collections) * sizeof(Delta *));
 	if (batch->expiry != NULL)
 	{
 		expiry = *batch->expiry;
@@ -143,10 +143,10 @@ run_step(void *arg)
 	batch_apply(&step);
 	batch_end(&step);
 
-	batch->filling = false;
-	batch->next_serial = step.next_serial;
+	batch->context.terms.filling = false;
+	batch->context.next_serial = step.context.next_serial;
 	batch->rows_out = step.rows_out;
-	batch->due_at = step.due_at;
+	batch->context.due_at = step.context.due_at;
 	if (batch->expiry != NULL)
 		*batch->expiry = expiry;
 }

@@ -19,15 +19,16 @@
 #include "catalog/options.h"
 #include "catalog/retention_state.h"
 #include "catalog/streams.h"
+#include "engine/batch.h"
 #include "engine/retention/expiry.h"
 #include "engine/retention/retention.h"
-#include "operators/operator.h"
+#include "engine/runtime.h"
+#include "operators/context.h"
 #include "plan/choices.h"
 #include "plan/expiry.h"
 #include "plan/plan.h"
 #include "row/delta.h"
 #include "row/row_key.h"
-#include "term/batch.h"
 #include "util/broken.h"
 
 /* An idle stream is purged at most this often, and looks at the clock at least this often. */
@@ -89,19 +90,20 @@ expiry_begin(Batch *batch, Snapshot before)
 
 	batch->expiry = expiry = palloc(sizeof(Expiry));
 	*expiry = (Expiry){.plan = runtime->expiry, .stored = *stored, .horizon = *stored};
-	expiry->moment = expiry->plan->is_captured ? expiry_present()
-											   : expiry_latest_moment(runtime->stream, before);
+	expiry->moment = expiry->plan->is_captured
+						 ? batch->context.now
+						 : expiry_latest_moment(runtime->stream, before, batch->context.now);
 
 	/* The horizon has not passed a row that is still stored, whatever the clock said. */
 	clock = clock_less(batch, changes_moment(batch, before));
-	if (!batch->filling)
+	if (!batch_is_filling(batch))
 		clock = Min(clock, stored->oldest);
 	expiry->cutoff = cutoff_for(batch, clock, &step);
 	expiry->cutoff = Max(expiry->cutoff, joined_horizon(expiry));
 	reached = cutoff_for(batch, clock_less(batch, expiry->moment), &step);
 	expiry->cutoff = Min(expiry->cutoff, reached);
 	expiry->cutoff = Max(expiry->cutoff, stored->expired_before);
-	if (batch->filling)
+	if (batch_is_filling(batch))
 		expiry->horizon.oldest = DT_NOBEGIN;
 }
 
@@ -161,14 +163,18 @@ expiry_finish(Batch *batch)
 		horizon->rows_dropped != expiry->stored.rows_dropped)
 		retention_state_store(horizon);
 
-	/* What has expired and is still there is a partition that could not be locked. */
+	/*
+	 * What has expired and is still there is a partition that could not be locked.  The wait for
+	 * the next try counts from the end of this batch, however long that took.
+	 */
 	next = horizon->oldest < expiry->cutoff ? DT_NOBEGIN : Max(horizon->oldest, step);
-	clock = clock_less(batch, expiry_present());
+	clock = clock_less(batch, batch->context.now);
 	if (TIMESTAMP_IS_NOBEGIN(next))
-		batch_due_by(batch, GetCurrentTimestamp() + SHORTEST_WAIT);
+		operator_request_batch(&batch->context, GetCurrentTimestamp() + SHORTEST_WAIT);
 	else if (!TIMESTAMP_IS_NOEND(next) && !TIMESTAMP_IS_NOBEGIN(clock))
-		batch_due_by(batch, expiry_present() +
-								Max(Min(next, clock + LONGEST_WAIT) - clock, SHORTEST_WAIT));
+		operator_request_batch(&batch->context,
+							   batch->context.now +
+								   Max(Min(next, clock + LONGEST_WAIT) - clock, SHORTEST_WAIT));
 }
 
 /* Rows like a stream's, less those that had expired as of the active snapshot.  Consumes them. */
@@ -225,7 +231,8 @@ expiry_time(const Expiry *expiry, Datum value, int64 slack)
 static bool
 filters_stages(const Batch *batch)
 {
-	return batch->expiry != NULL && !(batch->filling && batch->expiry->plan->cuts_sessions);
+	return batch->expiry != NULL &&
+		   !(batch_is_filling(batch) && batch->expiry->plan->cuts_sessions);
 }
 
 /* The moment by whose horizon a batch's changes are judged; DT_NOBEGIN for the stored horizon. */
@@ -235,9 +242,9 @@ changes_moment(const Batch *batch, Snapshot before)
 	const Stream *stream = batch->runtime->stream;
 
 	/* A fill stands in for a backlog of any age, which matters only to the streams below. */
-	if (batch->filling)
-		return catalog_readers_of(stream->target) != NIL ? DT_NOBEGIN : expiry_present();
-	return expiry_backlog_start(stream, before);
+	if (batch_is_filling(batch))
+		return catalog_readers_of(stream->target) != NIL ? DT_NOBEGIN : batch->context.now;
+	return expiry_backlog_start(stream, before, batch->context.now);
 }
 
 /*

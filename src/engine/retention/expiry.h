@@ -7,10 +7,11 @@
 
 #include "catalog/retention_state.h"
 #include "catalog/streams.h"
+#include "engine/batch.h"
+#include "engine/runtime.h"
 #include "plan/expiry.h"
 #include "plan/plan.h"
 #include "row/delta.h"
-#include "term/batch.h"
 
 typedef struct Expiry
 {
@@ -32,9 +33,8 @@ extern bool expiry_test_and_track(Expiry *expiry, Timestamp time);
 extern Timestamp expiry_time(const Expiry *expiry, Datum value, int64 slack);
 
 /* expiry_clock.c */
-extern TimestampTz expiry_present(void);
-extern TimestampTz expiry_backlog_start(const Stream *stream, Snapshot snapshot);
-extern TimestampTz expiry_latest_moment(const Stream *stream, Snapshot snapshot);
+extern TimestampTz expiry_backlog_start(const Stream *stream, Snapshot snapshot, TimestampTz now);
+extern TimestampTz expiry_latest_moment(const Stream *stream, Snapshot snapshot, TimestampTz now);
 
 /* purge.c */
 extern bool purge_range_around(const Runtime *runtime, const Expiry *expiry, Timestamp time,

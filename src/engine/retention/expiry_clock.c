@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/graph.h"
@@ -24,23 +23,14 @@ static TimestampTz oldest_commit(const StreamSource *source, const Frontier *aft
 								 Snapshot snapshot);
 
 /*
- * The present, as retention sees it.  It precedes the batch's snapshot, so the horizon never
- * overtakes a change that the snapshot misses.
- */
-TimestampTz
-expiry_present(void)
-{
-	return GetCurrentStatementStartTimestamp();
-}
-
-/*
  * A time before which no change committed that a stream has yet to apply, or DT_NOBEGIN if that
  * is not known.  The snapshot is the group's, which sees nothing that its batch has written.
+ * "now" precedes it, so the horizon never overtakes a change that the snapshot misses.
  */
 TimestampTz
-expiry_backlog_start(const Stream *stream, Snapshot snapshot)
+expiry_backlog_start(const Stream *stream, Snapshot snapshot, TimestampTz now)
 {
-	TimestampTz start = expiry_present();
+	TimestampTz start = now;
 	ListCell *member;
 	ListCell *cell;
 
@@ -69,9 +59,9 @@ expiry_backlog_start(const Stream *stream, Snapshot snapshot)
  * retention of its own may join its rows, and needs them for its backlog if it is to pass that on.
  */
 TimestampTz
-expiry_latest_moment(const Stream *stream, Snapshot snapshot)
+expiry_latest_moment(const Stream *stream, Snapshot snapshot, TimestampTz now)
 {
-	TimestampTz moment = expiry_present();
+	TimestampTz moment = now;
 	ListCell *cell;
 
 	foreach(cell, catalog_readers_of(stream->target))
@@ -86,8 +76,8 @@ expiry_latest_moment(const Stream *stream, Snapshot snapshot)
 			continue;
 		if (below->paused)
 			return DT_NOBEGIN;
-		start = expiry_backlog_start(below, snapshot);
-		further = expiry_latest_moment(below, snapshot);
+		start = expiry_backlog_start(below, snapshot, now);
+		further = expiry_latest_moment(below, snapshot, now);
 		moment = Min(moment, Min(start, further));
 	}
 	return moment;

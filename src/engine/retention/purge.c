@@ -22,9 +22,11 @@
 #include "capture/capture.h"
 #include "catalog/ddl.h"
 #include "catalog/streams.h"
+#include "engine/batch.h"
 #include "engine/retention/expiry.h"
 #include "engine/retention/retention.h"
-#include "operators/operator.h"
+#include "engine/runtime.h"
+#include "operators/state.h"
 #include "plan/expiry.h"
 #include "plan/stages/events.h"
 #include "plan/state.h"
@@ -33,7 +35,6 @@
 #include "row/sort.h"
 #include "table/index_spec.h"
 #include "table/table.h"
-#include "term/batch.h"
 
 typedef struct Purge
 {
@@ -47,10 +48,9 @@ static bool try_drop_partition(Oid parent, Oid partition);
 static void purge_table(const Purge *purge, Oid relid, const ExpiringTable *spec);
 static void purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec);
 static void start_search(const Purge *purge, KeyedTable *table, TimeColumn time);
-static bool session_needs(const Purge *purge, KeyedTable *in_order, const ExpiringTable *spec,
-						  Row row);
+static bool session_needs(const Purge *purge, State *in_order, const ExpiringTable *spec, Row row);
 static Datum column_value(const Purge *purge, Timestamp time);
-static void delete_values(KeyedTable *values, Row group, int serial_column);
+static void delete_values(State *values, Row group, int serial_column);
 static void silence_capture(KeyedTable *table);
 
 /* If the stream is partitioned by its time column and a partition holds this time, gives its range.
@@ -202,14 +202,15 @@ static void
 purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec)
 {
 	List *value_tables = NIL;
-	KeyedTable *in_order =
-		spec->session != NULL ? batch_open_table(purge->batch, spec->table) : NULL;
+	State *in_order =
+		spec->session != NULL ? state_open(&purge->batch->context, spec->table, NULL) : NULL;
 	MemoryContext scratch = scratch_create();
 	MemoryContext previous;
 	ListCell *cell;
 
 	foreach(cell, spec->value_tables)
-		value_tables = lappend(value_tables, batch_open_table(purge->batch, lfirst(cell)));
+		value_tables =
+			lappend(value_tables, state_open(&purge->batch->context, lfirst(cell), NULL));
 	if (!purge->expiry->plan->is_captured)
 		silence_capture(table);
 
@@ -231,9 +232,9 @@ purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec)
 	MemoryContextDelete(scratch);
 
 	foreach(cell, value_tables)
-		keyed_close(lfirst(cell));
+		state_close(lfirst(cell));
 	if (in_order != NULL)
-		keyed_close(in_order);
+		state_close(in_order);
 }
 
 /* Starts a search in the order of time, past the index entries of rows that were purged before. */
@@ -254,7 +255,7 @@ start_search(const Purge *purge, KeyedTable *table, TimeColumn time)
  * That takes sessions which each open at the very time that the last one closes.
  */
 static bool
-session_needs(const Purge *purge, KeyedTable *in_order, const ExpiringTable *spec, Row row)
+session_needs(const Purge *purge, State *in_order, const ExpiringTable *spec, Row row)
 {
 	const SessionStage *stage = spec->session;
 	Expiry *expiry = purge->expiry;
@@ -267,10 +268,9 @@ session_needs(const Purge *purge, KeyedTable *in_order, const ExpiringTable *spe
 	row_set(reached, stage->time_column,
 			column_value(purge, expiry->cutoff - spec->change_slack -
 									(int64) period_at_most(stage->rule.idle)));
-	keyed_search_range(in_order, reached, SESSION_PARTITION_KEYS(stage), RANGE_FROM,
-					   ForwardScanDirection);
-	if (!keyed_next_match(in_order, reached, in_order->key) ||
-		row_int64(in_order->found, ncolumns + SESSION_ORIGIN) > time)
+	state_range(in_order, reached, SESSION_PARTITION_KEYS(stage), RANGE_FROM, ForwardScanDirection);
+	if (!state_next_match(in_order, reached, in_order->key) ||
+		row_int64(in_order->row, ncolumns + SESSION_ORIGIN) > time)
 		return false;
 	expiry->horizon.oldest = Min(expiry->horizon.oldest, time + spec->time.slack);
 	return true;
@@ -287,13 +287,13 @@ column_value(const Purge *purge, Timestamp time)
 
 /* Deletes a group's rows in a values table. */
 static void
-delete_values(KeyedTable *values, Row group, int serial_column)
+delete_values(State *values, Row group, int serial_column)
 {
 	Row key = {&group.values[serial_column - 1], &group.nulls[serial_column - 1]};
 
-	keyed_search_range(values, key, 1, RANGE_ALL, ForwardScanDirection);
-	while (keyed_next(values))
-		keyed_delete(values, &values->found_tid);
+	state_range(values, key, 1, RANGE_ALL, ForwardScanDirection);
+	while (state_next(values))
+		state_delete(values, values->position);
 }
 
 /* Turns off the capture triggers in an open table's own copy of its triggers. */

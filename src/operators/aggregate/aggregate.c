@@ -16,13 +16,13 @@
 
 #include "compat/compat.h"
 #include "operators/aggregate/aggregate.h"
+#include "operators/context.h"
 #include "operators/operator.h"
+#include "operators/state.h"
 #include "plan/plan.h"
 #include "plan/stages/fold.h"
 #include "row/delta.h"
 #include "row/row_key.h"
-#include "table/table.h"
-#include "term/batch.h"
 #include "util/broken.h"
 
 /* What a group knows of one argument. */
@@ -39,8 +39,8 @@ typedef struct TouchedGroup
 {
 	int64 rows;
 	int64 serial;
-	ItemPointerData tid; /* invalid if the group is new */
-	bool key_in_doubt;	 /* no row may be left that spells the key as the group shows it */
+	StatePosition position; /* invalid if the group is new */
+	bool key_in_doubt;		/* no row may be left that spells the key as the group shows it */
 	Row old_output;
 	Accumulator accumulators[FLEXIBLE_ARRAY_MEMBER];
 } TouchedGroup;
@@ -54,9 +54,9 @@ typedef struct Argument
 
 typedef struct Aggregator
 {
-	Operator operator;
+	Operator base;
 	const AggregateStage *stage;
-	MemoryContext context;
+	MemoryContext memory;
 	int narguments;
 	Argument *arguments;
 	ValueCounts *spellings;
@@ -67,11 +67,12 @@ typedef struct Aggregator
 
 	/* the present pass; the table is open only once a row has come */
 	RowMap *groups;
-	KeyedTable *table;
+	State *table;
 	bool is_spilling;
 	Spill spill;
 } Aggregator;
 
+static Operator *aggregate_begin(OperatorContext *context, const Stage *stage);
 static const SumMethods *sum_methods(Oid type);
 static void fold_row(RowSink *sink, Row row, int64 weight);
 static TouchedGroup *touch_group(Aggregator *aggregator, Row row, uint64 hash);
@@ -85,16 +86,23 @@ static void write_group(Aggregator *aggregator, Row key, TouchedGroup *group);
 static Row stored_form(Aggregator *aggregator, Row key, TouchedGroup *group);
 static Row output_of(const Aggregator *aggregator, Row key, TouchedGroup *group);
 
+const OperatorMethods aggregate_operator = {
+	.begin = aggregate_begin,
+	.finish = aggregate_finish,
+	.is_portable = operator_is_always_portable,
+};
+
 /* Starts the operator. */
-Operator *
-aggregate_begin(Batch *batch, const Stage *stage)
+static Operator *
+aggregate_begin(OperatorContext *context, const Stage *stage)
 {
 	Aggregator *aggregator = palloc0(sizeof(Aggregator));
 	const AggregateStage *spec = (const AggregateStage *) stage;
 
-	aggregator->operator=(Operator){{fold_row, true}, batch, stage, aggregate_finish};
+	aggregator->base = (Operator){
+		.sink = {.put = fold_row, .ignores_order = true}, .context = context, .stage = stage};
 	aggregator->stage = spec;
-	aggregator->context = CurrentMemoryContext;
+	aggregator->memory = CurrentMemoryContext;
 	aggregator->key = row_key_create(stage->input_desc, first_columns(spec->nkeys), MATCH_EQUALITY);
 	aggregator->whole_output = row_key_whole(stage->output->desc);
 	aggregator->output = delta_create(stage->output->desc);
@@ -112,12 +120,12 @@ aggregate_begin(Batch *batch, const Stage *stage)
 			argument->sum = sum_methods(argument->spec->type);
 		if ((argument->spec->min_column != 0 || argument->spec->max_column != 0) &&
 			argument->spec->arrival_column == 0)
-			argument->extremes = extremes_begin(batch, argument->spec, stage->input_desc);
+			argument->extremes = extremes_begin(context, argument->spec, stage->input_desc);
 	}
 	if (spec->spellings != NULL)
-		aggregator->spellings = value_counts_begin(batch, spec->spellings);
+		aggregator->spellings = value_counts_begin(context, spec->spellings);
 	begin_pass(aggregator, 0);
-	return &aggregator->operator;
+	return &aggregator->base;
 }
 
 /* How values of a type are summed. */
@@ -207,15 +215,15 @@ fold_row(RowSink *sink, Row row, int64 weight)
 static TouchedGroup *
 touch_group(Aggregator *aggregator, Row row, uint64 hash)
 {
-	Batch *batch = aggregator->operator.batch;
+	OperatorContext *context = aggregator->base.context;
 	RowMapEntry *entry = row_map_add(aggregator->groups, row, hash);
 	TouchedGroup *group = (TouchedGroup *) entry->extra;
 	TupleDesc output_desc = aggregator->output->desc;
-	MemoryContext previous = MemoryContextSwitchTo(aggregator->context);
+	MemoryContext previous = MemoryContextSwitchTo(aggregator->memory);
 	Row output;
 
 	if (aggregator->table == NULL)
-		aggregator->table = batch_open_table(batch, aggregator->stage->groups);
+		aggregator->table = state_open(context, aggregator->stage->groups, NULL);
 	MemoryContextSwitchTo(previous);
 
 	for (int i = 0; i < aggregator->narguments; i++)
@@ -227,20 +235,20 @@ touch_group(Aggregator *aggregator, Row row, uint64 hash)
 			group->accumulators[i].squares =
 				MemoryContextAllocZero(aggregator->groups->context, variance_size());
 	}
-	if (batch->filling || !keyed_find(aggregator->table, row, aggregator->key))
+	if (context->terms.filling || !state_find(aggregator->table, row))
 	{
-		group->serial = batch->next_serial++;
+		group->serial = context->next_serial++;
 		return group;
 	}
 
-	group->tid = aggregator->table->found_tid;
-	load_group(aggregator, group, aggregator->table->found);
-	output = output_of(aggregator, aggregator->table->found, group);
+	group->position = aggregator->table->position;
+	load_group(aggregator, group, aggregator->table->row);
+	output = output_of(aggregator, aggregator->table->row, group);
 	MemoryContextSwitchTo(aggregator->groups->context);
 	group->old_output = row_copy(output_desc, output_desc->natts, output);
 	if (aggregator->stage->ambiguous_keys != NIL)
 		entry->row = row_copy(aggregator->stage->groups->desc, aggregator->stage->nkeys,
-							  aggregator->table->found);
+							  aggregator->table->row);
 	MemoryContextSwitchTo(previous);
 	return group;
 }
@@ -301,7 +309,8 @@ aggregate_finish(Operator *self, DeltaForm form)
 	Aggregator *aggregator = (Aggregator *) self;
 
 	/* Without GROUP BY there is a row even if there is no input. */
-	if (self->batch->filling && aggregator->stage->nkeys == 0 && aggregator->groups->first == NULL)
+	if (self->context->terms.filling && aggregator->stage->nkeys == 0 &&
+		aggregator->groups->first == NULL)
 		touch_group(aggregator, aggregator->stored, 0);
 	finish_pass(aggregator);
 	return aggregator->output;
@@ -318,7 +327,7 @@ begin_pass(Aggregator *aggregator, int depth)
 											aggregator->narguments * sizeof(Accumulator));
 	aggregator->table = NULL;
 	aggregator->is_spilling = false;
-	aggregator->spill = (Spill){desc, depth, aggregator->context};
+	aggregator->spill = (Spill){desc, depth, aggregator->memory};
 }
 
 /* Writes back the groups in memory, then does the rows that were spilled. */
@@ -337,12 +346,12 @@ finish_pass(Aggregator *aggregator)
 		write_group(aggregator, entry->row, (TouchedGroup *) entry->extra);
 		MemoryContextReset(scratch);
 	}
-	MemoryContextSwitchTo(aggregator->context);
+	MemoryContextSwitchTo(aggregator->memory);
 	MemoryContextDelete(scratch);
 
 	flush_counts(aggregator);
 	if (aggregator->table != NULL)
-		keyed_close(aggregator->table);
+		state_close(aggregator->table);
 	row_map_destroy(aggregator->groups);
 
 	for (int i = 0; i < SPILL_PARTS; i++)
@@ -350,7 +359,7 @@ finish_pass(Aggregator *aggregator)
 		if (spill.parts[i] == NULL)
 			continue;
 		begin_pass(aggregator, spill.depth + 1);
-		delta_replay(spill.parts[i], &aggregator->operator.sink);
+		delta_replay(spill.parts[i], &aggregator->base.sink);
 		delta_destroy(spill.parts[i]);
 		finish_pass(aggregator);
 	}
@@ -369,7 +378,7 @@ flush_counts(Aggregator *aggregator)
 static void
 write_group(Aggregator *aggregator, Row key, TouchedGroup *group)
 {
-	bool existed = ItemPointerIsValid(&group->tid);
+	bool existed = state_position_is_valid(group->position);
 	bool is_possible = group->rows >= 0;
 	Row output;
 
@@ -386,7 +395,7 @@ write_group(Aggregator *aggregator, Row key, TouchedGroup *group)
 		if (existed)
 		{
 			delta_add(aggregator->output, group->old_output, -1);
-			keyed_delete(aggregator->table, &group->tid);
+			state_delete(aggregator->table, group->position);
 		}
 		return;
 	}
@@ -409,9 +418,9 @@ write_group(Aggregator *aggregator, Row key, TouchedGroup *group)
 		delta_add(aggregator->output, output, 1);
 	}
 	if (existed)
-		keyed_update(aggregator->table, &group->tid, stored_form(aggregator, key, group));
+		state_replace(aggregator->table, group->position, stored_form(aggregator, key, group));
 	else
-		keyed_insert(aggregator->table, stored_form(aggregator, key, group));
+		state_insert(aggregator->table, stored_form(aggregator, key, group));
 }
 
 /* A group as a row of the groups table. */

@@ -7,11 +7,11 @@
 
 #include "utils/sortsupport.h"
 
+#include "operators/context.h"
+#include "operators/state.h"
 #include "plan/stages/fold.h"
 #include "plan/state.h"
 #include "row/row_key.h"
-#include "table/table.h"
-#include "term/batch.h"
 
 /*
  * An exact sum of one type, which values can be taken out of again.  Its state
@@ -52,9 +52,9 @@ extern Datum variance_result(void *state, Oid type, int64 count, FoldKind kind, 
 /* value_counts.c */
 typedef struct ValueCounts ValueCounts;
 
-extern ValueCounts *value_counts_begin(Batch *batch, const StateTable *table);
+extern ValueCounts *value_counts_begin(OperatorContext *context, const StateTable *table);
 extern void value_counts_add(ValueCounts *counts, Row row, int64 weight);
-extern KeyedTable *value_counts_table(ValueCounts *counts);
+extern State *value_counts_table(ValueCounts *counts);
 extern void value_counts_flush(ValueCounts *counts);
 
 /* spellings.c */
@@ -76,7 +76,8 @@ typedef struct Extreme
 
 typedef struct Extremes Extremes;
 
-extern Extremes *extremes_begin(Batch *batch, const FoldArgument *argument, TupleDesc input);
+extern Extremes *extremes_begin(OperatorContext *context, const FoldArgument *argument,
+								TupleDesc input);
 extern void extremes_count(Extremes *extremes, int64 group, Datum value, int64 weight);
 extern void extremes_fold(Extremes *extremes, Extreme *extreme, bool is_max, Datum value,
 						  int64 weight, MemoryContext context);

@@ -15,11 +15,12 @@
 
 #include "compat/compat.h"
 #include "operators/aggregate/aggregate.h"
+#include "operators/context.h"
+#include "operators/state.h"
 #include "plan/stages/fold.h"
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "table/table.h"
-#include "term/batch.h"
 #include "util/broken.h"
 
 struct Extremes
@@ -36,7 +37,7 @@ static bool is_beyond(Extremes *extremes, const Extreme *extreme, bool is_max, D
 
 /* Prepares to keep the extremes of an argument. */
 Extremes *
-extremes_begin(Batch *batch, const FoldArgument *argument, TupleDesc input)
+extremes_begin(OperatorContext *context, const FoldArgument *argument, TupleDesc input)
 {
 	Extremes *extremes = palloc0(sizeof(Extremes));
 	Form_pg_attribute attr = TupleDescAttr(input, argument->column - 1);
@@ -48,7 +49,7 @@ extremes_begin(Batch *batch, const FoldArgument *argument, TupleDesc input)
 	PrepareSortSupportFromOrderingOp(lookup_type_cache(attr->atttypid, TYPECACHE_LT_OPR)->lt_opr,
 									 &extremes->order);
 	if (argument->values != NULL)
-		extremes->counts = value_counts_begin(batch, argument->values);
+		extremes->counts = value_counts_begin(context, argument->values);
 	return extremes;
 }
 
@@ -93,7 +94,7 @@ extremes_resolve(Extremes *extremes, Extreme *extreme, bool is_max, int64 group)
 	Datum group_value = Int64GetDatum(group);
 	bool group_null = false;
 	Row key = {&group_value, &group_null};
-	KeyedTable *table;
+	State *table;
 
 	if (!extreme->in_doubt)
 		return;
@@ -102,17 +103,16 @@ extremes_resolve(Extremes *extremes, Extreme *extreme, bool is_max, int64 group)
 
 	table = value_counts_table(extremes->counts);
 	*extreme = (Extreme){0};
-	keyed_search_range(table, key, 1, RANGE_NOT_NULL,
-					   is_max ? BackwardScanDirection : ForwardScanDirection);
-	if (keyed_next(table))
-		extremes_fold(extremes, extreme, is_max, table->found.values[VALUES_NARROW - 1], 1,
-					  scratch);
+	state_range(table, key, 1, RANGE_NOT_NULL,
+				is_max ? BackwardScanDirection : ForwardScanDirection);
+	if (state_next(table))
+		extremes_fold(extremes, extreme, is_max, table->row.values[VALUES_NARROW - 1], 1, scratch);
 
 	if (extremes->length > 0)
 		return;
-	keyed_search_range(table, key, 1, RANGE_NULL, ForwardScanDirection);
-	while (keyed_next(table))
-		extremes_fold(extremes, extreme, is_max, table->found.values[VALUES_WIDE - 1], 1, scratch);
+	state_range(table, key, 1, RANGE_NULL, ForwardScanDirection);
+	while (state_next(table))
+		extremes_fold(extremes, extreme, is_max, table->row.values[VALUES_WIDE - 1], 1, scratch);
 }
 
 /* Writes the pending counts, and lets go of the table.  "extremes" may be NULL. */

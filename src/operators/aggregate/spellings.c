@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "operators/aggregate/aggregate.h"
+#include "operators/state.h"
 #include "plan/stages/fold.h"
 #include "row/delta.h"
 #include "row/row_key.h"
@@ -32,17 +33,17 @@ spellings_count(ValueCounts *counts, const AggregateStage *stage, int64 group, R
 Row
 spellings_choose(ValueCounts *counts, const AggregateStage *stage, int64 group, Row key)
 {
-	KeyedTable *table = value_counts_table(counts);
+	State *table = value_counts_table(counts);
 	Row spelling = spelling_row(stage, group, key);
 	ListCell *cell;
 
-	if (keyed_find(table, spelling, table->key))
+	if (state_find(table, spelling))
 		return key;
-	keyed_search_range(table, spelling, 1, RANGE_ALL, ForwardScanDirection);
-	if (!keyed_next(table))
+	state_range(table, spelling, 1, RANGE_ALL, ForwardScanDirection);
+	if (!state_next(table))
 		return key;
 
-	spelling = row_copy(stage->spellings->desc, stage->spellings->desc->natts, table->found);
+	spelling = row_copy(stage->spellings->desc, stage->spellings->desc->natts, table->row);
 	key = row_copy(stage->groups->desc, stage->nkeys, key);
 	foreach(cell, stage->ambiguous_keys)
 		key.values[lfirst_int(cell) - 1] =

@@ -10,34 +10,33 @@
 #include "utils/memutils.h"
 
 #include "operators/aggregate/aggregate.h"
-#include "operators/operator.h"
+#include "operators/context.h"
+#include "operators/state.h"
 #include "plan/stages/fold.h"
 #include "plan/state.h"
 #include "row/delta.h"
 #include "row/row_key.h"
-#include "table/table.h"
-#include "term/batch.h"
 
 struct ValueCounts
 {
-	Batch *batch;
-	MemoryContext context;
+	OperatorContext *context;
+	MemoryContext memory;
 	const StateTable *spec;
 	RowKey *key;
-	RowMap *pending;   /* changes to the counts, as rows of the table */
-	KeyedTable *table; /* open while it is read */
+	RowMap *pending; /* changes to the counts, as rows of the table */
+	State *table;	 /* open while it is read */
 };
 
-static void apply_count(KeyedTable *table, Row row, int64 change);
+static void apply_count(State *table, Row row, int64 change);
 
 /* Prepares to keep the counts in a table. */
 ValueCounts *
-value_counts_begin(Batch *batch, const StateTable *table)
+value_counts_begin(OperatorContext *context, const StateTable *table)
 {
 	ValueCounts *counts = palloc0(sizeof(ValueCounts));
 
-	counts->batch = batch;
-	counts->context = CurrentMemoryContext;
+	counts->context = context;
+	counts->memory = CurrentMemoryContext;
 	counts->spec = table;
 	counts->key = row_key_create(table->desc, table->locator.columns, MATCH_IMAGE);
 	return counts;
@@ -49,7 +48,7 @@ value_counts_add(ValueCounts *counts, Row row, int64 weight)
 {
 	if (counts->pending == NULL)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(counts->context);
+		MemoryContext previous = MemoryContextSwitchTo(counts->memory);
 		TupleDesc desc = counts->spec->desc;
 
 		counts->pending = row_map_create(desc, desc->natts, counts->key, sizeof(int64));
@@ -61,14 +60,14 @@ value_counts_add(ValueCounts *counts, Row row, int64 weight)
 }
 
 /* The table as of the last flush, which stays open for reading until the next. */
-KeyedTable *
+State *
 value_counts_table(ValueCounts *counts)
 {
 	if (counts->table == NULL)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(counts->context);
+		MemoryContext previous = MemoryContextSwitchTo(counts->memory);
 
-		counts->table = batch_open_table(counts->batch, counts->spec);
+		counts->table = state_open(counts->context, counts->spec, NULL);
 		MemoryContextSwitchTo(previous);
 	}
 	return counts->table;
@@ -80,17 +79,17 @@ value_counts_flush(ValueCounts *counts)
 {
 	MemoryContext scratch;
 	MemoryContext previous;
-	KeyedTable *table;
+	State *table;
 
 	if (counts == NULL)
 		return;
 	if (counts->table != NULL)
-		keyed_close(counts->table);
+		state_close(counts->table);
 	counts->table = NULL;
 	if (counts->pending == NULL)
 		return;
 
-	table = batch_open_table(counts->batch, counts->spec);
+	table = state_open(counts->context, counts->spec, NULL);
 	scratch = scratch_create();
 	previous = MemoryContextSwitchTo(scratch);
 	for (RowMapEntry *entry = counts->pending->first; entry != NULL; entry = entry->next)
@@ -101,23 +100,23 @@ value_counts_flush(ValueCounts *counts)
 	}
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(scratch);
-	keyed_close(table);
+	state_close(table);
 	row_map_destroy(counts->pending);
 	counts->pending = NULL;
 }
 
 /* Changes the count of one value, which can be negative until the batch has sent all its rows. */
 static void
-apply_count(KeyedTable *table, Row row, int64 change)
+apply_count(State *table, Row row, int64 change)
 {
-	bool found = keyed_find(table, row, table->key);
-	int64 count = change + (found ? DatumGetInt64(table->found.values[VALUES_COUNT - 1]) : 0);
+	bool found = state_find(table, row);
+	int64 count = change + (found ? DatumGetInt64(table->row.values[VALUES_COUNT - 1]) : 0);
 
 	row.values[VALUES_COUNT - 1] = Int64GetDatum(count);
 	if (!found)
-		keyed_insert(table, row);
+		state_insert(table, row);
 	else if (count == 0)
-		keyed_delete(table, &table->found_tid);
+		state_delete(table, table->position);
 	else
-		keyed_update(table, &table->found_tid, row);
+		state_replace(table, table->position, row);
 }

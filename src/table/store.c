@@ -13,14 +13,13 @@
 #include "utils/memutils.h"
 
 #include "compat/compat.h"
-#include "operators/operator.h"
 #include "plan/state.h"
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "table/fill_progress.h"
 #include "table/partition.h"
+#include "table/store.h"
 #include "table/table.h"
-#include "term/batch.h"
 #include "util/broken.h"
 
 typedef struct OpenPartition
@@ -32,13 +31,12 @@ typedef struct OpenPartition
 typedef struct Store
 {
 	RowSink inserter;
-	Batch *batch;
+	const StoreRequest *request;
 	MemoryContext context;
 	KeyedTable *root;
 	HTAB *partitions; /* of OpenPartitions, if the table is partitioned */
 	RowKey *whole;
 	Delta *postponed; /* additions */
-	bool is_target;
 	int64 written;
 } Store;
 
@@ -55,36 +53,34 @@ static void close_tables(Store *store);
 pg_noreturn static void report_missing_row(const Store *store);
 
 /*
- * Writes changes to the stream's table with this number, where 0 is the target.
- * If keyed, the locator's columns tell rows apart.  *delta may be replaced by its
- * net changes.
+ * Writes changes to a table, and returns how many rows that took.  *delta may be replaced by
+ * its net changes.
  */
-void
-store_changes(Batch *batch, int table_number, const Locator *locator, bool keyed, Delta **delta)
+int64
+store_changes(const StoreRequest *request, Delta **delta)
 {
-	Runtime *runtime = batch->runtime;
-	bool partitioned = table_number == 0 && runtime->stream->partitioning != NIL;
-	Store store = {.inserter.put = insert_rows, .batch = batch, .context = CurrentMemoryContext};
+	const Locator *locator = request->locator;
+	bool keyed = request->keyed;
+	Store store = {
+		.inserter.put = insert_rows, .request = request, .context = CurrentMemoryContext};
 	TupleDesc desc = (*delta)->desc;
 
 	if ((*delta)->retractions > 0 && (!keyed || (*delta)->form != DELTA_PAIRED))
 		*delta = delta_consolidate(
 			*delta, keyed ? row_key_create(desc, locator->columns, MATCH_IMAGE) : NULL);
 	if ((*delta)->rows == 0)
-		return;
+		return 0;
 
-	store.is_target = table_number == 0;
-	if (partitioned)
+	if (request->partitioned != NULL)
 	{
 		HASHCTL control = {
 			.keysize = sizeof(Oid), .entrysize = sizeof(OpenPartition), .hcxt = store.context};
 
-		partition_provide(runtime->stream, *delta);
+		partition_provide(request->partitioned, *delta);
 		store.partitions = hash_create("streamext partitions", 16, &control,
 									   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	}
-	store.root = keyed_open(runtime->tables[table_number], locator,
-							keyed ? runtime->hints[table_number] : NULL, NULL);
+	store.root = keyed_open(request->relid, locator, keyed ? request->hints : NULL, NULL);
 
 	if ((*delta)->retractions == 0)
 		delta_replay(*delta, &store.inserter);
@@ -101,8 +97,7 @@ store_changes(Batch *batch, int table_number, const Locator *locator, bool keyed
 	}
 
 	close_tables(&store);
-	if (table_number == 0)
-		batch->rows_out += store.written;
+	return store.written;
 }
 
 /* Does the deletes and updates, and postpones the inserts. */
@@ -138,8 +133,8 @@ apply_retractions(Store *store, Delta *delta, bool keyed)
 }
 
 /*
- * Updates a row in place if it can.  Updates that swap values fail under a
- * unique index, so the careful attempt does without them.
+ * Updates a row in place if it can.  Updates that swap two rows' values fail under a unique
+ * index, so where that may happen the row is deleted and inserted again.
  */
 static void
 replace_row(Store *store, Row old, Row new)
@@ -150,7 +145,7 @@ replace_row(Store *store, Row old, Row new)
 		return;
 	table = table_for_row(store, old);
 	if (table != table_for_row(store, new) ||
-		(store->batch->careful && keyed_has_unique_index(table)))
+		(store->request->may_swap_values && keyed_has_unique_index(table)))
 	{
 		delete_rows(store, old, 1);
 		delta_add(store->postponed, new, 1);
@@ -270,7 +265,7 @@ static void
 count_written(Store *store, int64 rows)
 {
 	store->written += rows;
-	if (unlikely(store->batch->filling) && store->is_target)
+	if (unlikely(store->request->reports_progress))
 		fill_progress_count(rows);
 }
 

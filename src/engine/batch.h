@@ -1,0 +1,48 @@
+/*
+ * batch.h
+ *	  One run of one stream.
+ */
+#ifndef STREAMEXT_ENGINE_BATCH_H
+#define STREAMEXT_ENGINE_BATCH_H
+
+#include "engine/engine.h"
+#include "engine/runtime.h"
+#include "operators/context.h"
+#include "plan/plan.h"
+#include "plan/state.h"
+#include "row/delta.h"
+
+typedef struct Batch
+{
+	Runtime *runtime;
+	OperatorContext context; /* all that operators and terms see of it */
+	struct Expiry *expiry;	 /* NULL if the stream has no time column */
+	FormerRows former;		 /* if it is a fill */
+	int64 rows_in;
+	int64 rows_out;
+} Batch;
+
+/* batch.c */
+extern bool batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result);
+extern void batch_apply(Batch *batch);
+extern void batch_write_target(Batch *batch, const Locator *locator, bool keyed, Delta **delta);
+extern void batch_end(Batch *batch);
+
+/* fill.c */
+extern void fill_write_target(Batch *batch);
+
+/* Where a batch keeps the changes of a collection. */
+static inline Delta **
+batch_delta(const Batch *batch, const Collection *collection)
+{
+	return &batch->context.terms.deltas[collection->id];
+}
+
+/* Whether a batch computes its stream from empty state. */
+static inline bool
+batch_is_filling(const Batch *batch)
+{
+	return batch->context.terms.filling;
+}
+
+#endif

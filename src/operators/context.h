@@ -1,0 +1,44 @@
+/*
+ * context.h
+ *	  What the operators of one batch share.
+ */
+#ifndef STREAMEXT_OPERATORS_CONTEXT_H
+#define STREAMEXT_OPERATORS_CONTEXT_H
+
+#include "datatype/timestamp.h"
+
+#include "plan/state.h"
+#include "table/table.h"
+#include "term/context.h"
+
+typedef struct OperatorContext
+{
+	TermContext terms; /* the batch's changes, and whether it is a fill */
+
+	/*
+	 * The batch's one reading of the clock.  It precedes the batch's snapshot, which therefore
+	 * sees every transaction that had committed by then.
+	 */
+	TimestampTz now;
+	TimestampTz due_at; /* see operator_request_batch(); 0 for never */
+	int64 next_serial;	/* a number that the stream has not used yet */
+
+	/* Operators reach these only through state.h. */
+	const Oid *tables;	   /* the target, then the state tables by number */
+	RowHints **hints;	   /* parallel to tables */
+	const Locator *target; /* of the rows in the target */
+	struct State *open_states;
+} OperatorContext;
+
+/*
+ * Asks for another batch by this time, even if nothing changes.  The request lasts until the
+ * next batch, which may come sooner and must then repeat it.
+ */
+static inline void
+operator_request_batch(OperatorContext *context, TimestampTz when)
+{
+	if (context->due_at == 0 || when < context->due_at)
+		context->due_at = when;
+}
+
+#endif
