@@ -9,13 +9,13 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "compat/compat.h"
 #include "operators/aggregate/aggregate.h"
+#include "operators/aggregate/value_counts.h"
 #include "operators/context.h"
 #include "operators/operator.h"
 #include "operators/state.h"
@@ -23,18 +23,10 @@
 #include "plan/stages/fold.h"
 #include "row/delta.h"
 #include "row/row_key.h"
+#include "util/assertions.h"
 #include "util/broken.h"
 
-/* What a group knows of one argument. */
-typedef struct Accumulator
-{
-	int64 count; /* of values that are not NULL */
-	void *sum;
-	void *squares;
-	Extreme min;
-	Extreme max;
-} Accumulator;
-
+/* A group that is in memory.  The states of its aggregates follow its counts. */
 typedef struct TouchedGroup
 {
 	int64 rows;
@@ -42,14 +34,15 @@ typedef struct TouchedGroup
 	StatePosition position; /* invalid if the group is new */
 	bool key_in_doubt;		/* no row may be left that spells the key as the group shows it */
 	Row old_output;
-	Accumulator accumulators[FLEXIBLE_ARRAY_MEMBER];
+	int64 counts[FLEXIBLE_ARRAY_MEMBER]; /* for each argument, of its values that are not NULL */
 } TouchedGroup;
 
+/* A value that is aggregated.  Its aggregates that have state are those from first up to end. */
 typedef struct Argument
 {
-	const FoldArgument *spec;
-	const SumMethods *sum;
-	Extremes *extremes;
+	int position; /* in an input row, from 0 */
+	const Aggregate *first;
+	const Aggregate *end;
 } Argument;
 
 typedef struct Aggregator
@@ -59,6 +52,10 @@ typedef struct Aggregator
 	MemoryContext memory;
 	int narguments;
 	Argument *arguments;
+	List *aggregates;			 /* of all arguments */
+	const Aggregate **producers; /* for each output column; NULL for a key or count(*) */
+	Size group_size;
+	FoldPosition position;
 	ValueCounts *spellings;
 	RowKey *key;
 	RowKey *whole_output;
@@ -73,11 +70,11 @@ typedef struct Aggregator
 } Aggregator;
 
 static Operator *aggregate_begin(OperatorContext *context, const Stage *stage);
-static const SumMethods *sum_methods(Oid type);
+static void begin_aggregates(Aggregator *aggregator);
+static void begin_argument(Aggregator *aggregator, int index);
 static void fold_row(RowSink *sink, Row row, int64 weight);
 static TouchedGroup *touch_group(Aggregator *aggregator, Row row, uint64 hash);
-static void load_group(Aggregator *aggregator, TouchedGroup *group, Row stored);
-static Extreme load_extreme(const Aggregator *aggregator, Row stored, int column);
+static void load_group(Aggregator *aggregator, TouchedGroup *group, Row row);
 static Delta *aggregate_finish(Operator *self, DeltaForm form);
 static void begin_pass(Aggregator *aggregator, int depth);
 static void finish_pass(Aggregator *aggregator);
@@ -85,6 +82,7 @@ static void flush_counts(Aggregator *aggregator);
 static void write_group(Aggregator *aggregator, Row key, TouchedGroup *group);
 static Row stored_form(Aggregator *aggregator, Row key, TouchedGroup *group);
 static Row output_of(const Aggregator *aggregator, Row key, TouchedGroup *group);
+static inline void *state_of(TouchedGroup *group, const Aggregate *aggregate);
 
 const OperatorMethods aggregate_operator = {
 	.begin = aggregate_begin,
@@ -92,7 +90,7 @@ const OperatorMethods aggregate_operator = {
 	.is_portable = operator_is_always_portable,
 };
 
-/* Starts the operator. */
+/* Starts the operator, which folds rows as they come and so never holds its input. */
 static Operator *
 aggregate_begin(OperatorContext *context, const Stage *stage)
 {
@@ -109,53 +107,72 @@ aggregate_begin(OperatorContext *context, const Stage *stage)
 	aggregator->output->form = DELTA_PAIRED;
 	aggregator->stored = row_create(spec->groups->desc->natts);
 
-	aggregator->narguments = list_length(spec->arguments);
-	aggregator->arguments = palloc0(aggregator->narguments * sizeof(Argument));
-	for (int i = 0; i < aggregator->narguments; i++)
-	{
-		Argument *argument = &aggregator->arguments[i];
-
-		argument->spec = list_nth(spec->arguments, i);
-		if (argument->spec->summed)
-			argument->sum = sum_methods(argument->spec->type);
-		if ((argument->spec->min_column != 0 || argument->spec->max_column != 0) &&
-			argument->spec->arrival_column == 0)
-			argument->extremes = extremes_begin(context, argument->spec, stage->input_desc);
-	}
+	begin_aggregates(aggregator);
 	if (spec->spellings != NULL)
 		aggregator->spellings = value_counts_begin(context, spec->spellings);
 	begin_pass(aggregator, 0);
 	return &aggregator->base;
 }
 
-/* How values of a type are summed. */
-static const SumMethods *
-sum_methods(Oid type)
+/* Sets up the aggregates of all arguments, and lays out their states in a group. */
+static void
+begin_aggregates(Aggregator *aggregator)
 {
-	switch (type)
-	{
-		case INT2OID:
-			return &sum_int2;
-		case INT4OID:
-			return &sum_int4;
-		case INT8OID:
-			return &sum_int8;
-		case MONEYOID:
-			return &sum_money;
-		case INTERVALOID:
-			return &sum_interval;
-		case FLOAT4OID:
-			return &sum_float4;
-		case FLOAT8OID:
-			return &sum_float8;
-		case NUMERICOID:
-			return &sum_numeric;
-		default:
-			elog(ERROR, "cannot sum values of type %u", type);
-	}
+	const AggregateStage *stage = aggregator->stage;
+
+	aggregator->narguments = list_length(stage->arguments);
+	aggregator->arguments = palloc(aggregator->narguments * sizeof(Argument));
+	aggregator->producers = palloc0(list_length(stage->outputs) * sizeof(Aggregate *));
+	aggregator->group_size =
+		MAXALIGN(offsetof(TouchedGroup, counts) + aggregator->narguments * sizeof(int64));
+	for (int i = 0; i < aggregator->narguments; i++)
+		begin_argument(aggregator, i);
 }
 
-/* The operator's RowSink. */
+/* Sets up the aggregates of one argument, and notes which output columns each produces. */
+static void
+begin_argument(Aggregator *aggregator, int index)
+{
+	const AggregateStage *stage = aggregator->stage;
+	const FoldArgument *spec = list_nth(stage->arguments, index);
+	List *all_methods = aggregates_of_argument(spec);
+	Aggregate *aggregates = palloc(list_length(all_methods) * sizeof(Aggregate));
+	Aggregate *stateless = aggregates + list_length(all_methods);
+	Aggregate *end = aggregates;
+	ListCell *cell;
+	ListCell *column;
+
+	foreach(cell, all_methods)
+	{
+		const AggregateMethods *methods = lfirst(cell);
+		Aggregate *aggregate = methods->size > 0 ? end++ : --stateless;
+
+		StreamAssert(methods->result != NULL);
+		StreamAssert(methods->size == 0 ||
+					 (methods->add != NULL && methods->save != NULL && methods->load != NULL));
+		*aggregate = (Aggregate){.methods = methods,
+								 .argument = spec,
+								 .attr = TupleDescAttr(stage->stage.input_desc, spec->column - 1),
+								 .position = &aggregator->position,
+								 .offset = aggregator->group_size};
+		aggregator->group_size += MAXALIGN(methods->size);
+		aggregator->aggregates = lappend(aggregator->aggregates, aggregate);
+		if (methods->begin != NULL)
+			methods->begin(aggregate, aggregator->base.context);
+
+		foreach(column, stage->outputs)
+		{
+			const FoldOutput *output = lfirst(column);
+
+			if (output->index == index && (methods->results & FOLD_BIT(output->kind)) != 0)
+				aggregator->producers[foreach_current_index(column)] = aggregate;
+		}
+	}
+	aggregator->arguments[index] =
+		(Argument){.position = spec->column - 1, .first = aggregates, .end = end};
+}
+
+/* The operator's RowSink, which folds a row into its group, or spills it. */
 static void
 fold_row(RowSink *sink, Row row, int64 weight)
 {
@@ -182,32 +199,19 @@ fold_row(RowSink *sink, Row row, int64 weight)
 		spellings_count(aggregator->spellings, aggregator->stage, group->serial, row, weight);
 		group->key_in_doubt |= weight < 0 || aggregator->stage->shown_column != 0;
 	}
+
+	aggregator->position.group = group->serial;
+	aggregator->position.row = row;
 	for (int i = 0; i < aggregator->narguments; i++)
 	{
 		const Argument *argument = &aggregator->arguments[i];
-		Accumulator *accumulator = &group->accumulators[i];
-		Datum value = row.values[argument->spec->column - 1];
 
-		if (row.nulls[argument->spec->column - 1])
+		if (row.nulls[argument->position])
 			continue;
-		accumulator->count += weight;
-		if (argument->sum != NULL)
-			argument->sum->add(accumulator->sum, value, weight, groups->context);
-		if (argument->spec->squared)
-			variance_add(accumulator->squares, argument->spec->type, value, weight,
-						 groups->context);
-		if (argument->spec->arrival_column != 0)
-			latest_fold(argument->spec, aggregator->stage->stage.input_desc, row, &accumulator->min,
-						&accumulator->max, groups->context);
-		if (argument->extremes == NULL)
-			continue;
-		extremes_count(argument->extremes, group->serial, value, weight);
-		if (argument->spec->min_column != 0)
-			extremes_fold(argument->extremes, &accumulator->min, false, value, weight,
-						  groups->context);
-		if (argument->spec->max_column != 0)
-			extremes_fold(argument->extremes, &accumulator->max, true, value, weight,
-						  groups->context);
+		group->counts[i] += weight;
+		for (const Aggregate *aggregate = argument->first; aggregate < argument->end; aggregate++)
+			aggregate->methods->add(aggregate, state_of(group, aggregate),
+									row.values[argument->position], weight);
 	}
 }
 
@@ -226,15 +230,6 @@ touch_group(Aggregator *aggregator, Row row, uint64 hash)
 		aggregator->table = state_open(context, aggregator->stage->groups, NULL);
 	MemoryContextSwitchTo(previous);
 
-	for (int i = 0; i < aggregator->narguments; i++)
-	{
-		if (aggregator->arguments[i].sum != NULL)
-			group->accumulators[i].sum = MemoryContextAllocZero(aggregator->groups->context,
-																aggregator->arguments[i].sum->size);
-		if (aggregator->arguments[i].spec->squared)
-			group->accumulators[i].squares =
-				MemoryContextAllocZero(aggregator->groups->context, variance_size());
-	}
 	if (context->terms.filling || !state_find(aggregator->table, row))
 	{
 		group->serial = context->next_serial++;
@@ -253,53 +248,33 @@ touch_group(Aggregator *aggregator, Row row, uint64 hash)
 	return group;
 }
 
-/* Reads what stored_form() wrote. */
+/* Reads a group from the row that stored_form() made of it. */
 static void
-load_group(Aggregator *aggregator, TouchedGroup *group, Row stored)
+load_group(Aggregator *aggregator, TouchedGroup *group, Row row)
 {
 	int nkeys = aggregator->stage->nkeys;
-	StringInfoData buffer = {0};
+	StoredGroup stored = {.row = row};
 	bytea *bytes;
 
-	if (stored.nulls[nkeys + GROUP_ACCUMULATORS - 1])
+	if (row.nulls[nkeys + GROUP_ACCUMULATORS - 1])
 		report_broken("the stream's state is damaged");
-	bytes = DatumGetByteaPP(stored.values[nkeys + GROUP_ACCUMULATORS - 1]);
-	buffer.data = VARDATA_ANY(bytes);
-	buffer.len = VARSIZE_ANY_EXHDR(bytes);
+	bytes = DatumGetByteaPP(row.values[nkeys + GROUP_ACCUMULATORS - 1]);
+	stored.bytes.data = VARDATA_ANY(bytes);
+	stored.bytes.len = VARSIZE_ANY_EXHDR(bytes);
 
-	group->serial = DatumGetInt64(stored.values[nkeys + GROUP_SERIAL - 1]);
-	group->rows = pq_getmsgint64(&buffer);
+	group->serial = row_int64(row, nkeys + GROUP_SERIAL);
+	group->rows = pq_getmsgint64(&stored.bytes);
 	for (int i = 0; i < aggregator->narguments; i++)
 	{
 		const Argument *argument = &aggregator->arguments[i];
-		Accumulator *accumulator = &group->accumulators[i];
 
-		accumulator->count = pq_getmsgint64(&buffer);
-		if (argument->sum != NULL && accumulator->count > 0)
-			argument->sum->load(accumulator->sum, &buffer, aggregator->groups->context);
-		if (argument->spec->squared && accumulator->count > 0)
-			variance_load(accumulator->squares, &buffer, aggregator->groups->context);
-		accumulator->min = load_extreme(aggregator, stored, argument->spec->min_column);
-		accumulator->max = load_extreme(aggregator, stored, argument->spec->max_column);
+		group->counts[i] = pq_getmsgint64(&stored.bytes);
+		if (group->counts[i] <= 0)
+			continue;
+		for (const Aggregate *aggregate = argument->first; aggregate < argument->end; aggregate++)
+			aggregate->methods->load(aggregate, state_of(group, aggregate), &stored);
 	}
-	pq_getmsgend(&buffer);
-}
-
-/* The minimum or maximum in a column of a stored group.  Column 0 has none. */
-static Extreme
-load_extreme(const Aggregator *aggregator, Row stored, int column)
-{
-	Extreme extreme = {.present = column != 0 && !stored.nulls[column - 1]};
-
-	if (extreme.present)
-	{
-		Form_pg_attribute attr = TupleDescAttr(aggregator->stage->groups->desc, column - 1);
-		MemoryContext previous = MemoryContextSwitchTo(aggregator->groups->context);
-
-		extreme.value = value_copy(stored.values[column - 1], attr->attbyval, attr->attlen);
-		MemoryContextSwitchTo(previous);
-	}
-	return extreme;
+	pq_getmsgend(&stored.bytes);
 }
 
 /* Writes the groups back and returns their changes. */
@@ -322,12 +297,12 @@ begin_pass(Aggregator *aggregator, int depth)
 {
 	TupleDesc desc = aggregator->stage->stage.input_desc;
 
-	aggregator->groups = row_map_create(desc, aggregator->stage->nkeys, aggregator->key,
-										offsetof(TouchedGroup, accumulators) +
-											aggregator->narguments * sizeof(Accumulator));
+	aggregator->groups =
+		row_map_create(desc, aggregator->stage->nkeys, aggregator->key, aggregator->group_size);
+	aggregator->position.memory = aggregator->groups->context;
 	aggregator->table = NULL;
 	aggregator->is_spilling = false;
-	aggregator->spill = (Spill){desc, depth, aggregator->memory};
+	aggregator->spill = (Spill){.desc = desc, .depth = depth, .context = aggregator->memory};
 }
 
 /* Writes back the groups in memory, then does the rows that were spilled. */
@@ -369,8 +344,15 @@ finish_pass(Aggregator *aggregator)
 static void
 flush_counts(Aggregator *aggregator)
 {
-	for (int i = 0; i < aggregator->narguments; i++)
-		extremes_flush(aggregator->arguments[i].extremes);
+	ListCell *cell;
+
+	foreach(cell, aggregator->aggregates)
+	{
+		const Aggregate *aggregate = lfirst(cell);
+
+		if (aggregate->methods->flush != NULL)
+			aggregate->methods->flush(aggregate);
+	}
 	value_counts_flush(aggregator->spellings);
 }
 
@@ -380,11 +362,11 @@ write_group(Aggregator *aggregator, Row key, TouchedGroup *group)
 {
 	bool existed = state_position_is_valid(group->position);
 	bool is_possible = group->rows >= 0;
+	ListCell *cell;
 	Row output;
 
 	for (int i = 0; i < aggregator->narguments; i++)
-		is_possible &=
-			group->accumulators[i].count >= 0 && group->accumulators[i].count <= group->rows;
+		is_possible &= group->counts[i] >= 0 && group->counts[i] <= group->rows;
 	if (!is_possible)
 		report_broken("more rows were retracted from a group than it had");
 
@@ -400,13 +382,13 @@ write_group(Aggregator *aggregator, Row key, TouchedGroup *group)
 		return;
 	}
 
-	for (int i = 0; i < aggregator->narguments; i++)
+	aggregator->position.group = group->serial;
+	foreach(cell, aggregator->aggregates)
 	{
-		Accumulator *accumulator = &group->accumulators[i];
+		const Aggregate *aggregate = lfirst(cell);
 
-		extremes_resolve(aggregator->arguments[i].extremes, &accumulator->min, false,
-						 group->serial);
-		extremes_resolve(aggregator->arguments[i].extremes, &accumulator->max, true, group->serial);
+		if (aggregate->methods->resolve != NULL)
+			aggregate->methods->resolve(aggregate, state_of(group, aggregate));
 	}
 	if (group->key_in_doubt)
 		key = spellings_choose(aggregator->spellings, aggregator->stage, group->serial, key);
@@ -423,43 +405,35 @@ write_group(Aggregator *aggregator, Row key, TouchedGroup *group)
 		state_insert(aggregator->table, stored_form(aggregator, key, group));
 }
 
-/* A group as a row of the groups table. */
+/*
+ * A group as a row of the groups table.  Its accumulators are its number of rows, and then for
+ * each argument the number of values and, if there are any, the states of its aggregates.
+ */
 static Row
 stored_form(Aggregator *aggregator, Row key, TouchedGroup *group)
 {
 	int nkeys = aggregator->stage->nkeys;
-	Row row = aggregator->stored;
-	StringInfoData buffer;
+	StoredGroup stored = {.row = aggregator->stored};
 
-	memcpy(row.values, key.values, nkeys * sizeof(Datum));
-	memcpy(row.nulls, key.nulls, nkeys * sizeof(bool));
+	memset(stored.row.nulls, true, aggregator->stage->groups->desc->natts * sizeof(bool));
+	memcpy(stored.row.values, key.values, nkeys * sizeof(Datum));
+	memcpy(stored.row.nulls, key.nulls, nkeys * sizeof(bool));
 
-	pq_begintypsend(&buffer);
-	pq_sendint64(&buffer, group->rows);
+	pq_begintypsend(&stored.bytes);
+	pq_sendint64(&stored.bytes, group->rows);
 	for (int i = 0; i < aggregator->narguments; i++)
 	{
 		const Argument *argument = &aggregator->arguments[i];
-		Accumulator *accumulator = &group->accumulators[i];
 
-		pq_sendint64(&buffer, accumulator->count);
-		if (argument->sum != NULL && accumulator->count > 0)
-			argument->sum->save(accumulator->sum, &buffer);
-		if (argument->spec->squared && accumulator->count > 0)
-			variance_save(accumulator->squares, &buffer);
-		if (argument->spec->min_column != 0)
-		{
-			row.values[argument->spec->min_column - 1] = accumulator->min.value;
-			row.nulls[argument->spec->min_column - 1] = !accumulator->min.present;
-		}
-		if (argument->spec->max_column != 0)
-		{
-			row.values[argument->spec->max_column - 1] = accumulator->max.value;
-			row.nulls[argument->spec->max_column - 1] = !accumulator->max.present;
-		}
+		pq_sendint64(&stored.bytes, group->counts[i]);
+		if (group->counts[i] == 0)
+			continue;
+		for (const Aggregate *aggregate = argument->first; aggregate < argument->end; aggregate++)
+			aggregate->methods->save(aggregate, state_of(group, aggregate), &stored);
 	}
-	row.values[nkeys + GROUP_SERIAL - 1] = Int64GetDatum(group->serial);
-	row.values[nkeys + GROUP_ACCUMULATORS - 1] = PointerGetDatum(pq_endtypsend(&buffer));
-	return row;
+	row_set(stored.row, nkeys + GROUP_SERIAL, Int64GetDatum(group->serial));
+	row_set(stored.row, nkeys + GROUP_ACCUMULATORS, PointerGetDatum(pq_endtypsend(&stored.bytes)));
+	return stored.row;
 }
 
 /* A group as a row of the stage's output. */
@@ -474,8 +448,10 @@ output_of(const Aggregator *aggregator, Row key, TouchedGroup *group)
 		const FoldOutput *output = lfirst(cell);
 		Datum *value = &row.values[foreach_current_index(cell)];
 		bool *isnull = &row.nulls[foreach_current_index(cell)];
-		Accumulator *accumulator = &group->accumulators[output->index];
+		const Aggregate *aggregate = aggregator->producers[foreach_current_index(cell)];
 
+		StreamAssert((aggregate == NULL) ==
+					 (output->kind == FOLD_KEY || output->kind == FOLD_COUNT_ROWS));
 		if (output->kind == FOLD_KEY)
 		{
 			*value = key.values[output->index];
@@ -483,29 +459,18 @@ output_of(const Aggregator *aggregator, Row key, TouchedGroup *group)
 		}
 		else if (output->kind == FOLD_COUNT_ROWS)
 			*value = Int64GetDatum(group->rows);
-		else if (output->kind == FOLD_COUNT)
-			*value = Int64GetDatum(accumulator->count);
-		else if (accumulator->count == 0)
+		else if (group->counts[output->index] == 0 && !aggregate->methods->has_empty_result)
 			*isnull = true;
-		else if (output->kind == FOLD_SUM)
-			*value =
-				aggregator->arguments[output->index].sum->sum(accumulator->sum, accumulator->count);
-		else if (output->kind == FOLD_AVG)
-			*value = aggregator->arguments[output->index].sum->average(accumulator->sum,
-																	   accumulator->count);
-		else if (output->kind != FOLD_MIN && output->kind != FOLD_MAX)
-			*value = variance_result(accumulator->squares,
-									 aggregator->arguments[output->index].spec->type,
-									 accumulator->count, output->kind, isnull);
 		else
-		{
-			const Extreme *extreme =
-				output->kind == FOLD_MIN ? &accumulator->min : &accumulator->max;
-
-			if (!extreme->present)
-				report_broken("a group's values are missing from the stream's state");
-			*value = extreme->value;
-		}
+			*value = aggregate->methods->result(aggregate, state_of(group, aggregate),
+												group->counts[output->index], output->kind, isnull);
 	}
 	return row;
+}
+
+/* The state that a group has for an aggregate. */
+static inline void *
+state_of(TouchedGroup *group, const Aggregate *aggregate)
+{
+	return (char *) group + aggregate->offset;
 }

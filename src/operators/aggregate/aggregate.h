@@ -1,91 +1,100 @@
 /*
  * aggregate.h
- *	  The parts of the aggregate operator.
+ *	  The aggregates that the GROUP BY operator folds rows into.
  */
 #ifndef STREAMEXT_OPERATORS_AGGREGATE_AGGREGATE_H
 #define STREAMEXT_OPERATORS_AGGREGATE_AGGREGATE_H
 
-#include "utils/sortsupport.h"
+#include "lib/stringinfo.h"
 
 #include "operators/context.h"
-#include "operators/state.h"
 #include "plan/stages/fold.h"
-#include "plan/state.h"
 #include "row/row_key.h"
 
-/*
- * An exact sum of one type, which values can be taken out of again.  Its state
- * starts as "size" zero bytes, and allocates only in the context it is given.
- * What "save" writes is stored.  "count" is the number of values, never 0.
- */
-typedef struct SumMethods
+/* Where the operator is at work.  All its aggregates see the same. */
+typedef struct FoldPosition
 {
+	MemoryContext memory; /* of the groups; a state may keep memory only here */
+	int64 group;		  /* its serial number */
+	Row row;			  /* of the input, while a value is added */
+} FoldPosition;
+
+/* One aggregate of one argument, for all groups.  It may serve several results, as sum and avg. */
+typedef struct Aggregate
+{
+	const struct AggregateMethods *methods;
+	const FoldArgument *argument;
+	Form_pg_attribute attr; /* of the argument */
+	const FoldPosition *position;
+	Size offset;  /* of its state, within a group's */
+	void *shared; /* the methods' own; see "begin" */
+} Aggregate;
+
+/* A group as the groups table has it.  An aggregate keeps its state in either part. */
+typedef struct StoredGroup
+{
+	StringInfoData bytes; /* the column GROUP_ACCUMULATORS, which aggregates take in turn */
+	Row row;			  /* for values of the argument's type; such columns start as NULL */
+} StoredGroup;
+
+#define FOLD_BIT(kind) (1U << (kind))
+
+/*
+ * How an aggregate is computed.  A group's state starts as "size" zero bytes.  Null values never
+ * reach it, and the operator counts the others for it.  An aggregate without state needs only
+ * "result"; any other also needs "add", "save" and "load".
+ */
+typedef struct AggregateMethods
+{
+	uint32 results; /* the FOLD_BIT() of each result that it can give */
 	Size size;
-	void (*add)(void *state, Datum value, int64 weight, MemoryContext context);
-	void (*save)(void *state, StringInfo buffer);
-	void (*load)(void *state, StringInfo buffer, MemoryContext context);
-	Datum (*sum)(void *state, int64 count);
-	Datum (*average)(void *state, int64 count);
-} SumMethods;
+	bool has_empty_result; /* otherwise the result of no values is NULL */
+
+	/* Adds a value, or takes it out if the weight is negative.  Values come in any order. */
+	void (*add)(const Aggregate *aggregate, void *state, Datum value, int64 weight);
+
+	/* Write and read a state that has values.  What "save" writes is a stored format. */
+	void (*save)(const Aggregate *aggregate, void *state, StoredGroup *stored);
+	void (*load)(const Aggregate *aggregate, void *state, StoredGroup *stored);
+
+	/* One of the results, for a state of "count" values.  *isnull starts as false. */
+	Datum (*result)(const Aggregate *aggregate, void *state, int64 count, FoldKind kind,
+					bool *isnull);
+
+	/* Optional: prepares "shared", once in each batch. */
+	void (*begin)(Aggregate *aggregate, OperatorContext *context);
+
+	/* Optional: writes and closes its own tables, both before and after groups are resolved. */
+	void (*flush)(const Aggregate *aggregate);
+
+	/* Optional: completes a state that has had all its values, in the current memory context. */
+	void (*resolve)(const Aggregate *aggregate, void *state);
+} AggregateMethods;
+
+/* methods.c */
+extern List *aggregates_of_argument(const FoldArgument *argument);
 
 /* sum_integer.c */
-extern const SumMethods sum_int2;
-extern const SumMethods sum_int4;
-extern const SumMethods sum_int8;
-extern const SumMethods sum_money;
-extern const SumMethods sum_interval;
+extern const AggregateMethods sum_int2;
+extern const AggregateMethods sum_int4;
+extern const AggregateMethods sum_int8;
+extern const AggregateMethods sum_money;
+extern const AggregateMethods sum_interval;
 
 /* sum_float.c */
-extern const SumMethods sum_float4;
-extern const SumMethods sum_float8;
+extern const AggregateMethods sum_float4;
+extern const AggregateMethods sum_float8;
 
 /* sum_numeric.c */
-extern const SumMethods sum_numeric;
+extern const AggregateMethods sum_numeric;
 
 /* variance.c */
-extern Size variance_size(void);
-extern void variance_add(void *state, Oid type, Datum value, int64 weight, MemoryContext context);
-extern void variance_save(void *state, StringInfo buffer);
-extern void variance_load(void *state, StringInfo buffer, MemoryContext context);
-extern Datum variance_result(void *state, Oid type, int64 count, FoldKind kind, bool *isnull);
+extern const AggregateMethods variance_aggregate;
 
-/* value_counts.c */
-typedef struct ValueCounts ValueCounts;
-
-extern ValueCounts *value_counts_begin(OperatorContext *context, const StateTable *table);
-extern void value_counts_add(ValueCounts *counts, Row row, int64 weight);
-extern State *value_counts_table(ValueCounts *counts);
-extern void value_counts_flush(ValueCounts *counts);
-
-/* spellings.c */
-extern void spellings_count(ValueCounts *counts, const AggregateStage *stage, int64 group, Row row,
-							int64 weight);
-extern Row spellings_choose(ValueCounts *counts, const AggregateStage *stage, int64 group, Row key);
-
-/*
- * extremes.c: min and max of one argument, for all groups
- */
-
-typedef struct Extreme
-{
-	Datum value;
-	bool present;
-	bool in_doubt; /* it may have been retracted */
-	int64 arrival; /* if it goes by that: the number of its row, or 0 if from an earlier batch */
-} Extreme;
-
-typedef struct Extremes Extremes;
-
-extern Extremes *extremes_begin(OperatorContext *context, const FoldArgument *argument,
-								TupleDesc input);
-extern void extremes_count(Extremes *extremes, int64 group, Datum value, int64 weight);
-extern void extremes_fold(Extremes *extremes, Extreme *extreme, bool is_max, Datum value,
-						  int64 weight, MemoryContext context);
-extern void extremes_resolve(Extremes *extremes, Extreme *extreme, bool is_max, int64 group);
-extern void extremes_flush(Extremes *extremes);
+/* extremes.c */
+extern const AggregateMethods extremes_aggregate;
 
 /* latest.c */
-extern void latest_fold(const FoldArgument *argument, TupleDesc input, Row row, Extreme *earliest,
-						Extreme *latest, MemoryContext context);
+extern const AggregateMethods latest_aggregate;
 
 #endif

@@ -9,50 +9,52 @@
 
 #include "functions/latest.h"
 #include "operators/aggregate/aggregate.h"
+#include "operators/aggregate/extremes.h"
 #include "plan/stages/fold.h"
 #include "row/delta.h"
-#include "row/row_key.h"
 
-static bool comes_before(const FoldArgument *argument, Form_pg_attribute attr, Datum value,
-						 int64 arrival, const Extreme *extreme);
-static void replace(Extreme *extreme, Form_pg_attribute attr, Datum value, int64 arrival,
-					MemoryContext context);
+static void latest_add(const Aggregate *aggregate, void *state, Datum value, int64 weight);
+static bool comes_before(const Aggregate *aggregate, Datum value, int64 arrival,
+						 const Extreme *extreme);
 
-/* Takes in a row whose argument is not NULL.  The values are in the context. */
-void
-latest_fold(const FoldArgument *argument, TupleDesc input, Row row, Extreme *earliest,
-			Extreme *latest, MemoryContext context)
+const AggregateMethods latest_aggregate = {
+	.results = FOLD_BIT(FOLD_MIN) | FOLD_BIT(FOLD_MAX),
+	.size = sizeof(Extremes),
+	.add = latest_add,
+	.save = extremes_save,
+	.load = extremes_load,
+	.result = extremes_result,
+};
+
+/* Keeps a value if it is the group's earliest or latest so far. */
+static void
+latest_add(const Aggregate *aggregate, void *state, Datum value, int64 weight)
 {
-	Form_pg_attribute attr = TupleDescAttr(input, argument->column - 1);
-	Datum value = row.values[argument->column - 1];
-	int64 arrival = row_int64(row, argument->arrival_column);
+	const FoldArgument *argument = aggregate->argument;
+	Extreme *earliest = &((Extremes *) state)->min;
+	Extreme *latest = &((Extremes *) state)->max;
+	int64 arrival = row_int64(aggregate->position->row, argument->arrival_column);
 
 	if (argument->min_column != 0 &&
-		(!earliest->present || comes_before(argument, attr, value, arrival, earliest)))
-		replace(earliest, attr, value, arrival, context);
+		(!earliest->present || comes_before(aggregate, value, arrival, earliest)))
+	{
+		extreme_replace(aggregate, earliest, value, aggregate->position->memory);
+		earliest->arrival = arrival;
+	}
 	if (argument->max_column != 0 &&
-		(!latest->present || !comes_before(argument, attr, value, arrival, latest)))
-		replace(latest, attr, value, arrival, context);
+		(!latest->present || !comes_before(aggregate, value, arrival, latest)))
+	{
+		extreme_replace(aggregate, latest, value, aggregate->position->memory);
+		latest->arrival = arrival;
+	}
 }
 
-/* Whether a value comes before one that was taken in earlier. */
+/* Whether a value with this number of arrival comes before one that was added earlier. */
 static bool
-comes_before(const FoldArgument *argument, Form_pg_attribute attr, Datum value, int64 arrival,
-			 const Extreme *extreme)
+comes_before(const Aggregate *aggregate, Datum value, int64 arrival, const Extreme *extreme)
 {
-	if (arrival != extreme->arrival || !argument->ties_by_value)
+	if (arrival != extreme->arrival || !aggregate->argument->ties_by_value)
 		return arrival < extreme->arrival;
-	return value_sorts_before(value, extreme->value, attr->atttypid, attr->attcollation);
-}
-
-/* Keeps a copy of a value in place of another. */
-static void
-replace(Extreme *extreme, Form_pg_attribute attr, Datum value, int64 arrival, MemoryContext context)
-{
-	MemoryContext previous = MemoryContextSwitchTo(context);
-
-	if (extreme->present && !attr->attbyval)
-		pfree(DatumGetPointer(extreme->value));
-	*extreme = (Extreme){value_copy(value, attr->attbyval, attr->attlen), true, .arrival = arrival};
-	MemoryContextSwitchTo(previous);
+	return value_sorts_before(value, extreme->value, aggregate->attr->atttypid,
+							  aggregate->attr->attcollation);
 }

@@ -8,7 +8,7 @@
  */
 #include "postgres.h"
 
-#include "operators/aggregate/aggregate.h"
+#include "operators/aggregate/value_counts.h"
 #include "operators/state.h"
 #include "plan/stages/fold.h"
 #include "row/delta.h"

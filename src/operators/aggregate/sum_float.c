@@ -15,6 +15,7 @@
 #include "utils/float.h"
 
 #include "operators/aggregate/aggregate.h"
+#include "plan/stages/fold.h"
 #include "util/broken.h"
 
 #define DIGIT_BITS 32
@@ -59,21 +60,21 @@ static Rounded leading_bits(const FloatSum *sum);
 
 /* Adds a real. */
 static void
-add_float4(void *state, Datum value, int64 weight, MemoryContext context)
+add_float4(const Aggregate *aggregate, void *state, Datum value, int64 weight)
 {
 	add_double(state, DatumGetFloat4(value), weight);
 }
 
 /* Adds a double precision. */
 static void
-add_float8(void *state, Datum value, int64 weight, MemoryContext context)
+add_float8(const Aggregate *aggregate, void *state, Datum value, int64 weight)
 {
 	add_double(state, DatumGetFloat8(value), weight);
 }
 
 /* Writes which special counts follow, those counts, the sign, and the digits that are in use. */
 static void
-save_float(void *state, StringInfo buffer)
+save_float(const Aggregate *aggregate, void *state, StoredGroup *stored)
 {
 	FloatSum *sum = state;
 	int64 digits[NDIGITS];
@@ -83,29 +84,29 @@ save_float(void *state, StringInfo buffer)
 
 	for (int i = 0; i < SPECIAL_VALUES; i++)
 		flags |= (sum->specials[i] != 0) << i;
-	pq_sendint8(buffer, flags);
+	pq_sendint8(&stored->bytes, flags);
 	for (int i = 0; i < SPECIAL_VALUES; i++)
 	{
 		if (sum->specials[i] != 0)
-			pq_sendint64(buffer, sum->specials[i]);
+			pq_sendint64(&stored->bytes, sum->specials[i]);
 	}
 
 	while (high > 0 && digits[high - 1] == 0)
 		high--;
 	while (low < high && digits[low] == 0)
 		low++;
-	pq_sendint8(buffer, low);
-	pq_sendint8(buffer, high);
+	pq_sendint8(&stored->bytes, low);
+	pq_sendint8(&stored->bytes, high);
 	for (int i = low; i < high; i++)
-		pq_sendint32(buffer, (uint32) digits[i]);
+		pq_sendint32(&stored->bytes, (uint32) digits[i]);
 }
 
 /* Reads what save_float() wrote. */
 static void
-load_float(void *state, StringInfo buffer, MemoryContext context)
+load_float(const Aggregate *aggregate, void *state, StoredGroup *stored)
 {
 	FloatSum *sum = state;
-	int flags = pq_getmsgbyte(buffer);
+	int flags = pq_getmsgbyte(&stored->bytes);
 	int64 sign = (flags & (1 << SPECIAL_VALUES)) != 0 ? -1 : 1;
 	int low;
 	int high;
@@ -113,14 +114,14 @@ load_float(void *state, StringInfo buffer, MemoryContext context)
 	for (int i = 0; i < SPECIAL_VALUES; i++)
 	{
 		if (flags & (1 << i))
-			sum->specials[i] = pq_getmsgint64(buffer);
+			sum->specials[i] = pq_getmsgint64(&stored->bytes);
 	}
-	low = pq_getmsgbyte(buffer);
-	high = pq_getmsgbyte(buffer);
+	low = pq_getmsgbyte(&stored->bytes);
+	high = pq_getmsgbyte(&stored->bytes);
 	if (high > NDIGITS)
 		report_broken("the stream's state is damaged");
 	for (int i = low; i < high; i++)
-		sum->digits[i] = sign * pq_getmsgint(buffer, sizeof(uint32));
+		sum->digits[i] = sign * pq_getmsgint(&stored->bytes, sizeof(uint32));
 }
 
 /* The sum, rounded to double precision. */
@@ -156,11 +157,24 @@ float4_total(void *state, int64 count)
 	return Float4GetDatum(bits.negative ? -result : result);
 }
 
-/* The average, in double precision for both types.  PostgreSQL's starts from plus zero. */
+/* The sum or average of doubles.  PostgreSQL's average starts from plus zero. */
 static Datum
-float_average(void *state, int64 count)
+float8_result(const Aggregate *aggregate, void *state, int64 count, FoldKind kind, bool *isnull)
 {
-	return Float8GetDatum((0.0 + DatumGetFloat8(float8_total(state, count))) / (double) count);
+	Datum total = float8_total(state, count);
+
+	if (kind == FOLD_SUM)
+		return total;
+	return Float8GetDatum((0.0 + DatumGetFloat8(total)) / (double) count);
+}
+
+/* The sum of reals, or their average, which is in double precision. */
+static Datum
+float4_result(const Aggregate *aggregate, void *state, int64 count, FoldKind kind, bool *isnull)
+{
+	if (kind == FOLD_SUM)
+		return float4_total(state, count);
+	return float8_result(aggregate, state, count, kind, isnull);
 }
 
 /* Adds a multiple of a value. */
@@ -272,7 +286,20 @@ leading_bits(const FloatSum *sum)
 	return result;
 }
 
-const SumMethods sum_float4 = {sizeof(FloatSum), add_float4,   save_float,
-							   load_float,		 float4_total, float_average};
-const SumMethods sum_float8 = {sizeof(FloatSum), add_float8,   save_float,
-							   load_float,		 float8_total, float_average};
+const AggregateMethods sum_float4 = {
+	.results = FOLD_BIT(FOLD_SUM) | FOLD_BIT(FOLD_AVG),
+	.size = sizeof(FloatSum),
+	.add = add_float4,
+	.save = save_float,
+	.load = load_float,
+	.result = float4_result,
+};
+
+const AggregateMethods sum_float8 = {
+	.results = FOLD_BIT(FOLD_SUM) | FOLD_BIT(FOLD_AVG),
+	.size = sizeof(FloatSum),
+	.add = add_float8,
+	.save = save_float,
+	.load = load_float,
+	.result = float8_result,
+};

@@ -14,6 +14,7 @@
 
 #include "compat/compat.h"
 #include "operators/aggregate/aggregate.h"
+#include "plan/stages/fold.h"
 
 #define TEN_TO_THE_18 INT64CONST(1000000000000000000)
 
@@ -27,78 +28,76 @@ enum IntervalPart
 	INTERVAL_PARTS
 };
 
+static Datum integer_average(void *state, int64 count);
+static Datum interval_total(const int128 *parts);
 static int64 narrow(int128 sum, int64 low, int64 high, const char *type);
 static Datum to_numeric(int128 sum);
 
 /* Adds a smallint. */
 static void
-add_int2(void *state, Datum value, int64 weight, MemoryContext context)
+add_int2(const Aggregate *aggregate, void *state, Datum value, int64 weight)
 {
 	*(int128 *) state += (int128) DatumGetInt16(value) * weight;
 }
 
 /* Adds an integer. */
 static void
-add_int4(void *state, Datum value, int64 weight, MemoryContext context)
+add_int4(const Aggregate *aggregate, void *state, Datum value, int64 weight)
 {
 	*(int128 *) state += (int128) DatumGetInt32(value) * weight;
 }
 
 /* Adds a bigint, or money. */
 static void
-add_int8(void *state, Datum value, int64 weight, MemoryContext context)
+add_int8(const Aggregate *aggregate, void *state, Datum value, int64 weight)
 {
 	*(int128 *) state += (int128) DatumGetInt64(value) * weight;
 }
 
 /* Writes a sum. */
 static void
-save_integer(void *state, StringInfo buffer)
+save_integer(const Aggregate *aggregate, void *state, StoredGroup *stored)
 {
-	pq_sendint64(buffer, (uint64) (*(uint128 *) state >> 64));
-	pq_sendint64(buffer, (uint64) * (uint128 *) state);
+	pq_sendint64(&stored->bytes, (uint64) (*(uint128 *) state >> 64));
+	pq_sendint64(&stored->bytes, (uint64) * (uint128 *) state);
 }
 
 /* Reads a sum. */
 static void
-load_integer(void *state, StringInfo buffer, MemoryContext context)
+load_integer(const Aggregate *aggregate, void *state, StoredGroup *stored)
 {
-	uint128 high = (uint64) pq_getmsgint64(buffer);
+	uint128 high = (uint64) pq_getmsgint64(&stored->bytes);
 
-	*(uint128 *) state = high << 64 | (uint64) pq_getmsgint64(buffer);
+	*(uint128 *) state = high << 64 | (uint64) pq_getmsgint64(&stored->bytes);
 }
 
-/* The sum as a bigint. */
+/* The sum or average of smallints or integers. */
 static Datum
-bigint_sum(void *state, int64 count)
+small_integer_result(const Aggregate *aggregate, void *state, int64 count, FoldKind kind,
+					 bool *isnull)
 {
+	if (kind == FOLD_AVG)
+		return integer_average(state, count);
 	return Int64GetDatum(narrow(*(int128 *) state, PG_INT64_MIN, PG_INT64_MAX, "bigint"));
 }
 
-/* The sum as money. */
+/* The sum of money, which has no average. */
 static Datum
-money_sum(void *state, int64 count)
+money_result(const Aggregate *aggregate, void *state, int64 count, FoldKind kind, bool *isnull)
 {
 	return Int64GetDatum(narrow(*(int128 *) state, PG_INT64_MIN, PG_INT64_MAX, "money"));
 }
 
-/* The sum as a numeric. */
+/* The sum or average of bigints. */
 static Datum
-numeric_sum_of_integers(void *state, int64 count)
+bigint_result(const Aggregate *aggregate, void *state, int64 count, FoldKind kind, bool *isnull)
 {
-	return to_numeric(*(int128 *) state);
-}
-
-/* The average, divided as PostgreSQL's own is. */
-static Datum
-integer_average(void *state, int64 count)
-{
-	return DirectFunctionCall2(numeric_div, to_numeric(*(int128 *) state), to_numeric(count));
+	return kind == FOLD_AVG ? integer_average(state, count) : to_numeric(*(int128 *) state);
 }
 
 /* Adds an interval, field by field. */
 static void
-add_interval(void *state, Datum value, int64 weight, MemoryContext context)
+add_interval(const Aggregate *aggregate, void *state, Datum value, int64 weight)
 {
 	const Interval *interval = DatumGetIntervalP(value);
 	int128 *parts = state;
@@ -115,25 +114,42 @@ add_interval(void *state, Datum value, int64 weight, MemoryContext context)
 
 /* Writes a sum of intervals. */
 static void
-save_interval(void *state, StringInfo buffer)
+save_interval(const Aggregate *aggregate, void *state, StoredGroup *stored)
 {
 	for (int part = 0; part < INTERVAL_PARTS; part++)
-		save_integer((int128 *) state + part, buffer);
+		save_integer(aggregate, (int128 *) state + part, stored);
 }
 
 /* Reads a sum of intervals. */
 static void
-load_interval(void *state, StringInfo buffer, MemoryContext context)
+load_interval(const Aggregate *aggregate, void *state, StoredGroup *stored)
 {
 	for (int part = 0; part < INTERVAL_PARTS; part++)
-		load_integer((int128 *) state + part, buffer, context);
+		load_integer(aggregate, (int128 *) state + part, stored);
+}
+
+/* The sum or average of intervals. */
+static Datum
+interval_result(const Aggregate *aggregate, void *state, int64 count, FoldKind kind, bool *isnull)
+{
+	Datum total = interval_total(state);
+
+	if (kind == FOLD_SUM)
+		return total;
+	return DirectFunctionCall2(interval_div, total, Float8GetDatum((float8) count));
+}
+
+/* The average, divided as PostgreSQL's own is. */
+static Datum
+integer_average(void *state, int64 count)
+{
+	return DirectFunctionCall2(numeric_div, to_numeric(*(int128 *) state), to_numeric(count));
 }
 
 /* The sum of intervals. */
 static Datum
-interval_total(void *state, int64 count)
+interval_total(const int128 *parts)
 {
-	const int128 *parts = state;
 	Interval *result = palloc(sizeof(Interval));
 
 	if (parts[PART_MINUS_INFINITIES] > 0 && parts[PART_PLUS_INFINITIES] > 0)
@@ -150,14 +166,6 @@ interval_total(void *state, int64 count)
 	result->day = (int32) narrow(parts[PART_DAYS], PG_INT32_MIN, PG_INT32_MAX, "interval");
 	result->time = narrow(parts[PART_TIME], PG_INT64_MIN, PG_INT64_MAX, "interval");
 	return IntervalPGetDatum(result);
-}
-
-/* The average of intervals. */
-static Datum
-interval_average(void *state, int64 count)
-{
-	return DirectFunctionCall2(interval_div, interval_total(state, count),
-							   Float8GetDatum((float8) count));
 }
 
 /* A sum that must lie in the range of a type. */
@@ -183,17 +191,47 @@ to_numeric(int128 sum)
 	return DirectFunctionCall2(numeric_add, high, to_numeric(sum % TEN_TO_THE_18));
 }
 
-const SumMethods sum_int2 = {sizeof(int128), add_int2,	 save_integer,
-							 load_integer,	 bigint_sum, integer_average};
-const SumMethods sum_int4 = {sizeof(int128), add_int4,	 save_integer,
-							 load_integer,	 bigint_sum, integer_average};
-const SumMethods sum_int8 = {sizeof(int128),		  add_int8,		  save_integer, load_integer,
-							 numeric_sum_of_integers, integer_average};
-const SumMethods sum_money = {sizeof(int128), add_int8,	 save_integer,
-							  load_integer,	  money_sum, NULL};
-const SumMethods sum_interval = {sizeof(int128) * INTERVAL_PARTS,
-								 add_interval,
-								 save_interval,
-								 load_interval,
-								 interval_total,
-								 interval_average};
+const AggregateMethods sum_int2 = {
+	.results = FOLD_BIT(FOLD_SUM) | FOLD_BIT(FOLD_AVG),
+	.size = sizeof(int128),
+	.add = add_int2,
+	.save = save_integer,
+	.load = load_integer,
+	.result = small_integer_result,
+};
+
+const AggregateMethods sum_int4 = {
+	.results = FOLD_BIT(FOLD_SUM) | FOLD_BIT(FOLD_AVG),
+	.size = sizeof(int128),
+	.add = add_int4,
+	.save = save_integer,
+	.load = load_integer,
+	.result = small_integer_result,
+};
+
+const AggregateMethods sum_int8 = {
+	.results = FOLD_BIT(FOLD_SUM) | FOLD_BIT(FOLD_AVG),
+	.size = sizeof(int128),
+	.add = add_int8,
+	.save = save_integer,
+	.load = load_integer,
+	.result = bigint_result,
+};
+
+const AggregateMethods sum_money = {
+	.results = FOLD_BIT(FOLD_SUM),
+	.size = sizeof(int128),
+	.add = add_int8,
+	.save = save_integer,
+	.load = load_integer,
+	.result = money_result,
+};
+
+const AggregateMethods sum_interval = {
+	.results = FOLD_BIT(FOLD_SUM) | FOLD_BIT(FOLD_AVG),
+	.size = sizeof(int128) * INTERVAL_PARTS,
+	.add = add_interval,
+	.save = save_interval,
+	.load = load_interval,
+	.result = interval_result,
+};

@@ -14,6 +14,8 @@
 
 #include "compat/compat.h"
 #include "operators/aggregate/aggregate.h"
+#include "operators/aggregate/sum_numeric.h"
+#include "plan/stages/fold.h"
 
 /* Values that are not finite are counted under these in place of a scale. */
 #define SCALE_NAN (-1)
@@ -26,23 +28,15 @@ typedef struct ScaleCount
 	int64 count;
 } ScaleCount;
 
-typedef struct NumericSum
-{
-	Numeric finite; /* NULL for zero */
-	int nscales;
-	ScaleCount *scales;
-} NumericSum;
-
 static int32 scale_of(Numeric value);
 static int64 *count_of(NumericSum *sum, int32 scale, MemoryContext context);
 static void set_finite(NumericSum *sum, Datum value, MemoryContext context);
 static Datum special_value(const char *name);
 
-/* Adds a value. */
-static void
-add_numeric(void *state, Datum value, int64 weight, MemoryContext context)
+/* Adds a multiple of a value to a sum, which keeps its memory in the given context. */
+void
+numeric_sum_add(NumericSum *sum, Datum value, int64 weight, MemoryContext context)
 {
-	NumericSum *sum = state;
 	int32 scale;
 
 	value = NumericGetDatum(DatumGetNumeric(value));
@@ -63,10 +57,9 @@ add_numeric(void *state, Datum value, int64 weight, MemoryContext context)
 }
 
 /* Writes the counts that are not zero, a zero count to end them, and the finite part. */
-static void
-save_numeric(void *state, StringInfo buffer)
+void
+numeric_sum_save(const NumericSum *sum, StringInfo buffer)
 {
-	NumericSum *sum = state;
 	Numeric finite = sum->finite != NULL ? sum->finite : int64_to_numeric(0);
 	bytea *sent = DatumGetByteaP(DirectFunctionCall1(numeric_send, NumericGetDatum(finite)));
 
@@ -81,25 +74,24 @@ save_numeric(void *state, StringInfo buffer)
 	pq_sendbytes(buffer, VARDATA(sent), (int) (VARSIZE(sent) - VARHDRSZ));
 }
 
-/* Reads what save_numeric() wrote. */
-static void
-load_numeric(void *state, StringInfo buffer, MemoryContext context)
+/* Reads what numeric_sum_save() wrote. */
+void
+numeric_sum_load(NumericSum *sum, StringInfo buffer, MemoryContext context)
 {
 	int64 count;
 
 	while ((count = pq_getmsgint64(buffer)) != 0)
-		*count_of(state, (int32) pq_getmsgint(buffer, sizeof(int32)), context) = count;
-	set_finite(state,
+		*count_of(sum, (int32) pq_getmsgint(buffer, sizeof(int32)), context) = count;
+	set_finite(sum,
 			   DirectFunctionCall3(numeric_recv, PointerGetDatum(buffer),
 								   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)),
 			   context);
 }
 
-/* The sum. */
-static Datum
-numeric_total(void *state, int64 count)
+/* A sum of at least one value, at the largest scale among its values. */
+Datum
+numeric_sum_total(const NumericSum *sum)
 {
-	NumericSum *sum = state;
 	bool special[1 - SCALE_MINUS_INFINITY] = {0};
 	int32 scale = 0;
 
@@ -124,12 +116,36 @@ numeric_total(void *state, int64 count)
 	return DirectFunctionCall2(numeric_round, NumericGetDatum(sum->finite), Int32GetDatum(scale));
 }
 
-/* The average, divided as PostgreSQL's own is. */
-static Datum
-numeric_average(void *state, int64 count)
+/* The add method of sum_numeric. */
+static void
+add_numeric(const Aggregate *aggregate, void *state, Datum value, int64 weight)
 {
-	return DirectFunctionCall2(numeric_div, numeric_total(state, count),
-							   NumericGetDatum(int64_to_numeric(count)));
+	numeric_sum_add(state, value, weight, aggregate->position->memory);
+}
+
+/* The save method of sum_numeric. */
+static void
+save_numeric(const Aggregate *aggregate, void *state, StoredGroup *stored)
+{
+	numeric_sum_save(state, &stored->bytes);
+}
+
+/* The load method of sum_numeric. */
+static void
+load_numeric(const Aggregate *aggregate, void *state, StoredGroup *stored)
+{
+	numeric_sum_load(state, &stored->bytes, aggregate->position->memory);
+}
+
+/* The sum of numerics, or their average, divided as PostgreSQL's own is. */
+static Datum
+numeric_result(const Aggregate *aggregate, void *state, int64 count, FoldKind kind, bool *isnull)
+{
+	Datum total = numeric_sum_total(state);
+
+	if (kind == FOLD_SUM)
+		return total;
+	return DirectFunctionCall2(numeric_div, total, NumericGetDatum(int64_to_numeric(count)));
 }
 
 /* The scale of a value, or what stands in for it. */
@@ -159,7 +175,7 @@ count_of(NumericSum *sum, int32 scale, MemoryContext context)
 	}
 	sum->scales =
 		sum->nscales > 0 ? repalloc(sum->scales, size) : MemoryContextAlloc(context, size);
-	sum->scales[sum->nscales] = (ScaleCount){scale, 0};
+	sum->scales[sum->nscales] = (ScaleCount){.scale = scale};
 	return &sum->scales[sum->nscales++].count;
 }
 
@@ -184,5 +200,11 @@ special_value(const char *name)
 							   Int32GetDatum(-1));
 }
 
-const SumMethods sum_numeric = {sizeof(NumericSum), add_numeric,   save_numeric,
-								load_numeric,		numeric_total, numeric_average};
+const AggregateMethods sum_numeric = {
+	.results = FOLD_BIT(FOLD_SUM) | FOLD_BIT(FOLD_AVG),
+	.size = sizeof(NumericSum),
+	.add = add_numeric,
+	.save = save_numeric,
+	.load = load_numeric,
+	.result = numeric_result,
+};

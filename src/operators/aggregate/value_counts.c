@@ -9,7 +9,7 @@
 
 #include "utils/memutils.h"
 
-#include "operators/aggregate/aggregate.h"
+#include "operators/aggregate/value_counts.h"
 #include "operators/context.h"
 #include "operators/state.h"
 #include "plan/stages/fold.h"

@@ -14,53 +14,60 @@
 #include "utils/numeric.h"
 
 #include "operators/aggregate/aggregate.h"
+#include "operators/aggregate/sum_numeric.h"
 #include "plan/stages/fold.h"
 
 /* A root is taken to this many more digits than could tell it from a tie, and then rounded. */
 #define GUARD_DIGITS 8
 
-static void *squares_of(void *state);
+typedef struct Moments
+{
+	NumericSum values;
+	NumericSum squares;
+} Moments;
+
 static Datum as_numeric(Oid type, Datum value);
-static Datum numeric_spread(void *state, int64 count, bool is_sample, bool is_root);
+static Datum numeric_spread(const Moments *moments, int64 count, bool is_sample, bool is_root);
 static Datum square_root(Datum value);
 static Datum multiply(Datum a, Datum b);
 
-/* The size of a state, which starts as zeroes. */
-Size
-variance_size(void)
+/* Adds a value and its square. */
+static void
+variance_add(const Aggregate *aggregate, void *state, Datum value, int64 weight)
 {
-	return 2 * MAXALIGN(sum_numeric.size);
+	Moments *moments = state;
+	MemoryContext memory = aggregate->position->memory;
+
+	value = as_numeric(aggregate->argument->type, value);
+	numeric_sum_add(&moments->values, value, weight, memory);
+	numeric_sum_add(&moments->squares, multiply(value, value), weight, memory);
 }
 
-/* Adds a value. */
-void
-variance_add(void *state, Oid type, Datum value, int64 weight, MemoryContext context)
+/* Writes both sums. */
+static void
+variance_save(const Aggregate *aggregate, void *state, StoredGroup *stored)
 {
-	value = as_numeric(type, value);
-	sum_numeric.add(state, value, weight, context);
-	sum_numeric.add(squares_of(state), multiply(value, value), weight, context);
-}
+	Moments *moments = state;
 
-/* Writes a state that has values. */
-void
-variance_save(void *state, StringInfo buffer)
-{
-	sum_numeric.save(state, buffer);
-	sum_numeric.save(squares_of(state), buffer);
+	numeric_sum_save(&moments->values, &stored->bytes);
+	numeric_sum_save(&moments->squares, &stored->bytes);
 }
 
 /* Reads what variance_save() wrote. */
-void
-variance_load(void *state, StringInfo buffer, MemoryContext context)
+static void
+variance_load(const Aggregate *aggregate, void *state, StoredGroup *stored)
 {
-	sum_numeric.load(state, buffer, context);
-	sum_numeric.load(squares_of(state), buffer, context);
+	Moments *moments = state;
+
+	numeric_sum_load(&moments->values, &stored->bytes, aggregate->position->memory);
+	numeric_sum_load(&moments->squares, &stored->bytes, aggregate->position->memory);
 }
 
-/* The result of one of the four aggregates, for a state of at least one value. */
-Datum
-variance_result(void *state, Oid type, int64 count, FoldKind kind, bool *isnull)
+/* The variance or standard deviation, of a population or a sample. */
+static Datum
+variance_result(const Aggregate *aggregate, void *state, int64 count, FoldKind kind, bool *isnull)
 {
+	Oid type = aggregate->argument->type;
 	bool is_sample = kind == FOLD_VAR_SAMP || kind == FOLD_STDDEV_SAMP;
 	bool is_root = kind == FOLD_STDDEV_POP || kind == FOLD_STDDEV_SAMP;
 	Datum variance;
@@ -76,13 +83,6 @@ variance_result(void *state, Oid type, int64 count, FoldKind kind, bool *isnull)
 	if (isinf(DatumGetFloat8(variance)))
 		float_overflow_error();
 	return is_root ? DirectFunctionCall1(dsqrt, variance) : variance;
-}
-
-/* The second of a state's two sums. */
-static void *
-squares_of(void *state)
-{
-	return (char *) state + MAXALIGN(sum_numeric.size);
 }
 
 /* A value as a numeric. */
@@ -111,13 +111,13 @@ as_numeric(Oid type, Datum value)
 
 /* (n sum(x x) - sum(x) sum(x)) / (n n), with n - 1 for one n of a sample; or its root. */
 static Datum
-numeric_spread(void *state, int64 count, bool is_sample, bool is_root)
+numeric_spread(const Moments *moments, int64 count, bool is_sample, bool is_root)
 {
 	Datum n = NumericGetDatum(int64_to_numeric(count));
 	Datum zero = NumericGetDatum(int64_to_numeric(0));
-	Datum sum = sum_numeric.sum(state, count);
+	Datum sum = numeric_sum_total(&moments->values);
 	Datum result = DirectFunctionCall2(
-		numeric_sub, multiply(n, sum_numeric.sum(squares_of(state), count)), multiply(sum, sum));
+		numeric_sub, multiply(n, numeric_sum_total(&moments->squares)), multiply(sum, sum));
 
 	if (numeric_is_nan(DatumGetNumeric(result)))
 		return result;
@@ -146,3 +146,13 @@ multiply(Datum a, Datum b)
 {
 	return DirectFunctionCall2(numeric_mul, a, b);
 }
+
+const AggregateMethods variance_aggregate = {
+	.results = FOLD_BIT(FOLD_VAR_POP) | FOLD_BIT(FOLD_VAR_SAMP) | FOLD_BIT(FOLD_STDDEV_POP) |
+			   FOLD_BIT(FOLD_STDDEV_SAMP),
+	.size = sizeof(Moments),
+	.add = variance_add,
+	.save = variance_save,
+	.load = variance_load,
+	.result = variance_result,
+};
