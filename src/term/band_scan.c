@@ -16,7 +16,6 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
-#include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
 #include "utils/typcache.h"
 
@@ -25,6 +24,7 @@
 #include "row/row_format.h"
 #include "row/row_key.h"
 #include "row/sort.h"
+#include "term/scan_support.h"
 #include "term/scans.h"
 
 #define SCAN_NAME "StreamBand"
@@ -92,11 +92,8 @@ static List *find_bounds(const RelOptInfo *rel, List *clauses);
 static OpExpr *as_bound(const RelOptInfo *rel, const RestrictInfo *clause, enum Bound bound);
 static Plan *make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 					   List *clauses, List *children);
-static Node *create_state(CustomScan *plan);
 static void begin_scan(CustomScanState *node, EState *estate, int flags);
-static TupleTableSlot *exec_scan(CustomScanState *node);
 static TupleTableSlot *next_row(ScanState *node);
-static bool recheck_row(ScanState *node, TupleTableSlot *slot);
 static void start_search(BandScanState *state);
 static bool meets(BandScanState *state, enum Bound bound, Place place);
 static void make_runs(BandScanState *state);
@@ -108,12 +105,16 @@ static void end_scan(CustomScanState *node);
 
 static const CustomPathMethods path_methods = {.CustomName = SCAN_NAME,
 											   .PlanCustomPath = make_plan};
-static const CustomScanMethods scan_methods = {SCAN_NAME, create_state};
-static const CustomExecMethods exec_methods = {.CustomName = SCAN_NAME,
-											   .BeginCustomScan = begin_scan,
-											   .ExecCustomScan = exec_scan,
-											   .EndCustomScan = end_scan,
-											   .ReScanCustomScan = rescan};
+static const TermScanMethods scan_methods = {
+	.scan = {.CustomName = SCAN_NAME, .CreateCustomScanState = term_scan_create_state},
+	.exec = {.CustomName = SCAN_NAME,
+			 .BeginCustomScan = begin_scan,
+			 .ExecCustomScan = term_scan_exec,
+			 .EndCustomScan = end_scan,
+			 .ReScanCustomScan = rescan},
+	.state_size = sizeof(BandScanState),
+	.next_row = next_row,
+};
 
 /*
  * Gives a delta a path for each other delta whose rows bound one of its columns.  A table
@@ -130,17 +131,10 @@ band_scan_offer_paths(PlannerInfo *root, RelOptInfo *rel)
 		if (outer == NULL || outer == rel || outer->reloptkind != RELOPT_BASEREL ||
 			!is_delta_scan(planner_rt_fetch(other, root)) || rel->lateral_relids != NULL)
 			continue;
-		path = makeNode(CustomPath);
-		path->path.param_info = get_baserel_parampathinfo(root, rel, outer->relids);
-		path->custom_private = find_bounds(rel, path->path.param_info->ppi_clauses);
+		path = term_scan_make_path(root, rel, outer->relids, &path_methods);
+		path->custom_private = find_bounds(rel, term_scan_join_clauses(&path->path));
 		if (path->custom_private == NIL)
 			continue;
-
-		path->methods = &path_methods;
-		path->path.pathtype = T_CustomScan;
-		path->path.parent = rel;
-		path->path.pathtarget = rel->reltarget;
-		path->path.rows = path->path.param_info->ppi_rows;
 		path->path.total_cost = (path->path.rows + RUN_ROWS) * cpu_tuple_cost;
 		add_path(rel, &path->path);
 	}
@@ -172,22 +166,12 @@ find_bounds(const RelOptInfo *rel, List *clauses)
 static OpExpr *
 as_bound(const RelOptInfo *rel, const RestrictInfo *clause, enum Bound bound)
 {
-	OpExpr *condition;
+	OpExpr *condition = term_scan_orient_clause(rel, clause);
 	Node *column;
 	int strategy;
 
-	if (!clause->can_join || !IsA(clause->clause, OpExpr) ||
-		contain_volatile_functions((Node *) clause->clause))
+	if (condition == NULL || contain_volatile_functions((Node *) clause->clause))
 		return NULL;
-	condition = (OpExpr *) copyObject(clause->clause);
-	if (bms_equal(clause->right_relids, rel->relids))
-	{
-		condition->args = list_make2(lsecond(condition->args), linitial(condition->args));
-		condition->opno = get_commutator(condition->opno);
-	}
-	else if (!bms_equal(clause->left_relids, rel->relids))
-		return NULL;
-
 	column = linitial(condition->args);
 	if (!IsA(column, Var) || !get_typbyval(exprType(column)) ||
 		!get_typbyval(exprType(lsecond(condition->args))))
@@ -204,32 +188,16 @@ static Plan *
 make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses,
 		  List *children)
 {
-	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
-	CustomScan *plan = makeNode(CustomScan);
+	CustomScan *plan = term_scan_make_plan(root, rel, tlist, clauses, &scan_methods);
 	OpExpr *lower = list_nth(path->custom_private, BOUND_LOWER);
 	OpExpr *upper = list_nth(path->custom_private, BOUND_UPPER);
 
-	plan->methods = &scan_methods;
-	plan->scan.plan.targetlist = tlist;
-	plan->scan.plan.qual = extract_actual_clauses(clauses, false);
-	plan->custom_scan_tlist = delta_scan_columns(rel->relid, rte);
 	plan->custom_exprs = list_make2(lsecond(lower->args), lsecond(upper->args));
-	plan->custom_private =
-		list_make4(makeString(rte->enrname), makeInteger(linitial_node(Var, lower->args)->varattno),
-				   list_make2_oid(lower->opno, upper->opno),
-				   delta_keys_describe(&path->path, &plan->custom_exprs));
+	plan->custom_private = list_concat(
+		plan->custom_private, list_make3(makeInteger(linitial_node(Var, lower->args)->varattno),
+										 list_make2_oid(lower->opno, upper->opno),
+										 delta_keys_describe(&path->path, &plan->custom_exprs)));
 	return &plan->scan.plan;
-}
-
-/* Allocates the scan's state. */
-static Node *
-create_state(CustomScan *plan)
-{
-	BandScanState *state = palloc0(sizeof(BandScanState));
-
-	NodeSetTag(state, T_CustomScanState);
-	state->scan.methods = &exec_methods;
-	return (Node *) state;
 }
 
 /* Finds the delta, and prepares the bounds. */
@@ -241,7 +209,7 @@ begin_scan(CustomScanState *node, EState *estate, int flags)
 	List *private = plan->custom_private;
 	TupleDesc desc = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
 
-	state->delta = get_ENR(estate->es_queryEnv, strVal(list_nth(private, PRIVATE_NAME)))->reldata;
+	state->delta = term_scan_find_delta(node);
 	state->position = intVal(list_nth(private, PRIVATE_COLUMN)) - 1;
 	for (int i = 0; i < BOUNDS; i++)
 	{
@@ -255,13 +223,6 @@ begin_scan(CustomScanState *node, EState *estate, int flags)
 	for (int i = 0; i < desc->natts; i++)
 		state->columns[i] = packed_column(TupleDescAttr(desc, i));
 	initStringInfo(&state->buffer);
-}
-
-/* Returns the next row that passes the scan's conditions. */
-static TupleTableSlot *
-exec_scan(CustomScanState *node)
-{
-	return ExecScan(&node->ss, next_row, recheck_row);
 }
 
 /* Fetches the next row between the bounds. */
@@ -292,13 +253,6 @@ next_row(ScanState *node)
 			return ExecStoreVirtualTuple(slot);
 	}
 	return slot;
-}
-
-/* Terms lock no rows, so nothing is ever rechecked. */
-static bool
-recheck_row(ScanState *node, TupleTableSlot *slot)
-{
-	return true;
 }
 
 /* Evaluates the bounds, and moves to the first run that reaches the lower one. */

@@ -13,6 +13,7 @@
 
 #include "compat/compat.h"
 #include "row/row_key.h"
+#include "term/scan_support.h"
 #include "term/scans.h"
 
 /* The lists that describe the keys in a plan. */
@@ -46,15 +47,10 @@ delta_key_condition(const RelOptInfo *rel, const RestrictInfo *clause)
 	OpExpr *condition;
 	Node *column;
 
-	if (!clause->can_join || !OidIsValid(clause->hashjoinoperator) || !IsA(clause->clause, OpExpr))
+	if (!OidIsValid(clause->hashjoinoperator))
 		return NULL;
-	condition = (OpExpr *) copyObject(clause->clause);
-	if (bms_equal(clause->right_relids, rel->relids))
-	{
-		condition->args = list_make2(lsecond(condition->args), linitial(condition->args));
-		condition->opno = get_commutator(condition->opno);
-	}
-	else if (!bms_equal(clause->left_relids, rel->relids))
+	condition = term_scan_orient_clause(rel, clause);
+	if (condition == NULL)
 		return NULL;
 
 	for (column = linitial(condition->args); IsA(column, RelabelType);)
@@ -73,7 +69,7 @@ delta_keys_describe(const Path *path, List **exprs)
 	List *collations = NIL;
 	ListCell *cell;
 
-	foreach(cell, path->param_info != NULL ? path->param_info->ppi_clauses : NIL)
+	foreach(cell, term_scan_join_clauses(path))
 	{
 		OpExpr *condition = delta_key_condition(path->parent, lfirst(cell));
 

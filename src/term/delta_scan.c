@@ -11,15 +11,12 @@
 
 #include "miscadmin.h"
 #include "nodes/extensible.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/joininfo.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
-#include "optimizer/restrictinfo.h"
-#include "parser/parsetree.h"
 #include "port/pg_bitutils.h"
 #include "utils/selfuncs.h"
 #include "utils/syscache.h"
@@ -28,6 +25,7 @@
 #include "plan/term.h"
 #include "row/delta.h"
 #include "row/row_key.h"
+#include "term/scan_support.h"
 #include "term/scans.h"
 
 #define SCAN_NAME "StreamDelta"
@@ -81,11 +79,8 @@ static bool table_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber a
 							 VariableStatData *data);
 static Plan *make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 					   List *clauses, List *children);
-static Node *create_state(CustomScan *plan);
 static void begin_scan(CustomScanState *node, EState *estate, int flags);
-static TupleTableSlot *exec_scan(CustomScanState *node);
 static TupleTableSlot *next_row(ScanState *node);
-static bool recheck_row(ScanState *node, TupleTableSlot *slot);
 static HashedRow *next_match(DeltaScanState *state);
 static void hash_delta(DeltaScanState *state);
 static void rescan(CustomScanState *node);
@@ -93,12 +88,16 @@ static void end_scan(CustomScanState *node);
 
 static const CustomPathMethods path_methods = {.CustomName = SCAN_NAME,
 											   .PlanCustomPath = make_plan};
-static const CustomScanMethods scan_methods = {SCAN_NAME, create_state};
-static const CustomExecMethods exec_methods = {.CustomName = SCAN_NAME,
-											   .BeginCustomScan = begin_scan,
-											   .ExecCustomScan = exec_scan,
-											   .EndCustomScan = end_scan,
-											   .ReScanCustomScan = rescan};
+static const TermScanMethods scan_methods = {
+	.scan = {.CustomName = SCAN_NAME, .CreateCustomScanState = term_scan_create_state},
+	.exec = {.CustomName = SCAN_NAME,
+			 .BeginCustomScan = begin_scan,
+			 .ExecCustomScan = term_scan_exec,
+			 .EndCustomScan = end_scan,
+			 .ReScanCustomScan = rescan},
+	.state_size = sizeof(DeltaScanState),
+	.next_row = next_row,
+};
 
 static set_rel_pathlist_hook_type next_pathlist_hook;
 static get_relation_stats_hook_type next_stats_hook;
@@ -116,23 +115,6 @@ delta_scan_init(void)
 	set_rel_pathlist_hook = offer_paths;
 	next_stats_hook = get_relation_stats_hook;
 	get_relation_stats_hook = table_statistics;
-}
-
-/* The target list of a scan that yields all columns of a delta's entry. */
-List *
-delta_scan_columns(Index varno, const RangeTblEntry *rte)
-{
-	List *entries = NIL;
-
-	for (int i = 0; i < list_length(rte->coltypes); i++)
-	{
-		Var *column =
-			makeVar((int) varno, (AttrNumber) (i + 1), list_nth_oid(rte->coltypes, i),
-					list_nth_int(rte->coltypmods, i), list_nth_oid(rte->colcollations, i), 0);
-
-		entries = lappend(entries, makeTargetEntry((Expr *) column, column->varattno, NULL, false));
-	}
-	return entries;
 }
 
 /* Replaces the paths of a delta by ours: a plain one, and those that probe it. */
@@ -218,16 +200,8 @@ sibling_of(PlannerInfo *root, const RelOptInfo *rel)
 static Path *
 make_path(PlannerInfo *root, RelOptInfo *rel, Relids required_outer)
 {
-	CustomPath *path = makeNode(CustomPath);
-	ParamPathInfo *parameters = get_baserel_parampathinfo(root, rel, required_outer);
+	CustomPath *path = term_scan_make_path(root, rel, required_outer, &path_methods);
 	double visited = rel->tuples;
-
-	path->path.pathtype = T_CustomScan;
-	path->path.parent = rel;
-	path->path.pathtarget = rel->reltarget;
-	path->path.param_info = parameters;
-	path->path.rows = parameters != NULL ? parameters->ppi_rows : rel->rows;
-	path->methods = &path_methods;
 
 	if (has_key(&path->path))
 		visited = path->path.rows = 1;
@@ -242,7 +216,7 @@ has_key(const Path *path)
 {
 	ListCell *cell;
 
-	foreach(cell, path->param_info != NULL ? path->param_info->ppi_clauses : NIL)
+	foreach(cell, term_scan_join_clauses(path))
 	{
 		if (delta_key_condition(path->parent, lfirst(cell)) != NULL)
 			return true;
@@ -279,27 +253,11 @@ static Plan *
 make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses,
 		  List *children)
 {
-	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
-	CustomScan *plan = makeNode(CustomScan);
+	CustomScan *plan = term_scan_make_plan(root, rel, tlist, clauses, &scan_methods);
 
-	plan->methods = &scan_methods;
-	plan->scan.plan.targetlist = tlist;
-	plan->scan.plan.qual = extract_actual_clauses(clauses, false);
-	plan->custom_scan_tlist = delta_scan_columns(rel->relid, rte);
 	plan->custom_private =
-		list_make2(makeString(rte->enrname), delta_keys_describe(&path->path, &plan->custom_exprs));
+		lappend(plan->custom_private, delta_keys_describe(&path->path, &plan->custom_exprs));
 	return &plan->scan.plan;
-}
-
-/* Allocates the scan's state. */
-static Node *
-create_state(CustomScan *plan)
-{
-	DeltaScanState *state = palloc0(sizeof(DeltaScanState));
-
-	NodeSetTag(state, T_CustomScanState);
-	state->scan.methods = &exec_methods;
-	return (Node *) state;
 }
 
 /* Finds the delta, and prepares the probes. */
@@ -310,18 +268,11 @@ begin_scan(CustomScanState *node, EState *estate, int flags)
 	CustomScan *plan = (CustomScan *) node->ss.ps.plan;
 	List *private = plan->custom_private;
 
-	state->delta = get_ENR(estate->es_queryEnv, strVal(list_nth(private, PRIVATE_NAME)))->reldata;
+	state->delta = term_scan_find_delta(node);
 	delta_rewind(&state->cursor, state->delta);
 	if (plan->custom_exprs != NIL)
 		state->keys =
 			delta_keys_begin(list_nth(private, PRIVATE_KEYS), plan->custom_exprs, &node->ss.ps);
-}
-
-/* Returns the next row that passes the scan's conditions. */
-static TupleTableSlot *
-exec_scan(CustomScanState *node)
-{
-	return ExecScan(&node->ss, next_row, recheck_row);
 }
 
 /* Fetches the next row, with its weight as last column. */
@@ -351,13 +302,6 @@ next_row(ScanState *node)
 	slot->tts_values[ncolumns] = Int64GetDatum(found->weight);
 	slot->tts_isnull[ncolumns] = false;
 	return ExecStoreVirtualTuple(slot);
-}
-
-/* Terms lock no rows, so nothing is ever rechecked. */
-static bool
-recheck_row(ScanState *node, TupleTableSlot *slot)
-{
-	return true;
 }
 
 /* The next row whose hash is that of the present parameters, or NULL. */

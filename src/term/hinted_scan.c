@@ -27,6 +27,7 @@
 #include "table/index_spec.h"
 #include "table/table.h"
 #include "term/context.h"
+#include "term/scan_support.h"
 #include "term/scans.h"
 
 #define SCAN_NAME "StreamProbe"
@@ -56,9 +57,7 @@ static void replace_probe(TermCache *cache, const PlannedStmt *statement, Plan *
 static bool is_unique(const TermCache *cache, Relation index);
 static bool searches_whole_key(const IndexScan *plan, Relation rel, Relation index);
 static HintedIndex *hinted_index(TermCache *cache, Oid index);
-static Node *create_state(CustomScan *plan);
 static void begin_scan(CustomScanState *node, EState *estate, int flags);
-static TupleTableSlot *exec_scan(CustomScanState *node);
 static TupleTableSlot *next_row(ScanState *node);
 static bool follow_hint(HintedScanState *state, uint32 hash, TupleTableSlot *slot);
 static bool search_index(HintedScanState *state, uint32 hash, TupleTableSlot *slot);
@@ -66,16 +65,19 @@ static void learn_hints(HintedScanState *state);
 static uint32 add_to_hash(const HintedScanState *state, uint32 hash, int key, Datum value);
 static Form_pg_attribute key_attribute(const HintedScanState *state, int key);
 static AttrNumber key_column(Relation index, int key);
-static bool recheck_row(ScanState *node, TupleTableSlot *slot);
 static void rescan(CustomScanState *node);
 static void end_scan(CustomScanState *node);
 
-static const CustomScanMethods scan_methods = {SCAN_NAME, create_state};
-static const CustomExecMethods exec_methods = {.CustomName = SCAN_NAME,
-											   .BeginCustomScan = begin_scan,
-											   .ExecCustomScan = exec_scan,
-											   .EndCustomScan = end_scan,
-											   .ReScanCustomScan = rescan};
+static const TermScanMethods scan_methods = {
+	.scan = {.CustomName = SCAN_NAME, .CreateCustomScanState = term_scan_create_state},
+	.exec = {.CustomName = SCAN_NAME,
+			 .BeginCustomScan = begin_scan,
+			 .ExecCustomScan = term_scan_exec,
+			 .EndCustomScan = end_scan,
+			 .ReScanCustomScan = rescan},
+	.state_size = sizeof(HintedScanState),
+	.next_row = next_row,
+};
 
 /* Puts this scan in the place of those index scans of a finished plan that it can speed up. */
 void
@@ -111,7 +113,7 @@ replace_probe(TermCache *cache, const PlannedStmt *statement, Plan **place)
 
 		custom->scan = plan->scan;
 		NodeSetTag(custom, T_CustomScan);
-		custom->methods = &scan_methods;
+		custom->methods = &scan_methods.scan;
 		custom->custom_relids = bms_make_singleton((int) plan->scan.scanrelid);
 		custom->custom_private =
 			list_make2(makeConst(INTERNALOID, -1, InvalidOid, sizeof(Pointer),
@@ -204,17 +206,6 @@ hinted_index(TermCache *cache, Oid index)
 	return hinted;
 }
 
-/* Allocates the scan's state. */
-static Node *
-create_state(CustomScan *plan)
-{
-	HintedScanState *state = palloc0(sizeof(HintedScanState));
-
-	NodeSetTag(state, T_CustomScanState);
-	state->scan.methods = &exec_methods;
-	return (Node *) state;
-}
-
 /* Opens the index, and prepares the keys. */
 static void
 begin_scan(CustomScanState *node, EState *estate, int flags)
@@ -252,13 +243,6 @@ begin_scan(CustomScanState *node, EState *estate, int flags)
 	state->fetch = table_index_fetch_begin(rel);
 	state->index_scan =
 		compat_index_beginscan(rel, state->index, estate->es_snapshot, state->nkeys);
-}
-
-/* Returns the key's row, if it passes the scan's conditions. */
-static TupleTableSlot *
-exec_scan(CustomScanState *node)
-{
-	return ExecScan(&node->ss, next_row, recheck_row);
 }
 
 /* Fetches the row of the present parameters, once. */
@@ -404,13 +388,6 @@ static AttrNumber
 key_column(Relation index, int key)
 {
 	return index->rd_index->indkey.values[key];
-}
-
-/* Terms lock no rows, so nothing is ever rechecked. */
-static bool
-recheck_row(ScanState *node, TupleTableSlot *slot)
-{
-	return true;
 }
 
 /* Starts again, with other parameters. */

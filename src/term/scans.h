@@ -27,7 +27,6 @@ extern bool delta_keys_hash_outer(DeltaKeys *keys, uint32 *hash);
 
 /* delta_scan.c */
 extern void delta_scan_init(void);
-extern List *delta_scan_columns(Index varno, const RangeTblEntry *rte);
 
 /* hinted_scan.c */
 extern void hint_probes(TermCache *cache, const PlannedStmt *statement, Plan *plan);
