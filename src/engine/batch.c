@@ -26,6 +26,7 @@
 #include "operators/operator.h"
 #include "operators/state.h"
 #include "plan/plan.h"
+#include "plan/stages/methods.h"
 #include "plan/state.h"
 #include "row/delta.h"
 #include "table/fill_progress.h"
@@ -272,8 +273,7 @@ run_stages(Batch *batch)
 
 		StreamAssert(!output->append_only || (*delta)->retractions == 0);
 
-		/* For these two operators, storing the rows is part of their work. */
-		if (output->table != NULL && stage->kind != STAGE_ADMIT && stage->kind != STAGE_SUBQUERY)
+		if (output->table != NULL && !stage_methods(stage)->stores_own_output)
 			state_apply(&batch->context, output->table, output->keyed, delta);
 	}
 }

@@ -22,6 +22,7 @@
 #include "engine/build_tables.h"
 #include "engine/engine.h"
 #include "plan/plan.h"
+#include "plan/stages/methods.h"
 #include "plan/state.h"
 #include "table/fill_progress.h"
 #include "table/index_spec.h"
@@ -31,6 +32,7 @@
 /* Leaves room for every row of a page to be updated in place, in one batch. */
 #define UPDATED_FILLFACTOR 50
 
+static List *tables_unsearched_by_fill(const Stream *stream, const StreamPlan *plan);
 static void index_state_table(const Stream *stream, const StateTable *table);
 static void analyze_joined_state(const Stream *stream, const StreamPlan *plan);
 static List *fillfactor_option(void);
@@ -41,7 +43,7 @@ fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer)
 {
 	List *key = plan->result->keyed ? plan->result->key : NIL;
 	FormerRows former = {nformer, kind == BUILD_CREATE || equal(key, stream->key_columns)};
-	List *indexed_last = engine_tables_unsearched_by_fill(stream, plan);
+	List *indexed_last = tables_unsearched_by_fill(stream, plan);
 	ListCell *cell;
 
 	/* The key of a single row has no columns, which is also how the lack of one is recorded. */
@@ -123,7 +125,24 @@ create_state_table(const Stream *stream, const StateTable *table, bool with_inde
 		index_state_table(stream, table);
 }
 
+/* The state tables that a fill only appends to, and whose indexes can therefore wait. */
+static List *
+tables_unsearched_by_fill(const Stream *stream, const StreamPlan *plan)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	/* A fill that rejects or purges rows searches its state as a batch does. */
+	if (stream_skips_errors(stream) || stream_retention(stream) != NULL)
+		return NIL;
+
+	foreach(cell, plan->stages)
+		tables = list_concat(tables, stage_methods(lfirst(cell))->unsearched_by_fill(lfirst(cell)));
+	return tables;
+}
+
 /* Gives a state table its indexes. */
+static List *tables_unsearched_by_fill(const Stream *stream, const StreamPlan *plan);
 static void
 index_state_table(const Stream *stream, const StateTable *table)
 {

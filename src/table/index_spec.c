@@ -15,11 +15,7 @@
 
 #include "catalog/ddl.h"
 #include "catalog/names.h"
-#include "catalog/options.h"
-#include "catalog/streams.h"
 #include "compat/compat.h"
-#include "plan/plan.h"
-#include "plan/stages/fold.h"
 #include "plan/state.h"
 #include "table/index_spec.h"
 
@@ -80,31 +76,6 @@ index_spec_ensure(Oid relid, const IndexSpec *spec)
 	if (OidIsValid(index))
 		return index;
 	return ddl_create_index(relid, NULL, spec->use_hash_method ? "hash" : "btree", elements);
-}
-
-/* The state tables that a fill only appends to, and whose indexes can therefore wait. */
-List *
-engine_tables_unsearched_by_fill(const Stream *stream, const StreamPlan *plan)
-{
-	List *tables = NIL;
-	ListCell *cell;
-
-	/* Such a fill goes on as a batch does. */
-	if (stream_skips_errors(stream) || stream_retention(stream) != NULL)
-		return NIL;
-
-	foreach(cell, plan->stages)
-	{
-		Stage *stage = lfirst(cell);
-
-		if (stage->kind == STAGE_AGGREGATE)
-			tables = lappend(tables, ((AggregateStage *) stage)->groups);
-		else if (stage->kind == STAGE_BOUNDED_WINDOW || stage->kind == STAGE_RECOMPUTE)
-			tables = list_concat(tables, stage->tables);
-		if (stage->kind == STAGE_RECOMPUTE && !stage->output->table->is_joined)
-			tables = lappend(tables, stage->output->table);
-	}
-	return tables;
 }
 
 /* Whether an index starts with the keys of the spec. */

@@ -7,12 +7,9 @@
 
 #include "utils/relcache.h"
 
-#include "catalog/streams.h"
-#include "plan/plan.h"
 #include "plan/state.h"
 
 extern Oid index_spec_find(Relation rel, const IndexSpec *spec);
 extern Oid index_spec_ensure(Oid relid, const IndexSpec *spec);
-extern List *engine_tables_unsearched_by_fill(const Stream *stream, const StreamPlan *plan);
 
 #endif
