@@ -8,7 +8,7 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
-#include "build/build.h"
+#include "build/join_indexes.h"
 #include "build/options.h"
 #include "citus/citus.h"
 #include "commands/commands.h"

@@ -14,16 +14,11 @@ extern void (*build_check_relations_hook)(List *relations);
 /* Raises if the table of a stream should not have been dropped in this way. */
 extern void (*build_check_drop_hook)(const Stream *stream);
 
-/* Has a distributed stream follow a change of meaning, by a rebuild if a reason for one is given.
- */
+/* Has a distributed stream follow a change of meaning, by a rebuild if given a reason. */
 extern void (*build_follow_change_hook)(Stream *stream, const char *rebuild, bool replaces_view);
 
 /* The distributed table of which a relation is a shard, or else the relation itself. */
 extern Oid (*build_table_of_shard_hook)(Oid relid);
-
-/* Two names for one setting */
-extern bool join_skip_index_check;
-extern bool domino_skip_index_check;
 
 /* build.c */
 extern void build_stream(Stream *stream, BuildKind kind, int nformer);
@@ -31,7 +26,6 @@ extern void announce_stream(Stream *stream, BuildKind kind);
 extern bool fill_announced_stream(Stream *stream, BuildKind kind, int nformer);
 extern void schedule_rebuild(Stream *stream, const char *reason);
 extern void plan_distributed_stream(Stream *stream, Query *definition, BuildKind kind);
-extern void resume_after_gap(Stream *stream);
 extern void finish_refill(const Stream *stream);
 
 /* concurrent.c */

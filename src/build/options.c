@@ -1,6 +1,6 @@
 /*
  * options.c
- *	  Checks the options of CREATE STREAM and ALTER STREAM.
+ *	  Checks the options of CREATE STREAM and ALTER STREAM, and acts on a change to them.
  */
 #include "postgres.h"
 
@@ -8,8 +8,11 @@
 #include "commands/defrem.h"
 #include "datatype/timestamp.h"
 
+#include "build/build.h"
 #include "build/options.h"
+#include "build/retention_joins.h"
 #include "catalog/options.h"
+#include "catalog/streams.h"
 #include "catalog/target_storage.h"
 #include "compat/compat.h"
 #include "mars3/mars3.h"
@@ -18,11 +21,49 @@
 
 #define LONGEST_BATCH_INTERVAL USECS_PER_DAY
 
-static void check_option(ParseState *pstate, const DefElem *option, const char *value);
+typedef void (*OptionCheck)(ParseState *pstate, const DefElem *option, const char *value);
+typedef void (*OptionChange)(ParseState *pstate, Stream *stream, List *changes);
+
+/* What it takes to set one of our options.  Either method may be NULL. */
+typedef struct OptionMethods
+{
+	OptionCheck check; /* raises unless the value is good, whatever the stream */
+
+	/* Acts on a built stream that ALTER has given the value.  Options may share one call. */
+	OptionChange on_change;
+	bool is_per_shard; /* on_change is left to the shards of a distributed stream */
+} OptionMethods;
+
+static void check_batch_interval(ParseState *pstate, const DefElem *option, const char *value);
+static void check_capture(ParseState *pstate, const DefElem *option, const char *value);
+static void check_on_error(ParseState *pstate, const DefElem *option, const char *value);
+static void change_capture(ParseState *pstate, Stream *stream, List *changes);
+static void change_on_error(ParseState *pstate, Stream *stream, List *changes);
+static void change_retention(ParseState *pstate, Stream *stream, List *changes);
+static List *options_reset(List *options, List *changes);
+static List *changes_of_kind(List *changes, StreamOption kind);
+static StreamOption option_kind(const DefElem *option);
 static void check_choice(ParseState *pstate, const DefElem *option, const char *value,
 						 const char *first, const char *second);
 static char *full_name(const DefElem *option);
 static void refuse_clause_as_option(const char *name);
+
+/* ALTER acts in this order.  Capture is first, as a slot must be created before anything is
+ * written. */
+static const OptionMethods option_methods[] = {
+	[STREAM_OPTION_ACCESS_METHOD] = {.check = NULL},
+	[STREAM_OPTION_BATCH_INTERVAL] = {.check = check_batch_interval},
+	[STREAM_OPTION_CAPTURE] = {.check = check_capture,
+							   .on_change = change_capture,
+							   .is_per_shard = true},
+	[STREAM_OPTION_ON_ERROR] = {.check = check_on_error,
+								.on_change = change_on_error,
+								.is_per_shard = true},
+	[STREAM_OPTION_RETENTION] = {.on_change = change_retention},
+	[STREAM_OPTION_TIME_COLUMN] = {.on_change = change_retention},
+};
+
+StaticAssertDecl(lengthof(option_methods) == STREAM_OPTION_STORAGE, "an option lacks its methods");
 
 /* The options of a new stream, which also record its access method unless that is heap. */
 List *
@@ -51,16 +92,93 @@ options_set(ParseState *pstate, List *options, List *changes)
 	{
 		DefElem *option = lfirst(cell);
 		const char *value = option->arg != NULL ? defGetString(option) : "true";
+		StreamOption kind = option_kind(option);
 
-		if (option->defnamespace == NULL)
-			check_option(pstate, option, value);
+		if (kind != STREAM_OPTION_STORAGE && option_methods[kind].check != NULL)
+			option_methods[kind].check(pstate, option, value);
 		options = lappend(options, psprintf("%s=%s", full_name(option), value));
 	}
 	return options;
 }
 
+/* Carries out ALTER STREAM ... SET or RESET on a locked stream, whose record the caller stores. */
+void
+options_alter(ParseState *pstate, Stream *stream, const StreamStmt *stmt)
+{
+	bool sets = stmt->kind == STREAM_STMT_SET_OPTIONS;
+	OptionChange last_called = NULL;
+
+	stream->options = sets ? options_set(pstate, stream->options, stmt->options)
+						   : options_reset(stream->options, stmt->options);
+	for (int kind = 0; kind < STREAM_OPTION_STORAGE; kind++)
+	{
+		const OptionMethods *methods = &option_methods[kind];
+
+		if (methods->on_change == NULL || methods->on_change == last_called ||
+			(methods->is_per_shard && stream_is_distributed(stream)) ||
+			changes_of_kind(stmt->options, (StreamOption) kind) == NIL)
+			continue;
+		methods->on_change(pstate, stream, stmt->options);
+		last_called = methods->on_change;
+	}
+	alter_storage_options(stream, sets ? AT_SetRelOptions : AT_ResetRelOptions,
+						  changes_of_kind(stmt->options, STREAM_OPTION_STORAGE));
+}
+
+/* The OptionCheck of batch_interval. */
+static void
+check_batch_interval(ParseState *pstate, const DefElem *option, const char *value)
+{
+	int64 interval = parse_duration(value);
+
+	/* A bare number would be taken for seconds. */
+	if (interval < 0 || interval > LONGEST_BATCH_INTERVAL ||
+		(interval > 0 && value[strspn(value, "0123456789.+ ")] == '\0'))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid value for option \"%s\": \"%s\"", option->defname, value),
+				errhint("Give an interval of up to a day, with its unit, such as '100 ms'."),
+				parser_errposition(pstate, option->location));
+}
+
+/* The OptionCheck of capture. */
+static void
+check_capture(ParseState *pstate, const DefElem *option, const char *value)
+{
+	check_choice(pstate, option, value, "trigger", "logical");
+}
+
+/* The OptionCheck of on_error. */
+static void
+check_on_error(ParseState *pstate, const DefElem *option, const char *value)
+{
+	check_choice(pstate, option, value, "retry", "skip");
+}
+
+/* The OptionChange of capture. */
+static void
+change_capture(ParseState *pstate, Stream *stream, List *changes)
+{
+	switch_capture(stream);
+}
+
+/* The OptionChange of on_error. */
+static void
+change_on_error(ParseState *pstate, Stream *stream, List *changes)
+{
+	switch_error_policy(stream);
+}
+
+/* The OptionChange of retention and time_column, which are checked together. */
+static void
+change_retention(ParseState *pstate, Stream *stream, List *changes)
+{
+	configure_retention(pstate, stream, changes);
+	retention_check_altered_joins(stream, changes);
+	give_retention_notice(stream, changes);
+}
+
 /* A stream's options without those that these DefElems name. */
-List *
+static List *
 options_reset(List *options, List *changes)
 {
 	ListCell *change;
@@ -81,45 +199,26 @@ options_reset(List *options, List *changes)
 	return options;
 }
 
-/* Those of the DefElems that are not ours. */
-List *
-storage_options_among(List *changes)
+/* Those of some DefElems that name one option of ours, or any storage option. */
+static List *
+changes_of_kind(List *changes, StreamOption kind)
 {
-	List *storage = NIL;
+	List *found = NIL;
 	ListCell *cell;
 
 	foreach(cell, changes)
 	{
-		DefElem *option = lfirst(cell);
-
-		if (option->defnamespace != NULL || !is_stream_option(option->defname))
-			storage = lappend(storage, option);
+		if (option_kind(lfirst(cell)) == kind)
+			found = lappend(found, lfirst(cell));
 	}
-	return storage;
+	return found;
 }
 
-/* Raises unless this is a good value for the option, if the option is ours. */
-static void
-check_option(ParseState *pstate, const DefElem *option, const char *value)
+/* Which option a DefElem names.  Ours have no namespace. */
+static StreamOption
+option_kind(const DefElem *option)
 {
-	const char *name = option->defname;
-
-	if (strcmp(name, "capture") == 0)
-		check_choice(pstate, option, value, "trigger", "logical");
-	else if (strcmp(name, "on_error") == 0)
-		check_choice(pstate, option, value, "retry", "skip");
-	else if (strcmp(name, "batch_interval") == 0)
-	{
-		int64 interval = parse_duration(value);
-
-		/* A bare number would be taken for seconds. */
-		if (interval < 0 || interval > LONGEST_BATCH_INTERVAL ||
-			(interval > 0 && value[strspn(value, "0123456789.+ ")] == '\0'))
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("invalid value for option \"%s\": \"%s\"", name, value),
-					errhint("Give an interval of up to a day, with its unit, such as '100 ms'."),
-					parser_errposition(pstate, option->location));
-	}
+	return stream_option_named(full_name(option));
 }
 
 /* Checks an option that has two values. */

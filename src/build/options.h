@@ -24,8 +24,7 @@ extern void switch_error_policy(Stream *stream);
 /* options.c */
 extern List *options_of_new_stream(ParseState *pstate, const StreamStmt *stmt);
 extern List *options_set(ParseState *pstate, List *options, List *changes);
-extern List *options_reset(List *options, List *changes);
-extern List *storage_options_among(List *changes);
+extern void options_alter(ParseState *pstate, Stream *stream, const StreamStmt *stmt);
 
 /* retention.c */
 extern void configure_retention(ParseState *pstate, const Stream *stream, List *changes);

@@ -15,6 +15,15 @@
 
 #define DEFAULT_BATCH_INTERVAL_USECS 5000
 
+static const char *const option_names[STREAM_OPTION_STORAGE] = {
+	[STREAM_OPTION_ACCESS_METHOD] = "access_method",
+	[STREAM_OPTION_BATCH_INTERVAL] = "batch_interval",
+	[STREAM_OPTION_CAPTURE] = "capture",
+	[STREAM_OPTION_ON_ERROR] = "on_error",
+	[STREAM_OPTION_RETENTION] = "retention",
+	[STREAM_OPTION_TIME_COLUMN] = "time_column",
+};
+
 static Interval *parse_interval(const char *text);
 
 /* The text of an option, or NULL if it is not set. */
@@ -34,19 +43,16 @@ stream_option(const Stream *stream, const char *name)
 	return NULL;
 }
 
-/* Whether an option is ours, rather than one of the table's storage. */
-bool
-is_stream_option(const char *name)
+/* Which of our options has this name; STREAM_OPTION_STORAGE for any other. */
+StreamOption
+stream_option_named(const char *name)
 {
-	static const char *const names[] = {"access_method", "batch_interval", "capture",
-										"on_error",		 "retention",	   "time_column"};
-
-	for (size_t i = 0; i < lengthof(names); i++)
+	for (int option = 0; option < STREAM_OPTION_STORAGE; option++)
 	{
-		if (strcmp(name, names[i]) == 0)
-			return true;
+		if (strcmp(name, option_names[option]) == 0)
+			return (StreamOption) option;
 	}
-	return false;
+	return STREAM_OPTION_STORAGE;
 }
 
 /* The storage options, as DefElems. */
@@ -67,7 +73,7 @@ stream_storage_options(const Stream *stream)
 		if (dot != NULL)
 			options = lappend(options, makeDefElemExtended(pnstrdup(name, dot - name), dot + 1,
 														   value, DEFELEM_UNSPEC, -1));
-		else if (!is_stream_option(name))
+		else if (stream_option_named(name) == STREAM_OPTION_STORAGE)
 			options = lappend(options, makeDefElem(name, value, -1));
 	}
 	return options;

@@ -10,8 +10,20 @@
 
 #include "catalog/streams.h"
 
+/* The options that are ours.  Each has a name in options.c, and methods in build/options.c. */
+typedef enum StreamOption
+{
+	STREAM_OPTION_ACCESS_METHOD,
+	STREAM_OPTION_BATCH_INTERVAL,
+	STREAM_OPTION_CAPTURE,
+	STREAM_OPTION_ON_ERROR,
+	STREAM_OPTION_RETENTION,
+	STREAM_OPTION_TIME_COLUMN,
+	STREAM_OPTION_STORAGE /* any other, which is the table's; also the number of ours */
+} StreamOption;
+
 extern const char *stream_option(const Stream *stream, const char *name);
-extern bool is_stream_option(const char *name);
+extern StreamOption stream_option_named(const char *name);
 extern List *stream_storage_options(const Stream *stream);
 extern int64 stream_batch_interval(const Stream *stream);
 extern Interval *stream_retention(const Stream *stream);

@@ -9,7 +9,6 @@
 
 #include "utils/builtins.h"
 
-#include "build/build.h"
 #include "build/options.h"
 #include "catalog/history.h"
 #include "catalog/streams.h"
@@ -80,13 +79,8 @@ change_options(ParseState *pstate, Stream *stream, const StreamStmt *stmt)
 	List *changes = NIL;
 	ListCell *cell;
 
-	stream->options = sets ? options_set(pstate, stream->options, stmt->options)
-						   : options_reset(stream->options, stmt->options);
+	options_alter(pstate, stream, stmt);
 	refuse_logical_capture(pstate, stream);
-	configure_retention(pstate, stream, stmt->options);
-	give_retention_notice(stream, stmt->options);
-	alter_storage_options(stream, sets ? AT_SetRelOptions : AT_ResetRelOptions,
-						  storage_options_among(stmt->options));
 
 	foreach(cell, stmt->options)
 	{

@@ -12,7 +12,7 @@
 #include "build/build.h"
 #include "build/lookup.h"
 #include "build/options.h"
-#include "build/retention_joins.h"
+#include "build/sources.h"
 #include "capture/capture.h"
 #include "catalog/ddl.h"
 #include "catalog/history.h"
@@ -27,7 +27,6 @@
 #include "worker/worker.h"
 
 static void resume(Stream *stream, bool force);
-static void change_options(ParseState *pstate, Stream *stream, const StreamStmt *stmt);
 static void rename_stream(const Stream *stream, const char *name);
 static void rename_table(Oid relid, const char *name);
 static void move_stream(const Stream *stream, const char *schema);
@@ -57,7 +56,7 @@ alter_stream(ParseState *pstate, const StreamStmt *stmt)
 	else if (stmt->kind == STREAM_STMT_SET_OWNER)
 		change_owner(stream, stmt->new_owner);
 	else
-		change_options(pstate, stream, stmt);
+		options_alter(pstate, stream, stmt);
 	catalog_store_stream(stream);
 }
 
@@ -86,33 +85,6 @@ resume(Stream *stream, bool force)
 	engine_check_sources(stream);
 	resume_after_gap(stream);
 	status_clear_error(stream->target);
-}
-
-/* SET and RESET */
-static void
-change_options(ParseState *pstate, Stream *stream, const StreamStmt *stmt)
-{
-	bool sets = stmt->kind == STREAM_STMT_SET_OPTIONS;
-	bool names_policy = false;
-	ListCell *cell;
-
-	stream->options = sets ? options_set(pstate, stream->options, stmt->options)
-						   : options_reset(stream->options, stmt->options);
-	foreach(cell, stmt->options)
-	{
-		DefElem *option = lfirst(cell);
-
-		if (option->defnamespace == NULL && strcmp(option->defname, "capture") == 0)
-			switch_capture(stream);
-		names_policy |= option->defnamespace == NULL && strcmp(option->defname, "on_error") == 0;
-	}
-	if (names_policy)
-		switch_error_policy(stream);
-	configure_retention(pstate, stream, stmt->options);
-	retention_check_altered_joins(stream, stmt->options);
-	give_retention_notice(stream, stmt->options);
-	alter_storage_options(stream, sets ? AT_SetRelOptions : AT_ResetRelOptions,
-						  storage_options_among(stmt->options));
 }
 
 /* RENAME TO.  Partitions that are named after the stream follow. */
