@@ -19,6 +19,7 @@
 
 #include "catalog/dump_snapshot.h"
 #include "compat/compat.h"
+#include "util/relation.h"
 
 /* Returns the leaf tables at or below a table, as a snapshot sees the partition tree. */
 List *
@@ -78,21 +79,9 @@ dump_snapshot_is_outdated(Oid relid, Snapshot snapshot)
 bool
 dump_snapshot_may_have_rows(Oid relid, Snapshot snapshot)
 {
-	Relation rel;
-	TableScanDesc scan;
-	TupleTableSlot *slot;
-	bool found;
-
 	if (!compat_holds_lock(relid, AccessShareLock) || get_rel_relkind(relid) != RELKIND_RELATION ||
 		pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK ||
 		check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED)
 		return true;
-	rel = table_open(relid, NoLock);
-	scan = table_beginscan(rel, snapshot, 0, NULL);
-	slot = table_slot_create(rel, NULL);
-	found = table_scan_getnextslot(scan, ForwardScanDirection, slot);
-	ExecDropSingleTupleTableSlot(slot);
-	table_endscan(scan);
-	table_close(rel, NoLock);
-	return found;
+	return relation_count_rows(relid, snapshot, 1) > 0;
 }

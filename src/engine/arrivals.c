@@ -22,6 +22,7 @@
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "row/sort.h"
+#include "table/scan.h"
 
 /* The events of one source, in order */
 typedef struct Queue

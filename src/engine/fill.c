@@ -17,12 +17,12 @@
 #include "engine/reject/rejects.h"
 #include "engine/retention/expiry.h"
 #include "engine/runtime.h"
-#include "engine/source.h"
 #include "plan/plan.h"
 #include "plan/state.h"
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "table/fill_progress.h"
+#include "table/scan.h"
 #include "table/table.h"
 #include "util/snapshot.h"
 

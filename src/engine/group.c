@@ -14,8 +14,6 @@
 #include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
-#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
 #include "capture/capture.h"
@@ -29,19 +27,19 @@
 #include "engine/owner/owner.h"
 #include "engine/rebuild.h"
 #include "engine/runtime.h"
-#include "row/delta.h"
 #include "util/broken.h"
 #include "util/subtransaction.h"
 
 typedef struct Attempt
 {
+	void (*action)(struct Attempt *attempt);
 	const Stream *stream;
 	BatchResult *result;
 	bool wait;
 	bool consolidate_first;
 	bool locked;
 	bool is_postponed;
-	XLogRecPtr horizon; /* of the snapshot */
+	XLogRecPtr wal_position; /* of the snapshot */
 } Attempt;
 
 void (*engine_wait_point_hook)(const char *name) = NULL;
@@ -49,7 +47,8 @@ void (*engine_wait_point_hook)(const char *name) = NULL;
 static BatchOutcome outcome_so_far(List *group, const BatchResult *results, int position);
 static void prepare_stream(Attempt *attempt);
 static void run_stream(Attempt *attempt);
-static bool try_as_owner(void (*action)(Attempt *), Attempt *attempt);
+static bool try_as_owner(Attempt *attempt, bool blame_locks);
+static void act_as_owner(void *arg);
 static void note_failure(Attempt *attempt);
 
 /*
@@ -133,12 +132,15 @@ engine_prepare_group(List *group, BatchResult *results, bool wait)
 {
 	for (int i = 0; i < list_length(group); i++)
 	{
-		Attempt attempt = {list_nth(group, i), &results[i], wait};
+		Attempt attempt = {.action = prepare_stream,
+						   .stream = list_nth(group, i),
+						   .result = &results[i],
+						   .wait = wait};
 
 		results[i].outcome = outcome_so_far(group, results, i);
 		if (results[i].outcome != BATCH_IDLE)
 			continue;
-		if (!try_as_owner(prepare_stream, &attempt))
+		if (!try_as_owner(&attempt, false))
 			note_failure(&attempt);
 		else if (!attempt.locked)
 			return false;
@@ -156,14 +158,17 @@ engine_prepare_group(List *group, BatchResult *results, bool wait)
 void
 engine_run_group(List *group, BatchResult *results)
 {
-	XLogRecPtr horizon = capture_wal_position(group);
+	XLogRecPtr wal_position = capture_wal_position(group);
 
 	if (engine_wait_point_hook != NULL)
 		engine_wait_point_hook("after_snapshot");
 
 	for (int i = 0; i < list_length(group); i++)
 	{
-		Attempt attempt = {list_nth(group, i), &results[i], true, .horizon = horizon};
+		Attempt attempt = {.action = run_stream,
+						   .stream = list_nth(group, i),
+						   .result = &results[i],
+						   .wal_position = wal_position};
 		instr_time start;
 		instr_time elapsed;
 
@@ -173,10 +178,10 @@ engine_run_group(List *group, BatchResult *results)
 			continue;
 
 		INSTR_TIME_SET_CURRENT(start);
-		if (!try_as_owner(run_stream, &attempt))
+		if (!try_as_owner(&attempt, results[i].blame_locks))
 		{
 			attempt.consolidate_first = true;
-			if (attempt.stream->rebuild != NULL || !try_as_owner(run_stream, &attempt))
+			if (attempt.stream->rebuild != NULL || !try_as_owner(&attempt, results[i].blame_locks))
 				note_failure(&attempt);
 		}
 		INSTR_TIME_SET_CURRENT(elapsed);
@@ -235,7 +240,7 @@ prepare_stream(Attempt *attempt)
 static void
 run_stream(Attempt *attempt)
 {
-	const char *gap = capture_complete(attempt->stream, attempt->horizon);
+	const char *gap = capture_complete(attempt->stream, attempt->wal_position);
 
 	if (gap != NULL)
 		report_broken(gap);
@@ -249,43 +254,28 @@ run_stream(Attempt *attempt)
 	attempt->result->outcome = BATCH_APPLIED;
 }
 
-/* Runs an action in a subtransaction.  If it fails, the result has the error. */
+/*
+ * Makes an attempt in a subtransaction, and returns whether it succeeded.  If not, its result has
+ * the error.  An error about a lock is raised again, unless the stream is to be blamed for it.
+ */
 static bool
-try_as_owner(void (*action)(Attempt *), Attempt *attempt)
+try_as_owner(Attempt *attempt, bool blame_locks)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner resources = CurrentResourceOwner;
-	MemoryContext work = scratch_create();
-	ErrorData *volatile error = NULL;
+	int flags = SUBTRANSACTION_FREE_MEMORY | (blame_locks ? SUBTRANSACTION_CATCH_LOCK_ERRORS : 0);
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(work);
-	PG_TRY();
-	{
-		OwnerContext owner = engine_become_owner(attempt->stream);
+	attempt->result->error = subtransaction_run(act_as_owner, attempt, flags);
+	return attempt->result->error == NULL;
+}
 
-		action(attempt);
-		engine_leave_owner(owner);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = resources;
-	MemoryContextDelete(work);
+/* Runs an Attempt's action as the owner of its stream. */
+static void
+act_as_owner(void *arg)
+{
+	Attempt *attempt = arg;
+	OwnerContext owner = engine_become_owner(attempt->stream);
 
-	if (error != NULL &&
-		((is_lock_error(error) && !(action == run_stream && attempt->result->blame_locks)) ||
-		 error->sqlerrcode == ERRCODE_QUERY_CANCELED))
-		ReThrowError(error);
-	attempt->result->error = error;
-	return error == NULL;
+	attempt->action(attempt);
+	engine_leave_owner(owner);
 }
 
 /* Records the outcome of an attempt that failed. */

@@ -29,6 +29,7 @@
 #include "engine/runtime.h"
 #include "plan/plan.h"
 #include "plan/state.h"
+#include "table/scan.h"
 #include "table/table.h"
 #include "term/scans.h"
 #include "term/term.h"
@@ -131,22 +132,6 @@ runtime_lock(const Runtime *runtime, bool wait)
 			return false;
 	}
 	return true;
-}
-
-/* Checks that a table has columns of exactly these types. */
-void
-check_table_columns(Oid relid, TupleDesc expected)
-{
-	Relation rel = table_open(relid, AccessShareLock);
-	TupleDesc actual = RelationGetDescr(rel);
-	bool matches = actual->natts == expected->natts;
-
-	for (int i = 0; matches && i < actual->natts; i++)
-		matches = TupleDescAttr(actual, i)->atttypid == TupleDescAttr(expected, i)->atttypid;
-	if (!matches)
-		report_broken(psprintf("the columns of \"%s\" do not match the stream's query",
-							   RelationGetRelationName(rel)));
-	table_close(rel, NoLock);
 }
 
 /* A new runtime under the current memory context.  One that is to be cached has its own record. */

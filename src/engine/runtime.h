@@ -32,6 +32,5 @@ extern Runtime *runtime_get(const Stream *stream);
 extern Runtime *runtime_create(const Stream *stream);
 extern bool is_layout_mismatch(const ErrorData *error);
 extern bool runtime_lock(const Runtime *runtime, bool wait);
-extern void check_table_columns(Oid relid, TupleDesc expected);
 
 #endif

@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_inherits.h"
-#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -53,7 +51,6 @@ static void locate_columns(SourceReader *reader, const ChunkReader *chunk);
 static void read_change(SourceReader *reader, const ChunkReader *chunk);
 static Row pick_columns(SourceReader *reader, const ChunkRow *logged, int which);
 static void emit(SourceReader *reader, Row row, int sign, CommandId command);
-static void scan_leaf(Relation rel, Oid parent, Bitmapset *attnums, RowSink *sink, int64 weight);
 
 /*
  * The changes that the active snapshot sees beyond a frontier.  *found_chunks is
@@ -101,22 +98,6 @@ source_read_placed(const Source *source, Oid log, List *stamped_logs, const Fron
 
 	return delta_sort(delta, list_make4_int(first + PLACE_STAMP, first + PLACE_XID,
 											first + PLACE_COMMAND, first + PLACE_POSITION));
-}
-
-/* Sends these columns of all rows that the active snapshot sees in a locked table to a sink. */
-void
-scan_table(Oid relid, Bitmapset *attnums, RowSink *sink, int64 weight)
-{
-	ListCell *cell;
-
-	foreach(cell, find_all_inheritors(relid, AccessShareLock, NULL))
-	{
-		Relation rel = table_open(lfirst_oid(cell), AccessShareLock);
-
-		if (rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
-			scan_leaf(rel, relid, attnums, sink, weight);
-		table_close(rel, NoLock);
-	}
 }
 
 /* Reads the changes as the log has them. */
@@ -281,38 +262,4 @@ emit(SourceReader *reader, Row row, int sign, CommandId command)
 	for (int i = 0; i < PLACE_COLUMNS && reader->stamped_logs != NIL; i++)
 		row.values[reader->ncolumns + i] = Int64GetDatum(place[i]);
 	delta_add(reader->delta, row, reader->source->mode == SOURCE_LEDGER ? 1 : sign);
-}
-
-/* The work of scan_table(), for one table that holds rows. */
-static void
-scan_leaf(Relation rel, Oid parent, Bitmapset *attnums, RowSink *sink, int64 weight)
-{
-	int ncolumns = bms_num_members(attnums);
-	AttrNumber *own = palloc(ncolumns * sizeof(AttrNumber));
-	Row row = row_create(ncolumns);
-	TupleTableSlot *slot = table_slot_create(rel, NULL);
-	TableScanDesc scan = table_beginscan(rel, GetActiveSnapshot(), 0, NULL);
-	MemoryContext scratch = scratch_create();
-	int attnum = -1;
-
-	for (int i = 0; i < ncolumns; i++)
-	{
-		attnum = bms_next_member(attnums, attnum);
-		own[i] = get_attnum(RelationGetRelid(rel), get_attname(parent, (AttrNumber) attnum, false));
-	}
-
-	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
-	{
-		MemoryContext previous = MemoryContextSwitchTo(scratch);
-
-		CHECK_FOR_INTERRUPTS();
-		for (int i = 0; i < ncolumns; i++)
-			row.values[i] = slot_getattr(slot, own[i], &row.nulls[i]);
-		sink->put(sink, row, weight);
-		MemoryContextSwitchTo(previous);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextDelete(scratch);
-	table_endscan(scan);
-	ExecDropSingleTupleTableSlot(slot);
 }

@@ -29,6 +29,5 @@ extern void arrivals_fill(Batch *batch);
 extern Delta *source_read(const Source *source, Oid log, const Frontier *after, bool *found_chunks);
 extern Delta *source_read_placed(const Source *source, Oid log, List *stamped_logs,
 								 const Frontier *after, bool *found_chunks);
-extern void scan_table(Oid relid, Bitmapset *attnums, RowSink *sink, int64 weight);
 
 #endif

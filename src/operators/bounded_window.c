@@ -17,14 +17,20 @@
 #include "access/detoast.h"
 #include "utils/memutils.h"
 
+#include "catalog/names.h"
+#include "catalog/streams.h"
 #include "compat/compat.h"
 #include "operators/context.h"
 #include "operators/operator.h"
 #include "operators/state.h"
+#include "plan/plan.h"
 #include "plan/stages/bounded_window.h"
 #include "plan/state.h"
 #include "row/delta.h"
+#include "row/oid_types.h"
 #include "row/row_key.h"
+#include "row/sort.h"
+#include "table/scan.h"
 #include "table/table.h"
 #include "term/term.h"
 
@@ -65,11 +71,13 @@ static void keep_found(Gatherer *gatherer);
 static void evaluate(OperatorContext *context, const BoundedWindowStage *stage, Delta *neighbors,
 					 Delta *changes, int sign, Delta *output);
 static void relay_result(RowSink *sink, Row row, int64 weight);
+static bool bounded_window_is_portable(const Stream *stream, const Stage *stage);
+static bool has_ties(const Stream *stream, const BoundedWindowStage *stage);
 
 const OperatorMethods bounded_window_operator = {
 	.begin = collector_begin,
 	.finish = bounded_window_finish,
-	.is_portable = operator_is_always_portable,
+	.is_portable = bounded_window_is_portable,
 };
 
 /* Applies the changes.  While the context is gathered, the table has just the unchanged rows. */
@@ -327,4 +335,46 @@ relay_result(RowSink *sink, Row row, int64 weight)
 	if (stage->limit_column == 0 ||
 		DatumGetInt64(row.values[stage->limit_column - 1]) <= stage->limit)
 		delta_add(relay->output, row, relay->sign);
+}
+
+/* Whether the window's order survives a restore, which changes the hashes that break its ties. */
+static bool
+bounded_window_is_portable(const Stream *stream, const Stage *stage)
+{
+	const BoundedWindowStage *window = (const BoundedWindowStage *) stage;
+
+	return window->ties != TIES_BROKEN || !desc_holds_oids(window->rows->desc) ||
+		   !has_ties(stream, window);
+}
+
+/* Whether two different stored rows have the same place in a window. */
+static bool
+has_ties(const Stream *stream, const BoundedWindowStage *stage)
+{
+	Oid table = internal_relid(state_table_name(stream->id, stage->table->number));
+	TupleDesc desc = stage->rows->desc;
+	List *columns = list_concat_unique_int(list_copy(stage->partition), stage->order);
+	RowKey *place = row_key_create(desc, columns, MATCH_EQUALITY);
+	Delta *rows = delta_create(desc);
+	MemoryContext scratch = scratch_create();
+	Row previous = {0};
+	DeltaCursor cursor = {0};
+	bool found = false;
+
+	check_table_columns(table, stage->table->desc);
+	scan_table(table, bms_add_range(NULL, 1, desc->natts), &rows->sink, 1);
+	rows = delta_sort(delta_consolidate(rows, NULL), columns);
+	delta_rewind(&cursor, rows);
+	while (!found && delta_next(&cursor))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+		found = previous.values != NULL && row_key_equal(place, previous, cursor.row);
+		MemoryContextReset(scratch);
+		previous = row_copy(desc, desc->natts, cursor.row);
+		MemoryContextSwitchTo(caller);
+	}
+	MemoryContextDelete(scratch);
+	delta_destroy(rows);
+	return found;
 }

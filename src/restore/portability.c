@@ -17,7 +17,6 @@
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "parser/parse_coerce.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -26,25 +25,18 @@
 #include "catalog/streams.h"
 #include "engine/engine.h"
 #include "engine/owner/owner.h"
-#include "engine/runtime.h"
-#include "engine/source.h"
+#include "operators/operator.h"
 #include "plan/plan.h"
-#include "plan/stages/bounded_window.h"
 #include "restore/portability.h"
-#include "row/delta.h"
-#include "row/row_key.h"
-#include "row/sort.h"
+#include "row/oid_types.h"
 
 static bool uses_locale(Node *node, void *context);
 static bool sorts_by_locale(List *clauses, List *targets);
 static bool ignores_locale(Node *call);
 static bool is_extensions(Oid function);
 static bool any_table_holds_oids(List *tables);
-static bool desc_holds_oids(TupleDesc desc);
-static bool type_holds_oids(Oid type);
 static bool stage_is_portable(const Stream *stream, const Stage *stage);
 static bool hashes_oids(Node *node, void *context);
-static bool has_ties(const Stream *stream, const BoundedWindowStage *stage);
 
 /* Why a stream's state does not hold after a restore, or NULL if it does. */
 const char *
@@ -160,38 +152,10 @@ any_table_holds_oids(List *tables)
 	return found;
 }
 
-/* The same, for a descriptor. */
-static bool
-desc_holds_oids(TupleDesc desc)
-{
-	for (int i = 0; i < desc->natts; i++)
-	{
-		if (!TupleDescAttr(desc, i)->attisdropped &&
-			type_holds_oids(TupleDescAttr(desc, i)->atttypid))
-			return true;
-	}
-	return false;
-}
-
-/* The same, for a type.  Those like regclass are known by their cast to oid. */
-static bool
-type_holds_oids(Oid type)
-{
-	Oid element = get_base_element_type(type);
-
-	if (OidIsValid(element))
-		return element >= FirstNormalObjectId || type_holds_oids(element);
-	type = getBaseType(type);
-	if (type >= FirstNormalObjectId)
-		return get_typtype(type) != TYPTYPE_BASE;
-	return type == ACLITEMOID || (type != INT4OID && IsBinaryCoercible(type, OIDOID));
-}
-
 /* Whether nothing that a stage has stored or passed on rests on the hash of such a value. */
 static bool
 stage_is_portable(const Stream *stream, const Stage *stage)
 {
-	const BoundedWindowStage *window = (const BoundedWindowStage *) stage;
 	ListCell *cell;
 
 	foreach(cell, stage->blocks)
@@ -199,8 +163,7 @@ stage_is_portable(const Stream *stream, const Stage *stage)
 		if (hashes_oids((Node *) ((SelectBlock *) lfirst(cell))->query, NULL))
 			return false;
 	}
-	return stage->kind != STAGE_BOUNDED_WINDOW || window->ties != TIES_BROKEN ||
-		   !desc_holds_oids(window->rows->desc) || !has_ties(stream, window);
+	return operator_methods(stage)->is_portable(stream, stage);
 }
 
 /* Whether a query has a call of image_hash() on such a value. */
@@ -222,36 +185,4 @@ hashes_oids(Node *node, void *context)
 		}
 	}
 	return expression_tree_walker(node, hashes_oids, context);
-}
-
-/* Whether two different stored rows have the same place in a window. */
-static bool
-has_ties(const Stream *stream, const BoundedWindowStage *stage)
-{
-	Oid table = internal_relid(state_table_name(stream->id, stage->table->number));
-	TupleDesc desc = stage->rows->desc;
-	List *columns = list_concat_unique_int(list_copy(stage->partition), stage->order);
-	RowKey *place = row_key_create(desc, columns, MATCH_EQUALITY);
-	Delta *rows = delta_create(desc);
-	MemoryContext scratch = scratch_create();
-	Row previous = {0};
-	DeltaCursor cursor = {0};
-	bool found = false;
-
-	check_table_columns(table, stage->table->desc);
-	scan_table(table, bms_add_range(NULL, 1, desc->natts), &rows->sink, 1);
-	rows = delta_sort(delta_consolidate(rows, NULL), columns);
-	delta_rewind(&cursor, rows);
-	while (!found && delta_next(&cursor))
-	{
-		MemoryContext caller = MemoryContextSwitchTo(scratch);
-
-		found = previous.values != NULL && row_key_equal(place, previous, cursor.row);
-		MemoryContextReset(scratch);
-		previous = row_copy(desc, desc->natts, cursor.row);
-		MemoryContextSwitchTo(caller);
-	}
-	MemoryContextDelete(scratch);
-	delta_destroy(rows);
-	return found;
 }

@@ -19,6 +19,7 @@
 #include "plan/plan.h"
 #include "row/delta.h"
 #include "subscribe/feed.h"
+#include "table/scan.h"
 
 typedef struct LoggedBatch
 {

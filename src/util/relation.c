@@ -11,6 +11,7 @@
 #include "catalog/pg_inherits.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -29,22 +30,39 @@ relation_has_rows(Oid relid, int count)
 	push_batch_snapshot();
 	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
 	{
-		Relation rel = table_open(lfirst_oid(cell), NoLock);
-
-		if (count > 0 && rel->rd_rel->relkind == RELKIND_RELATION)
-		{
-			TableScanDesc scan = table_beginscan(rel, GetActiveSnapshot(), 0, NULL);
-			TupleTableSlot *slot = table_slot_create(rel, NULL);
-
-			while (count > 0 && table_scan_getnextslot(scan, ForwardScanDirection, slot))
-				count--;
-			ExecDropSingleTupleTableSlot(slot);
-			table_endscan(scan);
-		}
-		table_close(rel, NoLock);
+		if (count > 0 && get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
+			count -= relation_count_rows(lfirst_oid(cell), GetActiveSnapshot(), count);
 	}
 	PopActiveSnapshot();
 	return count == 0;
+}
+
+/* How many rows a snapshot sees in a locked table, without its children, up to a limit. */
+int
+relation_count_rows(Oid relid, Snapshot snapshot, int limit)
+{
+	Relation rel = table_open(relid, NoLock);
+	TableScanDesc scan = table_beginscan(rel, snapshot, 0, NULL);
+	TupleTableSlot *slot = table_slot_create(rel, NULL);
+	int count = 0;
+
+	while (count < limit && table_scan_getnextslot(scan, ForwardScanDirection, slot))
+		count++;
+	ExecDropSingleTupleTableSlot(slot);
+	table_endscan(scan);
+	table_close(rel, NoLock);
+	return count;
+}
+
+/* Whether a table has any pages.  One that has none has no rows under any snapshot. */
+bool
+relation_has_pages(Oid relid)
+{
+	Relation rel = table_open(relid, AccessShareLock);
+	bool has_pages = RelationGetNumberOfBlocks(rel) > 0;
+
+	table_close(rel, NoLock);
+	return has_pages;
 }
 
 /* The role that owns a relation. */

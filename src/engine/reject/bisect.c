@@ -22,13 +22,13 @@
 #include "engine/batch.h"
 #include "engine/reject/rejects.h"
 #include "engine/retention/expiry.h"
-#include "engine/source.h"
 #include "plan/plan.h"
 #include "plan/rejects.h"
 #include "plan/stages/events.h"
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "table/fill_progress.h"
+#include "table/scan.h"
 
 typedef struct ErrorBisection
 {

@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "storage/bufmgr.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/names.h"
@@ -18,14 +17,15 @@
 #include "engine/batch.h"
 #include "engine/reject/rejects.h"
 #include "engine/runtime.h"
-#include "engine/source.h"
 #include "operators/state.h"
 #include "plan/plan.h"
 #include "plan/rejects.h"
 #include "plan/state.h"
 #include "row/delta.h"
 #include "row/row_key.h"
+#include "table/scan.h"
 #include "term/context.h"
+#include "util/relation.h"
 #include "util/snapshot.h"
 
 typedef struct Absorption
@@ -44,7 +44,6 @@ typedef struct Recorder
 	Row row; /* in the table's layout */
 } Recorder;
 
-static bool may_have_rows(Oid relid);
 static void absorb_row(RowSink *sink, Row row, int64 weight);
 static void record_row(RowSink *sink, Row row, int64 weight);
 
@@ -80,7 +79,7 @@ rejects_absorb(Batch *batch)
 		return;
 	changes = only_changes(batch);
 	if ((*changes)->retractions == 0 ||
-		!may_have_rows(batch->runtime->tables[plan->rejects->number]))
+		!relation_has_pages(batch->runtime->tables[plan->rejects->number]))
 		return;
 
 	if ((*changes)->form == DELTA_RAW)
@@ -163,17 +162,6 @@ only_changes(const Batch *batch)
 	const Source *source = linitial(batch->runtime->plan->sources);
 
 	return batch_delta(batch, source->changes);
-}
-
-/* Whether a locked table has any pages. */
-static bool
-may_have_rows(Oid relid)
-{
-	Relation rel = table_open(relid, AccessShareLock);
-	bool has_pages = RelationGetNumberOfBlocks(rel) > 0;
-
-	table_close(rel, NoLock);
-	return has_pages;
 }
 
 /* A RowSink that passes on what remains of a change.  Of equal rows, the rejected go first. */

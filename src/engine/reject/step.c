@@ -7,15 +7,12 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "utils/memutils.h"
-#include "utils/resowner.h"
-
 #include "compat/compat.h"
 #include "engine/batch.h"
 #include "engine/reject/rejects.h"
 #include "engine/retention/expiry.h"
 #include "row/delta.h"
+#include "util/subtransaction.h"
 
 typedef struct Step
 {
@@ -37,33 +34,14 @@ step_try(Batch *batch, Delta *changes, Delta *unapplied)
 	return catch_data_error(run_step, &(Step){batch, changes, unapplied});
 }
 
-/* The same for any action, whose memory is freed. */
+/*
+ * Runs an action in a subtransaction, and frees its memory.  Returns NULL, or the data error that
+ * undid it.  Other errors are raised.
+ */
 ErrorData *
 catch_data_error(void (*action)(void *), void *arg)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner resources = CurrentResourceOwner;
-	MemoryContext work = scratch_create();
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(work);
-	PG_TRY();
-	{
-		action(arg);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = resources;
-	MemoryContextDelete(work);
+	ErrorData *error = subtransaction_run(action, arg, SUBTRANSACTION_FREE_MEMORY);
 
 	if (error != NULL && !is_data_error(error->sqlerrcode))
 		ReThrowError(error);
@@ -81,27 +59,9 @@ step_take(Batch *batch, Delta *changes)
 void
 step_rehearse(void (*action)(void *), void *arg)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner resources = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
+	ErrorData *error =
+		subtransaction_run(action, arg, SUBTRANSACTION_ROLL_BACK | SUBTRANSACTION_KEEP_RESOURCES);
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = resources;
-	PG_TRY();
-	{
-		action(arg);
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-	RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = resources;
 	if (error != NULL)
 		ReThrowError(error);
 }
