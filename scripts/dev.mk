@@ -31,13 +31,13 @@ test-upgrade:
 	@test -n '$(NEW_PG_CONFIG)' || { echo 'Name the newer server with NEW_PG_CONFIG=.'; false; }
 	@$(MAKE) --no-print-directory build PG_CONFIG=$(NEW_PG_CONFIG) BUILD_DIR=$(NEW_BUILD_DIR)
 	@NEW_BUILD_DIR='$(abspath $(NEW_BUILD_DIR))' \
-		$(MAKE) --no-print-directory test TESTS=tests/test_upgrade.py
+		$(MAKE) --no-print-directory test TESTS=tests/operations/test_pg_upgrade.py
 
 test-citus: packages-test
 	@$(IF_CITUS) $(MAKE) --no-print-directory test TESTS='$(wildcard tests/citus/check_*.py)'
 
 test-packages:
-	@$(MAKE) --no-print-directory test TESTS=tests/check_packages.py
+	@$(MAKE) --no-print-directory test TESTS=tests/tooling/check_packages.py
 
 dist:
 	@PACKAGE_DIR='$(abspath $(PACKAGE_DIR))' scripts/package.sh dist

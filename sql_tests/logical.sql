@@ -1,4 +1,4 @@
--- Capture by logical decoding. tests/test_logical.py has the slot's life, crashes and races.
+-- Capture by logical decoding. tests/capture/test_logical.py has the slot's life, crashes and races.
 \set topic logical
 \getenv tests PG_ABS_SRCDIR
 \i :tests/sql/include/setup.psql

@@ -2,17 +2,20 @@
 
 scripts/harness/cluster.py and database.py define what a Cluster and a Database can do.
 
-A test with "random" in its name, or its module's, runs once for each kind of capture that CAPTURE
+A test with "random" in its name or its path runs once for each kind of capture that CAPTURE
 lists, with that kind as the default of the servers behind its db, conn and private_cluster.
 """
 
 import itertools
 import os
+import random
 import re
 
 import pytest
 
 from harness import capture_settings, decoding_settings, private_installation, throwaway_cluster
+
+pytest.register_assert_rewrite("support")
 
 ROLES = {
     "alice": "",
@@ -100,3 +103,11 @@ def alice(roles, db, conn):
     with db.connect(user="alice") as connection:
         connection.execute("CREATE TABLE t (id int)")
         yield connection
+
+
+@pytest.fixture
+def seed():
+    """Printed, so that pytest shows it with a failure."""
+    chosen = int(os.environ.get("STREAMEXT_SEED") or random.randrange(10**9))
+    print(f"STREAMEXT_SEED={chosen}")
+    return chosen

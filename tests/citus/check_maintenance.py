@@ -13,7 +13,7 @@ from harness.citus import citus_cluster
 from shop import (
     QUERIES, TABLES, assert_right, create, move_a_shard, refusal, rows, run, status, write,
 )
-from waiting import wait_until
+from support.waiting import wait_until
 
 
 @contextmanager

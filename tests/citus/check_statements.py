@@ -8,7 +8,7 @@ import pytest
 
 from harness import value
 from shop import QUERIES, TABLES, assert_right, create, refusal, rows, run, status
-from test_restore import load
+from support.dumps import load
 
 TOTALS = f"CREATE STREAM totals AS ({QUERIES['totals']}) DISTRIBUTED BY (k)"
 PAGE = Path(__file__).parents[2] / "docs" / "scale-out.md"
