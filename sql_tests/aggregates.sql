@@ -95,4 +95,15 @@ SELECT compare('strict_sums');
 DELETE FROM strict WHERE v = 1;
 SELECT compare('strict_sums');
 
+-- An aggregate spills, and then frees memory by replacing a large minimum.
+CREATE TABLE wide (k int, v text);
+INSERT INTO wide VALUES (0, repeat('z', 300000));
+INSERT INTO wide SELECT g, 'm' FROM generate_series(1, 5) g;
+INSERT INTO wide VALUES (0, 'a');
+INSERT INTO wide SELECT g, 'm' FROM generate_series(1, 5) g;
+SET work_mem = '64kB';
+CREATE STREAM lowest AS SELECT k, min(v), count(*) FROM STREAMING wide GROUP BY k;
+RESET work_mem;
+SELECT compare('lowest');
+
 \i :tests/sql/include/teardown.psql

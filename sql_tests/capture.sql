@@ -141,4 +141,10 @@ VACUUM FULL docs;
 ALTER STREAM all_docs RESUME;
 SELECT compare('all_docs');
 
+-- Vacuum never truncates a log or its TOAST table, which would make writers wait.
+SELECT bool_and('vacuum_truncate=false' = ANY (l.reloptions))
+    AND bool_and(coalesce('vacuum_truncate=false' = ANY (t.reloptions), false)) AS never_truncated
+FROM pg_class l JOIN pg_class t ON t.oid = l.reltoastrelid
+WHERE l.relnamespace = 'streamext_internal'::regnamespace AND l.relname LIKE 'log\_%';
+
 \i :tests/sql/include/teardown.psql

@@ -112,4 +112,13 @@ DELETE FROM posts WHERE id = 2;
 SELECT compare();
 SELECT * FROM terms ORDER BY 1;
 
+-- A row can be retracted after a domain that it was cast to has become stricter.
+CREATE DOMAIN amount AS int;
+CREATE TABLE signed (i int);
+INSERT INTO signed VALUES (-1), (1);
+CREATE STREAM amounts AS SELECT i::amount::int FROM STREAMING signed;
+ALTER DOMAIN amount ADD CHECK (VALUE > 0);
+DELETE FROM signed WHERE i < 0;
+SELECT compare('amounts');
+
 \i :tests/sql/include/teardown.psql

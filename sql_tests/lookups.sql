@@ -146,4 +146,18 @@ INSERT INTO sale VALUES (1);
 CALL sync();
 TABLE mixed;
 
+-- Grouping by a lookup's key gives one row for it, even after the lookup has changed.
+SET client_min_messages = warning;
+CREATE TABLE keyed (id int PRIMARY KEY, v int);
+CREATE TABLE names (id int PRIMARY KEY, name text);
+INSERT INTO names VALUES (1, 'first');
+CREATE STREAM named AS
+    SELECT n.id, n.name, count(*) FROM STREAMING keyed k JOIN names n ON n.id = k.v GROUP BY n.id;
+INSERT INTO keyed VALUES (1, 1);
+CALL sync('named');
+UPDATE names SET name = 'second';
+INSERT INTO keyed VALUES (2, 1);
+CALL sync('named');
+TABLE named;
+
 \i :tests/sql/include/teardown.psql

@@ -106,4 +106,23 @@ DROP SCHEMA open, closed, hidden CASCADE;
 DROP OWNED BY regress_ann, regress_bob;
 DROP ROLE regress_ann, regress_bob, regress_deputy;
 
+-- Another role's stream never runs in this session, where its messages would be shown.
+CREATE TABLE keyed (id int PRIMARY KEY, v int);
+CREATE ROLE regress_onlooker;
+CREATE STREAM above AS SELECT id FROM STREAMING keyed;
+CREATE STREAM below AS SELECT id, pg_backend_pid() AS pid FROM STREAMING above;
+GRANT SELECT, TRIGGER ON above TO regress_onlooker;
+GRANT CREATE ON SCHEMA privileges_owners TO regress_onlooker;
+BEGIN;
+INSERT INTO keyed VALUES (3, 1);
+SET LOCAL ROLE regress_onlooker;
+CREATE STREAM beside AS SELECT id FROM STREAMING above;
+SELECT outcome($$SELECT streamext.sync('beside')$$);
+COMMIT;
+SELECT compare('beside');
+CALL sync('below');
+SELECT pid = pg_backend_pid() AS ran_here FROM below WHERE id = 3;
+DROP OWNED BY regress_onlooker;
+DROP ROLE regress_onlooker;
+
 \i :tests/sql/include/teardown.psql

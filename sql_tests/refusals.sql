@@ -25,6 +25,24 @@ CREATE STREAM s AS SELECT to_jsonb(t) FROM STREAMING t;
 CREATE VIEW sampled AS SELECT id FROM t TABLESAMPLE bernoulli (50);
 CREATE STREAM s AS SELECT id FROM STREAMING sampled;
 
+-- Features that are not implemented
+CREATE TABLE a (id int PRIMARY KEY, v int, at timestamptz);
+CREATE TABLE b (id int PRIMARY KEY, v int);
+\pset format unaligned
+\pset tuples_only on
+
+SELECT outcome('CREATE STREAM s AS ' || query) FROM unnest(ARRAY[
+    'SELECT id FROM STREAMING a, generate_series(1, (SELECT max(v) FROM STREAMING b))',
+    'SELECT id FROM STREAMING a WHERE v + random() IN (SELECT v FROM STREAMING b)',
+    'SELECT (SELECT count(*) FROM STREAMING b FULL JOIN b c ON b.id = c.id AND b.v = a.v)
+        FROM STREAMING a',
+    'SELECT id FROM STREAMING a ORDER BY id LIMIT (SELECT count(*) FROM b)',
+    'SELECT id FROM STREAMING a ORDER BY v OFFSET 1 FETCH FIRST 2 ROWS WITH TIES'
+]) query;
+
+\pset format aligned
+\pset tuples_only off
+
 -- Statements that are no query, or that write
 CREATE STREAM s AS (DELETE FROM t RETURNING id);
 CREATE STREAM s AS
@@ -84,5 +102,16 @@ SELECT outcome('CREATE STREAM s AS '
     || string_agg('SELECT id FROM STREAMING t', ' UNION ALL ')) FROM generate_series(1, 32);
 INSERT INTO t VALUES (2, 0);
 SELECT compare();
+
+-- What would vanish with the session, cannot be stored, or would not advance with its stream.
+CREATE TEMPORARY VIEW fleeting AS SELECT * FROM t;
+CREATE FUNCTION pg_temp.twice(i int) RETURNS int IMMUTABLE RETURN i * 2;
+CREATE STREAM ranged AS (SELECT id FROM STREAMING t)
+    PARTITION BY RANGE (id) (START (0) END (10) EVERY (10));
+SELECT regexp_replace(outcome('CREATE STREAM refused AS ' || query), 'pg_temp\w*\.', '') FROM (VALUES
+    ('SELECT id FROM STREAMING fleeting'),
+    ('SELECT pg_temp.twice(id) FROM STREAMING t'),
+    ('SELECT count(*) FROM STREAMING t GROUP BY ROW(id, v)'),
+    ('SELECT id FROM STREAMING ranged_1_prt_1')) queries (query);
 
 \i :tests/sql/include/teardown.psql

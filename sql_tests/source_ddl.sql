@@ -113,4 +113,10 @@ DROP SCHEMA elsewhere CASCADE;
 RESET client_min_messages;
 TABLE footprint;
 
+-- A key is protected also if it reaches the stage that relies on it through another.
+CREATE TABLE keyed (id int PRIMARY KEY, v int);
+CREATE VIEW fenced WITH (security_barrier) AS SELECT * FROM keyed;
+CREATE STREAM drawn AS SELECT id, v, random() FROM STREAMING fenced;
+SELECT outcome('ALTER TABLE keyed DROP CONSTRAINT keyed_pkey');
+
 \i :tests/sql/include/teardown.psql

@@ -159,4 +159,19 @@ DROP TABLE fresh CASCADE;
 COMMIT;
 SELECT compare();
 
+-- The creating transaction can wait for its stream, and a BEFORE trigger can lock its own rows.
+CREATE TABLE pair (id int PRIMARY KEY, v int);
+INSERT INTO pair VALUES (1, 1), (2, 2);
+CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN coalesce(NEW, OLD); END';
+BEGIN;
+CREATE STREAM own AS SELECT id, v FROM STREAMING pair WHERE id <= 2;
+CREATE TRIGGER look BEFORE UPDATE OR DELETE ON own FOR EACH ROW EXECUTE FUNCTION look();
+UPDATE pair SET v = 10 WHERE id <= 2;
+CALL sync('own');
+UPDATE pair SET v = 20 WHERE id = 1;
+DELETE FROM pair WHERE id = 2;
+CALL sync('own');
+TABLE own;
+COMMIT;
+
 \i :tests/sql/include/teardown.psql

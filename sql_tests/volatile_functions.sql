@@ -74,4 +74,10 @@ INSERT INTO events VALUES (now()), ('2000-01-01');
 CALL sync();
 SELECT (SELECT count(*) FROM recent) AS recent, (SELECT count(*) FROM today) AS today;
 
+-- A volatile key is evaluated once, also if its type has several images of one value.
+CREATE TABLE t (id int PRIMARY KEY, v int);
+INSERT INTO t SELECT g, g FROM generate_series(1, 300) g;
+CREATE STREAM thirds AS SELECT floor(random() * 3) AS k, count(*) FROM STREAMING t GROUP BY 1;
+SELECT array_agg(k ORDER BY k), sum(count) FROM thirds;
+
 \i :tests/sql/include/teardown.psql

@@ -18,9 +18,10 @@ MAKEFILE = Path(__file__).resolve().parents[2] / "Makefile"
 # Left out are those that show options, use CLUSTER, rely on the physical order of rows, or store
 # hardly any.
 SCRIPTS = """
-    aggregate_types aggregates capture chains corner_cases domino failures
+    aggregate_types aggregates capture chains changed_types domino failures
     group_keys joins lookups modes no_data ordered outer_joins partitioned_source partitioned_target
-    privileges query_forms recomputed subqueries transactions verify volatile_functions
+    privileges privileges_owners query_forms recomputed source_ddl subqueries transactions verify
+    volatile_functions
 """
 SPECS = "create_under_writes during_batch truncate"
 

@@ -1,18 +1,14 @@
 -- Variance, standard deviation, and aggregates with DISTINCT.
-\set topic statistics
+\set topic variance
 \getenv tests PG_ABS_SRCDIR
 \i :tests/sql/include/setup.psql
-\set ECHO none
+
 CREATE TABLE t (k int, small smallint, plain int, big bigint, n numeric, f float8, s text);
+
 SELECT count(streamext.execute(format(
     'CREATE STREAM exact_%1$s AS SELECT k, var_pop(%1$s), variance(%1$s), stddev_pop(%1$s),
          stddev(%1$s) FILTER (WHERE plain > 0) FROM STREAMING t GROUP BY k', name)))
 FROM unnest('{small, plain, big, n}'::text[]) name;
- count 
--------
-     4
-(1 row)
-
 CREATE STREAM exact_distinct AS
     SELECT k, count(*), count(DISTINCT s) AS words, sum(DISTINCT small), avg(plain),
         stddev(DISTINCT small) FILTER (WHERE plain > 0), count(DISTINCT (s, small)) AS pairs,
@@ -20,70 +16,31 @@ CREATE STREAM exact_distinct AS
     FROM STREAMING t GROUP BY k;
 CREATE STREAM exact_total AS SELECT count(DISTINCT s), sum(DISTINCT k) FROM STREAMING t;
 CREATE STREAM spread AS SELECT k, variance(f), stddev_pop(f::real) FROM STREAMING t GROUP BY k;
+
 SELECT count(*) AS recomputed FROM streamext.streams
 WHERE streamext.execute('EXPLAIN STREAM ' || stream) ~ 'Recompute';
- recomputed 
-------------
-          0
-(1 row)
 
 -- Groups of one row and more, with values of many magnitudes and scales.
 SELECT setseed(0.5);
- setseed 
----------
- 
-(1 row)
-
 INSERT INTO t
 SELECT random() * random() * 200, nullif((random() * 9)::int, 0), (random() - 0.3) * 10 ^ (g % 10),
     (random() - 0.5) * 10 ^ (g % 19), round((random() * 10 ^ (g % 40 - 15))::numeric, g % 23),
     random(), CASE WHEN g % 50 = 0 THEN noise(g % 3, 9000) ELSE nullif(g % 7, 0)::text END
 FROM generate_series(1, 1000) g;
 SELECT compare('exact%'), streamext.verify('spread');
- compare | verify 
----------+--------
- 6 equal |      0
-(1 row)
-
 DELETE FROM t WHERE random() < 0.6;
 UPDATE t SET k = k / 2, small = small + 1 WHERE random() < 0.3;
 SELECT compare('exact%'), streamext.verify('spread');
- compare | verify 
----------+--------
- 6 equal |      0
-(1 row)
 
 -- A huge value, NaN and infinity leave no trace.
 TRUNCATE t;
 INSERT INTO t (k, n, f) VALUES (1, 1, 1), (1, 3, 3), (1, 1e30, 1e30), (2, 'NaN', 'NaN'), (2, 5, 5),
     (3, 'Infinity', 'Infinity'), (4, '-Infinity', '-Infinity'), (4, 0, 0);
 SELECT compare('exact%'), streamext.verify('spread');
- compare | verify 
----------+--------
- 6 equal |      0
-(1 row)
-
 DELETE FROM t WHERE f > 5;
 CALL sync();
 SELECT * FROM spread ORDER BY k;
- k | variance | stddev_pop 
----+----------+------------
- 1 |        2 |          1
- 2 |   (null) |          0
- 4 |      NaN |        NaN
-(3 rows)
-
 DELETE FROM t;
 SELECT compare();
- compare 
----------
- 7 equal
-(1 row)
 
 \i :tests/sql/include/teardown.psql
-\set ECHO none
- streams | internal_relations | triggers 
----------+--------------------+----------
-       0 |                  0 |        0
-(1 row)
-

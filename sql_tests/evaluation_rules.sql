@@ -1,5 +1,5 @@
 -- Queries that rely on how PostgreSQL evaluates subqueries and set-returning functions.
-\set topic idioms
+\set topic evaluation_rules
 \getenv tests PG_ABS_SRCDIR
 \i :tests/sql/include/setup.psql
 SET client_min_messages = warning;
