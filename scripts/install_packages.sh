@@ -66,7 +66,7 @@ case ${1-} in
     smith) wanted=(sqlsmith) ;;
     deb) wanted=(dpkg-dev) ;;
     run) wanted=(python3-psycopg) ;;
-    test) wanted=(python3-psycopg python3-pytest default-jdk-headless libpostgresql-jdbc-java) ;;
+    test) wanted=(python3-psycopg python3-pytest default-jdk-headless libpostgresql-jdbc-java git) ;;
     lint) wanted=(python3-psycopg python3-pytest clang-format clang-tidy shellcheck flake8 mypy
         checkstyle) ;;
     *) die "usage: $0 build|deb|fuzz|smith|run|test|lint" ;;
