@@ -13,7 +13,8 @@ make_archive() {
     local name=streamext-$version
     tar --create --gzip --file="$PACKAGE_DIR/$name.tar.gz" --transform="s,^,$name/," \
         --sort=name --owner=0 --group=0 --exclude-from=<(sed -n '/^[^/]/s,/$,,;/^[^/]/p' .gitignore) \
-        .ci .clang-format .clang-tidy .gitignore CHANGELOG.md LICENSE META.json Makefile README.md setup.cfg \
+        .ci .clang-format .clang-tidy .gitignore CHANGELOG.md CONTRIBUTING.md LICENSE \
+        META.json Makefile README.md setup.cfg \
         streamext.control bench docs expected scripts specs sql sql_tests src tests
     echo "$PACKAGE_DIR/$name.tar.gz"
 }
