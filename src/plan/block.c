@@ -11,6 +11,7 @@
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
+#include "plan/tags.h"
 #include "querytree/querytree.h"
 
 typedef struct Extraction
@@ -42,8 +43,8 @@ Collection *
 input_collection(Planner *planner, const RangeTblEntry *rte)
 {
 	if (rte->rtekind == RTE_RELATION)
-		return find_source(planner, rte->relid, source_mode(rte))->rows;
-	return list_nth(planner->plan->collections, (int) strtol(rte->enrname, NULL, 10));
+		return find_source(planner, rte->relid, rte_source_mode(rte))->rows;
+	return list_nth(planner->plan->collections, rte_collection_id(rte));
 }
 
 /* A range table entry that stands for a collection. */
@@ -53,7 +54,7 @@ collection_entry(const Collection *collection)
 	RangeTblEntry *rte = makeNode(RangeTblEntry);
 
 	rte->rtekind = RTE_NAMEDTUPLESTORE;
-	rte->enrname = psprintf("%d", collection->id);
+	rte_set_collection_id(rte, collection->id);
 	rte->inFromCl = true;
 	rte->eref = makeAlias("changes", NIL);
 	for (int i = 0; i < collection->desc->natts; i++)

@@ -18,6 +18,7 @@
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
 #include "plan/stages/stages.h"
+#include "plan/tags.h"
 #include "querytree/querytree.h"
 
 typedef struct CompiledQuery
@@ -44,6 +45,7 @@ plan_compile(Query *prepared, List *facts, bool partitioned_target)
 	simplify_subqueries(prepared);
 	plan->result = collect_blocks(&planner, compile_query(&planner, prepared));
 	plan_finish(&planner);
+	plan_assert_invariants(plan);
 	return plan;
 }
 
@@ -61,7 +63,7 @@ compile_query(Planner *planner, Query *query)
 List *
 compile_limited(Planner *planner, Query *query, RankLimit limit)
 {
-	bool is_shared_cte = query->queryId != 0;
+	bool is_shared_cte = query_shared_id(query) != 0;
 	CompiledQuery *compiled;
 	ListCell *cell;
 
@@ -70,8 +72,9 @@ compile_limited(Planner *planner, Query *query, RankLimit limit)
 	foreach(cell, planner->compiled)
 	{
 		compiled = lfirst(cell);
-		if (compiled->query->queryId == query->queryId && equal(compiled->query, query) &&
-			equal(compiled->limit.call, limit.call) && compiled->limit.count == limit.count)
+		if (query_shared_id(compiled->query) == query_shared_id(query) &&
+			equal(compiled->query, query) && equal(compiled->limit.call, limit.call) &&
+			compiled->limit.count == limit.count)
 			return copyObject(compiled->blocks);
 	}
 
@@ -121,7 +124,7 @@ compile_clauses(Planner *planner, Query *query, RankLimit limit)
 {
 	List *blocks;
 
-	query->queryId = 0;
+	query_set_shared_id(query, 0);
 	if (!is_streaming((Node *) query))
 		return list_make1(query_select_from(query));
 

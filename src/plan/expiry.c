@@ -33,12 +33,16 @@ plan_expiry(const StreamPlan *plan, int time_column)
 {
 	ExpiryPlan *expiry = palloc0(sizeof(ExpiryPlan));
 	Demand *demands = palloc0(list_length(plan->collections) * sizeof(Demand));
+	ListCell *cell;
 
 	expiry->type = getBaseType(TupleDescAttr(plan->result->desc, time_column - 1)->atttypid);
 	expiry->result.column = time_column;
 	expiry->stages = palloc0(list_length(plan->collections) * sizeof(StageExpiry));
-	expiry->kept_tables = list_delete_ptr(list_copy(plan->tables), plan->arrival_clock);
-	expiry->kept_tables = list_delete_ptr(expiry->kept_tables, plan->rejects);
+	foreach(cell, plan->tables)
+	{
+		if (((const StateTable *) lfirst(cell))->role == STATE_OF_STAGE)
+			expiry->kept_tables = lappend(expiry->kept_tables, lfirst(cell));
+	}
 	add_reader(&demands[plan->result->id], expiry->result);
 
 	for (int i = list_length(plan->stages) - 1; i >= 0; i--)

@@ -16,6 +16,7 @@
 #include "utils/typcache.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "plan/choices.h"
 #include "plan/equality.h"
 #include "plan/plan.h"
@@ -24,6 +25,7 @@
 #include "plan/rewrite/rewrite.h"
 #include "plan/stages/recompute.h"
 #include "plan/stages/stages.h"
+#include "plan/tags.h"
 #include "querytree/querytree.h"
 #include "row/row_key.h"
 #include "util/refusal.h"
@@ -89,16 +91,17 @@ compile_aggregate(Planner *planner, Query *query)
 static void
 share_input(Planner *planner, Query *query)
 {
-	Hoisting hoisting = {get_sortgrouplist_exprs(query->groupClause, query->targetList),
-						 list_length(query->rtable) + 1};
+	Hoisting hoisting = {.keys = get_sortgrouplist_exprs(query->groupClause, query->targetList),
+						 .varno = list_length(query->rtable) + 1};
+	RangeTblEntry *rte;
 
 	query->targetList = (List *) hoist_volatile((Node *) query->targetList, &hoisting);
 	query->havingQual = hoist_volatile(query->havingQual, &hoisting);
 	query->jointree = makeFromExpr(list_make1(query->jointree), NULL);
+	rte = wrap_item(query, (Node **) &linitial(query->jointree->fromlist), hoisting.columns);
 
-	/* As for a CTE, but beyond the numbers that those have. */
-	wrap_item(query, (Node **) &linitial(query->jointree->fromlist), hoisting.columns)
-		->subquery->queryId = (int64) PG_UINT32_MAX + 1 + list_length(planner->compiled);
+	/* It is shared as a volatile CTE is, under a number beyond those that CTEs have. */
+	query_set_shared_id(rte->subquery, (int64) PG_UINT32_MAX + 1 + list_length(planner->compiled));
 }
 
 /* The mutator of share_input(). */
@@ -225,7 +228,8 @@ stage_column(Grouping *grouping, Node *expr)
 	if (list_member(grouping->keys, expr) || (IsA(expr, Var) && can_be_key(grouping, (Var *) expr)))
 		return (Node *) column_like(1, position_in(&grouping->keys, expr), expr);
 	if (IsA(expr, Var) && !grouping->only_folds)
-		expr = (Node *) aggregate_call(own_function("some_value"), exprType(expr), (Expr *) expr);
+		expr = (Node *) aggregate_call(own_function_oid(OWN_SOME_VALUE), exprType(expr),
+									   (Expr *) expr);
 	return (Node *) column_like(
 		1, list_length(grouping->keys) + position_in(&grouping->calls, expr), expr);
 }
@@ -251,7 +255,7 @@ can_be_key(const Grouping *grouping, const Var *column)
 {
 	RangeTblEntry *rte = rt_fetch(column->varno, grouping->query->rtable);
 
-	if (rte->rtekind == RTE_RELATION && is_input(rte) && source_mode(rte) == SOURCE_ALL)
+	if (rte->rtekind == RTE_RELATION && is_input(rte) && rte_source_mode(rte) == SOURCE_ALL)
 		return grouping->only_folds ||
 			   OidIsValid(lookup_type_cache(column->vartype, TYPECACHE_EQ_OPR)->eq_opr);
 	if (grouping->only_folds &&
@@ -291,8 +295,8 @@ recompute_groups(Planner *planner, Query *query, const Grouping *grouping)
 		Aggref *call = lfirst(cell);
 
 		if (!IsA(call, Aggref))
-			call = lfirst(cell) =
-				aggregate_call(own_function("some_value"), exprType((Node *) call), (Expr *) call);
+			call = lfirst(cell) = aggregate_call(own_function_oid(OWN_SOME_VALUE),
+												 exprType((Node *) call), (Expr *) call);
 		foreach(argument, call->args)
 		{
 			TargetEntry *entry = lfirst(argument);

@@ -16,6 +16,7 @@
 #include "utils/typcache.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/rewrite/rewrite.h"
@@ -174,7 +175,7 @@ linking_exprs(const SelectBlock *block, const BlockInput *input, const BlockInpu
 
 		/* A user's table is searched for a key that may be NULL by the column, not by its hash. */
 		if (expr != NULL && input->collection->table == NULL && IsA(expr, FuncExpr) &&
-			((FuncExpr *) expr)->funcid == own_function("key_hash"))
+			((FuncExpr *) expr)->funcid == own_function_oid(OWN_KEY_HASH))
 			equated = list_concat_unique(equated, ((FuncExpr *) expr)->args);
 		else if (expr != NULL && is_equality)
 			equated = list_append_unique(equated, expr);

@@ -3,8 +3,8 @@
  *	  The state of the planner, and the blocks and stages that it builds.
  *
  * While a plan is made, a block is a plain Query.  Its streaming inputs are
- * range table entries: a table with its mode in "enrname", or a named
- * tuplestore that stands for a stage's output.  In normal form its FROM list is
+ * range table entries: a table that is marked with a mode, or a named
+ * tuplestore that stands for a stage's output (see tags.c).  In normal form its FROM list is
  * flat, and each item is a reference to one entry, a join of lookups, or a LEFT
  * JoinExpr with no left side, which attaches to all that precedes it.  The right
  * side of that is a lookup or a probe.
@@ -66,6 +66,9 @@ extern List *compile_aggregate(Planner *planner, Query *query);
 /* indexes.c */
 extern void plan_join_indexes(StreamPlan *plan, const SelectBlock *block);
 extern bool fits_btree(Oid type, int32 typmod);
+
+/* invariants.c */
+extern void plan_assert_invariants(const StreamPlan *plan);
 
 /* keys.c */
 extern BlockKey block_key(Planner *planner, Query *block);

@@ -10,6 +10,7 @@
 #include "optimizer/clauses.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/rejects.h"
@@ -41,6 +42,7 @@ plan_add_rejects(StreamPlan *plan)
 	}
 	describe_reject_columns(desc);
 	plan->rejects = state_table_create(&planner, "rejected rows", desc);
+	plan->rejects->role = STATE_REJECTS;
 
 	/* An event is never taken back, so none is looked for. */
 	locator = &plan->rejects->locator;
@@ -51,6 +53,7 @@ plan_add_rejects(StreamPlan *plan)
 		locator->index->keys = list_make1(
 			index_key(INDEX_KEY_IMAGE_HASH, first_columns(Min(ncolumns, FUNC_MAX_ARGS))));
 	}
+	plan_assert_invariants(plan);
 }
 
 /*
@@ -125,7 +128,8 @@ can_fail_on(Node *condition, Bitmapset *varnos)
 		return false;
 	if (is_join_condition(condition, &left, &right, &is_equality))
 		return can_fail_on((Node *) left, varnos) || can_fail_on((Node *) right, varnos);
-	if (IsA(condition, FuncExpr) && ((FuncExpr *) condition)->funcid == own_function("key_hash"))
+	if (IsA(condition, FuncExpr) &&
+		((FuncExpr *) condition)->funcid == own_function_oid(OWN_KEY_HASH))
 		return can_fail_on((Node *) ((FuncExpr *) condition)->args, varnos);
 	if (!IsA(condition, BoolExpr))
 		return bms_overlap(referenced_varnos(condition), varnos) && contain_leaked_vars(condition);

@@ -49,7 +49,7 @@ plan_signature(const StreamPlan *plan)
 	}
 	foreach(cell, plan->tables)
 	{
-		if (lfirst(cell) != plan->rejects)
+		if (((const StateTable *) lfirst(cell))->role != STATE_REJECTS)
 			lines = lappend(lines, describe_table(lfirst(cell)));
 	}
 

@@ -38,16 +38,25 @@ typedef struct Locator
 	IndexSpec *index; /* on those columns, perhaps followed by others; NULL to scan */
 } Locator;
 
+/* Who keeps a state table. */
+typedef enum StateRole
+{
+	STATE_OF_STAGE,		 /* an operator's own state, or a stage's output */
+	STATE_ARRIVAL_CLOCK, /* one row, with the latest time of arrival */
+	STATE_REJECTS		 /* the rejected rows; see rejects.h */
+} StateRole;
+
 typedef struct StateTable
 {
 	int number; /* from 1 */
-	const char *purpose;
+	StateRole role;
+	const char *purpose; /* for people, and part of the signature */
 	TupleDesc desc;
 	Locator locator;
 	List *join_indexes; /* IndexSpecs */
 	bool is_joined;		/* blocks read it */
 	bool is_updated;	/* rows change in place */
-	bool is_folded;		/* and most batches change many of them */
+	bool is_folded;		/* most batches change many of its rows */
 } StateTable;
 
 #endif

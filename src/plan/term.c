@@ -21,13 +21,13 @@
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
 #include "plan/rewrite/rewrite.h"
+#include "plan/tags.h"
 #include "plan/term.h"
 #include "querytree/querytree.h"
 
 /* Longer than an identifier can be, so no user's transition table or alias has such a name. */
 #define RESERVED_NAME "streamext ------------------------------------------------------ "
 #define DELTA_NAME RESERVED_NAME "delta "
-#define OLD_FORM_NAME RESERVED_NAME "old"
 
 typedef struct Renumbering
 {
@@ -142,8 +142,7 @@ table_under_old_form(const RangeTblEntry *rte, AttrNumber *attnum)
 	Query *present;
 	Var *var;
 
-	if (rte->rtekind != RTE_SUBQUERY || rte->enrname == NULL ||
-		strcmp(rte->enrname, OLD_FORM_NAME) != 0 || *attnum < 1)
+	if (!rte_is_old_form(rte) || *attnum < 1)
 		return NULL;
 	present = linitial_node(RangeTblEntry, rte->subquery->rtable)->subquery;
 	var = (Var *) list_nth_node(TargetEntry, present->targetList, *attnum - 1)->expr;
@@ -246,7 +245,7 @@ bind_input(Query **query, const BlockInput *input, const TermInput *term)
 	else
 	{
 		rte = subquery_entry(old_form(*query, input, term), "old");
-		rte->enrname = OLD_FORM_NAME;
+		rte_set_old_form(rte);
 	}
 	*query = query_replace_vars(*query, renumber_var, &renumbering);
 	lfirst(list_nth_cell((*query)->rtable, (int) input->varno - 1)) = rte;

@@ -11,6 +11,7 @@
 #include "utils/typcache.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "functions/period.h"
 #include "plan/expiry.h"
 #include "plan/plan.h"
@@ -174,7 +175,7 @@ windowed_column(Query *query, const Var *bound, int64 *slack)
 	ListCell *cell;
 
 	if (!IsA(call, FuncExpr) || bound->varattno > WINDOW_END_COLUMN ||
-		(call->funcid != own_function("tumble") && call->funcid != own_function("hop")))
+		(call->funcid != own_function_oid(OWN_TUMBLE) && call->funcid != own_function_oid(OWN_HOP)))
 		return NULL;
 	if (bound->varattno == WINDOW_START_COLUMN)
 		return bounding_column(query, linitial(call->args), slack);

@@ -4,13 +4,13 @@
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "querytree/querytree.h"
 
 static bool collect_aggregates(Node *node, List **calls);
@@ -143,23 +143,10 @@ sublink_create(SubLinkType type, Query *subquery)
 
 /* A call of streamext.image_hash() or streamext.key_hash(). */
 Expr *
-hash_call(const char *name, List *args)
+hash_call(OwnFunction function, List *args)
 {
-	return (Expr *) makeFuncExpr(own_function(name), INT8OID, args, InvalidOid, InvalidOid,
+	return (Expr *) makeFuncExpr(own_function_oid(function), INT8OID, args, InvalidOid, InvalidOid,
 								 COERCE_EXPLICIT_CALL);
-}
-
-/* The extension's one function or aggregate of this name. */
-Oid
-own_function(const char *name)
-{
-	FuncCandidateList found =
-		FuncnameGetCandidates(list_make2(makeString("streamext"), makeString(pstrdup(name))), -1,
-							  NIL, false, false, false, false);
-
-	if (found == NULL || found->next != NULL)
-		elog(ERROR, "could not identify function streamext.%s", name);
-	return found->oid;
 }
 
 /* Whether a node, met this many subqueries down, is a column or aggregate of the query above them.

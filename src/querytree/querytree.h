@@ -8,6 +8,8 @@
 #include "access/tupdesc.h"
 #include "nodes/parsenodes.h"
 
+#include "functions/own.h"
+
 typedef Node *(*VarReplacer)(Var *var, void *arg);
 
 /* expression.c */
@@ -21,8 +23,7 @@ extern Expr *null_like(Node *expr);
 extern Node *row_of(List *fields, List *names, Oid type);
 extern Expr *filtered_expr(Expr *value, Expr *filter);
 extern Expr *sublink_create(SubLinkType type, Query *subquery);
-extern Expr *hash_call(const char *name, List *args);
-extern Oid own_function(const char *name);
+extern Expr *hash_call(OwnFunction function, List *args);
 extern bool belongs_to_level(Node *node, int depth);
 extern List *aggregates_in(Node *node);
 

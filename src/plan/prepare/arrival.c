@@ -17,6 +17,7 @@
 
 #include "compat/compat.h"
 #include "functions/mark.h"
+#include "functions/own.h"
 #include "plan/event_sources.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
@@ -24,6 +25,7 @@
 #include "plan/stages/events.h"
 #include "plan/stages/stages.h"
 #include "plan/state.h"
+#include "plan/tags.h"
 #include "querytree/querytree.h"
 #include "util/refusal.h"
 
@@ -111,6 +113,7 @@ describe_arrival(Planner *planner, Source *source)
 	clock =
 		state_table_create(planner, "latest time of arrival",
 						   desc_of_exprs(list_make1(arrival_column(1, 1, ARRIVAL_TIME_ATTNUM))));
+	clock->role = STATE_ARRIVAL_CLOCK;
 	clock->is_updated = true;
 	planner->plan->arrival_clock = clock;
 }
@@ -166,7 +169,7 @@ check_placement(ParseState *pstate, Query *query)
 static bool
 collect_uses(Node *node, Uses *uses)
 {
-	FuncExpr *time = own_call_of(node, "arrival_time");
+	FuncExpr *time = own_call_of(node, OWN_ARRIVAL_TIME);
 	bool is_use = false;
 
 	if (node == NULL)
@@ -183,13 +186,14 @@ collect_uses(Node *node, Uses *uses)
 		is_use = !IsA(linitial(time->args), Var) ||
 				 linitial_node(Var, time->args)->varlevelsup == uses->depth;
 	else if (uses->depth == 0 && IsA(node, WindowFunc))
-		is_use = is_own_function(((WindowFunc *) node)->winfnoid, NULL);
+		is_use = is_extension_function(((WindowFunc *) node)->winfnoid);
 	else if (uses->depth == 0 && IsA(node, Aggref))
 		is_use = is_arrival_aggregate((Aggref *) node);
 	else if (uses->depth == 0 && IsA(node, JoinExpr))
-		is_use = condition_call((JoinExpr *) node, "asof_join") != NULL;
+		is_use = condition_call((JoinExpr *) node, OWN_ASOF_JOIN) != NULL;
 	else if (uses->depth == 0)
-		is_use = own_call_of(node, "arrival") != NULL || own_call_of(node, "change_sign") != NULL;
+		is_use =
+			own_call_of(node, OWN_ARRIVAL) != NULL || own_call_of(node, OWN_CHANGE_SIGN) != NULL;
 
 	if (is_use)
 		uses->nodes = lappend(uses->nodes, node);
@@ -217,14 +221,14 @@ resolve_use(Request request, Query *query, Node *node)
 	{
 		WindowFunc *call = (WindowFunc *) node;
 
-		if (is_own_function(call->winfnoid, "lags"))
+		if (is_own_function(call->winfnoid, OWN_LAGS))
 			required_arrival(request, query, items);
 		request.attnum = ARRIVAL_TIME_ATTNUM;
-		if (is_own_function(call->winfnoid, "dedup") ||
-			is_own_function(call->winfnoid, "changelog"))
+		if (is_own_function(call->winfnoid, OWN_DEDUP) ||
+			is_own_function(call->winfnoid, OWN_CHANGELOG))
 			call->args = lappend(call->args, required_arrival(request, query, items));
 	}
-	else if (own_call_of(node, "arrival") != NULL)
+	else if (own_call_of(node, OWN_ARRIVAL) != NULL)
 	{
 		/* Over lookups, lag() takes the rows as they come. */
 		number = arrival_of_items(&request, query, items);
@@ -233,7 +237,7 @@ resolve_use(Request request, Query *query, Node *node)
 	else
 	{
 		request.attnum =
-			own_call_of(node, "change_sign") ? CHANGE_SIGN_ATTNUM : ARRIVAL_TIME_ATTNUM;
+			own_call_of(node, OWN_CHANGE_SIGN) ? CHANGE_SIGN_ATTNUM : ARRIVAL_TIME_ATTNUM;
 		if (request.attnum == ARRIVAL_TIME_ATTNUM)
 			items = NIL;
 		foreach(cell, ((FuncExpr *) node)->args)
@@ -251,7 +255,7 @@ resolve_use(Request request, Query *query, Node *node)
 static void
 resolve_join(Request number, Query *query, JoinExpr *join)
 {
-	FuncExpr *mark = condition_call(join, "asof_join");
+	FuncExpr *mark = condition_call(join, OWN_ASOF_JOIN);
 	Request time = number;
 
 	number.location = time.location = mark->location;
@@ -361,11 +365,12 @@ arrival_of_item(const Request *request, Query *query, Node *item)
 	check_stack_depth();
 	if (item == NULL)
 		return NULL;
-	if (IsA(item, JoinExpr) && condition_call(join, "asof_join") == NULL)
+	if (IsA(item, JoinExpr) && condition_call(join, OWN_ASOF_JOIN) == NULL)
 		return arrival_of_items(request, query, list_make2(join->larg, join->rarg));
 	if (IsA(item, JoinExpr))
 	{
-		if (request->attnum == ARRIVAL_NUMBER_ATTNUM && condition_call(join, "lag_behind") != NULL)
+		if (request->attnum == ARRIVAL_NUMBER_ATTNUM &&
+			condition_call(join, OWN_LAG_BEHIND) != NULL)
 			refuse_at(request->pstate, request->location,
 					  "rows that lag_behind() holds back have no order of arrival",
 					  "Make a stream of the join, and apply the function to that.");
@@ -388,16 +393,16 @@ read_as_events(const Request *request, RangeTblEntry *rte)
 {
 	InferredEvents *events;
 
-	if (source_mode(rte) != SOURCE_ALL)
+	if (rte_source_mode(rte) != SOURCE_ALL)
 		return;
-	if (strcmp(rte->enrname, MODE_BARE) != 0)
+	if (strcmp(rte_mode_word(rte), MODE_BARE) != 0)
 		refuse_at(request->pstate, request->location,
 				  psprintf("what depends on arrival cannot follow all changes of \"%s\"",
 						   get_rel_name(rte->relid)),
 				  "If updates and deletes need not count, leave out ALL.  Otherwise state an "
 				  "order, as in lag(x) OVER (ORDER BY t).");
 
-	rte->enrname = "insert";
+	rte_set_mode_word(rte, "insert");
 	events = palloc(sizeof(InferredEvents));
 	*events = (InferredEvents){.relid = rte->relid, .location = request->location};
 	*request->inferred = lappend(*request->inferred, events);

@@ -21,8 +21,10 @@
 #include "utils/fmgroids.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "plan/prepare/order.h"
 #include "plan/prepare/prepare.h"
+#include "plan/tags.h"
 #include "querytree/querytree.h"
 
 /* The range table entries of the new query */
@@ -91,7 +93,7 @@ sort_by_expansion(Query *query)
 
 	result->limitCount = query->limitCount;
 	result->limitOffset = query->limitOffset;
-	result->queryId = query->queryId;
+	query_set_shared_id(result, query_shared_id(query));
 	return result;
 }
 
@@ -153,7 +155,7 @@ number_copies(Query *query, List *inputs)
 	query->hasTargetSRFs = false;
 	query->sortClause = NIL;
 	query->limitCount = query->limitOffset = NULL;
-	query->queryId = 0;
+	query_set_shared_id(query, 0);
 
 	query = query_select_from(query);
 	hash = hash_of_row(query_outputs(query));
@@ -169,7 +171,7 @@ hash_of_row(List *columns)
 	Expr *hash = bigint_constant(0);
 
 	for (; columns != NIL; columns = list_copy_tail(columns, FUNC_MAX_ARGS - 1))
-		hash = hash_call("image_hash",
+		hash = hash_call(OWN_IMAGE_HASH,
 						 lcons(hash, list_truncate(list_copy(columns), FUNC_MAX_ARGS - 1)));
 	return hash;
 }

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
@@ -12,9 +11,11 @@
 
 #include "compat/compat.h"
 #include "functions/mark.h"
+#include "functions/own.h"
 #include "plan/event_sources.h"
 #include "plan/plan.h"
 #include "plan/prepare/prepare.h"
+#include "plan/tags.h"
 #include "querytree/querytree.h"
 #include "util/refusal.h"
 
@@ -59,7 +60,7 @@ resolve_marks(Query *query, Node *item)
 			if (rte->rtekind != RTE_RELATION && rte->rtekind != RTE_SUBQUERY)
 				refuse_construct("STREAMING on anything but a table, stream, view or CTE",
 								 "Write STREAMING directly before a table's name.");
-			rte->enrname = pstrdup(mode);
+			rte_set_mode_word(rte, pstrdup(mode));
 			return join->larg;
 		}
 		join->larg = resolve_marks(query, join->larg);
@@ -72,7 +73,7 @@ resolve_marks(Query *query, Node *item)
 const char *
 entry_mode(const RangeTblEntry *rte, const char *inherited)
 {
-	const char *mode = rte->enrname;
+	const char *mode = rte_mode_word(rte);
 
 	if (mode == NULL || (inherited != NULL && strcmp(inherited, MODE_NONE) == 0))
 		mode = inherited;
@@ -84,17 +85,17 @@ entry_mode(const RangeTblEntry *rte, const char *inherited)
 
 /* The mode of a STREAMING table. */
 SourceMode
-source_mode(const RangeTblEntry *rte)
+rte_source_mode(const RangeTblEntry *rte)
 {
-	if (strcmp(rte->enrname, MODE_BARE) == 0)
+	if (strcmp(rte_mode_word(rte), MODE_BARE) == 0)
 		return SOURCE_ALL;
 	for (int mode = 0; mode < (int) lengthof(mode_names); mode++)
 	{
-		if (strcmp(rte->enrname, mode_names[mode]) == 0)
+		if (strcmp(rte_mode_word(rte), mode_names[mode]) == 0)
 			return (SourceMode) mode;
 	}
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("unrecognized STREAMING mode \"%s\"", rte->enrname),
+			errmsg("unrecognized STREAMING mode \"%s\"", rte_mode_word(rte)),
 			errhint("The modes are ALL, INSERT, UPDATE and DELETE."));
 }
 
@@ -109,7 +110,7 @@ plan_tables_in_mode(Query *prepared, SourceMode mode)
 	{
 		const RangeTblEntry *rte = lfirst(cell);
 
-		if (source_mode(rte) == mode)
+		if (rte_source_mode(rte) == mode)
 			tables = list_append_unique_oid(tables, rte->relid);
 	}
 	return tables;
@@ -128,35 +129,17 @@ plan_windowed_tables(Query *prepared)
 	{
 		const RangeTblEntry *rte = lfirst(cell);
 
-		if (strcmp(rte->enrname, MODE_BARE) == 0)
+		if (strcmp(rte_mode_word(rte), MODE_BARE) == 0)
 			tables = list_append_unique_oid(tables, rte->relid);
 	}
 	return tables;
-}
-
-/* Whether a function is the extension's of this name, or if that is NULL, any of them. */
-bool
-is_own_function(Oid function, const char *name)
-{
-	return function >= FirstNormalObjectId &&
-		   (name == NULL || strcmp(get_func_name(function), name) == 0) &&
-		   strcmp(get_namespace_name(get_func_namespace(function)), "streamext") == 0;
-}
-
-/* The node, if it is a plain call of such a function; otherwise NULL. */
-FuncExpr *
-own_call_of(Node *node, const char *name)
-{
-	return node != NULL && IsA(node, FuncExpr) && is_own_function(((FuncExpr *) node)->funcid, name)
-			   ? (FuncExpr *) node
-			   : NULL;
 }
 
 /* The mode, if a node is a call of streamext.streaming(); otherwise NULL. */
 static const char *
 mode_of_call(Node *node)
 {
-	FuncExpr *call = own_call_of(node, "streaming");
+	FuncExpr *call = own_call_of(node, OWN_STREAMING);
 	Const *mode = call != NULL && list_length(call->args) == 1 ? linitial(call->args) : NULL;
 
 	if (mode == NULL || !IsA(mode, Const) || mode->consttype != TEXTOID || mode->constisnull)
@@ -209,14 +192,15 @@ find_windows(Node *node, WindowSearch *search)
 		return false;
 	}
 
-	if (IsA(node, WindowFunc) && is_own_function(((WindowFunc *) node)->winfnoid, "session_start"))
+	if (IsA(node, WindowFunc) &&
+		is_own_function(((WindowFunc *) node)->winfnoid, OWN_SESSION_START))
 		search->entries = list_concat(search->entries, streaming_entries(search->query));
 	else if (IsA(node, JoinExpr))
 	{
 		JoinExpr *join = (JoinExpr *) node;
 		Node *call = function_of_item(search->query, join->rarg);
 
-		if (own_call_of(call, "tumble") != NULL || own_call_of(call, "hop") != NULL)
+		if (own_call_of(call, OWN_TUMBLE) != NULL || own_call_of(call, OWN_HOP) != NULL)
 			search->entries = list_concat(
 				search->entries,
 				streaming_entries(subquery_over_item(search->query, join->larg, NULL, NIL)));

@@ -3,10 +3,9 @@
  *	  Brings a rewritten definition into the form that the compiler takes.
  *
  * Afterwards there are no CTEs and no calls of streamext.streaming(): a
- * STREAMING table has its mode in the "enrname" of its range table entry, which
- * is otherwise unused for a relation and survives copying.  In queries that hold
- * such a table, no column reference goes through a join.  What depends on arrival
- * refers to columns that the sources of events are given.
+ * STREAMING table has its mode noted on its range table entry; see tags.c.  In
+ * queries that hold such a table, no column reference goes through a join.  What
+ * depends on arrival refers to columns that the sources of events are given.
  */
 #include "postgres.h"
 
@@ -22,6 +21,7 @@
 #include "plan/prepare/prepare.h"
 #include "plan/stages/events.h"
 #include "plan/stages/stages.h"
+#include "plan/tags.h"
 #include "querytree/querytree.h"
 #include "util/refusal.h"
 
@@ -145,7 +145,7 @@ bool
 is_input(const RangeTblEntry *rte)
 {
 	return rte->rtekind == RTE_NAMEDTUPLESTORE ||
-		   (rte->rtekind == RTE_RELATION && rte->enrname != NULL);
+		   (rte->rtekind == RTE_RELATION && rte_mode_word(rte) != NULL);
 }
 
 /* Refuses a STREAMING table of which the owner may see only some rows. */
@@ -185,11 +185,11 @@ prepare_query(Query *query, Preparation *preparation)
 
 			inner.mode = entry_mode(rte, preparation->mode);
 			prepare_query(rte->subquery, &inner);
-			rte->enrname = NULL;
+			rte_set_mode_word(rte, NULL);
 		}
 		else if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW)
 		{
-			rte->enrname = unconstify(char *, entry_mode(rte, preparation->mode));
+			rte_set_mode_word(rte, entry_mode(rte, preparation->mode));
 			check_entry(rte);
 		}
 	}
@@ -241,10 +241,10 @@ check_entry(const RangeTblEntry *rte)
 	if (get_rel_persistence(rte->relid) == RELPERSISTENCE_TEMP)
 		refuse_construct(psprintf("temporary table \"%s\"", get_rel_name(rte->relid)),
 						 "Background workers cannot read it.  Use a permanent or unlogged table.");
-	if (rte->enrname == NULL)
+	if (rte_mode_word(rte) == NULL)
 		return;
 
-	source_mode(rte);
+	rte_source_mode(rte);
 	if (!rte->inh && rte->relkind == RELKIND_PARTITIONED_TABLE)
 		refuse_construct("ONLY on a partitioned STREAMING table", "Leave out ONLY.");
 	if (rte->securityQuals != NIL)
@@ -253,7 +253,7 @@ check_entry(const RangeTblEntry *rte)
 
 /*
  * Turns references to this level's CTEs into subqueries.  The copies of one
- * CTE share a queryId, so that a volatile one is still evaluated once.
+ * CTE have one query_shared_id(), so that a volatile one is still evaluated once.
  */
 static void
 inline_ctes(Query *query, int *copied)
@@ -266,7 +266,7 @@ inline_ctes(Query *query, int *copied)
 		Query *body = (Query *) use.cte->ctequery;
 
 		if (use.cte->cterefcount > 1 && plan_contains_volatile((Node *) body))
-			body->queryId = ++last_id;
+			query_set_shared_id(body, ++last_id);
 		query->cteList = list_delete_first(query->cteList);
 		inline_cte((Node *) query, &use);
 	}

@@ -17,9 +17,7 @@ extern void describe_arrival(Planner *planner, Source *source);
 /* marks.c */
 extern Node *resolve_marks(Query *query, Node *item);
 extern const char *entry_mode(const RangeTblEntry *rte, const char *inherited);
-extern SourceMode source_mode(const RangeTblEntry *rte);
-extern bool is_own_function(Oid function, const char *name);
-extern FuncExpr *own_call_of(Node *node, const char *name);
+extern SourceMode rte_source_mode(const RangeTblEntry *rte);
 
 /* prepare.c */
 extern List *streaming_entries(Query *query);

@@ -19,6 +19,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "plan/choices.h"
 #include "plan/plan.h"
 #include "plan/prepare/conversions.h"
@@ -246,8 +247,8 @@ is_mutable(Oid function)
 {
 	char volatility = plan_volatility(function);
 
-	if (volatility == PROVOLATILE_STABLE && is_own_function(function, NULL))
-		return is_own_function(function, "emit_version");
+	if (volatility == PROVOLATILE_STABLE && is_extension_function(function))
+		return is_own_function(function, OWN_EMIT_VERSION);
 	return volatility != PROVOLATILE_IMMUTABLE;
 }
 

@@ -21,6 +21,7 @@
 #include "plan/plan.h"
 #include "plan/prepare/order.h"
 #include "plan/prepare/prepare.h"
+#include "plan/tags.h"
 #include "querytree/querytree.h"
 
 static bool settle_walker(Node *node, List *unordered);
@@ -115,7 +116,7 @@ is_open(const RangeTblEntry *rte)
 	const Query *subquery = rte->subquery;
 
 	return rte->rtekind == RTE_SUBQUERY && is_streaming((Node *) subquery) &&
-		   subquery->queryId == 0 && subquery->setOperations == NULL &&
+		   query_shared_id(subquery) == 0 && subquery->setOperations == NULL &&
 		   subquery->distinctClause == NIL && subquery->limitCount == NULL &&
 		   subquery->limitOffset == NULL && !subquery->hasWindowFuncs && !subquery->hasTargetSRFs;
 }

@@ -20,6 +20,7 @@
 #include "utils/typcache.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "plan/choices.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
@@ -100,7 +101,7 @@ decorrelate(Query *query, Query *subquery, bool may_drop_empty, Correlation *cor
 		/* The subquery may tell 1.0 from 1.00. */
 		if (!equality_is_image(var->vartype, var->vartypmod, var->varcollid))
 			correlation->outer =
-				lappend(correlation->outer, hash_call("image_hash", list_make1(var)));
+				lappend(correlation->outer, hash_call(OWN_IMAGE_HASH, list_make1(var)));
 		if ((may_drop_empty || !has_empty_group(subquery)) && rejects_null(subquery, var))
 			correlation->not_null =
 				bms_add_member(correlation->not_null, foreach_current_index(cell));
@@ -141,10 +142,11 @@ correlation_condition(const Correlation *correlation, List *keys)
 		conditions = lappend(conditions, condition);
 	}
 	if (nullable[0] != NIL)
-		conditions = lappend(
-			conditions, make_opclause(lookup_type_cache(INT8OID, TYPECACHE_EQ_OPR)->eq_opr, BOOLOID,
-									  false, hash_call("key_hash", nullable[0]),
-									  hash_call("key_hash", nullable[1]), InvalidOid, InvalidOid));
+		conditions =
+			lappend(conditions,
+					make_opclause(lookup_type_cache(INT8OID, TYPECACHE_EQ_OPR)->eq_opr, BOOLOID,
+								  false, hash_call(OWN_KEY_HASH, nullable[0]),
+								  hash_call(OWN_KEY_HASH, nullable[1]), InvalidOid, InvalidOid));
 	return copyObject(conjunction(conditions));
 }
 

@@ -18,6 +18,7 @@
 #include "utils/fmgroids.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "plan/choices.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
@@ -332,7 +333,7 @@ compile_row(Probing *probing, Query *subquery)
 
 	foreach(cell, columns)
 		lfirst(cell) =
-			aggregate_call(own_function("some_value"), exprType(lfirst(cell)), lfirst(cell));
+			aggregate_call(own_function_oid(OWN_SOME_VALUE), exprType(lfirst(cell)), lfirst(cell));
 	query_set_outputs(rows,
 					  list_concat(lappend(columns, aggregate_call(F_COUNT_, INT8OID, NULL)), keys));
 	query_group_by(rows, keys);
@@ -342,7 +343,7 @@ compile_row(Probing *probing, Query *subquery)
 	{
 		Node *value = lfirst(cell);
 		Node *call = (Node *) makeFuncExpr(
-			own_function("only_value"), exprType(value),
+			own_function_oid(OWN_ONLY_VALUE), exprType(value),
 			list_make2(list_nth(columns, foreach_current_index(cell)), llast(columns)),
 			exprCollation(value), exprCollation(value), COERCE_EXPLICIT_CALL);
 

@@ -10,12 +10,12 @@
 #include "utils/typcache.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "plan/choices.h"
 #include "plan/equality.h"
 #include "plan/expiry.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
-#include "plan/prepare/prepare.h"
 #include "plan/stages/fold.h"
 #include "plan/stages/methods.h"
 #include "plan/stages/stages.h"
@@ -185,7 +185,7 @@ add_arrival_aggregate(Folding *folding, Aggref *call)
 {
 	Node *value =
 		(Node *) filtered_expr(linitial_node(TargetEntry, call->args)->expr, call->aggfilter);
-	FoldKind kind = is_own_function(call->aggfnoid, "latest") ? FOLD_MAX : FOLD_MIN;
+	FoldKind kind = is_own_function(call->aggfnoid, OWN_LATEST) ? FOLD_MAX : FOLD_MIN;
 	int index =
 		add_argument(folding,
 					 (Expr *) makeRelabelType((Expr *) value, exprType(value), exprTypmod(value),

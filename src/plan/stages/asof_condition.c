@@ -16,8 +16,8 @@
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
+#include "functions/own.h"
 #include "functions/period.h"
-#include "plan/prepare/prepare.h"
 #include "plan/stages/asof.h"
 #include "plan/stages/stages.h"
 #include "querytree/querytree.h"
@@ -64,13 +64,13 @@ check_asof_joins(ParseState *pstate, Query *query)
 
 /* The call of this function of ours that is one of a join's conditions, or NULL. */
 FuncExpr *
-condition_call(const JoinExpr *join, const char *name)
+condition_call(const JoinExpr *join, OwnFunction function)
 {
 	ListCell *cell;
 
 	foreach(cell, conjuncts(join->quals))
 	{
-		if (own_call_of(lfirst(cell), name) != NULL)
+		if (own_call_of(lfirst(cell), function) != NULL)
 			return lfirst(cell);
 	}
 	return NULL;
@@ -92,7 +92,7 @@ find_asof_join(Node **place)
 	}
 	else if (*place != NULL && IsA(*place, JoinExpr))
 	{
-		found = condition_call(join, "asof_join") != NULL ? place : find_asof_join(&join->larg);
+		found = condition_call(join, OWN_ASOF_JOIN) != NULL ? place : find_asof_join(&join->larg);
 		found = found != NULL ? found : find_asof_join(&join->rarg);
 	}
 	return found;
@@ -102,7 +102,7 @@ find_asof_join(Node **place)
 AsofCondition
 read_asof_condition(ParseState *pstate, Query *query, const JoinExpr *join)
 {
-	FuncExpr *mark = condition_call(join, "asof_join");
+	FuncExpr *mark = condition_call(join, OWN_ASOF_JOIN);
 	Reading reading = {pstate, join, DatumGetBool(constant_value(linitial(mark->args)))};
 	AsofCondition *condition = &reading.condition;
 	ListCell *cell;
@@ -127,7 +127,7 @@ read_asof_condition(ParseState *pstate, Query *query, const JoinExpr *join)
 
 	foreach(cell, conjuncts(join->quals))
 	{
-		if (own_call_of(lfirst(cell), "lag_behind") != NULL)
+		if (own_call_of(lfirst(cell), OWN_LAG_BEHIND) != NULL)
 			read_lag_behind(&reading, lfirst(cell));
 		else if (lfirst(cell) != mark)
 			read_comparison(&reading, lfirst(cell));
@@ -146,7 +146,7 @@ check_item(ParseState *pstate, Query *query, Node *item)
 
 	if (!IsA(item, JoinExpr))
 		return;
-	if (condition_call(join, "asof_join") != NULL)
+	if (condition_call(join, OWN_ASOF_JOIN) != NULL)
 		read_asof_condition(pstate, query, join);
 	check_item(pstate, query, join->larg);
 	check_item(pstate, query, join->rarg);
@@ -246,7 +246,7 @@ belongs_to(Node *expr, Node *side)
 static bool
 calls_lag_behind(Node *node, void *context)
 {
-	return node != NULL && (own_call_of(node, "lag_behind") != NULL ||
+	return node != NULL && (own_call_of(node, OWN_LAG_BEHIND) != NULL ||
 							expression_tree_walker(node, calls_lag_behind, context));
 }
 

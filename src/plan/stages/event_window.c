@@ -10,9 +10,9 @@
 #include "nodes/nodeFuncs.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
-#include "plan/prepare/prepare.h"
 #include "plan/stages/event_window.h"
 #include "plan/stages/events.h"
 #include "plan/stages/stages.h"
@@ -23,15 +23,15 @@ typedef void (*BuildFunction)(EventWindowBuilder *builder);
 
 static const struct
 {
-	const char *function;
+	OwnFunction function;
 	BuildFunction build;
 } build_functions[] = {
-	{.function = "session_start", .build = session_stage_build},
-	{.function = "session_end", .build = session_stage_build},
-	{.function = "dedup", .build = dedup_stage_build},
-	{.function = "changelog", .build = changelog_stage_build},
-	{.function = "lag", .build = lag_stage_build},
-	{.function = "lags", .build = lag_stage_build},
+	{.function = OWN_SESSION_START, .build = session_stage_build},
+	{.function = OWN_SESSION_END, .build = session_stage_build},
+	{.function = OWN_DEDUP, .build = dedup_stage_build},
+	{.function = OWN_CHANGELOG, .build = changelog_stage_build},
+	{.function = OWN_LAG, .build = lag_stage_build},
+	{.function = OWN_LAGS, .build = lag_stage_build},
 };
 
 static bool collect_calls(Node *node, List **calls);

@@ -6,8 +6,8 @@
 
 #include "compat/compat.h"
 #include "functions/mark.h"
+#include "functions/own.h"
 #include "plan/plan.h"
-#include "plan/prepare/prepare.h"
 #include "plan/stages/event_window.h"
 #include "plan/stages/events.h"
 #include "plan/stages/methods.h"
@@ -48,7 +48,7 @@ lag_stage_build(EventWindowBuilder *builder)
 		WindowFunc *call = lfirst(cell);
 		LagCall *lag = palloc(sizeof(LagCall));
 
-		lag->is_array = is_own_function(call->winfnoid, "lags");
+		lag->is_array = is_own_function(call->winfnoid, OWN_LAGS);
 		lag->nearest = DatumGetInt32(constant_value(lsecond(call->args)));
 		lag->furthest =
 			lag->is_array ? DatumGetInt32(constant_value(lthird(call->args))) : lag->nearest;

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
 #include "plan/rewrite/rewrite.h"
@@ -18,7 +19,8 @@
 bool
 is_arrival_aggregate(const Aggref *call)
 {
-	return is_own_function(call->aggfnoid, "latest") || is_own_function(call->aggfnoid, "earliest");
+	return is_own_function(call->aggfnoid, OWN_LATEST) ||
+		   is_own_function(call->aggfnoid, OWN_EARLIEST);
 }
 
 /* Makes a grouped query that calls one read its rows from a stage, which tells if they are final.

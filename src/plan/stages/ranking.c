@@ -13,11 +13,13 @@
 #include "utils/fmgroids.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/stages/bounded_window.h"
 #include "plan/stages/recompute.h"
 #include "plan/stages/stages.h"
+#include "plan/tags.h"
 #include "querytree/querytree.h"
 
 static int64 limit_of(Node *condition, Index varno, int *column);
@@ -32,7 +34,8 @@ rank_limit_on(Query *query, Index varno)
 	ListCell *cell;
 
 	if (!subquery->hasWindowFuncs || subquery->distinctClause != NIL ||
-		subquery->limitCount != NULL || subquery->limitOffset != NULL || subquery->queryId != 0)
+		subquery->limitCount != NULL || subquery->limitOffset != NULL ||
+		query_shared_id(subquery) != 0)
 		return limit;
 	foreach(cell, conjuncts(query->jointree->quals))
 	{
@@ -76,7 +79,7 @@ void
 break_ties_by_hash(Query *query, int ninputs)
 {
 	SortGroupClause *clause = grouping_clause(
-		query, hash_call("image_hash", list_truncate(query_outputs(query), ninputs)));
+		query, hash_call(OWN_IMAGE_HASH, list_truncate(query_outputs(query), ninputs)));
 	ListCell *cell;
 
 	foreach(cell, query->windowClause)

@@ -10,12 +10,12 @@
 #include "utils/typcache.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "functions/period.h"
 #include "functions/session.h"
 #include "plan/expiry.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
-#include "plan/prepare/prepare.h"
 #include "plan/stages/event_window.h"
 #include "plan/stages/events.h"
 #include "plan/stages/methods.h"
@@ -82,7 +82,7 @@ session_stage_build(EventWindowBuilder *builder)
 	foreach(cell, builder->calls)
 		event_window_read_column(
 			builder, lfirst(cell),
-			is_own_function(lfirst_node(WindowFunc, cell)->winfnoid, "session_start")
+			is_own_function(lfirst_node(WindowFunc, cell)->winfnoid, OWN_SESSION_START)
 				? stage->start_column
 				: stage->end_column);
 

@@ -7,6 +7,7 @@
 
 #include "lib/stringinfo.h"
 
+#include "functions/own.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/stages/events.h"
@@ -22,7 +23,7 @@ extern bool rewrite_asof_join(Planner *planner, Query *query);
 
 /* asof_condition.c */
 extern void check_asof_joins(ParseState *pstate, Query *query);
-extern FuncExpr *condition_call(const JoinExpr *join, const char *name);
+extern FuncExpr *condition_call(const JoinExpr *join, OwnFunction function);
 
 /* bounded_window.c */
 extern Query *bounded_window_try(Planner *planner, const RecomputeStage *recomputation,

@@ -11,10 +11,10 @@
 #include "nodes/nodeFuncs.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "plan/expiry.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
-#include "plan/prepare/prepare.h"
 #include "plan/stages/events.h"
 #include "plan/stages/methods.h"
 #include "plan/stages/stages.h"
@@ -120,7 +120,7 @@ find_call(Node *node, FuncExpr **call)
 {
 	if (node == NULL)
 		return false;
-	*call = own_call_of(node, "emit_version");
+	*call = own_call_of(node, OWN_EMIT_VERSION);
 	return *call != NULL || expression_tree_walker(node, find_call, call);
 }
 
@@ -132,7 +132,7 @@ refer_to_versioned(Node *node, Versioning *versioning)
 
 	if (node == NULL)
 		return NULL;
-	if (own_call_of(node, "emit_version") != NULL)
+	if (own_call_of(node, OWN_EMIT_VERSION) != NULL)
 	{
 		versioning->versions = lappend(versioning->versions, column_like(1, 0, node));
 		return llast(versioning->versions);

@@ -12,6 +12,7 @@
 #include "parser/parser.h"
 
 #include "functions/mark.h"
+#include "functions/own.h"
 #include "syntax/lower/lowering.h"
 
 /* Where an expression stands */
@@ -34,7 +35,7 @@ static Node *compare_shifted(const char *comparison, Node *left, Node *right, co
 static void lower_lag_behind(const Site *site, FuncCall *call);
 static List *times_of_sides(const Site *site, const FuncCall *call);
 static void require_stream(Lowering *lowering, const FuncCall *call, const char *hint);
-static void rename_call(FuncCall *call, const char *name, List *args);
+static void rename_call(FuncCall *call, OwnFunction function, List *args);
 
 /* Lowers the calls and subqueries under a node of this level. */
 void
@@ -60,7 +61,7 @@ asof_mark(const JoinExpr *join)
 {
 	if (join->quals == NULL || !IsA(join->quals, BoolExpr))
 		return NULL;
-	return own_call_in(linitial(((BoolExpr *) join->quals)->args), "asof_join");
+	return raw_own_call_of(linitial(((BoolExpr *) join->quals)->args), OWN_ASOF_JOIN);
 }
 
 /* The work of both.  Arguments are lowered before their call. */
@@ -99,7 +100,8 @@ lower_call(const Site *site, FuncCall *call)
 	{
 		require_stream(lowering, call, "Use array_agg() with ORDER BY, or DISTINCT ON.");
 		check_call(lowering, call, 1, 1, psprintf("%s(value)", name));
-		rename_call(call, name, lappend(call->args, own_call("arrival", NIL, call->location)));
+		rename_call(call, strcmp(name, "latest") == 0 ? OWN_LATEST : OWN_EARLIEST,
+					lappend(call->args, raw_own_call(OWN_ARRIVAL, NIL, call->location)));
 	}
 	else if (strcmp(name, "now64") == 0)
 	{
@@ -165,10 +167,10 @@ lower_lag(Level *level, FuncCall *call)
 		args = lappend(args, raw_number(last, "int4"));
 	}
 
-	rename_call(call, is_array ? "lags" : "lag",
+	rename_call(call, is_array ? OWN_LAGS : OWN_LAG,
 				lappend(args, count > default_position ? llast(call->args) : raw_null()));
 	with_window(call, window != NULL ? window->partitionClause : NIL,
-				list_make1(own_call("arrival", NIL, call->location)));
+				list_make1(raw_own_call(OWN_ARRIVAL, NIL, call->location)));
 }
 
 /* A window with what it takes from named ones; NULL if there is none, or a name is unknown. */
@@ -209,7 +211,7 @@ lower_emit_version(const Site *site, FuncCall *call)
 		refuse_call(level->lowering, call->location,
 					"emit_version() can only be selected by a query that aggregates",
 					"Call it in the select list, beside the aggregates.");
-	rename_call(call, "emit_version", window != NIL ? window : list_make1(raw_boolean(false)));
+	rename_call(call, OWN_EMIT_VERSION, window != NIL ? window : list_make1(raw_boolean(false)));
 }
 
 /* date_diff_within(gap [, time, time]).  Each time is bounded by the other, for an index on it. */
@@ -270,7 +272,7 @@ lower_lag_behind(const Site *site, FuncCall *call)
 	offset = length_argument(lowering, linitial(call->args), "the offset of lag_behind()");
 	silence = Max(offset / 2, join_quiesce * INT64CONST(1000));
 
-	rename_call(call, "lag_behind",
+	rename_call(call, OWN_LAG_BEHIND,
 				list_concat(list_make2(raw_microseconds(offset), raw_microseconds(silence)),
 							list_length(call->args) > 1
 								? times_of_sides(site, call)
@@ -313,8 +315,8 @@ require_stream(Lowering *lowering, const FuncCall *call, const char *hint)
 
 /* Makes a call one of the extension's function. */
 static void
-rename_call(FuncCall *call, const char *name, List *args)
+rename_call(FuncCall *call, OwnFunction function, List *args)
 {
-	call->funcname = own_call(name, NIL, -1)->funcname;
+	call->funcname = own_function_name(function);
 	call->args = args;
 }

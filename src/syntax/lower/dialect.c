@@ -22,6 +22,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "functions/mark.h"
+#include "functions/own.h"
 #include "syntax/intercept/token.h"
 #include "syntax/lower/additions.h"
 #include "syntax/lower/dialect.h"
@@ -175,8 +176,8 @@ restore_call(Restoring *restoring, FuncCall *call)
 
 	addition = take_addition(restoring, ADDITION_MARK, exprLocation(linitial(call->args)));
 	if (addition != NULL)
-		linitial(call->args) = own_call(
-			"streaming",
+		linitial(call->args) = raw_own_call(
+			OWN_STREAMING,
 			list_make2(raw_string(addition->word, addition->location), linitial(call->args)),
 			addition->location);
 	if (!is_call_of((Node *) call, "session"))
@@ -241,8 +242,9 @@ restore_join(Restoring *restoring, JoinExpr *join)
 			start > token.start - restoring->pstate->p_sourcetext)
 			continue;
 
-		mark = own_call("asof_join", list_make1(raw_boolean(strcmp(addition->word, "latest") == 0)),
-						addition->location);
+		mark = raw_own_call(OWN_ASOF_JOIN,
+							list_make1(raw_boolean(strcmp(addition->word, "latest") == 0)),
+							addition->location);
 		join->quals = (Node *) makeBoolExpr(AND_EXPR, list_make2(mark, join->quals), start);
 		restoring->additions = list_delete_cell(restoring->additions, cell);
 		return;

@@ -14,6 +14,7 @@
 #include "utils/guc.h"
 
 #include "functions/mark.h"
+#include "functions/own.h"
 #include "syntax/lower/dialect.h"
 #include "syntax/lower/lowering.h"
 
@@ -271,7 +272,7 @@ mode_of(Node *item)
 
 	if (function == NULL || !IsA(function, RangeFunction) || ((JoinExpr *) item)->alias != NULL)
 		return NULL;
-	call = own_call_in(linitial(linitial(function->functions)), "streaming");
+	call = raw_own_call_of(linitial(linitial(function->functions)), OWN_STREAMING);
 	if (call == NULL || list_length(call->args) != 1)
 		return NULL;
 	mode = linitial(call->args);

@@ -9,6 +9,7 @@
 #include "parser/parse_node.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "functions/period.h"
 
 #define TIME_COLUMN "_tp_time"
@@ -130,9 +131,9 @@ extern Period period_argument(Lowering *lowering, Node *raw, const char *role);
 /* raw.c */
 extern Node **query_of_statement(Node **statement);
 extern bool is_call_of(Node *node, const char *name);
-extern FuncCall *own_call_in(Node *node, const char *name);
+extern FuncCall *raw_own_call_of(Node *node, OwnFunction function);
 extern const char *last_field(Node *node);
-extern FuncCall *own_call(const char *name, List *args, int location);
+extern FuncCall *raw_own_call(OwnFunction function, List *args, int location);
 extern FuncCall *with_window(FuncCall *call, List *partition, List *order);
 extern Node *raw_string(const char *value, int location);
 extern Node *raw_boolean(bool value);

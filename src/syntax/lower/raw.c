@@ -8,6 +8,7 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parser.h"
 
+#include "functions/own.h"
 #include "functions/period.h"
 #include "syntax/lower/lowering.h"
 
@@ -34,14 +35,13 @@ is_call_of(Node *node, const char *name)
 		   strcmp(strVal(linitial(((FuncCall *) node)->funcname)), name) == 0;
 }
 
-/* The node, if it is a call that own_call() could have made; otherwise NULL. */
+/* The node, if it is a call that raw_own_call() could have made; otherwise NULL. */
 FuncCall *
-own_call_in(Node *node, const char *name)
+raw_own_call_of(Node *node, OwnFunction function)
 {
 	FuncCall *call = (FuncCall *) node;
 
-	return node != NULL && IsA(node, FuncCall) &&
-				   equal(call->funcname, own_call(name, NIL, -1)->funcname)
+	return node != NULL && IsA(node, FuncCall) && equal(call->funcname, own_function_name(function))
 			   ? call
 			   : NULL;
 }
@@ -59,10 +59,9 @@ last_field(Node *node)
 
 /* A call of a function of the extension. */
 FuncCall *
-own_call(const char *name, List *args, int location)
+raw_own_call(OwnFunction function, List *args, int location)
 {
-	return makeFuncCall(list_make2(makeString("streamext"), makeString(pstrdup(name))), args,
-						COERCE_EXPLICIT_CALL, location);
+	return makeFuncCall(own_function_name(function), args, COERCE_EXPLICIT_CALL, location);
 }
 
 /* Gives a call an OVER clause with these expressions, and returns it. */
@@ -220,7 +219,7 @@ Node *
 marked_item(Node *item, const char *mode, const char *alias, int location)
 {
 	return (Node *) join_to_call(
-		item, own_call("streaming", list_make1(raw_string(mode, location)), location), alias);
+		item, raw_own_call(OWN_STREAMING, list_make1(raw_string(mode, location)), location), alias);
 }
 
 /* A constant without a value yet. */

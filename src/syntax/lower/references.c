@@ -16,6 +16,7 @@
 #include "parser/parse_expr.h"
 #include "utils/builtins.h"
 
+#include "functions/own.h"
 #include "functions/period.h"
 #include "syntax/lower/lowering.h"
 
@@ -118,7 +119,7 @@ collect_walker(Node *node, Level *level)
 	{
 		Node *input = linitial(call->args);
 
-		if (own_call_in(input, "streaming") != NULL && ((FuncCall *) input)->args != NIL)
+		if (raw_own_call_of(input, OWN_STREAMING) != NULL && ((FuncCall *) input)->args != NIL)
 			input = llast(((FuncCall *) input)->args);
 		if (table_function_call(input) != NULL)
 			collect_walker(input, level);
@@ -192,7 +193,7 @@ resolve_in_stream(ParseState *pstate, ColumnRef *reference)
 	rows = rows_without_time(pstate, reference);
 	if (rows == NIL)
 		return NULL;
-	return transformExpr(pstate, (Node *) own_call("arrival_time", rows, reference->location),
+	return transformExpr(pstate, (Node *) raw_own_call(OWN_ARRIVAL_TIME, rows, reference->location),
 						 pstate->p_expr_kind);
 }
 

@@ -16,6 +16,7 @@
 #include "parser/parser.h"
 
 #include "functions/mark.h"
+#include "functions/own.h"
 #include "syntax/lower/lowering.h"
 
 #define DEFAULT_DEDUP_LIMIT 100000
@@ -223,9 +224,9 @@ lower_dedup(Level *level, FuncCall *call, Input *input)
 		return;
 	}
 
-	kept = own_call("dedup", list_make2(raw_microseconds(ttl), raw_number(limit, "int8")),
-					call->location);
-	with_window(kept, keys, list_make1(own_call("arrival", NIL, call->location)));
+	kept = raw_own_call(OWN_DEDUP, list_make2(raw_microseconds(ttl), raw_number(limit, "int8")),
+						call->location);
+	with_window(kept, keys, list_make1(raw_own_call(OWN_ARRIVAL, NIL, call->location)));
 	select_from_input(input, lappend(list_copy(targets), raw_target(kept, KEPT_COLUMN)), NULL);
 	select_from_input(input, targets, raw_column(input->name, KEPT_COLUMN, -1));
 }
@@ -295,8 +296,8 @@ lower_changelog(Level *level, FuncCall *call, Input *input)
 		keys = list_delete_last(keys);
 	}
 
-	sign = own_call("changelog", list_make2(raw_boolean(is_ledger), version), call->location);
-	with_window(sign, keys, list_make1(own_call("arrival", NIL, call->location)));
+	sign = raw_own_call(OWN_CHANGELOG, list_make2(raw_boolean(is_ledger), version), call->location);
+	with_window(sign, keys, list_make1(raw_own_call(OWN_ARRIVAL, NIL, call->location)));
 	select_from_input(input, lappend(targets, raw_target(sign, DELTA_COLUMN)), NULL);
 }
 
@@ -330,8 +331,8 @@ lower_keyed_table(Level *level, FuncCall *call, const char *mode, Input *input)
 			if (is_ledger)
 				select_from_input(
 					input,
-					lappend(columns,
-							raw_target(own_call("change_sign", NIL, call->location), DELTA_COLUMN)),
+					lappend(columns, raw_target(raw_own_call(OWN_CHANGE_SIGN, NIL, call->location),
+												DELTA_COLUMN)),
 					NULL);
 			return;
 		}
@@ -387,7 +388,7 @@ key_arguments(Level *level, const FuncCall *call, const Input *input, List *colu
 static FuncCall *
 input_mark(Node *argument)
 {
-	FuncCall *mark = own_call_in(argument, "streaming");
+	FuncCall *mark = raw_own_call_of(argument, OWN_STREAMING);
 	A_Const *mode = mark != NULL && list_length(mark->args) == 2 ? linitial(mark->args) : NULL;
 
 	return mode != NULL && IsA(mode, A_Const) && !mode->isnull && IsA(&mode->val, String) ? mark

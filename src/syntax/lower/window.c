@@ -10,6 +10,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
+#include "functions/own.h"
 #include "functions/period.h"
 #include "functions/session.h"
 #include "syntax/lower/lowering.h"
@@ -76,7 +77,7 @@ lower_fixed_window(Level *level, FuncCall *call, Input *input)
 	args = lcons(checked_time(time, fraction_location), lappend(args, raw_period(size)));
 
 	input->item = (Node *) join_to_call(
-		input->item, own_call(is_hop ? "hop" : "tumble", args, call->location), alias);
+		input->item, raw_own_call(is_hop ? OWN_HOP : OWN_TUMBLE, args, call->location), alias);
 	note_window(input, call, NIL);
 	if (!has_column(input, columns, WINDOW_START) && !has_column(input, columns, WINDOW_END))
 	{
@@ -100,11 +101,12 @@ lower_session(Level *level, FuncCall *call, Input *input)
 	Node *time = checked_time(window_time(level, call, input, columns, session.time),
 							  session.fraction_location);
 	List *partition = (List *) input_expression(level, input, columns, (Node *) call->agg_order);
-	FuncCall *rank = own_call("session_rank",
-							  list_make3(input_expression(level, input, columns, session.opens),
-										 input_expression(level, input, columns, session.closes),
-										 row_hash(input, columns, targets)),
-							  call->location);
+	FuncCall *rank =
+		raw_own_call(OWN_SESSION_RANK,
+					 list_make3(input_expression(level, input, columns, session.opens),
+								input_expression(level, input, columns, session.closes),
+								row_hash(input, columns, targets)),
+					 call->location);
 	List *args = list_make5(time, rank, raw_period(session.idle), raw_period(session.max_length),
 							session.brackets);
 	NullTest *is_member = makeNode(NullTest);
@@ -113,8 +115,8 @@ lower_session(Level *level, FuncCall *call, Input *input)
 	foreach(cell, bound_names())
 	{
 		FuncCall *bound =
-			own_call(foreach_current_index(cell) == 0 ? "session_start" : "session_end",
-					 copyObject(args), call->location);
+			raw_own_call(foreach_current_index(cell) == 0 ? OWN_SESSION_START : OWN_SESSION_END,
+						 copyObject(args), call->location);
 
 		targets = lappend(targets, raw_target(with_window(bound, partition, list_make2(time, rank)),
 											  strVal(lfirst(cell))));
@@ -211,7 +213,7 @@ row_hash(const Input *input, List *columns, List *targets)
 				args = lappend(args, raw_column(input->name, entry->resname, -1));
 		}
 	}
-	return args != NIL ? (Node *) own_call("image_hash", args, -1) : raw_number(0, "int8");
+	return args != NIL ? (Node *) raw_own_call(OWN_IMAGE_HASH, args, -1) : raw_number(0, "int8");
 }
 
 /* The period of an argument.  If it has part of a day, its location is noted. */

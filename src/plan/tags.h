@@ -1,0 +1,19 @@
+/*
+ * tags.h
+ *	  What the planner notes on PostgreSQL's own nodes.
+ */
+#ifndef STREAMEXT_PLAN_TAGS_H
+#define STREAMEXT_PLAN_TAGS_H
+
+#include "nodes/parsenodes.h"
+
+extern const char *rte_mode_word(const RangeTblEntry *rte);
+extern void rte_set_mode_word(RangeTblEntry *rte, const char *word);
+extern int rte_collection_id(const RangeTblEntry *rte);
+extern void rte_set_collection_id(RangeTblEntry *rte, int id);
+extern bool rte_is_old_form(const RangeTblEntry *rte);
+extern void rte_set_old_form(RangeTblEntry *rte);
+extern int64 query_shared_id(const Query *query);
+extern void query_set_shared_id(Query *query, int64 id);
+
+#endif
