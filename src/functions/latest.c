@@ -36,14 +36,14 @@ streamext_keep_latest(PG_FUNCTION_ARGS)
 	return choose(fcinfo, true);
 }
 
-/* That of streamext.earliest(). */
+/* The transition function of streamext.earliest(). */
 Datum
 streamext_keep_earliest(PG_FUNCTION_ARGS)
 {
 	return choose(fcinfo, false);
 }
 
-/* The final function of both. */
+/* The final function of streamext.latest() and streamext.earliest(). */
 Datum
 streamext_kept_value(PG_FUNCTION_ARGS)
 {
@@ -87,7 +87,9 @@ choose(FunctionCallInfo fcinfo, bool wants_latest)
 	PG_RETURN_POINTER(choice);
 }
 
-/* Whether the row of a call comes before the chosen one.  Stored rows have no order of their own.
+/*
+ * Whether the row of a call comes before the chosen one.  Stored rows have no order of their
+ * own.
  */
 static bool
 comes_before(FunctionCallInfo fcinfo, const Choice *choice)
@@ -98,7 +100,9 @@ comes_before(FunctionCallInfo fcinfo, const Choice *choice)
 							  get_fn_expr_argtype(fcinfo->flinfo, 1), PG_GET_COLLATION());
 }
 
-/* Compares values of any type: by its default order, and where that does not tell, by their hashes.
+/*
+ * Compares values of any type: by its default order, and where that does not tell, by their
+ * hashes.
  */
 bool
 value_sorts_before(Datum a, Datum b, Oid type, Oid collation)

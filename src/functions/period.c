@@ -35,21 +35,22 @@ static int64 valid_time(int128 time);
 Period
 period_from_interval(const Interval *interval, const char *role)
 {
-	Period period = {PERIOD_MICROSECONDS, interval_microseconds(interval, role)};
+	Period period = {.unit = PERIOD_MICROSECONDS, .length = interval_microseconds(interval, role)};
 
 	if (period.length == 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("%s must not be zero", role), errhint("Give a positive duration."));
 	if (interval->month == 0)
-		return interval->time == 0 ? (Period){PERIOD_DAYS, interval->day} : period;
+		return interval->time == 0 ? (Period){.unit = PERIOD_DAYS, .length = interval->day}
+								   : period;
 	if (interval->day != 0 || interval->time != 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("%s cannot mix months with shorter units", role),
 				errhint("Give whole months, or no months."));
-	return (Period){PERIOD_MONTHS, interval->month};
+	return (Period){.unit = PERIOD_MONTHS, .length = interval->month};
 }
 
-/* Raises unless this is a type of time that can hold the bounds of such periods. */
+/* Raises an error unless a type is one of time, and can hold the bounds of this period. */
 void
 period_check_type(Period period, Oid type)
 {
@@ -152,7 +153,7 @@ period_add(Period period, int64 time, Oid type)
 		TimestampGetDatum(time), IntervalPGetDatum(&interval)));
 }
 
-/* The same, but days and months lead from the start of a day to the start of another. */
+/* A day's start plus a period, where days and months lead to the start of another day. */
 int64
 period_add_to_day(Period period, int64 day_start, Oid type)
 {
@@ -186,7 +187,7 @@ is_time_type(Oid type)
 	return type == TIMESTAMPTZOID || type == TIMESTAMPOID || type == DATEOID;
 }
 
-/* Converts a value of such a type; false if it is infinite. */
+/* Converts a timestamptz, timestamp or date to microseconds; false if it is infinite. */
 bool
 time_from_datum(Datum value, Oid type, int64 *time)
 {
@@ -194,7 +195,7 @@ time_from_datum(Datum value, Oid type, int64 *time)
 	return !TIMESTAMP_NOT_FINITE(*time);
 }
 
-/* Converts back. */
+/* Converts microseconds to a timestamptz, timestamp or date. */
 Datum
 time_to_datum(int64 time, Oid type)
 {
@@ -213,7 +214,7 @@ usual_length(Period period)
 	return period.unit == PERIOD_MICROSECONDS ? length : length * USECS_PER_DAY;
 }
 
-/* A bound on its length, wherever in the calendar it starts.  Days count as 24 hours. */
+/* A bound on a period's length, wherever in the calendar it starts.  Days count as 24 hours. */
 static int128
 extreme_length(Period period, bool longest)
 {

@@ -57,21 +57,23 @@ streamext_session_start(PG_FUNCTION_ARGS)
 	return session_bound(fcinfo, false);
 }
 
-/* streamext.session_end(), likewise. */
+/* streamext.session_end(time, rank, idle, max_length, brackets); NULL outside sessions. */
 Datum
 streamext_session_end(PG_FUNCTION_ARGS)
 {
 	return session_bound(fcinfo, true);
 }
 
-/* The rule that those arguments give, once they are checked. */
+/* Checks the arguments of session_start() or session_end(), and returns the rule that they give. */
 SessionRule
 session_rule(Oid type, Datum idle, Datum max_length, Datum brackets)
 {
 	const char *spelling = TextDatumGetCString(brackets);
 	SessionRule rule = {
-		type, period_from_interval(DatumGetIntervalP(idle), "a session's idle time"),
-		period_from_interval(DatumGetIntervalP(max_length), "a session's maximum length")};
+		.type = type,
+		.idle = period_from_interval(DatumGetIntervalP(idle), "a session's idle time"),
+		.max_length =
+			period_from_interval(DatumGetIntervalP(max_length), "a session's maximum length")};
 
 	period_check_type(rule.idle, type);
 	period_check_type(rule.max_length, type);
@@ -84,7 +86,7 @@ session_rule(Oid type, Datum idle, Datum max_length, Datum brackets)
 	return rule;
 }
 
-/* Whether this is one of the four pairs. */
+/* Whether a string is "[]", "[)", "(]" or "()". */
 bool
 session_brackets_are_valid(const char *brackets)
 {
@@ -110,7 +112,8 @@ session_take(Session *session, const SessionRule *rule, int64 time, int64 rank)
 	{
 		if (rank & RANK_CANNOT_OPEN)
 			return false;
-		*session = (Session){true, .limit = period_add(rule->max_length, time, rule->type)};
+		*session =
+			(Session){.is_open = true, .limit = period_add(rule->max_length, time, rule->type)};
 		is_member = rule->includes_opener;
 	}
 	else if (rank & RANK_CLOSES)
@@ -136,7 +139,7 @@ session_take(Session *session, const SessionRule *rule, int64 time, int64 rank)
 	return is_member;
 }
 
-/* The work of both window functions. */
+/* The start or end of the current row's session, for the two window functions. */
 static Datum
 session_bound(FunctionCallInfo fcinfo, bool is_end)
 {

@@ -128,7 +128,9 @@ block_extract(Query **block, Bitmapset *varnos, List *conditions, List *outputs)
 {
 	Query *part = copyObject(*block);
 	Query *rest = copyObject(*block);
-	Extraction context = {varnos, list_length(rest->rtable) + 1, list_copy(outputs)};
+	Extraction context = {.varnos = varnos,
+						  .new_varno = list_length(rest->rtable) + 1,
+						  .outputs = list_copy(outputs)};
 	List *remaining = list_make1(table_reference(context.new_varno));
 	ListCell *cell;
 
@@ -208,7 +210,10 @@ find_source(Planner *planner, Oid relid, SourceMode mode)
 	return source;
 }
 
-/* The VarReplacer of block_extract(). */
+/*
+ * A VarReplacer that turns a column of the extracted items into an output of the extracted
+ * block.
+ */
 static Node *
 refer_to_extracted(Var *var, void *arg)
 {

@@ -27,7 +27,7 @@ typedef struct RelabelSearch
 	bool found;
 } RelabelSearch;
 
-/* Those of the stream that is being compiled. */
+/* The choices of the stream that is being compiled. */
 static List *current_choices = NIL;
 
 static bool contains_label(Node *node, bool finds_stable, bool by_catalog);
@@ -118,7 +118,10 @@ choices_set_volatility(List *choices, const char *identity, char volatility)
 	return lappend(choices, psprintf(VOLATILITY_PREFIX "%c %s", volatility, identity));
 }
 
-/* PostgreSQL's answer, by_catalog, unless the tree calls a function whose label has changed. */
+/*
+ * Whether a tree has a volatile (or stable) call.  by_catalog is the answer unless a label has
+ * changed.
+ */
 static bool
 contains_label(Node *node, bool finds_stable, bool by_catalog)
 {
@@ -129,7 +132,7 @@ contains_label(Node *node, bool finds_stable, bool by_catalog)
 	return search.is_relabelled ? search.found : by_catalog;
 }
 
-/* The tree walker of contains_label(). */
+/* A tree walker that notes the label of every function in a RelabelSearch. */
 static bool
 search_calls(Node *node, RelabelSearch *search)
 {

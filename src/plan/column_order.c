@@ -79,13 +79,15 @@ query_orders(Query *query, Level *outer)
 		ListCell *branch;
 
 		*order = expression_order(lfirst(cell), &level);
-		foreach(branch, query->setOperations != NULL ? level.entries : NIL)
+		orders = lappend(orders, order);
+		if (query->setOperations == NULL)
+			continue;
+		foreach(branch, level.entries)
 		{
 			if (lfirst(branch) != NIL)
 				*order = either(
 					*order, *(ColumnOrder *) list_nth(lfirst(branch), foreach_current_index(cell)));
 		}
-		orders = lappend(orders, order);
 	}
 	return orders;
 }
@@ -113,13 +115,13 @@ expression_order(Node *node, Level *level)
 		return (ColumnOrder){.dependence = ORDER_DECIDES};
 
 	if (IsA(node, Aggref) && aggregate->aggkind == AGGKIND_NORMAL && aggregate->aggorder == NIL &&
-		aggregate->aggdistinct == NIL && !can_fold(aggregate))
+		aggregate->aggdistinct == NIL && !aggregate_can_fold(aggregate))
 		return aggregate_order(aggregate->aggfnoid, aggregate->aggtype,
 							   get_tlist_exprs(aggregate->args, false));
 	if (IsA(node, WindowFunc) && call->winagg && call->args != NIL &&
 		list_nth_node(WindowClause, level->query->windowClause, (int) call->winref - 1)
 				->orderClause == NIL &&
-		!can_fold(aggregate_call(call->winfnoid, call->wintype, linitial(call->args))))
+		!aggregate_can_fold(aggregate_call(call->winfnoid, call->wintype, linitial(call->args))))
 		return aggregate_order(call->winfnoid, call->wintype, call->args);
 	return parts.order;
 }

@@ -59,7 +59,7 @@ compile_query(Planner *planner, Query *query)
 	return compile_limited(planner, query, (RankLimit){0});
 }
 
-/* The same, for a caller that drops the rows beyond a limit; they may be missing. */
+/* Like compile_query(), for a caller that drops the rows beyond a limit; those may be missing. */
 List *
 compile_limited(Planner *planner, Query *query, RankLimit limit)
 {
@@ -80,7 +80,7 @@ compile_limited(Planner *planner, Query *query, RankLimit limit)
 
 	compiled = palloc(sizeof(CompiledQuery));
 	compiled->query = copyObject(query);
-	compiled->limit = (RankLimit){copyObject(limit.call), limit.count};
+	compiled->limit = (RankLimit){.call = copyObject(limit.call), .count = limit.count};
 	compiled->blocks = compile_clauses(planner, copyObject(query), limit);
 	if (is_shared_cte)
 		compiled->blocks = list_make1(block_over(collect_blocks(planner, compiled->blocks),

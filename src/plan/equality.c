@@ -71,7 +71,7 @@ condition_splits_groups(const Query *query, Node *condition)
 		   splits_groups(condition, unconstify(Query *, query));
 }
 
-/* The tree walker of condition_splits_groups(). */
+/* A tree walker that finds a comparison which tells a query's equal group keys apart. */
 static bool
 splits_groups(Node *node, Query *query)
 {

@@ -21,7 +21,7 @@
 /* A row bears only on result rows whose time is at most this column's value plus the slack. */
 typedef struct TimeColumn
 {
-	int column;	 /* from 1; 0 if there is no such */
+	int column;	 /* from 1; 0 if no column bounds the time */
 	int64 slack; /* microseconds */
 } TimeColumn;
 
@@ -55,7 +55,7 @@ typedef struct JoinedTable
 
 typedef struct ExpiryPlan
 {
-	Oid type; /* the base type of all those columns */
+	Oid type; /* the base type of all the time columns */
 	TimeColumn result;
 	StageExpiry *stages; /* by the ID of their output */
 	List *expiring_tables;

@@ -33,7 +33,7 @@ static Query *decorrelate_laterals(Planner *planner, Query *query);
 static List *subquery_blocks(Planner *planner, Query *query, Index varno, int copies);
 static Query *merge_subquery(Query *block, Index varno, Query *subquery);
 
-/* The blocks of a query with no clauses but those.  The query is consumed. */
+/* The blocks of a query that has only FROM, WHERE and a select list.  The query is consumed. */
 List *
 compile_select(Planner *planner, Query *query)
 {
@@ -77,9 +77,9 @@ compile_select(Planner *planner, Query *query)
 
 /* A query in normal form, with the FROM items in these entries replaced by a stage's output. */
 Query *
-store_items(Planner *planner, Query *query, Bitmapset *varnos)
+block_store_items(Planner *planner, Query *query, Bitmapset *varnos)
 {
-	List *conditions = conditions_within(query, varnos);
+	List *conditions = block_conditions_within(query, varnos);
 	Query *part;
 	ListCell *cell;
 
@@ -154,7 +154,7 @@ streaming_walker(Node *node, void *context)
 
 /*
  * A query in normal form, without streaming subqueries that refer to its other
- * items.  Those items will be read twice, so they are stored unless they are steady.
+ * items.  Those items will be read twice, so they are stored unless they are repeatable.
  */
 static Query *
 decorrelate_laterals(Planner *planner, Query *query)
@@ -162,7 +162,7 @@ decorrelate_laterals(Planner *planner, Query *query)
 	for (int i = 0; i < list_length(query->jointree->fromlist); i++)
 	{
 		RangeTblRef *item = list_nth(query->jointree->fromlist, i);
-		Bitmapset *needed = items_needed_for(query, item_references(query, (Node *) item));
+		Bitmapset *needed = block_items_needed_for(query, item_references(query, (Node *) item));
 		Query *rest = query;
 
 		if (!IsA(item, RangeTblRef) || bms_is_empty(needed) ||
@@ -170,7 +170,7 @@ decorrelate_laterals(Planner *planner, Query *query)
 			continue;
 		if (repeatability((Node *) block_extract(&rest, needed, NIL, NIL)) != REPEATABLE_ALWAYS)
 		{
-			query = store_items(planner, query, needed);
+			query = block_store_items(planner, query, needed);
 			i = 0;
 		}
 		else

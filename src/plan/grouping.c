@@ -104,7 +104,10 @@ share_input(Planner *planner, Query *query)
 	query_set_shared_id(rte->subquery, (int64) PG_UINT32_MAX + 1 + list_length(planner->compiled));
 }
 
-/* The mutator of share_input(). */
+/*
+ * A mutator that replaces volatile or set-returning keys, and such aggregates' arguments, by
+ * columns.
+ */
 static Node *
 hoist_volatile(Node *node, Hoisting *hoisting)
 {
@@ -164,7 +167,7 @@ compile_grouping_set(Planner *planner, Query *query, List *set)
 
 	folds = grouping.only_folds = grouping.custom == NIL;
 	foreach(cell, aggregates_in((Node *) list_make2(query->targetList, query->havingQual)))
-		grouping.only_folds &= can_fold(lfirst(cell)) && !is_distinct_call(lfirst(cell));
+		grouping.only_folds &= aggregate_can_fold(lfirst(cell)) && !is_distinct_call(lfirst(cell));
 
 	/* The calls' columns follow the keys', and the first pass may find more keys. */
 	(void) refer_to_stage((Node *) lappend(query_outputs(query), query->havingQual), &grouping);
@@ -173,7 +176,7 @@ compile_grouping_set(Planner *planner, Query *query, List *set)
 
 	foreach(cell, grouping.calls)
 	{
-		folds &= !IsA(lfirst(cell), Aggref) || can_fold(lfirst(cell)) ||
+		folds &= !IsA(lfirst(cell), Aggref) || aggregate_can_fold(lfirst(cell)) ||
 				 folds_by_arrival(planner, query, grouping.calls, lfirst(cell));
 		has_distinct |= is_distinct_call(lfirst(cell));
 	}
@@ -279,7 +282,7 @@ grouping_mask(const Grouping *grouping, const GroupingFunc *call)
 							  true);
 }
 
-/* As fold_groups(), for any aggregates and any equality. */
+/* Adds a stage that recomputes groups, for any aggregates and equality, and returns its block. */
 static Query *
 recompute_groups(Planner *planner, Query *query, const Grouping *grouping)
 {

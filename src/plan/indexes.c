@@ -59,8 +59,9 @@ plan_join_indexes(StreamPlan *plan, const SelectBlock *block)
 				continue;
 			}
 			need = palloc(sizeof(JoinNeed));
-			*need = (JoinNeed){input->collection->source->facts.relid, exprs,
-							   ((BlockInput *) lfirst(other))->collection->is_probe};
+			*need = (JoinNeed){.relid = input->collection->source->facts.relid,
+							   .exprs = exprs,
+							   .is_optional = ((BlockInput *) lfirst(other))->collection->is_probe};
 			plan->join_needs = lappend(plan->join_needs, need);
 		}
 	}
@@ -113,7 +114,7 @@ join_index_spec(List *exprs)
 				 OidIsValid(lookup_type_cache(exprType(expr), TYPECACHE_HASH_PROC)->hash_proc))
 		{
 			hash = palloc0(sizeof(IndexSpec));
-			*hash = (IndexSpec){list_make1(key), true};
+			*hash = (IndexSpec){.keys = list_make1(key), .use_hash_method = true};
 		}
 	}
 	return btree->keys != NIL ? btree : hash;

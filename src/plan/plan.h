@@ -5,7 +5,7 @@
  * A Collection is a multiset of rows that changes from batch to batch: a
  * source, or the output of a Stage.  A Stage sends the union of its blocks
  * through one operator.  A SelectBlock is a select-project-join query over
- * Collections, which PostgreSQL plans and runs.
+ * Collections, which PostgreSQL plans and runs.  README.md has the whole picture.
  */
 #ifndef STREAMEXT_PLAN_PLAN_H
 #define STREAMEXT_PLAN_PLAN_H
@@ -104,6 +104,7 @@ typedef struct SelectBlock
  * Stages
  */
 
+/* Each kind has its StageMethods; see stages/methods.h. */
 typedef enum StageKind
 {
 	STAGE_SELECT,		  /* passes rows on */
@@ -113,12 +114,12 @@ typedef enum StageKind
 	STAGE_SUBQUERY,		  /* stores a subquery's result, for blocks to left-join */
 	STAGE_RECOMPUTE,	  /* evaluates touched groups or partitions afresh */
 	STAGE_BOUNDED_WINDOW, /* evaluates a window near the changes, or on its first rows */
-	STAGE_SESSION,		  /* this and those below are in events.h */
-	STAGE_DEDUP,
-	STAGE_LAG,
-	STAGE_CHANGELOG,
-	STAGE_ASOF,
-	STAGE_VERSION,
+	STAGE_SESSION,		  /* session() */
+	STAGE_DEDUP,		  /* dedup() */
+	STAGE_LAG,			  /* lag() and lags() in order of arrival */
+	STAGE_CHANGELOG,	  /* changelog() with a key */
+	STAGE_ASOF,			  /* ASOF JOIN and LATEST JOIN */
+	STAGE_VERSION,		  /* emit_version() */
 	STAGE_KINDS
 } StageKind;
 
@@ -164,9 +165,9 @@ typedef struct StreamPlan
 
 	StateTable *arrival_clock; /* the latest time of arrival, if a source needs those */
 	StateTable *rejects;	   /* the source rows that raised an error; see rejects.h */
-	bool is_timed;			   /* some stage is */
+	bool is_timed;			   /* some stage may have work when nothing has changed */
 
-	List *lookups; /* OIDs */
+	List *lookups; /* OIDs of the tables that are read without STREAMING */
 	List *join_needs;
 	Repeatability repeatability;
 	bool filters_on_clock;

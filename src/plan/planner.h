@@ -58,7 +58,7 @@ extern Collection *collect_blocks(Planner *planner, List *blocks);
 
 /* from_clause.c */
 extern List *compile_select(Planner *planner, Query *query);
-extern Query *store_items(Planner *planner, Query *query, Bitmapset *varnos);
+extern Query *block_store_items(Planner *planner, Query *query, Bitmapset *varnos);
 
 /* grouping.c */
 extern List *compile_aggregate(Planner *planner, Query *query);

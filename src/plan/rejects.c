@@ -22,7 +22,7 @@
 static bool block_can_fail_on_table(const SelectBlock *block);
 static bool can_fail_on(Node *condition, Bitmapset *varnos);
 
-/* Gives a finished plan with one source that table. */
+/* Gives a finished plan with one source a table of rejected rows. */
 void
 plan_add_rejects(StreamPlan *plan)
 {
@@ -93,7 +93,7 @@ describe_reject_columns(TupleDesc desc)
 						   i == REJECT_TIME ? TIMESTAMPTZOID : TEXTOID, -1, 0);
 }
 
-/* The work of plan_can_fail_on_table(), for the part of one join that comes first. */
+/* Whether a condition of a safe join could raise an error on a row of a source's table. */
 static bool
 block_can_fail_on_table(const SelectBlock *block)
 {

@@ -24,7 +24,7 @@
 Query *
 split_off_safe_join(Query **block)
 {
-	List *candidates = input_conditions(*block);
+	List *candidates = block_input_conditions(*block);
 	List *conditions = NIL;
 	Bitmapset *guarded = NULL;
 	ListCell *cell;
@@ -56,7 +56,9 @@ split_off_safe_join(Query **block)
 	return block_extract(block, block_inputs(*block), conditions, NIL);
 }
 
-/* Whether a condition compares something of one table with something of another, as an index can.
+/*
+ * Whether a condition compares something of one table with something of another, as an index
+ * can.
  */
 bool
 is_join_condition(Node *condition, Expr **left, Expr **right, bool *is_equality)

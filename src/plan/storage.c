@@ -222,7 +222,7 @@ finish_source(Planner *planner, Source *source, bool is_joined)
 	while ((attnum = bms_next_member(source_table_columns(source), attnum)) >= 0)
 		TupleDescCopyEntry(changes->desc, ++position, RelationGetDescr(rel), (AttrNumber) attnum);
 	table_close(rel, NoLock);
-	describe_arrival(planner, source);
+	source_add_arrival_columns(planner, source);
 
 	if (!admits && !(is_joined && source->mode != SOURCE_ALL))
 		return;

@@ -225,7 +225,7 @@ static Expr *
 bind_input(Query **query, const BlockInput *input, const TermInput *term)
 {
 	const Collection *collection = input->collection;
-	Renumbering renumbering = {input->varno, collection->attnums};
+	Renumbering renumbering = {.varno = input->varno, .attnums = collection->attnums};
 	RangeTblEntry *rte;
 
 	if ((term->form == FORM_NEW || term->form == FORM_UNCHANGED) && collection->source != NULL)

@@ -14,7 +14,7 @@ typedef enum InputForm
 	FORM_NEW,	   /* the rows as they are after this batch */
 	FORM_DELTA,	   /* the batch's changes */
 	FORM_OLD,	   /* the rows as they were before */
-	FORM_UNCHANGED /* the same for a source whose changes only add keys: its rows without those */
+	FORM_UNCHANGED /* of a source whose changes only add keys: the rows without those */
 } InputForm;
 
 typedef struct TermInput
@@ -22,8 +22,9 @@ typedef struct TermInput
 	InputForm form;
 	Oid table; /* that holds the rows, unless FORM_DELTA */
 	double delta_rows;
-	int withheld; /* if not 0, FORM_OLD takes out the rows bound under minus this, not the changes
-				   */
+
+	/* If not 0, FORM_OLD takes out the rows that are bound under minus this, not the changes. */
+	int withheld;
 } TermInput;
 
 extern Query *plan_term(const SelectBlock *block, const TermInput *inputs);

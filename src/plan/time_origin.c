@@ -48,7 +48,9 @@ time_origins(const SelectBlock *block, TimeColumn output)
 		int64 slack = output.slack;
 		Var *var = bounding_column(block->query, lfirst(time), &slack);
 
-		foreach(cell, var != NULL ? block->inputs : NIL)
+		if (var == NULL)
+			continue;
+		foreach(cell, block->inputs)
 		{
 			const BlockInput *input = lfirst(cell);
 			TimeColumn *origin = &origins[foreach_current_index(cell)];
@@ -57,7 +59,8 @@ time_origins(const SelectBlock *block, TimeColumn output)
 			if (input->varno == (Index) var->varno && origin->column == 0 &&
 				(!input->collection->is_probe || list_member_ptr(keys, var)))
 				*origin = (TimeColumn){
-					bms_member_index(input->collection->attnums, var->varattno) + 1, slack};
+					.column = bms_member_index(input->collection->attnums, var->varattno) + 1,
+					.slack = slack};
 		}
 	}
 	return origins;
@@ -140,7 +143,7 @@ is_equality(Node *condition)
 			   lookup_type_cache(exprType(get_leftop(condition)), TYPECACHE_EQ_OPR)->eq_opr;
 }
 
-/* A column of the same type that a time cannot exceed by more than is added to *slack, or NULL. */
+/* The column that a time cannot exceed by more than is added to *slack, or NULL. */
 static Var *
 bounding_column(Query *query, Node *time, int64 *slack)
 {
@@ -165,7 +168,10 @@ bounding_column(Query *query, Node *time, int64 *slack)
 	return bounding_column(query, lsecond(call->args), slack);
 }
 
-/* The same for a column of a function in FROM, if that is tumble() or hop(). */
+/*
+ * The column that bounds window_start or window_end of tumble() or hop(), adding to *slack; or
+ * NULL.
+ */
 static Var *
 windowed_column(Query *query, const Var *bound, int64 *slack)
 {

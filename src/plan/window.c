@@ -144,7 +144,8 @@ window_sets(const Query *query, List *calls, RankLimit limit)
 		bool ranks = false;
 
 		foreach(cell, calls_over(calls, lfirst(set)))
-			ranks |= is_independent ? equal(lfirst(cell), limit.call) : is_ranking(lfirst(cell));
+			ranks |=
+				is_independent ? equal(lfirst(cell), limit.call) : is_ranking_call(lfirst(cell));
 		if (ranks)
 			last = lcons(lfirst(set), last);
 		else

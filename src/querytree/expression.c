@@ -149,7 +149,9 @@ hash_call(OwnFunction function, List *args)
 								 COERCE_EXPLICIT_CALL);
 }
 
-/* Whether a node, met this many subqueries down, is a column or aggregate of the query above them.
+/*
+ * Whether a node, met this many subqueries down, is a column or aggregate of the query above
+ * them.
  */
 bool
 belongs_to_level(Node *node, int depth)
@@ -169,7 +171,7 @@ aggregates_in(Node *node)
 	return calls;
 }
 
-/* The work of aggregates_in(). */
+/* A tree walker that collects the Aggrefs outside subqueries. */
 static bool
 collect_aggregates(Node *node, List **calls)
 {

@@ -63,7 +63,9 @@ wrap_item(Query *query, Node **place, List *outputs)
 {
 	Node *item = *place;
 	Query *original = copyObject(query);
-	Wrapping context = {item_varnos(item), list_length(query->rtable) + 1, list_copy(outputs)};
+	Wrapping context = {.varnos = item_varnos(item),
+						.new_varno = list_length(query->rtable) + 1,
+						.outputs = list_copy(outputs)};
 	RangeTblEntry *rte;
 
 	*place = (Node *) table_reference(context.new_varno);
@@ -142,7 +144,9 @@ query_group_by(Query *query, List *exprs)
 {
 	ListCell *cell;
 
-	foreach(cell, exprs != NIL ? exprs : list_make1(makeBoolConst(true, false)))
+	if (exprs == NIL)
+		exprs = list_make1(makeBoolConst(true, false));
+	foreach(cell, exprs)
 	{
 		SortGroupClause *clause = grouping_clause(query, lfirst(cell));
 
@@ -206,7 +210,9 @@ check_set_returning(const Query *query)
 {
 	ListCell *cell;
 
-	foreach(cell, query->hasTargetSRFs ? query->targetList : NIL)
+	if (!query->hasTargetSRFs)
+		return;
+	foreach(cell, query->targetList)
 	{
 		TargetEntry *entry = lfirst(cell);
 
@@ -219,7 +225,7 @@ check_set_returning(const Query *query)
 	}
 }
 
-/* The VarReplacer of subquery_over_item(). */
+/* A VarReplacer that makes references outside a set of entries refer to the outer query. */
 static Node *
 refer_outward(Var *var, void *arg)
 {
@@ -229,7 +235,7 @@ refer_outward(Var *var, void *arg)
 	return (Node *) var;
 }
 
-/* The VarReplacer of wrap_item(). */
+/* A VarReplacer that turns a column of a wrapped FROM item into an output of its subquery. */
 static Node *
 refer_to_wrapped(Var *var, void *arg)
 {
@@ -241,7 +247,7 @@ refer_to_wrapped(Var *var, void *arg)
 								(Node *) var);
 }
 
-/* LIMIT and OFFSET are conditions on a row's number; WITH TIES, on its rank. */
+/* Spells LIMIT and OFFSET as conditions on a row's number; WITH TIES, on its rank. */
 static Query *
 lower_limit(Query *query)
 {
@@ -272,7 +278,7 @@ lower_limit(Query *query)
 	return query;
 }
 
-/* DISTINCT ON keeps the rows numbered 1. */
+/* Spells DISTINCT ON as the condition that a row is the first of its partition. */
 static Query *
 lower_distinct_on(Query *query)
 {

@@ -152,7 +152,7 @@ query_add_condition(Query *query, Node *condition)
 Query *
 query_replace_vars(Query *query, VarReplacer replacer, void *arg)
 {
-	Replacement context = {replacer, arg, 0, false};
+	Replacement context = {.replacer = replacer, .arg = arg, .depth = 0, .added_sublink = false};
 
 	query = query_tree_mutator(copyObject(query), replace_vars_mutator, &context, 0);
 	query->hasSubLinks |= context.added_sublink;
@@ -163,7 +163,8 @@ query_replace_vars(Query *query, VarReplacer replacer, void *arg)
 Query *
 query_substitute(Query *query, Index varno, List *exprs)
 {
-	Substitution context = {varno, exprs, rt_fetch(varno, query->rtable)->eref->colnames};
+	Substitution context = {
+		.varno = varno, .exprs = exprs, .names = rt_fetch(varno, query->rtable)->eref->colnames};
 
 	return query_replace_vars(query, substitute_var, &context);
 }
@@ -347,7 +348,7 @@ position_in(List **list, void *node)
 	return list_length(*list);
 }
 
-/* The work of query_replace_vars(). */
+/* A mutator that applies a VarReplacer to the references to one query level. */
 static Node *
 replace_vars_mutator(Node *node, Replacement *context)
 {
@@ -369,7 +370,10 @@ replace_vars_mutator(Node *node, Replacement *context)
 	}
 	if (IsA(node, Query))
 	{
-		Replacement inner = {context->replacer, context->arg, context->depth + 1, false};
+		Replacement inner = {.replacer = context->replacer,
+							 .arg = context->arg,
+							 .depth = context->depth + 1,
+							 .added_sublink = false};
 		Query *query = query_tree_mutator((Query *) node, replace_vars_mutator, &inner, 0);
 
 		query->hasSubLinks |= inner.added_sublink;
@@ -378,7 +382,7 @@ replace_vars_mutator(Node *node, Replacement *context)
 	return expression_tree_mutator(node, replace_vars_mutator, context);
 }
 
-/* The VarReplacer of query_substitute(). */
+/* A VarReplacer that puts expressions in place of one entry's columns, or of its whole row. */
 static Node *
 substitute_var(Var *var, void *arg)
 {

@@ -37,7 +37,7 @@ typedef struct Uses
 	List *replacements; /* parallel to those; NULL where a node stays */
 } Uses;
 
-/* One of the columns, and who wants it */
+/* One of the arrival columns, and the call that wants it */
 typedef struct Request
 {
 	ParseState *pstate;
@@ -87,16 +87,16 @@ source_table_columns(const Source *source)
 	return bms_difference(attnums, bms_add_range(NULL, ARRIVAL_NUMBER_ATTNUM, CHANGE_SIGN_ATTNUM));
 }
 
-/* Whether any other column of a source is read. */
+/* Whether the plan reads a source's number or time of arrival, or the sign of its changes. */
 bool
 source_needs_arrival(const Source *source)
 {
 	return bms_next_member(source->changes->attnums, ARRIVAL_NUMBER_ATTNUM - 1) >= 0;
 }
 
-/* Adds those to the descriptor of a source, which has its table's. */
+/* Adds the arrival columns to a source's descriptor, and gives the plan a clock if it needs one. */
 void
-describe_arrival(Planner *planner, Source *source)
+source_add_arrival_columns(Planner *planner, Source *source)
 {
 	Collection *changes = source->changes;
 	int attnum = ARRIVAL_NUMBER_ATTNUM - 1;
@@ -165,7 +165,10 @@ check_placement(ParseState *pstate, Query *query)
 	}
 }
 
-/* The work of resolve_arrival(): finds the nodes.  A subquery may ask for our rows' times. */
+/*
+ * A tree walker that collects the nodes of a level which depend on arrival.  A subquery may
+ * ask for the times of that level's rows.
+ */
 static bool
 collect_uses(Node *node, Uses *uses)
 {
@@ -190,7 +193,7 @@ collect_uses(Node *node, Uses *uses)
 	else if (uses->depth == 0 && IsA(node, Aggref))
 		is_use = is_arrival_aggregate((Aggref *) node);
 	else if (uses->depth == 0 && IsA(node, JoinExpr))
-		is_use = condition_call((JoinExpr *) node, OWN_ASOF_JOIN) != NULL;
+		is_use = join_condition_call((JoinExpr *) node, OWN_ASOF_JOIN) != NULL;
 	else if (uses->depth == 0)
 		is_use =
 			own_call_of(node, OWN_ARRIVAL) != NULL || own_call_of(node, OWN_CHANGE_SIGN) != NULL;
@@ -200,7 +203,7 @@ collect_uses(Node *node, Uses *uses)
 	return expression_tree_walker(node, collect_uses, uses);
 }
 
-/* Returns the replacement of such a node, or else completes it and returns NULL. */
+/* Returns the replacement of a node that depends on arrival, or completes it and returns NULL. */
 static Node *
 resolve_use(Request request, Query *query, Node *node)
 {
@@ -255,7 +258,7 @@ resolve_use(Request request, Query *query, Node *node)
 static void
 resolve_join(Request number, Query *query, JoinExpr *join)
 {
-	FuncExpr *mark = condition_call(join, OWN_ASOF_JOIN);
+	FuncExpr *mark = join_condition_call(join, OWN_ASOF_JOIN);
 	Request time = number;
 
 	number.location = time.location = mark->location;
@@ -272,7 +275,7 @@ resolve_join(Request number, Query *query, JoinExpr *join)
 	mark->args = lappend(mark->args, arrival_of_item(&time, query, join->rarg));
 }
 
-/* A mutator that puts the replacements in. */
+/* A mutator that replaces the calls that depend on arrival by what resolve_use() returned. */
 static Node *
 replace_uses(Node *node, Uses *uses)
 {
@@ -290,7 +293,9 @@ replace_uses(Node *node, Uses *uses)
 		return node;
 	}
 
-	forboth(use, IsA(node, FuncExpr) ? uses->nodes : NIL, replacement, uses->replacements)
+	if (!IsA(node, FuncExpr))
+		return expression_tree_mutator(node, replace_uses, uses);
+	forboth(use, uses->nodes, replacement, uses->replacements)
 	{
 		if (lfirst(use) != node)
 			continue;
@@ -306,20 +311,23 @@ static Node *
 find_item(Node *item, int varno)
 {
 	Node *found = NULL;
+	List *parts;
 	ListCell *cell;
 
 	if (IsA(item, RangeTblRef))
 		return ((RangeTblRef *) item)->rtindex == varno ? item : NULL;
 	if (IsA(item, JoinExpr) && ((JoinExpr *) item)->rtindex == varno)
 		return item;
-	foreach(cell, IsA(item, JoinExpr)
-					  ? list_make2(((JoinExpr *) item)->larg, ((JoinExpr *) item)->rarg)
-					  : ((FromExpr *) item)->fromlist)
+	if (IsA(item, JoinExpr))
+		parts = list_make2(((JoinExpr *) item)->larg, ((JoinExpr *) item)->rarg);
+	else
+		parts = ((FromExpr *) item)->fromlist;
+	foreach(cell, parts)
 		found = found != NULL ? found : find_item(lfirst(cell), varno);
 	return found;
 }
 
-/* The column for a row of these FROM items, of which one must stream. */
+/* The requested arrival column for a row of these FROM items.  Raises an error if none streams. */
 static Expr *
 required_arrival(Request request, Query *query, List *items)
 {
@@ -332,7 +340,7 @@ required_arrival(Request request, Query *query, List *items)
 	return arrival;
 }
 
-/* The same, or NULL if none does. */
+/* The requested arrival column for a row of these FROM items; NULL if none streams. */
 static Expr *
 arrival_of_items(const Request *request, Query *query, List *items)
 {
@@ -354,7 +362,10 @@ arrival_of_items(const Request *request, Query *query, List *items)
 	return (Expr *) last;
 }
 
-/* The same for one item, which may be NULL. */
+/*
+ * The requested arrival column for a row of one FROM item; NULL if that is NULL or does not
+ * stream.
+ */
 static Expr *
 arrival_of_item(const Request *request, Query *query, Node *item)
 {
@@ -365,12 +376,12 @@ arrival_of_item(const Request *request, Query *query, Node *item)
 	check_stack_depth();
 	if (item == NULL)
 		return NULL;
-	if (IsA(item, JoinExpr) && condition_call(join, OWN_ASOF_JOIN) == NULL)
+	if (IsA(item, JoinExpr) && join_condition_call(join, OWN_ASOF_JOIN) == NULL)
 		return arrival_of_items(request, query, list_make2(join->larg, join->rarg));
 	if (IsA(item, JoinExpr))
 	{
 		if (request->attnum == ARRIVAL_NUMBER_ATTNUM &&
-			condition_call(join, OWN_LAG_BEHIND) != NULL)
+			join_condition_call(join, OWN_LAG_BEHIND) != NULL)
 			refuse_at(request->pstate, request->location,
 					  "rows that lag_behind() holds back have no order of arrival",
 					  "Make a stream of the join, and apply the function to that.");
@@ -450,7 +461,10 @@ pass_arrival(const Request *request, RangeTblEntry *rte)
 	return list_length(outputs) + 1;
 }
 
-/* The same for the branches of a set operation, which all give the same number. */
+/*
+ * Has each branch of a UNION ALL yield the arrival column, and returns its number in all of
+ * them.
+ */
 static int
 pass_through_union(const Request *request, Query *query, Node *operation)
 {

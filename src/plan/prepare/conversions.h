@@ -10,7 +10,7 @@
 typedef struct TextConversions
 {
 	List *printed; /* OIDs of the types that go through their output functions */
-	List *parsed;  /* and through their input functions */
+	List *parsed;  /* OIDs of those that go through their input functions */
 } TextConversions;
 
 extern bool node_text_conversions(Node *node, TextConversions *conversions);

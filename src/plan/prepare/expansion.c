@@ -130,7 +130,9 @@ refer_to_rows(Node *node, Expansion *expansion)
 	return expression_tree_mutator(node, refer_to_rows, expansion);
 }
 
-/* Selects these expressions of a query's unexpanded rows, their hash, and the number of the copy.
+/*
+ * Selects these expressions of a query's unexpanded rows, their hash, and the number of the
+ * copy.
  */
 static Query *
 number_copies(Query *query, List *inputs)

@@ -71,7 +71,7 @@ resolve_marks(Query *query, Node *item)
 
 /* The mode of a table, or of those under a subquery, given that of the marks above; or NULL. */
 const char *
-entry_mode(const RangeTblEntry *rte, const char *inherited)
+rte_effective_mode_word(const RangeTblEntry *rte, const char *inherited)
 {
 	const char *mode = rte_mode_word(rte);
 

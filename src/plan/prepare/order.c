@@ -33,9 +33,9 @@ static bool minds_peers(Node *node, Index *winref);
 static void follow_row_number(Query *query);
 static bool has_limit(const Query *query);
 
-/* Spells out the orders of one query level, in place, once its subqueries are settled. */
+/* Spells out the orders of one query level, in place, once its subqueries are simplified. */
 void
-settle_order(Query *query, bool order_is_used)
+query_spell_out_order(Query *query, bool order_is_used)
 {
 	if (!plan_follows_choice(CHOICE_INDEPENDENT_TIES))
 	{
@@ -143,7 +143,7 @@ inherit_order(Query *query)
 		Aggref *call = lfirst(cell);
 
 		if (call->agglevelsup == 0 && call->aggkind == AGGKIND_NORMAL && call->aggorder == NIL &&
-			call->aggdistinct == NIL && call->args != NIL && !can_fold(call))
+			call->aggdistinct == NIL && call->args != NIL && !aggregate_can_fold(call))
 			call->aggorder = order_of(query, varno, &call->args);
 	}
 	if (is_grouped(query))

@@ -8,7 +8,7 @@
 #include "nodes/parsenodes.h"
 
 /* order.c */
-extern void settle_order(Query *query, bool order_is_used);
+extern void query_spell_out_order(Query *query, bool order_is_used);
 extern List *unordered_subqueries(const Query *query, bool order_is_used);
 extern bool window_has_input_order(const WindowClause *window);
 extern bool same_sort_keys(List *a, List *b, List *target_list);

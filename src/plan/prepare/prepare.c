@@ -183,13 +183,13 @@ prepare_query(Query *query, Preparation *preparation)
 		{
 			Preparation inner = *preparation;
 
-			inner.mode = entry_mode(rte, preparation->mode);
+			inner.mode = rte_effective_mode_word(rte, preparation->mode);
 			prepare_query(rte->subquery, &inner);
 			rte_set_mode_word(rte, NULL);
 		}
 		else if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW)
 		{
-			rte_set_mode_word(rte, entry_mode(rte, preparation->mode));
+			rte_set_mode_word(rte, rte_effective_mode_word(rte, preparation->mode));
 			check_entry(rte);
 		}
 	}
@@ -262,7 +262,7 @@ inline_ctes(Query *query, int *copied)
 
 	while (query->cteList != NIL)
 	{
-		CteUse use = {linitial(query->cteList), -1, copied};
+		CteUse use = {.cte = linitial(query->cteList), .depth = -1, .copied = copied};
 		Query *body = (Query *) use.cte->ctequery;
 
 		if (use.cte->cterefcount > 1 && plan_contains_volatile((Node *) body))
@@ -272,7 +272,7 @@ inline_ctes(Query *query, int *copied)
 	}
 }
 
-/* The work of inline_ctes(), for one CTE. */
+/* A tree walker that replaces each reference to one CTE by a copy of its query. */
 static bool
 inline_cte(Node *node, CteUse *use)
 {
@@ -375,7 +375,7 @@ check_column(Var *var, void *arg)
 	return expr;
 }
 
-/* The work of forget_nulling(). */
+/* A tree walker that clears the nulling joins of the Vars in each streaming query. */
 static bool
 forget_nulling_walker(Node *node, void *context)
 {
@@ -432,7 +432,7 @@ tables_in(Query *query, bool streaming)
 	return entries;
 }
 
-/* The work of is_streaming(). */
+/* A tree walker that finds a STREAMING table or a stage's output. */
 static bool
 contains_input(Node *node, void *context)
 {

@@ -12,11 +12,11 @@
 
 /* arrival.c */
 extern void resolve_arrival(ParseState *pstate, Query *query, List **inferred);
-extern void describe_arrival(Planner *planner, Source *source);
+extern void source_add_arrival_columns(Planner *planner, Source *source);
 
 /* marks.c */
 extern Node *resolve_marks(Query *query, Node *item);
-extern const char *entry_mode(const RangeTblEntry *rte, const char *inherited);
+extern const char *rte_effective_mode_word(const RangeTblEntry *rte, const char *inherited);
 extern SourceMode rte_source_mode(const RangeTblEntry *rte);
 
 /* prepare.c */

@@ -25,7 +25,9 @@
 #include "plan/prepare/conversions.h"
 #include "plan/prepare/prepare.h"
 
-/* Built-in functions that depend on their arguments and on fixed settings.  "*" matches the rest.
+/*
+ * Built-in functions that depend on their arguments and on fixed settings.  "*" matches the
+ * rest.
  */
 static const char *const settings_only[] = {
 	"anytextcat",	"array_to_json", "array_to_string", "concat*",			"date",
@@ -71,7 +73,7 @@ static bool is_listed(Oid function, const char *const *names, size_t count);
 static Repeatability text_repeatability(Oid type);
 static bool clock_in_conditions(Node *node, void *in_condition);
 
-/* The least repeatability of anything in an expression or query.  Streaming inputs are steady. */
+/* The least repeatability of anything in an expression or query.  Streaming inputs repeat. */
 Repeatability
 repeatability(Node *node)
 {
@@ -88,7 +90,7 @@ filters_on_clock(Query *query)
 	return clock_in_conditions((Node *) query, NULL);
 }
 
-/* The work of repeatability(). */
+/* A tree walker that lowers *worst to the repeatability of each node. */
 static bool
 repeatability_walker(Node *node, Repeatability *worst)
 {
@@ -290,7 +292,7 @@ text_repeatability(Oid type)
 	return REPEATABLE_ALWAYS;
 }
 
-/* The work of filters_on_clock().  in_condition is any pointer while inside such a clause. */
+/* A tree walker that finds a clock in a condition.  in_condition is not NULL while inside one. */
 static bool
 clock_in_conditions(Node *node, void *in_condition)
 {

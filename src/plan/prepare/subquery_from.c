@@ -1,6 +1,6 @@
 /*
  * subquery_from.c
- *	  Settles what passes between a query and the streaming subqueries in its FROM
+ *	  Simplifies what passes between a query and the streaming subqueries in its FROM
  *	  clause, before they are compiled apart.
  *
  * PostgreSQL computes no column that is not used and no group that a condition
@@ -24,7 +24,7 @@
 #include "plan/tags.h"
 #include "querytree/querytree.h"
 
-static bool settle_walker(Node *node, List *unordered);
+static bool simplify_walker(Node *node, List *unordered);
 static Bitmapset *inner_joined(Node *item);
 static Node *expand_whole_row(Var *var, void *arg);
 static bool is_open(const RangeTblEntry *rte);
@@ -34,16 +34,19 @@ static bool refers_outward(Node *node, void *context);
 static bool concerns_keys_only(Node *condition);
 static void filter_before_grouping(Query *query);
 
-/* Does that at all streaming levels of a query, in place. */
+/* Drops unused columns, pushes conditions down and spells out orders, at all levels, in place. */
 void
 simplify_subqueries(Query *query)
 {
-	settle_walker((Node *) query, list_make1(query));
+	simplify_walker((Node *) query, list_make1(query));
 }
 
-/* The work of simplify_subqueries().  "unordered" has the queries whose order nothing uses. */
+/*
+ * A tree walker that simplifies each streaming query.  Nothing uses the order of the
+ * "unordered".
+ */
 static bool
-settle_walker(Node *node, List *unordered)
+simplify_walker(Node *node, List *unordered)
 {
 	Query *query = (Query *) node;
 	bool order_is_used = !list_member_ptr(unordered, query);
@@ -51,12 +54,12 @@ settle_walker(Node *node, List *unordered)
 	int varno = -1;
 
 	if (node == NULL || !IsA(node, Query))
-		return expression_tree_walker(node, settle_walker, unordered);
+		return expression_tree_walker(node, simplify_walker, unordered);
 	if (!is_streaming(node))
 		return false;
 	check_stack_depth();
 	if (query->setOperations != NULL)
-		return query_tree_walker(query, settle_walker, unordered_subqueries(query, false), 0);
+		return query_tree_walker(query, simplify_walker, unordered_subqueries(query, false), 0);
 
 	*query = *query_replace_vars(query, expand_whole_row, query);
 	filter_before_grouping(query);
@@ -69,8 +72,8 @@ settle_walker(Node *node, List *unordered)
 		if (bms_is_member(varno, inner_joined((Node *) query->jointree)))
 			push_conditions(query, varno);
 	}
-	query_tree_walker(query, settle_walker, unordered_subqueries(query, order_is_used), 0);
-	settle_order(query, order_is_used);
+	query_tree_walker(query, simplify_walker, unordered_subqueries(query, order_is_used), 0);
+	query_spell_out_order(query, order_is_used);
 	return false;
 }
 
@@ -133,9 +136,9 @@ drop_unused_outputs(Query *query, Index varno)
 		if (lfirst_node(Var, cell)->varno == varno)
 			used = bms_add_member(used, lfirst_node(Var, cell)->varattno);
 	}
-	foreach(cell, bms_is_member(InvalidAttrNumber, used)
-					  ? NIL
-					  : rt_fetch(varno, query->rtable)->subquery->targetList)
+	if (bms_is_member(InvalidAttrNumber, used))
+		return;
+	foreach(cell, rt_fetch(varno, query->rtable)->subquery->targetList)
 	{
 		TargetEntry *entry = lfirst(cell);
 

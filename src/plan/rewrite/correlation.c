@@ -72,7 +72,7 @@ decorrelate_entry(Query *query, Index varno)
 /*
  * The subquery of a query, with a column added for each of correlation->outer.
  * An aggregate without GROUP BY has a row for a key that has no input, unless
- * may_drop_empty.  The FROM items that it refers to must be steady.
+ * may_drop_empty.  The FROM items that it refers to must be repeatable.
  */
 Query *
 decorrelate(Query *query, Query *subquery, bool may_drop_empty, Correlation *correlation)
@@ -87,7 +87,7 @@ decorrelate(Query *query, Query *subquery, bool may_drop_empty, Correlation *cor
 	if (result != NULL)
 		return result;
 
-	*correlation = (Correlation){list_copy(vars)};
+	*correlation = (Correlation){.outer = list_copy(vars)};
 	foreach(cell, vars)
 	{
 		Var *var = lfirst(cell);
@@ -152,7 +152,7 @@ correlation_condition(const Correlation *correlation, List *keys)
 
 /* The FROM items of a query in normal form that hold these entries, and all that they refer to. */
 Bitmapset *
-items_needed_for(Query *query, Bitmapset *varnos)
+block_items_needed_for(Query *query, Bitmapset *varnos)
 {
 	Bitmapset *needed = bms_copy(varnos);
 	int size;
@@ -376,7 +376,9 @@ keep_empty_groups(Query *query, List *keys, Query *domain)
 	return list_truncate(columns, list_length(keys));
 }
 
-/* The condition that a group has a row for which "is_real" holds, or is of the empty grouping set.
+/*
+ * The condition that a group has a row for which "is_real" holds, or is of the empty grouping
+ * set.
  */
 static Node *
 group_is_real(Query *query, Expr *is_real)
@@ -466,8 +468,8 @@ outer_vars_of(Query *subquery)
 static Query *
 domain_of(Query *query, List *exprs)
 {
-	Bitmapset *varnos = items_needed_for(query, referenced_varnos((Node *) exprs));
-	List *conditions = conditions_within(query, varnos);
+	Bitmapset *varnos = block_items_needed_for(query, referenced_varnos((Node *) exprs));
+	List *conditions = block_conditions_within(query, varnos);
 	Query *domain;
 	ListCell *cell;
 

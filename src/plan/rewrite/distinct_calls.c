@@ -39,12 +39,13 @@ bool
 is_distinct_call(const Node *call)
 {
 	return IsA(call, Aggref) && ((const Aggref *) call)->aggdistinct != NIL &&
-		   !is_extreme((const Aggref *) call);
+		   !aggregate_is_extreme((const Aggref *) call);
 }
 
 /*
- * Returns a query whose FROM clause is that union, over the FROM and WHERE clauses
- * of this one, which is consumed.  The keys and calls are changed to refer to it.
+ * Returns a query over a union with a branch for each distinct argument.  That reads the FROM
+ * and WHERE clauses of this query, which is consumed.  The keys and calls are changed to refer
+ * to it.
  */
 Query *
 spread_distinct_calls(Planner *planner, Query *query, List *keys, List *calls)
@@ -107,7 +108,7 @@ spread_distinct_calls(Planner *planner, Query *query, List *keys, List *calls)
 static Argument
 call_argument(Expr *call)
 {
-	Argument argument = {call, is_distinct_call((Node *) call)};
+	Argument argument = {.value = call, .is_distinct = is_distinct_call((Node *) call)};
 	Aggref *aggregate = (Aggref *) call;
 	ListCell *cell;
 

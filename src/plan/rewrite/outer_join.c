@@ -29,7 +29,7 @@ static void make_reusable(Planner *planner, RangeTblEntry *rte);
 static Query *unmatched_rows(const Query *pairs, int kept);
 static Expr *opaque_null(Node *like);
 
-/* Replaces each such join in a query's FROM clause by a subquery. */
+/* Replaces each outer join of a query whose nullable side can change by a subquery with a union. */
 void
 rewrite_outer_joins(Planner *planner, Query *query)
 {
@@ -146,7 +146,7 @@ filter_nullable_side(FromExpr *pair)
 	lsecond(pair->fromlist) = makeFromExpr(list_make1(lsecond(pair->fromlist)), conjunction(own));
 }
 
-/* For a query like that of join_as_union(): the left join, and the right side's unmatched rows. */
+/* Spells a query over one FULL JOIN as the left join plus the right side's unmatched rows. */
 static Query *
 full_join_as_left_join(Query *query)
 {

@@ -20,7 +20,7 @@ extern void decorrelate_entry(Query *query, Index varno);
 extern Query *decorrelate(Query *query, Query *subquery, bool may_drop_empty,
 						  Correlation *correlation);
 extern Node *correlation_condition(const Correlation *correlation, List *keys);
-extern Bitmapset *items_needed_for(Query *query, Bitmapset *varnos);
+extern Bitmapset *block_items_needed_for(Query *query, Bitmapset *varnos);
 
 /* distinct_calls.c */
 extern bool is_distinct_call(const Node *call);

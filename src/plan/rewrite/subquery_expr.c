@@ -60,7 +60,7 @@ static bool is_plain(const Query *query);
 Query *
 compile_sublinks(Planner *planner, Query *block)
 {
-	Probing probing = {planner};
+	Probing probing = {.planner = planner};
 	List *conditions = NIL;
 	List *outputs;
 	ListCell *cell;
@@ -112,7 +112,7 @@ join_inputs_only(Planner *planner, Query *block)
 
 	if (!bms_is_empty(all) && bms_equal(all, block_inputs(block)) && !block_has_probes(block))
 		return block;
-	return store_items(planner, block, all);
+	return block_store_items(planner, block, all);
 }
 
 /* Replaces the subqueries of a condition, for which NULL is as good as false. */
@@ -353,7 +353,9 @@ compile_row(Probing *probing, Query *subquery)
 	return values;
 }
 
-/* Whether a subquery only aggregates, with aggregates that give NULL or a zero count for no rows.
+/*
+ * Whether a subquery only aggregates, with aggregates that give NULL or a zero count for no
+ * rows.
  */
 static bool
 is_null_on_empty_input(Query *subquery, List **aggregates)
@@ -378,7 +380,9 @@ is_null_on_empty_input(Query *subquery, List **aggregates)
 	return *aggregates != NIL;
 }
 
-/* A mutator that moves an aggregating subquery's column out, with the probe's for its aggregates.
+/*
+ * A mutator that moves an aggregating subquery's column out, with the probe's for its
+ * aggregates.
  */
 static Node *
 refer_to_probe(Node *node, List *aggregates_and_columns)

@@ -114,8 +114,11 @@ fold_groups(Planner *planner, Query *query, List *keys, List *calls, Expr *may_s
 	foreach(cell, blocks)
 		append_only &= block_is_append_only(planner, lfirst(cell)) &&
 					   bms_num_members(block_inputs(lfirst(cell))) <= 1;
-	foreach(cell, folding.arrival != NULL ? stage->arguments : NIL)
-		((FoldArgument *) lfirst(cell))->ties_by_value = rows_come_from_join(planner, blocks);
+	if (folding.arrival != NULL)
+	{
+		foreach(cell, stage->arguments)
+			((FoldArgument *) lfirst(cell))->ties_by_value = rows_come_from_join(planner, blocks);
+	}
 	create_tables(planner, &folding, append_only);
 	stage->ignores_repeats = append_only && calls == NIL && stage->arguments == NIL;
 
@@ -178,7 +181,9 @@ add_aggregate(Folding *folding, Aggref *call)
 				   add_argument(folding, filtered_expr(value, call->aggfilter), kind));
 }
 
-/* The same for latest() or earliest().  A relabeling keeps its argument apart from that of max().
+/*
+ * Adds the output column of latest() or earliest().  A relabeling keeps its argument apart
+ * from that of max().
  */
 static void
 add_arrival_aggregate(Folding *folding, Aggref *call)
@@ -203,7 +208,7 @@ add_output(Folding *folding, Expr *expr, FoldKind kind, int index)
 {
 	FoldOutput *output = palloc(sizeof(FoldOutput));
 
-	*output = (FoldOutput){kind, index};
+	*output = (FoldOutput){.kind = kind, .index = index};
 	folding->stage->outputs = lappend(folding->stage->outputs, output);
 	folding->outputs = lappend(folding->outputs, expr);
 }

@@ -76,7 +76,10 @@ rewrite_asof_join(Planner *planner, Query *query)
 	return true;
 }
 
-/* In a query over just such a join, makes the right side yield each left row's best match. */
+/*
+ * In a query over one ASOF or LATEST JOIN to a lookup, makes that yield each left row's best
+ * match.
+ */
 static void
 join_to_lookup(Query *query)
 {
@@ -146,7 +149,7 @@ refer_to_left(Var *var, void *arg)
 	return (Node *) var;
 }
 
-/* Adds the stage for a query that selects plain columns of such a join, and returns its block. */
+/* Adds the stage for a query of plain columns of one ASOF or LATEST JOIN, and returns its block. */
 static Query *
 join_streams(Planner *planner, Query *query, const AsofCondition *condition)
 {
@@ -255,7 +258,7 @@ create_tables(Planner *planner, AsofStage *stage, const AsofCondition *condition
 	stage->held = state_table_create(planner, "left rows that wait", desc_of_exprs(columns));
 	stage->held->locator =
 		locator_create(stage->held->desc, list_make1_int(nkeys + ASOF_NUMBER), true);
-	stage->held_by_time = order_locator(stage->held, nkeys + ASOF_TIME);
+	stage->held_by_time = state_table_add_order(stage->held, nkeys + ASOF_TIME);
 	ordered->stage.tables = lappend(ordered->stage.tables, stage->held);
 	stage->right_progress =
 		keyed_state_create(planner, &ordered->stage, "how far the right side has got",

@@ -64,7 +64,7 @@ check_asof_joins(ParseState *pstate, Query *query)
 
 /* The call of this function of ours that is one of a join's conditions, or NULL. */
 FuncExpr *
-condition_call(const JoinExpr *join, OwnFunction function)
+join_condition_call(const JoinExpr *join, OwnFunction function)
 {
 	ListCell *cell;
 
@@ -76,7 +76,7 @@ condition_call(const JoinExpr *join, OwnFunction function)
 	return NULL;
 }
 
-/* The outermost such join at or below a place, or NULL. */
+/* The outermost ASOF or LATEST JOIN at or below a place, or NULL. */
 Node **
 find_asof_join(Node **place)
 {
@@ -92,18 +92,24 @@ find_asof_join(Node **place)
 	}
 	else if (*place != NULL && IsA(*place, JoinExpr))
 	{
-		found = condition_call(join, OWN_ASOF_JOIN) != NULL ? place : find_asof_join(&join->larg);
+		found =
+			join_condition_call(join, OWN_ASOF_JOIN) != NULL ? place : find_asof_join(&join->larg);
 		found = found != NULL ? found : find_asof_join(&join->rarg);
 	}
 	return found;
 }
 
-/* The condition of such a join.  Errors have positions unless pstate is NULL. */
+/*
+ * Takes the condition of an ASOF or LATEST JOIN apart.  Errors have positions if there is a
+ * pstate.
+ */
 AsofCondition
 read_asof_condition(ParseState *pstate, Query *query, const JoinExpr *join)
 {
-	FuncExpr *mark = condition_call(join, OWN_ASOF_JOIN);
-	Reading reading = {pstate, join, DatumGetBool(constant_value(linitial(mark->args)))};
+	FuncExpr *mark = join_condition_call(join, OWN_ASOF_JOIN);
+	Reading reading = {.pstate = pstate,
+					   .join = join,
+					   .is_latest = DatumGetBool(streaming_argument_value(linitial(mark->args)))};
 	AsofCondition *condition = &reading.condition;
 	ListCell *cell;
 
@@ -138,7 +144,7 @@ read_asof_condition(ParseState *pstate, Query *query, const JoinExpr *join)
 	return reading.condition;
 }
 
-/* The work of check_asof_joins(), for one FROM item. */
+/* Refuses any ASOF or LATEST JOIN within a FROM item that cannot be maintained. */
 static void
 check_item(ParseState *pstate, Query *query, Node *item)
 {
@@ -146,13 +152,13 @@ check_item(ParseState *pstate, Query *query, Node *item)
 
 	if (!IsA(item, JoinExpr))
 		return;
-	if (condition_call(join, OWN_ASOF_JOIN) != NULL)
+	if (join_condition_call(join, OWN_ASOF_JOIN) != NULL)
 		read_asof_condition(pstate, query, join);
 	check_item(pstate, query, join->larg);
 	check_item(pstate, query, join->rarg);
 }
 
-/* Takes in an equality or the inequality. */
+/* Adds one of the join's equalities, or its inequality, to the condition that is being read. */
 static void
 read_comparison(Reading *reading, Node *node)
 {
@@ -227,10 +233,11 @@ read_lag_behind(Reading *reading, FuncExpr *call)
 																				 : TIMESTAMPOID;
 	condition->left.time = as_type(left, type, InvalidOid);
 	condition->right.time = as_type(right, type, InvalidOid);
-	condition->offset = interval_microseconds(
-		DatumGetIntervalP(constant_value(linitial(call->args))), "the offset of lag_behind()");
+	condition->offset =
+		interval_microseconds(DatumGetIntervalP(streaming_argument_value(linitial(call->args))),
+							  "the offset of lag_behind()");
 	condition->silence = interval_microseconds(
-		DatumGetIntervalP(constant_value(lsecond(call->args))), "streamext.join_quiesce");
+		DatumGetIntervalP(streaming_argument_value(lsecond(call->args))), "streamext.join_quiesce");
 }
 
 /* Whether an expression refers to a side of the join, and to nothing else. */

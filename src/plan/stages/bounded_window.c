@@ -65,10 +65,10 @@ const StageMethods bounded_window_stage_methods = {
 };
 
 /*
- * Adds such a stage over these blocks, and returns the block that reads it; or NULL
- * if the window is not of that kind.  It takes the place of a recomputing stage that
- * has been begun, whose windows differ only in their frames.  "limit" may be NULL; its
- * call is one of that stage's.
+ * Adds a bounded window stage over these blocks, and returns the block that reads it; or NULL
+ * if the window is not bounded.  It takes the place of a recomputing stage that has been
+ * begun, whose windows differ only in their frames.  "limit" may be NULL; its call is one of
+ * that stage's.
  */
 Query *
 bounded_window_try(Planner *planner, const RecomputeStage *recomputation, List *blocks,
@@ -284,7 +284,9 @@ bounded_window_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn ou
 	return (StageExpiry){.input = output};
 }
 
-/* Whether a limited window ranks rows by descending time, so that no older row moves a newer one.
+/*
+ * Whether a limited window ranks rows by descending time, so that no older row moves a newer
+ * one.
  */
 static bool
 newest_ranks_first(const BoundedWindowStage *stage, int time_column)

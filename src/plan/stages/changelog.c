@@ -49,7 +49,7 @@ changelog_stage_build(EventWindowBuilder *builder)
 	Collection *output;
 	List *blocks;
 
-	stage->is_ledger = DatumGetBool(constant_value(linitial(call->args)));
+	stage->is_ledger = DatumGetBool(streaming_argument_value(linitial(call->args)));
 	if (!IsA(version, Const))
 	{
 		if (!OidIsValid(lookup_type_cache(exprType(version), TYPECACHE_LT_OPR)->lt_opr))

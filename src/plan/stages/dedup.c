@@ -42,9 +42,9 @@ dedup_stage_build(EventWindowBuilder *builder)
 	List *columns = list_copy(builder->inputs);
 	List *blocks;
 
-	stage->ttl = interval_microseconds(DatumGetIntervalP(constant_value(linitial(call->args))),
-									   "the ttl of dedup()");
-	stage->limit = DatumGetInt64(constant_value(lsecond(call->args)));
+	stage->ttl = interval_microseconds(
+		DatumGetIntervalP(streaming_argument_value(linitial(call->args))), "the ttl of dedup()");
+	stage->limit = DatumGetInt64(streaming_argument_value(lsecond(call->args)));
 	if (stage->limit < 0)
 		event_window_refuse_call(call);
 	if (stage->ttl > 0)
@@ -56,7 +56,7 @@ dedup_stage_build(EventWindowBuilder *builder)
 	ordered->table =
 		keyed_state_create(builder->planner, &ordered->stage, "keys seen", columns, ordered->nkeys);
 	if (stage->ttl > 0 || stage->limit > 0)
-		stage->by_age = order_locator(ordered->table, ordered->nkeys + DEDUP_NUMBER);
+		stage->by_age = state_table_add_order(ordered->table, ordered->nkeys + DEDUP_NUMBER);
 	event_window_add_stage(builder, ordered, STAGE_DEDUP, blocks);
 }
 

@@ -24,6 +24,8 @@
 #include "row/row_key.h"
 #include "util/refusal.h"
 
+static void order_by_values(EventStage *stage, TupleDesc desc);
+
 /* The blocks of a query, which is consumed, if it has a streaming function; otherwise NIL. */
 List *
 compile_streaming_functions(Planner *planner, Query *query)
@@ -43,14 +45,13 @@ wrap_from_clause(Query *query, List *outputs)
 
 /*
  * Readies a stage that takes events in the order of their arrival, and returns its
- * blocks, settled.  The rows that a join makes of one event are ordered by value, as
+ * blocks, made retractable.  The rows that a join makes of one event are ordered by value, as
  * the order in which they come depends on the batch.
  */
 List *
 event_stage_begin(Planner *planner, EventStage *stage, List *blocks, const char *name)
 {
 	TupleDesc desc = desc_of_exprs(query_outputs(linitial(blocks)));
-	bool joins = rows_come_from_join(planner, blocks);
 	ListCell *cell;
 
 	foreach(cell, blocks)
@@ -58,7 +59,17 @@ event_stage_begin(Planner *planner, EventStage *stage, List *blocks, const char 
 		if (!block_is_append_only(planner, lfirst(cell)))
 			refuse_construct(psprintf("%s over rows that can be revised", name), REVISED_ROWS_HINT);
 	}
-	for (int i = 0; i < desc->natts && joins; i++)
+	if (rows_come_from_join(planner, blocks))
+		order_by_values(stage, desc);
+	stage->stage.input_desc = desc;
+	return make_blocks_retractable(planner, blocks);
+}
+
+/* Has a stage order the rows of one event by all columns, and then by a hash where needed. */
+static void
+order_by_values(EventStage *stage, TupleDesc desc)
+{
+	for (int i = 0; i < desc->natts; i++)
 	{
 		Form_pg_attribute attr = TupleDescAttr(desc, i);
 		bool has_order = OidIsValid(lookup_type_cache(attr->atttypid, TYPECACHE_LT_OPR)->lt_opr);
@@ -68,8 +79,6 @@ event_stage_begin(Planner *planner, EventStage *stage, List *blocks, const char 
 		if (!has_order || !equality_is_image(attr->atttypid, attr->atttypmod, attr->attcollation))
 			stage->hashed = lappend_int(stage->hashed, i + 1);
 	}
-	stage->stage.input_desc = desc;
-	return make_blocks_retractable(planner, blocks);
 }
 
 /* Appends to a signature what all event stages have: their keys and the order of their input. */
@@ -125,7 +134,7 @@ keyed_state_create(Planner *planner, Stage *stage, const char *purpose, List *co
 
 /* Gives a table a further index, on one column, and returns the way to search that. */
 Locator
-order_locator(StateTable *table, int column)
+state_table_add_order(StateTable *table, int column)
 {
 	Locator locator = locator_create(table->desc, list_make1_int(column), true);
 
@@ -135,7 +144,7 @@ order_locator(StateTable *table, int column)
 
 /* The value of an argument.  Only a call that was written by hand can fail to have one. */
 Datum
-constant_value(Node *expr)
+streaming_argument_value(Node *expr)
 {
 	Const *value = (Const *) eval_const_expressions(NULL, expr);
 

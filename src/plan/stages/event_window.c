@@ -39,7 +39,7 @@ static BuildFunction build_function(const WindowFunc *call);
 static bool share_stage(const WindowFunc *a, const WindowFunc *b);
 static Node *replace_results(Node *node, EventWindowBuilder *builder);
 
-/* Replaces some of a query's calls of these functions by a stage; false if it has none. */
+/* Replaces some of a query's streaming window functions by a stage; false if it has none. */
 bool
 rewrite_event_window(Planner *planner, Query *query)
 {
@@ -187,7 +187,7 @@ share_stage(const WindowFunc *a, const WindowFunc *b)
 		   (build_function(a) == lag_stage_build || equal(a->args, b->args));
 }
 
-/* A mutator that carries out event_window_read_column(). */
+/* A mutator that replaces the expressions which the stage provides by its columns. */
 static Node *
 replace_results(Node *node, EventWindowBuilder *builder)
 {

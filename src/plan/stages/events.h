@@ -29,7 +29,7 @@ typedef struct EventStage
 	Stage stage;
 	int nkeys;
 	List *order;  /* input columns */
-	List *hashed; /* those whose hash settles what that leaves open, or NIL */
+	List *hashed; /* those whose hash breaks the remaining ties, or NIL */
 	StateTable *table;
 } EventStage;
 
@@ -37,7 +37,7 @@ typedef struct EventStage
 #define SESSION_SERIAL 1
 #define SESSION_ORIGIN 2
 
-/* Its table's index has the key, the time, the rank and the serial number. */
+/* session().  The index of its table has the key, the time, the rank and the serial number. */
 typedef struct SessionStage
 {
 	EventStage ordered;
@@ -48,7 +48,7 @@ typedef struct SessionStage
 	int end_column;
 } SessionStage;
 
-/* How many keys of that index come before the time. */
+/* How many keys of a session table's index come before the time. */
 #define SESSION_PARTITION_KEYS(stage) (list_length((stage)->ordered.table->locator.index->keys) - 3)
 
 /* The columns of a dedup stage's table, after the keys. */
@@ -86,7 +86,7 @@ typedef struct LagStage
 	List *calls;
 } LagStage;
 
-/* Its table has each key's input row. */
+/* changelog().  Its table has each key's input row. */
 typedef struct ChangelogStage
 {
 	EventStage ordered;
@@ -112,7 +112,7 @@ enum AsofColumn
 #define ASOF_GREATEST_TIME 1
 #define ASOF_LAST_ARRIVED 2
 
-/* Its table has right rows: the last of each key, or all, indexed by key, value and number. */
+/* An as-of join.  Its table has right rows: each key's last, or all, by key, value and number. */
 typedef struct AsofStage
 {
 	EventStage ordered;
@@ -128,7 +128,7 @@ typedef struct AsofStage
 	StateTable *right_progress;
 } AsofStage;
 
-/* Its input has the columns that tell windows apart first, and the version last. */
+/* emit_version().  Its input starts with what tells windows apart, and ends with the version. */
 typedef struct VersionStage
 {
 	Stage stage;

@@ -17,7 +17,7 @@ typedef struct FoldArgument
 	bool squared;	/* for a variance */
 	int min_column; /* of the groups table, or 0 */
 	int max_column;
-	int arrival_column; /* of the input, if those two go by arrival rather than by value */
+	int arrival_column; /* of the input, if min and max go by arrival rather than by value */
 	bool ties_by_value; /* since the rows of one event come in an order that the batch decides */
 	StateTable *values; /* for min and max, unless rows are never retracted */
 } FoldArgument;

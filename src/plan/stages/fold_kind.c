@@ -18,7 +18,7 @@ static bool find_extreme_kind(const Aggref *call, FoldKind *kind);
 
 /* Whether an aggregate stage can compute this call. */
 bool
-can_fold(const Aggref *call)
+aggregate_can_fold(const Aggref *call)
 {
 	FoldKind kind;
 	ListCell *cell;
@@ -33,7 +33,7 @@ can_fold(const Aggref *call)
 
 /* Whether an aggregate is a minimum or maximum, by whatever name. */
 bool
-is_extreme(const Aggref *call)
+aggregate_is_extreme(const Aggref *call)
 {
 	FoldKind kind;
 

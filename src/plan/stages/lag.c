@@ -49,9 +49,9 @@ lag_stage_build(EventWindowBuilder *builder)
 		LagCall *lag = palloc(sizeof(LagCall));
 
 		lag->is_array = is_own_function(call->winfnoid, OWN_LAGS);
-		lag->nearest = DatumGetInt32(constant_value(lsecond(call->args)));
-		lag->furthest =
-			lag->is_array ? DatumGetInt32(constant_value(lthird(call->args))) : lag->nearest;
+		lag->nearest = DatumGetInt32(streaming_argument_value(lsecond(call->args)));
+		lag->furthest = lag->is_array ? DatumGetInt32(streaming_argument_value(lthird(call->args)))
+									  : lag->nearest;
 		if (lag->nearest < 0 || lag->furthest < lag->nearest ||
 			lag->furthest - lag->nearest >= MAX_LAGS)
 			event_window_refuse_call(call);

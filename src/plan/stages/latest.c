@@ -15,7 +15,7 @@
 #include "plan/stages/stages.h"
 #include "querytree/querytree.h"
 
-/* Whether an aggregate is one of the two. */
+/* Whether an aggregate is latest() or earliest(). */
 bool
 is_arrival_aggregate(const Aggref *call)
 {
@@ -23,7 +23,9 @@ is_arrival_aggregate(const Aggref *call)
 		   is_own_function(call->aggfnoid, OWN_EARLIEST);
 }
 
-/* Makes a grouped query that calls one read its rows from a stage, which tells if they are final.
+/*
+ * Makes a query that calls latest() or earliest() read its rows from a stage, whose output
+ * says whether they can be retracted.
  */
 void
 store_input_of_latest(Planner *planner, Query *query)
@@ -42,7 +44,7 @@ store_input_of_latest(Planner *planner, Query *query)
 	}
 }
 
-/* Whether such a query can fold this one of its calls by arrival. */
+/* Whether a call is latest() or earliest(), and can be folded beside the query's other calls. */
 bool
 folds_by_arrival(Planner *planner, const Query *query, List *calls, const Aggref *call)
 {

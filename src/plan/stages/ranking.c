@@ -43,15 +43,15 @@ rank_limit_on(Query *query, Index varno)
 		int64 count = limit_of(lfirst(cell), varno, &column);
 		Node *call = column > 0 ? list_nth(query_outputs(subquery), column - 1) : NULL;
 
-		if (call != NULL && is_ranking(call) && (limit.call == NULL || count < limit.count))
-			limit = (RankLimit){(WindowFunc *) call, count};
+		if (call != NULL && is_ranking_call(call) && (limit.call == NULL || count < limit.count))
+			limit = (RankLimit){.call = (WindowFunc *) call, .count = count};
 	}
 	return limit;
 }
 
 /* Whether an expression is a call of row_number(), rank() or dense_rank(). */
 bool
-is_ranking(const Node *call)
+is_ranking_call(const Node *call)
 {
 	Oid function = IsA(call, WindowFunc) ? ((const WindowFunc *) call)->winfnoid : InvalidOid;
 
@@ -67,7 +67,7 @@ ranks_alike(List *calls, const WindowFunc *ranking)
 
 	foreach(cell, calls)
 	{
-		if (!is_ranking(lfirst(cell)) ||
+		if (!is_ranking_call(lfirst(cell)) ||
 			(lfirst_node(WindowFunc, cell)->winfnoid == F_ROW_NUMBER) != numbers)
 			return false;
 	}
@@ -135,8 +135,9 @@ limit_of(Node *condition, Index varno, int *column)
 {
 	OpExpr *comparison = (OpExpr *) condition;
 
-	for (int side = 0; side < 2 && IsA(condition, OpExpr) && list_length(comparison->args) == 2;
-		 side++)
+	if (!IsA(condition, OpExpr) || list_length(comparison->args) != 2)
+		return 0;
+	for (int side = 0; side < 2; side++)
 	{
 		Var *var = list_nth(comparison->args, side);
 		int strategy = get_op_opfamily_strategy(

@@ -158,7 +158,8 @@ is_cut_by_rank(const RecomputeStage *stage, const Bitmapset *filtered)
 
 	foreach(cell, query_outputs(stage->query))
 	{
-		if (is_ranking(lfirst(cell)) && bms_is_member(foreach_current_index(cell) + 1, filtered))
+		if (is_ranking_call(lfirst(cell)) &&
+			bms_is_member(foreach_current_index(cell) + 1, filtered))
 			return true;
 	}
 	return false;

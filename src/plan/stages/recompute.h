@@ -16,7 +16,7 @@ typedef struct RecomputeStage
 	SelectBlock *block;
 	List *input_key; /* the columns of a group or partition */
 	List *output_key;
-	Locator input_locator; /* on those */
+	Locator input_locator; /* on input_key */
 	Locator output_locator;
 } RecomputeStage;
 

@@ -61,19 +61,19 @@ const StageMethods remember_stage_methods = {
 List *
 make_blocks_retractable(Planner *planner, List *blocks)
 {
-	List *settled = NIL;
+	List *retractable = NIL;
 	ListCell *cell;
 
 	foreach(cell, blocks)
-		settled = lappend(settled, make_block_retractable(planner, lfirst(cell)));
-	return settled;
+		retractable = lappend(retractable, make_block_retractable(planner, lfirst(cell)));
+	return retractable;
 }
 
-/* The steady conditions of a block's WHERE clause that involve only its streaming inputs. */
+/* The repeatable conditions of a block's WHERE clause that involve only its streaming inputs. */
 List *
-input_conditions(Query *block)
+block_input_conditions(Query *block)
 {
-	List *conditions = conditions_within(block, block_inputs(block));
+	List *conditions = block_conditions_within(block, block_inputs(block));
 	ListCell *cell;
 
 	foreach(cell, conditions)
@@ -86,7 +86,7 @@ input_conditions(Query *block)
 
 /* The conditions of the WHERE clause that involve only these entries, and can be moved. */
 List *
-conditions_within(Query *block, Bitmapset *varnos)
+block_conditions_within(Query *block, Bitmapset *varnos)
 {
 	List *conditions = NIL;
 	ListCell *cell;
@@ -100,7 +100,10 @@ conditions_within(Query *block, Bitmapset *varnos)
 	return conditions;
 }
 
-/* The work of make_blocks_retractable(), for one block. */
+/*
+ * A block with the same rows, from which all that cannot be evaluated again has moved into
+ * stages.
+ */
 static Query *
 make_block_retractable(Planner *planner, Query *block)
 {
@@ -112,7 +115,7 @@ make_block_retractable(Planner *planner, Query *block)
 		List *keys = repeatability((Node *) block) != REPEATABLE_ALWAYS
 						 ? input_key_vars(planner, block, part)
 						 : NIL;
-		Query *detached = block_extract(&block, part, conditions_within(block, part), keys);
+		Query *detached = block_extract(&block, part, block_conditions_within(block, part), keys);
 
 		block_bind_extracted(block, collect_blocks(planner, list_make1(detached)));
 	}
@@ -169,7 +172,7 @@ detachable_part(Query *block)
 static Bitmapset *
 connected_inputs(Query *block, int varno)
 {
-	List *conditions = conditions_within(block, block_inputs(block));
+	List *conditions = block_conditions_within(block, block_inputs(block));
 	Bitmapset *component = bms_make_singleton(varno);
 	int size;
 
@@ -199,7 +202,7 @@ attaches_to(Query *block, Node *item, Bitmapset *part)
 
 	if (!bms_is_empty(references))
 		return bms_is_subset(references, part);
-	foreach(cell, conditions_within(block, bms_union(part, own)))
+	foreach(cell, block_conditions_within(block, bms_union(part, own)))
 	{
 		Bitmapset *linked = referenced_varnos(lfirst(cell));
 
@@ -218,7 +221,7 @@ remember_block(Planner *planner, Query *block)
 	BlockKey key = block_key(planner, block);
 	Collection *output = collection_create(planner, desc_of_exprs(query_outputs(block)));
 	List *keys = input_key_vars(planner, block, inputs);
-	Query *join = block_extract(&block, inputs, input_conditions(block), keys);
+	Query *join = block_extract(&block, inputs, block_input_conditions(block), keys);
 	BlockKey input_key = block_key(planner, join);
 	List *columns = query_outputs(join);
 	int varno;

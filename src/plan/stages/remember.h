@@ -15,7 +15,7 @@ typedef struct RememberStage
 	/* Input rows with one more column, their serial number. */
 	Collection *numbered;
 
-	/* Yields the rows of "memory" from those, in its layout. */
+	/* Yields the rows of "memory" from the numbered ones, in its layout. */
 	Query *query;
 	SelectBlock *block;
 
@@ -25,7 +25,7 @@ typedef struct RememberStage
 	 * each input produced.
 	 */
 	StateTable *memory;
-	List *identity;	   /* those input columns */
+	List *identity;	   /* the input columns that identify a row */
 	List *target_key;  /* where the output has the same values, or NIL */
 	bool input_unique; /* no two input rows share them */
 } RememberStage;

@@ -72,9 +72,10 @@ session_stage_build(EventWindowBuilder *builder)
 							 "Cast the column in a subquery.");
 	}
 
-	stage->rule = session_rule(exprType(time), constant_value(list_nth(call->args, SESSION_IDLE)),
-							   constant_value(list_nth(call->args, SESSION_MAX_LENGTH)),
-							   constant_value(list_nth(call->args, SESSION_BRACKETS)));
+	stage->rule =
+		session_rule(exprType(time), streaming_argument_value(list_nth(call->args, SESSION_IDLE)),
+					 streaming_argument_value(list_nth(call->args, SESSION_MAX_LENGTH)),
+					 streaming_argument_value(list_nth(call->args, SESSION_BRACKETS)));
 	stage->time_column = event_window_add_input(builder, time);
 	stage->rank_column = event_window_add_input(builder, list_nth(call->args, SESSION_RANK));
 	stage->start_column = event_window_add_input(builder, null_like(time));

@@ -23,7 +23,7 @@ extern bool rewrite_asof_join(Planner *planner, Query *query);
 
 /* asof_condition.c */
 extern void check_asof_joins(ParseState *pstate, Query *query);
-extern FuncExpr *condition_call(const JoinExpr *join, OwnFunction function);
+extern FuncExpr *join_condition_call(const JoinExpr *join, OwnFunction function);
 
 /* bounded_window.c */
 extern Query *bounded_window_try(Planner *planner, const RecomputeStage *recomputation,
@@ -37,15 +37,15 @@ extern void event_stage_sign(const EventStage *stage, StringInfo line);
 extern bool rows_come_from_join(Planner *planner, List *blocks);
 extern StateTable *keyed_state_create(Planner *planner, Stage *stage, const char *purpose,
 									  List *columns, int nkeys);
-extern Locator order_locator(StateTable *table, int column);
-extern Datum constant_value(Node *expr);
+extern Locator state_table_add_order(StateTable *table, int column);
+extern Datum streaming_argument_value(Node *expr);
 
 /* event_window.c */
 extern bool rewrite_event_window(Planner *planner, Query *query);
 
 /* fold_kind.c */
-extern bool can_fold(const Aggref *call);
-extern bool is_extreme(const Aggref *call);
+extern bool aggregate_can_fold(const Aggref *call);
+extern bool aggregate_is_extreme(const Aggref *call);
 extern bool find_fold_kind(const Aggref *call, FoldKind *kind);
 
 /* latest.c */
@@ -55,7 +55,7 @@ extern bool folds_by_arrival(Planner *planner, const Query *query, List *calls, 
 
 /* ranking.c */
 extern RankLimit rank_limit_on(Query *query, Index varno);
-extern bool is_ranking(const Node *call);
+extern bool is_ranking_call(const Node *call);
 extern bool ranks_alike(List *calls, const WindowFunc *ranking);
 extern void break_ties_by_hash(Query *query, int ninputs);
 extern bool constant_integer(Node *expr, int64 *value);
@@ -68,8 +68,8 @@ extern Query *recompute_add(Planner *planner, RecomputeStage *stage, List *block
 
 /* remember.c */
 extern List *make_blocks_retractable(Planner *planner, List *blocks);
-extern List *input_conditions(Query *block);
-extern List *conditions_within(Query *block, Bitmapset *varnos);
+extern List *block_input_conditions(Query *block);
+extern List *block_conditions_within(Query *block, Bitmapset *varnos);
 
 /* version.c */
 extern List *compile_versions(Planner *planner, Query *query);

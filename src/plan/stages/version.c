@@ -56,7 +56,8 @@ const StageMethods version_stage_methods = {
 List *
 compile_versions(Planner *planner, Query *query)
 {
-	Versioning versioning = {get_sortgrouplist_exprs(query->groupClause, query->targetList)};
+	Versioning versioning = {.grouped =
+								 get_sortgrouplist_exprs(query->groupClause, query->targetList)};
 	FuncExpr *call = NULL;
 	VersionStage *stage;
 	BlockKey key = {.known = query->groupingSets == NIL, .unique = query->groupingSets == NIL};

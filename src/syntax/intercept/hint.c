@@ -54,7 +54,7 @@ is_our_keyword(const char *text, const char *position)
 static Token
 word_before(const char *text, const char *position)
 {
-	Token word = {TOKEN_WORD, position, position};
+	Token word = {.kind = TOKEN_WORD, .start = position, .end = position};
 
 	while (word.end > text && scanner_isspace(word.end[-1]))
 		word.end--;

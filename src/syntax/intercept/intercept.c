@@ -75,7 +75,7 @@ static bool scanner_has_copy(void);
 static MemoryContext new_plan_source_context(void);
 static void enter_phase(Phase next);
 
-/* Defines the setting that turns this file on and off. */
+/* Defines streamext.native_syntax, which turns interception on and off. */
 void
 intercept_init(void)
 {
@@ -206,7 +206,7 @@ watching_alloc(ALLOC_METHOD_PARAMS)
 		if (!message_callback_registered)
 			register_message_callback();
 		recent[1] = recent[0];
-		recent[0] = (Allocation){chunk, size};
+		recent[0] = (Allocation){.start = chunk, .size = size};
 	}
 	return chunk;
 }
@@ -226,7 +226,9 @@ inspect_text(void)
 	}
 	enter_phase(PHASE_IDLE);
 
-	for (const char *position = text; swap && span_next(position, &span); position = span.end)
+	if (!swap)
+		return;
+	for (const char *position = text; span_next(position, &span); position = span.end)
 	{
 		if (span.kind == SPAN_OTHER && !historical_find_query(&span))
 			continue;

@@ -136,8 +136,14 @@ on_process_utility(PlannedStmt *pstmt, const char *text, bool read_only_tree,
 				   ProcessUtilityContext context, ParamListInfo params,
 				   QueryEnvironment *environment, DestReceiver *dest, QueryCompletion *completion)
 {
-	UtilityCall call = {pstmt,	text,		 read_only_tree, context,
-						params, environment, dest,			 completion};
+	UtilityCall call = {.pstmt = pstmt,
+						.text = text,
+						.read_only_tree = read_only_tree,
+						.context = context,
+						.params = params,
+						.environment = environment,
+						.dest = dest,
+						.completion = completion};
 	ParseState *pstate;
 	Span span;
 
@@ -191,7 +197,11 @@ static List *
 run_under_hooks(ParseState *pstate, const StreamStmt *stmt, const UtilityCall *call)
 {
 	StatementRunner runner = {
-		.receiver = {runner_receive, runner_startup, runner_cleanup, runner_cleanup, DestNone},
+		.receiver = {.receiveSlot = runner_receive,
+					 .rStartup = runner_startup,
+					 .rShutdown = runner_cleanup,
+					 .rDestroy = runner_cleanup,
+					 .mydest = DestNone},
 		.pstate = pstate,
 		.stmt = stmt,
 	};

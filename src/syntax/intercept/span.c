@@ -134,7 +134,7 @@ span_find_distributed_by(Token first, const char *end)
 		}
 		previous = token;
 	}
-	return (Token){TOKEN_END, end, end};
+	return (Token){.kind = TOKEN_END, .start = end, .end = end};
 }
 
 /* Are the first letters here those of a word that starts one of our statements? */

@@ -162,7 +162,9 @@ token_duration_unit(Token token)
 		return NULL;
 	while (is_digit(*suffix))
 		suffix++;
-	for (size_t i = 0; i < lengthof(units) && suffix < token.end; i++)
+	if (suffix >= token.end)
+		return NULL;
+	for (size_t i = 0; i < lengthof(units); i++)
 	{
 		if (strlen(units[i][0]) == (size_t) (token.end - suffix) &&
 			memcmp(units[i][0], suffix, token.end - suffix) == 0)
@@ -250,8 +252,8 @@ static Token
 make_token(TokenKind kind, const char *start, const char *end)
 {
 	if (end == NULL)
-		return (Token){TOKEN_UNTERMINATED, start, start + strlen(start)};
-	return (Token){kind, start, end};
+		return (Token){.kind = TOKEN_UNTERMINATED, .start = start, .end = start + strlen(start)};
+	return (Token){.kind = kind, .start = start, .end = end};
 }
 
 /* Skips a block comment and those nested in it; NULL if it has no end. */

@@ -68,7 +68,7 @@ List *
 additions_take(Reader *reader, Token first, const char *end, bool takes_marks)
 {
 	/* Any statement may have a FROM, and should parse so as to be refused by name. */
-	FromScan scan = {reader, .clauses = {CLAUSE_TARGETS}, .previous = first};
+	FromScan scan = {.reader = reader, .clauses = {CLAUSE_TARGETS}, .previous = first};
 
 	for (Token token = first; token.start < end; token = token_after(token))
 	{
@@ -255,8 +255,9 @@ note(FromScan *scan, AdditionKind kind, Token first, Token anchor)
 {
 	Addition *addition = palloc(sizeof(Addition));
 
-	*addition = (Addition){kind, reader_location(scan->reader, first),
-						   reader_location(scan->reader, anchor)};
+	*addition = (Addition){.kind = kind,
+						   .location = reader_location(scan->reader, first),
+						   .anchor = reader_location(scan->reader, anchor)};
 	scan->additions = lappend(scan->additions, addition);
 	return addition;
 }

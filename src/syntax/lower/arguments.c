@@ -21,7 +21,8 @@ static Node *analyze_constant(Lowering *lowering, Node *raw);
 
 /* Raises unless a call has so many plain arguments, and no clause that it cannot take. */
 void
-check_call(Lowering *lowering, const FuncCall *call, int least, int most, const char *usage)
+lowering_check_call(Lowering *lowering, const FuncCall *call, int least, int most,
+					const char *usage)
 {
 	const char *name = strVal(llast(call->funcname));
 	int count = list_length(call->args);
@@ -51,7 +52,7 @@ check_call(Lowering *lowering, const FuncCall *call, int least, int most, const 
 
 /* Refuses a function where it has no meaning. */
 void
-refuse_call(Lowering *lowering, int location, const char *message, const char *hint)
+lowering_refuse_call(Lowering *lowering, int location, const char *message, const char *hint)
 {
 	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s", message),
 			errhint("%s", hint), parser_errposition(lowering->pstate, location));
@@ -59,16 +60,16 @@ refuse_call(Lowering *lowering, int location, const char *message, const char *h
 
 /* Whether an expression has no column, parameter or subquery. */
 bool
-is_constant(Node *raw)
+argument_is_constant(Node *raw)
 {
 	return !has_variable(raw, NULL);
 }
 
 /* Whether an argument is meant as a duration, rather than as a time or a condition. */
 bool
-is_duration(Lowering *lowering, Node *raw)
+argument_is_duration(Lowering *lowering, Node *raw)
 {
-	Oid type = is_constant(raw) ? exprType(analyze_constant(lowering, raw)) : BOOLOID;
+	Oid type = argument_is_constant(raw) ? exprType(analyze_constant(lowering, raw)) : BOOLOID;
 
 	return type != BOOLOID && !is_time_type(getBaseType(type));
 }
@@ -80,7 +81,7 @@ constant_argument(Lowering *lowering, Node *raw, Oid type, const char *role)
 	const char *hint = type == INTERVALOID ? "Write a duration such as 5s, or an interval constant."
 					   : type == BOOLOID   ? "Write true or false."
 										   : "Write a whole number.";
-	Node *given = is_constant(raw) ? analyze_constant(lowering, raw) : NULL;
+	Node *given = argument_is_constant(raw) ? analyze_constant(lowering, raw) : NULL;
 	Node *value = given;
 	ParseCallbackState callback;
 
@@ -146,7 +147,7 @@ period_argument(Lowering *lowering, Node *raw, const char *role)
 	return period;
 }
 
-/* The work of is_constant(). */
+/* A raw tree walker that finds a column, parameter or subquery. */
 static bool
 has_variable(Node *node, void *context)
 {

@@ -41,16 +41,16 @@ static void rename_call(FuncCall *call, OwnFunction function, List *args);
 void
 lower_expression(Level *level, Node *node)
 {
-	Site site = {level, node};
+	Site site = {.level = level, .root = node};
 
 	lower_walker(node, &site);
 }
 
-/* The same for the ON clause of a join, or for WHERE or HAVING if that is NULL. */
+/* Lowers the calls and subqueries in a join's ON clause, or in WHERE or HAVING if join is NULL. */
 void
 lower_condition(Level *level, Node *condition, JoinExpr *join)
 {
-	Site site = {level, condition, true, join};
+	Site site = {.level = level, .root = condition, .is_condition = true, .join = join};
 
 	lower_walker(condition, &site);
 }
@@ -64,7 +64,7 @@ asof_mark(const JoinExpr *join)
 	return raw_own_call_of(linitial(((BoolExpr *) join->quals)->args), OWN_ASOF_JOIN);
 }
 
-/* The work of both.  Arguments are lowered before their call. */
+/* A raw tree walker that lowers subqueries and calls.  Arguments are lowered before their call. */
 static bool
 lower_walker(Node *node, Site *site)
 {
@@ -78,7 +78,7 @@ lower_walker(Node *node, Site *site)
 
 	/* A column is named after the function that was written. */
 	if (IsA(node, ResTarget) && ((ResTarget *) node)->name == NULL &&
-		is_call_of(((ResTarget *) node)->val, "now64"))
+		raw_is_call_of(((ResTarget *) node)->val, "now64"))
 		((ResTarget *) node)->name = "now64";
 
 	raw_expression_tree_walker(node, lower_walker, site);
@@ -99,13 +99,13 @@ lower_call(const Site *site, FuncCall *call)
 	else if (strcmp(name, "latest") == 0 || strcmp(name, "earliest") == 0)
 	{
 		require_stream(lowering, call, "Use array_agg() with ORDER BY, or DISTINCT ON.");
-		check_call(lowering, call, 1, 1, psprintf("%s(value)", name));
+		lowering_check_call(lowering, call, 1, 1, psprintf("%s(value)", name));
 		rename_call(call, strcmp(name, "latest") == 0 ? OWN_LATEST : OWN_EARLIEST,
 					lappend(call->args, raw_own_call(OWN_ARRIVAL, NIL, call->location)));
 	}
 	else if (strcmp(name, "now64") == 0)
 	{
-		check_call(lowering, call, 0, 0, "now64()");
+		lowering_check_call(lowering, call, 0, 0, "now64()");
 		call->funcname = SystemFuncName("date_trunc");
 		call->args = list_make2(
 			raw_string("milliseconds", -1),
@@ -118,9 +118,10 @@ lower_call(const Site *site, FuncCall *call)
 	else if (strcmp(name, "lag_behind") == 0)
 		lower_lag_behind(site, call);
 	else if (table_function_call((Node *) call) != NULL)
-		refuse_call(lowering, call->location,
-					psprintf("%s() can only be an item of FROM, or the input of one", name),
-					"To call a function of your own by this name, qualify it with its schema.");
+		lowering_refuse_call(
+			lowering, call->location,
+			psprintf("%s() can only be an item of FROM, or the input of one", name),
+			"To call a function of your own by this name, qualify it with its schema.");
 }
 
 /* lag(value [, offset [, default]]) and lags(value, from, to [, default]), in arrival order */
@@ -128,7 +129,7 @@ static void
 lower_lag(Level *level, FuncCall *call)
 {
 	Lowering *lowering = level->lowering;
-	bool is_array = is_call_of((Node *) call, "lags");
+	bool is_array = raw_is_call_of((Node *) call, "lags");
 	WindowDef *window = resolve_window(level->select, call->over);
 	int default_position = is_array ? 3 : 2;
 	int count = list_length(call->args);
@@ -140,15 +141,15 @@ lower_lag(Level *level, FuncCall *call)
 		 reads_sorted_input(level->select, lowering->scopes)))
 		return;
 	require_stream(lowering, call, "Use lag() with an OVER clause.");
-	check_call(lowering, call, is_array ? 3 : 1, default_position + 1,
-			   is_array ? "lags(value, from, to [, default])"
-						: "lag(value [, offset [, default]])");
+	lowering_check_call(lowering, call, is_array ? 3 : 1, default_position + 1,
+						is_array ? "lags(value, from, to [, default])"
+								 : "lag(value [, offset [, default]])");
 	if (call->over != NULL && (window == NULL || window->orderClause != NIL))
-		refuse_call(lowering, call->location, "lags() takes no window but PARTITION BY",
-					"For another order than arrival, put calls of lag() in an ARRAY.");
+		lowering_refuse_call(lowering, call->location, "lags() takes no window but PARTITION BY",
+							 "For another order than arrival, put calls of lag() in an ARRAY.");
 	if (level_is_grouped(level))
-		refuse_call(lowering, call->location, "groups have no order of arrival",
-					"Give lag() an order, as in OVER (ORDER BY window_start).");
+		lowering_refuse_call(lowering, call->location, "groups have no order of arrival",
+							 "Give lag() an order, as in OVER (ORDER BY window_start).");
 
 	if (count > 1)
 		offset = count_argument(lowering, lsecond(call->args), INT4OID, "an offset");
@@ -169,8 +170,8 @@ lower_lag(Level *level, FuncCall *call)
 
 	rename_call(call, is_array ? OWN_LAGS : OWN_LAG,
 				lappend(args, count > default_position ? llast(call->args) : raw_null()));
-	with_window(call, window != NULL ? window->partitionClause : NIL,
-				list_make1(raw_own_call(OWN_ARRIVAL, NIL, call->location)));
+	raw_with_window(call, window != NULL ? window->partitionClause : NIL,
+					list_make1(raw_own_call(OWN_ARRIVAL, NIL, call->location)));
 }
 
 /* A window with what it takes from named ones; NULL if there is none, or a name is unknown. */
@@ -206,11 +207,11 @@ lower_emit_version(const Site *site, FuncCall *call)
 	List *window = grouped_window_columns(level);
 
 	require_stream(level->lowering, call, "Only the batches of a stream have versions.");
-	check_call(level->lowering, call, 0, 0, "emit_version()");
+	lowering_check_call(level->lowering, call, 0, 0, "emit_version()");
 	if (!level_is_grouped(level) || site->is_condition)
-		refuse_call(level->lowering, call->location,
-					"emit_version() can only be selected by a query that aggregates",
-					"Call it in the select list, beside the aggregates.");
+		lowering_refuse_call(level->lowering, call->location,
+							 "emit_version() can only be selected by a query that aggregates",
+							 "Call it in the select list, beside the aggregates.");
 	rename_call(call, OWN_EMIT_VERSION, window != NIL ? window : list_make1(raw_boolean(false)));
 }
 
@@ -223,11 +224,12 @@ lower_date_diff_within(const Site *site, FuncCall *call)
 	int64 gap;
 	List *bounds = NIL;
 
-	check_call(lowering, call, list_length(call->args) > 1 ? 3 : 1, 3,
-			   "date_diff_within(gap [, time, time])");
+	lowering_check_call(lowering, call, list_length(call->args) > 1 ? 3 : 1, 3,
+						"date_diff_within(gap [, time, time])");
 	if (!site->is_condition)
-		refuse_call(lowering, call->location, "date_diff_within() is a condition of a join",
-					"Use it in ON or WHERE.");
+		lowering_refuse_call(lowering, call->location,
+							 "date_diff_within() is a condition of a join",
+							 "Use it in ON or WHERE.");
 	gap = length_argument(lowering, linitial(call->args), "the gap of date_diff_within()");
 	times = times_of_sides(site, call);
 
@@ -263,12 +265,12 @@ lower_lag_behind(const Site *site, FuncCall *call)
 	int64 offset;
 	int64 silence;
 
-	check_call(lowering, call, list_length(call->args) > 1 ? 3 : 1, 3,
-			   "lag_behind(offset [, left_time, right_time])");
+	lowering_check_call(lowering, call, list_length(call->args) > 1 ? 3 : 1, 3,
+						"lag_behind(offset [, left_time, right_time])");
 	if (site->join == NULL || asof_mark(site->join) == NULL)
-		refuse_call(lowering, call->location,
-					"lag_behind() is a condition of ASOF JOIN or LATEST JOIN",
-					"Add it to the ON clause of such a join, with AND.");
+		lowering_refuse_call(lowering, call->location,
+							 "lag_behind() is a condition of ASOF JOIN or LATEST JOIN",
+							 "Add it to the ON clause of such a join, with AND.");
 	offset = length_argument(lowering, linitial(call->args), "the offset of lag_behind()");
 	silence = Max(offset / 2, join_quiesce * INT64CONST(1000));
 
@@ -291,13 +293,13 @@ times_of_sides(const Site *site, const FuncCall *call)
 		const char *name = side != NULL ? item_name(side) : NULL;
 
 		if (list_length(call->args) == 1 && name == NULL)
-			refuse_call(site->level->lowering, call->location,
-						"date_diff_within() cannot tell which two times are meant",
-						"Name them: date_diff_within(gap, time, time).");
-		times = lappend(times, checked_time(list_length(call->args) > 1
-												? list_nth(call->args, i + 1)
-												: raw_column(name, TIME_COLUMN, call->location),
-											-1));
+			lowering_refuse_call(site->level->lowering, call->location,
+								 "date_diff_within() cannot tell which two times are meant",
+								 "Name them: date_diff_within(gap, time, time).");
+		times = lappend(times, raw_checked_time(list_length(call->args) > 1
+													? list_nth(call->args, i + 1)
+													: raw_column(name, TIME_COLUMN, call->location),
+												-1));
 	}
 	return times;
 }
@@ -307,13 +309,13 @@ static void
 require_stream(Lowering *lowering, const FuncCall *call, const char *hint)
 {
 	if (lowering->is_historical)
-		refuse_call(lowering, call->location,
-					psprintf("%s() cannot be used like this in a historical query",
-							 strVal(linitial(call->funcname))),
-					hint);
+		lowering_refuse_call(lowering, call->location,
+							 psprintf("%s() cannot be used like this in a historical query",
+									  strVal(linitial(call->funcname))),
+							 hint);
 }
 
-/* Makes a call one of the extension's function. */
+/* Makes a call one of a function of the extension, with these arguments. */
 static void
 rename_call(FuncCall *call, OwnFunction function, List *args)
 {

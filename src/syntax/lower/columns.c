@@ -24,9 +24,9 @@ static bool qualify_walker(Node *node, Qualifying *qualifying);
 static void check_unambiguous(const Qualifying *qualifying, ColumnRef *reference);
 static void rename_column(ListCell *name, List *columns, List *aliases);
 
-/* As input_columns(), after giving each column a name of its own. */
+/* The TargetEntries of an input's columns, after giving each a name of its own. */
 List *
-distinct_columns(Lowering *lowering, Input *input)
+input_distinct_columns(Lowering *lowering, Input *input)
 {
 	List *columns = input_columns(lowering, input);
 	List *names = NIL;
@@ -51,17 +51,17 @@ distinct_columns(Lowering *lowering, Input *input)
 
 		if (!list_member(shared, lfirst(name)))
 			continue;
-		entry->resname = new_alias(lowering, "column");
+		entry->resname = lowering_new_alias(lowering, "column");
 		input->renamed = lappend(input->renamed, makeDefElem(entry->resname, lfirst(name), -1));
 		lfirst(name) = makeString(entry->resname);
 	}
-	(*alias_of(input->item))->colnames = names;
+	(*item_alias(input->item))->colnames = names;
 	return columns;
 }
 
 /* ResTargets for those of an input's columns that may be needed, and are not hidden. */
 List *
-passed_columns(Level *level, const Input *input, List *columns, List *hidden)
+input_passed_columns(Level *level, const Input *input, List *columns, List *hidden)
 {
 	List *targets = NIL;
 	ListCell *cell;
@@ -69,7 +69,7 @@ passed_columns(Level *level, const Input *input, List *columns, List *hidden)
 	foreach(cell, columns)
 	{
 		char *name = lfirst_node(TargetEntry, cell)->resname;
-		char *written = written_name(input, name);
+		char *written = input_written_name(input, name);
 
 		/* A layer above may take _tp_time without naming it. */
 		if (!list_member(hidden, makeString(written)) &&
@@ -84,8 +84,8 @@ passed_columns(Level *level, const Input *input, List *columns, List *hidden)
 Node *
 input_expression(Level *level, const Input *input, List *columns, Node *expr)
 {
-	Qualifying qualifying = {level->lowering->pstate, input, columns};
-	Level inner = {level->lowering, raw_select(NIL, input->item)};
+	Qualifying qualifying = {.pstate = level->lowering->pstate, .input = input, .columns = columns};
+	Level inner = {.lowering = level->lowering, .select = raw_select(NIL, input->item)};
 
 	qualify_walker(expr, &qualifying);
 	lower_expression(&inner, expr);
@@ -94,27 +94,30 @@ input_expression(Level *level, const Input *input, List *columns, Node *expr)
 
 /* Gives the result of a call its column aliases, and the other columns their written names. */
 void
-name_columns(Lowering *lowering, Input *input, List *aliases)
+input_name_columns(Lowering *lowering, Input *input, List *aliases)
 {
 	WindowItem *window = aliases != NIL ? input->window : NULL;
 	List *columns = window != NULL || input->renamed != NIL ? input_columns(lowering, input) : NIL;
 	ListCell *cell;
 
-	foreach(cell, window != NULL ? window->bounds : NIL)
-		rename_column(cell, columns, aliases);
-	foreach(cell, window != NULL ? window->partition : NIL)
-		rename_column(list_last_cell(lfirst_node(ColumnRef, cell)->fields), columns, aliases);
+	if (window != NULL)
+	{
+		foreach(cell, window->bounds)
+			rename_column(cell, columns, aliases);
+		foreach(cell, window->partition)
+			rename_column(list_last_cell(lfirst_node(ColumnRef, cell)->fields), columns, aliases);
+	}
 
 	aliases = list_copy(aliases);
 	for (int i = list_length(aliases); i < list_length(columns); i++)
-		aliases = lappend(aliases, makeString(written_name(
+		aliases = lappend(aliases, makeString(input_written_name(
 									   input, list_nth_node(TargetEntry, columns, i)->resname)));
-	(*alias_of(input->item))->colnames = aliases;
+	(*item_alias(input->item))->colnames = aliases;
 }
 
-/* The name that a column had before distinct_columns(). */
+/* The name that a column had before input_distinct_columns(). */
 char *
-written_name(const Input *input, char *name)
+input_written_name(const Input *input, char *name)
 {
 	ListCell *cell;
 
@@ -126,7 +129,7 @@ written_name(const Input *input, char *name)
 	return name;
 }
 
-/* The work of input_expression(), outside subqueries. */
+/* A raw tree walker that puts the input's alias before its columns, outside subqueries. */
 static bool
 qualify_walker(Node *node, Qualifying *qualifying)
 {
@@ -144,9 +147,9 @@ qualify_walker(Node *node, Qualifying *qualifying)
 		strcmp(strVal(linitial(reference->fields)), input->own_name) == 0)
 		linitial(reference->fields) = makeString(input->name);
 	check_unambiguous(qualifying, reference);
-	is_own = strcmp(last_field(node), TIME_COLUMN) == 0;
+	is_own = strcmp(raw_last_field(node), TIME_COLUMN) == 0;
 	foreach(cell, qualifying->columns)
-		is_own |= strcmp(lfirst_node(TargetEntry, cell)->resname, last_field(node)) == 0;
+		is_own |= strcmp(lfirst_node(TargetEntry, cell)->resname, raw_last_field(node)) == 0;
 	if (is_own && list_length(reference->fields) == 1)
 		reference->fields = lcons(makeString(input->name), reference->fields);
 	return false;
@@ -165,10 +168,11 @@ check_unambiguous(const Qualifying *qualifying, ColumnRef *reference)
 	foreach(cell, input->renamed)
 	{
 		if (equal(lfirst_node(DefElem, cell)->arg, llast(reference->fields)))
-			ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
-					errmsg("column reference \"%s\" is ambiguous", last_field((Node *) reference)),
-					errhint("Give the input's columns distinct names."),
-					parser_errposition(qualifying->pstate, reference->location));
+			ereport(
+				ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
+				errmsg("column reference \"%s\" is ambiguous", raw_last_field((Node *) reference)),
+				errhint("Give the input's columns distinct names."),
+				parser_errposition(qualifying->pstate, reference->location));
 	}
 }
 

@@ -68,14 +68,15 @@ dialect_parse_historical(Reader *reader, const char *end)
 Node *
 dialect_mark_item(Node *item)
 {
-	return marked_item(item, MODE_BARE, "*STREAMING*", -1);
+	return raw_marked_item(item, MODE_BARE, "*STREAMING*", -1);
 }
 
 /* Parses a statement, and puts its additions back. */
 static Node *
 parse(Reader *reader, Token first, const char *end, bool takes_marks)
 {
-	Restoring restoring = {reader->pstate, additions_take(reader, first, end, takes_marks)};
+	Restoring restoring = {.pstate = reader->pstate,
+						   .additions = additions_take(reader, first, end, takes_marks)};
 	Node *statement = reader_delegate(reader, "", first.start, end)->stmt;
 	Node *query = *query_of_statement(&statement);
 	Addition *left;
@@ -180,7 +181,7 @@ restore_call(Restoring *restoring, FuncCall *call)
 			OWN_STREAMING,
 			list_make2(raw_string(addition->word, addition->location), linitial(call->args)),
 			addition->location);
-	if (!is_call_of((Node *) call, "session"))
+	if (!raw_is_call_of((Node *) call, "session"))
 		return;
 
 	pair = llast(call->args);
@@ -213,8 +214,8 @@ restore_from_item(Restoring *restoring, Node *item)
 						 call != NULL ? call->location : ((RangeVar *) table)->location);
 	if (mark == NULL)
 		return item;
-	return marked_item(item, mark->word, psprintf("*STREAMING %d*", ++restoring->marks),
-					   mark->location);
+	return raw_marked_item(item, mark->word, psprintf("*STREAMING %d*", ++restoring->marks),
+						   mark->location);
 }
 
 /*

@@ -44,7 +44,7 @@ note_joined_window(WindowItem *window, const JoinExpr *join, bool is_left)
  * follows from that: the other bound if it is used, and a session's partition.
  */
 void
-group_by_windows(Level *level)
+level_group_by_windows(Level *level)
 {
 	SelectStmt *select = level->select;
 	bool has_bound = false;
@@ -125,7 +125,9 @@ other_bound(const Level *level, const WindowItem *window, List *places, String *
 	List *extensions = NIL;
 	ListCell *cell;
 
-	foreach(cell, level_uses_column(level, &input, strVal(name)) ? places : NIL)
+	if (!level_uses_column(level, &input, strVal(name)))
+		return NIL;
+	foreach(cell, places)
 	{
 		Extension *extension = palloc0(sizeof(Extension));
 		ColumnRef *bound;
@@ -176,7 +178,7 @@ bound_places(const SelectStmt *select, const WindowItem *window, const String *b
 		else if (IsA(item, RowExpr) && ((RowExpr *) item)->row_format == COERCE_IMPLICIT_CAST)
 			places =
 				list_concat(places, bound_places(select, window, bound, ((RowExpr *) item)->args));
-		else if (strcmp(last_field(expr), bound->sval) == 0)
+		else if (strcmp(raw_last_field(expr), bound->sval) == 0)
 		{
 			List *fields = ((ColumnRef *) expr)->fields;
 
@@ -205,7 +207,7 @@ grouped_expression(const SelectStmt *select, const WindowItem *window, Node *ite
 		if (IsA(item, A_Const)
 				? !number->isnull && IsA(&number->val, Integer) &&
 					  intVal(&number->val) == foreach_current_index(cell) + 1
-				: target->name != NULL && strcmp(target->name, last_field(item)) == 0)
+				: target->name != NULL && strcmp(target->name, raw_last_field(item)) == 0)
 			return target->val;
 	}
 	return item;
@@ -219,7 +221,7 @@ partition_columns(const WindowItem *window)
 	ListCell *cell;
 
 	foreach(cell, window->partition)
-		columns = lappend(columns, raw_column(window->name, last_field(lfirst(cell)),
+		columns = lappend(columns, raw_column(window->name, raw_last_field(lfirst(cell)),
 											  exprLocation(lfirst(cell))));
 	return columns;
 }

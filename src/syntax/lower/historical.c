@@ -32,7 +32,8 @@ historical_text_may_hold(const char *text)
 {
 	for (const char *p = text; *p != '\0';)
 	{
-		Token word = {*p >= '0' && *p <= '9' ? TOKEN_NUMBER : TOKEN_WORD, p, p};
+		Token word = {
+			.kind = *p >= '0' && *p <= '9' ? TOKEN_NUMBER : TOKEN_WORD, .start = p, .end = p};
 
 		while (is_word_character(*word.end))
 			word.end++;
@@ -82,7 +83,10 @@ bool
 historical_replace(ParseState *pstate, Query *query, Span *span)
 {
 	const char *text = pstate->p_sourcetext;
-	RawStmt raw = {T_RawStmt, NULL, query->stmt_location, query->stmt_len};
+	RawStmt raw = {.type = T_RawStmt,
+				   .stmt = NULL,
+				   .stmt_location = query->stmt_location,
+				   .stmt_len = query->stmt_len};
 	ParseState *own;
 	Reader reader;
 	Node *select;
@@ -136,7 +140,7 @@ query_start(Token first, const char *end)
 		while (token_is_any(token, modifiers))
 			token = token_after(token);
 		if (!token_is(token, "view") && !token_is(token, "table"))
-			return (Token){TOKEN_END, end, end};
+			return (Token){.kind = TOKEN_END, .start = end, .end = end};
 		while (token.start < end && !token_is(token, "as"))
 			token = token_after(token_nesting(token) > 0 ? token_closing(token) : token);
 		first = token_after(token);
@@ -149,7 +153,9 @@ query_start(Token first, const char *end)
 			token = token_after(token);
 		first = token;
 	}
-	return first.start < end && token_is_any(first, starts) ? first : (Token){TOKEN_END, end, end};
+	return first.start < end && token_is_any(first, starts)
+			   ? first
+			   : (Token){.kind = TOKEN_END, .start = end, .end = end};
 }
 
 /* Is this an empty SELECT, or a statement that wraps one which is analyzed with it? */

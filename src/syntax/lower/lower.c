@@ -42,7 +42,7 @@ dialect_init(void)
 Query *
 dialect_analyze(ParseState *pstate, const Node *query)
 {
-	Lowering lowering = {pstate};
+	Lowering lowering = {.pstate = pstate};
 	RawStmt *raw = makeNode(RawStmt);
 
 	raw->stmt = copyObjectImpl(query);
@@ -55,7 +55,7 @@ dialect_analyze(ParseState *pstate, const Node *query)
 void
 dialect_lower_historical(ParseState *pstate, SelectStmt *query, bool is_view)
 {
-	Lowering lowering = {pstate, .is_historical = true, .is_view = is_view};
+	Lowering lowering = {.pstate = pstate, .is_historical = true, .is_view = is_view};
 
 	watch_column_references(pstate, true);
 	lower_select(&lowering, query);
@@ -65,19 +65,19 @@ dialect_lower_historical(ParseState *pstate, SelectStmt *query, bool is_view)
 void
 lower_select(Lowering *lowering, SelectStmt *select)
 {
-	Level level = {lowering, select};
+	Level level = {.lowering = lowering, .select = select};
 	List *scopes = lowering->scopes;
 	SelectStmt rest = *select;
 	ListCell *cell;
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
-	collect_references(&level);
+	level_collect_references(&level);
 	if (select->withClause != NULL)
 		lower_ctes(lowering, select->withClause);
 	foreach(cell, select->fromClause)
 		lfirst(cell) = lower_from_item(&level, lfirst(cell));
-	group_by_windows(&level);
+	level_group_by_windows(&level);
 	lower_condition(&level, select->whereClause, NULL);
 	lower_condition(&level, select->havingClause, NULL);
 
@@ -118,14 +118,16 @@ input_columns(Lowering *lowering, const Input *input)
 	return transformStmt(pstate, (Node *) copyObject(select))->targetList;
 }
 
-/* A table or subquery with a mark.  Of historical queries, only a view keeps any: those of table().
+/*
+ * A table or subquery with a mark.  Of historical queries, only a view keeps any: those of
+ * table().
  */
 Node *
-mark_item(Lowering *lowering, Node *item, const char *mode, int location)
+lowering_mark_item(Lowering *lowering, Node *item, const char *mode, int location)
 {
 	if (lowering->is_historical && !(lowering->is_view && strcmp(mode, MODE_NONE) == 0))
 		return item;
-	return marked_item(item, mode, new_alias(lowering, "mark"), location);
+	return raw_marked_item(item, mode, lowering_new_alias(lowering, "mark"), location);
 }
 
 /* A lowered FROM item without its mark, if it has one. */
@@ -137,7 +139,7 @@ unmarked_item(Node *item)
 
 /* Where a lowered FROM item has its alias; NULL for a kind that cannot stream. */
 Alias **
-alias_of(Node *item)
+item_alias(Node *item)
 {
 	item = unmarked_item(item);
 	if (IsA(item, RangeVar))
@@ -151,7 +153,7 @@ alias_of(Node *item)
 const char *
 item_name(Node *item)
 {
-	Alias **alias = alias_of(item);
+	Alias **alias = item_alias(item);
 
 	if (alias != NULL && *alias != NULL)
 		return (*alias)->aliasname;
@@ -161,7 +163,7 @@ item_name(Node *item)
 
 /* An alias that nothing else in the statement has. */
 char *
-new_alias(Lowering *lowering, const char *word)
+lowering_new_alias(Lowering *lowering, const char *word)
 {
 	return psprintf("*%s %d*", word, ++lowering->aliases);
 }
@@ -182,9 +184,10 @@ lower_ctes(Lowering *lowering, const WithClause *with)
 		if (IsA(cte->ctequery, SelectStmt))
 			lower_select(lowering, (SelectStmt *) cte->ctequery);
 		else if (lowering->is_historical)
-			refuse_call(lowering, cte->location,
-						"a historical query cannot have a data-modifying statement in WITH",
-						"Put the historical query in a view, and read that.");
+			lowering_refuse_call(
+				lowering, cte->location,
+				"a historical query cannot have a data-modifying statement in WITH",
+				"Put the historical query in a view, and read that.");
 		if (visible->ctes == NIL)
 			lowering->scopes = lcons(visible, list_copy(lowering->scopes));
 		visible->ctes = lappend(visible->ctes, cte);
@@ -223,9 +226,9 @@ lower_join(Level *level, JoinExpr *join)
 	for (int i = first_left; i < list_length(level->windows); i++)
 		note_joined_window(list_nth(level->windows, i), join, i < first_right);
 	if (mark != NULL && lowering->is_historical)
-		refuse_call(lowering, mark->location,
-					"ASOF JOIN and LATEST JOIN cannot be used in a historical query",
-					"Join to a LATERAL subquery with ORDER BY and LIMIT 1.");
+		lowering_refuse_call(lowering, mark->location,
+							 "ASOF JOIN and LATEST JOIN cannot be used in a historical query",
+							 "Join to a LATERAL subquery with ORDER BY and LIMIT 1.");
 	if (mark != NULL && !has_streaming_mark(join->larg))
 		join->larg = stream_side(lowering, join->larg, mark->location);
 	if (mark != NULL && !has_streaming_mark(join->rarg))
@@ -241,7 +244,7 @@ stream_side(Lowering *lowering, Node *item, int location)
 	JoinExpr *join = (JoinExpr *) item;
 
 	if (IsA(item, RangeVar) || IsA(item, RangeSubselect))
-		return mark_item(lowering, item, MODE_IMPLIED, location);
+		return lowering_mark_item(lowering, item, MODE_IMPLIED, location);
 	if (IsA(item, JoinExpr) && mode_of(item) == NULL)
 	{
 		join->larg = stream_side(lowering, join->larg, location);
@@ -262,7 +265,7 @@ has_streaming_mark(Node *item)
 								   has_streaming_mark(((JoinExpr *) item)->rarg));
 }
 
-/* The mode, if a FROM item is what marked_item() makes; otherwise NULL. */
+/* The mode, if a FROM item is what raw_marked_item() makes; otherwise NULL. */
 static const char *
 mode_of(Node *item)
 {

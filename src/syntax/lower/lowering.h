@@ -71,11 +71,11 @@ extern int join_quiesce;
 
 extern void lower_select(Lowering *lowering, SelectStmt *select);
 extern List *input_columns(Lowering *lowering, const Input *input);
-extern Node *mark_item(Lowering *lowering, Node *item, const char *mode, int location);
+extern Node *lowering_mark_item(Lowering *lowering, Node *item, const char *mode, int location);
 extern Node *unmarked_item(Node *item);
-extern Alias **alias_of(Node *item);
+extern Alias **item_alias(Node *item);
 extern const char *item_name(Node *item);
-extern char *new_alias(Lowering *lowering, const char *word);
+extern char *lowering_new_alias(Lowering *lowering, const char *word);
 
 /* table.c */
 extern const char *const table_function_names[];
@@ -86,11 +86,11 @@ extern FuncCall *table_function_call(Node *node);
 extern void select_from_input(Input *input, List *targets, Node *condition);
 
 /* columns.c */
-extern List *distinct_columns(Lowering *lowering, Input *input);
-extern List *passed_columns(Level *level, const Input *input, List *columns, List *hidden);
+extern List *input_distinct_columns(Lowering *lowering, Input *input);
+extern List *input_passed_columns(Level *level, const Input *input, List *columns, List *hidden);
 extern Node *input_expression(Level *level, const Input *input, List *columns, Node *expr);
-extern void name_columns(Lowering *lowering, Input *input, List *aliases);
-extern char *written_name(const Input *input, char *name);
+extern void input_name_columns(Lowering *lowering, Input *input, List *aliases);
+extern char *input_written_name(const Input *input, char *name);
 
 /* window.c */
 extern void lower_fixed_window(Level *level, FuncCall *call, Input *input);
@@ -98,7 +98,7 @@ extern void lower_session(Level *level, FuncCall *call, Input *input);
 
 /* group.c */
 extern void note_joined_window(WindowItem *window, const JoinExpr *join, bool is_left);
-extern void group_by_windows(Level *level);
+extern void level_group_by_windows(Level *level);
 extern List *grouped_window_columns(const Level *level);
 
 /* call.c */
@@ -110,19 +110,19 @@ extern FuncCall *asof_mark(const JoinExpr *join);
 extern bool reads_sorted_input(const SelectStmt *select, List *scopes);
 
 /* references.c */
-extern void collect_references(Level *level);
+extern void level_collect_references(Level *level);
 extern bool level_uses_column(const Level *level, const Input *input, const char *column);
 extern bool level_is_grouped(const Level *level);
 extern void watch_column_references(ParseState *pstate, bool is_historical);
-extern Node *checked_time(Node *expr, int fraction_location);
+extern Node *raw_checked_time(Node *expr, int fraction_location);
 
 /* arguments.c */
-extern void check_call(Lowering *lowering, const FuncCall *call, int least, int most,
-					   const char *usage);
-pg_noreturn extern void refuse_call(Lowering *lowering, int location, const char *message,
-									const char *hint);
-extern bool is_constant(Node *raw);
-extern bool is_duration(Lowering *lowering, Node *raw);
+extern void lowering_check_call(Lowering *lowering, const FuncCall *call, int least, int most,
+								const char *usage);
+pg_noreturn extern void lowering_refuse_call(Lowering *lowering, int location, const char *message,
+											 const char *hint);
+extern bool argument_is_constant(Node *raw);
+extern bool argument_is_duration(Lowering *lowering, Node *raw);
 extern Datum constant_argument(Lowering *lowering, Node *raw, Oid type, const char *role);
 extern int64 count_argument(Lowering *lowering, Node *raw, Oid type, const char *role);
 extern int64 length_argument(Lowering *lowering, Node *raw, const char *role);
@@ -130,11 +130,11 @@ extern Period period_argument(Lowering *lowering, Node *raw, const char *role);
 
 /* raw.c */
 extern Node **query_of_statement(Node **statement);
-extern bool is_call_of(Node *node, const char *name);
+extern bool raw_is_call_of(Node *node, const char *name);
 extern FuncCall *raw_own_call_of(Node *node, OwnFunction function);
-extern const char *last_field(Node *node);
+extern const char *raw_last_field(Node *node);
 extern FuncCall *raw_own_call(OwnFunction function, List *args, int location);
-extern FuncCall *with_window(FuncCall *call, List *partition, List *order);
+extern FuncCall *raw_with_window(FuncCall *call, List *partition, List *order);
 extern Node *raw_string(const char *value, int location);
 extern Node *raw_boolean(bool value);
 extern Node *raw_null(void);
@@ -146,7 +146,7 @@ extern Node *raw_column(const char *relation, const char *column, int location);
 extern ResTarget *raw_target(void *expr, const char *name);
 extern SelectStmt *raw_select(List *targets, Node *item);
 extern Node *raw_subquery(SelectStmt *select, const char *alias);
-extern JoinExpr *join_to_call(Node *item, FuncCall *call, const char *alias);
-extern Node *marked_item(Node *item, const char *mode, const char *alias, int location);
+extern JoinExpr *raw_join_to_call(Node *item, FuncCall *call, const char *alias);
+extern Node *raw_marked_item(Node *item, const char *mode, const char *alias, int location);
 
 #endif

@@ -29,7 +29,7 @@ query_of_statement(Node **statement)
 
 /* Whether a node is a call of this unqualified name. */
 bool
-is_call_of(Node *node, const char *name)
+raw_is_call_of(Node *node, const char *name)
 {
 	return node != NULL && IsA(node, FuncCall) && list_length(((FuncCall *) node)->funcname) == 1 &&
 		   strcmp(strVal(linitial(((FuncCall *) node)->funcname)), name) == 0;
@@ -48,7 +48,7 @@ raw_own_call_of(Node *node, OwnFunction function)
 
 /* The column that a node names, "*" included; "" if it is no ColumnRef. */
 const char *
-last_field(Node *node)
+raw_last_field(Node *node)
 {
 	Node *field = IsA(node, ColumnRef) ? llast(((ColumnRef *) node)->fields) : NULL;
 
@@ -66,7 +66,7 @@ raw_own_call(OwnFunction function, List *args, int location)
 
 /* Gives a call an OVER clause with these expressions, and returns it. */
 FuncCall *
-with_window(FuncCall *call, List *partition, List *order)
+raw_with_window(FuncCall *call, List *partition, List *order)
 {
 	ListCell *cell;
 
@@ -149,7 +149,7 @@ raw_period(Period period)
 Node *
 raw_microseconds(int64 length)
 {
-	return raw_period((Period){PERIOD_MICROSECONDS, length});
+	return raw_period((Period){.unit = PERIOD_MICROSECONDS, .length = length});
 }
 
 /* "relation.column", or "relation.*" if the column is NULL. */
@@ -201,7 +201,7 @@ raw_subquery(SelectStmt *select, const char *alias)
 
 /* item CROSS JOIN call AS alias */
 JoinExpr *
-join_to_call(Node *item, FuncCall *call, const char *alias)
+raw_join_to_call(Node *item, FuncCall *call, const char *alias)
 {
 	RangeFunction *function = makeNode(RangeFunction);
 	JoinExpr *join = makeNode(JoinExpr);
@@ -216,9 +216,9 @@ join_to_call(Node *item, FuncCall *call, const char *alias)
 
 /* item CROSS JOIN streamext.streaming('mode') AS alias */
 Node *
-marked_item(Node *item, const char *mode, const char *alias, int location)
+raw_marked_item(Node *item, const char *mode, const char *alias, int location)
 {
-	return (Node *) join_to_call(
+	return (Node *) raw_join_to_call(
 		item, raw_own_call(OWN_STREAMING, list_make1(raw_string(mode, location)), location), alias);
 }
 

@@ -20,7 +20,7 @@
 #include "functions/period.h"
 #include "syntax/lower/lowering.h"
 
-/* The fields of the ColumnRef that checked_time() makes; no written one starts with a number */
+/* The fields of the ColumnRef that raw_checked_time() makes; no written one starts with a number */
 enum TimeCheckField
 {
 	CHECK_FRACTION_LOCATION,
@@ -36,7 +36,7 @@ static List *rows_without_time(ParseState *pstate, const ColumnRef *reference);
 
 /* Notes what a SELECT refers to.  Call it before any of it is lowered. */
 void
-collect_references(Level *level)
+level_collect_references(Level *level)
 {
 	SelectStmt own = *level->select;
 	ListCell *cell;
@@ -45,7 +45,7 @@ collect_references(Level *level)
 	{
 		Node *expr = lfirst_node(ResTarget, cell)->val;
 
-		if (strcmp(last_field(expr), "*") == 0)
+		if (strcmp(raw_last_field(expr), "*") == 0)
 			level->references = lappend(level->references, copyObject(expr));
 	}
 	own.withClause = NULL;
@@ -62,7 +62,7 @@ level_uses_column(const Level *level, const Input *input, const char *column)
 	foreach(cell, level->references)
 	{
 		List *fields = lfirst_node(ColumnRef, cell)->fields;
-		const char *name = last_field(lfirst(cell));
+		const char *name = raw_last_field(lfirst(cell));
 		int count = list_length(fields);
 
 		if (count == 1 && names_input(level, input, linitial(fields)) &&
@@ -85,7 +85,7 @@ level_is_grouped(const Level *level)
 		   has_aggregate((Node *) select->targetList, NULL);
 }
 
-/* Has an analysis resolve what checked_time() makes and, in a stream, arrival times. */
+/* Has an analysis resolve what raw_checked_time() makes and, in a stream, arrival times. */
 void
 watch_column_references(ParseState *pstate, bool is_historical)
 {
@@ -97,7 +97,7 @@ watch_column_references(ParseState *pstate, bool is_historical)
  * fraction_location is that of a duration that has part of a day, a date fails too.
  */
 Node *
-checked_time(Node *expr, int fraction_location)
+raw_checked_time(Node *expr, int fraction_location)
 {
 	ColumnRef *check = makeNode(ColumnRef);
 
@@ -106,7 +106,10 @@ checked_time(Node *expr, int fraction_location)
 	return (Node *) check;
 }
 
-/* The work of collect_references().  It skips subqueries that cannot see this level. */
+/*
+ * A raw tree walker that notes a level's references.  It skips subqueries that cannot see the
+ * level.
+ */
 static bool
 collect_walker(Node *node, Level *level)
 {
@@ -173,8 +176,8 @@ has_aggregate(Node *node, void *context)
 		for (; candidates != NULL; candidates = candidates->next)
 			is_aggregate &= OidIsValid(candidates->oid) &&
 							get_func_prokind(candidates->oid) == PROKIND_AGGREGATE;
-		if (is_aggregate || call->agg_within_group || is_call_of(node, "latest") ||
-			is_call_of(node, "earliest"))
+		if (is_aggregate || call->agg_within_group || raw_is_call_of(node, "latest") ||
+			raw_is_call_of(node, "earliest"))
 			return true;
 	}
 	return raw_expression_tree_walker(node, has_aggregate, context);
@@ -188,7 +191,7 @@ resolve_in_stream(ParseState *pstate, ColumnRef *reference)
 
 	if (IsA(linitial(reference->fields), Integer))
 		return resolve_time_check(pstate, reference);
-	if (strcmp(last_field((Node *) reference), TIME_COLUMN) != 0)
+	if (strcmp(raw_last_field((Node *) reference), TIME_COLUMN) != 0)
 		return NULL;
 	rows = rows_without_time(pstate, reference);
 	if (rows == NIL)
@@ -197,7 +200,7 @@ resolve_in_stream(ParseState *pstate, ColumnRef *reference)
 						 pstate->p_expr_kind);
 }
 
-/* A p_pre_columnref_hook for what checked_time() makes.  A domain gives way to its base type. */
+/* A p_pre_columnref_hook for raw_checked_time().  A domain gives way to its base type. */
 static Node *
 resolve_time_check(ParseState *pstate, ColumnRef *reference)
 {
@@ -221,7 +224,7 @@ resolve_time_check(ParseState *pstate, ColumnRef *reference)
 	if (fraction_location >= 0)
 	{
 		setup_parser_errposition_callback(&callback, pstate, fraction_location);
-		period_check_type((Period){PERIOD_MICROSECONDS, 1}, type);
+		period_check_type((Period){.unit = PERIOD_MICROSECONDS, .length = 1}, type);
 		cancel_parser_errposition_callback(&callback);
 	}
 	return coerce_to_target_type(pstate, time, exprType(time), type, -1, COERCION_EXPLICIT,

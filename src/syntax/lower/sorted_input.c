@@ -100,7 +100,10 @@ relation_is_sorted(Oid relid)
 	return is_sorted;
 }
 
-/* As select_is_sorted(), for a part of a view.  "outer" has the Queries above it, nearest first. */
+/*
+ * Whether a part of a view sorts its rows, or passes on sorted ones.  "outer" has the Queries
+ * above it, nearest first.
+ */
 static bool
 query_is_sorted(const Query *query, List *outer)
 {

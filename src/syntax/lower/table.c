@@ -36,6 +36,7 @@ static void keep_first_rows(Input *input, List *targets, List *keys);
 static void lower_changelog(Level *level, FuncCall *call, Input *input);
 static void lower_keyed_table(Level *level, FuncCall *call, const char *mode, Input *input);
 static bool has_primary_key(const Lowering *lowering, const RangeVar *table);
+static bool names_cte(const Lowering *lowering, const char *name);
 static List *key_arguments(Level *level, const FuncCall *call, const Input *input, List *columns);
 static FuncCall *input_mark(Node *argument);
 
@@ -48,14 +49,15 @@ lower_table_function(Level *level, RangeFunction *item, const char *mode)
 	List *aliases = item->alias != NULL ? item->alias->colnames : NIL;
 
 	if (item->ordinality || item->coldeflist != NIL)
-		refuse_call(level->lowering, call->location,
-					"a streaming table function takes no WITH ORDINALITY or column definitions",
-					"Give it at most an alias and column names.");
+		lowering_refuse_call(
+			level->lowering, call->location,
+			"a streaming table function takes no WITH ORDINALITY or column definitions",
+			"Give it at most an alias and column names.");
 
 	input.name = item->alias != NULL ? item->alias->aliasname : input.own_name;
 	input.shows_all = aliases != NIL || level->hides_columns;
 	lower_layer(level, call, mode, &input);
-	name_columns(level->lowering, &input, aliases);
+	input_name_columns(level->lowering, &input, aliases);
 	if (input.window != NULL)
 		level->windows = lappend(level->windows, input.window);
 	return input.item;
@@ -78,7 +80,7 @@ table_function_call(Node *node)
 {
 	for (const char *const *name = table_function_names; *name != NULL; name++)
 	{
-		if (is_call_of(node, *name))
+		if (raw_is_call_of(node, *name))
 			return (FuncCall *) node;
 	}
 	return NULL;
@@ -110,7 +112,7 @@ innermost_name(Node *argument)
 			break;
 		argument = input_mark(argument) != NULL ? llast(call->args) : linitial(call->args);
 	}
-	return argument != NULL && IsA(argument, ColumnRef) ? pstrdup(last_field(argument)) : name;
+	return argument != NULL && IsA(argument, ColumnRef) ? pstrdup(raw_last_field(argument)) : name;
 }
 
 /* Lowers the first argument of a table function.  The innermost mark decides the mode. */
@@ -124,8 +126,8 @@ lower_input(Level *level, Node *argument, const char *mode, Input *input)
 	ParseCallbackState callback;
 
 	if (mark != NULL && is_lookup)
-		refuse_call(lowering, location, "the input of table() cannot be STREAMING",
-					"table() makes it a lookup.  Leave out one of the two.");
+		lowering_refuse_call(lowering, location, "the input of table() cannot be STREAMING",
+							 "table() makes it a lookup.  Leave out one of the two.");
 	if (mark != NULL)
 	{
 		mode = strVal(&linitial_node(A_Const, mark->args)->val);
@@ -137,7 +139,7 @@ lower_input(Level *level, Node *argument, const char *mode, Input *input)
 		lower_layer(level, (FuncCall *) argument, mode, input);
 		return;
 	}
-	if (IsA(argument, ColumnRef) && strcmp(last_field(argument), "*") != 0)
+	if (IsA(argument, ColumnRef) && strcmp(raw_last_field(argument), "*") != 0)
 	{
 		RangeVar *table;
 
@@ -161,7 +163,8 @@ lower_input(Level *level, Node *argument, const char *mode, Input *input)
 				errhint("Give a table, stream, view, CTE, subquery or another table function."),
 				parser_errposition(lowering->pstate, location));
 
-	input->item = mark_item(lowering, input->item, mode != NULL ? mode : MODE_IMPLIED, location);
+	input->item =
+		lowering_mark_item(lowering, input->item, mode != NULL ? mode : MODE_IMPLIED, location);
 	input->is_streaming = !is_lookup && !lowering->is_historical;
 }
 
@@ -173,13 +176,13 @@ lower_layer(Level *level, FuncCall *call, const char *mode, Input *input)
 	const char *name = strVal(linitial(call->funcname));
 
 	check_stack_depth();
-	check_call(lowering, call, 1, FUNC_MAX_ARGS, psprintf("%s(input, ...)", name));
+	lowering_check_call(lowering, call, 1, FUNC_MAX_ARGS, psprintf("%s(input, ...)", name));
 	if (strcmp(name, "table") == 0)
 	{
-		check_call(lowering, call, 1, 1, "table(input)");
+		lowering_check_call(lowering, call, 1, 1, "table(input)");
 		if (mode != NULL && strcmp(mode, MODE_NONE) != 0)
-			refuse_call(lowering, call->location, "table() cannot be STREAMING",
-						"table() makes its input a lookup.  Leave out one of the two.");
+			lowering_refuse_call(lowering, call->location, "table() cannot be STREAMING",
+								 "table() makes its input a lookup.  Leave out one of the two.");
 		mode = MODE_NONE;
 	}
 	if (strcmp(name, "changelog") == 0 && list_length(call->args) == 1)
@@ -204,16 +207,16 @@ static void
 lower_dedup(Level *level, FuncCall *call, Input *input)
 {
 	Lowering *lowering = level->lowering;
-	List *columns = distinct_columns(lowering, input);
-	List *targets = passed_columns(level, input, columns, NIL);
+	List *columns = input_distinct_columns(lowering, input);
+	List *targets = input_passed_columns(level, input, columns, NIL);
 	List *keys = key_arguments(level, call, input, columns);
 	List *rest = list_copy_tail(call->args, 1 + list_length(keys));
 	int64 ttl = 0;
 	int64 limit = DEFAULT_DEDUP_LIMIT;
 	FuncCall *kept;
 
-	check_call(lowering, call, 2, list_length(keys) + 3,
-			   "dedup(input, column, ... [, ttl [, limit]])");
+	lowering_check_call(lowering, call, 2, list_length(keys) + 3,
+						"dedup(input, column, ... [, ttl [, limit]])");
 	if (rest != NIL)
 		ttl = length_argument(lowering, linitial(rest), "the ttl of dedup()");
 	if (rest != NIL && list_length(rest) > 1)
@@ -226,7 +229,7 @@ lower_dedup(Level *level, FuncCall *call, Input *input)
 
 	kept = raw_own_call(OWN_DEDUP, list_make2(raw_microseconds(ttl), raw_number(limit, "int8")),
 						call->location);
-	with_window(kept, keys, list_make1(raw_own_call(OWN_ARRIVAL, NIL, call->location)));
+	raw_with_window(kept, keys, list_make1(raw_own_call(OWN_ARRIVAL, NIL, call->location)));
 	select_from_input(input, lappend(list_copy(targets), raw_target(kept, KEPT_COLUMN)), NULL);
 	select_from_input(input, targets, raw_column(input->name, KEPT_COLUMN, -1));
 }
@@ -253,10 +256,11 @@ keep_first_rows(Input *input, List *targets, List *keys)
 	}
 	select_from_input(
 		input,
-		lappend(inner, raw_target(with_window(copyObject(number), NIL, NIL), POSITION_COLUMN)),
+		lappend(inner, raw_target(raw_with_window(copyObject(number), NIL, NIL), POSITION_COLUMN)),
 		NULL);
 	select_from_input(
-		input, lappend(all, raw_target(with_window(number, key_columns, position), KEPT_COLUMN)),
+		input,
+		lappend(all, raw_target(raw_with_window(number, key_columns, position), KEPT_COLUMN)),
 		NULL);
 	select_from_input(input, targets,
 					  (Node *) makeA_Expr(AEXPR_OP, SystemFuncName("="),
@@ -264,7 +268,7 @@ keep_first_rows(Input *input, List *targets, List *keys)
 										  raw_number(1, "int8"), -1));
 
 	outer = (SelectStmt *) ((RangeSubselect *) input->item)->subquery;
-	outer->sortClause = with_window(copyObject(number), NIL, position)->over->orderClause;
+	outer->sortClause = raw_with_window(copyObject(number), NIL, position)->over->orderClause;
 }
 
 /* changelog(input, key, ... [, version] [, drop_late_rows]) */
@@ -272,32 +276,33 @@ static void
 lower_changelog(Level *level, FuncCall *call, Input *input)
 {
 	Lowering *lowering = level->lowering;
-	List *columns = distinct_columns(lowering, input);
+	List *columns = input_distinct_columns(lowering, input);
 	List *keys = key_arguments(level, call, input, columns);
-	List *targets = passed_columns(level, input, columns, list_make1(makeString(DELTA_COLUMN)));
+	List *targets =
+		input_passed_columns(level, input, columns, list_make1(makeString(DELTA_COLUMN)));
 	bool is_ledger = level_uses_column(level, input, DELTA_COLUMN);
 	Node *version = raw_number(0, "int4");
 	FuncCall *sign;
 
-	check_call(lowering, call, 2, list_length(keys) + 2,
-			   "changelog(input, key, ... [, version] [, drop_late_rows])");
+	lowering_check_call(lowering, call, 2, list_length(keys) + 2,
+						"changelog(input, key, ... [, version] [, drop_late_rows])");
 	if (!input->is_streaming)
-		refuse_call(lowering, call->location, "changelog() needs a streaming input",
-					"For the last stored row of each key, use DISTINCT ON.");
+		lowering_refuse_call(lowering, call->location, "changelog() needs a streaming input",
+							 "For the last stored row of each key, use DISTINCT ON.");
 
 	if (list_length(call->args) > list_length(keys) + 1 &&
 		DatumGetBool(constant_argument(lowering, llast(call->args), BOOLOID, "drop_late_rows")))
 	{
 		if (list_length(keys) < 2)
-			refuse_call(lowering, exprLocation(llast(call->args)),
-						"changelog() needs a key and a version to drop late rows",
-						"Write changelog(input, key, ..., version, true).");
+			lowering_refuse_call(lowering, exprLocation(llast(call->args)),
+								 "changelog() needs a key and a version to drop late rows",
+								 "Write changelog(input, key, ..., version, true).");
 		version = llast(keys);
 		keys = list_delete_last(keys);
 	}
 
 	sign = raw_own_call(OWN_CHANGELOG, list_make2(raw_boolean(is_ledger), version), call->location);
-	with_window(sign, keys, list_make1(raw_own_call(OWN_ARRIVAL, NIL, call->location)));
+	raw_with_window(sign, keys, list_make1(raw_own_call(OWN_ARRIVAL, NIL, call->location)));
 	select_from_input(input, lappend(targets, raw_target(sign, DELTA_COLUMN)), NULL);
 }
 
@@ -317,9 +322,9 @@ lower_keyed_table(Level *level, FuncCall *call, const char *mode, Input *input)
 	}
 	if (lowering->is_historical ||
 		(mode != NULL && strcmp(mode, MODE_BARE) != 0 && strcmp(mode, MODE_ALL) != 0))
-		refuse_call(lowering, call->location,
-					"changelog() without a key needs all changes of a streaming table",
-					"Use it in a stream, on a table that has no other mode.");
+		lowering_refuse_call(lowering, call->location,
+							 "changelog() without a key needs all changes of a streaming table",
+							 "Use it in a stream, on a table that has no other mode.");
 
 	if (IsA(argument, ColumnRef))
 	{
@@ -327,7 +332,8 @@ lower_keyed_table(Level *level, FuncCall *call, const char *mode, Input *input)
 		columns = input_columns(lowering, input);
 		if (has_primary_key(lowering, (RangeVar *) ((JoinExpr *) input->item)->larg))
 		{
-			columns = passed_columns(level, input, columns, list_make1(makeString(DELTA_COLUMN)));
+			columns =
+				input_passed_columns(level, input, columns, list_make1(makeString(DELTA_COLUMN)));
 			if (is_ledger)
 				select_from_input(
 					input,
@@ -337,9 +343,9 @@ lower_keyed_table(Level *level, FuncCall *call, const char *mode, Input *input)
 			return;
 		}
 	}
-	refuse_call(lowering, exprLocation(argument),
-				"changelog() without a key needs a table that has a primary key",
-				"Name the key: changelog(input, key, ...).");
+	lowering_refuse_call(lowering, exprLocation(argument),
+						 "changelog() without a key needs a table that has a primary key",
+						 "Name the key: changelog(input, key, ...).");
 }
 
 /* Whether a name is that of a table with a primary key, and of no CTE. */
@@ -347,19 +353,29 @@ static bool
 has_primary_key(const Lowering *lowering, const RangeVar *table)
 {
 	Oid constraint;
+
+	if (table->schemaname == NULL && names_cte(lowering, table->relname))
+		return false;
+	return get_primary_key_attnos(RangeVarGetRelid(table, AccessShareLock, false), true,
+								  &constraint) != NULL;
+}
+
+/* Whether a CTE of this name is visible. */
+static bool
+names_cte(const Lowering *lowering, const char *name)
+{
 	ListCell *scope;
 	ListCell *cell;
 
-	foreach(scope, table->schemaname == NULL ? lowering->scopes : NIL)
+	foreach(scope, lowering->scopes)
 	{
 		foreach(cell, lfirst_node(WithClause, scope)->ctes)
 		{
-			if (strcmp(lfirst_node(CommonTableExpr, cell)->ctename, table->relname) == 0)
-				return false;
+			if (strcmp(lfirst_node(CommonTableExpr, cell)->ctename, name) == 0)
+				return true;
 		}
 	}
-	return get_primary_key_attnos(RangeVarGetRelid(table, AccessShareLock, false), true,
-								  &constraint) != NULL;
+	return false;
 }
 
 /* The arguments after the input and before the first constant, of which there must be one. */
@@ -371,7 +387,7 @@ key_arguments(Level *level, const FuncCall *call, const Input *input, List *colu
 
 	for_each_from(cell, call->args, 1)
 	{
-		if (!is_constant(lfirst(cell)))
+		if (!argument_is_constant(lfirst(cell)))
 			keys = lappend(keys, input_expression(level, input, columns, lfirst(cell)));
 		else if (keys != NIL)
 			break;

@@ -17,7 +17,9 @@
 
 static bool has_written_mark(Node *node, void *text);
 
-/* The lowered query if its text has a mark; otherwise, in effect, SELECT * FROM STREAMING (query).
+/*
+ * The lowered query if its text has a mark; otherwise, in effect, SELECT * FROM STREAMING
+ * (query).
  */
 Node *
 unmarked_stream_all(const Reader *reader, Node *query)

@@ -48,19 +48,20 @@ void
 lower_fixed_window(Level *level, FuncCall *call, Input *input)
 {
 	Lowering *lowering = level->lowering;
-	bool is_hop = is_call_of((Node *) call, "hop");
+	bool is_hop = raw_is_call_of((Node *) call, "hop");
 	int count = list_length(call->args);
 	int least = is_hop ? 3 : 2;
-	List *columns = distinct_columns(lowering, input);
-	char *alias = new_alias(lowering, "window");
+	List *columns = input_distinct_columns(lowering, input);
+	char *alias = lowering_new_alias(lowering, "window");
 	int fraction_location = -1;
 	List *args = NIL;
 	List *targets;
 	Period size;
 	Node *time;
 
-	check_call(lowering, call, least, least + 1,
-			   is_hop ? "hop(input [, time], step, size)" : "tumble(input [, time], size)");
+	lowering_check_call(lowering, call, least, least + 1,
+						is_hop ? "hop(input [, time], step, size)"
+							   : "tumble(input [, time], size)");
 	size = window_period(lowering, llast(call->args), "a window's size", &fraction_location);
 	if (is_hop)
 	{
@@ -74,9 +75,9 @@ lower_fixed_window(Level *level, FuncCall *call, Input *input)
 		args = list_make1(raw_period(step));
 	}
 	time = window_time(level, call, input, columns, count > least ? lsecond(call->args) : NULL);
-	args = lcons(checked_time(time, fraction_location), lappend(args, raw_period(size)));
+	args = lcons(raw_checked_time(time, fraction_location), lappend(args, raw_period(size)));
 
-	input->item = (Node *) join_to_call(
+	input->item = (Node *) raw_join_to_call(
 		input->item, raw_own_call(is_hop ? OWN_HOP : OWN_TUMBLE, args, call->location), alias);
 	note_window(input, call, NIL);
 	if (!has_column(input, columns, WINDOW_START) && !has_column(input, columns, WINDOW_END))
@@ -85,7 +86,7 @@ lower_fixed_window(Level *level, FuncCall *call, Input *input)
 		return;
 	}
 
-	targets = passed_columns(level, input, columns, bound_names());
+	targets = input_passed_columns(level, input, columns, bound_names());
 	targets = lappend(targets, raw_target(raw_column(alias, WINDOW_START, -1), NULL));
 	select_from_input(input, lappend(targets, raw_target(raw_column(alias, WINDOW_END, -1), NULL)),
 					  NULL);
@@ -96,10 +97,10 @@ void
 lower_session(Level *level, FuncCall *call, Input *input)
 {
 	SessionCall session = read_session_call(level->lowering, call);
-	List *columns = distinct_columns(level->lowering, input);
-	List *targets = passed_columns(level, input, columns, bound_names());
-	Node *time = checked_time(window_time(level, call, input, columns, session.time),
-							  session.fraction_location);
+	List *columns = input_distinct_columns(level->lowering, input);
+	List *targets = input_passed_columns(level, input, columns, bound_names());
+	Node *time = raw_checked_time(window_time(level, call, input, columns, session.time),
+								  session.fraction_location);
 	List *partition = (List *) input_expression(level, input, columns, (Node *) call->agg_order);
 	FuncCall *rank =
 		raw_own_call(OWN_SESSION_RANK,
@@ -118,8 +119,9 @@ lower_session(Level *level, FuncCall *call, Input *input)
 			raw_own_call(foreach_current_index(cell) == 0 ? OWN_SESSION_START : OWN_SESSION_END,
 						 copyObject(args), call->location);
 
-		targets = lappend(targets, raw_target(with_window(bound, partition, list_make2(time, rank)),
-											  strVal(lfirst(cell))));
+		targets =
+			lappend(targets, raw_target(raw_with_window(bound, partition, list_make2(time, rank)),
+										strVal(lfirst(cell))));
 	}
 	select_from_input(input, targets, NULL);
 
@@ -157,13 +159,13 @@ read_session_call(Lowering *lowering, FuncCall *call)
 		extra = 3;
 		args = list_truncate(args, count - extra);
 	}
-	if (args != NIL && !is_duration(lowering, linitial(args)))
+	if (args != NIL && !argument_is_duration(lowering, linitial(args)))
 	{
 		session.time = linitial(args);
 		args = list_delete_first(args);
 		extra++;
 	}
-	check_call(lowering, call, extra + 2, extra + 3, SESSION_USAGE);
+	lowering_check_call(lowering, call, extra + 2, extra + 3, SESSION_USAGE);
 
 	session.idle = window_period(lowering, linitial(args), "a session's idle time",
 								 &session.fraction_location);
@@ -249,7 +251,10 @@ static void
 note_window(Input *input, const FuncCall *call, List *partition)
 {
 	input->window = palloc(sizeof(WindowItem));
-	*input->window = (WindowItem){input->name, bound_names(), partition, call->location};
+	*input->window = (WindowItem){.name = input->name,
+								  .bounds = bound_names(),
+								  .partition = partition,
+								  .location = call->location};
 }
 
 /* Whether one of the input's columns was given this name. */
@@ -260,7 +265,7 @@ has_column(const Input *input, List *columns, const char *name)
 
 	foreach(cell, columns)
 	{
-		if (strcmp(written_name(input, lfirst_node(TargetEntry, cell)->resname), name) == 0)
+		if (strcmp(input_written_name(input, lfirst_node(TargetEntry, cell)->resname), name) == 0)
 			return true;
 	}
 	return false;

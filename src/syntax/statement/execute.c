@@ -57,7 +57,8 @@ Datum
 streamext_execute(PG_FUNCTION_ARGS)
 {
 	char *sql = text_to_cstring(PG_GETARG_TEXT_PP(0));
-	ErrorContextCallback callback = {error_context_stack, report_internal_position, sql};
+	ErrorContextCallback callback = {
+		.previous = error_context_stack, .callback = report_internal_position, .arg = sql};
 	const char *result = NULL;
 	List *statements;
 	ListCell *cell;

@@ -16,6 +16,7 @@
 
 #include "syntax/intercept/token.h"
 #include "syntax/statement/reader.h"
+#include "util/assertions.h"
 
 /* The longest word in a phrase of our grammar, with room to spare */
 #define MAX_KEYWORD_LENGTH 32
@@ -197,12 +198,13 @@ reader_delegate(const Reader *reader, const char *lead_in, const char *start, co
 	int offset = (int) (start - reader->text);
 	char *sql = pnstrdup(reader->text, end - reader->text);
 	DelegatedText text = {.parsed = sql, .written = reader->pstate->p_sourcetext};
-	ErrorContextCallback callback = {error_context_stack, correct_error_position, &text};
+	ErrorContextCallback callback = {
+		.previous = error_context_stack, .callback = correct_error_position, .arg = &text};
 	List *statements;
 
 	CHECK_FOR_INTERRUPTS();
 
-	Assert(strlen(lead_in) <= (size_t) offset);
+	StreamAssert(strlen(lead_in) <= (size_t) offset);
 	memset(sql, ' ', offset);
 	for (int i = 0; lead_in[i] != '\0'; i++)
 		sql[i] = lead_in[i];
@@ -224,7 +226,7 @@ read_phrase(Reader *reader, const char *phrase)
 		char word[MAX_KEYWORD_LENGTH];
 		size_t length = strcspn(phrase, " ");
 
-		Assert(length < sizeof(word));
+		StreamAssert(length < sizeof(word));
 		for (size_t i = 0; i < length; i++)
 			word[i] = (char) pg_ascii_tolower(phrase[i]);
 		word[length] = '\0';
