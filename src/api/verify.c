@@ -39,6 +39,7 @@
 #include "log/progress.h"
 #include "plan/column_order.h"
 #include "plan/plan.h"
+#include "plan/stages/methods.h"
 #include "plan/term.h"
 #include "row/delta.h"
 #include "row/row_key.h"
@@ -257,8 +258,7 @@ has_aggregates(const StreamPlan *plan)
 
 	foreach(cell, plan->stages)
 	{
-		if (((Stage *) lfirst(cell))->kind == STAGE_AGGREGATE ||
-			((Stage *) lfirst(cell))->kind == STAGE_RECOMPUTE)
+		if (stage_methods(lfirst(cell))->may_round_differently)
 			return true;
 	}
 	return false;

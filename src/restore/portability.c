@@ -25,6 +25,7 @@
 #include "catalog/streams.h"
 #include "engine/engine.h"
 #include "engine/owner/owner.h"
+#include "functions/own.h"
 #include "operators/operator.h"
 #include "plan/plan.h"
 #include "restore/portability.h"
@@ -33,7 +34,6 @@
 static bool uses_locale(Node *node, void *context);
 static bool sorts_by_locale(List *clauses, List *targets);
 static bool ignores_locale(Node *call);
-static bool is_extensions(Oid function);
 static bool any_table_holds_oids(List *tables);
 static bool stage_is_portable(const Stream *stream, const Stage *stage);
 static bool hashes_oids(Node *node, void *context);
@@ -108,7 +108,10 @@ sorts_by_locale(List *clauses, List *targets)
 	return false;
 }
 
-/* Whether a call is known to give the same in every locale.  None makes different bytes equal. */
+/*
+ * Whether a call is known to give the same in every locale. None makes different bytes equal.
+ * Our own functions only pass text on or compare it for equality.
+ */
 static bool
 ignores_locale(Node *call)
 {
@@ -119,20 +122,13 @@ ignores_locale(Node *call)
 	else if (IsA(call, ScalarArrayOpExpr))
 		opno = ((ScalarArrayOpExpr *) call)->opno;
 	else if (IsA(call, FuncExpr))
-		return is_extensions(((FuncExpr *) call)->funcid);
+		return is_extension_function(((FuncExpr *) call)->funcid);
 	else if (IsA(call, WindowFunc))
-		return is_extensions(((WindowFunc *) call)->winfnoid);
+		return is_extension_function(((WindowFunc *) call)->winfnoid);
 	else if (IsA(call, Aggref))
 		return ((Aggref *) call)->aggfnoid == F_COUNT_ANY ||
-			   is_extensions(((Aggref *) call)->aggfnoid);
+			   is_extension_function(((Aggref *) call)->aggfnoid);
 	return opno == TextEqualOperator || opno == get_negator(TextEqualOperator);
-}
-
-/* Whether a function is one of ours, which only pass text on or compare it for equality. */
-static bool
-is_extensions(Oid function)
-{
-	return get_func_namespace(function) == get_namespace_oid(PUBLIC_SCHEMA, false);
 }
 
 /* Whether one of these tables has a column whose values may hold OIDs. */

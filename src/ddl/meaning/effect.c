@@ -23,9 +23,7 @@
 #include "engine/engine.h"
 #include "engine/reliance/reliance.h"
 #include "plan/plan.h"
-#include "plan/stages/bounded_window.h"
-#include "plan/stages/recompute.h"
-#include "plan/stages/remember.h"
+#include "plan/stages/methods.h"
 #include "plan/state.h"
 #include "util/subtransaction.h"
 
@@ -140,6 +138,7 @@ queries_of_plan(const StreamPlan *plan)
 	foreach(cell, plan->stages)
 	{
 		const Stage *stage = lfirst(cell);
+		const SelectBlock *own = stage_methods(stage)->operator_block(stage);
 
 		foreach(block_cell, stage->blocks)
 		{
@@ -152,15 +151,10 @@ queries_of_plan(const StreamPlan *plan)
 				queries.evaluated_again = lappend(queries.evaluated_again, block->query);
 		}
 
-		if (stage->kind == STAGE_REMEMBER)
-			queries.evaluated_once =
-				lappend(queries.evaluated_once, ((const RememberStage *) stage)->query);
-		else if (stage->kind == STAGE_RECOMPUTE)
-			queries.evaluated_again =
-				lappend(queries.evaluated_again, ((const RecomputeStage *) stage)->query);
-		else if (stage->kind == STAGE_BOUNDED_WINDOW)
-			queries.evaluated_again =
-				lappend(queries.evaluated_again, ((const BoundedWindowStage *) stage)->query);
+		if (own != NULL && own->is_unweighted)
+			queries.evaluated_again = lappend(queries.evaluated_again, own->query);
+		else if (own != NULL)
+			queries.evaluated_once = lappend(queries.evaluated_once, own->query);
 	}
 	return queries;
 }

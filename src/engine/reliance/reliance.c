@@ -29,13 +29,14 @@
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "engine/reliance/reliance.h"
+#include "functions/own.h"
 #include "plan/prepare/conversions.h"
+#include "plan/tags.h"
 
 static bool tree_walker(Node *node, RelianceSet *set);
 static void add_expression(RelianceSet *set, Node *expr);
 static void add_call(RelianceSet *set, Oid function, List *args, Oid result_type);
 static bool has_opaque_body(Oid function);
-static bool is_streamext_function(Oid function);
 static bool add_called_function(Oid function, void *set);
 static void add_text_search(RelianceSet *set, Oid function, List *args);
 static void add_aggregate(RelianceSet *set, Oid function);
@@ -119,7 +120,7 @@ reliances_add_function(RelianceSet *set, Oid function)
 	HeapTuple tuple;
 
 	check_stack_depth();
-	if (function < FirstNormalObjectId || is_streamext_function(function) ||
+	if (function < FirstNormalObjectId || is_extension_function(function) ||
 		!reliances_add(set, (Reliance){.kind = RELIES_ON_FUNCTION, .object = function}))
 		return;
 
@@ -217,7 +218,7 @@ tree_walker(Node *node, RelianceSet *set)
 		/* An entry that is in no FROM clause only checks privileges for an expanded view. */
 		if (rte->rtekind == RTE_RELATION && rte->relkind == RELKIND_VIEW && rte->inFromCl)
 			reliances_add_view(set, rte->relid);
-		else if (rte->rtekind == RTE_RELATION && rte->enrname == NULL &&
+		else if (rte->rtekind == RTE_RELATION && rte_mode_word(rte) == NULL &&
 				 !list_member_oid(set->tables, rte->relid))
 		{
 			set->tables = lappend_oid(set->tables, rte->relid);
@@ -317,15 +318,8 @@ has_opaque_body(Oid function)
 {
 	HeapTuple tuple = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function));
 
-	return tuple != NULL && !is_streamext_function(function) &&
+	return tuple != NULL && !is_extension_function(function) &&
 		   heap_attisnull(tuple, Anum_pg_proc_prosqlbody, NULL);
-}
-
-/* Whether a function is in this extension's schema.  Only an update of the extension changes it. */
-static bool
-is_streamext_function(Oid function)
-{
-	return get_func_namespace(function) == get_namespace_oid(PUBLIC_SCHEMA, false);
 }
 
 /* The check_function_callback that adds a function. */

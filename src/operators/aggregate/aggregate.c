@@ -20,7 +20,7 @@
 #include "operators/operator.h"
 #include "operators/state.h"
 #include "plan/plan.h"
-#include "plan/stages/fold.h"
+#include "plan/stages/aggregate.h"
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "util/assertions.h"

@@ -8,7 +8,7 @@
 #include "lib/stringinfo.h"
 
 #include "operators/context.h"
-#include "plan/stages/fold.h"
+#include "plan/stages/aggregate.h"
 #include "row/row_key.h"
 
 /* Where the operator is at work.  All its aggregates see the same. */

@@ -6,7 +6,7 @@
 #define STREAMEXT_OPERATORS_AGGREGATE_EXTREMES_H
 
 #include "operators/aggregate/aggregate.h"
-#include "plan/stages/fold.h"
+#include "plan/stages/aggregate.h"
 
 typedef struct Extreme
 {

@@ -10,7 +10,7 @@
 #include "functions/latest.h"
 #include "operators/aggregate/aggregate.h"
 #include "operators/aggregate/extremes.h"
-#include "plan/stages/fold.h"
+#include "plan/stages/aggregate.h"
 #include "row/delta.h"
 
 static void latest_add(const Aggregate *aggregate, void *state, Datum value, int64 weight);

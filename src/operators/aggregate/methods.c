@@ -7,7 +7,7 @@
 #include "catalog/pg_type.h"
 
 #include "operators/aggregate/aggregate.h"
-#include "plan/stages/fold.h"
+#include "plan/stages/aggregate.h"
 
 static const AggregateMethods *sum_methods(Oid type);
 static Datum count_result(const Aggregate *aggregate, void *state, int64 count, FoldKind kind,

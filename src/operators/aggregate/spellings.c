@@ -10,7 +10,7 @@
 
 #include "operators/aggregate/value_counts.h"
 #include "operators/state.h"
-#include "plan/stages/fold.h"
+#include "plan/stages/aggregate.h"
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "table/table.h"

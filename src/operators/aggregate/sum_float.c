@@ -15,7 +15,7 @@
 #include "utils/float.h"
 
 #include "operators/aggregate/aggregate.h"
-#include "plan/stages/fold.h"
+#include "plan/stages/aggregate.h"
 #include "util/broken.h"
 
 #define DIGIT_BITS 32

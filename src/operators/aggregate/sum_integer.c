@@ -14,7 +14,7 @@
 
 #include "compat/compat.h"
 #include "operators/aggregate/aggregate.h"
-#include "plan/stages/fold.h"
+#include "plan/stages/aggregate.h"
 
 #define TEN_TO_THE_18 INT64CONST(1000000000000000000)
 

@@ -15,7 +15,7 @@
 #include "compat/compat.h"
 #include "operators/aggregate/aggregate.h"
 #include "operators/aggregate/sum_numeric.h"
-#include "plan/stages/fold.h"
+#include "plan/stages/aggregate.h"
 
 /* Values that are not finite are counted under these in place of a scale. */
 #define SCALE_NAN (-1)

@@ -7,7 +7,7 @@
 
 #include "operators/context.h"
 #include "operators/state.h"
-#include "plan/stages/fold.h"
+#include "plan/stages/aggregate.h"
 #include "plan/state.h"
 #include "row/row_key.h"
 

@@ -15,7 +15,7 @@
 
 #include "operators/aggregate/aggregate.h"
 #include "operators/aggregate/sum_numeric.h"
-#include "plan/stages/fold.h"
+#include "plan/stages/aggregate.h"
 
 /* A root is taken to this many more digits than could tell it from a tie, and then rounded. */
 #define GUARD_DIGITS 8

@@ -16,7 +16,7 @@
 #include "plan/expiry.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
-#include "plan/stages/fold.h"
+#include "plan/stages/aggregate.h"
 #include "plan/stages/methods.h"
 #include "plan/stages/stages.h"
 #include "plan/state.h"

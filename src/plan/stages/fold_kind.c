@@ -11,7 +11,7 @@
 
 #include "compat/compat.h"
 #include "plan/equality.h"
-#include "plan/stages/fold.h"
+#include "plan/stages/aggregate.h"
 #include "plan/stages/stages.h"
 
 static bool find_extreme_kind(const Aggref *call, FoldKind *kind);

@@ -11,7 +11,7 @@
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/stages/events.h"
-#include "plan/stages/fold.h"
+#include "plan/stages/aggregate.h"
 #include "plan/stages/recompute.h"
 #include "plan/state.h"
 

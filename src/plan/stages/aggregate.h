@@ -1,9 +1,9 @@
 /*
- * fold.h
+ * aggregate.h
  *	  The stage that folds rows into the accumulators of their groups.
  */
-#ifndef STREAMEXT_PLAN_STAGES_FOLD_H
-#define STREAMEXT_PLAN_STAGES_FOLD_H
+#ifndef STREAMEXT_PLAN_STAGES_AGGREGATE_H
+#define STREAMEXT_PLAN_STAGES_AGGREGATE_H
 
 #include "plan/plan.h"
 #include "plan/state.h"
