@@ -20,7 +20,7 @@ MAKEFILE = Path(__file__).resolve().parents[2] / "Makefile"
 SCRIPTS = """
     aggregate_types aggregates capture chains changed_types domino failures
     group_keys joins lookups modes no_data ordered outer_joins partitioned_source partitioned_target
-    privileges privileges_owners query_forms recomputed source_ddl subqueries transactions verify
+    privileges privileges_owners query_forms recomputed subqueries transactions verify
     volatile_functions
 """
 SPECS = "create_under_writes during_batch truncate"
