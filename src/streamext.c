@@ -1,6 +1,6 @@
 /*
  * streamext.c
- *	  Loads the extension.
+ *	  Loads the extension: the list of modules that have settings or hooks.
  */
 #include "postgres.h"
 
@@ -33,18 +33,20 @@ _PG_init(void)
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 
-	DefineCustomBoolVariable("streamext.join_skip_index_check",
-							 "Allows a join of STREAMING tables that have no index for it.", NULL,
-							 &join_skip_index_check, false, PGC_USERSET, 0, NULL, NULL, NULL);
-	DefineCustomBoolVariable("mxstream.domino_join_skip_index_check",
-							 "Another name for streamext.join_skip_index_check.", NULL,
-							 &domino_skip_index_check, false, PGC_USERSET, 0, NULL, NULL, NULL);
-	capture_option_define();
-	workers_init();
-	mars3_init();
-	citus_init(command_run);
-	ddl_hook_init();
-	syntax_init(command_run);
+	/* Settings that need no hook */
+	join_indexes_define();	 /* join_skip_index_check */
+	capture_option_define(); /* default_capture, keep_slot */
+
+	/*
+	 * Each of these defines its module's settings and installs its hooks.  The order matters:
+	 * a hook that is installed later sees a statement earlier.
+	 */
+	workers_init();			  /* shared memory, the launcher, and waking workers at commit */
+	mars3_init();			  /* sealing, scans and DDL of mars3 tables */
+	citus_init(command_run);  /* conversions of tables, and orders from the coordinator */
+	ddl_hook_init();		  /* DDL that concerns streams, and access to their parts */
+	syntax_init(command_run); /* stream statements, and the streaming functions */
+
 	MarkGUCPrefixReserved("streamext");
 }
 

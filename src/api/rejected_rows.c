@@ -21,10 +21,10 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "api/methods.h"
 #include "catalog/ddl.h"
 #include "catalog/names.h"
 #include "catalog/streams.h"
-#include "citus/citus.h"
 #include "compat/compat.h"
 #include "engine/engine.h"
 #include "engine/reject/rejects.h"
@@ -38,6 +38,7 @@ enum RejectionColumn
 	REJECTION_ERROR
 };
 
+/* Where rejected rows are listed, and how much of them the user may see. */
 typedef struct Listing
 {
 	ReturnSetInfo *result;
@@ -49,8 +50,8 @@ typedef struct Listing
 PG_FUNCTION_INFO_V1(streamext_rejections);
 PG_FUNCTION_INFO_V1(streamext_forget_rejected_rows);
 
-static Relation open_rejects(Oid target, Stream **stream);
-static void list_rows_of_shards(ReturnSetInfo *result, const Stream *stream);
+static Stream *listable_stream(Oid target);
+static Relation open_rejects(const Stream **stream);
 static bool may_read_source(const StreamSource *source);
 static bool may_read_others(const Stream *stream, Oid source);
 static void list_row(const Listing *listing, TupleTableSlot *slot);
@@ -61,21 +62,27 @@ static JsonbValue json_string(char *text);
 Datum
 streamext_rejections(PG_FUNCTION_ARGS)
 {
-	Listing listing = {(ReturnSetInfo *) fcinfo->resultinfo};
-	MemoryContext scratch;
 	Stream *stream;
-	Relation rel;
+
+	InitMaterializedSRF(fcinfo, 0);
+	stream = listable_stream(PG_GETARG_OID(0));
+	if (stream != NULL)
+		monitor_methods(stream)->list_rejected_rows(stream, (ReturnSetInfo *) fcinfo->resultinfo);
+	return (Datum) 0;
+}
+
+/* MonitorMethods.list_rejected_rows for a local stream. */
+void
+local_list_rejected_rows(const Stream *stream, ReturnSetInfo *result)
+{
+	Listing listing = {.result = result};
+	Relation rel = open_rejects(&stream);
+	MemoryContext scratch;
 	TableScanDesc scan;
 	TupleTableSlot *slot;
 
-	InitMaterializedSRF(fcinfo, 0);
-	rel = open_rejects(PG_GETARG_OID(0), &stream);
-	if (stream == NULL)
-		return (Datum) 0;
-	if (stream->name != NULL && stream_is_distributed(stream))
-		list_rows_of_shards(listing.result, stream);
 	if (rel == NULL)
-		return (Datum) 0;
+		return;
 	listing.source = linitial(stream->sources);
 	listing.shows_data = may_read_source(listing.source);
 	listing.shows_message = listing.shows_data && may_read_others(stream, listing.source->relid);
@@ -95,7 +102,6 @@ streamext_rejections(PG_FUNCTION_ARGS)
 	table_endscan(scan);
 	ExecDropSingleTupleTableSlot(slot);
 	table_close(rel, AccessShareLock);
-	return (Datum) 0;
 }
 
 /* streamext.forget_rejected_rows(stream, before): returns how many there were. */
@@ -103,21 +109,28 @@ Datum
 streamext_forget_rejected_rows(PG_FUNCTION_ARGS)
 {
 	Stream *stream = catalog_require_stream(PG_GETARG_OID(0));
+
+	PreventCommandIfReadOnly("streamext.forget_rejected_rows()");
+	PreventCommandIfParallelMode("streamext.forget_rejected_rows()");
+	stream_check_owner(stream);
+	PG_RETURN_INT64(
+		monitor_methods(stream)->forget_rejected_rows(stream, PG_GETARG_TIMESTAMPTZ(1)));
+}
+
+/* MonitorMethods.forget_rejected_rows for a local stream. */
+int64
+local_forget_rejected_rows(const Stream *stream, TimestampTz before)
+{
 	int64 count = 0;
 	Snapshot snapshot;
 	Relation rel;
 	TableScanDesc scan;
 	TupleTableSlot *slot;
 
-	PreventCommandIfReadOnly("streamext.forget_rejected_rows()");
-	PreventCommandIfParallelMode("streamext.forget_rejected_rows()");
-	stream_check_owner(stream);
-	if (stream_is_distributed(stream))
-		PG_RETURN_INT64(citus_forget_rejected_rows(stream, PG_GETARG_TIMESTAMPTZ(1)));
 	engine_lock_stream(stream, true);
 	stream = catalog_require_stream(stream->target);
 	if (!OidIsValid(rejects_table(stream)))
-		PG_RETURN_INT64(0);
+		return 0;
 	if (!stream_reads_events(stream))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("stream \"%s\" needs its rejected rows", stream->name),
@@ -135,7 +148,7 @@ streamext_forget_rejected_rows(PG_FUNCTION_ARGS)
 		bool is_null;
 
 		CHECK_FOR_INTERRUPTS();
-		if (DatumGetTimestampTz(slot_getattr(slot, column, &is_null)) >= PG_GETARG_TIMESTAMPTZ(1))
+		if (DatumGetTimestampTz(slot_getattr(slot, column, &is_null)) >= before)
 			continue;
 		simple_table_tuple_delete(rel, &slot->tts_tid, snapshot);
 		count++;
@@ -144,43 +157,41 @@ streamext_forget_rejected_rows(PG_FUNCTION_ARGS)
 	ExecDropSingleTupleTableSlot(slot);
 	UnregisterSnapshot(snapshot);
 	table_close(rel, NoLock);
-	PG_RETURN_INT64(count);
+	return count;
 }
 
-/* Opens the rejected rows of the user's stream, and reads its record; NULL if there are none. */
+/* Returns the stream with this table if the user owns it and it has one source, or else NULL. */
+static Stream *
+listable_stream(Oid target)
+{
+	Stream *stream = catalog_stream_by_target(target);
+
+	if (stream == NULL || stream->name == NULL || !pg_class_ownercheck(target, GetUserId()) ||
+		list_length(stream->sources) != 1)
+		return NULL;
+	return stream;
+}
+
+/* Opens a stream's table of rejected rows, or returns NULL.  Reads *stream again once locked. */
 static Relation
-open_rejects(Oid target, Stream **stream)
+open_rejects(const Stream **stream)
 {
 	Oid locked = InvalidOid;
 
 	/* While we wait for the lock, a fill may replace the table. */
-	for (;;)
+	while (*stream != NULL)
 	{
-		Oid table;
+		Oid table = rejects_table(*stream);
 
-		*stream = catalog_stream_by_target(target);
-		if (*stream == NULL || (*stream)->name == NULL || !pg_class_ownercheck(target, GetUserId()))
-			return NULL;
-		table = rejects_table(*stream);
-		if (!OidIsValid(table) || list_length((*stream)->sources) != 1)
+		if (!OidIsValid(table))
 			return NULL;
 		if (table == locked)
 			return table_open(table, NoLock);
 		LockRelationOid(table, AccessShareLock);
 		locked = table;
+		*stream = listable_stream((*stream)->target);
 	}
-}
-
-/* Adds those of a distributed stream, if it is the user's and can have any. */
-static void
-list_rows_of_shards(ReturnSetInfo *result, const Stream *stream)
-{
-	ListCell *cell;
-
-	if (list_length(stream->sources) != 1 || !pg_class_ownercheck(stream->target, GetUserId()))
-		return;
-	foreach(cell, citus_rejected_rows(stream))
-		tuplestore_puttuple(result->setResult, citus_form_tuple(result->setDesc, lfirst(cell)));
+	return NULL;
 }
 
 /* Whether the user may read, in all rows of a source, the columns that a stream does. */
@@ -279,5 +290,5 @@ row_as_json(const StreamSource *source, TupleTableSlot *slot)
 static JsonbValue
 json_string(char *text)
 {
-	return (JsonbValue){.type = jbvString, .val.string = {(int) strlen(text), text}};
+	return (JsonbValue){.type = jbvString, .val.string = {.len = (int) strlen(text), .val = text}};
 }

@@ -21,6 +21,7 @@
 #include "catalog/temporary.h"
 #include "catalog/version.h"
 #include "citus/citus.h"
+#include "api/methods.h"
 #include "compat/compat.h"
 #include "engine/engine.h"
 #include "util/relation.h"
@@ -41,20 +42,12 @@ static const Stream *first_unfinished(List *streams, uint64 ticket);
 static void report_stopped(const Stream *stream, const Stream *cause);
 static void report_failure(const Stream *stream, const StreamStatus *status);
 
-/* streamext.sync(stream, timeout).  A NULL timeout is none. */
+/* streamext.sync(stream, timeout).  A null stream means all, and a null timeout no limit. */
 Datum
 streamext_sync(PG_FUNCTION_ARGS)
 {
-	Oid target = PG_ARGISNULL(0) ? InvalidOid : PG_GETARG_OID(0);
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "streamext sync", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous = CurrentMemoryContext;
 	TimestampTz deadline = NEVER;
-	uint64 generation = 0;
-	List *streams = NIL;
 	const Stream *named = NULL;
-	const Stream *unfinished;
-	uint64 ticket;
 
 	workers_require();
 	if (RecoveryInProgress())
@@ -67,23 +60,44 @@ streamext_sync(PG_FUNCTION_ARGS)
 				errhint("A stream's query and triggers cannot wait for streams."));
 	catalog_require_current();
 	if (!PG_ARGISNULL(0))
-		named = catalog_require_stream(target);
+		named = catalog_require_stream(PG_GETARG_OID(0));
 	if (!PG_ARGISNULL(1))
 		deadline = DatumGetTimestampTz(
 			DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(GetCurrentTimestamp()),
 								PG_GETARG_DATUM(1)));
 
-	if (named == NULL)
-		citus_sync(NULL, deadline);
-	else if (stream_is_distributed(named))
+	if (named != NULL)
+		monitor_methods(named)->sync(named, deadline);
+	else
 	{
-		/* This raises if it is paused or broken. */
-		(void) streams_to_wait_for(target);
-		citus_sync(named, deadline);
-		PG_RETURN_VOID();
+		citus_sync(NULL, deadline);
+		local_sync(NULL, deadline);
 	}
+	PG_RETURN_VOID();
+}
 
-	ticket = pg_atomic_add_fetch_u64(&worker_shared->tickets, 1);
+/* MonitorMethods.sync for a distributed stream. */
+void
+distributed_sync(const Stream *stream, TimestampTz deadline)
+{
+	/* This raises if the stream is paused or broken. */
+	(void) streams_to_wait_for(stream->target);
+	citus_sync(stream, deadline);
+}
+
+/* MonitorMethods.sync for a local stream or, given NULL, for all local streams that run. */
+void
+local_sync(const Stream *stream, TimestampTz deadline)
+{
+	Oid target = stream != NULL ? stream->target : InvalidOid;
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "streamext sync", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = CurrentMemoryContext;
+	uint64 ticket = pg_atomic_add_fetch_u64(&worker_shared->tickets, 1);
+	uint64 generation = 0;
+	List *streams = NIL;
+	const Stream *unfinished;
+
 	MemoryContextSwitchTo(scratch);
 	for (;;)
 	{
@@ -116,7 +130,6 @@ streamext_sync(PG_FUNCTION_ARGS)
 	ConditionVariableCancelSleep();
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(scratch);
-	PG_RETURN_VOID();
 }
 
 /* The named stream and those above it, farthest first; or all that run, if none is named. */

@@ -9,26 +9,20 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_operator.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "tcop/tcopprot.h"
-#include "utils/float.h"
 #include "utils/snapmgr.h"
-#include "utils/tuplesort.h"
-#include "utils/typcache.h"
 
+#include "api/methods.h"
 #include "api/verify_order.h"
+#include "api/verify_tolerance.h"
 #include "capture/capture.h"
 #include "catalog/names.h"
 #include "catalog/retention_state.h"
 #include "catalog/streams.h"
 #include "catalog/version.h"
-#include "citus/citus.h"
 #include "compat/compat.h"
 #include "engine/engine.h"
 #include "engine/owner/owner.h"
@@ -48,26 +42,12 @@
 #include "term/term.h"
 #include "util/broken.h"
 
-/* How far a plain sum, rounded at every step, may be from the exact one. */
-#define FLOAT8_TOLERANCE 1e-9
-#define FLOAT4_TOLERANCE 1e-3
-
 /* Passes rows on with their weights negated, or as that many single copies. */
 typedef struct Reweigher
 {
 	RowSink sink;
 	Delta *output;
 } Reweigher;
-
-/* The rows that only one side has, sorted so that near matches meet. */
-typedef struct Leftovers
-{
-	RowSink sink;
-	RowKey *key; /* on the columns that are not floats */
-	List *floats;
-	TupleTableSlot *slot; /* a row, then the hash of its key */
-	Tuplesortstate *sides[2];
-} Leftovers;
 
 PG_FUNCTION_INFO_V1(streamext_verify);
 
@@ -78,10 +58,6 @@ static Delta *rewind_source(const Stream *stream, const StreamPlan *plan, const 
 static void put_negated(RowSink *sink, Row row, int64 weight);
 static void put_singly(RowSink *sink, Row row, int64 weight);
 static bool has_aggregates(const StreamPlan *plan);
-static int64 count_beyond_tolerance(Delta *differences);
-static void sort_leftover(RowSink *sink, Row row, int64 weight);
-static int compare_leftovers(const Leftovers *leftovers, TupleTableSlot *a, TupleTableSlot *b);
-static int compare_floats(Oid type, Datum a, Datum b);
 
 /* streamext.verify(stream): the rows that the stream lacks, plus those it should not have. */
 Datum
@@ -92,10 +68,6 @@ streamext_verify(PG_FUNCTION_ARGS)
 	List *relations;
 	Query *query;
 	StreamPlan *plan;
-	List *orders;
-	Delta *differences;
-	int64 count;
-	ListCell *cell;
 
 	stream_check_owner(stream);
 	stream_check_format(stream);
@@ -108,11 +80,20 @@ streamext_verify(PG_FUNCTION_ARGS)
 	query = engine_definition(stream, &relations);
 	plan = engine_compile(stream, query);
 	check_verifiable(stream, plan);
-	if (stream_is_distributed(stream))
-	{
-		engine_leave_owner(owner);
-		PG_RETURN_INT64(citus_verify(stream));
-	}
+	engine_leave_owner(owner);
+	PG_RETURN_INT64(monitor_methods(stream)->verify(stream, query, plan));
+}
+
+/* MonitorMethods.verify for a local stream. */
+int64
+local_verify(const Stream *stream, Query *query, const StreamPlan *plan)
+{
+	OwnerContext owner = engine_become_owner(stream);
+	List *orders;
+	Delta *differences;
+	int64 count;
+	ListCell *cell;
+
 	foreach(cell, plan_streamed_tables(query))
 		find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL);
 
@@ -120,12 +101,13 @@ streamext_verify(PG_FUNCTION_ARGS)
 	capture_push_snapshot(stream);
 	differences = expiry_filter_stored(stream, plan, find_differences(stream, plan, query));
 	differences = verify_disregard_order(differences, orders);
-	count = differences->rows > 0 && has_aggregates(plan) ? count_beyond_tolerance(differences)
-														  : differences->magnitude;
+	count = differences->rows > 0 && has_aggregates(plan)
+				? verify_count_beyond_tolerance(differences)
+				: differences->magnitude;
 	delta_destroy(differences);
 	capture_pop_snapshot(stream);
 	engine_leave_owner(owner);
-	PG_RETURN_INT64(count);
+	return count;
 }
 
 /* Raises unless the stream's rows follow from the present rows of its sources. */
@@ -204,7 +186,8 @@ static Delta *
 rewind_source(const Stream *stream, const StreamPlan *plan, const Source *source,
 			  const Frontier *frontier)
 {
-	Reweigher reweigher = {{put_negated}, delta_create(source->changes->desc)};
+	Reweigher reweigher = {.sink = {.put = put_negated},
+						   .output = delta_create(source->changes->desc)};
 	Delta *rows;
 
 	if (frontier != NULL)
@@ -228,7 +211,7 @@ rewind_source(const Stream *stream, const StreamPlan *plan, const Source *source
 		report_broken(psprintf("the change log of \"%s\" adds rows that the table does not have",
 							   get_rel_name(source->facts.relid)));
 
-	reweigher = (Reweigher){{put_singly}, delta_create(rows->desc)};
+	reweigher = (Reweigher){.sink = {.put = put_singly}, .output = delta_create(rows->desc)};
 	delta_replay(rows, &reweigher.sink);
 	delta_destroy(rows);
 	return reweigher.output;
@@ -241,7 +224,7 @@ put_negated(RowSink *sink, Row row, int64 weight)
 	delta_add(((Reweigher *) sink)->output, row, -weight);
 }
 
-/* A RowSink that spells out copies. */
+/* A RowSink that turns a row of weight N into N rows of weight 1. */
 static void
 put_singly(RowSink *sink, Row row, int64 weight)
 {
@@ -249,8 +232,7 @@ put_singly(RowSink *sink, Row row, int64 weight)
 		delta_add(((Reweigher *) sink)->output, row, 1);
 }
 
-/* Whether the query groups, so that floats may be rounded otherwise, and equal values be swapped.
- */
+/* Whether a plan groups rows, which may round floats differently and swap equal values. */
 static bool
 has_aggregates(const StreamPlan *plan)
 {
@@ -262,129 +244,4 @@ has_aggregates(const StreamPlan *plan)
 			return true;
 	}
 	return false;
-}
-
-/* Counts the differences that remain if values need only be equal, and floats only close. */
-static int64
-count_beyond_tolerance(Delta *differences)
-{
-	TupleDesc desc = differences->desc;
-	TupleDesc wider = desc_with_bigints(desc, 1);
-	Leftovers leftovers = {{sort_leftover}};
-	AttrNumber *keys = palloc(wider->natts * sizeof(AttrNumber));
-	Oid *operators = palloc(wider->natts * sizeof(Oid));
-	List *others = NIL;
-	TupleTableSlot *slots[2];
-	bool more[2];
-	int64 count = differences->magnitude;
-
-	keys[0] = (AttrNumber) wider->natts;
-	operators[0] = Int8LessOperator;
-	for (int column = 1; column <= desc->natts; column++)
-	{
-		Oid type = getBaseType(TupleDescAttr(desc, column - 1)->atttypid);
-
-		if (type != FLOAT4OID && type != FLOAT8OID)
-		{
-			others = lappend_int(others, column);
-			continue;
-		}
-		leftovers.floats = lappend_int(leftovers.floats, column);
-		keys[list_length(leftovers.floats)] = (AttrNumber) column;
-		operators[list_length(leftovers.floats)] =
-			lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr;
-	}
-
-	leftovers.key = row_key_create(desc, others, MATCH_EQUALITY);
-	leftovers.slot = MakeSingleTupleTableSlot(wider, &TTSOpsVirtual);
-	for (int side = 0; side < 2; side++)
-		leftovers.sides[side] =
-			tuplesort_begin_heap(wider, list_length(leftovers.floats) + 1, keys, operators,
-								 palloc0(wider->natts * sizeof(Oid)), palloc0(wider->natts),
-								 work_mem, NULL, TUPLESORT_NONE);
-	delta_replay(differences, &leftovers.sink);
-
-	for (int side = 0; side < 2; side++)
-	{
-		tuplesort_performsort(leftovers.sides[side]);
-		slots[side] = MakeSingleTupleTableSlot(wider, &TTSOpsMinimalTuple);
-		more[side] = tuplesort_gettupleslot(leftovers.sides[side], true, false, slots[side], NULL);
-	}
-	while (more[0] && more[1])
-	{
-		int order = compare_leftovers(&leftovers, slots[0], slots[1]);
-
-		count -= order == 0 ? 2 : 0;
-		if (order <= 0)
-			more[0] = tuplesort_gettupleslot(leftovers.sides[0], true, false, slots[0], NULL);
-		if (order >= 0)
-			more[1] = tuplesort_gettupleslot(leftovers.sides[1], true, false, slots[1], NULL);
-	}
-	tuplesort_end(leftovers.sides[0]);
-	tuplesort_end(leftovers.sides[1]);
-	return count;
-}
-
-/* A RowSink that sorts a differing row with those of its side. */
-static void
-sort_leftover(RowSink *sink, Row row, int64 weight)
-{
-	Leftovers *leftovers = (Leftovers *) sink;
-	TupleTableSlot *slot = ExecClearTuple(leftovers->slot);
-	int ncolumns = slot->tts_tupleDescriptor->natts - 1;
-
-	memcpy(slot->tts_values, row.values, ncolumns * sizeof(Datum));
-	memcpy(slot->tts_isnull, row.nulls, ncolumns * sizeof(bool));
-	slot->tts_values[ncolumns] = Int64GetDatum((int64) row_key_hash(leftovers->key, row));
-	slot->tts_isnull[ncolumns] = false;
-	ExecStoreVirtualTuple(slot);
-	for (int64 i = 0; i < (weight < 0 ? -weight : weight); i++)
-		tuplesort_puttupleslot(leftovers->sides[weight < 0], slot);
-}
-
-/* Orders two differing rows as they were sorted, with 0 for a near match. */
-static int
-compare_leftovers(const Leftovers *leftovers, TupleTableSlot *a, TupleTableSlot *b)
-{
-	TupleDesc desc = a->tts_tupleDescriptor;
-	int64 hashes[2];
-	ListCell *cell;
-
-	CHECK_FOR_INTERRUPTS();
-	slot_getallattrs(a);
-	slot_getallattrs(b);
-	hashes[0] = DatumGetInt64(a->tts_values[desc->natts - 1]);
-	hashes[1] = DatumGetInt64(b->tts_values[desc->natts - 1]);
-	if (hashes[0] != hashes[1])
-		return hashes[0] < hashes[1] ? -1 : 1;
-
-	foreach(cell, leftovers->floats)
-	{
-		int i = lfirst_int(cell) - 1;
-		int order = a->tts_isnull[i] - b->tts_isnull[i];
-
-		if (!a->tts_isnull[i] && !b->tts_isnull[i])
-			order = compare_floats(getBaseType(TupleDescAttr(desc, i)->atttypid), a->tts_values[i],
-								   b->tts_values[i]);
-		if (order != 0)
-			return order;
-	}
-	return row_key_equal(leftovers->key, (Row){a->tts_values, a->tts_isnull},
-						 (Row){b->tts_values, b->tts_isnull})
-			   ? 0
-			   : -1;
-}
-
-/* Orders two floats, with 0 if they are close. */
-static int
-compare_floats(Oid type, Datum a, Datum b)
-{
-	double first = type == FLOAT4OID ? DatumGetFloat4(a) : DatumGetFloat8(a);
-	double second = type == FLOAT4OID ? DatumGetFloat4(b) : DatumGetFloat8(b);
-	double tolerance = type == FLOAT4OID ? FLOAT4_TOLERANCE : FLOAT8_TOLERANCE;
-
-	if (isfinite(first) && isfinite(second) &&
-		fabs(first - second) <= tolerance * Max(Max(fabs(first), fabs(second)), 1.0))
-		return 0;
-	return float8_cmp_internal(first, second);
 }

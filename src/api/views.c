@@ -17,6 +17,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "api/methods.h"
 #include "capture/capture.h"
 #include "capture/logical/decoder_shmem.h"
 #include "capture/logical/slot.h"
@@ -25,7 +26,6 @@
 #include "catalog/retention_state.h"
 #include "catalog/streams.h"
 #include "catalog/version.h"
-#include "citus/citus.h"
 #include "compat/compat.h"
 #include "util/relation.h"
 #include "worker/backlog.h"
@@ -62,16 +62,22 @@ Datum
 streamext_status(PG_FUNCTION_ARGS)
 {
 	Stream *stream = catalog_stream_by_target(PG_GETARG_OID(0));
+
+	if (stream == NULL || stream->name == NULL)
+		PG_RETURN_NULL();
+	return HeapTupleGetDatum(monitor_methods(stream)->status(stream, result_type(fcinfo)));
+}
+
+/* MonitorMethods.status for a local stream. */
+HeapTuple
+local_status(Stream *stream, TupleDesc desc)
+{
 	const char *error = NULL;
 	const char *state = "running";
 	Datum values[2] = {0};
 	bool nulls[2] = {0};
 	StreamStatus status;
 
-	if (stream == NULL || stream->name == NULL)
-		PG_RETURN_NULL();
-	if (stream_is_distributed(stream))
-		return HeapTupleGetDatum(citus_form_tuple(result_type(fcinfo), citus_status(stream)));
 	status_read(stream->target, &status);
 	if (status.failures > 0 && pg_class_ownercheck(stream->target, GetUserId()))
 		error = status.error_message;
@@ -115,7 +121,7 @@ streamext_status(PG_FUNCTION_ARGS)
 	values[0] = CStringGetTextDatum(state);
 	values[1] = CStringGetTextDatum(error != NULL ? error : "");
 	nulls[1] = error == NULL;
-	return HeapTupleGetDatum(heap_form_tuple(result_type(fcinfo), values, nulls));
+	return heap_form_tuple(desc, values, nulls);
 }
 
 /* streamext_internal.statistics(stream).  Its lag includes that of the streams above it. */
@@ -123,6 +129,16 @@ Datum
 streamext_statistics(PG_FUNCTION_ARGS)
 {
 	Stream *stream = catalog_stream_by_target(PG_GETARG_OID(0));
+
+	if (stream == NULL || stream->name == NULL)
+		PG_RETURN_NULL();
+	return HeapTupleGetDatum(monitor_methods(stream)->statistics(stream, result_type(fcinfo)));
+}
+
+/* MonitorMethods.statistics for a local stream. */
+HeapTuple
+local_statistics(const Stream *stream, TupleDesc desc)
+{
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz oldest = now;
 	Datum values[STAT_COLUMNS] = {0};
@@ -130,16 +146,12 @@ streamext_statistics(PG_FUNCTION_ARGS)
 	StreamStatus status;
 	int64 state_bytes = 0;
 	XLogRecPtr oldest_wal;
-	RetentionState *horizon;
+	RetentionState *retention;
 	ListCell *cell;
 
-	if (stream == NULL || stream->name == NULL)
-		PG_RETURN_NULL();
-	if (stream_is_distributed(stream))
-		return HeapTupleGetDatum(citus_form_tuple(result_type(fcinfo), citus_statistics(stream)));
 	foreach(cell, catalog_with_streams_above(stream))
 	{
-		Backlog backlog = {0, now};
+		Backlog backlog = {.bytes = 0, .oldest = now};
 		bool known;
 
 		if (stream_is_logical(lfirst(cell)) && !RecoveryInProgress())
@@ -177,9 +189,9 @@ streamext_statistics(PG_FUNCTION_ARGS)
 	if (!nulls[STAT_RETAINED_WAL_BYTES])
 		values[STAT_RETAINED_WAL_BYTES] = Int64GetDatum((int64) (decoder_wal_end() - oldest_wal));
 
-	horizon = retention_state_read(stream->id, NULL);
-	values[STAT_ROWS_TOO_OLD] = Int64GetDatum(horizon != NULL ? horizon->rows_dropped : 0);
-	return HeapTupleGetDatum(heap_form_tuple(result_type(fcinfo), values, nulls));
+	retention = retention_state_read(stream->id, NULL);
+	values[STAT_ROWS_TOO_OLD] = Int64GetDatum(retention != NULL ? retention->rows_dropped : 0);
+	return heap_form_tuple(desc, values, nulls);
 }
 
 /* Whether a stream that feeds this one, directly or not, is to be rebuilt. */

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/guc.h"
 
 #include "build/join_indexes.h"
 #include "catalog/streams.h"
@@ -15,10 +16,23 @@
 #include "table/index_spec.h"
 #include "util/relation.h"
 
-bool join_skip_index_check = false;
-bool domino_skip_index_check = false;
+/* Either setting allows a join that has no index. */
+static bool join_skip_index_check = false;
+static bool domino_skip_index_check = false;
 
 static bool may_index(const JoinNeed *need);
+
+/* Defines the settings that allow a join without an index. */
+void
+join_indexes_define(void)
+{
+	DefineCustomBoolVariable("streamext.join_skip_index_check",
+							 "Allows a join of STREAMING tables that have no index for it.", NULL,
+							 &join_skip_index_check, false, PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("mxstream.domino_join_skip_index_check",
+							 "Another name for streamext.join_skip_index_check.", NULL,
+							 &domino_skip_index_check, false, PGC_USERSET, 0, NULL, NULL, NULL);
+}
 
 /* Creates the indexes that joins need on streams, and asks for those on users' tables. */
 void

@@ -8,10 +8,7 @@
 #include "catalog/streams.h"
 #include "plan/plan.h"
 
-/* Either setting allows a join that has no index. */
-extern bool join_skip_index_check;
-extern bool domino_skip_index_check;
-
+extern void join_indexes_define(void);
 extern void join_indexes_provide(const Stream *stream, const StreamPlan *plan, bool may_refuse);
 
 #endif

@@ -22,7 +22,7 @@ static void resume(Stream *stream, bool force);
 static void change_options(ParseState *pstate, Stream *stream, const StreamStmt *stmt);
 static void alter_table(const Stream *stream, const char *action, const char *name);
 
-/* ALTER STREAM, on a locked stream whose record the caller stores. */
+/* StatementMethods.alter: ALTER STREAM, on a locked stream whose record the caller stores. */
 void
 citus_alter(ParseState *pstate, Stream *stream, const StreamStmt *stmt)
 {

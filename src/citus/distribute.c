@@ -54,14 +54,18 @@ citus_distribute_table(Oid relid, const char *column)
 	return true;
 }
 
-/* Whether a statement asks for a distributed stream.  Refuses the clauses that one cannot have. */
+/* Whether a CREATE STREAM with this analyzed query asks for a distributed stream. */
 bool
-citus_takes_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *stream, Query *query)
+citus_takes_stream(const StreamStmt *stmt, Query *query)
 {
-	if (stmt->distributed_by == NIL || !citus_is_present() ||
-		!reads_sharded_table(linitial(QueryRewrite(copyObject(query))), NULL))
-		return false;
+	return stmt->distributed_by != NIL && citus_is_present() &&
+		   reads_sharded_table(linitial(QueryRewrite(copyObject(query))), NULL);
+}
 
+/* StatementMethods.prepare: refuses the clauses that a distributed stream cannot have. */
+void
+citus_prepare(ParseState *pstate, const StreamStmt *stmt, Stream *stream, const Stream *replaced)
+{
 	if (strcmp(run_sql_for_value("SELECT citus_is_coordinator()", NIL), "t") != 0)
 		not_supported(pstate, -1, "creating a distributed stream on a worker node",
 					  "Connect to the coordinator.");
@@ -72,7 +76,16 @@ citus_takes_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *str
 		not_supported(pstate, stmt->partition_by->location, "PARTITION BY for a distributed stream",
 					  "Leave it out.  Retention works without partitions too.");
 	refuse_logical_capture(pstate, stream);
-	return true;
+	if (replaced != NULL)
+		citus_refuse_replace(pstate);
+}
+
+/* Raises the error for an OR REPLACE whose old or new stream is distributed. */
+void
+citus_refuse_replace(ParseState *pstate)
+{
+	not_supported(pstate, -1, "OR REPLACE for a distributed stream",
+				  "Drop the stream and create it again, in one transaction.");
 }
 
 /* Raises if a distributed stream's options ask for logical capture. */
@@ -86,9 +99,15 @@ refuse_logical_capture(ParseState *pstate, const Stream *stream)
 					  "Use capture = 'trigger'.");
 }
 
-/* Distributes and fills a new stream, whose table and view exist.  Its shards get the guards. */
+/* StatementMethods.protect_target: does nothing, since each node protects its own shards. */
 void
-citus_create(Stream *stream)
+citus_protect_target(Oid target)
+{
+}
+
+/* StatementMethods.create: distributes and fills a new stream, whose table and view exist. */
+void
+citus_create(Stream *stream, const StreamStmt *stmt)
 {
 	ReplicaIdentityStmt *identity = makeNode(ReplicaIdentityStmt);
 
@@ -97,7 +116,7 @@ citus_create(Stream *stream)
 	build_shards(stream, BUILD_CREATE);
 }
 
-/* Fills a locked stream again, and makes streams again of the shards that have moved. */
+/* StatementMethods.refresh: fills the shards again, and turns moved ones back into streams. */
 void
 citus_refresh(Stream *stream)
 {
@@ -136,7 +155,10 @@ reads_sharded_table(Node *node, void *context)
 	return expression_tree_walker(node, reads_sharded_table, NULL);
 }
 
-/* A node would take a moved shard of one of these for a plain table, and not wait for it. */
+/*
+ * Raises if a stream that feeds this one is broken.  A node would take a moved shard of
+ * that stream for a plain table, and not wait for it.
+ */
 static void
 check_streams_above(const Stream *stream)
 {
@@ -147,7 +169,7 @@ check_streams_above(const Stream *stream)
 		const Stream *candidate = llast(above);
 
 		if (!engine_holds_stream(candidate) &&
-			strcmp(linitial(citus_status(candidate)), "broken") == 0)
+			strcmp(linitial(worst_shard_status(candidate)), "broken") == 0)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("stream \"%s\" reads stream \"%s\", which is broken", stream->name,
 						   candidate->name),

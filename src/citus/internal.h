@@ -69,6 +69,9 @@ extern char *ask_shards(const Stream *stream, const char *query, char **trouble)
 extern char *number_text(int64 number);
 extern char *portable_name(Oid relid);
 
+/* monitor.c */
+extern List *worst_shard_status(const Stream *stream);
+
 /* orders.c */
 extern void orders_init(void);
 extern void give_order(const Stream *stream, OrderKind kind, List *arguments);

@@ -13,6 +13,7 @@
 #include "citus/citus.h"
 #include "citus/internal.h"
 #include "engine/engine.h"
+#include "plan/plan.h"
 #include "worker/backlog.h"
 
 static const char *const status_sql =
@@ -31,24 +32,21 @@ static const char *const statistics_sql =
 	"	CASE count(state_bytes) WHEN count(*) THEN sum(state_bytes) END, NULL, sum(rows_too_old)"
 	" FROM json_populate_recordset(NULL::streamext.stat_streams, $1::json)";
 
+static HeapTuple form_tuple(TupleDesc desc, List *row);
 static char *ask_all_shards(const Stream *stream, const char *query);
 static int64 sum_over_shards(const Stream *stream, const char *call);
 static char *time_literal(TimestampTz time);
 
-/* A tuple of one of the rows that these functions return.  Values that it lacks are NULL. */
+/* MonitorMethods.status for a distributed stream. */
 HeapTuple
-citus_form_tuple(TupleDesc desc, List *row)
+citus_status(Stream *stream, TupleDesc desc)
 {
-	char **values = palloc0(desc->natts * sizeof(char *));
-
-	for (int i = 0; i < Min(desc->natts, list_length(row)); i++)
-		values[i] = list_nth(row, i);
-	return BuildTupleFromCStrings(TupleDescGetAttInMetadata(desc), values);
+	return form_tuple(desc, worst_shard_status(stream));
 }
 
-/* A stream's state, which is that of its worst shard, and its error. */
+/* Returns a stream's state, which is that of its worst shard, and its error, as two C strings. */
 List *
-citus_status(const Stream *stream)
+worst_shard_status(const Stream *stream)
 {
 	char *trouble = NULL;
 	List *worst = NIL;
@@ -75,9 +73,9 @@ citus_status(const Stream *stream)
 	return trouble != NULL ? list_make2("waiting", trouble) : worst;
 }
 
-/* The totals of a stream's shards; NIL if a node does not answer. */
-List *
-citus_statistics(const Stream *stream)
+/* MonitorMethods.statistics: the totals of the shards, or nulls if a node does not answer. */
+HeapTuple
+citus_statistics(const Stream *stream, TupleDesc desc)
 {
 	char *trouble = NULL;
 	char *shards = NULL;
@@ -90,24 +88,27 @@ citus_statistics(const Stream *stream)
 							" streamext.stat_streams WHERE stream = shard OFFSET 0) s ON true",
 							&trouble);
 	if (shards == NULL || trouble != NULL)
-		return NIL;
-	return linitial(run_sql(statistics_sql, list_make1(shards)));
+		return form_tuple(desc, NIL);
+	return form_tuple(desc, linitial(run_sql(statistics_sql, list_make1(shards))));
 }
 
-/* The rows of streamext_internal.rejections(), for a stream that has one source. */
-List *
-citus_rejected_rows(const Stream *stream)
+/* MonitorMethods.list_rejected_rows: gathers the rejected rows of all shards. */
+void
+citus_list_rejected_rows(const Stream *stream, ReturnSetInfo *result)
 {
-	char *rows = ask_all_shards(stream, "SELECT data, sqlstate, message, detail, rejected_at"
+	const StreamSource *source = linitial(stream->sources);
+	char *json = ask_all_shards(stream, "SELECT data, sqlstate, message, detail, rejected_at"
 										" FROM streamext.rejected_rows WHERE stream = shard");
+	List *rows = run_sql("SELECT $2, data, sqlstate, message, detail, rejected_at"
+						 " FROM json_populate_recordset(NULL::streamext.rejected_rows, $1::json)",
+						 list_make2(json, number_text(source->relid)));
+	ListCell *cell;
 
-	return run_sql(
-		"SELECT $2, data, sqlstate, message, detail, rejected_at"
-		" FROM json_populate_recordset(NULL::streamext.rejected_rows, $1::json)",
-		list_make2(rows, number_text(((StreamSource *) linitial(stream->sources))->relid)));
+	foreach(cell, rows)
+		tuplestore_puttuple(result->setResult, form_tuple(result->setDesc, lfirst(cell)));
 }
 
-/* streamext.forget_rejected_rows(), which each node commits by itself. */
+/* MonitorMethods.forget_rejected_rows for a distributed stream.  Each node commits by itself. */
 int64
 citus_forget_rejected_rows(const Stream *stream, TimestampTz before)
 {
@@ -115,16 +116,16 @@ citus_forget_rejected_rows(const Stream *stream, TimestampTz before)
 		stream, psprintf("streamext.forget_rejected_rows(shard, %s)", time_literal(before)));
 }
 
-/* streamext.verify() */
+/* MonitorMethods.verify: the sum of what streamext.verify() finds in each shard. */
 int64
-citus_verify(const Stream *stream)
+citus_verify(const Stream *stream, Query *query, const StreamPlan *plan)
 {
 	return sum_over_shards(stream, "streamext.verify(shard)");
 }
 
-/* For EXPLAIN STREAM. */
-char *
-citus_describe_target(const Stream *stream)
+/* StatementMethods.describe_target: counts the shards and their nodes. */
+const char *
+citus_describe_target(const Stream *stream, const StreamPlan *plan)
 {
 	return run_sql_for_value(
 		"SELECT format('%s shards on %s nodes, each with these stages', count(*),"
@@ -133,7 +134,20 @@ citus_describe_target(const Stream *stream)
 		list_make1(number_text(stream->target)));
 }
 
-/* Like ask_shards(), but raises unless all answer.  They could wait for this transaction's locks.
+/* Makes a tuple of a List of C strings.  NULL pointers and missing values become nulls. */
+static HeapTuple
+form_tuple(TupleDesc desc, List *row)
+{
+	char **values = palloc0(desc->natts * sizeof(char *));
+
+	for (int i = 0; i < Min(desc->natts, list_length(row)); i++)
+		values[i] = list_nth(row, i);
+	return BuildTupleFromCStrings(TupleDescGetAttInMetadata(desc), values);
+}
+
+/*
+ * Runs a query for each shard, as ask_shards() does, and raises unless all answer.  Refuses a
+ * stream that this transaction has locked, since the nodes could wait for those locks.
  */
 static char *
 ask_all_shards(const Stream *stream, const char *query)
@@ -166,7 +180,7 @@ sum_over_shards(const Stream *stream, const char *call)
 		"SELECT sum(n) FROM json_to_recordset($1::json) r (n bigint)", list_make1(rows)));
 }
 
-/* A time as an SQL expression. */
+/* A timestamp as an SQL expression. */
 static char *
 time_literal(TimestampTz time)
 {

@@ -18,8 +18,8 @@
 #include "catalog/history.h"
 #include "catalog/streams.h"
 #include "catalog/version.h"
-#include "citus/citus.h"
 #include "commands/commands.h"
+#include "commands/methods.h"
 #include "compat/compat.h"
 #include "engine/engine.h"
 #include "syntax/syntax.h"
@@ -43,9 +43,15 @@ alter_stream(ParseState *pstate, const StreamStmt *stmt)
 	refuse_temporary(stream);
 	if (stmt->kind != STREAM_STMT_PAUSE)
 		stream_check_format(stream);
-	if (stream_is_distributed(stream))
-		citus_alter(pstate, stream, stmt);
-	else if (stmt->kind == STREAM_STMT_PAUSE)
+	statement_methods(stream)->alter(pstate, stream, stmt);
+	catalog_store_stream(stream);
+}
+
+/* StatementMethods.alter for a local stream. */
+void
+local_alter(ParseState *pstate, Stream *stream, const StreamStmt *stmt)
+{
+	if (stmt->kind == STREAM_STMT_PAUSE)
 		stream->paused = true;
 	else if (stmt->kind == STREAM_STMT_RESUME)
 		resume(stream, stmt->force);
@@ -57,7 +63,6 @@ alter_stream(ParseState *pstate, const StreamStmt *stmt)
 		change_owner(stream, stmt->new_owner);
 	else
 		options_alter(pstate, stream, stmt);
-	catalog_store_stream(stream);
 }
 
 /* RESUME [FORCE] */

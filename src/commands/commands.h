@@ -22,6 +22,9 @@ extern void create_order_index(const Stream *stream);
 /* drop.c */
 extern void drop_streams(const StreamStmt *stmt);
 
+/* explain.c */
+extern List *explain_stream(const StreamStmt *stmt);
+
 /* refresh.c */
 extern void refresh_stream(const StreamStmt *stmt);
 

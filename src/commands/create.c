@@ -32,6 +32,7 @@
 #include "catalog/target_storage.h"
 #include "citus/citus.h"
 #include "commands/commands.h"
+#include "commands/methods.h"
 #include "compat/compat.h"
 #include "engine/build_tables.h"
 #include "engine/engine.h"
@@ -61,7 +62,7 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 	RangeVar *name;
 	Query *query;
 	List *columns;
-	bool is_distributed;
+	const StatementMethods *methods;
 
 	name = choose_name(stmt, &replaced);
 	if (name == NULL)
@@ -72,21 +73,19 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 	stream.name = name->relname;
 	stream.with_data = stmt->with_data;
 	stream.options = options_of_new_stream(pstate, stmt);
-	is_distributed = citus_takes_stream(pstate, stmt, &stream, query);
-	if (replaced != NULL && (is_distributed || stream_is_distributed(replaced)))
-		not_supported(pstate, -1, "OR REPLACE for a distributed stream",
-					  "Drop the stream and create it again, in one transaction.");
-	if (!is_distributed)
-		choose_capture(&stream);
+	methods = statement_methods_for_new(stmt, query);
+	methods->prepare(pstate, stmt, &stream, replaced);
 	stream.settings = engine_current_settings();
 	stream.distributed_by = find_columns(pstate, columns, stmt->distributed_by, "DISTRIBUTED BY");
 	stream.order_by = find_columns(pstate, columns, stmt->order_by, "ORDER BY");
 	if (partitioning != NULL)
-		stream.partitioning = describe_partitioning(
-			pstate, partitioning,
-			list_nth(columns, find_column(pstate, columns, partitioning->column,
-										  partitioning->location, "PARTITION BY") -
-								  1));
+	{
+		int column = find_column(pstate, columns, partitioning->column, partitioning->location,
+								 "PARTITION BY");
+
+		stream.partitioning =
+			describe_partitioning(pstate, partitioning, list_nth(columns, column - 1));
+	}
 	if (replaced != NULL)
 	{
 		replace_stream(pstate, stmt, replaced, &stream, query, columns);
@@ -95,8 +94,7 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 
 	stream.id = catalog_next_id();
 	stream.target = create_target(&stream, stmt, name, copyObject(columns));
-	if (!is_distributed)
-		ddl_protect_target(stream.target);
+	methods->protect_target(stream.target);
 	create_definition(&stream, query, columns);
 	engine_lock_stream(&stream, true);
 	settings_record_all(&stream);
@@ -105,16 +103,33 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 	if (stream.order_by != NIL && !stream_uses_mars3(&stream))
 		create_order_index(&stream);
 	configure_retention(pstate, &stream, stmt->options);
-	if (is_distributed)
-		citus_create(&stream);
-	else if (stmt->concurrently)
-		build_concurrently(&stream, BUILD_CREATE, ALL_COLUMNS);
-	else
-		build_stream(&stream, BUILD_CREATE, ALL_COLUMNS);
+	methods->create(&stream, stmt);
 	give_retention_notice(&stream, stmt->options);
 }
 
-/* The stream's qualified name; NULL if it is taken and that is fine.  OR REPLACE sets *replaced. */
+/* StatementMethods.prepare for a local stream: chooses its kind of capture. */
+void
+local_prepare(ParseState *pstate, const StreamStmt *stmt, Stream *stream, const Stream *replaced)
+{
+	if (replaced != NULL && stream_is_distributed(replaced))
+		citus_refuse_replace(pstate);
+	choose_capture(stream);
+}
+
+/* StatementMethods.create for a local stream. */
+void
+local_create(Stream *stream, const StreamStmt *stmt)
+{
+	if (stmt->concurrently)
+		build_concurrently(stream, BUILD_CREATE, ALL_COLUMNS);
+	else
+		build_stream(stream, BUILD_CREATE, ALL_COLUMNS);
+}
+
+/*
+ * Returns the new stream's qualified name, or NULL if IF NOT EXISTS finds it taken.
+ * If OR REPLACE finds it taken, *replaced is set to that stream, locked.
+ */
 static RangeVar *
 choose_name(const StreamStmt *stmt, Stream **replaced)
 {
@@ -213,7 +228,7 @@ describe_partitioning(ParseState *pstate, const RangePartitionClause *clause,
 									evaluate_bound(pstate, clause->end, type, typmod, true), every);
 }
 
-/* The value of a raw expression as this type; NULL if it has no such and that is fine. */
+/* Evaluates a raw expression as a type.  If it has no cast, raises if required, or returns NULL. */
 static Const *
 evaluate_bound(ParseState *pstate, Node *raw, Oid type, int32 typmod, bool required)
 {

@@ -8,7 +8,6 @@
 #include "catalog/namespace.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
-#include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/snapmgr.h"
 
@@ -17,26 +16,19 @@
 #include "catalog/names.h"
 #include "catalog/streams.h"
 #include "catalog/version.h"
-#include "citus/citus.h"
 #include "commands/commands.h"
 #include "compat/compat.h"
 #include "ddl/meaning/meaning.h"
-#include "engine/engine.h"
-#include "engine/owner/owner.h"
-#include "plan/plan.h"
 #include "subscribe/subscribe.h"
 #include "syntax/syntax.h"
 #include "table/fill_progress.h"
-#include "table/index_spec.h"
-#include "util/relation.h"
 #include "worker/worker.h"
 
 static void run_fill(ParseState *pstate, const StreamStmt *stmt);
 static void end_reporting(int code, Datum arg);
 static const char *command_name(const StreamStmt *stmt);
-static List *explain_stream(const StreamStmt *stmt);
 
-/* The StreamStmtHandler. */
+/* The StreamStmtHandler: runs a stream statement.  Returns the lines of EXPLAIN, or else NIL. */
 List *
 command_run(ParseState *pstate, const StreamStmt *stmt)
 {
@@ -107,14 +99,14 @@ run_fill(ParseState *pstate, const StreamStmt *stmt)
 	fill_progress_end();
 }
 
-/* Called if such a statement fails, or its process is ended. */
+/* Ends the progress report of a fill whose statement fails, or whose process is terminated. */
 static void
 end_reporting(int code, Datum arg)
 {
 	fill_progress_end();
 }
 
-/* What to call a statement. */
+/* Returns the name of a statement, for errors and progress reports. */
 static const char *
 command_name(const StreamStmt *stmt)
 {
@@ -136,44 +128,4 @@ command_name(const StreamStmt *stmt)
 		default:
 			return "ALTER STREAM";
 	}
-}
-
-/* EXPLAIN STREAM, for whoever may read the stream. */
-static List *
-explain_stream(const StreamStmt *stmt)
-{
-	Stream *stream = find_stream(linitial(stmt->names), false);
-	OwnerContext owner;
-	List *relations;
-	StreamPlan *plan;
-	List *lines;
-	Relation target;
-	Oid index = InvalidOid;
-
-	if (pg_class_aclcheck(stream->target, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("permission denied for stream %s", stream->name));
-	target = table_open(stream->target, AccessShareLock);
-
-	/* OR REPLACE changes the view and the record together. */
-	LockRelationOid(internal_relid(definition_name(stream->id)), AccessShareLock);
-	stream = catalog_require_stream(stream->target);
-
-	stream_check_format(stream);
-	owner = engine_become_owner(stream);
-	plan = engine_compile(stream, engine_definition(stream, &relations));
-	engine_leave_owner(owner);
-
-	lines = plan_explain(plan, psprintf(INTERNAL_SCHEMA ".state_%d_", stream->id));
-	if (plan->target.index != NULL)
-		index = index_spec_find(target, plan->target.index);
-	table_close(target, NoLock);
-	if (stream_is_distributed(stream))
-		return lappend(lines, psprintf("Target: %s, %s", qualified_relation_name(stream->target),
-									   citus_describe_target(stream)));
-	return lappend(lines, psprintf("Target: %s, %s%s", qualified_relation_name(stream->target),
-								   OidIsValid(index)		   ? "rows found by index "
-								   : plan->result->append_only ? "rows only added"
-															   : "rows found by scanning",
-								   OidIsValid(index) ? qualified_relation_name(index) : ""));
 }

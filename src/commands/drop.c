@@ -1,6 +1,9 @@
 /*
  * drop.c
- *	  DROP STREAM, and cleaning up after a stream's table, however it was dropped.
+ *	  DROP STREAM.
+ *
+ * One statement can name both local and distributed streams, and must drop them together
+ * since they may depend on each other.  So dropping is not one of the StatementMethods.
  */
 #include "postgres.h"
 

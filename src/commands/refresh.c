@@ -1,6 +1,6 @@
 /*
  * refresh.c
- *	  REFRESH STREAM, and what CREATE OR REPLACE STREAM has in common with it.
+ *	  REFRESH STREAM.
  */
 #include "postgres.h"
 
@@ -11,8 +11,8 @@
 #include "build/options.h"
 #include "catalog/history.h"
 #include "catalog/streams.h"
-#include "citus/citus.h"
 #include "commands/commands.h"
+#include "commands/methods.h"
 #include "compat/compat.h"
 #include "engine/build_tables.h"
 #include "engine/owner/fixed_settings.h"
@@ -36,9 +36,13 @@ refresh_stream(const StreamStmt *stmt)
 	renew_capture(stream);
 	settings_record_missing(stream);
 	stream->with_data = true;
-	if (stream_is_distributed(stream))
-		citus_refresh(stream);
-	else
-		build_stream(stream, BUILD_REFRESH, ALL_COLUMNS);
+	statement_methods(stream)->refresh(stream);
 	finish_refill(stream);
+}
+
+/* StatementMethods.refresh for a local stream. */
+void
+local_refresh(Stream *stream)
+{
+	build_stream(stream, BUILD_REFRESH, ALL_COLUMNS);
 }

@@ -205,7 +205,7 @@ refuse_change(const Stream *stream, const char *what, const char *hint)
 			errhint("%s", hint));
 }
 
-/* Gives the tables that hold the rows the new storage options, if those are others. */
+/* Applies the new storage options, if they differ, to the tables that hold the rows. */
 static void
 change_storage_options(const Stream *old, const Stream *new)
 {

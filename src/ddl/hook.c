@@ -59,7 +59,7 @@ static void watch_object(ObjectAccessType access, Oid classid, Oid objid, int su
 static void note_rewrite(Oid relid);
 static char *trigger_name(Oid trigger);
 
-/* Installs the hooks. */
+/* Installs all hooks of ddl/.  Without the preload, unloaded.c calls this at the first DDL. */
 void
 ddl_hook_init(void)
 {

@@ -23,4 +23,22 @@
 			elog(PANIC, "failed assertion \"%s\" at %s:%d", #condition, __FILE__, __LINE__);       \
 	} while (0)
 
+/* Asserts that a struct which holds only function pointers has none that is NULL. */
+#define StreamAssertAllMethods(methods) StreamAssert(has_all_methods(methods, sizeof(*(methods))))
+
+/* The test behind StreamAssertAllMethods(). */
+static inline bool
+has_all_methods(const void *methods, size_t size)
+{
+	void (*method)(void);
+
+	for (size_t offset = 0; offset < size; offset += sizeof(method))
+	{
+		memcpy((void *) &method, (const char *) methods + offset, sizeof(method));
+		if (method == NULL)
+			return false;
+	}
+	return true;
+}
+
 #endif
