@@ -37,7 +37,8 @@ static uint64 hash_span(const char *data, Size length);
 Delta *
 verify_disregard_order(Delta *differences, List *orders)
 {
-	Digester digester = {.sink = {put_digested}, .desc = differences->desc, .orders = orders};
+	Digester digester = {
+		.sink = {.put = put_digested}, .desc = differences->desc, .orders = orders};
 	TupleDesc desc = CreateTupleDescCopy(differences->desc);
 	bool has_unordered = false;
 

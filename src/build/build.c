@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "build/build.h"
+#include "build/cluster.h"
 #include "build/join_indexes.h"
 #include "build/options.h"
 #include "build/retention_joins.h"
@@ -44,10 +45,6 @@ typedef struct Build
 	List *tables;	 /* OIDs of those that it streams */
 	List *connected; /* the Streams in the groups of those tables, all locked */
 } Build;
-
-void (*build_check_relations_hook)(List *relations) = NULL;
-void (*build_follow_change_hook)(Stream *stream, const char *rebuild, bool replaces_view) = NULL;
-Oid (*build_table_of_shard_hook)(Oid relid) = NULL;
 
 static Build begin_build(Stream *stream);
 static void replan_captured_stream(Stream *stream);
@@ -280,8 +277,7 @@ lock_sources(const Build *build, LOCKMODE lockmode)
 
 	foreach(cell, build->tables)
 		source_lock(lfirst_oid(cell), lockmode);
-	if (build_check_relations_hook != NULL)
-		build_check_relations_hook(build->relations);
+	cluster_methods()->check_relations(build->relations);
 }
 
 /* Locks what a build uses, and makes active a snapshot that the streams above have reached. */

@@ -8,18 +8,6 @@
 #include "catalog/streams.h"
 #include "engine/build_tables.h"
 
-/* Raises if a local stream must not read one of these relations, given by OID. */
-extern void (*build_check_relations_hook)(List *relations);
-
-/* Raises if the table of a stream should not have been dropped in this way. */
-extern void (*build_check_drop_hook)(const Stream *stream);
-
-/* Has a distributed stream follow a change of meaning, by a rebuild if given a reason. */
-extern void (*build_follow_change_hook)(Stream *stream, const char *rebuild, bool replaces_view);
-
-/* The distributed table of which a relation is a shard, or else the relation itself. */
-extern Oid (*build_table_of_shard_hook)(Oid relid);
-
 /* build.c */
 extern void build_stream(Stream *stream, BuildKind kind, int nformer);
 extern void announce_stream(Stream *stream, BuildKind kind);

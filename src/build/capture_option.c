@@ -27,7 +27,7 @@ static int logical_by_default = false;
 static bool asks_for_logical(const Stream *stream);
 static void rely_on_slot(Stream *stream);
 
-/* Defines the settings. */
+/* Defines the settings streamext.default_capture and streamext.keep_slot. */
 void
 capture_option_define(void)
 {
@@ -48,7 +48,7 @@ choose_capture(Stream *stream)
 		rely_on_slot(stream);
 }
 
-/* Provides for a stream that starts afresh, whose slot may have been lost. */
+/* Makes sure that a stream which starts afresh has a slot, if it uses logical capture. */
 void
 renew_capture(Stream *stream)
 {

@@ -118,7 +118,7 @@ wait_for_writers(const Stream *stream)
 	WaitForLockersMultiple(tags, ShareLock, false);
 }
 
-/* Whether a REFRESH has come first. */
+/* Whether an announced stream has been filled already, by a REFRESH that came first. */
 static bool
 has_been_filled(const Stream *stream)
 {

@@ -100,7 +100,7 @@ create_definition(const Stream *stream, Query *query, List *columns)
 	store_definition(view, query, false);
 }
 
-/* Makes a query that of a stream's view, which has its columns. */
+/* Stores a query as the rule of a stream's view, which already has the query's columns. */
 void
 store_definition(Oid view, Query *query, bool replace)
 {
@@ -125,7 +125,10 @@ store_definition(Oid view, Query *query, bool replace)
 	}
 }
 
-/* The join with a STREAMING mark hides system columns; say why they cannot be used. */
+/*
+ * p_post_columnref_hook: says why a system column, which the join with a STREAMING mark hides,
+ * cannot be used.
+ */
 static Node *
 refuse_system_column(ParseState *pstate, ColumnRef *reference, Node *var)
 {

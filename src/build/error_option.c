@@ -60,7 +60,7 @@ switch_error_policy(Stream *stream)
 		ddl_drop(RelationRelationId, table);
 }
 
-/* Checks the option against the stream's plan, and creates the table that this may call for. */
+/* Checks on_error against the stream's plan, and creates its table of rejected rows if needed. */
 static void
 provide_table(const Stream *stream, bool has_table)
 {

@@ -19,7 +19,7 @@
 #include "compat/compat.h"
 #include "engine/engine.h"
 
-/* Raises if this is no place for a command that changes streams. */
+/* Raises in parallel mode, a read-only transaction or a security-restricted operation. */
 void
 check_may_change_streams(const char *command)
 {
@@ -31,8 +31,10 @@ check_may_change_streams(const char *command)
 				errhint("A stream's query and triggers cannot change streams."));
 }
 
-/* The stream with this name, unlocked.  If there is none and that is fine, says so and returns
- * NULL. */
+/*
+ * Returns the stream with this name, unlocked.  If there is none, raises or, with missing_ok,
+ * gives a notice and returns NULL.
+ */
 Stream *
 find_stream(const RangeVar *name, bool missing_ok)
 {
@@ -48,7 +50,7 @@ find_stream(const RangeVar *name, bool missing_ok)
 	return NULL;
 }
 
-/* The same, for a stream that the user must own, and with the stream's lock taken. */
+/* Finds a stream as find_stream() does, checks that the user owns it, and takes its lock. */
 Stream *
 find_own_stream(const RangeVar *name, bool missing_ok)
 {

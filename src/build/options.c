@@ -48,8 +48,10 @@ static void check_choice(ParseState *pstate, const DefElem *option, const char *
 static char *full_name(const DefElem *option);
 static void refuse_clause_as_option(const char *name);
 
-/* ALTER acts in this order.  Capture is first, as a slot must be created before anything is
- * written. */
+/*
+ * ALTER acts in this order.  Capture comes first, since a replication slot must be created
+ * before the transaction writes anything.
+ */
 static const OptionMethods option_methods[] = {
 	[STREAM_OPTION_ACCESS_METHOD] = {.check = NULL},
 	[STREAM_OPTION_BATCH_INTERVAL] = {.check = check_batch_interval},

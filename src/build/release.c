@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 
 #include "build/build.h"
+#include "build/cluster.h"
 #include "capture/capture.h"
 #include "capture/logical/slot.h"
 #include "catalog/named_settings.h"
@@ -18,14 +19,11 @@
 #include "log/progress.h"
 #include "worker/worker.h"
 
-void (*build_check_drop_hook)(const Stream *stream) = NULL;
-
 /* Removes the records of a stream whose table is gone, and capture that only it needed. */
 void
 forget_dropped_stream(Stream *stream)
 {
-	if (build_check_drop_hook != NULL)
-		build_check_drop_hook(stream);
+	cluster_methods()->check_drop(stream);
 	if (stream_is_logical(stream))
 		(void) decoder_slot_hold();
 	catalog_delete_stream(stream->id);

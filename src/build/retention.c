@@ -38,7 +38,7 @@ configure_retention(ParseState *pstate, const Stream *stream, List *changes)
 	const DefElem *time_column = find_option(changes, "time_column");
 	bool has_period = stream_option(stream, "retention") != NULL;
 	bool has_column = stream_option(stream, "time_column") != NULL;
-	RetentionState *horizon;
+	RetentionState *state;
 	AttrNumber column;
 
 	if (period == NULL && time_column == NULL)
@@ -57,18 +57,21 @@ configure_retention(ParseState *pstate, const Stream *stream, List *changes)
 		return;
 
 	column = find_time_column(pstate, time_column, stream);
-	horizon = retention_state_read(stream->id, NULL);
-	if (horizon != NULL && horizon->column == column)
+	state = retention_state_read(stream->id, NULL);
+	if (state != NULL && state->column == column)
 		return;
-	if (horizon != NULL && !TIMESTAMP_IS_NOBEGIN(horizon->expired_before))
+	if (state != NULL && !TIMESTAMP_IS_NOBEGIN(state->expired_before))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot change the time column of stream \"%s\"", stream->name),
 				errdetail("Rows have expired by column \"%s\".",
-						  get_attname(stream->target, horizon->column, false)),
+						  get_attname(stream->target, state->column, false)),
 				errhint("Drop the stream and create it again."),
 				parser_errposition(pstate, time_column->location));
 	retention_state_delete(stream->id);
-	retention_state_store(&(RetentionState){stream->id, column, DT_NOBEGIN, DT_NOBEGIN});
+	retention_state_store(&(RetentionState){.stream_id = stream->id,
+											.column = column,
+											.expired_before = DT_NOBEGIN,
+											.oldest = DT_NOBEGIN});
 }
 
 /* If these DefElems have set a built stream's time column, says which state that does not bound. */
@@ -131,15 +134,18 @@ check_period(ParseState *pstate, const DefElem *option, const Stream *stream)
 static void
 restart_purging(const Stream *stream)
 {
-	RetentionState *horizon = retention_state_read(stream->id, NULL);
+	RetentionState *state = retention_state_read(stream->id, NULL);
 
-	if (horizon == NULL)
+	if (state == NULL)
 		return;
-	horizon->oldest = DT_NOBEGIN;
-	retention_state_store(horizon);
+	state->oldest = DT_NOBEGIN;
+	retention_state_store(state);
 }
 
-/* An interval reads a bare number as seconds, and the duration 3M, of months, as minutes. */
+/*
+ * Whether a period would be misread: an interval takes a bare number for seconds, and the
+ * duration 3M, of months, for minutes.
+ */
 static bool
 is_ambiguous(const char *period)
 {
@@ -170,7 +176,7 @@ find_time_column(ParseState *pstate, const DefElem *option, const Stream *stream
 	return column;
 }
 
-/* The work of give_retention_notice(). */
+/* Gives a notice that lists the state tables which expiry by this time column does not bound. */
 static void
 notice_kept_state(const Stream *stream, const StreamPlan *plan, AttrNumber column)
 {

@@ -30,7 +30,7 @@
 #define FEWEST_DAYS_PER_MONTH 28
 #define FEWEST_DAYS_PER_YEAR 365
 
-/* A stream on one side of such a join. */
+/* One side of a join between two streams. */
 typedef struct Side
 {
 	const Stream *stream;
@@ -55,7 +55,9 @@ retention_check_new_joins(const Stream *stream, const StreamPlan *plan)
 	check_both_ways(describe_side(stream, plan), NULL);
 }
 
-/* Checks the joins by and to a stream whose options these DefElems have changed, as yet unstored.
+/*
+ * Checks the joins by and to a stream whose options these DefElems have changed.  Its new
+ * options have not been stored yet.
  */
 void
 retention_check_altered_joins(const Stream *stream, List *changes)

@@ -101,7 +101,7 @@ sources_need_more_logged(const Stream *stream, const Stream *former)
 	return false;
 }
 
-/* Sets a broken stream going again from now, with its contents and state as they are. */
+/* Resumes a broken stream from the present moment, with its contents and state as they are. */
 void
 resume_after_gap(Stream *stream)
 {
@@ -131,7 +131,7 @@ protect_key(const Stream *stream, Oid relid)
 {
 	Oid view = internal_relid(definition_name(stream->id));
 	ObjectAddress rule;
-	ObjectAddress constraint = {ConstraintRelationId};
+	ObjectAddress constraint = {.classId = ConstraintRelationId};
 
 	get_primary_key_attnos(relid, false, &constraint.objectId);
 	ObjectAddressSet(rule, RewriteRelationId, get_rewrite_oid(view, ViewSelectRuleName, false));

@@ -29,7 +29,7 @@ citus_alter(ParseState *pstate, Stream *stream, const StreamStmt *stmt)
 	if (stmt->kind == STREAM_STMT_PAUSE)
 	{
 		stream->paused = true;
-		give_order(stream, ORDER_PAUSE, NIL);
+		citus_give_order(stream, ORDER_PAUSE, NIL);
 	}
 	else if (stmt->kind == STREAM_STMT_RESUME)
 		resume(stream, stmt->force);
@@ -54,7 +54,7 @@ citus_drop(List *targets, DropBehavior behavior)
 	foreach(cell, targets)
 		appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "",
 						 portable_name(lfirst_oid(cell)));
-	(void) run_sql(
+	(void) citus_run_sql(
 		psprintf("DROP TABLE %s%s", names.data, behavior == DROP_CASCADE ? " CASCADE" : ""), NIL);
 }
 
@@ -68,7 +68,8 @@ resume(Stream *stream, bool force)
 				errdetail("Reason: %s.", stream->broken),
 				errhint("Run: REFRESH STREAM %s;", qualified_relation_name(stream->target)));
 	stream->paused = false;
-	give_order(stream, ORDER_RESUME, list_make1(ORDER_FLAG(force && stream_holds_history(stream))));
+	citus_give_order(stream, ORDER_RESUME,
+					 list_make1(ORDER_FLAG(force && stream_holds_history(stream))));
 }
 
 /* SET and RESET.  The table itself gets the storage options too, for shards that move. */
@@ -95,14 +96,14 @@ change_options(ParseState *pstate, Stream *stream, const StreamStmt *stmt)
 						option->arg != NULL ? psprintf("%s=%s", name, defGetString(option)) : name);
 	}
 	if (changes != NIL)
-		give_order(stream, sets ? ORDER_SET : ORDER_RESET, list_make1(pack_strings(changes)));
+		citus_give_order(stream, sets ? ORDER_SET : ORDER_RESET, list_make1(pack_strings(changes)));
 }
 
 /* Runs an ALTER TABLE that ends with a name. */
 static void
 alter_table(const Stream *stream, const char *action, const char *name)
 {
-	(void) run_sql(psprintf("ALTER TABLE %s %s %s", portable_name(stream->target), action,
-							quote_identifier(name)),
-				   NIL);
+	(void) citus_run_sql(psprintf("ALTER TABLE %s %s %s", portable_name(stream->target), action,
+								  quote_identifier(name)),
+						 NIL);
 }

@@ -16,7 +16,7 @@
 #include "catalog/streams.h"
 #include "citus/internal.h"
 
-/* Under these, text means the same on every node, and no name finds an object of a user's. */
+/* The settings under which text means the same on all nodes, and names find no user's objects. */
 static const char *const portable_settings[][2] = {
 	{"DateStyle", "ISO, MDY"},
 	{"IntervalStyle", "postgres"},
@@ -43,7 +43,7 @@ static const char *const ask_nodes_sql =
 
 static List *copy_rows(MemoryContext context);
 
-/* Puts those settings in force until AtEOXact_GUC() is given the level that this returns. */
+/* Puts portable_settings in force until AtEOXact_GUC() is given the level that this returns. */
 int
 use_portable_settings(void)
 {
@@ -57,7 +57,7 @@ use_portable_settings(void)
 
 /* Runs a statement whose parameters are these C strings, and returns its rows. */
 List *
-run_sql(const char *sql, List *arguments)
+citus_run_sql(const char *sql, List *arguments)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	int count = list_length(arguments);
@@ -82,11 +82,11 @@ run_sql(const char *sql, List *arguments)
 	return rows;
 }
 
-/* The first value that such a statement returns; NULL if it has no row. */
+/* Runs a statement with text parameters, and returns its first value, or NULL if it has no row. */
 char *
-run_sql_for_value(const char *sql, List *arguments)
+citus_run_sql_for_value(const char *sql, List *arguments)
 {
-	List *rows = run_sql(sql, arguments);
+	List *rows = citus_run_sql(sql, arguments);
 
 	return rows != NIL ? linitial(linitial(rows)) : NULL;
 }
@@ -96,7 +96,7 @@ run_sql_for_value(const char *sql, List *arguments)
  * could not see what that one has created, and would wait for its locks.
  */
 void
-use_one_connection(void)
+citus_use_one_connection(void)
 {
 	(void) set_config_option("citus.multi_shard_modify_mode", "sequential", PGC_USERSET,
 							 PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
@@ -107,12 +107,13 @@ use_one_connection(void)
  * its rows as a JSON array.  *trouble says why some are missing, or is NULL.
  */
 char *
-ask_shards(const Stream *stream, const char *query, char **trouble)
+citus_ask_shards(const Stream *stream, const char *query, char **trouble)
 {
 	char *command = psprintf("SELECT coalesce(pg_catalog.json_agg(answer), '[]')"
 							 " FROM streamext.local_shards(%s) shard, LATERAL (%s) answer",
 							 first_shard(stream), query);
-	List *row = linitial(run_sql(ask_nodes_sql, list_make2(number_text(stream->target), command)));
+	List *row =
+		linitial(citus_run_sql(ask_nodes_sql, list_make2(number_text(stream->target), command)));
 
 	*trouble = lsecond(row);
 	return linitial(row);
@@ -137,10 +138,13 @@ portable_name(Oid relid)
 static List *
 copy_rows(MemoryContext context)
 {
-	MemoryContext previous = MemoryContextSwitchTo(context);
+	MemoryContext previous;
 	List *rows = NIL;
 
-	for (uint64 i = 0; SPI_tuptable != NULL && i < SPI_processed; i++)
+	if (SPI_tuptable == NULL)
+		return NIL;
+	previous = MemoryContextSwitchTo(context);
+	for (uint64 i = 0; i < SPI_processed; i++)
 	{
 		List *row = NIL;
 

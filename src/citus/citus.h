@@ -20,8 +20,6 @@
 
 /* guard.c */
 extern void citus_init(StreamStmtHandler handler);
-extern void citus_refuse_tables(List *relations);
-extern void citus_check_drop(const Stream *stream);
 
 /* distribute.c */
 extern bool citus_distribute_table(Oid relid, const char *column);

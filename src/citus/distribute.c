@@ -48,9 +48,9 @@ citus_distribute_table(Oid relid, const char *column)
 		return false;
 
 	/* A partition is distributed with its parent. */
-	if (distribution_of(relid).kind == TABLE_LOCAL)
-		(void) run_sql("SELECT create_distributed_table($1::oid::regclass, $2)",
-					   list_make2(number_text(relid), pstrdup(column)));
+	if (citus_distribution_of(relid).kind == TABLE_LOCAL)
+		(void) citus_run_sql("SELECT create_distributed_table($1::oid::regclass, $2)",
+							 list_make2(number_text(relid), pstrdup(column)));
 	return true;
 }
 
@@ -66,7 +66,7 @@ citus_takes_stream(const StreamStmt *stmt, Query *query)
 void
 citus_prepare(ParseState *pstate, const StreamStmt *stmt, Stream *stream, const Stream *replaced)
 {
-	if (strcmp(run_sql_for_value("SELECT citus_is_coordinator()", NIL), "t") != 0)
+	if (strcmp(citus_run_sql_for_value("SELECT citus_is_coordinator()", NIL), "t") != 0)
 		not_supported(pstate, -1, "creating a distributed stream on a worker node",
 					  "Connect to the coordinator.");
 	if (stmt->concurrently)
@@ -125,8 +125,8 @@ citus_refresh(Stream *stream)
 }
 
 /*
- * build_follow_change_hook.  Shards react by themselves to all but a replaced view, which their
- * copy of the query has expanded.  They are then sent the query again.
+ * ClusterMethods.follow_change.  Shards react by themselves to all but a replaced view, which
+ * their copy of the query has expanded.  They are then sent the query again.
  */
 void
 citus_follow_change(Stream *stream, const char *rebuild, bool replaces_view)
@@ -134,10 +134,10 @@ citus_follow_change(Stream *stream, const char *rebuild, bool replaces_view)
 	if (rebuild != NULL)
 		(void) plan_shards(stream, BUILD_REBUILD);
 	if (replaces_view)
-		give_order(stream, ORDER_REDEFINE,
-				   list_make3(query_for_nodes(stream),
-							  pack_strings(settings_as_assignments(stream)),
-							  pstrdup(rebuild != NULL ? rebuild : NO_REBUILD)));
+		citus_give_order(stream, ORDER_REDEFINE,
+						 list_make3(query_for_nodes(stream),
+									pack_strings(settings_as_assignments(stream)),
+									pstrdup(rebuild != NULL ? rebuild : NO_REBUILD)));
 }
 
 /* Whether a rewritten query has a distributed table at any level. */
@@ -148,7 +148,7 @@ reads_sharded_table(Node *node, void *context)
 		return false;
 	if (IsA(node, RangeTblEntry))
 		return ((RangeTblEntry *) node)->rtekind == RTE_RELATION &&
-			   distribution_of(((RangeTblEntry *) node)->relid).kind == TABLE_SHARDED;
+			   citus_distribution_of(((RangeTblEntry *) node)->relid).kind == TABLE_SHARDED;
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, reads_sharded_table, NULL,
 								 QTW_EXAMINE_RTES_BEFORE);
@@ -169,7 +169,7 @@ check_streams_above(const Stream *stream)
 		const Stream *candidate = llast(above);
 
 		if (!engine_holds_stream(candidate) &&
-			strcmp(linitial(worst_shard_status(candidate)), "broken") == 0)
+			strcmp(linitial(citus_worst_shard_status(candidate)), "broken") == 0)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("stream \"%s\" reads stream \"%s\", which is broken", stream->name,
 						   candidate->name),
@@ -184,16 +184,16 @@ build_shards(Stream *stream, BuildKind kind)
 {
 	Oid sharded = plan_shards(stream, kind);
 
-	use_one_connection();
+	citus_use_one_connection();
 	if (kind == BUILD_CREATE)
 	{
 		check_streams_above(stream);
 		create_shards(stream, sharded);
 	}
-	give_order(stream, ORDER_BUILD,
-			   list_make5(query_for_nodes(stream), pack_strings(options_for_nodes(stream)),
-						  pack_strings(settings_as_assignments(stream)),
-						  ORDER_FLAG(stream->with_data), ORDER_FLAG(stream->paused)));
+	citus_give_order(stream, ORDER_BUILD,
+					 list_make5(query_for_nodes(stream), pack_strings(options_for_nodes(stream)),
+								pack_strings(settings_as_assignments(stream)),
+								ORDER_FLAG(stream->with_data), ORDER_FLAG(stream->paused)));
 }
 
 /* Checks that a stream's query can run shard by shard, and records it.  Returns a sharded input. */
@@ -207,7 +207,7 @@ plan_shards(Stream *stream, BuildKind kind)
 
 	if (kind != BUILD_CREATE)
 		(void) check_tables(lcons_oid(stream->target, relations));
-	check_locality(definition, (AttrNumber) linitial_int(stream->distributed_by), sharded);
+	citus_check_locality(definition, (AttrNumber) linitial_int(stream->distributed_by), sharded);
 	stream->choices = NIL;
 	plan_distributed_stream(stream, definition, kind);
 	engine_leave_owner(owner);
@@ -225,7 +225,7 @@ check_tables(List *relations)
 	foreach(cell, relations)
 	{
 		Oid relid = lfirst_oid(cell);
-		Distribution distribution = distribution_of(relid);
+		Distribution distribution = citus_distribution_of(relid);
 
 		if (get_rel_relkind(relid) == RELKIND_VIEW || distribution.kind == TABLE_REFERENCE)
 			continue;
@@ -263,7 +263,7 @@ create_shards(const Stream *stream, Oid beside)
 						  stream->target, quote_literal_cstr(column),
 						  quote_literal_cstr(portable_name(beside)));
 
-	(void) run_sql(psprintf("DO %s", quote_literal_cstr(body)), NIL);
+	(void) citus_run_sql(psprintf("DO %s", quote_literal_cstr(body)), NIL);
 	CommandCounterIncrement();
 }
 

@@ -13,7 +13,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
-#include "build/build.h"
+#include "build/cluster.h"
 #include "catalog/names.h"
 #include "catalog/streams.h"
 #include "citus/citus.h"
@@ -21,9 +21,9 @@
 #include "syntax/statement/distributed.h"
 #include "syntax/syntax.h"
 
-/* The functions of Citus that change how a table is distributed. */
 StreamStmtHandler citus_run_statement = NULL;
 
+/* The functions of Citus that change how a table is distributed. */
 static const char *const conversions[] = {
 	"alter_distributed_table",
 	"alter_table_set_access_method",
@@ -40,30 +40,38 @@ static const char *const conversions[] = {
 static needs_fmgr_hook_type next_needs_hook;
 static fmgr_hook_type next_fmgr_hook;
 
-/* How many calls of those are under way. */
+/* How many calls of the functions in conversions[] are under way. */
 static int conversion_depth = 0;
 
+static void refuse_tables(List *relations);
+static void check_drop(const Stream *stream);
 static bool needs_watching(Oid function);
 static bool is_conversion(Oid function);
 static void watch_call(FmgrHookEventType event, FmgrInfo *function, Datum *arg);
 static void check_stream(const Stream *stream);
 
-/* Installs the hooks.  Those into PostgreSQL are needed only if Citus, always the first library, is
- * loaded. */
+static const ClusterMethods citus_methods = {
+	.check_relations = refuse_tables,
+	.check_drop = check_drop,
+	.follow_change = citus_follow_change,
+	.table_of_shard = citus_table_of_shard,
+};
+
+/*
+ * Connects the lower layers to Citus.  The hooks into PostgreSQL are needed only if Citus, which
+ * is always the first library, is loaded.
+ */
 void
 citus_init(StreamStmtHandler handler)
 {
 	citus_run_statement = handler;
-	build_check_relations_hook = citus_refuse_tables;
-	build_check_drop_hook = citus_check_drop;
-	build_follow_change_hook = citus_follow_change;
-	build_table_of_shard_hook = citus_table_of_shard;
+	cluster_set_methods(&citus_methods);
 	distribute_table_hook = citus_distribute_table;
 
 	citus_is_loaded = GetConfigOption("citus.version", true, false) != NULL;
 	if (!citus_is_loaded)
 		return;
-	orders_init();
+	citus_orders_init();
 	next_needs_hook = needs_fmgr_hook;
 	needs_fmgr_hook = needs_watching;
 	next_fmgr_hook = fmgr_hook;
@@ -71,14 +79,16 @@ citus_init(StreamStmtHandler handler)
 }
 
 /* Raises if Citus holds one of these relations, which an ordinary stream is to read. */
-void
-citus_refuse_tables(List *relations)
+static void
+refuse_tables(List *relations)
 {
 	ListCell *cell;
 
-	foreach(cell, citus_is_present() ? relations : NIL)
+	if (!citus_is_present())
+		return;
+	foreach(cell, relations)
 	{
-		if (distribution_of(lfirst_oid(cell)).kind != TABLE_LOCAL)
+		if (citus_distribution_of(lfirst_oid(cell)).kind != TABLE_LOCAL)
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("only a distributed stream can read Citus table \"%s\"",
 						   get_rel_name(lfirst_oid(cell))),
@@ -89,8 +99,8 @@ citus_refuse_tables(List *relations)
 }
 
 /* Raises if it is Citus that drops a stream, to put a new table in the place of an old one. */
-void
-citus_check_drop(const Stream *stream)
+static void
+check_drop(const Stream *stream)
 {
 	if (conversion_depth > 0)
 		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
@@ -113,7 +123,9 @@ is_conversion(Oid function)
 	const char *name =
 		get_func_namespace(function) == PG_CATALOG_NAMESPACE ? get_func_name(function) : NULL;
 
-	for (size_t i = 0; name != NULL && i < lengthof(conversions); i++)
+	if (name == NULL)
+		return false;
+	for (size_t i = 0; i < lengthof(conversions); i++)
 	{
 		if (strcmp(name, conversions[i]) == 0)
 			return true;
@@ -147,13 +159,14 @@ watch_call(FmgrHookEventType event, FmgrInfo *function, Datum *arg)
 static void
 check_stream(const Stream *stream)
 {
-	Distribution own = distribution_of(stream->target);
+	Distribution own = citus_distribution_of(stream->target);
 	Oid view = internal_relid(definition_name(stream->id));
+	List *inputs = OidIsValid(view) ? tables_under(view) : NIL;
 	ListCell *cell;
 
-	foreach(cell, lcons_oid(stream->target, OidIsValid(view) ? tables_under(view) : NIL))
+	foreach(cell, lcons_oid(stream->target, inputs))
 	{
-		Distribution other = distribution_of(lfirst_oid(cell));
+		Distribution other = citus_distribution_of(lfirst_oid(cell));
 
 		if (stream_is_distributed(stream)
 				? own.kind == TABLE_SHARDED && other.kind == TABLE_SHARDED &&

@@ -49,7 +49,7 @@ typedef enum OrderKind
 /* metadata.c */
 extern bool citus_is_loaded;
 extern bool citus_is_present(void);
-extern Distribution distribution_of(Oid relid);
+extern Distribution citus_distribution_of(Oid relid);
 extern List *tables_under(Oid view);
 extern char *first_shard(const Stream *stream);
 extern Oid table_with_shard(int64 shard);
@@ -58,23 +58,23 @@ extern List *local_shards(Oid table);
 extern char *shard_beside(Oid relid, const char *shard);
 
 /* locality.c */
-extern void check_locality(Query *prepared, AttrNumber key, Oid table);
+extern void citus_check_locality(Query *prepared, AttrNumber key, Oid table);
 
 /* call.c */
 extern int use_portable_settings(void);
-extern List *run_sql(const char *sql, List *arguments);
-extern char *run_sql_for_value(const char *sql, List *arguments);
-extern void use_one_connection(void);
-extern char *ask_shards(const Stream *stream, const char *query, char **trouble);
+extern List *citus_run_sql(const char *sql, List *arguments);
+extern char *citus_run_sql_for_value(const char *sql, List *arguments);
+extern void citus_use_one_connection(void);
+extern char *citus_ask_shards(const Stream *stream, const char *query, char **trouble);
 extern char *number_text(int64 number);
 extern char *portable_name(Oid relid);
 
 /* monitor.c */
-extern List *worst_shard_status(const Stream *stream);
+extern List *citus_worst_shard_status(const Stream *stream);
 
 /* orders.c */
-extern void orders_init(void);
-extern void give_order(const Stream *stream, OrderKind kind, List *arguments);
+extern void citus_orders_init(void);
+extern void citus_give_order(const Stream *stream, OrderKind kind, List *arguments);
 extern char *pack_strings(List *strings);
 extern List *unpack_strings(const char *packed);
 

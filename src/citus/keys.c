@@ -73,13 +73,15 @@ is_key(const Scope *scope, List *columns, Node *expr)
 	return own != NIL && list_difference(own, columns) == NIL;
 }
 
-/* Whether it is one that is never NULL. */
+/* Whether an expression is a key that is never null. */
 bool
 is_firm_key(const Scope *scope, const Keys *keys, Node *expr)
 {
 	ListCell *cell;
 
-	foreach(cell, is_key(scope, keys->columns, expr) ? keys->covers : NIL)
+	if (!is_key(scope, keys->columns, expr))
+		return false;
+	foreach(cell, keys->covers)
 	{
 		if (list_difference(lfirst(cell), columns_in(scope, expr)) == NIL)
 			return true;
@@ -125,7 +127,7 @@ keys_add_column(Keys *keys, Var *column, bool is_firm)
 		keys->covers = list_union(keys->covers, list_make1(list_make1(column)));
 }
 
-/* Records those of the other side of an inner join. */
+/* Adds to the keys of one side of an inner join those of the other side. */
 void
 keys_add(Keys *keys, const Keys *more)
 {
@@ -163,7 +165,7 @@ keys_extend(const Scope *scope, Keys *keys, List *conditions, List **others)
 	}
 }
 
-/* Whether one of the conditions has a key of each on either side. */
+/* Whether one of the conditions equates a key of "a" with a key of "b". */
 bool
 keys_are_equated(const Scope *scope, const Keys *a, const Keys *b, List *conditions)
 {
@@ -217,7 +219,7 @@ without_relabeling(const Scope *scope, Node *expr)
 	return expr;
 }
 
-/* Makes a column that equals a key a firm key, and says whether that is news. */
+/* Makes a column that equals a key a firm key.  Returns false if nothing has changed. */
 static bool
 add_equal_column(const Scope *scope, Keys *keys, Node *known, Node *other)
 {

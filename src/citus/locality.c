@@ -54,10 +54,10 @@ pg_noreturn static void refuse_across(const char *what, const char *hint);
 
 /* Raises unless a prepared query is local, with this column as a key.  It reads the table. */
 void
-check_locality(Query *prepared, AttrNumber key, Oid table)
+citus_check_locality(Query *prepared, AttrNumber key, Oid table)
 {
 	const TargetEntry *entry = get_tle_by_resno(prepared->targetList, key);
-	AttrNumber column = distribution_of(table).column;
+	AttrNumber column = citus_distribution_of(table).column;
 	Scope outermost = {0};
 	ResultKeys result;
 	Oid type;
@@ -81,8 +81,12 @@ check_locality(Query *prepared, AttrNumber key, Oid table)
 static ResultKeys
 trace_query(const Scope *outer, Query *query, List *given)
 {
-	Scope scope = {outer, query, outer->depth + 1, outer->hash_family, outer->collation};
-	SublinkSearch search = {&scope};
+	Scope scope = {.outer = outer,
+				   .query = query,
+				   .depth = outer->depth + 1,
+				   .hash_family = outer->hash_family,
+				   .collation = outer->collation};
+	SublinkSearch search = {.scope = &scope};
 	ResultKeys result = {0};
 	ListCell *cell;
 
@@ -101,14 +105,17 @@ trace_query(const Scope *outer, Query *query, List *given)
 					  "Keep the first rows for each value of the distribution column, with "
 					  "row_number(), and put a view on top.");
 
-	foreach(cell, search.keys.is_spread ? query->targetList : NIL)
+	if (search.keys.is_spread)
 	{
-		const TargetEntry *entry = lfirst(cell);
+		foreach(cell, query->targetList)
+		{
+			const TargetEntry *entry = lfirst(cell);
 
-		if (is_key(&scope, search.keys.columns, (Node *) entry->expr))
-			result.keys = bms_add_member(result.keys, entry->resno);
-		if (is_firm_key(&scope, &search.keys, (Node *) entry->expr))
-			result.firm = bms_add_member(result.firm, entry->resno);
+			if (is_key(&scope, search.keys.columns, (Node *) entry->expr))
+				result.keys = bms_add_member(result.keys, entry->resno);
+			if (is_firm_key(&scope, &search.keys, (Node *) entry->expr))
+				result.firm = bms_add_member(result.firm, entry->resno);
+		}
 	}
 	search.keys.columns = list_union(search.keys.columns, given);
 	query_tree_walker(query, check_sublinks, &search,
@@ -116,7 +123,7 @@ trace_query(const Scope *outer, Query *query, List *given)
 	return result;
 }
 
-/* The same for a set operation, or one of its sides. */
+/* Checks a set operation, or one of its sides, and returns the keys of its result. */
 static ResultKeys
 trace_set_operation(const Scope *scope, Node *node, List *given)
 {
@@ -238,7 +245,7 @@ trace_item(const Scope *scope, Node *item, List *given)
 		result = trace_query(scope, rte->subquery, given);
 	else if (rte->rtekind == RTE_RELATION)
 	{
-		Distribution distribution = distribution_of(rte->relid);
+		Distribution distribution = citus_distribution_of(rte->relid);
 
 		result.is_spread = distribution.kind == TABLE_SHARDED;
 		if (result.is_spread)
@@ -252,7 +259,10 @@ trace_item(const Scope *scope, Node *item, List *given)
 	return keys;
 }
 
-/* The side that an outer join nulls must be pinned to the other, unless it nulls both. */
+/*
+ * Checks an outer join, and returns its keys.  The side that it nulls must be pinned to the
+ * other, unless it nulls both.
+ */
 static Keys
 trace_outer_join(const Scope *scope, JoinExpr *join, List *given)
 {
@@ -374,7 +384,7 @@ firm_among(const Scope *scope, const Keys *keys, List *clauses)
 	return covers;
 }
 
-/* A subquery in an expression must be pinned, or be searched for a key by IN. */
+/* Checks the subqueries in an expression.  Each must be pinned, or be searched for a key by IN. */
 static bool
 check_sublinks(Node *node, SublinkSearch *search)
 {

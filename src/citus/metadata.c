@@ -29,20 +29,21 @@ citus_is_present(void)
 
 /* How Citus, which is present, holds a table. */
 Distribution
-distribution_of(Oid relid)
+citus_distribution_of(Oid relid)
 {
-	List *rows = run_sql("SELECT partmethod::text || repmodel::text, colocationid,"
-						 " column_to_column_name(logicalrelid, partkey)"
-						 " FROM pg_dist_partition WHERE logicalrelid = $1::oid",
-						 list_make1(number_text(relid)));
+	List *rows = citus_run_sql("SELECT partmethod::text || repmodel::text, colocationid,"
+							   " column_to_column_name(logicalrelid, partkey)"
+							   " FROM pg_dist_partition WHERE logicalrelid = $1::oid",
+							   list_make1(number_text(relid)));
 	List *row = rows != NIL ? linitial(rows) : NIL;
 
 	if (row == NIL)
-		return (Distribution){TABLE_LOCAL};
+		return (Distribution){.kind = TABLE_LOCAL};
 	if (strcmp(linitial(row), "hs") == 0)
-		return (Distribution){TABLE_SHARDED, pg_strtoint32(lsecond(row)),
-							  get_attnum(relid, lthird(row))};
-	return (Distribution){strcmp(linitial(row), "nt") == 0 ? TABLE_REFERENCE : TABLE_OTHER};
+		return (Distribution){.kind = TABLE_SHARDED,
+							  .colocation = pg_strtoint32(lsecond(row)),
+							  .column = get_attnum(relid, lthird(row))};
+	return (Distribution){.kind = strcmp(linitial(row), "nt") == 0 ? TABLE_REFERENCE : TABLE_OTHER};
 }
 
 /* The relations other than views that a view reads, directly or not. */
@@ -81,9 +82,9 @@ first_shard(const Stream *stream)
 	char *shard = NULL;
 
 	if (citus_is_present())
-		shard =
-			run_sql_for_value("SELECT min(shardid) FROM pg_dist_shard WHERE logicalrelid = $1::oid",
-							  list_make1(number_text(stream->target)));
+		shard = citus_run_sql_for_value(
+			"SELECT min(shardid) FROM pg_dist_shard WHERE logicalrelid = $1::oid",
+			list_make1(number_text(stream->target)));
 	if (shard == NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("distributed stream \"%s\" has no shards", stream->name),
@@ -98,7 +99,7 @@ table_with_shard(int64 shard)
 	char *owner = NULL;
 
 	if (citus_is_present())
-		owner = run_sql_for_value(
+		owner = citus_run_sql_for_value(
 			"SELECT logicalrelid::oid FROM pg_dist_shard WHERE shardid = $1::bigint",
 			list_make1(number_text(shard)));
 	if (owner == NULL)
@@ -116,10 +117,11 @@ citus_table_of_shard(Oid relid)
 	char *table = NULL;
 
 	if (citus_is_present())
-		table = run_sql_for_value("SELECT logicalrelid::oid FROM pg_dist_shard s"
-								  " WHERE to_regclass(shard_name(s.logicalrelid, s.shardid, false))"
-								  " = $1::oid",
-								  list_make1(number_text(relid)));
+		table = citus_run_sql_for_value(
+			"SELECT logicalrelid::oid FROM pg_dist_shard s"
+			" WHERE to_regclass(shard_name(s.logicalrelid, s.shardid, false))"
+			" = $1::oid",
+			list_make1(number_text(relid)));
 	return table != NULL ? atooid(table) : relid;
 }
 
@@ -130,21 +132,21 @@ citus_table_of_shard(Oid relid)
 List *
 local_shards(Oid table)
 {
-	return run_sql("SELECT shardid, " SHARD_NAME
-				   " FROM pg_dist_shard s JOIN pg_dist_placement USING (shardid)"
-				   " JOIN pg_dist_local_group USING (groupid)"
-				   " WHERE logicalrelid = $1::oid ORDER BY shardid",
-				   list_make1(number_text(table)));
+	return citus_run_sql("SELECT shardid, " SHARD_NAME
+						 " FROM pg_dist_shard s JOIN pg_dist_placement USING (shardid)"
+						 " JOIN pg_dist_local_group USING (groupid)"
+						 " WHERE logicalrelid = $1::oid ORDER BY shardid",
+						 list_make1(number_text(table)));
 }
 
 /* The name of a table's shard that lies with another's, or of its only one; NULL if it has none. */
 char *
 shard_beside(Oid relid, const char *shard)
 {
-	return run_sql_for_value("SELECT " SHARD_NAME " FROM pg_dist_shard s, pg_dist_shard other"
-							 " WHERE s.logicalrelid = $1::oid AND other.shardid = $2::bigint"
-							 " AND (s.shardminvalue IS NULL OR"
-							 " (s.shardminvalue, s.shardmaxvalue) ="
-							 " (other.shardminvalue, other.shardmaxvalue))",
-							 list_make2(number_text(relid), pstrdup(shard)));
+	return citus_run_sql_for_value("SELECT " SHARD_NAME " FROM pg_dist_shard s, pg_dist_shard other"
+								   " WHERE s.logicalrelid = $1::oid AND other.shardid = $2::bigint"
+								   " AND (s.shardminvalue IS NULL OR"
+								   " (s.shardminvalue, s.shardmaxvalue) ="
+								   " (other.shardminvalue, other.shardmaxvalue))",
+								   list_make2(number_text(relid), pstrdup(shard)));
 }

@@ -41,12 +41,12 @@ static char *time_literal(TimestampTz time);
 HeapTuple
 citus_status(Stream *stream, TupleDesc desc)
 {
-	return form_tuple(desc, worst_shard_status(stream));
+	return form_tuple(desc, citus_worst_shard_status(stream));
 }
 
 /* Returns a stream's state, which is that of its worst shard, and its error, as two C strings. */
 List *
-worst_shard_status(const Stream *stream)
+citus_worst_shard_status(const Stream *stream)
 {
 	char *trouble = NULL;
 	List *worst = NIL;
@@ -57,12 +57,12 @@ worst_shard_status(const Stream *stream)
 	if (!citus_is_present())
 		return list_make2("waiting", "Citus is not loaded");
 
-	shards =
-		ask_shards(stream,
-				   "SELECT shard, state, last_error FROM (SELECT) one LEFT JOIN"
-				   " (SELECT * FROM streamext.streams WHERE stream = shard OFFSET 0) s ON true",
-				   &trouble);
-	worst = run_sql(status_sql, list_make2(shards, MOVED_REASON));
+	shards = citus_ask_shards(
+		stream,
+		"SELECT shard, state, last_error FROM (SELECT) one LEFT JOIN"
+		" (SELECT * FROM streamext.streams WHERE stream = shard OFFSET 0) s ON true",
+		&trouble);
+	worst = citus_run_sql(status_sql, list_make2(shards, MOVED_REASON));
 	worst = worst != NIL ? linitial(worst) : list_make2("running", NULL);
 	if (strcmp(linitial(worst), "running") != 0)
 		return worst;
@@ -81,15 +81,16 @@ citus_statistics(const Stream *stream, TupleDesc desc)
 	char *shards = NULL;
 
 	if (citus_is_present())
-		shards = ask_shards(stream,
-							"SELECT lag, pending_bytes, rows_in, rows_out, batches, last_batch_at,"
-							" last_batch_time, max_batch_time, total_batch_time, state_bytes,"
-							" rows_too_old FROM (SELECT) one LEFT JOIN (SELECT * FROM"
-							" streamext.stat_streams WHERE stream = shard OFFSET 0) s ON true",
-							&trouble);
+		shards =
+			citus_ask_shards(stream,
+							 "SELECT lag, pending_bytes, rows_in, rows_out, batches, last_batch_at,"
+							 " last_batch_time, max_batch_time, total_batch_time, state_bytes,"
+							 " rows_too_old FROM (SELECT) one LEFT JOIN (SELECT * FROM"
+							 " streamext.stat_streams WHERE stream = shard OFFSET 0) s ON true",
+							 &trouble);
 	if (shards == NULL || trouble != NULL)
 		return form_tuple(desc, NIL);
-	return form_tuple(desc, linitial(run_sql(statistics_sql, list_make1(shards))));
+	return form_tuple(desc, linitial(citus_run_sql(statistics_sql, list_make1(shards))));
 }
 
 /* MonitorMethods.list_rejected_rows: gathers the rejected rows of all shards. */
@@ -99,9 +100,10 @@ citus_list_rejected_rows(const Stream *stream, ReturnSetInfo *result)
 	const StreamSource *source = linitial(stream->sources);
 	char *json = ask_all_shards(stream, "SELECT data, sqlstate, message, detail, rejected_at"
 										" FROM streamext.rejected_rows WHERE stream = shard");
-	List *rows = run_sql("SELECT $2, data, sqlstate, message, detail, rejected_at"
-						 " FROM json_populate_recordset(NULL::streamext.rejected_rows, $1::json)",
-						 list_make2(json, number_text(source->relid)));
+	List *rows =
+		citus_run_sql("SELECT $2, data, sqlstate, message, detail, rejected_at"
+					  " FROM json_populate_recordset(NULL::streamext.rejected_rows, $1::json)",
+					  list_make2(json, number_text(source->relid)));
 	ListCell *cell;
 
 	foreach(cell, rows)
@@ -127,7 +129,7 @@ citus_verify(const Stream *stream, Query *query, const StreamPlan *plan)
 const char *
 citus_describe_target(const Stream *stream, const StreamPlan *plan)
 {
-	return run_sql_for_value(
+	return citus_run_sql_for_value(
 		"SELECT format('%s shards on %s nodes, each with these stages', count(*),"
 		" count(DISTINCT groupid)) FROM pg_dist_shard JOIN pg_dist_placement USING (shardid)"
 		" WHERE logicalrelid = $1::oid",
@@ -146,7 +148,7 @@ form_tuple(TupleDesc desc, List *row)
 }
 
 /*
- * Runs a query for each shard, as ask_shards() does, and raises unless all answer.  Refuses a
+ * Runs a query for each shard, as citus_ask_shards() does, and raises unless all answer.  Refuses a
  * stream that this transaction has locked, since the nodes could wait for those locks.
  */
 static char *
@@ -161,7 +163,7 @@ ask_all_shards(const Stream *stream, const char *query)
 			errmsg("cannot inspect distributed stream \"%s\", which this transaction has locked",
 				   stream->name),
 			errhint("Commit first."));
-	rows = ask_shards(stream, query, &trouble);
+	rows = citus_ask_shards(stream, query, &trouble);
 	if (trouble != NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("could not inspect all shards of stream \"%s\"", stream->name),
@@ -176,7 +178,7 @@ sum_over_shards(const Stream *stream, const char *call)
 {
 	char *rows = ask_all_shards(stream, psprintf("SELECT %s AS n", call));
 
-	return pg_strtoint64(run_sql_for_value(
+	return pg_strtoint64(citus_run_sql_for_value(
 		"SELECT sum(n) FROM json_to_recordset($1::json) r (n bigint)", list_make1(rows)));
 }
 

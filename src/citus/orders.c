@@ -31,16 +31,18 @@ typedef struct Order
 } Order;
 
 static const Order orders[] = {
-	[ORDER_BUILD] = {"build", 5, build_local_shards},
-	[ORDER_REDEFINE] = {"redefine", 3, redefine_local_shards},
-	[ORDER_PAUSE] = {"pause", 0, pause_local_shards},
-	[ORDER_RESUME] = {"resume", 1, resume_local_shards},
-	[ORDER_SET] = {"set", 1, set_local_options},
-	[ORDER_RESET] = {"reset", 1, reset_local_options},
-	[ORDER_SYNC] = {"sync", 2, sync_local_shards},
+	[ORDER_BUILD] = {.name = "build", .argument_count = 5, .carry_out = build_local_shards},
+	[ORDER_REDEFINE] = {.name = "redefine",
+						.argument_count = 3,
+						.carry_out = redefine_local_shards},
+	[ORDER_PAUSE] = {.name = "pause", .argument_count = 0, .carry_out = pause_local_shards},
+	[ORDER_RESUME] = {.name = "resume", .argument_count = 1, .carry_out = resume_local_shards},
+	[ORDER_SET] = {.name = "set", .argument_count = 1, .carry_out = set_local_options},
+	[ORDER_RESET] = {.name = "reset", .argument_count = 1, .carry_out = reset_local_options},
+	[ORDER_SYNC] = {.name = "sync", .argument_count = 2, .carry_out = sync_local_shards},
 };
 
-/* If one of these were off, Citus would silently keep the label here. */
+/* Settings of Citus.  If one were off, it would silently keep a label from the other nodes. */
 static const char *const propagation_settings[] = {
 	"citus.enable_alter_role_propagation",
 	"citus.enable_ddl_propagation",
@@ -50,21 +52,21 @@ static const char *const propagation_settings[] = {
 static void receive_order(const ObjectAddress *object, const char *label);
 static void set_label(Oid table, const char *literal);
 
-/* Registers the provider. */
+/* Registers the security label provider through which orders arrive. */
 void
-orders_init(void)
+citus_orders_init(void)
 {
 	register_label_provider(PROVIDER, receive_order);
 }
 
 /* Gives an order, with C strings as arguments, to every node, this one among them. */
 void
-give_order(const Stream *stream, OrderKind kind, List *arguments)
+citus_give_order(const Stream *stream, OrderKind kind, List *arguments)
 {
 	char *label = pack_strings(lcons(pstrdup(orders[kind].name), arguments));
 	int level;
 
-	use_one_connection();
+	citus_use_one_connection();
 	level = NewGUCNestLevel();
 	for (size_t i = 0; i < lengthof(propagation_settings); i++)
 		(void) set_config_option(propagation_settings[i], "on", PGC_SUSET, PGC_S_SESSION,
@@ -76,21 +78,21 @@ give_order(const Stream *stream, OrderKind kind, List *arguments)
 	AtEOXact_GUC(true, level);
 }
 
-/* C strings as one, which is the text of an array. */
+/* Packs a List of C strings into one, which is the text of an array. */
 char *
 pack_strings(List *strings)
 {
 	return OidOutputFunctionCall(F_ARRAY_OUT, array_from_list(strings, TEXTOID));
 }
 
-/* The reverse. */
+/* Returns the C strings that pack_strings() made into one. */
 List *
 unpack_strings(const char *packed)
 {
 	return strings_from_array(OidInputFunctionCall(F_ARRAY_IN, pstrdup(packed), TEXTOID, -1));
 }
 
-/* The provider's callback. */
+/* The callback of our security label provider: carries out the order that a label holds. */
 static void
 receive_order(const ObjectAddress *object, const char *label)
 {
@@ -99,7 +101,7 @@ receive_order(const ObjectAddress *object, const char *label)
 	if (label == NULL)
 		return;
 	if (object->classId == RelationRelationId && object->objectSubId == 0 && citus_is_present() &&
-		distribution_of(object->objectId).kind == TABLE_SHARDED)
+		citus_distribution_of(object->objectId).kind == TABLE_SHARDED)
 		words = unpack_strings(label);
 
 	for (size_t i = 0; i < lengthof(orders); i++)
@@ -120,7 +122,7 @@ receive_order(const ObjectAddress *object, const char *label)
 static void
 set_label(Oid table, const char *literal)
 {
-	(void) run_sql(psprintf("SECURITY LABEL FOR " PROVIDER " ON TABLE %s IS %s",
-							portable_name(table), literal),
-				   NIL);
+	(void) citus_run_sql(psprintf("SECURITY LABEL FOR " PROVIDER " ON TABLE %s IS %s",
+								  portable_name(table), literal),
+						 NIL);
 }

@@ -136,7 +136,7 @@ redefine_local_shards(Oid table, List *arguments)
 void
 pause_local_shards(Oid table, List *arguments)
 {
-	alter_shards(table, (StreamStmt){STREAM_STMT_PAUSE});
+	alter_shards(table, (StreamStmt){.kind = STREAM_STMT_PAUSE});
 }
 
 /* ORDER_RESUME.  A shard that has moved has no state to go on from. */
@@ -147,27 +147,27 @@ resume_local_shards(Oid table, List *arguments)
 	ListCell *cell;
 
 	if (force)
-		alter_shards(table, (StreamStmt){STREAM_STMT_RESUME, .force = true});
+		alter_shards(table, (StreamStmt){.kind = STREAM_STMT_RESUME, .force = true});
 	foreach(cell, local_shards(table))
 		require_running(table, shard_relation(table, lsecond(lfirst(cell))));
 	if (!force)
-		alter_shards(table, (StreamStmt){STREAM_STMT_RESUME});
+		alter_shards(table, (StreamStmt){.kind = STREAM_STMT_RESUME});
 }
 
 /* ORDER_SET */
 void
 set_local_options(Oid table, List *arguments)
 {
-	alter_shards(table,
-				 (StreamStmt){STREAM_STMT_SET_OPTIONS, .options = options_in(linitial(arguments))});
+	alter_shards(table, (StreamStmt){.kind = STREAM_STMT_SET_OPTIONS,
+									 .options = options_in(linitial(arguments))});
 }
 
 /* ORDER_RESET */
 void
 reset_local_options(Oid table, List *arguments)
 {
-	alter_shards(
-		table, (StreamStmt){STREAM_STMT_RESET_OPTIONS, .options = options_in(linitial(arguments))});
+	alter_shards(table, (StreamStmt){.kind = STREAM_STMT_RESET_OPTIONS,
+									 .options = options_in(linitial(arguments))});
 }
 
 /* Runs an ALTER STREAM on each shard that is a stream. */
@@ -272,7 +272,8 @@ split_assignment(char *text, char **name)
 static void
 rebuild_shard(const Stream *template, List *assignments, const char *shard)
 {
-	StreamStmt refresh = {STREAM_STMT_REFRESH, list_make1(ddl_relation_name(template->target)),
+	StreamStmt refresh = {.kind = STREAM_STMT_REFRESH,
+						  .names = list_make1(ddl_relation_name(template->target)),
 						  .force = true};
 	Stream *stream = lock_stream_to_refill(linitial(refresh.names));
 
@@ -365,7 +366,10 @@ query_over_shards(const Stream *stream, const char *shard)
 	return query;
 }
 
-/* The work of that, on the raw query, where only a CTE's name has no schema. */
+/*
+ * Replaces each table in a raw query by its shard beside this one.  Only the name of a CTE has
+ * no schema there.
+ */
 static bool
 substitute_shards(Node *node, const char *shard)
 {

@@ -35,7 +35,7 @@ static const char *const first_failure_sql =
 	"	CAST(substring(result, '^[^[]*: +(\\[\".*\\])$') AS json) e"
 	" WHERE NOT success ORDER BY 1 LIMIT 1";
 
-static const Stream *stream_in_hand(List *streams);
+static const Stream *first_held_stream(List *streams);
 static void wait_on_nodes(List *streams, const char *query);
 static char *waiting_query(List *arguments);
 
@@ -44,7 +44,7 @@ void
 citus_sync(const Stream *stream, TimestampTz deadline)
 {
 	List *streams = citus_is_present() ? catalog_distributed_streams() : NIL;
-	const Stream *held = stream_in_hand(streams);
+	const Stream *held = first_held_stream(streams);
 	List *arguments = list_make2(
 		stream != NULL ? first_shard(stream) : UNLIMITED,
 		TIMESTAMP_IS_NOEND(deadline)
@@ -53,7 +53,7 @@ citus_sync(const Stream *stream, TimestampTz deadline)
 
 	/* Another connection would not see what this transaction did, and would wait for its locks. */
 	if (held != NULL)
-		give_order(held, ORDER_SYNC, arguments);
+		citus_give_order(held, ORDER_SYNC, arguments);
 	else if (streams != NIL)
 		wait_on_nodes(stream != NULL ? list_make1(unconstify(Stream *, stream)) : streams,
 					  waiting_query(arguments));
@@ -63,12 +63,12 @@ citus_sync(const Stream *stream, TimestampTz deadline)
 void
 sync_local_shards(Oid table, List *arguments)
 {
-	(void) run_sql(waiting_query(arguments), NIL);
+	(void) citus_run_sql(waiting_query(arguments), NIL);
 }
 
 /* One of these streams that this transaction has locked and the user owns, or NULL. */
 static const Stream *
-stream_in_hand(List *streams)
+first_held_stream(List *streams)
 {
 	ListCell *cell;
 
@@ -96,7 +96,8 @@ wait_on_nodes(List *streams, const char *query)
 
 	foreach(cell, streams)
 		tables = lappend(tables, number_text(((Stream *) lfirst(cell))->target));
-	failure = run_sql(first_failure_sql, list_make2(pack_strings(tables),
+	failure =
+		citus_run_sql(first_failure_sql, list_make2(pack_strings(tables),
 													psprintf("DO %s", quote_literal_cstr(block))));
 	if (failure == NIL)
 		return;

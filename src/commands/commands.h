@@ -9,7 +9,7 @@
 #include "syntax/syntax.h"
 
 /* dispatch.c */
-extern void begin_reporting(const Stream *stream, const StreamStmt *stmt);
+extern void command_report_fill(const Stream *stream, const StreamStmt *stmt);
 extern List *command_run(ParseState *pstate, const StreamStmt *stmt);
 
 /* alter.c */

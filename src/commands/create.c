@@ -99,7 +99,7 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 	engine_lock_stream(&stream, true);
 	settings_record_all(&stream);
 	inherit_row_security(&stream);
-	begin_reporting(&stream, stmt);
+	command_report_fill(&stream, stmt);
 	if (stream.order_by != NIL && !stream_uses_mars3(&stream))
 		create_order_index(&stream);
 	configure_retention(pstate, &stream, stmt->options);

@@ -59,7 +59,7 @@ command_run(ParseState *pstate, const StreamStmt *stmt)
 	if (stmt->kind == STREAM_STMT_CREATE || stmt->kind == STREAM_STMT_REFRESH)
 		run_fill(pstate, stmt);
 	else if (stmt->kind == STREAM_STMT_SUBSCRIBE)
-		run_subscription(pstate, stmt);
+		subscribe_run(pstate, stmt);
 	else if (stmt->kind == STREAM_STMT_DROP)
 		drop_streams(stmt);
 	else if (stmt->kind == STREAM_STMT_RENAME || stmt->kind == STREAM_STMT_SET_SCHEMA)
@@ -79,7 +79,7 @@ command_run(ParseState *pstate, const StreamStmt *stmt)
 
 /* Shows in streamext.stat_progress_fill that a statement is filling a stream, until it ends. */
 void
-begin_reporting(const Stream *stream, const StreamStmt *stmt)
+command_report_fill(const Stream *stream, const StreamStmt *stmt)
 {
 	fill_progress_begin(stream, command_name(stmt));
 }

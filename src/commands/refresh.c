@@ -32,7 +32,7 @@ refresh_stream(const StreamStmt *stmt)
 				errhint("To recompute it all the same, run: REFRESH STREAM %s FORCE;",
 						qualified_relation_name(stream->target)));
 
-	begin_reporting(stream, stmt);
+	command_report_fill(stream, stmt);
 	renew_capture(stream);
 	settings_record_missing(stream);
 	stream->with_data = true;

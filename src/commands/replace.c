@@ -86,7 +86,7 @@ replace_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *old, St
 			lcons(psprintf("%s=%s", ACCESS_METHOD_OPTION, stream_option(old, ACCESS_METHOD_OPTION)),
 				  new->options);
 
-	begin_reporting(new, stmt);
+	command_report_fill(new, stmt);
 	if (stream_is_logical(old))
 		(void) decoder_slot_hold();
 	append_columns(new, appended);

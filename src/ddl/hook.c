@@ -32,6 +32,7 @@
 #include "ddl/hook.h"
 #include "ddl/meaning/meaning.h"
 #include "ddl/objects.h"
+#include "ddl/subscriptions.h"
 #include "ddl/tables.h"
 #include "restore/restore.h"
 #include "worker/worker.h"
@@ -91,12 +92,15 @@ clean_up_after_drops(void)
 	/* The extension itself may have gone, and with it the need for a slot and a worker. */
 	if (!catalog_is_installed() && (triggers != NIL || decoder_slot_is_usable()))
 		workers_wake_at_commit();
-	foreach(cell, catalog_is_installed() ? tables : NIL)
+	if (catalog_is_installed())
 	{
-		Stream *stream = catalog_stream_by_target(lfirst_oid(cell));
+		foreach(cell, tables)
+		{
+			Stream *stream = catalog_stream_by_target(lfirst_oid(cell));
 
-		if (stream != NULL && stream->name == NULL)
-			forget_dropped_stream(stream);
+			if (stream != NULL && stream->name == NULL)
+				forget_dropped_stream(stream);
+		}
 	}
 	forboth(cell, triggers, log, logs)
 	{
@@ -124,7 +128,7 @@ watch_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUti
 	watch_end(statement, &watch);
 }
 
-/* The first look at a utility statement, before it runs. */
+/* Checks a utility statement before it runs.  The result is for watch_end(). */
 Watch
 watch_begin(Node *statement, ProcessUtilityContext context)
 {
@@ -142,13 +146,13 @@ watch_begin(Node *statement, ProcessUtilityContext context)
 	return watch;
 }
 
-/* The second, once it has run. */
+/* Reacts to a utility statement that has run, given what watch_begin() returned for it. */
 void
 watch_end(const Node *statement, const Watch *watch)
 {
 	if (watch->statement != NULL)
 		after_statement(watch);
-	replication_after_statement(statement);
+	subscriptions_after_statement(statement);
 	if ((dropped_tables != NIL || dropped_triggers != NIL) &&
 		(IsA(statement, DropStmt) || IsA(statement, DropOwnedStmt) ||
 		 IsA(statement, AlterTableStmt) || IsA(statement, AlterDomainStmt) ||
@@ -301,7 +305,9 @@ before_database_statement(Node *statement)
 	}
 }
 
-/* Takes the statement's lock on a database early, and ends its workers, if the user has the right.
+/*
+ * Takes a statement's lock on a database early and terminates the database's workers, if the
+ * user has the right to run the statement.
  */
 static void
 vacate_database(const char *name, LOCKMODE lockmode)
@@ -321,8 +327,7 @@ vacate_database(const char *name, LOCKMODE lockmode)
 	workers_terminate(database);
 }
 
-/* object_access_hook: notes the permanent tables and the capture triggers that are being dropped.
- */
+/* object_access_hook: notes the permanent tables and capture triggers being dropped. */
 static void
 watch_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *arg)
 {

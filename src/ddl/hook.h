@@ -9,7 +9,7 @@
 
 #include "ddl/meaning/meaning.h"
 
-/* What the first look at a statement leaves for the second. */
+/* What watch_begin() leaves for watch_end(). */
 typedef struct Watch
 {
 	Node *statement; /* a copy, or NULL if there is nothing more to do */

@@ -43,8 +43,10 @@ source_before_alter(Oid relid, const AlterTableCmd *command)
 	switch (command->subtype)
 	{
 		case AT_AttachPartition:
-			/* A batch that saw the new rows under a snapshot without their chunk would count them
-			 * twice. */
+			/*
+			 * A batch that saw the new rows under a snapshot without their chunk would count
+			 * them twice.
+			 */
 			LockRelationOid(relid, AccessExclusiveLock);
 			break;
 		case AT_DetachPartition:
@@ -80,10 +82,11 @@ source_after_alter(Oid relid, const AlterTableCmd *command)
 		check_still_decodable(relid, "weaken the replica identity of");
 	else if (command->subtype == AT_SetAccessMethod)
 		check_still_decodable(relid, "change the access method of");
-	else if (command->subtype == AT_EnableTrigAll || command->subtype == AT_EnableTrigUser)
+	else if ((command->subtype == AT_EnableTrigAll || command->subtype == AT_EnableTrigUser) &&
+			 get_rel_relkind(relid) == RELKIND_RELATION)
 	{
-		/* Ours must go on firing in every replication role. */
-		foreach(cell, get_rel_relkind(relid) == RELKIND_RELATION ? sources_covering(relid) : NIL)
+		/* The capture triggers must go on firing in every replication role. */
+		foreach(cell, sources_covering(relid))
 			capture_restore_triggers(relid, ((StreamSource *) lfirst(cell))->log_id);
 	}
 }
@@ -150,7 +153,9 @@ source_protect_trigger(Oid relid, const char *name)
 {
 	ListCell *cell;
 
-	foreach(cell, capture_trigger_log_id(name) != 0 ? sources_covering(relid) : NIL)
+	if (capture_trigger_log_id(name) == 0)
+		return;
+	foreach(cell, sources_covering(relid))
 	{
 		if (((StreamSource *) lfirst(cell))->log_id == capture_trigger_log_id(name))
 			refuse_on_source(lfirst(cell), "change the capture trigger of",
@@ -184,10 +189,10 @@ static List *
 sources_covering(Oid relid)
 {
 	List *sources = NIL;
+	List *ancestors = get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
 	ListCell *cell;
 
-	foreach(cell,
-			lcons_oid(relid, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL))
+	foreach(cell, lcons_oid(relid, ancestors))
 	{
 		List *readers = catalog_readers_of(lfirst_oid(cell));
 
@@ -219,7 +224,9 @@ check_column_unread(Oid relid, const char *name)
 	{
 		AttrNumber attnum = get_attnum(lfirst_oid(table), name);
 
-		foreach(cell, attnum > 0 ? catalog_readers_of(lfirst_oid(table)) : NIL)
+		if (attnum <= 0)
+			continue;
+		foreach(cell, catalog_readers_of(lfirst_oid(table)))
 		{
 			if (compat_is_virtual(lfirst_oid(table), attnum) ||
 				bms_is_member(attnum, ((StreamSource *) lfirst(cell))->read_columns))
@@ -239,7 +246,7 @@ check_sources(Oid relid)
 		capture_check_source(((StreamSource *) lfirst(cell))->relid, AccessShareLock);
 }
 
-/* Refuses what has just been done to a table, if logical capture cannot do with it. */
+/* Refuses what has just been done to a table, if logical capture can no longer decode it. */
 static void
 check_still_decodable(Oid relid, const char *action)
 {

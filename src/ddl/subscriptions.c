@@ -19,6 +19,7 @@
 #include "catalog/unpublished.h"
 #include "compat/compat.h"
 #include "ddl/access/access.h"
+#include "ddl/subscriptions.h"
 
 static void unpublish_altered_table(const AlterTableStmt *statement);
 static void unsubscribe_streams(void);
@@ -26,7 +27,7 @@ static void warn_of_partitions(const Stream *stream);
 
 /* Reacts to a statement that may have subscribed to tables, or changed internal ones. */
 void
-replication_after_statement(const Node *statement)
+subscriptions_after_statement(const Node *statement)
 {
 	switch (nodeTag(statement))
 	{

@@ -7,4 +7,8 @@
 
 #include "nodes/nodes.h"
 
+#include "nodes/nodes.h"
+
+extern void subscriptions_after_statement(const Node *statement);
+
 #endif

@@ -23,11 +23,11 @@
 #include "restore/restore.h"
 
 static bool is_loose(Oid relid);
-static void disarm_unread_tables(void);
+static void drop_triggers_without_logs(void);
 
 /* The relations of one kind that belong to no stream, in the order of their creation. */
 List *
-loose_relations(char relkind)
+restore_loose_relations(char relkind)
 {
 	List *relations = NIL;
 	ListCell *cell;
@@ -42,11 +42,12 @@ loose_relations(char relkind)
 
 /* Drops the relations and settings that belong to no stream, and capture triggers without a log. */
 void
-drop_leftovers(void)
+restore_drop_leftovers(void)
 {
 	ListCell *cell;
 
-	foreach(cell, list_concat(loose_relations(RELKIND_VIEW), loose_relations(RELKIND_RELATION)))
+	foreach(cell, list_concat(restore_loose_relations(RELKIND_VIEW),
+							  restore_loose_relations(RELKIND_RELATION)))
 		ddl_drop(RelationRelationId, lfirst_oid(cell));
 	foreach(cell, named_settings_as_of(NULL))
 	{
@@ -55,7 +56,7 @@ drop_leftovers(void)
 		if (catalog_stream_by_id(stream_id) == NULL)
 			named_settings_delete(stream_id);
 	}
-	disarm_unread_tables();
+	drop_triggers_without_logs();
 }
 
 /* Whether a relation is no stream, and is part of neither the extension nor another relation. */
@@ -75,7 +76,7 @@ is_loose(Oid relid)
 
 /* Removes the capture triggers that have no log. */
 static void
-disarm_unread_tables(void)
+drop_triggers_without_logs(void)
 {
 	Relation triggers = table_open(TriggerRelationId, AccessShareLock);
 	ScanKeyData key;

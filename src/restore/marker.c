@@ -56,5 +56,5 @@ marker_after_create(const CreateEventTrigStmt *stmt)
 	deleteDependencyRecordsFor(marker.classId, marker.objectId, false);
 	recordDependencyOn(&marker, &function, DEPENDENCY_AUTO);
 	CommandCounterIncrement();
-	adopt_restored_streams();
+	restore_adopt_streams();
 }

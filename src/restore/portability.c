@@ -40,7 +40,7 @@ static bool hashes_oids(Node *node, void *context);
 
 /* Why a stream's state does not hold after a restore, or NULL if it does. */
 const char *
-engine_why_not_portable(const Stream *stream, bool in_other_locale)
+restore_why_not_portable(const Stream *stream, bool in_other_locale)
 {
 	const char *reason = NULL;
 	OwnerContext owner;
@@ -94,7 +94,7 @@ uses_locale(Node *node, void *context)
 		   expression_tree_walker(node, uses_locale, context);
 }
 
-/* Whether one of these SortGroupClauses is on such text. */
+/* Whether one of these SortGroupClauses is on text in the default collation. */
 static bool
 sorts_by_locale(List *clauses, List *targets)
 {
@@ -109,8 +109,8 @@ sorts_by_locale(List *clauses, List *targets)
 }
 
 /*
- * Whether a call is known to give the same in every locale. None makes different bytes equal.
- * Our own functions only pass text on or compare it for equality.
+ * Whether a call is known to give the same result in every locale.  No database locale makes
+ * different bytes equal.  Our own functions only pass text on or compare it for equality.
  */
 static bool
 ignores_locale(Node *call)
@@ -148,7 +148,7 @@ any_table_holds_oids(List *tables)
 	return found;
 }
 
-/* Whether nothing that a stage has stored or passed on rests on the hash of such a value. */
+/* Whether nothing that a stage has stored or passed on rests on the hash of a value with OIDs. */
 static bool
 stage_is_portable(const Stream *stream, const Stage *stage)
 {
@@ -162,7 +162,7 @@ stage_is_portable(const Stream *stream, const Stage *stage)
 	return operator_methods(stage)->is_portable(stream, stage);
 }
 
-/* Whether a query has a call of image_hash() on such a value. */
+/* Whether a query calls image_hash() on a value whose bytes may include OIDs. */
 static bool
 hashes_oids(Node *node, void *context)
 {

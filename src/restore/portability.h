@@ -7,6 +7,6 @@
 
 #include "catalog/streams.h"
 
-extern const char *engine_why_not_portable(const Stream *stream, bool in_other_locale);
+extern const char *restore_why_not_portable(const Stream *stream, bool in_other_locale);
 
 #endif

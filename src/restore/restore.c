@@ -44,6 +44,7 @@
 #include "util/subtransaction.h"
 #include "worker/worker.h"
 
+/* What is known of one restored stream while it is adopted. */
 typedef struct Adoption
 {
 	Oid view;
@@ -66,7 +67,7 @@ static void report_broken_stream(const Adoption *adoption);
 
 /* Adopts every definition that the catalog does not know. */
 void
-adopt_restored_streams(void)
+restore_adopt_streams(void)
 {
 	bool is_alone = catalog_all_streams() == NIL;
 	List *adoptions = NIL;
@@ -74,12 +75,12 @@ adopt_restored_streams(void)
 	ListCell *member;
 	ListCell *cell;
 
-	foreach(cell, loose_relations(RELKIND_VIEW))
+	foreach(cell, restore_loose_relations(RELKIND_VIEW))
 	{
 		Adoption *adoption = palloc(sizeof(Adoption));
 		const ErrorData *error;
 
-		*adoption = (Adoption){lfirst_oid(cell), is_alone};
+		*adoption = (Adoption){.view = lfirst_oid(cell), .is_alone = is_alone};
 		error = subtransaction_try(adopt, adoption);
 		if (error != NULL)
 			ereport(IsBinaryUpgrade ? ERROR : WARNING, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
@@ -92,7 +93,7 @@ adopt_restored_streams(void)
 	unpublish_internal_tables();
 	if (IsBinaryUpgrade)
 		return;
-	drop_leftovers();
+	restore_drop_leftovers();
 
 	foreach(group, catalog_stream_groups(catalog_all_streams()))
 	{
@@ -136,8 +137,11 @@ adopt(void *arg)
 				errmsg("\"%s\" was distributed, and a dump does not carry its shards' state",
 					   stream->name));
 	record_dependencies(manifest, adoption->view);
-	foreach(cell, stream_is_distributed(stream) ? NIL : stream->sources)
-		adopt_log(adoption, lfirst(cell));
+	if (!stream_is_distributed(stream))
+	{
+		foreach(cell, stream->sources)
+			adopt_log(adoption, lfirst(cell));
+	}
 	if (IsBinaryUpgrade)
 		return;
 
@@ -145,8 +149,10 @@ adopt(void *arg)
 	adoption->written = restore_written_table(stream);
 	check_restored_rows(adoption);
 	if (manifest->time_column != 0 && retention_state_read(stream->id, NULL) == NULL)
-		retention_state_store(
-			&(RetentionState){stream->id, manifest->time_column, DT_NOBEGIN, DT_NOBEGIN});
+		retention_state_store(&(RetentionState){.stream_id = stream->id,
+												.column = manifest->time_column,
+												.expired_before = DT_NOBEGIN,
+												.oldest = DT_NOBEGIN});
 	pass_on_ownership(stream);
 	pass_on_row_security(stream);
 	stream->broken = "its restore has not finished";
@@ -159,7 +165,8 @@ static void
 record_dependencies(const Manifest *manifest, Oid view)
 {
 	const Stream *stream = &manifest->stream;
-	ObjectAddress rule = {RewriteRelationId, get_rewrite_oid(view, ViewSelectRuleName, false)};
+	ObjectAddress rule = {.classId = RewriteRelationId,
+						  .objectId = get_rewrite_oid(view, ViewSelectRuleName, false)};
 	ListCell *cell;
 
 	foreach(cell, lcons_oid(view, stream_state_tables(stream->id)))
@@ -171,7 +178,7 @@ record_dependencies(const Manifest *manifest, Oid view)
 	}
 	foreach(cell, manifest->keyed_sources)
 	{
-		ObjectAddress key = {ConstraintRelationId};
+		ObjectAddress key = {.classId = ConstraintRelationId};
 
 		if (get_primary_key_attnos(lfirst_oid(cell), false, &key.objectId) != NULL)
 			recordDependencyOn(&rule, &key, DEPENDENCY_NORMAL);
@@ -284,7 +291,7 @@ resume_restored_stream(void *arg)
 			adoption->trouble =
 				psprintf("\"%s\" was written during its restore", get_rel_name(adoption->written));
 		else if (is_usable && stream->rebuild == NULL)
-			adoption->trouble = engine_why_not_portable(
+			adoption->trouble = restore_why_not_portable(
 				stream, locale == NULL || strcmp(locale, database_locale()) != 0);
 		adoption->is_rebuilt |= adoption->trouble != NULL && stream_is_recomputable(stream);
 	}

@@ -1,6 +1,6 @@
 /*
  * restore.h
- *	  Sets the streams of a dump going again.
+ *	  Turns the tables and views of a restored dump back into streams.
  */
 #ifndef STREAMEXT_RESTORE_RESTORE_H
 #define STREAMEXT_RESTORE_RESTORE_H
@@ -14,7 +14,7 @@ extern void marker_before_create(const CreateEventTrigStmt *stmt);
 extern void marker_after_create(const CreateEventTrigStmt *stmt);
 
 /* restore.c */
-extern void adopt_restored_streams(void);
+extern void restore_adopt_streams(void);
 
 /* writes.c */
 extern bool in_restore_session(void);
@@ -26,10 +26,7 @@ extern Oid restore_written_table(const Stream *stream);
 extern bool restore_takes_over(const Node *statement);
 
 /* leftovers.c */
-extern List *loose_relations(char relkind);
-extern void drop_leftovers(void);
-
-/* writes.c */
-extern bool table_is_subscribed(Oid relid);
+extern List *restore_loose_relations(char relkind);
+extern void restore_drop_leftovers(void);
 
 #endif

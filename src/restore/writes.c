@@ -34,11 +34,12 @@
 
 #define WRITTEN_TABLE "written_during_restore"
 
-static void begin_noting(void);
+static void create_written_table(void);
 static void note_altered_table(const AlterTableStmt *statement);
 static bool has_subscribed_member(Oid relid);
 static bool is_noted(Relation notes, Oid root);
 static Oid partition_root(Oid relid);
+static bool table_is_subscribed(Oid relid);
 
 /* Whether this session runs a dump's statements.  Every dump begins with these two settings. */
 bool
@@ -59,7 +60,7 @@ restore_after_statement(const Node *statement)
 		note_altered_table((const AlterTableStmt *) statement);
 	else if (IsA(statement, CreateExtensionStmt) && in_restore_session() &&
 			 strcmp(((const CreateExtensionStmt *) statement)->extname, "streamext") == 0)
-		begin_noting();
+		create_written_table();
 	else if (IsA(statement, CreateStmt))
 		name = ((const CreateStmt *) statement)->relation;
 
@@ -68,7 +69,7 @@ restore_after_statement(const Node *statement)
 	{
 		unpublish_table(internal_relid(name->relname));
 		if (in_restore_session())
-			begin_noting();
+			create_written_table();
 	}
 }
 
@@ -124,9 +125,9 @@ restore_written_table(const Stream *stream)
 	return written;
 }
 
-/* Creates the list, if need be.  It belongs to no stream, so the end of the restore drops it. */
+/* Creates WRITTEN_TABLE if needed.  It belongs to no stream, so the restore's end drops it. */
 static void
-begin_noting(void)
+create_written_table(void)
 {
 	ObjectAddress table = {.classId = RelationRelationId};
 	ObjectAddress extension = {.classId = ExtensionRelationId};
@@ -157,8 +158,7 @@ note_altered_table(const AlterTableStmt *statement)
 	}
 }
 
-/* Whether a subscription, whose writes pass no hook, has a table or another of its partition tree.
- */
+/* Whether a subscription includes any table of this partition tree.  Its writes pass no hook. */
 static bool
 has_subscribed_member(Oid relid)
 {
@@ -197,7 +197,7 @@ partition_root(Oid relid)
 }
 
 /* Whether a subscription writes to a table. */
-bool
+static bool
 table_is_subscribed(Oid relid)
 {
 	Relation members = table_open(SubscriptionRelRelationId, AccessShareLock);

@@ -85,7 +85,7 @@ pending_batches(Oid log, const Frontier *after)
 		if (batch != NULL && batch->xid == entry.xid)
 			continue;
 		batch = palloc(sizeof(LoggedBatch));
-		*batch = (LoggedBatch){entry.xid, entry.stamp};
+		*batch = (LoggedBatch){.xid = entry.xid, .stamp = entry.stamp};
 		batches = lappend(batches, batch);
 	}
 	log_scan_end(scan);

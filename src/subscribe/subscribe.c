@@ -57,7 +57,10 @@ typedef struct Subscription
 	uint64 generation;
 } Subscription;
 
-/* These outlast the statement's memory, for on_resource_release(). */
+/*
+ * Whether SUBSCRIBE is running, and its output.  on_resource_release() needs both after the
+ * statement's memory is gone.
+ */
 static bool is_subscribing = false;
 static CopyOut output;
 
@@ -68,14 +71,14 @@ static void register_subscriber(Subscription *subscription, Oid table);
 static void collect(Subscription *subscription, void (*read)(Feed *, RowSink *));
 static Oid try_locks(const Subscription *subscription);
 static void check_subscription(const Subscription *subscription);
-static void wait_for_news(const Subscription *subscription);
+static void wait_for_change(const Subscription *subscription);
 pg_noreturn static void report_dropped(const Subscription *subscription);
 static void on_resource_release(ResourceReleasePhase phase, bool is_commit, bool is_top_level,
 								void *arg);
 
 /* SUBSCRIBE */
 void
-run_subscription(ParseState *pstate, const StreamStmt *stmt)
+subscribe_run(ParseState *pstate, const StreamStmt *stmt)
 {
 	static bool registered = false;
 	Subscription subscription = {.is_query = stmt->query != NULL};
@@ -96,7 +99,7 @@ run_subscription(ParseState *pstate, const StreamStmt *stmt)
 	for (;;)
 	{
 		copy_out_send(&output);
-		wait_for_news(&subscription);
+		wait_for_change(&subscription);
 		collect(&subscription, feed_advance);
 	}
 }
@@ -110,7 +113,7 @@ stream_for_query(ParseState *pstate, const StreamStmt *stmt)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied to create a temporary stream"),
 				errhint("Subscribing to a query needs the TEMPORARY privilege on the database."));
-	return create_temporary_stream(pstate, stmt);
+	return subscribe_create_stream(pstate, stmt);
 }
 
 /* The table of the stream with this name, which the user must be allowed to read. */
@@ -266,7 +269,7 @@ check_subscription(const Subscription *subscription)
 
 /* Waits until the log or the catalog may have changed.  A query that fails raises its error. */
 static void
-wait_for_news(const Subscription *subscription)
+wait_for_change(const Subscription *subscription)
 {
 	while (!workers_await_change(subscription->feed.log_id, subscription->changes, RECHECK_MS))
 	{

@@ -10,9 +10,9 @@
 #include "syntax/syntax.h"
 
 /* subscribe.c */
-pg_noreturn extern void run_subscription(ParseState *pstate, const StreamStmt *stmt);
+pg_noreturn extern void subscribe_run(ParseState *pstate, const StreamStmt *stmt);
 
 /* temporary.c */
-extern Oid create_temporary_stream(ParseState *pstate, const StreamStmt *stmt);
+extern Oid subscribe_create_stream(ParseState *pstate, const StreamStmt *stmt);
 
 #endif

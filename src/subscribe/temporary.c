@@ -34,7 +34,7 @@
 
 /* Makes the stream for the query of a SUBSCRIBE, in several transactions, and returns its table. */
 Oid
-create_temporary_stream(ParseState *pstate, const StreamStmt *stmt)
+subscribe_create_stream(ParseState *pstate, const StreamStmt *stmt)
 {
 	Stream stream = {.format = STREAM_FORMAT, .query_text = stmt->query_text};
 	Query *query = definition_analyze(pstate, stmt, NULL);

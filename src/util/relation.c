@@ -20,7 +20,9 @@
 #include "util/relation.h"
 #include "util/snapshot.h"
 
-/* Whether the active snapshot, with this transaction's writes, sees so many rows in a locked table.
+/*
+ * Whether the active snapshot, with this transaction's writes, sees at least "count" rows in a
+ * locked table and its children.
  */
 bool
 relation_has_rows(Oid relid, int count)

@@ -29,7 +29,7 @@ relcache_watch(RelcacheCallbackFunction callback)
 		CacheRegisterRelcacheCallback(call_all, (Datum) 0);
 }
 
-/* The one callback that PostgreSQL knows of. */
+/* The one relcache callback that PostgreSQL knows of: calls all of ours. */
 static void
 call_all(Datum arg, Oid relid)
 {

@@ -1,6 +1,6 @@
 /*
  * access.h
- *	  Who may read and write streams and their parts, and what replication sees of them.
+ *	  Who may read and write streams and their parts.
  */
 #ifndef STREAMEXT_DDL_ACCESS_ACCESS_H
 #define STREAMEXT_DDL_ACCESS_ACCESS_H
@@ -25,8 +25,5 @@ extern void catalog_filter_init(void);
 extern bool may_take_privileges(const Node *statement);
 extern List *streams_with_privileges(void);
 extern void warn_of_lost_privileges(List *stream_ids);
-
-/* subscriptions.c */
-extern void replication_after_statement(const Node *statement);
 
 #endif

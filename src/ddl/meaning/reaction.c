@@ -29,6 +29,7 @@
 #include "utils/snapmgr.h"
 
 #include "build/build.h"
+#include "build/cluster.h"
 #include "catalog/history.h"
 #include "catalog/streams.h"
 #include "catalog/temporary.h"
@@ -67,7 +68,6 @@ static void find_effect(void *arg);
 static void ask_for_rebuild(void *arg);
 static void go_on(const Reaction *reaction);
 static void pass_on_definition(void *arg);
-static void follow_on_shards(Stream *stream, const char *rebuild, bool replaces_view);
 static void refuse_or_break(const Reaction *reaction, const ErrorData *cause);
 static const char *public_message(const ErrorData *error);
 
@@ -297,7 +297,7 @@ ask_for_rebuild(void *arg)
 	Stream *stream = catalog_stream_by_id(reaction->stream->id);
 
 	if (stream_is_distributed(stream))
-		follow_on_shards(stream, reaction->reason, reaction->replaces_view);
+		cluster_methods()->follow_change(stream, reaction->reason, reaction->replaces_view);
 	else
 		schedule_rebuild(stream, reaction->reason);
 }
@@ -327,17 +327,7 @@ go_on(const Reaction *reaction)
 static void
 pass_on_definition(void *arg)
 {
-	follow_on_shards(arg, NULL, true);
-}
-
-/* Calls build_follow_change_hook, which a server without Citus lacks. */
-static void
-follow_on_shards(Stream *stream, const char *rebuild, bool replaces_view)
-{
-	if (build_follow_change_hook == NULL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("Citus is not loaded"),
-				errhint("Add citus to shared_preload_libraries."));
-	build_follow_change_hook(stream, rebuild, replaces_view);
+	cluster_methods()->follow_change(arg, NULL, true);
 }
 
 /* Deals with a stream that cannot follow a change, perhaps because of an error in planning it. */
@@ -348,8 +338,7 @@ refuse_or_break(const Reaction *reaction, const ErrorData *cause)
 
 	if (stream_holds_history(stream) && !stream_is_temporary(stream))
 	{
-		Oid table = build_table_of_shard_hook != NULL ? build_table_of_shard_hook(stream->target)
-													  : stream->target;
+		Oid table = cluster_methods()->table_of_shard(stream->target);
 
 		ereport(
 			ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
