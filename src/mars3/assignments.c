@@ -38,7 +38,7 @@ mars3_assignments_init(void)
 
 /* Whether a new row comes from an SQL statement that does not assign to this column. */
 bool
-assignments_omit(Relation table, TupleTableSlot *new_row, AttrNumber attnum)
+mars3_assignments_omit(Relation table, TupleTableSlot *new_row, AttrNumber attnum)
 {
 	dlist_iter iterator;
 

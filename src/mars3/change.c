@@ -165,13 +165,13 @@ replace_sealed(Relation table, ItemPointer tid, TupleTableSlot *new_row, ItemPoi
 			if (new_row != NULL)
 			{
 				if (mars3_is_decoded(table))
-					decoding_log_update(&claim.tier, claim.place, new_row, cid);
+					mars3_decoding_log_update(&claim.tier, claim.place, new_row, cid);
 				else
 					ROW_TIER->tuple_insert(table, new_row, cid, 0, NULL);
 				successor = new_row->tts_tid;
 			}
 			else if (mars3_is_decoded(table))
-				decoding_log_delete(&claim.tier, claim.place);
+				mars3_decoding_log_delete(&claim.tier, claim.place);
 			tier_insert(&claim.tier, RECORD_TOMBSTONE, claim.place, &successor, sizeof(successor),
 						cid, 0);
 			CheckForSerializableConflictIn(table, NULL, SEALED_BLOCK);

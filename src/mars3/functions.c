@@ -44,7 +44,7 @@ mars3_compact(PG_FUNCTION_ARGS)
 		Relation table = table_open(lfirst_oid(cell), NoLock);
 
 		CheckTableNotInUse(table, "compact");
-		mars3_provide_toast(table);
+		mars3_ensure_toast(table);
 		if (mars3_seal(table, rules) > 0)
 			CacheInvalidateRelcache(table);
 		table_close(table, NoLock);

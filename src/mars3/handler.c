@@ -88,14 +88,14 @@ is_mars3(Relation table)
 bool
 is_mars3_oid(Oid relid)
 {
-	Oid method = table_access_method_of(relid);
+	Oid method = mars3_access_method_of(relid);
 
 	return OidIsValid(method) && method == get_am_oid(MARS3_NAME, true);
 }
 
 /* A relation's access method; InvalidOid if it has none or does not exist. */
 Oid
-table_access_method_of(Oid relid)
+mars3_access_method_of(Oid relid)
 {
 	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
 	Oid method;
@@ -112,7 +112,7 @@ table_access_method_of(Oid relid)
  * mode.  A table lacks one if it has been given the files of a heap that needed none.
  */
 void
-mars3_provide_toast(Relation table)
+mars3_ensure_toast(Relation table)
 {
 	if (!OidIsValid(table->rd_rel->reltoastrelid))
 		NewRelationCreateToastTable(RelationGetRelid(table), (Datum) 0);
@@ -120,7 +120,7 @@ mars3_provide_toast(Relation table)
 
 /* Gives an empty row tier one page.  ANALYZE would take the table for empty otherwise. */
 void
-mars3_provide_first_page(Relation table)
+mars3_ensure_first_page(Relation table)
 {
 	Buffer buffer;
 

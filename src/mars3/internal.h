@@ -29,9 +29,9 @@
 /* handler.c */
 extern bool is_mars3(Relation table);
 extern bool is_mars3_oid(Oid relid);
-extern Oid table_access_method_of(Oid relid);
-extern void mars3_provide_toast(Relation table);
-extern void mars3_provide_first_page(Relation table);
+extern Oid mars3_access_method_of(Oid relid);
+extern void mars3_ensure_toast(Relation table);
+extern void mars3_ensure_first_page(Relation table);
 
 /* options.c */
 typedef struct TableOptions
@@ -42,18 +42,18 @@ typedef struct TableOptions
 	List *sort_key; /* attribute numbers */
 } TableOptions;
 
-extern TableOptions table_options_of(Relation table);
-extern TableOptions table_options_parse(List *options, Relation table, bool validate);
-extern List *table_options_take(List **options);
-extern List *table_options_read(Oid relid);
-extern void table_options_write(Oid relid, List *options);
-extern void table_options_rename_column(Oid relid, const char *name, const char *new_name);
+extern TableOptions mars3_options_of(Relation table);
+extern TableOptions mars3_options_parse(List *options, Relation table, bool validate);
+extern List *mars3_options_take(List **options);
+extern List *mars3_options_read(Oid relid);
+extern void mars3_options_write(Oid relid, List *options);
+extern void mars3_options_rename_column(Oid relid, const char *name, const char *new_name);
 
 /* utility.c */
 extern void mars3_utility_init(void);
-extern bool utility_pending_options(Relation table, List **options);
-extern bool utility_finishes_loads(void);
-extern bool utility_is_copy(void);
+extern bool mars3_utility_pending_options(Relation table, List **options);
+extern bool mars3_utility_finishes_loads(void);
+extern bool mars3_utility_is_copy(void);
 
 /* repack.c */
 extern void repack_choose_storage(const RangeVar *name, char **method, List **options);
@@ -64,12 +64,13 @@ extern void mars3_toast_access_init(void);
 
 /* assignments.c */
 extern void mars3_assignments_init(void);
-extern bool assignments_omit(Relation table, TupleTableSlot *new_row, AttrNumber attnum);
+extern bool mars3_assignments_omit(Relation table, TupleTableSlot *new_row, AttrNumber attnum);
 
 /* decoding.c */
 extern bool mars3_is_decoded(Relation table);
-extern void decoding_log_delete(Tier *tier, Place place);
-extern void decoding_log_update(Tier *tier, Place place, TupleTableSlot *new_row, CommandId cid);
+extern void mars3_decoding_log_delete(Tier *tier, Place place);
+extern void mars3_decoding_log_update(Tier *tier, Place place, TupleTableSlot *new_row,
+									  CommandId cid);
 
 /* row_tier.c */
 extern int row_tier_delete_moved(Relation table, Buffer buffer, OffsetNumber *offsets, int count,

@@ -83,7 +83,7 @@ static void
 insert_row(Relation table, TupleTableSlot *slot, CommandId cid, int options, BulkInsertState bulk)
 {
 	Load *load =
-		bulk != NULL && utility_finishes_loads() ? provide_load(table, cid, options) : NULL;
+		bulk != NULL && mars3_utility_finishes_loads() ? provide_load(table, cid, options) : NULL;
 
 	if (load != NULL)
 		load_row(load, table, slot);
@@ -181,7 +181,7 @@ provide_load(Relation table, CommandId cid, int options)
 				   .cid = cid,
 				   .options = options,
 				   .context = context,
-				   .min_rows = table_options_of(table).group_rows / 2,
+				   .min_rows = mars3_options_of(table).group_rows / 2,
 				   .desc = CreateTupleDescCopyConstr(RelationGetDescr(table))};
 	MemoryContextSwitchTo(TopTransactionContext);
 	loads = lappend(loads, load);
@@ -220,7 +220,8 @@ may_load(Relation table, CommandId cid)
 		return allowed;
 
 	ancestors = get_partition_ancestors(RelationGetRelid(table));
-	if (ancestors != NIL && utility_is_copy() && tree_has_insert_trigger(llast_oid(ancestors), cid))
+	if (ancestors != NIL && mars3_utility_is_copy() &&
+		tree_has_insert_trigger(llast_oid(ancestors), cid))
 		return false;
 
 	/* A parent through which the rows come is locked already. */

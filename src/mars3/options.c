@@ -34,13 +34,13 @@ MARS3_NORETURN static void refuse_value(DefElem *option, const char *hint);
 
 /* A table's options; if it is being rewritten or filled, those that it is about to have. */
 TableOptions
-table_options_of(Relation table)
+mars3_options_of(Relation table)
 {
 	List *options;
 
-	if (!utility_pending_options(table, &options))
-		options = table_options_read(RelationGetRelid(table));
-	return table_options_parse(options, table, false);
+	if (!mars3_utility_pending_options(table, &options))
+		options = mars3_options_read(RelationGetRelid(table));
+	return mars3_options_parse(options, table, false);
 }
 
 /*
@@ -48,7 +48,7 @@ table_options_of(Relation table)
  * there is a table; unusable columns are refused with "validate", and otherwise left out.
  */
 TableOptions
-table_options_parse(List *options, Relation table, bool validate)
+mars3_options_parse(List *options, Relation table, bool validate)
 {
 	TableOptions parsed = {
 		.level = DEFAULT_LEVEL, .group_rows = MAX_GROUP_ROWS, .autoseal = true, .sort_key = NIL};
@@ -90,7 +90,7 @@ table_options_parse(List *options, Relation table, bool validate)
 
 /* Removes mars3's DefElems from a list, and returns them. */
 List *
-table_options_take(List **options)
+mars3_options_take(List **options)
 {
 	static const char *const names[] = {"autoseal", "compresslevel", "compresstype", "group_rows",
 										MARS3_SORT_KEY_OPTION};
@@ -118,7 +118,7 @@ table_options_take(List **options)
 
 /* Returns the mars3 options that a table has, as DefElems. */
 List *
-table_options_read(Oid relid)
+mars3_options_read(Oid relid)
 {
 	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
 	List *options;
@@ -127,7 +127,7 @@ table_options_read(Oid relid)
 		elog(ERROR, "cache lookup failed for relation %u", relid);
 	options = all_options(tuple);
 	ReleaseSysCache(tuple);
-	return table_options_take(&options);
+	return mars3_options_take(&options);
 }
 
 /*
@@ -135,7 +135,7 @@ table_options_read(Oid relid)
  * mode.
  */
 void
-table_options_write(Oid relid, List *options)
+mars3_options_write(Oid relid, List *options)
 {
 	Relation classes = table_open(RelationRelationId, RowExclusiveLock);
 	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
@@ -148,7 +148,7 @@ table_options_write(Oid relid, List *options)
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for relation %u", relid);
 	others = all_options(tuple);
-	table_options_take(&others);
+	mars3_options_take(&others);
 	foreach(cell, options)
 		others = lappend(others, stored_form(lfirst(cell)));
 	array = transformRelOptions((Datum) 0, others, NULL, NULL, false, false);
@@ -168,27 +168,27 @@ mars3_store_options_again(Oid relid)
 
 	if (!is_mars3_oid(relid))
 		return;
-	foreach(cell, table_options_read(relid))
+	foreach(cell, mars3_options_read(relid))
 	{
 		if (strcmp(defGetString(stored_form(lfirst(cell))), defGetString(lfirst(cell))) == 0)
 			continue;
 		LockRelationOid(relid, ShareUpdateExclusiveLock);
 		if (is_mars3_oid(relid))
-			table_options_write(relid, table_options_read(relid));
+			mars3_options_write(relid, mars3_options_read(relid));
 		return;
 	}
 }
 
 /* Renames a column in a table's sort key, or with NULL takes it out. */
 void
-table_options_rename_column(Oid relid, const char *name, const char *new_name)
+mars3_options_rename_column(Oid relid, const char *name, const char *new_name)
 {
 	List *options = NIL;
 	bool is_changed = false;
 	ListCell *cell;
 	ListCell *column;
 
-	foreach(cell, table_options_read(relid))
+	foreach(cell, mars3_options_read(relid))
 	{
 		DefElem *option = lfirst(cell);
 		List *names = NIL;
@@ -210,7 +210,7 @@ table_options_rename_column(Oid relid, const char *name, const char *new_name)
 			options = lappend(options, mars3_sort_key_option(names));
 	}
 	if (is_changed)
-		table_options_write(relid, options);
+		mars3_options_write(relid, options);
 }
 
 /* The option that sorts a table by the columns with these names. */

@@ -110,7 +110,7 @@ has_current_of(RelOptInfo *rel)
 static double
 share_to_read(PlannerInfo *root, RelOptInfo *rel, Relation table)
 {
-	TableOptions options = table_options_of(table);
+	TableOptions options = mars3_options_of(table);
 	List *clauses = NIL;
 	double share;
 	ListCell *cell;

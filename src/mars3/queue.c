@@ -304,7 +304,7 @@ seal_queue_set_sealer(Oid database)
 
 /* Terminates the sealer, if it is in this database. */
 void
-seal_queue_vacate(Oid database)
+seal_queue_stop_sealer(Oid database)
 {
 	LWLockAcquire(queue->lock, LW_SHARED);
 	if (queue->sealer_database == database)

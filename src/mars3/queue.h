@@ -69,7 +69,7 @@ extern bool seal_entry_can_vacuum(const QueueEntry *entry);
 extern bool seal_queue_attach_launcher(void);
 extern bool seal_queue_detach_launcher(bool force);
 extern void seal_queue_set_sealer(Oid database);
-extern void seal_queue_vacate(Oid database);
+extern void seal_queue_stop_sealer(Oid database);
 
 /* launcher.c */
 extern bool seal_launcher_start(void);

@@ -66,7 +66,7 @@ sorted_run_begin(Relation table, CommandId cid, int options, int memory)
 	run->context = context;
 	run->group_context = AllocSetContextCreate(context, "mars3 new group", ALLOCSET_DEFAULT_SIZES);
 	run->desc = CreateTupleDescCopyConstr(RelationGetDescr(table));
-	run->options = table_options_of(table);
+	run->options = mars3_options_of(table);
 	run->group_rows = run->options.group_rows;
 	run->cid = cid;
 	run->insert_options = options & TABLE_INSERT_FROZEN;
@@ -139,7 +139,7 @@ sorted_run_finish(SortedRun *run, int least_level)
 	write_group(run);
 	if (run->nrows > 0)
 	{
-		mars3_provide_first_page(table);
+		mars3_ensure_first_page(table);
 		CheckForSerializableConflictIn(table, NULL, InvalidBlockNumber);
 	}
 

@@ -49,7 +49,7 @@ static void delete_records(Move *move, RecordKind kind, GroupNumber number);
 int64
 mars3_seal(Relation table, SealRules rules)
 {
-	TableOptions options = table_options_of(table);
+	TableOptions options = mars3_options_of(table);
 	MergeRules merging = {
 		.thorough = rules.thorough, .has_new_rows = false, .max_rows = rules.max_rows / 2};
 	Move move = {.table = table};

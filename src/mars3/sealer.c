@@ -147,7 +147,7 @@ serve(const QueueEntry *entry, SealOutcome *outcome)
 	if (!ConditionalLockRelationOid(entry->key.relid, ShareUpdateExclusiveLock))
 		return false;
 	table = try_relation_open(entry->key.relid, NoLock);
-	outcome->is_moot = table == NULL || !is_mars3(table) || !table_options_of(table).autoseal;
+	outcome->is_moot = table == NULL || !is_mars3(table) || !mars3_options_of(table).autoseal;
 	if (!outcome->is_moot && !OidIsValid(table->rd_rel->reltoastrelid))
 		done = create_toast(table);
 	else if (!outcome->is_moot)
@@ -179,7 +179,7 @@ create_toast(Relation table)
 	if (!ConditionalLockRelation(table, AccessExclusiveLock))
 		return false;
 	PushActiveSnapshot(GetTransactionSnapshot());
-	mars3_provide_toast(table);
+	mars3_ensure_toast(table);
 	PopActiveSnapshot();
 	return true;
 }

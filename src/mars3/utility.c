@@ -70,7 +70,7 @@ mars3_utility_init(void)
 
 /* The options that the running statement will give a table, or the one that it is a rewrite of. */
 bool
-utility_pending_options(Relation table, List **options)
+mars3_utility_pending_options(Relation table, List **options)
 {
 	Oid relid = OidIsValid(table->rd_rel->relrewrite) ? table->rd_rel->relrewrite : table->rd_id;
 
@@ -83,14 +83,14 @@ utility_pending_options(Relation table, List **options)
 
 /* Whether the running statement calls finish_bulk_insert after single rows, as COPY does not. */
 bool
-utility_finishes_loads(void)
+mars3_utility_finishes_loads(void)
 {
 	return current != NULL && current->finishes_loads;
 }
 
 /* Whether the running statement is a COPY. */
 bool
-utility_is_copy(void)
+mars3_utility_is_copy(void)
 {
 	return current != NULL && IsA(current->node, CopyStmt);
 }
@@ -213,10 +213,10 @@ before_create(Statement *statement, const RangeVar *name, const char *method, Li
 {
 	if (strcmp(method != NULL ? method : default_table_access_method, MARS3_NAME) != 0)
 		return;
-	statement->options = table_options_take(options);
+	statement->options = mars3_options_take(options);
 	if (statement->options == NIL)
 		return;
-	table_options_parse(statement->options, NULL, true);
+	mars3_options_parse(statement->options, NULL, true);
 	statement->schema = RangeVarGetCreationNamespace(name);
 	if (!OidIsValid(get_relname_relid(name->relname, statement->schema)))
 		statement->name = pstrdup(name->relname);
@@ -257,10 +257,10 @@ before_alter(Statement *statement, AlterTableStmt *alter)
 	{
 		statement->name = get_rel_name(relid);
 		statement->schema = get_rel_namespace(relid);
-		statement->options = apply_option_changes(table_options_read(relid), alter);
+		statement->options = apply_option_changes(mars3_options_read(relid), alter);
 	}
 	if (is_mars3_oid(relid))
-		table_options_write(relid, NIL);
+		mars3_options_write(relid, NIL);
 }
 
 /* Takes SET and RESET of our options out of a statement, and applies them to a list. */
@@ -278,7 +278,7 @@ apply_option_changes(List *options, AlterTableStmt *alter)
 
 		if (command->subtype != AT_SetRelOptions && command->subtype != AT_ResetRelOptions)
 			continue;
-		changes = table_options_take(&others);
+		changes = mars3_options_take(&others);
 		foreach(old, options)
 		{
 			if (option_value(changes, lfirst_node(DefElem, old)->defname) != NULL)
@@ -290,7 +290,7 @@ apply_option_changes(List *options, AlterTableStmt *alter)
 		if (others == NIL)
 			alter->cmds = foreach_delete_current(alter->cmds, cell);
 	}
-	table_options_parse(options, NULL, true);
+	mars3_options_parse(options, NULL, true);
 	return options;
 }
 
@@ -312,7 +312,7 @@ after_statement(const Statement *statement)
 		table = get_relname_relid(statement->name, statement->schema);
 		if (is_mars3_oid(table))
 		{
-			table_options_write(table, statement->options);
+			mars3_options_write(table, statement->options);
 			check_options(table);
 		}
 	}
@@ -330,7 +330,7 @@ after_statement(const Statement *statement)
 		if (!is_mars3_oid(lfirst_oid(cell)))
 			continue;
 		if (rename != NULL)
-			table_options_rename_column(lfirst_oid(cell), rename->subname, rename->newname);
+			mars3_options_rename_column(lfirst_oid(cell), rename->subname, rename->newname);
 		else
 			check_options(lfirst_oid(cell));
 	}
@@ -366,9 +366,9 @@ check_options(Oid relid)
 {
 	Relation table = table_open(relid, NoLock);
 
-	table_options_parse(table_options_read(relid), table, true);
+	mars3_options_parse(mars3_options_read(relid), table, true);
 	if (is_mars3(table))
-		mars3_provide_toast(table);
+		mars3_ensure_toast(table);
 	table_close(table, NoLock);
 }
 
@@ -390,7 +390,7 @@ vacate_database(const char *name, LOCKMODE lockmode)
 	if (mars3_owns_database(database) || (is_template && lockmode == ShareLock))
 	{
 		LockSharedObject(DatabaseRelationId, database, 0, lockmode);
-		seal_queue_vacate(database);
+		seal_queue_stop_sealer(database);
 	}
 	return database;
 }
@@ -420,7 +420,7 @@ on_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *arg)
 	if (access != OAT_DROP || classid != RelationRelationId || !is_mars3_oid(objid))
 		return;
 	if (subid > 0)
-		table_options_rename_column(objid, get_attname(objid, (AttrNumber) subid, false), NULL);
+		mars3_options_rename_column(objid, get_attname(objid, (AttrNumber) subid, false), NULL);
 	else
 		repack_note_drop(objid);
 }

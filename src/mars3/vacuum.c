@@ -138,7 +138,7 @@ count_rows(Relation table)
 	int64 unsealed = mars3_count_unsealed(table, SnapshotSelf, PG_INT64_MAX);
 
 	if (totals.groups > 0)
-		mars3_provide_first_page(table);
+		mars3_ensure_first_page(table);
 	mars3_store_row_count(table, (double) Max(0, totals.rows - totals.deleted + unsealed));
 	if (unsealed >= seal_min_rows || totals.deleted > totals.rows / 8)
 		seal_queue_note_groups(table);

@@ -37,7 +37,7 @@ mars3_is_decoded(Relation table)
 
 /* Logs the deletion of a sealed row. */
 void
-decoding_log_delete(Tier *tier, Place place)
+mars3_decoding_log_delete(Tier *tier, Place place)
 {
 	ItemPointerData tid = insert_stand_in(tier, place);
 	TM_FailureData failure;
@@ -50,7 +50,7 @@ decoding_log_delete(Tier *tier, Place place)
 
 /* Puts the new version of a sealed row into the row tier, logged as an update of that row. */
 void
-decoding_log_update(Tier *tier, Place place, TupleTableSlot *new_row, CommandId cid)
+mars3_decoding_log_update(Tier *tier, Place place, TupleTableSlot *new_row, CommandId cid)
 {
 	ItemPointerData tid = insert_stand_in(tier, place);
 	TM_FailureData failure;
@@ -161,7 +161,7 @@ share_toast_values(Relation table, ItemPointer stand_in, TupleTableSlot *new_row
 		is_shared[i] = TupleDescAttr(desc, i)->attlen == -1 && !old_row->tts_isnull[i] &&
 					   VARATT_IS_EXTERNAL(DatumGetPointer(old_row->tts_values[i])) &&
 					   !new_row->tts_isnull[i] &&
-					   assignments_omit(table, new_row, (AttrNumber) (i + 1)) &&
+					   mars3_assignments_omit(table, new_row, (AttrNumber) (i + 1)) &&
 					   datum_image_eq(old_row->tts_values[i], new_row->tts_values[i], false, -1);
 		shares_any |= is_shared[i];
 	}

@@ -40,7 +40,7 @@ repack_choose_storage(const RangeVar *name, char **method, List **options)
 	else if (strcmp(default_table_access_method, MARS3_NAME) != 0)
 		return;
 	else if (OidIsValid(original))
-		*method = get_am_name(table_access_method_of(original));
+		*method = get_am_name(mars3_access_method_of(original));
 	else if (OidIsValid(repacked_table(name->schemaname, name->relname, LOG_PREFIX)))
 		*method = get_am_name(HEAP_TABLE_AM_OID);
 }
@@ -84,7 +84,7 @@ options_of_copy(List *given)
 	List *options = list_make1(makeDefElem("autoseal", (Node *) makeString("off"), -1));
 	ListCell *cell;
 
-	table_options_take(&given);
+	mars3_options_take(&given);
 	foreach(cell, given)
 	{
 		if (lfirst_node(DefElem, cell)->arg != NULL)
