@@ -36,6 +36,7 @@ typedef struct StreamSource
 	bool has_uncounted_rows; /* WITH NO DATA found rows in it */
 } StreamSource;
 
+/* A stream's record.  stream_fields.h describes the fields that the catalog stores. */
 typedef struct Stream
 {
 	int32 id;
@@ -55,9 +56,9 @@ typedef struct Stream
 	XLogRecPtr decoded_since; /* from where it relies on the decoder; invalid for trigger capture */
 	List *choices;			  /* that the planner follows; see plan/choices.h */
 	List *signature;		  /* of the plan that its state was built for; NIL if not known */
-	bool is_repeatable;		  /* that plan has no lookup, clock or volatile call */
+	bool is_repeatable;		  /* its plan has no lookup, clock or volatile call */
 	char *rebuild;			  /* why a worker is to recompute it, or NULL */
-	bool awaits_writers;	  /* before that, as older ones may not be logging all that it needs */
+	bool awaits_writers;	  /* the rebuild waits for writers that may not log all it needs */
 	List *sources;
 	bool is_distributed; /* it is maintained in shards, on the nodes of Citus */
 } Stream;
@@ -83,7 +84,7 @@ stream_is_stopped(const Stream *stream)
 	return stream->paused || stream->broken != NULL || stream->format != STREAM_FORMAT;
 }
 
-/* Unless they take a snapshot, these read the latest state, whatever the isolation level */
+/* Unless they take a snapshot, these read the latest state, whatever the isolation level. */
 extern List *catalog_all_streams(void);
 extern List *catalog_distributed_streams(void);
 extern Stream *catalog_stream_by_id(int32 id);

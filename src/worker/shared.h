@@ -33,7 +33,7 @@ typedef struct WorkerSlot
 	Latch *volatile latch;		/* NULL until it has started */
 	pg_atomic_uint64 ready_at;	/* when its first pass ended; NEVER until then */
 
-	/* When the database next needs a worker; set as this one exits in good order. */
+	/* Set on a clean exit, with the time at which the database next needs a worker. */
 	bool finished;
 	TimestampTz revisit_at;
 } WorkerSlot;
