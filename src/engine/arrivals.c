@@ -37,11 +37,14 @@ typedef struct Queue
 
 static Queue begin_queue(Batch *batch, const Source *source);
 static int compare_places(const Queue *a, const Queue *b);
-static void arrive(Batch *batch, Queue *queue, Row row, TimestampTz time, int sign);
+static void add_event(Batch *batch, Queue *queue, Row row, TimestampTz time, int sign);
 static void fill_source(Batch *batch, const Source *source, TimestampTz time);
 static TimestampTz advance_clock(Batch *batch, TimestampTz time);
 
-/* Reads the changes of the sources that need this into the batch; see source_read(). */
+/*
+ * Reads the changes of the sources that need the order of arrival into a batch.  For the
+ * arguments, see source_read().
+ */
 void
 arrivals_read(Batch *batch, const Frontier *after, bool *found_chunks)
 {
@@ -90,7 +93,7 @@ arrivals_read(Batch *batch, const Frontier *after, bool *found_chunks)
 
 		row = next->cursor.row;
 		time = Max(time, row_int64(row, next->ncolumns + PLACE_STAMP + 1));
-		arrive(batch, next, row, time, (int) row_int64(row, next->ncolumns + PLACE_SIGN + 1));
+		add_event(batch, next, row, time, (int) row_int64(row, next->ncolumns + PLACE_SIGN + 1));
 		next->has_event = delta_next(&next->cursor);
 	}
 	advance_clock(batch, time);
@@ -98,7 +101,10 @@ arrivals_read(Batch *batch, const Frontier *after, bool *found_chunks)
 		delta_destroy(queues[i].placed);
 }
 
-/* Reads the present rows of those of them that have no delta yet.  They all arrive now. */
+/*
+ * For a fill, reads the tables of the sources that need the order of arrival and have no delta
+ * yet.  All their rows arrive now.
+ */
 void
 arrivals_fill(Batch *batch)
 {
@@ -125,7 +131,8 @@ begin_queue(Batch *batch, const Source *source)
 	TupleDesc desc = source->changes->desc;
 
 	*batch_delta(batch, source->changes) = delta_create(desc);
-	return (Queue){source, bms_num_members(source_table_columns(source)),
+	return (Queue){.source = source,
+				   .ncolumns = bms_num_members(source_table_columns(source)),
 				   .row = row_create(desc->natts)};
 }
 
@@ -144,9 +151,9 @@ compare_places(const Queue *a, const Queue *b)
 	return 0;
 }
 
-/* Adds an event to its source's delta, with those of the further columns that are read. */
+/* Adds an event to its source's delta, with its number, time and sign if the plan reads them. */
 static void
-arrive(Batch *batch, Queue *queue, Row row, TimestampTz time, int sign)
+add_event(Batch *batch, Queue *queue, Row row, TimestampTz time, int sign)
 {
 	const Collection *changes = queue->source->changes;
 	int column = queue->ncolumns;
@@ -162,7 +169,7 @@ arrive(Batch *batch, Queue *queue, Row row, TimestampTz time, int sign)
 	delta_add(*batch_delta(batch, changes), queue->row, 1);
 }
 
-/* Has a table's rows arrive, in the order of its primary key if it has one. */
+/* Has a table's rows add_event, in the order of its primary key if it has one. */
 static void
 fill_source(Batch *batch, const Source *source, TimestampTz time)
 {
@@ -201,12 +208,15 @@ fill_source(Batch *batch, const Source *source, TimestampTz time)
 			row.values[i] = queue.cursor.row.values[positions[i]];
 			row.nulls[i] = queue.cursor.row.nulls[positions[i]];
 		}
-		arrive(batch, &queue, row, time, 1);
+		add_event(batch, &queue, row, time, 1);
 	}
 	delta_destroy(queue.placed);
 }
 
-/* Moves the stored time of the latest arrival on to this one, if it is later, and returns it. */
+/*
+ * Moves the stored time of the latest arrival on to this one, if it is later, and returns the
+ * stored time.
+ */
 static TimestampTz
 advance_clock(Batch *batch, TimestampTz time)
 {

@@ -198,7 +198,10 @@ begin_batch(Runtime *runtime)
 							   .target = &runtime->plan->target}};
 }
 
-/* Applies a batch.  On an attempt that no other follows, "on_error" says what an error does. */
+/*
+ * Applies a batch.  In a fill or a second attempt, which no other follows, "on_error" says what
+ * an error does.
+ */
 static void
 apply_with_error_policy(Batch *batch)
 {
@@ -219,7 +222,10 @@ apply_with_error_policy(Batch *batch)
 		batch_apply(batch);
 }
 
-/* Applies a batch of events.  No later change can mend one, so a data error says what can. */
+/*
+ * Applies a batch of events.  No later change can undo an event, so a data error gets a hint to
+ * skip it.
+ */
 static void
 apply_or_suggest_skipping(Batch *batch)
 {
@@ -292,7 +298,7 @@ run_stage(Batch *batch, const Stage *stage)
 		sink = fill_progress_counter(sink);
 	foreach(cell, stage->blocks)
 	{
-		DeltaForm own = block_evaluate(&batch->context.terms, lfirst(cell), sink);
+		DeltaForm own = term_evaluate_block(&batch->context.terms, lfirst(cell), sink);
 
 		form = Min(form, own);
 	}

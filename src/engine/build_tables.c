@@ -37,12 +37,14 @@ static void index_state_table(const Stream *stream, const StateTable *table);
 static void analyze_joined_state(const Stream *stream, const StreamPlan *plan);
 static List *fillfactor_option(void);
 
-/* Records the stream, and computes its state and contents under the snapshot, which it ends. */
+/* Records a stream, computes its state and rows under the active snapshot, and pops that. */
 void
 fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer)
 {
 	List *key = plan->result->keyed ? plan->result->key : NIL;
-	FormerRows former = {nformer, kind == BUILD_CREATE || equal(key, stream->key_columns)};
+	FormerRows former = {.ncolumns = nformer,
+						 .is_found_by_key =
+							 kind == BUILD_CREATE || equal(key, stream->key_columns)};
 	List *indexed_last = tables_unsearched_by_fill(stream, plan);
 	ListCell *cell;
 
@@ -88,8 +90,10 @@ note_plan(Stream *stream, const StreamPlan *plan)
 	stream->is_repeatable = plan->repeatability != REPEATABLE_NEVER;
 }
 
-/* Locks a stream's table and the relations that its query reads, as a fill must before its
- * snapshot. */
+/*
+ * Locks a stream's table and the relations that its query reads, as a fill must before it takes
+ * its snapshot.
+ */
 void
 lock_for_fill(const Stream *stream, List *relations)
 {
@@ -112,7 +116,7 @@ drop_state_tables(const Stream *stream)
 		ddl_drop(RelationRelationId, lfirst_oid(cell));
 }
 
-/* Creates one of them, as the stream's owner. */
+/* Creates one state table of a stream.  Call it as the stream's owner. */
 void
 create_state_table(const Stream *stream, const StateTable *table, bool with_indexes)
 {

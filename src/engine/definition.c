@@ -51,7 +51,10 @@ engine_stored_query(const Stream *stream)
 	return query;
 }
 
-/* Does what engine_definition() does to a stream's stored query, or to a variant of it. */
+/*
+ * Rewrites, checks and prepares a stream's stored query, or a variant of it.  *relations gets the
+ * OIDs of all that it reads, now locked.
+ */
 Query *
 engine_prepare(const Stream *stream, Query *query, List **relations)
 {
@@ -96,8 +99,10 @@ engine_compile(const Stream *stream, Query *definition)
 		const StreamSource *source = lfirst(cell);
 		SourceFacts *facts = palloc(sizeof(SourceFacts));
 
-		*facts = (SourceFacts){source->relid, source->key_columns, source->key_is_unique,
-							   source->has_uncounted_rows};
+		*facts = (SourceFacts){.relid = source->relid,
+							   .key = source->key_columns,
+							   .key_is_unique = source->key_is_unique,
+							   .has_uncounted_rows = source->has_uncounted_rows};
 		all_facts = lappend(all_facts, facts);
 	}
 

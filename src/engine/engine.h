@@ -11,9 +11,7 @@
 #include "catalog/streams.h"
 #include "plan/plan.h"
 
-/*
- * group.c
- */
+/* group.c */
 
 typedef enum BatchOutcome
 {
@@ -48,9 +46,7 @@ extern BatchResult *engine_catch_up(List *streams, Oid held_back);
 extern bool engine_prepare_group(List *group, BatchResult *results, bool wait);
 extern void engine_run_group(List *group, BatchResult *results);
 
-/*
- * batch.c
- */
+/* batch.c */
 
 /* The rows that a stream's table has before a fill. */
 typedef struct FormerRows
@@ -61,9 +57,7 @@ typedef struct FormerRows
 
 extern void engine_fill(const Stream *stream, FormerRows former);
 
-/*
- * definition.c: call these as the stream's owner
- */
+/* definition.c: call these as the stream's owner */
 extern Query *engine_definition(const Stream *stream, List **relations);
 extern Query *engine_stored_query(const Stream *stream);
 extern Query *engine_prepare(const Stream *stream, Query *query, List **relations);

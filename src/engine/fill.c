@@ -27,12 +27,12 @@
 #include "util/snapshot.h"
 
 /* A new row that waits for a stored one which agrees with it in the former columns. */
-typedef struct Waiter
+typedef struct PendingRow
 {
-	struct Waiter *next;
+	struct PendingRow *next;
 	Row row;
 	int64 copies;
-} Waiter;
+} PendingRow;
 
 typedef struct Widening
 {
@@ -42,15 +42,15 @@ typedef struct Widening
 	int nformer;
 	RowKey *key; /* on the former columns */
 	MemoryContext context;
-	RowMap *waiting; /* lists of Waiters */
+	RowMap *waiting; /* lists of PendingRows */
 } Widening;
 
 static void write_by_key(Batch *batch, Delta **changes);
 static bool has_unique_index(const Runtime *runtime);
 static void write_copy(void *arg);
 static void widen_rows(Batch *batch, Delta *rows);
-static void enter_waiter(RowSink *sink, Row row, int64 weight);
-static void widen_waiting(Widening *widening);
+static void add_pending_row(RowSink *sink, Row row, int64 weight);
+static void widen_pending_rows(Widening *widening);
 static void widen_in_table(Widening *widening, KeyedTable *table);
 static bool is_narrow(const Widening *widening, Row row);
 
@@ -88,13 +88,16 @@ fill_write_target(Batch *batch)
 	AtEOXact_GUC(false, guc_level);
 }
 
-/* Writes changes as updates where it can.  Those that swap unique values need the careful way. */
+/*
+ * Writes a fill's changes as updates.  If that violates a unique index, as when two rows swap
+ * values, it writes them as deletes and inserts.
+ */
 static void
 write_by_key(Batch *batch, Delta **changes)
 {
 	if ((*changes)->retractions > 0 && has_unique_index(batch->runtime))
 	{
-		if (catch_data_error(write_copy, batch) == NULL)
+		if (step_catch_data_error(write_copy, batch) == NULL)
 			return;
 		fill_progress_phase(FILL_WRITING);
 		batch->context.terms.consolidate_first = true;
@@ -120,7 +123,7 @@ has_unique_index(const Runtime *runtime)
 	return false;
 }
 
-/* Writes a batch's result by key, and leaves that as it is. */
+/* Writes a copy of a Batch's result by key, so that the result is still there if that fails. */
 static void
 write_copy(void *arg)
 {
@@ -139,23 +142,26 @@ write_copy(void *arg)
 static void
 widen_rows(Batch *batch, Delta *rows)
 {
-	Widening widening = {{enter_waiter}, batch, rows->desc, batch->former.ncolumns};
+	Widening widening = {.sink.put = add_pending_row,
+						 .batch = batch,
+						 .desc = rows->desc,
+						 .nformer = batch->former.ncolumns};
 
 	widening.key = row_key_create(rows->desc, first_columns(widening.nformer), MATCH_IMAGE);
 	widening.context = CurrentMemoryContext;
 	delta_replay(rows, &widening.sink);
 	if (widening.waiting != NULL)
-		widen_waiting(&widening);
+		widen_pending_rows(&widening);
 }
 
-/* A RowSink that has a new row wait, and serves all that do when memory is full. */
+/* A RowSink that keeps a new row pending, and widens all pending rows when memory is full. */
 static void
-enter_waiter(RowSink *sink, Row row, int64 weight)
+add_pending_row(RowSink *sink, Row row, int64 weight)
 {
 	Widening *widening = (Widening *) sink;
 	MemoryContext previous;
-	Waiter **first;
-	Waiter *waiter;
+	PendingRow **first;
+	PendingRow *pending;
 
 	if (weight <= 0 || is_narrow(widening, row))
 		return;
@@ -163,24 +169,26 @@ enter_waiter(RowSink *sink, Row row, int64 weight)
 	{
 		previous = MemoryContextSwitchTo(widening->context);
 		widening->waiting =
-			row_map_create(widening->desc, widening->nformer, widening->key, sizeof(Waiter *));
+			row_map_create(widening->desc, widening->nformer, widening->key, sizeof(PendingRow *));
 		MemoryContextSwitchTo(previous);
 	}
 
-	first = (Waiter **) row_map_enter(widening->waiting, row)->extra;
+	first = (PendingRow **) row_map_enter(widening->waiting, row)->extra;
 	previous = MemoryContextSwitchTo(widening->waiting->context);
-	waiter = palloc(sizeof(Waiter));
-	*waiter = (Waiter){*first, row_copy(widening->desc, widening->desc->natts, row), weight};
-	*first = waiter;
+	pending = palloc(sizeof(PendingRow));
+	*pending = (PendingRow){.next = *first,
+							.row = row_copy(widening->desc, widening->desc->natts, row),
+							.copies = weight};
+	*first = pending;
 	MemoryContextSwitchTo(previous);
 
 	if (row_map_is_full(widening->waiting))
-		widen_waiting(widening);
+		widen_pending_rows(widening);
 }
 
-/* Looks through the stream's table for the rows that wait, and forgets them. */
+/* Scans the stream's table to update the stored rows of all pending rows, and forgets those. */
 static void
-widen_waiting(Widening *widening)
+widen_pending_rows(Widening *widening)
 {
 	Oid target = widening->batch->runtime->stream->target;
 	Locator locator = {.columns = first_columns(widening->nformer)};
@@ -202,7 +210,7 @@ widen_waiting(Widening *widening)
 	widening->waiting = NULL;
 }
 
-/* The same, for one table that holds rows. */
+/* Gives the rows of one table or partition their appended columns from the pending rows. */
 static void
 widen_in_table(Widening *widening, KeyedTable *table)
 {
@@ -214,7 +222,7 @@ widen_in_table(Widening *widening, KeyedTable *table)
 	{
 		RowMapEntry *entry = row_map_find(widening->waiting, table->found,
 										  row_key_hash(widening->key, table->found));
-		Waiter **first = entry != NULL ? (Waiter **) entry->extra : NULL;
+		PendingRow **first = entry != NULL ? (PendingRow **) entry->extra : NULL;
 
 		if (first != NULL && *first != NULL && is_narrow(widening, table->found))
 		{

@@ -153,7 +153,7 @@ engine_prepare_group(List *group, BatchResult *results, bool wait)
 /*
  * Brings a prepared group up to the active snapshot.  The first attempt at each
  * stream evaluates rows that may never have existed, which is faster; if it
- * fails, a careful one decides.
+ * fails, a second one, which consolidates first, decides.
  */
 void
 engine_run_group(List *group, BatchResult *results)
@@ -292,7 +292,7 @@ note_failure(Attempt *attempt)
 	PushActiveSnapshot(GetLatestSnapshot());
 	if (is_broken_error(result->error))
 		catalog_mark_broken(attempt->stream->id, result->error->message);
-	else if (is_layout_mismatch(result->error) && stream_is_recomputable(attempt->stream))
+	else if (runtime_is_plan_mismatch(result->error) && stream_is_recomputable(attempt->stream))
 	{
 		Stream *record = catalog_stream_by_id(attempt->stream->id);
 

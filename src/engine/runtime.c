@@ -49,7 +49,7 @@ static uint64 all_invalidated_at = 0;
 static uint64 invalidated_at[256];
 
 static Runtime *compile_runtime(const Stream *stream, bool is_cached);
-pg_noreturn static void report_layout_mismatch(void);
+pg_noreturn static void report_plan_mismatch(void);
 static void follow_catalog(void);
 static void replace_predecessor(Runtime *runtime);
 static Stream *copy_stream(const Stream *stream);
@@ -102,9 +102,9 @@ runtime_create(const Stream *stream)
 
 /* Whether an error says that a stream's plan is not the one that its state was built for. */
 bool
-is_layout_mismatch(const ErrorData *error)
+runtime_is_plan_mismatch(const ErrorData *error)
 {
-	return error->funcname != NULL && strcmp(error->funcname, "report_layout_mismatch") == 0;
+	return error->funcname != NULL && strcmp(error->funcname, "report_plan_mismatch") == 0;
 }
 
 /* Takes the locks that a batch needs; false if one is held and we are not to wait. */
@@ -150,7 +150,7 @@ compile_runtime(const Stream *stream, bool is_cached)
 	runtime->plan = engine_compile(runtime->stream,
 								   engine_definition(stream, &runtime->dependencies.relations));
 	if (!engine_plan_fits_state(runtime->stream, runtime->plan))
-		report_layout_mismatch();
+		report_plan_mismatch();
 	runtime->terms.tables_read = engine_tables_read(runtime->plan);
 	runtime->dependencies.relations =
 		list_concat(runtime->dependencies.relations, runtime->terms.tables_read);
@@ -310,7 +310,7 @@ find_tables(Runtime *runtime)
 	}
 }
 
-/* Locks some relations. */
+/* Locks some relations; false if one is held and we are not to wait. */
 static bool
 lock_all(const Oid *relids, int count, LOCKMODE lockmode, bool wait)
 {
@@ -338,7 +338,7 @@ is_invalidated_since(const Runtime *runtime, uint64 count)
 	return all_invalidated_at > count;
 }
 
-/* Relcache callback. */
+/* The relcache callback, which marks the runtimes that use a relation as stale. */
 static void
 on_relation_change(Datum arg, Oid relid)
 {
@@ -357,7 +357,7 @@ on_relation_change(Datum arg, Oid relid)
 	}
 }
 
-/* Syscache callback.  Such changes are rare, so they invalidate everything. */
+/* The syscache callback.  Such changes are rare, so they make every runtime stale. */
 static void
 on_catalog_change(Datum arg, int cache, uint32 hash)
 {
@@ -366,7 +366,7 @@ on_catalog_change(Datum arg, int cache, uint32 hash)
 
 /* Raises the error for a stream whose plan is not the one that its state was built for. */
 static void
-report_layout_mismatch(void)
+report_plan_mismatch(void)
 {
 	ereport(ERROR, errcode(ERRCODE_STREAM_FORMAT_MISMATCH),
 			errmsg("the stream's state was built for another plan"),

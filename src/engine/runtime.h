@@ -30,7 +30,7 @@ typedef struct Runtime
 
 extern Runtime *runtime_get(const Stream *stream);
 extern Runtime *runtime_create(const Stream *stream);
-extern bool is_layout_mismatch(const ErrorData *error);
+extern bool runtime_is_plan_mismatch(const ErrorData *error);
 extern bool runtime_lock(const Runtime *runtime, bool wait);
 
 #endif

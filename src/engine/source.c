@@ -46,7 +46,7 @@ typedef struct SourceReader
 static Delta *read_changes(const Source *source, Oid log, List *stamped_logs, const Frontier *after,
 						   bool *found_chunks);
 static bool read_chunks(SourceReader *reader, Oid log, const Frontier *after);
-static TimestampTz commit_stamp(StampCursor *scouts, int count, uint64 xid);
+static TimestampTz commit_stamp(StampCursor *cursors, int count, uint64 xid);
 static void locate_columns(SourceReader *reader, const ChunkReader *chunk);
 static void read_change(SourceReader *reader, const ChunkReader *chunk);
 static Row pick_columns(SourceReader *reader, const ChunkRow *logged, int which);
@@ -86,8 +86,9 @@ source_read(const Source *source, Oid log, const Frontier *after, bool *found_ch
 }
 
 /*
- * The same changes in the order of their places, which follow the table's columns.
- * A transaction's stamp is its last in any of stamped_logs, which include this one.
+ * The changes that source_read() would read, in the order of their places, which follow the
+ * table's columns.  A transaction's stamp is its last in any of stamped_logs, which include this
+ * log.
  */
 Delta *
 source_read_placed(const Source *source, Oid log, List *stamped_logs, const Frontier *after,
@@ -100,12 +101,14 @@ source_read_placed(const Source *source, Oid log, List *stamped_logs, const Fron
 											first + PLACE_COMMAND, first + PLACE_POSITION));
 }
 
-/* Reads the changes as the log has them. */
+/* Reads a source's changes in the log's order, with their places if there are stamped_logs. */
 static Delta *
 read_changes(const Source *source, Oid log, List *stamped_logs, const Frontier *after,
 			 bool *found_chunks)
 {
-	SourceReader reader = {source, stamped_logs, bms_num_members(source_table_columns(source))};
+	SourceReader reader = {.source = source,
+						   .stamped_logs = stamped_logs,
+						   .ncolumns = bms_num_members(source_table_columns(source))};
 	TupleDesc desc = source->changes->desc;
 
 	reader.whole = row_key_create(desc, first_columns(reader.ncolumns), MATCH_IMAGE);
@@ -124,17 +127,17 @@ static bool
 read_chunks(SourceReader *reader, Oid log, const Frontier *after)
 {
 	LogScan *scan = log_scan_begin(log, after, GetActiveSnapshot());
-	int nscouts = list_length(reader->stamped_logs);
-	StampCursor *scouts = palloc(nscouts * sizeof(StampCursor));
+	int ncursors = list_length(reader->stamped_logs);
+	StampCursor *cursors = palloc(ncursors * sizeof(StampCursor));
 	MemoryContext scratch = scratch_create();
 	LogEntry entry;
 	bool found = false;
 
-	for (int i = 0; i < nscouts; i++)
+	for (int i = 0; i < ncursors; i++)
 	{
-		scouts[i].scan =
+		cursors[i].scan =
 			log_scan_begin(list_nth_oid(reader->stamped_logs, i), after, GetActiveSnapshot());
-		scouts[i].has_entry = log_scan_next(scouts[i].scan, &scouts[i].entry);
+		cursors[i].has_entry = log_scan_next(cursors[i].scan, &cursors[i].entry);
 	}
 
 	while (log_scan_next(scan, &entry))
@@ -145,7 +148,7 @@ read_chunks(SourceReader *reader, Oid log, const Frontier *after)
 		if (entry.xid != reader->xid)
 		{
 			reader->xid = entry.xid;
-			reader->commit_stamp = commit_stamp(scouts, nscouts, entry.xid);
+			reader->commit_stamp = commit_stamp(cursors, ncursors, entry.xid);
 			reader->position = 0;
 		}
 
@@ -160,28 +163,28 @@ read_chunks(SourceReader *reader, Oid log, const Frontier *after)
 	}
 
 	MemoryContextDelete(scratch);
-	for (int i = 0; i < nscouts; i++)
-		log_scan_end(scouts[i].scan);
+	for (int i = 0; i < ncursors; i++)
+		log_scan_end(cursors[i].scan);
 	log_scan_end(scan);
 	return found;
 }
 
 /*
- * Moves the scouts past a transaction, and returns the stamp of its last chunk.  That
+ * Moves the cursors past a transaction, and returns the stamp of its last chunk.  That
  * is later than the commit of any transaction that it waited for.
  */
 static TimestampTz
-commit_stamp(StampCursor *scouts, int count, uint64 xid)
+commit_stamp(StampCursor *cursors, int count, uint64 xid)
 {
 	TimestampTz stamp = DT_NOBEGIN;
 
-	for (StampCursor *scout = scouts; scout < scouts + count; scout++)
+	for (StampCursor *cursor = cursors; cursor < cursors + count; cursor++)
 	{
-		while (scout->has_entry && scout->entry.xid <= xid)
+		while (cursor->has_entry && cursor->entry.xid <= xid)
 		{
-			if (scout->entry.xid == xid)
-				stamp = Max(stamp, scout->entry.stamp);
-			scout->has_entry = log_scan_next(scout->scan, &scout->entry);
+			if (cursor->entry.xid == xid)
+				stamp = Max(stamp, cursor->entry.stamp);
+			cursor->has_entry = log_scan_next(cursor->scan, &cursor->entry);
 		}
 	}
 	return stamp;
@@ -259,7 +262,10 @@ emit(SourceReader *reader, Row row, int sign, CommandId command)
 								  [PLACE_POSITION] = reader->position,
 								  [PLACE_SIGN] = sign};
 
-	for (int i = 0; i < PLACE_COLUMNS && reader->stamped_logs != NIL; i++)
-		row.values[reader->ncolumns + i] = Int64GetDatum(place[i]);
+	if (reader->stamped_logs != NIL)
+	{
+		for (int i = 0; i < PLACE_COLUMNS; i++)
+			row.values[reader->ncolumns + i] = Int64GetDatum(place[i]);
+	}
 	delta_add(reader->delta, row, reader->source->mode == SOURCE_LEDGER ? 1 : sign);
 }

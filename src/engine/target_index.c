@@ -46,8 +46,7 @@ provide_target_index(const Stream *stream, const StreamPlan *plan)
 	}
 }
 
-/* Drops the index of a stream's table if that has hashes of values.  The next fill makes another.
- */
+/* Drops the index of a stream's table if it holds hashes.  The next fill makes another. */
 void
 drop_target_hash_index(const Stream *stream)
 {

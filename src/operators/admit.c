@@ -3,7 +3,7 @@
  *	  The operator for a source that had rows when a stream was made WITH NO DATA.
  *
  * It stores the rows that count, and drops the retraction of any other.  Its
- * input comes straight from the log, settled in order: no row is retracted in two
+ * input comes straight from the log, netted in order: no row is retracted in two
  * places, and all retractions are of rows from before the batch.
  */
 #include "postgres.h"
@@ -38,10 +38,10 @@ admit_finish(Operator *self, DeltaForm form)
 {
 	const Collection *output = self->stage->output;
 	Delta *input = collector_input(self);
-	Admission admission = {{admit_row},
-						   state_open(self->context, output->table, NULL),
-						   row_key_whole(output->desc),
-						   delta_create(output->desc)};
+	Admission admission = {.sink.put = admit_row,
+						   .counted = state_open(self->context, output->table, NULL),
+						   .whole = row_key_whole(output->desc),
+						   .output = delta_create(output->desc)};
 
 	delta_replay(input, &admission.sink);
 	delta_destroy(input);
@@ -50,7 +50,7 @@ admit_finish(Operator *self, DeltaForm form)
 	return admission.output;
 }
 
-/* A RowSink that applies one change. */
+/* A RowSink that stores an added row, or deletes a retracted one if it was counted. */
 static void
 admit_row(RowSink *sink, Row row, int64 weight)
 {

@@ -39,7 +39,7 @@ typedef struct Joiner
 {
 	RowSink sink;
 	Matcher matcher;
-	AsofHold *waiting; /* NULL without lag_behind() */
+	AsofHold *hold; /* NULL without lag_behind() */
 } Joiner;
 
 static Delta *asof_finish(Operator *self, DeltaForm form);
@@ -56,13 +56,16 @@ const OperatorMethods asof_operator = {
 	.is_portable = operator_is_always_portable,
 };
 
-/* Takes the rows in order. */
+/* Joins the batch's left rows to the right rows before them, in the order of arrival. */
 static Delta *
 asof_finish(Operator *self, DeltaForm form)
 {
 	const AsofStage *stage = (const AsofStage *) self->stage;
-	Joiner joiner = {{take_row},
-					 {{match_left}, self->context, stage, delta_create(self->stage->output->desc)}};
+	Joiner joiner = {.sink.put = take_row,
+					 .matcher = {.sink.put = match_left,
+								 .context = self->context,
+								 .stage = stage,
+								 .output = delta_create(self->stage->output->desc)}};
 	Matcher *matcher = &joiner.matcher;
 
 	if (stage->strategy == InvalidStrategy)
@@ -70,12 +73,12 @@ asof_finish(Operator *self, DeltaForm form)
 	else
 		matcher->table = state_open(self->context, stage->ordered.table, NULL);
 	if (stage->held != NULL)
-		joiner.waiting = asof_hold_begin(self->context, stage, &matcher->sink);
+		joiner.hold = asof_hold_begin(self->context, stage, &matcher->sink);
 
 	events_replay(events_in_order(self), &joiner.sink);
 
-	if (joiner.waiting != NULL)
-		asof_hold_end(joiner.waiting);
+	if (joiner.hold != NULL)
+		asof_hold_end(joiner.hold);
 	if (matcher->latest != NULL)
 		state_close(matcher->latest);
 	else
@@ -83,7 +86,7 @@ asof_finish(Operator *self, DeltaForm form)
 	return matcher->output;
 }
 
-/* A RowSink for the rows of both sides. */
+/* A RowSink that stores a right row, and matches or holds a left one. */
 static void
 take_row(RowSink *sink, Row row, int64 weight)
 {
@@ -93,13 +96,13 @@ take_row(RowSink *sink, Row row, int64 weight)
 
 	/* The rows that one event gave rise to share its number, but must not in an index. */
 	row_set(row, nkeys + ASOF_NUMBER, Int64GetDatum(joiner->matcher.context->next_serial++));
-	if (joiner->waiting != NULL)
-		asof_hold_pass_time(joiner->waiting, row_int64(row, nkeys + ASOF_ARRIVED));
+	if (joiner->hold != NULL)
+		asof_hold_pass_time(joiner->hold, row_int64(row, nkeys + ASOF_ARRIVED));
 
 	if (is_right)
 		store_right(&joiner->matcher, row);
-	if (joiner->waiting != NULL)
-		(is_right ? asof_hold_take_right : asof_hold_take_left)(joiner->waiting, row);
+	if (joiner->hold != NULL)
+		(is_right ? asof_hold_take_right : asof_hold_take_left)(joiner->hold, row);
 	else if (!is_right)
 		match_left(&joiner->matcher.sink, row, 1);
 }
@@ -138,10 +141,13 @@ match_left(RowSink *sink, Row row, int64 weight)
 			matcher->latest != NULL ? state_get(matcher->latest, row) : find_nearest(matcher, row);
 
 	row = row_alias(row, ncolumns, ncolumns);
-	for (int i = stage->first_right_column - 1; i < ncolumns && right != NULL; i++)
+	if (right != NULL)
 	{
-		row.values[i] = right->values[i];
-		row.nulls[i] = right->nulls[i];
+		for (int i = stage->first_right_column - 1; i < ncolumns; i++)
+		{
+			row.values[i] = right->values[i];
+			row.nulls[i] = right->nulls[i];
+		}
 	}
 	if (right != NULL || stage->keeps_unmatched)
 		delta_add(matcher->output, row, 1);
@@ -172,7 +178,7 @@ find_nearest(Matcher *matcher, Row row)
 	return state_next_match(matcher->table, row, matcher->table->key) ? &matcher->table->row : NULL;
 }
 
-/* Whether nothing that the join compares of a row is NULL. */
+/* Whether a row can match at all: none of the columns that the join compares is null. */
 static bool
 can_match(const AsofStage *stage, Row row)
 {

@@ -33,97 +33,98 @@ struct AsofHold
 	int64 greatest_time;
 	TimestampTz last_arrived;
 
-	/* No held row has less than these; DT_NOEND if there is none. */
+	/* No held row has a lower time, number or time of arrival; DT_NOEND if there is none. */
 	int64 least_time;
 	int64 least_number;
 	TimestampTz least_arrived;
 };
 
-static void release_rows(AsofHold *waiting, bool by_time, TimestampTz now);
-static void write_held_rows(AsofHold *waiting);
-static bool is_overtaken(const AsofHold *waiting, int64 time);
-static TimestampTz deadline(const AsofHold *waiting, TimestampTz arrived);
+static void release_rows(AsofHold *hold, bool by_time, TimestampTz now);
+static void write_held_rows(AsofHold *hold);
+static bool is_overtaken(const AsofHold *hold, int64 time);
+static TimestampTz deadline(const AsofHold *hold, TimestampTz arrived);
 
-/* Starts a batch.  Rows go to the sink as they are released. */
+/* Starts holding rows for one batch.  They go to the sink as they are released. */
 AsofHold *
 asof_hold_begin(OperatorContext *context, const AsofStage *stage, RowSink *released)
 {
-	AsofHold *waiting = palloc(sizeof(AsofHold));
+	AsofHold *hold = palloc(sizeof(AsofHold));
 	const Row *stored;
 
-	*waiting = (AsofHold){context, stage, released, CurrentMemoryContext};
-	waiting->progress = state_open(context, stage->right_progress, NULL);
-	stored = state_get(waiting->progress, row_create(ASOF_LAST_ARRIVED));
-	waiting->greatest_time = stored != NULL ? row_int64(*stored, ASOF_GREATEST_TIME) : DT_NOBEGIN;
-	waiting->last_arrived = stored != NULL ? row_int64(*stored, ASOF_LAST_ARRIVED) : DT_NOBEGIN;
-	waiting->least_time = waiting->least_number = waiting->least_arrived = DT_NOBEGIN;
-	return waiting;
+	*hold = (AsofHold){
+		.context = context, .stage = stage, .released = released, .memory = CurrentMemoryContext};
+	hold->progress = state_open(context, stage->right_progress, NULL);
+	stored = state_get(hold->progress, row_create(ASOF_LAST_ARRIVED));
+	hold->greatest_time = stored != NULL ? row_int64(*stored, ASOF_GREATEST_TIME) : DT_NOBEGIN;
+	hold->last_arrived = stored != NULL ? row_int64(*stored, ASOF_LAST_ARRIVED) : DT_NOBEGIN;
+	hold->least_time = hold->least_number = hold->least_arrived = DT_NOBEGIN;
+	return hold;
 }
 
 /* Releases the rows for which the right side has been silent long enough by now. */
 void
-asof_hold_pass_time(AsofHold *waiting, TimestampTz now)
+asof_hold_pass_time(AsofHold *hold, TimestampTz now)
 {
-	if (deadline(waiting, waiting->least_arrived) <= now)
-		release_rows(waiting, false, now);
+	if (deadline(hold, hold->least_arrived) <= now)
+		release_rows(hold, false, now);
 }
 
 /* Holds a left row, unless the right side is far enough ahead. */
 void
-asof_hold_take_left(AsofHold *waiting, Row row)
+asof_hold_take_left(AsofHold *hold, Row row)
 {
-	int nkeys = waiting->stage->ordered.nkeys;
+	int nkeys = hold->stage->ordered.nkeys;
 	int64 time = row.nulls[nkeys + ASOF_TIME - 1] ? DT_NOEND : row_int64(row, nkeys + ASOF_TIME);
 
-	if (is_overtaken(waiting, time))
+	if (is_overtaken(hold, time))
 	{
-		waiting->released->put(waiting->released, row, 1);
+		hold->released->put(hold->released, row, 1);
 		return;
 	}
 
-	if (waiting->unwritten == NULL)
+	if (hold->unwritten == NULL)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(waiting->memory);
+		MemoryContext previous = MemoryContextSwitchTo(hold->memory);
 
-		waiting->unwritten = delta_create(waiting->stage->held->desc);
+		hold->unwritten = delta_create(hold->stage->held->desc);
 		MemoryContextSwitchTo(previous);
 	}
-	delta_add(waiting->unwritten, row, 1);
-	waiting->least_time = Min(waiting->least_time, time);
-	waiting->least_number = Min(waiting->least_number, row_int64(row, nkeys + ASOF_NUMBER));
-	waiting->least_arrived = Min(waiting->least_arrived, row_int64(row, nkeys + ASOF_ARRIVED));
+	delta_add(hold->unwritten, row, 1);
+	hold->least_time = Min(hold->least_time, time);
+	hold->least_number = Min(hold->least_number, row_int64(row, nkeys + ASOF_NUMBER));
+	hold->least_arrived = Min(hold->least_arrived, row_int64(row, nkeys + ASOF_ARRIVED));
 }
 
 /* Notes a right row that has been stored, and releases the rows that it overtakes. */
 void
-asof_hold_take_right(AsofHold *waiting, Row row)
+asof_hold_take_right(AsofHold *hold, Row row)
 {
-	int nkeys = waiting->stage->ordered.nkeys;
+	int nkeys = hold->stage->ordered.nkeys;
 
-	waiting->has_progressed = true;
-	waiting->last_arrived = Max(waiting->last_arrived, row_int64(row, nkeys + ASOF_ARRIVED));
+	hold->has_progressed = true;
+	hold->last_arrived = Max(hold->last_arrived, row_int64(row, nkeys + ASOF_ARRIVED));
 	if (!row.nulls[nkeys + ASOF_TIME - 1])
-		waiting->greatest_time = Max(waiting->greatest_time, row_int64(row, nkeys + ASOF_TIME));
-	if (is_overtaken(waiting, waiting->least_time))
-		release_rows(waiting, true, 0);
+		hold->greatest_time = Max(hold->greatest_time, row_int64(row, nkeys + ASOF_TIME));
+	if (is_overtaken(hold, hold->least_time))
+		release_rows(hold, true, 0);
 }
 
-/* Ends a batch, and asks for another when the first of the remaining rows is due. */
+/* Stops holding rows for this batch, and asks for another when the first held row is due. */
 void
-asof_hold_end(AsofHold *waiting)
+asof_hold_end(AsofHold *hold)
 {
 	Row progress = row_create(ASOF_LAST_ARRIVED);
 
 	/* The batch's snapshot is later than its clock, and so has every commit of the silence. */
-	release_rows(waiting, false, waiting->context->now);
-	if (waiting->least_arrived != DT_NOEND)
-		operator_request_batch(waiting->context, deadline(waiting, waiting->least_arrived));
+	release_rows(hold, false, hold->context->now);
+	if (hold->least_arrived != DT_NOEND)
+		operator_request_batch(hold->context, deadline(hold, hold->least_arrived));
 
-	row_set(progress, ASOF_GREATEST_TIME, Int64GetDatum(waiting->greatest_time));
-	row_set(progress, ASOF_LAST_ARRIVED, Int64GetDatum(waiting->last_arrived));
-	if (waiting->has_progressed)
-		state_put(waiting->progress, progress);
-	state_close(waiting->progress);
+	row_set(progress, ASOF_GREATEST_TIME, Int64GetDatum(hold->greatest_time));
+	row_set(progress, ASOF_LAST_ARRIVED, Int64GetDatum(hold->last_arrived));
+	if (hold->has_progressed)
+		state_put(hold->progress, progress);
+	state_close(hold->progress);
 }
 
 /*
@@ -132,19 +133,19 @@ asof_hold_end(AsofHold *waiting)
  * the index still has the entries of rows that this batch has released.
  */
 static void
-release_rows(AsofHold *waiting, bool by_time, TimestampTz now)
+release_rows(AsofHold *hold, bool by_time, TimestampTz now)
 {
-	const AsofStage *stage = waiting->stage;
+	const AsofStage *stage = hold->stage;
 	int column = stage->ordered.nkeys + (by_time ? ASOF_TIME : ASOF_NUMBER);
-	int64 *least = by_time ? &waiting->least_time : &waiting->least_number;
+	int64 *least = by_time ? &hold->least_time : &hold->least_number;
 	Row start = row_create(stage->held->desc->natts);
 	TimestampTz least_arrived = DT_NOEND;
 	MemoryContext scratch = scratch_create();
 	MemoryContext previous;
 	State *table;
 
-	write_held_rows(waiting);
-	table = state_open(waiting->context, stage->held, by_time ? &stage->held_by_time : NULL);
+	write_held_rows(hold);
+	table = state_open(hold->context, stage->held, by_time ? &stage->held_by_time : NULL);
 	row_set(start, column, Int64GetDatum(*least));
 	state_range(table, start, 0, RANGE_FROM, ForwardScanDirection);
 
@@ -154,14 +155,14 @@ release_rows(AsofHold *waiting, bool by_time, TimestampTz now)
 	{
 		TimestampTz arrived = row_int64(table->row, stage->ordered.nkeys + ASOF_ARRIVED);
 
-		if (by_time ? !is_overtaken(waiting, row_int64(table->row, column))
-					: deadline(waiting, arrived) > now)
+		if (by_time ? !is_overtaken(hold, row_int64(table->row, column))
+					: deadline(hold, arrived) > now)
 		{
 			*least = row_int64(table->row, column);
 			least_arrived = arrived;
 			break;
 		}
-		waiting->released->put(waiting->released, table->row, 1);
+		hold->released->put(hold->released, table->row, 1);
 		state_delete(table, table->position);
 		MemoryContextReset(scratch);
 	}
@@ -169,33 +170,33 @@ release_rows(AsofHold *waiting, bool by_time, TimestampTz now)
 	MemoryContextDelete(scratch);
 	state_close(table);
 	if (!by_time)
-		waiting->least_arrived = least_arrived;
+		hold->least_arrived = least_arrived;
 }
 
 /* Puts the rows that have been held since the last call into the table. */
 static void
-write_held_rows(AsofHold *waiting)
+write_held_rows(AsofHold *hold)
 {
-	if (waiting->unwritten == NULL)
+	if (hold->unwritten == NULL)
 		return;
-	state_apply(waiting->context, waiting->stage->held, false, &waiting->unwritten);
-	delta_destroy(waiting->unwritten);
-	waiting->unwritten = NULL;
+	state_apply(hold->context, hold->stage->held, false, &hold->unwritten);
+	delta_destroy(hold->unwritten);
+	hold->unwritten = NULL;
 }
 
 /* Whether the right side has got far enough for a left row of this time. */
 static bool
-is_overtaken(const AsofHold *waiting, int64 time)
+is_overtaken(const AsofHold *hold, int64 time)
 {
-	return waiting->greatest_time != DT_NOBEGIN &&
-		   waiting->greatest_time > (int128) time + waiting->stage->offset;
+	return hold->greatest_time != DT_NOBEGIN &&
+		   hold->greatest_time > (int128) time + hold->stage->offset;
 }
 
-/* When a row that arrived then stops waiting, unless a right row comes first. */
+/* When a row with this time of arrival stops waiting, unless a right row comes first. */
 static TimestampTz
-deadline(const AsofHold *waiting, TimestampTz arrived)
+deadline(const AsofHold *hold, TimestampTz arrived)
 {
 	if (arrived == DT_NOEND)
 		return DT_NOEND;
-	return Max(arrived, waiting->last_arrived) + waiting->stage->silence;
+	return Max(arrived, hold->last_arrived) + hold->stage->silence;
 }

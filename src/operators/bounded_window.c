@@ -2,15 +2,14 @@
  * bounded_window.c
  *	  The operator for top-N, lag, lead and short moving frames.
  *
- * It keeps its input in the window's order.  A batch gathers a "context" of
- * unchanged rows: the neighbours of each change, or the first rows of each touched
- * partition.  PostgreSQL evaluates the window over the context and the retracted
- * rows, and again over the context and the added ones.  The difference is the
- * change.  Rows at the context's edge get wrong values, but the same both times,
- * because a hash of the whole row settles the order among peers.
+ * It keeps its input in the window's order.  A batch gathers "neighbors" among the unchanged
+ * rows: those around each change, or the first rows of each touched partition.  PostgreSQL
+ * evaluates the window over the neighbors and the retracted rows, and again over the neighbors
+ * and the added ones.  The difference is the change.  The outermost neighbors get wrong values,
+ * but the same both times, because a hash of the whole row decides the order among peers.
  *
- * Rows whose sort key is too wide for a btree are not in order.  They are all in
- * the context, and for neighbours, so is the rest of their partition.
+ * Rows whose sort key is too wide for a btree are not in order.  They are all neighbors, and
+ * except for top-N, so is the rest of their partition.
  */
 #include "postgres.h"
 
@@ -80,7 +79,10 @@ const OperatorMethods bounded_window_operator = {
 	.is_portable = bounded_window_is_portable,
 };
 
-/* Applies the changes.  While the context is gathered, the table has just the unchanged rows. */
+/*
+ * Returns the changes to the window's output, and updates the stored input.  While neighbors are
+ * gathered, the state has only the unchanged rows.
+ */
 static Delta *
 bounded_window_finish(Operator *self, DeltaForm form)
 {
@@ -108,18 +110,21 @@ bounded_window_finish(Operator *self, DeltaForm form)
 	return output;
 }
 
-/* Applies the changes that have this sign to the table; with 0, all. */
+/* Applies the changes that have this sign to the state, or all of them if the sign is 0. */
 static void
 store_rows(OperatorContext *context, const BoundedWindowStage *stage, Delta *rows, int sign)
 {
-	Relay relay = {{relay_stored_form}, stage, sign, delta_create(stage->table->desc)};
+	Relay relay = {.sink.put = relay_stored_form,
+				   .stage = stage,
+				   .sign = sign,
+				   .output = delta_create(stage->table->desc)};
 
 	delta_replay(rows, &relay.sink);
 	state_apply(context, stage->table, false, &relay.output);
 	delta_destroy(relay.output);
 }
 
-/* The RowSink of store_rows(). */
+/* A RowSink that passes on changes of the relay's sign, in the layout of the state. */
 static void
 relay_stored_form(RowSink *sink, Row row, int64 weight)
 {
@@ -156,19 +161,19 @@ stored_form(const BoundedWindowStage *stage, Row row)
 	return stored;
 }
 
-/* Whether a row of the table is out of order. */
+/* Whether a stored row's sort key is too wide for the index, which then does not order it. */
 static bool
 is_wide(const BoundedWindowStage *stage, Row stored)
 {
 	return stage->copied != NIL && DatumGetBool(stored.values[stage->table->desc->natts - 1]);
 }
 
-/* The context of these changes.  It has each row once, with a weight of no meaning. */
+/* The unchanged rows that these changes bear on, each once, with a meaningless weight. */
 static Delta *
 gather_neighbors(OperatorContext *context, const BoundedWindowStage *stage, Delta *changes)
 {
 	TupleDesc desc = stage->rows->desc;
-	Gatherer gatherer = {{gather_for_change}, stage};
+	Gatherer gatherer = {.sink.put = gather_for_change, .stage = stage};
 
 	gatherer.neighbors = delta_create(desc_with_bigints(desc, 1));
 	if (context->terms.filling || changes->rows == 0)
@@ -185,7 +190,7 @@ gather_neighbors(OperatorContext *context, const BoundedWindowStage *stage, Delt
 	return delta_consolidate(gatherer.neighbors, NULL);
 }
 
-/* A RowSink that adds what one change needs to the context. */
+/* A RowSink that gathers the neighbors of one change. */
 static void
 gather_for_change(RowSink *sink, Row row, int64 weight)
 {
@@ -290,7 +295,7 @@ gather_beyond(Gatherer *gatherer, Row stored, ScanDirection direction)
 	}
 }
 
-/* Adds the row that the search has found to the context. */
+/* Adds the row that the search is on to the neighbors. */
 static void
 keep_found(Gatherer *gatherer)
 {
@@ -303,12 +308,12 @@ keep_found(Gatherer *gatherer)
 	delta_add(gatherer->neighbors, gatherer->scratch, 1);
 }
 
-/* Outputs, with this sign, the window over the context and the changes that have the sign. */
+/* Outputs, with this sign, the window over the neighbors and the changes that have the sign. */
 static void
 evaluate(OperatorContext *context, const BoundedWindowStage *stage, Delta *neighbors,
 		 Delta *changes, int sign, Delta *output)
 {
-	Relay relay = {{relay_result}, stage, sign, output};
+	Relay relay = {.sink.put = relay_result, .stage = stage, .sign = sign, .output = output};
 	Delta *rows = delta_create(stage->rows->desc);
 	DeltaCursor neighbor = {0};
 	DeltaCursor changed = {0};
@@ -325,7 +330,7 @@ evaluate(OperatorContext *context, const BoundedWindowStage *stage, Delta *neigh
 	delta_destroy(rows);
 }
 
-/* The RowSink of evaluate(), which drops rows beyond the limit. */
+/* A RowSink that outputs a window's row with the relay's sign, unless it is beyond the limit. */
 static void
 relay_result(RowSink *sink, Row row, int64 weight)
 {

@@ -33,17 +33,19 @@ const OperatorMethods changelog_operator = {
 	.is_portable = operator_is_always_portable,
 };
 
-/* Takes the rows in order. */
+/* Turns the batch's rows, in the order of arrival, into changes to their keys' rows. */
 static Delta *
 changelog_finish(Operator *self, DeltaForm form)
 {
 	const ChangelogStage *stage = (const ChangelogStage *) self->stage;
-	Changelog changelog = {
-		{replace_row}, stage, state_open(self->context, stage->ordered.table, NULL)};
+	Changelog changelog = {.sink.put = replace_row,
+						   .stage = stage,
+						   .rows = state_open(self->context, stage->ordered.table, NULL)};
 
 	if (stage->version_column != 0)
 	{
-		changelog.version_order = column_order(self->stage->input_desc, stage->version_column);
+		changelog.version_order =
+			sort_support_for_column(self->stage->input_desc, stage->version_column);
 		changelog.version_order->ssup_nulls_first = true;
 	}
 	changelog.output = delta_create(self->stage->output->desc);

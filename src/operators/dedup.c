@@ -31,7 +31,7 @@ typedef struct Deduplicator
 } Deduplicator;
 
 static Delta *dedup_finish(Operator *self, DeltaForm form);
-static void judge_row(RowSink *sink, Row row, int64 weight);
+static void dedup_row(RowSink *sink, Row row, int64 weight);
 static bool is_remembered(const Deduplicator *dedup, Row stored);
 static State *search_by_age(const Deduplicator *dedup, int64 from, ScanDirection direction);
 
@@ -41,12 +41,13 @@ const OperatorMethods dedup_operator = {
 	.is_portable = operator_is_always_portable,
 };
 
-/* Judges the rows in order, then deletes the keys that are forgotten. */
+/* Marks each row as passing or not, in order, and then deletes the keys that are forgotten. */
 static Delta *
 dedup_finish(Operator *self, DeltaForm form)
 {
 	const DedupStage *stage = (const DedupStage *) self->stage;
-	Deduplicator dedup = {{judge_row}, self->context, stage, .now = DT_NOBEGIN};
+	Deduplicator dedup = {
+		.sink.put = dedup_row, .context = self->context, .stage = stage, .now = DT_NOBEGIN};
 	int64 deleted = 0; /* the numbers up to this are known to be gone */
 	State *table;
 
@@ -77,7 +78,7 @@ dedup_finish(Operator *self, DeltaForm form)
 
 /* A RowSink that outputs a row with whether it passes. */
 static void
-judge_row(RowSink *sink, Row row, int64 weight)
+dedup_row(RowSink *sink, Row row, int64 weight)
 {
 	Deduplicator *dedup = (Deduplicator *) sink;
 	const DedupStage *stage = dedup->stage;
@@ -102,7 +103,7 @@ judge_row(RowSink *sink, Row row, int64 weight)
 	state_flush_if_full(dedup->keys);
 }
 
-/* Whether a stored key still counts. */
+/* Whether a stored key is recent enough, by number and by time, to suppress a duplicate. */
 static bool
 is_remembered(const Deduplicator *dedup, Row stored)
 {

@@ -36,7 +36,7 @@ static void hash_row(RowSink *sink, Row row, int64 weight);
 static Delta *sort_with_hash(Delta *delta, const EventStage *stage);
 static void split_row(RowSink *sink, Row row, int64 weight);
 
-/* The net changes that the Collector of an EventStage has been sent, in the stage's order. */
+/* The net changes that an EventStage's operator has collected, in the stage's order. */
 Delta *
 events_in_order(Operator *self)
 {
@@ -52,7 +52,7 @@ events_in_order(Operator *self)
 void
 events_replay(Delta *delta, RowSink *sink)
 {
-	Splitter splitter = {{split_row}, sink};
+	Splitter splitter = {.sink.put = split_row, .next = sink};
 
 	if (delta->retractions > 0)
 		report_broken("a row was retracted from a stage that only takes additions");
@@ -60,14 +60,14 @@ events_replay(Delta *delta, RowSink *sink)
 	delta_destroy(delta);
 }
 
-/* As delta_sort(), by a stage's order and then the hash of its hashed columns. */
+/* Replaces a delta by one sorted in a stage's order, and then by a hash of its hashed columns. */
 static Delta *
 sort_with_hash(Delta *delta, const EventStage *stage)
 {
 	Delta *sorted = delta_create(delta->desc);
-	Hasher hasher = {{hash_row},
-					 row_key_create(delta->desc, stage->hashed, MATCH_IMAGE),
-					 delta_create(desc_with_bigints(delta->desc, 1))};
+	Hasher hasher = {.sink.put = hash_row,
+					 .key = row_key_create(delta->desc, stage->hashed, MATCH_IMAGE),
+					 .output = delta_create(desc_with_bigints(delta->desc, 1))};
 
 	delta_replay(delta, &hasher.sink);
 	delta_destroy(delta);
@@ -78,7 +78,7 @@ sort_with_hash(Delta *delta, const EventStage *stage)
 	return sorted;
 }
 
-/* The RowSink of a Splitter. */
+/* A RowSink that passes on each copy of a row by itself, with a weight of 1. */
 static void
 split_row(RowSink *sink, Row row, int64 weight)
 {
@@ -88,7 +88,7 @@ split_row(RowSink *sink, Row row, int64 weight)
 		next->put(next, row, 1);
 }
 
-/* The RowSink of a Hasher. */
+/* A RowSink that passes on a row with the hash of its key as a further column. */
 static void
 hash_row(RowSink *sink, Row row, int64 weight)
 {

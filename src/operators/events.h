@@ -21,10 +21,10 @@ typedef struct AsofHold AsofHold;
 
 extern AsofHold *asof_hold_begin(OperatorContext *context, const AsofStage *stage,
 								 RowSink *released);
-extern void asof_hold_pass_time(AsofHold *waiting, TimestampTz now);
-extern void asof_hold_take_left(AsofHold *waiting, Row row);
-extern void asof_hold_take_right(AsofHold *waiting, Row row);
-extern void asof_hold_end(AsofHold *waiting);
+extern void asof_hold_pass_time(AsofHold *hold, TimestampTz now);
+extern void asof_hold_take_left(AsofHold *hold, Row row);
+extern void asof_hold_take_right(AsofHold *hold, Row row);
+extern void asof_hold_end(AsofHold *hold);
 
 /* events.c */
 extern Delta *events_in_order(Operator *self);

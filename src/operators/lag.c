@@ -38,15 +38,15 @@ const OperatorMethods lag_operator = {
 	.is_portable = operator_is_always_portable,
 };
 
-/* Takes the rows in order. */
+/* Gives the batch's rows their earlier values, in the order of arrival. */
 static Delta *
 lag_finish(Operator *self, DeltaForm form)
 {
 	const LagStage *stage = (const LagStage *) self->stage;
-	Lagger lagger = {{lag_row},
-					 stage,
-					 state_open(self->context, stage->ordered.table, NULL),
-					 delta_create(self->stage->output->desc)};
+	Lagger lagger = {.sink.put = lag_row,
+					 .stage = stage,
+					 .slots = state_open(self->context, stage->ordered.table, NULL),
+					 .output = delta_create(self->stage->output->desc)};
 
 	events_replay(events_in_order(self), &lagger.sink);
 	state_close(lagger.slots);
@@ -68,7 +68,7 @@ lag_row(RowSink *sink, Row row, int64 weight)
 	state_flush_if_full(lagger->slots);
 }
 
-/* Sets the result of a call in a row that so many of its key have come before. */
+/* Sets the result of one call in a row.  "count" rows with its key have come before it. */
 static void
 evaluate_call(Lagger *lagger, int number, Row row, int64 count)
 {
@@ -104,7 +104,7 @@ evaluate_call(Lagger *lagger, int number, Row row, int64 count)
 												   attr->attbyval, attr->attalign)));
 }
 
-/* Puts such a row's values in their slot, and counts it. */
+/* Stores a row's values in its key's ring, and counts it.  "count" rows have come before it. */
 static void
 remember_row(Lagger *lagger, Row row, int64 count)
 {

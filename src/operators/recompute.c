@@ -52,8 +52,10 @@ recompute_finish(Operator *self, DeltaForm form)
 	const StateTable *table = stage->rows->table;
 	Delta *changes = collector_input(self);
 	RowKey *key = row_key_create(table->desc, stage->input_key, MATCH_EQUALITY);
-	Recomputer recomputer = {
-		{note_key}, self->context, stage, delta_create(stage->stage.output->desc)};
+	Recomputer recomputer = {.sink.put = note_key,
+							 .context = self->context,
+							 .stage = stage,
+							 .output = delta_create(stage->stage.output->desc)};
 
 	state_apply(self->context, table, false, &changes);
 

@@ -36,7 +36,7 @@ typedef struct Rememberer
 } Rememberer;
 
 static Delta *remember_finish(Operator *self, DeltaForm form);
-static void sort_row(RowSink *sink, Row row, int64 weight);
+static void split_input(RowSink *sink, Row row, int64 weight);
 static void retract_rows(Rememberer *rememberer);
 static void retract_from_memory(RowSink *sink, Row row, int64 weight);
 static void retract_from_target(RowSink *sink, Row row, int64 weight);
@@ -51,13 +51,16 @@ const OperatorMethods remember_operator = {
 	.is_portable = operator_is_always_portable,
 };
 
-/* Retracts, then evaluates. */
+/* Retracts what the retracted rows produced, and then evaluates the added rows. */
 static Delta *
 remember_finish(Operator *self, DeltaForm form)
 {
 	const RememberStage *stage = (const RememberStage *) self->stage;
 	Delta *input = collector_input(self);
-	Rememberer rememberer = {{sort_row}, self->context, stage, list_length(stage->identity)};
+	Rememberer rememberer = {.sink.put = split_input,
+							 .context = self->context,
+							 .stage = stage,
+							 .nidentity = list_length(stage->identity)};
 
 	if (form == DELTA_RAW && input->retractions > 0)
 		input = delta_consolidate(input, NULL);
@@ -82,7 +85,7 @@ remember_finish(Operator *self, DeltaForm form)
 
 /* A RowSink that sets retractions aside, and numbers each added copy of a row. */
 static void
-sort_row(RowSink *sink, Row row, int64 weight)
+split_input(RowSink *sink, Row row, int64 weight)
 {
 	Rememberer *rememberer = (Rememberer *) sink;
 	int ncolumns = rememberer->retracted->desc->natts;
@@ -227,5 +230,6 @@ remember_empty_result(RowSink *sink, Row row, int64 weight)
 static Row
 output_part(const Rememberer *rememberer, Row row)
 {
-	return (Row){row.values + rememberer->nidentity + 2, row.nulls + rememberer->nidentity + 2};
+	return (Row){.values = row.values + rememberer->nidentity + 2,
+				 .nulls = row.nulls + rememberer->nidentity + 2};
 }

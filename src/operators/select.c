@@ -16,7 +16,7 @@ const OperatorMethods select_operator = {
 	.is_portable = operator_is_always_portable,
 };
 
-/* Returns the rows.  Pairs are still pairs only if the output has kept the key. */
+/* Returns the input as it is.  Its pairs are still pairs only if the output has kept the key. */
 static Delta *
 select_finish(Operator *self, DeltaForm form)
 {

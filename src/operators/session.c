@@ -90,13 +90,16 @@ session_finish(Operator *self, DeltaForm form)
 	const SessionStage *stage = (const SessionStage *) self->stage;
 	Delta *input = events_in_order(self);
 	Delta *output = delta_create(input->desc);
-	Sweep sweep = {self->context, stage, CurrentMemoryContext, input->desc->natts,
-				   row_key_whole(input->desc)};
+	Sweep sweep = {.context = self->context,
+				   .stage = stage,
+				   .memory = CurrentMemoryContext,
+				   .ncolumns = input->desc->natts,
+				   .whole = row_key_whole(input->desc)};
 	MemoryContext scratch = scratch_create();
 
 	sweep.table = state_open(self->context, stage->ordered.table, NULL);
-	sweep.before = (Cut){{output_member}, stage, -1, .output = output};
-	sweep.after = (Cut){{output_member}, stage, 1, .output = output};
+	sweep.before = (Cut){.sink.put = output_member, .stage = stage, .sign = -1, .output = output};
+	sweep.after = (Cut){.sink.put = output_member, .stage = stage, .sign = 1, .output = output};
 	delta_rewind(&sweep.changes, input);
 	next_change(&sweep);
 
@@ -182,7 +185,9 @@ start_stretch(Sweep *sweep)
 	next_stored(sweep);
 }
 
-/* Takes the stored and changed rows of this time that have the lowest rank, the stored ones first.
+/*
+ * Feeds both cuts with the rows that have this timestamp and the lowest remaining rank: first the
+ * stored rows, then the added ones.
  */
 static void
 take_peers(Sweep *sweep, int64 time)
@@ -258,8 +263,7 @@ take_retraction(const Sweep *sweep, List *changes, Row row)
 	return false;
 }
 
-/* Stores a row with the present origin: in place of itself, or if position is NULL, as a new row.
- */
+/* Stores a row with the present origin: at its position, or as a new row if that is NULL. */
 static void
 keep_row(Sweep *sweep, Row row, const StatePosition *position)
 {
@@ -306,7 +310,7 @@ next_stored(Sweep *sweep)
 	sweep->has_stored = state_next_match(sweep->table, sweep->partition, sweep->table->key);
 }
 
-/* Gets a row's time; false if it is NULL or infinite. */
+/* Gets a row's timestamp; false if it is null or infinite. */
 static bool
 time_of(const SessionStage *stage, Row row, int64 *time)
 {
@@ -352,7 +356,7 @@ cut_take(Sweep *sweep, Cut *cut, Row row, int64 time)
 	cut_continues(cut, time);
 }
 
-/* The RowSink of a Cut. */
+/* A RowSink that outputs a member of a cut's session, with the session's bounds. */
 static void
 output_member(RowSink *sink, Row row, int64 weight)
 {

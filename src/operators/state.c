@@ -105,8 +105,7 @@ state_put(State *state, Row row)
 	pfree(old.values);
 }
 
-/* Bounds the memory of state_get() and state_put().  Call it whenever none of their rows is in use.
- */
+/* Bounds the memory of state_get() and state_put().  Call it when no row of theirs is in use. */
 void
 state_flush_if_full(State *state)
 {

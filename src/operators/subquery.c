@@ -31,16 +31,16 @@ const OperatorMethods subquery_operator = {
 	.is_portable = operator_is_always_portable,
 };
 
-/* Stores the rows, and returns the changes as a left join sees them. */
+/* Stores the subquery's rows, and returns their changes as a left join sees them. */
 static Delta *
 subquery_finish(Operator *self, DeltaForm form)
 {
 	const Collection *probe = self->stage->output;
 	Delta *input = collector_input(self);
-	Completer completer = {{complete_row},
-						   probe->desc->natts - list_length(probe->key),
-						   row_create(probe->desc->natts),
-						   delta_create(probe->desc)};
+	Completer completer = {.sink.put = complete_row,
+						   .nvalues = probe->desc->natts - list_length(probe->key),
+						   .absent = row_create(probe->desc->natts),
+						   .output = delta_create(probe->desc)};
 
 	input->form = DELTA_RAW;
 	state_apply(self->context, probe->table, true, &input);

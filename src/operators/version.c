@@ -41,7 +41,7 @@ const OperatorMethods version_operator = {
 	.is_portable = operator_is_always_portable,
 };
 
-/* Renumbers the touched units. */
+/* Retracts the rows of each unit that has changed, and adds them under the next version. */
 static Delta *
 version_finish(Operator *self, DeltaForm form)
 {
@@ -81,7 +81,7 @@ next_version(OperatorContext *context, const VersionStage *stage)
 	return version;
 }
 
-/* Sends a delta through one of the three RowSinks below, and destroys it. */
+/* Sends a delta to the versioner with this function as its RowSink, and destroys the delta. */
 static void
 replay_to(Versioner *versioner, Delta *delta, void (*put)(RowSink *, Row, int64))
 {

@@ -59,7 +59,10 @@ delta_net_in_order(Delta *delta)
 	return consolidate(delta, NULL, true);
 }
 
-/* The work of both. */
+/*
+ * Replaces a delta by its net changes, paired by the key if that is not NULL.  If in_order, a
+ * retraction does not cancel against a later addition.
+ */
 static Delta *
 consolidate(Delta *delta, const RowKey *key, bool in_order)
 {
@@ -79,7 +82,7 @@ consolidate_part(Consolidation *state, Delta *delta, int depth)
 	double size =
 		(double) delta->bytes +
 		(double) rows * (double) (ENTRY_OVERHEAD + sizeof(Datum) * 2 * delta->desc->natts);
-	Spill spill = {delta->desc, depth, CurrentMemoryContext};
+	Spill spill = {.desc = delta->desc, .depth = depth, .context = CurrentMemoryContext};
 
 	if (size <= (double) get_hash_memory_limit() || depth >= SPILL_MAX_DEPTH)
 	{

@@ -61,7 +61,7 @@ delta_destroy(Delta *delta)
 	MemoryContextDelete(delta->context);
 }
 
-/* Adds a row. */
+/* Appends a copy of a row to a delta. */
 void
 delta_add(Delta *delta, Row row, int64 weight)
 {
@@ -99,8 +99,11 @@ delta_rewind(DeltaCursor *cursor, Delta *delta)
 		cursor->delta = delta;
 		cursor->row = row_create(delta->desc->natts);
 		cursor->spare_row = row_create(delta->desc->natts);
-		for (int i = 0; i < (int) lengthof(cursor->buffers) && delta->file != NULL; i++)
-			initStringInfo(&cursor->buffers[i]);
+		if (delta->file != NULL)
+		{
+			for (int i = 0; i < (int) lengthof(cursor->buffers); i++)
+				initStringInfo(&cursor->buffers[i]);
+		}
 	}
 	cursor->next_block = 0;
 	cursor->position = cursor->end = NULL;
@@ -167,13 +170,13 @@ spill_add(Spill *spill, uint64 hash, Row row, int64 weight)
 	delta_add(*part, row, weight);
 }
 
-/* Room for a row. */
+/* A row of zeroed columns, in one allocation in the current memory context. */
 Row
 row_create(int ncolumns)
 {
 	Datum *values = palloc0(ncolumns * (sizeof(Datum) + sizeof(bool)));
 
-	return (Row){values, (bool *) (values + ncolumns)};
+	return (Row){.values = values, .nulls = (bool *) (values + ncolumns)};
 }
 
 /* A copy of a row's first columns, in the current memory context. */
@@ -186,7 +189,7 @@ row_copy(TupleDesc desc, int ncolumns, Row row)
 	return copy;
 }
 
-/* The same, into room that the caller has made. */
+/* Copies a row's first columns into an existing row.  Values go in the current memory context. */
 void
 row_copy_into(Row copy, TupleDesc desc, int ncolumns, Row row)
 {
@@ -234,14 +237,14 @@ scratch_create(void)
 	return AllocSetContextCreate(CurrentMemoryContext, "streamext scratch", ALLOCSET_DEFAULT_SIZES);
 }
 
-/* A delta as a RowSink. */
+/* The RowSink of a Delta, which adds the row to it. */
 static void
 put_in_delta(RowSink *sink, Row row, int64 weight)
 {
 	delta_add((Delta *) sink, row, weight);
 }
 
-/* Puts the full tail away and starts another. */
+/* Moves a delta's full tail to its blocks, in memory or in the file, and starts another. */
 static void
 seal_block(Delta *delta)
 {
@@ -307,7 +310,7 @@ next_block(DeltaCursor *cursor)
 	return true;
 }
 
-/* Seeks, or raises an error. */
+/* Seeks in a temporary file, or raises an error. */
 static void
 seek_file(BufFile *file, int number, off_t offset)
 {
@@ -315,7 +318,7 @@ seek_file(BufFile *file, int number, off_t offset)
 		ereport(ERROR, errcode_for_file_access(), errmsg("could not seek in temporary file"));
 }
 
-/* Reads exactly this much, or raises an error. */
+/* Reads exactly this much of a temporary file, or raises an error. */
 static void
 read_file(BufFile *file, void *data, size_t size)
 {

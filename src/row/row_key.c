@@ -218,7 +218,7 @@ hash_arguments(FunctionCallInfo fcinfo, KeyMatch match)
 		values[i] = PG_GETARG_DATUM(i);
 		nulls[i] = PG_ARGISNULL(i);
 	}
-	PG_RETURN_INT64((int64) row_key_hash(key, (Row){values, nulls}));
+	PG_RETURN_INT64((int64) row_key_hash(key, (Row){.values = values, .nulls = nulls}));
 }
 
 /* Decides how values of a type are hashed and compared. */

@@ -38,7 +38,7 @@ static void sort_row(RowSink *sink, Row row, int64 weight);
 Delta *
 delta_sort(Delta *delta, List *columns)
 {
-	Sorter sorter = {{sort_row}, .ncolumns = delta->desc->natts};
+	Sorter sorter = {.sink.put = sort_row, .ncolumns = delta->desc->natts};
 	TupleDesc desc;
 	TupleTableSlot *slot;
 	Delta *sorted;
@@ -60,7 +60,7 @@ delta_sort(Delta *delta, List *columns)
 	{
 		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(slot);
-		delta_add(sorted, (Row){slot->tts_values, slot->tts_isnull},
+		delta_add(sorted, (Row){.values = slot->tts_values, .nulls = slot->tts_isnull},
 				  DatumGetInt64(slot->tts_values[sorter.ncolumns + SORTED_WEIGHT]));
 	}
 	ExecDropSingleTupleTableSlot(slot);
@@ -71,7 +71,7 @@ delta_sort(Delta *delta, List *columns)
 
 /* The default order of a column, with NULLs last. */
 SortSupport
-column_order(TupleDesc desc, int column)
+sort_support_for_column(TupleDesc desc, int column)
 {
 	Form_pg_attribute attr = TupleDescAttr(desc, column - 1);
 	SortSupport order = palloc0(sizeof(SortSupportData));
@@ -117,7 +117,7 @@ is_sorted(Delta *delta, List *columns)
 	int comparison = 0;
 
 	for (int i = 0; i < list_length(columns); i++)
-		orders[i] = column_order(delta->desc, list_nth_int(columns, i));
+		orders[i] = sort_support_for_column(delta->desc, list_nth_int(columns, i));
 	delta_rewind(&cursor, delta);
 	while (comparison <= 0 && delta_next(&cursor))
 	{

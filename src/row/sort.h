@@ -11,7 +11,7 @@
 #include "row/row_key.h"
 
 extern Delta *delta_sort(Delta *delta, List *columns);
-extern SortSupport column_order(TupleDesc desc, int column);
+extern SortSupport sort_support_for_column(TupleDesc desc, int column);
 extern TupleDesc desc_of_first(TupleDesc desc, int ncolumns);
 extern Row row_alias(Row row, int ncolumns, int room);
 

@@ -104,7 +104,9 @@ fill_progress_shmem_init(void)
 	bool found;
 
 	slots = ShmemInitStruct("streamext fills", fill_progress_shmem_size(), &found);
-	for (int i = 0; i < MaxBackends && !found; i++)
+	if (found)
+		return;
+	for (int i = 0; i < MaxBackends; i++)
 	{
 		SpinLockInit(&slots[i].lock);
 		slots[i].report.pid = 0;
@@ -112,14 +114,17 @@ fill_progress_shmem_init(void)
 	}
 }
 
-/* Starts to report on a stream whose table exists.  The caller sees to the end, errors or not. */
+/*
+ * Starts to report on a stream whose table exists.  The caller must call fill_progress_end(),
+ * also after an error.
+ */
 void
 fill_progress_begin(const Stream *stream, const char *command)
 {
-	FillReport report = {MyProcPid,
-						 MyDatabaseId,
-						 stream->target,
-						 relation_owner(stream->target),
+	FillReport report = {.pid = MyProcPid,
+						 .database = MyDatabaseId,
+						 .target = stream->target,
+						 .owner = relation_owner(stream->target),
 						 .started_at = GetCurrentTimestamp(),
 						 .phase = FILL_LOCKING};
 	const char *schema = get_namespace_name(get_rel_namespace(stream->target));
@@ -157,7 +162,7 @@ fill_progress_is_reporting(void)
 	return own != NULL;
 }
 
-/* Has reports ignored, or heeded again. */
+/* Makes the reporting functions do nothing, or makes them work again. */
 void
 fill_progress_suspend(bool suspend)
 {
@@ -192,7 +197,7 @@ fill_progress_counter(RowSink *sink)
 {
 	Counter *counter = palloc(sizeof(Counter));
 
-	*counter = (Counter){{count_row}, sink};
+	*counter = (Counter){.sink.put = count_row, .output = sink};
 	return &counter->sink;
 }
 
@@ -201,7 +206,9 @@ Datum
 streamext_fills(PG_FUNCTION_ARGS)
 {
 	InitMaterializedSRF(fcinfo, 0);
-	for (int i = 0; slots != NULL && i < MaxBackends; i++)
+	if (slots == NULL)
+		return (Datum) 0;
+	for (int i = 0; i < MaxBackends; i++)
 	{
 		FillReport report;
 
@@ -218,7 +225,7 @@ streamext_fills(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-/* The work of fill_progress_phase() and fill_progress_stage(). */
+/* Reports a phase, with its stage if it has stages, and resets the count of rows. */
 static void
 enter_phase(FillPhase phase, int stage, int stages)
 {
@@ -232,7 +239,7 @@ enter_phase(FillPhase phase, int stage, int stages)
 	SpinLockRelease(&own->lock);
 }
 
-/* The RowSink of a Counter. */
+/* A RowSink that reports each row and passes it on. */
 static void
 count_row(RowSink *sink, Row row, int64 weight)
 {
@@ -242,7 +249,7 @@ count_row(RowSink *sink, Row row, int64 weight)
 	output->put(output, row, weight);
 }
 
-/* Adds a row to the function's result. */
+/* Adds a fill's row to the result of streamext_internal.fills(). */
 static void
 return_report(ReturnSetInfo *result, const FillReport *report, uint64 rows)
 {

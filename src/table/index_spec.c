@@ -42,7 +42,7 @@ index_spec_find(Relation rel, const IndexSpec *spec)
 	return InvalidOid;
 }
 
-/* Such an index of a table, which is created if need be. */
+/* A table's index that starts with the keys of the spec, which is created if there is none. */
 Oid
 index_spec_ensure(Oid relid, const IndexSpec *spec)
 {

@@ -61,7 +61,8 @@ partition_create_declared(const Stream *stream)
 void
 partition_provide(const Stream *stream, Delta *delta)
 {
-	Provider provider = {{provide_for_row}, stream, CurrentMemoryContext};
+	Provider provider = {
+		.sink.put = provide_for_row, .stream = stream, .context = CurrentMemoryContext};
 
 	delta_replay(delta, &provider.sink);
 }

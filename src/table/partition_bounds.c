@@ -174,8 +174,7 @@ check_step(const PartitionRange *range)
 					 "Give a step that the column's type can represent.");
 }
 
-/* Finds the most steps from the origin that do not pass the value; false if they are far too many.
- */
+/* Finds the most steps from an origin that do not pass a value; false if far too many. */
 static bool
 steps_to(const PartitionRange *range, Datum origin, Datum value, int *steps)
 {
@@ -202,7 +201,7 @@ bound_of(const PartitionRange *range, int number)
 									 : advance(range, range->end, number - range->ndeclared);
 }
 
-/* origin + steps * step */
+/* Computes origin + steps * step. */
 static Datum
 advance(const PartitionRange *range, Datum origin, int steps)
 {

@@ -82,7 +82,7 @@ row_hints_remember(RowHints *hints, uint32 hash, ItemPointer tid)
 		grow_hints(hints);
 	hint = place_for_hint(hints, hash);
 	hints->used += !ItemPointerIsValid(&hint->tid);
-	*hint = (RowHint){hash, *tid};
+	*hint = (RowHint){.hash = hash, .tid = *tid};
 }
 
 /* Where a row with this hash was last seen, or NULL. */

@@ -203,7 +203,7 @@ learn_hints(KeyedTable *table)
 	MemoryContextDelete(scratch);
 }
 
-/* Fetches the row that the hint for this row's key points to, if that is visible. */
+/* Fetches the row that the hint for a row's key points to; false if there is no visible one. */
 static bool
 follow_hint(KeyedTable *table, Row row)
 {
@@ -227,7 +227,7 @@ follow_hint(KeyedTable *table, Row row)
 	return true;
 }
 
-/* The table's length, as it was when this was first asked. */
+/* The table's number of pages, as it was when first asked for since the table was opened. */
 static BlockNumber
 count_pages(KeyedTable *table)
 {
@@ -377,11 +377,12 @@ found_slot(KeyedTable *table)
 	return table->found_slot;
 }
 
-/* Shows the caller the row in that slot. */
+/* Sets table->found and table->found_tid from the row that a search has fetched. */
 static void
 expose_found(KeyedTable *table)
 {
 	slot_getallattrs(table->found_slot);
-	table->found = (Row){table->found_slot->tts_values, table->found_slot->tts_isnull};
+	table->found =
+		(Row){.values = table->found_slot->tts_values, .nulls = table->found_slot->tts_isnull};
 	table->found_tid = table->found_slot->tts_tid;
 }

@@ -248,7 +248,7 @@ delete_listed(Store *store, RowMap *listed)
 	row_map_destroy(listed);
 }
 
-/* A RowSink that inserts. */
+/* A RowSink that inserts as many copies of a row as its weight says. */
 static void
 insert_rows(RowSink *sink, Row row, int64 weight)
 {
@@ -317,7 +317,7 @@ close_tables(Store *store)
 	keyed_close(store->root);
 }
 
-/* Gives up on a table that lacks a row which it should have. */
+/* Reports the stream as broken, because a table lacks a row that is to be retracted. */
 static void
 report_missing_row(const Store *store)
 {

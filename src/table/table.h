@@ -28,7 +28,7 @@ typedef enum KeyRange
 	RANGE_NULL,
 	RANGE_NOT_NULL,
 	RANGE_BEYOND, /* those after a row's, in the search's direction */
-	RANGE_FROM	  /* and the row's own */
+	RANGE_FROM	  /* a row's own value, and those after it */
 } KeyRange;
 
 /* Where recently updated rows were last seen. */
@@ -40,7 +40,7 @@ typedef struct KeyedTable
 	ItemPointerData found_tid;
 	RowKey *key; /* of the locator */
 
-	/* private to table_*.c */
+	/* private to table/ */
 	Relation rel;
 	EState *estate;
 	ResultRelInfo *info;

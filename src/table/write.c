@@ -201,7 +201,9 @@ adapt_triggers(TriggerDesc *triggers)
 {
 	bool others = false;
 
-	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	if (triggers == NULL)
+		return false;
+	for (int i = 0; i < triggers->numtriggers; i++)
 	{
 		triggers->triggers[i].tgdeferrable = triggers->triggers[i].tginitdeferred = false;
 		if (strcmp(triggers->triggers[i].tgname, GUARD_TRIGGER) == 0)
@@ -289,7 +291,7 @@ begin_write(KeyedTable *table, CmdType command)
 	MemoryContextSwitchTo(previous);
 }
 
-/* Ends those statements, which fires the AFTER triggers. */
+/* Ends the statements that begin_write() has started, which fires the AFTER triggers. */
 static void
 end_statements(KeyedTable *table)
 {
@@ -302,7 +304,10 @@ end_statements(KeyedTable *table)
 	AfterTriggerEndQuery(table->estate);
 }
 
-/* A BEFORE trigger may look, but the stream must end up equal to its query. */
+/*
+ * Raises an error if a BEFORE trigger has changed or skipped a row, since the stream must equal
+ * its query.
+ */
 static void
 check_trigger_result(KeyedTable *table, bool proceed, TupleTableSlot *slot, Row row)
 {
@@ -310,7 +315,7 @@ check_trigger_result(KeyedTable *table, bool proceed, TupleTableSlot *slot, Row 
 	{
 		slot_getallattrs(slot);
 		proceed = row_key_equal(row_key_whole(RelationGetDescr(table->rel)), row,
-								(Row){slot->tts_values, slot->tts_isnull});
+								(Row){.values = slot->tts_values, .nulls = slot->tts_isnull});
 	}
 	if (!proceed)
 		ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),

@@ -123,7 +123,9 @@ static const TermScanMethods scan_methods = {
 void
 band_scan_offer_paths(PlannerInfo *root, RelOptInfo *rel)
 {
-	for (int other = 1; other < root->simple_rel_array_size && rel->joininfo != NIL; other++)
+	if (rel->joininfo == NIL)
+		return;
+	for (int other = 1; other < root->simple_rel_array_size; other++)
 	{
 		RelOptInfo *outer = root->simple_rel_array[other];
 		CustomPath *path;
@@ -151,7 +153,9 @@ find_bounds(const RelOptInfo *rel, List *clauses)
 	{
 		OpExpr *lower = as_bound(rel, lfirst(first), BOUND_LOWER);
 
-		foreach(second, lower != NULL ? clauses : NIL)
+		if (lower == NULL)
+			continue;
+		foreach(second, clauses)
 		{
 			OpExpr *upper = as_bound(rel, lfirst(second), BOUND_UPPER);
 
@@ -183,7 +187,7 @@ as_bound(const RelOptInfo *rel, const RestrictInfo *clause, enum Bound bound)
 	return (strategy > BTEqualStrategyNumber) == (bound == BOUND_LOWER) ? condition : NULL;
 }
 
-/* Turns a path into a plan.  All clauses are checked, the bounds too. */
+/* Turns a band scan's path into a plan.  All clauses are checked, the bounds too. */
 static Plan *
 make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses,
 		  List *children)
@@ -287,7 +291,7 @@ start_search(BandScanState *state)
 	}
 }
 
-/* Whether a place is on the right side of a bound. */
+/* Whether a place in the order satisfies one bound of the present search. */
 static bool
 meets(BandScanState *state, enum Bound bound, Place place)
 {
@@ -312,7 +316,8 @@ make_runs(BandScanState *state)
 	while (delta_next(&cursor))
 	{
 		Row row = cursor.row;
-		Place place = {(uint32) row_int64(row, ncolumns + 1), row.values[state->position]};
+		Place place = {.hash = (uint32) row_int64(row, ncolumns + 1),
+					   .value = row.values[state->position]};
 
 		row_set(row, ncolumns + 1, Int64GetDatum(cursor.weight));
 		appendBinaryStringInfoNT(&state->buffer, (char *) &place.hash, sizeof(place.hash));
@@ -357,7 +362,7 @@ end_run(BandScanState *state, Place last, int64 *memory_left)
 {
 	Run *run = &state->runs[state->nruns++];
 
-	*run = (Run){last, NULL, state->buffer.len};
+	*run = (Run){.last = last, .data = NULL, .length = state->buffer.len};
 	*memory_left -= run->length;
 	if (*memory_left >= 0)
 		run->data = memcpy(palloc(run->length), state->buffer.data, run->length);
@@ -386,7 +391,7 @@ read_run(BandScanState *state, const Run *run)
 	state->end = state->next + run->length;
 }
 
-/* Starts again, perhaps with other bounds. */
+/* Starts the band scan again, perhaps with other bounds. */
 static void
 rescan(CustomScanState *node)
 {
@@ -394,7 +399,7 @@ rescan(CustomScanState *node)
 	ExecScanReScan(&node->ss);
 }
 
-/* Closes the file. */
+/* Closes the band scan's temporary file, if it has one. */
 static void
 end_scan(CustomScanState *node)
 {

@@ -42,7 +42,7 @@ struct DeltaKeys
 
 /* A join clause as "column of the delta = something else", if hashing can serve it; or NULL. */
 OpExpr *
-delta_key_condition(const RelOptInfo *rel, const RestrictInfo *clause)
+delta_keys_condition(const RelOptInfo *rel, const RestrictInfo *clause)
 {
 	OpExpr *condition;
 	Node *column;
@@ -71,7 +71,7 @@ delta_keys_describe(const Path *path, List **exprs)
 
 	foreach(cell, term_scan_join_clauses(path))
 	{
-		OpExpr *condition = delta_key_condition(path->parent, lfirst(cell));
+		OpExpr *condition = delta_keys_condition(path->parent, lfirst(cell));
 
 		if (condition == NULL)
 			continue;
@@ -83,7 +83,10 @@ delta_keys_describe(const Path *path, List **exprs)
 	return list_make3(columns, operators, collations);
 }
 
-/* The keys so described, with these outer values, for a scan that starts.  There may be none. */
+/*
+ * Prepares, for a scan that starts, the keys that delta_keys_describe() listed.  There may be
+ * none.  "exprs" are their outer values.
+ */
 DeltaKeys *
 delta_keys_begin(List *description, List *exprs, PlanState *scan)
 {
@@ -125,7 +128,7 @@ delta_keys_hash_row(DeltaKeys *keys, Row row, uint32 *hash)
 	return true;
 }
 
-/* The same for the present outer row. */
+/* Hashes the present outer row's values; false if one is null, and so matches nothing. */
 bool
 delta_keys_hash_outer(DeltaKeys *keys, uint32 *hash)
 {

@@ -36,9 +36,9 @@
 /* A delta has no statistics, and a guess that is too low costs far more than one too high. */
 #define LEAST_SELECTIVITY 0.01
 
-/* See offer_safety_nets(); the cost is a share of a scan's. */
+/* See offer_hashed_paths(); the cost is a share of a scan's. */
 #define FEWEST_TO_HASH 64
-#define SAFETY_NET_COST 0.9
+#define HASHED_PATH_COST 0.9
 
 /* The fields of a CustomScan's custom_private; custom_exprs has the values to probe for. */
 enum ScanPrivate
@@ -70,7 +70,7 @@ typedef struct DeltaScanState
 } DeltaScanState;
 
 static void offer_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte);
-static void offer_safety_nets(PlannerInfo *root, RelOptInfo *rel);
+static void offer_hashed_paths(PlannerInfo *root, RelOptInfo *rel);
 static RelOptInfo *sibling_of(PlannerInfo *root, const RelOptInfo *rel);
 static Path *make_path(PlannerInfo *root, RelOptInfo *rel, Relids required_outer);
 static bool has_key(const Path *path);
@@ -102,7 +102,7 @@ static const TermScanMethods scan_methods = {
 static set_rel_pathlist_hook_type next_pathlist_hook;
 static get_relation_stats_hook_type next_stats_hook;
 
-/* Installs the planner hooks, unless this process has them.  Only those that run terms need to. */
+/* Installs the planner hooks, once in a process.  Only processes that run terms need them. */
 void
 delta_scan_init(void)
 {
@@ -142,9 +142,11 @@ offer_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 		(double) get_hash_memory_limit())
 		return;
 	if (rel->reloptkind == RELOPT_BASEREL && rel->lateral_relids == NULL)
-		offer_safety_nets(root, rel);
+		offer_hashed_paths(root, rel);
 	sibling = sibling_of(root, rel);
-	foreach(cell, sibling != NULL ? sibling->pathlist : NIL)
+	if (sibling == NULL)
+		return;
+	foreach(cell, sibling->pathlist)
 	{
 		if (PATH_REQ_OUTER((Path *) lfirst(cell)) != NULL)
 			add_path(rel, make_path(root, rel, PATH_REQ_OUTER((Path *) lfirst(cell))));
@@ -156,10 +158,11 @@ offer_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
  * quadratic if it is wrong.  These hashed paths cost just less, so they win only then.
  */
 static void
-offer_safety_nets(PlannerInfo *root, RelOptInfo *rel)
+offer_hashed_paths(PlannerInfo *root, RelOptInfo *rel)
 {
-	for (int other = 1; other < root->simple_rel_array_size && rel->tuples >= FEWEST_TO_HASH;
-		 other++)
+	if (rel->tuples < FEWEST_TO_HASH)
+		return;
+	for (int other = 1; other < root->simple_rel_array_size; other++)
 	{
 		RelOptInfo *outer = root->simple_rel_array[other];
 		Path *path;
@@ -171,7 +174,7 @@ offer_safety_nets(PlannerInfo *root, RelOptInfo *rel)
 		if (!has_key(path))
 			continue;
 		path->rows = path->param_info->ppi_rows;
-		path->total_cost = scan_cost(rel, rel->tuples * SAFETY_NET_COST);
+		path->total_cost = scan_cost(rel, rel->tuples * HASHED_PATH_COST);
 		add_path(rel, path);
 	}
 }
@@ -218,7 +221,7 @@ has_key(const Path *path)
 
 	foreach(cell, term_scan_join_clauses(path))
 	{
-		if (delta_key_condition(path->parent, lfirst(cell)) != NULL)
+		if (delta_keys_condition(path->parent, lfirst(cell)) != NULL)
 			return true;
 	}
 	return false;
@@ -341,13 +344,15 @@ hash_delta(DeltaScanState *state)
 		if (!delta_keys_hash_row(state->keys, row, &hash))
 			continue;
 		hashed = palloc(sizeof(HashedRow));
-		*hashed = (HashedRow){state->buckets[hash & state->mask], hash, state->cursor.weight,
-							  row_copy(desc, desc->natts, row)};
+		*hashed = (HashedRow){.next = state->buckets[hash & state->mask],
+							  .hash = hash,
+							  .weight = state->cursor.weight,
+							  .row = row_copy(desc, desc->natts, row)};
 		state->buckets[hash & state->mask] = hashed;
 	}
 }
 
-/* Starts again, perhaps with other parameters. */
+/* Starts the delta scan again, perhaps with other parameters. */
 static void
 rescan(CustomScanState *node)
 {
@@ -358,7 +363,7 @@ rescan(CustomScanState *node)
 	ExecScanReScan(&node->ss);
 }
 
-/* The scan holds only memory. */
+/* Does nothing, since a delta scan holds only memory. */
 static void
 end_scan(CustomScanState *node)
 {

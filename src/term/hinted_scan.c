@@ -79,22 +79,22 @@ static const TermScanMethods scan_methods = {
 	.next_row = next_row,
 };
 
-/* Puts this scan in the place of those index scans of a finished plan that it can speed up. */
+/* Puts hinted scans in place of those index scans of a finished plan that they speed up. */
 void
-hint_probes(TermCache *cache, const PlannedStmt *statement, Plan *plan)
+hinted_scan_replace_probes(TermCache *cache, const PlannedStmt *statement, Plan *plan)
 {
 	if (plan == NULL)
 		return;
 	check_stack_depth();
-	hint_probes(cache, statement, outerPlan(plan));
-	hint_probes(cache, statement, innerPlan(plan));
+	hinted_scan_replace_probes(cache, statement, outerPlan(plan));
+	hinted_scan_replace_probes(cache, statement, innerPlan(plan));
 	if (IsA(plan, NestLoop))
 		replace_probe(cache, statement,
 					  IsA(innerPlan(plan), Memoize) ? &outerPlan(innerPlan(plan))
 													: &innerPlan(plan));
 }
 
-/* The same for the inner side of one nested loop. */
+/* Replaces the inner side of a nested loop by a hinted scan, if it looks up a unique key. */
 static void
 replace_probe(TermCache *cache, const PlannedStmt *statement, Plan **place)
 {
@@ -125,7 +125,7 @@ replace_probe(TermCache *cache, const PlannedStmt *statement, Plan **place)
 	table_close(rel, NoLock);
 }
 
-/* Whether no two rows agree in all of an index's keys: by a constraint, or as they are groups. */
+/* Whether an index's keys are unique: by a constraint, or as those of groups or of a subquery. */
 static bool
 is_unique(const TermCache *cache, Relation index)
 {
@@ -200,7 +200,7 @@ hinted_index(TermCache *cache, Oid index)
 	}
 	previous = MemoryContextSwitchTo(cache->context);
 	hinted = palloc(sizeof(HintedIndex));
-	*hinted = (HintedIndex){index, row_hints_create(true)};
+	*hinted = (HintedIndex){.index = index, .hints = row_hints_create(true)};
 	cache->hinted_indexes = lappend(cache->hinted_indexes, hinted);
 	MemoryContextSwitchTo(previous);
 	return hinted;
@@ -390,7 +390,7 @@ key_column(Relation index, int key)
 	return index->rd_index->indkey.values[key];
 }
 
-/* Starts again, with other parameters. */
+/* Starts the hinted scan again, with other parameters. */
 static void
 rescan(CustomScanState *node)
 {
@@ -398,7 +398,7 @@ rescan(CustomScanState *node)
 	ExecScanReScan(&node->ss);
 }
 
-/* Closes the index. */
+/* Ends the hinted scan's fetches, and closes its index. */
 static void
 end_scan(CustomScanState *node)
 {

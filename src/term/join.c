@@ -10,7 +10,7 @@
  * For the few inputs with the most changes, "old" is multiplied out, which gives
  * terms of plain tables and deltas that the planner handles best: for two,
  * da b + a db - da db.  That doubles the terms with each input, so the others
- * are read in their old form.  A probe has none, and is always multiplied out.
+ * are read in their old form.  A subquery's result has none, and is always multiplied out.
  *
  * When rows come together with their parents, those three terms yield each pair
  * three times.  So a table that has only gained keys is read without them instead.
@@ -26,6 +26,7 @@
 
 #define MAX_MULTIPLIED_OUT 3
 
+static void consolidate_inputs(TermContext *context, const SelectBlock *block);
 static void evaluate_whole(TermContext *context, const SelectBlock *block, RowSink *sink);
 static void evaluate_changes(TermContext *context, const SelectBlock *block, RowSink *sink);
 static int find_grown(TermContext *context, const SelectBlock *block);
@@ -37,7 +38,7 @@ static Delta **input_delta(TermContext *context, const SelectBlock *block, int i
 
 /* Sends the changes of a block to a sink, and returns their form. */
 DeltaForm
-block_evaluate(TermContext *context, const SelectBlock *block, RowSink *sink)
+term_evaluate_block(TermContext *context, const SelectBlock *block, RowSink *sink)
 {
 	bool joins = list_length(block->inputs) > 1;
 	Delta **joined;
@@ -49,13 +50,8 @@ block_evaluate(TermContext *context, const SelectBlock *block, RowSink *sink)
 	}
 
 	/* A join multiplies whatever would have cancelled out. */
-	for (int i = 0; i < list_length(block->inputs) && (joins || context->consolidate_first); i++)
-	{
-		Delta **delta = input_delta(context, block, i);
-
-		if ((*delta)->form == DELTA_RAW && (*delta)->retractions > 0)
-			*delta = delta_consolidate(*delta, NULL);
-	}
+	if (joins || context->consolidate_first)
+		consolidate_inputs(context, block);
 
 	if (!joins || !context->consolidate_first)
 	{
@@ -72,7 +68,21 @@ block_evaluate(TermContext *context, const SelectBlock *block, RowSink *sink)
 	return DELTA_NET;
 }
 
+/* Cancels out the rows that never existed among the changes to a block's inputs. */
+static void
+consolidate_inputs(TermContext *context, const SelectBlock *block)
+{
+	for (int i = 0; i < list_length(block->inputs); i++)
+	{
+		Delta **delta = input_delta(context, block, i);
+
+		if ((*delta)->form == DELTA_RAW && (*delta)->retractions > 0)
+			*delta = delta_consolidate(*delta, NULL);
+	}
+}
+
 /* Evaluates a block when its stream is filled: all that an input holds is new. */
+static void consolidate_inputs(TermContext *context, const SelectBlock *block);
 static void
 evaluate_whole(TermContext *context, const SelectBlock *block, RowSink *sink)
 {
@@ -133,13 +143,15 @@ evaluate_changes(TermContext *context, const SelectBlock *block, RowSink *sink)
 	}
 }
 
-/* An input whose changes only add rows that a primary key tells from all others, or -1. */
+/* The input whose changes only add rows with new primary keys, or -1 if there is none. */
 static int
 find_grown(TermContext *context, const SelectBlock *block)
 {
 	ListCell *cell;
 
-	foreach(cell, context->withheld[0] == NULL ? block->inputs : NIL)
+	if (context->withheld[0] != NULL)
+		return -1;
+	foreach(cell, block->inputs)
 	{
 		int id = ((BlockInput *) lfirst(cell))->collection->id;
 
@@ -171,7 +183,9 @@ find_changed(TermContext *context, const SelectBlock *block, int omitted, int *c
 	}
 
 	*nmultiplied = Min(count, Max(MAX_MULTIPLIED_OUT, nprobes));
-	for (int front = 0; front < *nmultiplied && count > *nmultiplied; front++)
+	if (count == *nmultiplied)
+		return count;
+	for (int front = 0; front < *nmultiplied; front++)
 	{
 		int largest = front;
 		int input;
@@ -197,7 +211,7 @@ multiplying_gain(TermContext *context, const SelectBlock *block, int input)
 										: (*input_delta(context, block, input))->rows;
 }
 
-/* Whether an input is a probe. */
+/* Whether an input is the stored result of a subquery, which the block left-joins. */
 static bool
 is_probe_input(const SelectBlock *block, int input)
 {

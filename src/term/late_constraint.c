@@ -68,7 +68,7 @@ index_is_late(Relation index)
 	return is_late(index->rd_indextuple);
 }
 
-/* get_relation_info_hook */
+/* The get_relation_info_hook, which hides from a term's planner what the snapshot may not obey. */
 static void
 on_relation_info(PlannerInfo *root, Oid relid, bool is_parent, RelOptInfo *rel)
 {

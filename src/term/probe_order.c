@@ -24,7 +24,7 @@ static Plan *sorted_by(Plan *input, const Var *key);
 
 /* Sorts the delta that drives a plan's nested loops.  The order of its result changes. */
 void
-order_probes(Plan *plan)
+probe_order_sort_outer(Plan *plan)
 {
 	for (; IsA(plan, NestLoop); plan = outerPlan(plan))
 	{
@@ -39,7 +39,7 @@ order_probes(Plan *plan)
 	}
 }
 
-/* Whether these are an index scan and a delta that is neither small nor too large for memory. */
+/* Whether a nested loop probes an index for a delta that is neither small nor too large to sort. */
 static bool
 is_worth_sorting(const Plan *outer, const Plan *inner)
 {

@@ -19,7 +19,7 @@ typedef struct DeltaKeys DeltaKeys;
 extern void band_scan_offer_paths(PlannerInfo *root, RelOptInfo *rel);
 
 /* delta_keys.c */
-extern OpExpr *delta_key_condition(const RelOptInfo *rel, const RestrictInfo *clause);
+extern OpExpr *delta_keys_condition(const RelOptInfo *rel, const RestrictInfo *clause);
 extern List *delta_keys_describe(const Path *path, List **exprs);
 extern DeltaKeys *delta_keys_begin(List *description, List *exprs, PlanState *scan);
 extern bool delta_keys_hash_row(DeltaKeys *keys, Row row, uint32 *hash);
@@ -29,13 +29,13 @@ extern bool delta_keys_hash_outer(DeltaKeys *keys, uint32 *hash);
 extern void delta_scan_init(void);
 
 /* hinted_scan.c */
-extern void hint_probes(TermCache *cache, const PlannedStmt *statement, Plan *plan);
+extern void hinted_scan_replace_probes(TermCache *cache, const PlannedStmt *statement, Plan *plan);
 
 /* late_constraint.c */
 extern PlannedStmt *plan_for_snapshot(Query *query, const char *text);
 extern bool index_is_late(Relation index);
 
 /* probe_order.c */
-extern void order_probes(Plan *plan);
+extern void probe_order_sort_outer(Plan *plan);
 
 #endif

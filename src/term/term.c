@@ -160,10 +160,14 @@ term_bind_delta(QueryEnvironment *environment, int collection_id, Delta *delta)
 void
 term_execute(PlannedStmt *statement, QueryEnvironment *environment, int sign, RowSink *sink)
 {
-	SinkReceiver receiver = {{receive_row, receiver_start, receiver_stop, receiver_stop, DestNone},
-							 sink,
-							 sign,
-							 scratch_create()};
+	SinkReceiver receiver = {.receiver = {.receiveSlot = receive_row,
+										  .rStartup = receiver_start,
+										  .rShutdown = receiver_stop,
+										  .rDestroy = receiver_stop,
+										  .mydest = DestNone},
+							 .sink = sink,
+							 .sign = sign,
+							 .scratch = scratch_create()};
 	QueryDesc *query;
 
 	push_batch_snapshot();
@@ -196,8 +200,8 @@ get_plan(TermCache *cache, const SelectBlock *block, const TermInput *inputs, co
 	{
 		statement = make_plan(plan_term(block, inputs));
 		if (sink->ignores_order && !block->is_unweighted)
-			order_probes(statement->planTree);
-		hint_probes(cache, statement, statement->planTree);
+			probe_order_sort_outer(statement->planTree);
+		hinted_scan_replace_probes(cache, statement, statement->planTree);
 		if (!statement->transientPlan)
 			cache_plan(cache, block, shape, statement);
 	}
@@ -230,7 +234,9 @@ find_cached(TermCache *cache, const SelectBlock *block, const uint16 *shape)
 	ListCell *cell;
 	ListCell *relation;
 
-	foreach(cell, cache->dependencies->stale ? NIL : cache->terms[block->id])
+	if (cache->dependencies->stale)
+		return NULL;
+	foreach(cell, cache->terms[block->id])
 	{
 		CachedTerm *term = lfirst(cell);
 
@@ -266,7 +272,7 @@ cache_plan(TermCache *cache, const SelectBlock *block, const uint16 *shape, Plan
 	MemoryContextSwitchTo(previous);
 }
 
-/* Empties the cache.  No term is running: sinks run none. */
+/* Drops all cached plans.  None is running, since sinks run no terms. */
 static void
 forget_plans(TermCache *cache)
 {
@@ -275,7 +281,7 @@ forget_plans(TermCache *cache)
 	MemoryContextReset(cache->term_context);
 }
 
-/* Sizes in one class are within a factor of four. */
+/* The class of a size.  Sizes in one class are within a factor of four. */
 static int
 size_class(uint64 size)
 {
@@ -293,19 +299,20 @@ receive_row(TupleTableSlot *slot, DestReceiver *self)
 	slot_getallattrs(slot);
 	if (receiver->sign != 0)
 		weight = receiver->sign * DatumGetInt64(slot->tts_values[slot->tts_nvalid - 1]);
-	receiver->sink->put(receiver->sink, (Row){slot->tts_values, slot->tts_isnull}, weight);
+	receiver->sink->put(receiver->sink,
+						(Row){.values = slot->tts_values, .nulls = slot->tts_isnull}, weight);
 	MemoryContextSwitchTo(previous);
 	MemoryContextReset(receiver->scratch);
 	return true;
 }
 
-/* A sink needs no start. */
+/* The rStartup method of a SinkReceiver, which has nothing to do. */
 static void
 receiver_start(DestReceiver *self, int operation, TupleDesc desc)
 {
 }
 
-/* Nor an end. */
+/* The rShutdown and rDestroy methods of a SinkReceiver, which have nothing to do. */
 static void
 receiver_stop(DestReceiver *self)
 {

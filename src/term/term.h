@@ -14,7 +14,7 @@
 #include "term/context.h"
 
 /* join.c */
-extern DeltaForm block_evaluate(TermContext *context, const SelectBlock *block, RowSink *sink);
+extern DeltaForm term_evaluate_block(TermContext *context, const SelectBlock *block, RowSink *sink);
 
 /* term.c */
 extern void term_cache_init(TermCache *cache);

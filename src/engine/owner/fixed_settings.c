@@ -262,7 +262,10 @@ needs_record(const char *name)
 	return setting != NULL ? setting_is_ordinary(setting) : strchr(name, '.') != NULL;
 }
 
-/* settings_overridden_here().  A worker gets its overrides when it connects, so it looks once. */
+/*
+ * The result of settings_overridden_here().  A worker gets its overrides when it connects, so it
+ * looks only once.
+ */
 static List *
 overridden_settings(void)
 {
@@ -294,7 +297,7 @@ apply_setting(const char *name, const char *value, GucContext authority)
 								 false);
 }
 
-/* The tree walker of settings_keep_unset(), which appends a space to those names. */
+/* A tree walker that appends a space to each name in current_setting() that is to stay unset. */
 static bool
 rename_unset(Node *node, List *settings)
 {

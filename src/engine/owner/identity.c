@@ -109,7 +109,7 @@ restore_from_level(int nest_level)
 		identity_pop();
 }
 
-/* XactCallback */
+/* The XactCallback, which restores the session's identity on abort. */
 static void
 on_transaction(XactEvent event, void *arg)
 {
@@ -117,7 +117,7 @@ on_transaction(XactEvent event, void *arg)
 		restore_from_level(0);
 }
 
-/* SubXactCallback */
+/* The SubXactCallback, which restores the identity that an aborted subtransaction replaced. */
 static void
 on_subtransaction(SubXactEvent event, SubTransactionId own, SubTransactionId parent, void *arg)
 {

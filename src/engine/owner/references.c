@@ -64,7 +64,7 @@ setting_named_by(const Node *node)
 	return TextDatumGetCString(((const Const *) name)->constvalue);
 }
 
-/* The tree walker. */
+/* A tree walker that notes the relations, settings and functions under a node. */
 static bool
 visit_node(Node *node, References *found)
 {
@@ -104,12 +104,15 @@ visit_relation(Oid relid, References *found)
 	found->relations = lappend_oid(found->relations, relid);
 	if (rel->rd_rel->relkind == RELKIND_VIEW)
 		trees = list_make1(copyObject(get_view_query(rel)));
-	foreach(cell, rel->rd_rsdesc != NULL ? rel->rd_rsdesc->policies : NIL)
+	if (rel->rd_rsdesc != NULL)
 	{
-		const RowSecurityPolicy *policy = lfirst(cell);
+		foreach(cell, rel->rd_rsdesc->policies)
+		{
+			const RowSecurityPolicy *policy = lfirst(cell);
 
-		if (policy->polcmd == '*' || policy->polcmd == ACL_SELECT_CHR)
-			trees = lappend(trees, copyObject(policy->qual));
+			if (policy->polcmd == '*' || policy->polcmd == ACL_SELECT_CHR)
+				trees = lappend(trees, copyObject(policy->qual));
+		}
 	}
 	relation_close(rel, AccessShareLock);
 	(void) visit_node((Node *) trees, found);

@@ -35,14 +35,14 @@ typedef struct ErrorBisection
 	Batch *batch;
 	const Source *source;
 	TupleDesc desc;		   /* of the source's changes */
-	TupleDesc failed_desc; /* those columns, and then the RejectColumns */
+	TupleDesc failed_desc; /* the source's columns, and then the RejectColumns */
 	RowKey *key;		   /* that the two halves of an update share; NULL if none is read */
 	Delta *all;
 	bool is_fill;
 
 	Delta *accepted;
 	Delta *failed;	   /* in this round */
-	bool has_news;	   /* something was accepted after the first of those failed */
+	bool needs_retry;  /* something was accepted after the first failure of this round */
 	bool is_reporting; /* this is the first round of a fill */
 } ErrorBisection;
 
@@ -55,27 +55,27 @@ typedef struct Relay
 	Row row;	  /* in the output's layout */
 } Relay;
 
-static ErrorBisection begin_sieve(Batch *batch);
-static bool apply_accepted(ErrorBisection *sieve);
-static void sift_all(void *arg);
-static Delta *force_retractions(ErrorBisection *sieve, Delta *changes);
-static void sift(ErrorBisection *sieve, Delta *changes);
-static ErrorData *try_changes(ErrorBisection *sieve, Delta *changes);
-static bool halve(const ErrorBisection *sieve, Delta *changes, Delta *halves[2]);
-static void note_failure(ErrorBisection *sieve, Delta *changes, const ErrorData *error);
-static Delta *arrange(const ErrorBisection *sieve, Delta *changes);
+static ErrorBisection begin_bisection(Batch *batch);
+static bool apply_accepted(ErrorBisection *bisection);
+static void bisect_all(void *arg);
+static Delta *force_retractions(ErrorBisection *bisection, Delta *changes);
+static void bisect_changes(ErrorBisection *bisection, Delta *changes);
+static ErrorData *try_changes(ErrorBisection *bisection, Delta *changes);
+static bool halve(const ErrorBisection *bisection, Delta *changes, Delta *halves[2]);
+static void note_failure(ErrorBisection *bisection, Delta *changes, const ErrorData *error);
+static Delta *pair_updates(const ErrorBisection *bisection, Delta *changes);
 static void put_negated(RowSink *sink, Row row, int64 weight);
 static void put_with_sign(RowSink *sink, Row row, int64 weight);
 static void put_extended(RowSink *sink, Row row, int64 weight);
 
-/* Does what batch_apply() does, but rejects the rows that raise a data error. */
+/* Applies a batch as batch_apply() does, but rejects the rows that raise a data error. */
 void
 bisect_apply(Batch *batch)
 {
 	Batch rehearsal = *batch;
-	Delta **changes = only_changes(batch);
+	Delta **changes = rejects_source_changes(batch);
 	Expiry expiry;
-	ErrorBisection sieve;
+	ErrorBisection bisection;
 	bool is_done;
 
 	if (*changes != NULL && (*changes)->form == DELTA_RAW && (*changes)->retractions > 0)
@@ -88,117 +88,124 @@ bisect_apply(Batch *batch)
 		expiry = *batch->expiry;
 		rehearsal.expiry = &expiry;
 	}
-	sieve = begin_sieve(&rehearsal);
-	step_rehearse(sift_all, &sieve);
-	sieve.batch = batch;
-	is_done = apply_accepted(&sieve);
+	bisection = begin_bisection(&rehearsal);
+	step_rehearse(bisect_all, &bisection);
+	bisection.batch = batch;
+	is_done = apply_accepted(&bisection);
 
 	/* What a volatile function does cannot be rehearsed.  Then the steps themselves count. */
 	if (!is_done)
 	{
-		delta_destroy(sieve.accepted);
-		delta_destroy(sieve.failed);
-		sift_all(&sieve);
+		delta_destroy(bisection.accepted);
+		delta_destroy(bisection.failed);
+		bisect_all(&bisection);
 	}
-	rejects_record(batch, sieve.failed);
+	rejects_record(batch, bisection.failed);
 
 	/* If the stream fails with no change at all, no row is to blame. */
 	if (!is_done)
-		step_take(batch, delta_create(sieve.desc));
-	if (sieve.failed->rows > 0)
-		ereport(sieve.is_fill ? NOTICE : LOG,
+		step_take(batch, delta_create(bisection.desc));
+	if (bisection.failed->rows > 0)
+		ereport(bisection.is_fill ? NOTICE : LOG,
 				errmsg_plural("stream \"%s\" has rejected %lld row",
-							  "stream \"%s\" has rejected %lld rows", sieve.failed->magnitude,
-							  batch->runtime->stream->name, (long long) sieve.failed->magnitude),
+							  "stream \"%s\" has rejected %lld rows", bisection.failed->magnitude,
+							  batch->runtime->stream->name,
+							  (long long) bisection.failed->magnitude),
 				errhint("The view streamext.rejected_rows has them, with their errors."));
-	delta_destroy(sieve.all);
-	delta_destroy(sieve.accepted);
-	delta_destroy(sieve.failed);
+	delta_destroy(bisection.all);
+	delta_destroy(bisection.accepted);
+	delta_destroy(bisection.failed);
 }
 
-/* A sieve for all changes of a batch, which it takes over. */
+/* Starts a bisection of all changes of a batch, which it takes over. */
 static ErrorBisection
-begin_sieve(Batch *batch)
+begin_bisection(Batch *batch)
 {
 	const Source *source = linitial(batch->runtime->plan->sources);
 	const Collection *changes = source->changes;
-	ErrorBisection sieve = {batch, source, changes->desc,
-							desc_with_bigints(changes->desc, REJECT_COLUMNS)};
+	ErrorBisection bisection = {.batch = batch,
+								.source = source,
+								.desc = changes->desc,
+								.failed_desc = desc_with_bigints(changes->desc, REJECT_COLUMNS)};
 	List *key = NIL;
 	ListCell *cell;
 
-	describe_reject_columns(sieve.failed_desc);
-	foreach(cell, changes->keyed ? changes->key : NIL)
-		key = lappend_int(key, bms_member_index(changes->attnums, lfirst_int(cell)) + 1);
-	if (key != NIL && !list_member_int(key, 0))
-		sieve.key = row_key_create(sieve.desc, key, MATCH_IMAGE);
-
-	sieve.is_fill = batch_is_filling(batch);
-	sieve.all = *only_changes(batch);
-	*only_changes(batch) = NULL;
-	if (sieve.all == NULL)
+	describe_reject_columns(bisection.failed_desc);
+	if (changes->keyed)
 	{
-		sieve.all = delta_create(sieve.desc);
-		scan_table(source->facts.relid, changes->attnums, &sieve.all->sink, 1);
+		foreach(cell, changes->key)
+			key = lappend_int(key, bms_member_index(changes->attnums, lfirst_int(cell)) + 1);
 	}
-	sieve.all = arrange(&sieve, sieve.all);
-	return sieve;
+	if (key != NIL && !list_member_int(key, 0))
+		bisection.key = row_key_create(bisection.desc, key, MATCH_IMAGE);
+
+	bisection.is_fill = batch_is_filling(batch);
+	bisection.all = *rejects_source_changes(batch);
+	*rejects_source_changes(batch) = NULL;
+	if (bisection.all == NULL)
+	{
+		bisection.all = delta_create(bisection.desc);
+		scan_table(source->facts.relid, changes->attnums, &bisection.all->sink, 1);
+	}
+	bisection.all = pair_updates(&bisection, bisection.all);
+	return bisection;
 }
 
 /* Applies in one step what a rehearsal has accepted, and returns whether that worked. */
 static bool
-apply_accepted(ErrorBisection *sieve)
+apply_accepted(ErrorBisection *bisection)
 {
-	Delta *rejected = delta_copy(sieve->failed, sieve->desc);
+	Delta *rejected = delta_copy(bisection->failed, bisection->desc);
 	ErrorData *error;
 
-	sieve->accepted = arrange(sieve, sieve->accepted);
-	error = step_try(sieve->batch, sieve->accepted, rejected);
+	bisection->accepted = pair_updates(bisection, bisection->accepted);
+	error = step_try(bisection->batch, bisection->accepted, rejected);
 	delta_destroy(rejected);
 	return error == NULL;
 }
 
 /* Sorts all changes into the accepted, which are then applied, and the failed. */
 static void
-sift_all(void *arg)
+bisect_all(void *arg)
 {
-	ErrorBisection *sieve = arg;
-	Delta *pending = delta_copy(sieve->all, sieve->desc);
+	ErrorBisection *bisection = arg;
+	Delta *pending = delta_copy(bisection->all, bisection->desc);
 
-	if (sieve->is_fill)
+	if (bisection->is_fill)
 		fill_progress_phase(FILL_SIFTING);
-	sieve->accepted = delta_create(sieve->desc);
-	for (sieve->is_reporting = sieve->is_fill;; sieve->is_reporting = false)
+	bisection->accepted = delta_create(bisection->desc);
+	for (bisection->is_reporting = bisection->is_fill;; bisection->is_reporting = false)
 	{
-		sieve->failed = delta_create(sieve->failed_desc);
-		sieve->has_news = false;
-		sift(sieve, pending);
+		bisection->failed = delta_create(bisection->failed_desc);
+		bisection->needs_retry = false;
+		bisect_changes(bisection, pending);
 
 		/* An event that has a place in the order of arrival cannot come later. */
-		if (source_needs_arrival(sieve->source) ||
-			(!sieve->has_news && sieve->failed->retractions == 0))
+		if (source_needs_arrival(bisection->source) ||
+			(!bisection->needs_retry && bisection->failed->retractions == 0))
 			return;
 
-		pending = delta_copy(sieve->failed, sieve->desc);
-		pending = sieve->has_news ? arrange(sieve, pending) : force_retractions(sieve, pending);
-		delta_destroy(sieve->failed);
+		pending = delta_copy(bisection->failed, bisection->desc);
+		pending = bisection->needs_retry ? pair_updates(bisection, pending)
+										 : force_retractions(bisection, pending);
+		delta_destroy(bisection->failed);
 	}
 }
 
 /* Applies the retractions among some changes, or raises their error.  Returns the additions. */
 static Delta *
-force_retractions(ErrorBisection *sieve, Delta *changes)
+force_retractions(ErrorBisection *bisection, Delta *changes)
 {
-	Delta *retractions = delta_create(sieve->desc);
-	Delta *additions = delta_create(sieve->desc);
+	Delta *retractions = delta_create(bisection->desc);
+	Delta *additions = delta_create(bisection->desc);
 	DeltaCursor cursor = {0};
 	ErrorData *error;
 
 	delta_rewind(&cursor, changes);
 	while (delta_next(&cursor))
 		delta_add(cursor.weight < 0 ? retractions : additions, cursor.row, cursor.weight);
-	retractions = arrange(sieve, retractions);
-	error = try_changes(sieve, retractions);
+	retractions = pair_updates(bisection, retractions);
+	error = try_changes(bisection, retractions);
 	if (error != NULL)
 	{
 		error->hint = pstrdup("Removing a row raised this, which on_error = 'skip' cannot skip.  "
@@ -212,24 +219,24 @@ force_retractions(ErrorBisection *sieve, Delta *changes)
 
 /* Applies what can be applied of some changes, in their order, and consumes them. */
 static void
-sift(ErrorBisection *sieve, Delta *changes)
+bisect_changes(ErrorBisection *bisection, Delta *changes)
 {
 	MemoryContext scratch = scratch_create();
 	MemoryContext previous = MemoryContextSwitchTo(scratch);
-	ErrorData *error = try_changes(sieve, changes);
+	ErrorData *error = try_changes(bisection, changes);
 	Delta *halves[2];
 
 	check_stack_depth();
-	if (error != NULL && halve(sieve, changes, halves))
+	if (error != NULL && halve(bisection, changes, halves))
 	{
-		sift(sieve, halves[0]);
-		sift(sieve, halves[1]);
+		bisect_changes(bisection, halves[0]);
+		bisect_changes(bisection, halves[1]);
 	}
 	else
 	{
 		if (error != NULL)
-			note_failure(sieve, changes, error);
-		if (sieve->is_reporting)
+			note_failure(bisection, changes, error);
+		if (bisection->is_reporting)
 			fill_progress_count(changes->magnitude);
 	}
 	delta_destroy(changes);
@@ -239,41 +246,41 @@ sift(ErrorBisection *sieve, Delta *changes)
 
 /* Applies some changes and returns NULL, or returns their data error. */
 static ErrorData *
-try_changes(ErrorBisection *sieve, Delta *changes)
+try_changes(ErrorBisection *bisection, Delta *changes)
 {
-	Relay negation = {{put_negated}};
+	Relay negation = {.sink.put = put_negated};
 	ErrorData *error;
 
-	if (sieve->source->table_is_joined)
+	if (bisection->source->table_is_joined)
 	{
-		negation.output = delta_copy(sieve->all, sieve->desc);
-		delta_replay(sieve->accepted, &negation.sink);
+		negation.output = delta_copy(bisection->all, bisection->desc);
+		delta_replay(bisection->accepted, &negation.sink);
 		delta_replay(changes, &negation.sink);
 	}
 	fill_progress_suspend(true);
-	error = step_try(sieve->batch, changes, negation.output);
+	error = step_try(bisection->batch, changes, negation.output);
 	fill_progress_suspend(false);
 	delta_destroy(negation.output);
 
 	if (error == NULL)
 	{
-		delta_replay(changes, &sieve->accepted->sink);
-		sieve->has_news |= sieve->failed->rows > 0;
+		delta_replay(changes, &bisection->accepted->sink);
+		bisection->needs_retry |= bisection->failed->rows > 0;
 	}
 	return error;
 }
 
 /* Divides changes in two; false if they are just one row, or one update. */
 static bool
-halve(const ErrorBisection *sieve, Delta *changes, Delta *halves[2])
+halve(const ErrorBisection *bisection, Delta *changes, Delta *halves[2])
 {
 	DeltaCursor cursor = {0};
 	Row previous = {0};
 	int64 previous_weight = 0;
 	int side = 0;
 
-	halves[0] = delta_create(sieve->desc);
-	halves[1] = delta_create(sieve->desc);
+	halves[0] = delta_create(bisection->desc);
+	halves[1] = delta_create(bisection->desc);
 	delta_rewind(&cursor, changes);
 	while (delta_next(&cursor))
 	{
@@ -285,8 +292,8 @@ halve(const ErrorBisection *sieve, Delta *changes, Delta *halves[2])
 			weight -= weight / 2;
 		}
 		else if (side == 0 && halves[0]->rows >= Max(changes->rows / 2, 1) &&
-				 !(previous_weight == -1 && weight == 1 && sieve->key != NULL &&
-				   row_key_equal(sieve->key, previous, cursor.row)))
+				 !(previous_weight == -1 && weight == 1 && bisection->key != NULL &&
+				   row_key_equal(bisection->key, previous, cursor.row)))
 			side = 1;
 		delta_add(halves[side], cursor.row, weight);
 		previous = cursor.row;
@@ -299,13 +306,15 @@ halve(const ErrorBisection *sieve, Delta *changes, Delta *halves[2])
 	return false;
 }
 
-/* Adds changes to the failed. */
+/* Adds changes to the failed ones, each with the columns that describe this error. */
 static void
-note_failure(ErrorBisection *sieve, Delta *changes, const ErrorData *error)
+note_failure(ErrorBisection *bisection, Delta *changes, const ErrorData *error)
 {
-	int first = sieve->desc->natts + 1;
-	Relay relay = {
-		{put_extended}, sieve->failed, sieve->desc->natts, row_create(sieve->failed_desc->natts)};
+	int first = bisection->desc->natts + 1;
+	Relay relay = {.sink.put = put_extended,
+				   .output = bisection->failed,
+				   .ncolumns = bisection->desc->natts,
+				   .row = row_create(bisection->failed_desc->natts)};
 
 	row_set(relay.row, first + REJECT_SQLSTATE,
 			CStringGetTextDatum(unpack_sql_state(error->sqlerrcode)));
@@ -319,24 +328,24 @@ note_failure(ErrorBisection *sieve, Delta *changes, const ErrorData *error)
 }
 
 /*
- * Replaces changes by the same with each row retracted in one place, and the halves of an
- * update side by side.  A retraction and an addition of one row do not cancel out.
+ * Replaces a delta by one in which each row is retracted in one place, and the halves of an
+ * update are side by side.  A retraction and an addition of one row do not cancel out.
  */
 static Delta *
-arrange(const ErrorBisection *sieve, Delta *changes)
+pair_updates(const ErrorBisection *bisection, Delta *changes)
 {
-	Relay relay = {{put_with_sign}, .ncolumns = sieve->desc->natts};
+	Relay relay = {.sink.put = put_with_sign, .ncolumns = bisection->desc->natts};
 	Delta *arranged;
 
 	if (changes->retractions == 0)
 		return changes;
-	relay.output = delta_create(desc_with_bigints(sieve->desc, 1));
+	relay.output = delta_create(desc_with_bigints(bisection->desc, 1));
 	relay.row = row_create(relay.ncolumns + 1);
 	delta_replay(changes, &relay.sink);
 	delta_destroy(changes);
 
-	relay.output = delta_consolidate(relay.output, sieve->key);
-	arranged = delta_copy(relay.output, sieve->desc);
+	relay.output = delta_consolidate(relay.output, bisection->key);
+	arranged = delta_copy(relay.output, bisection->desc);
 	delta_destroy(relay.output);
 	return arranged;
 }

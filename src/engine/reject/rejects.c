@@ -67,17 +67,20 @@ rejects_table(const Stream *stream)
 			   : InvalidOid;
 }
 
-/* Takes the retractions of rejected rows out of a batch's changes, and those rows off the list. */
+/*
+ * Takes the retractions of rejected rows out of a batch's changes, and deletes those rows from
+ * the table of rejects.
+ */
 void
 rejects_absorb(Batch *batch)
 {
 	const StreamPlan *plan = batch->runtime->plan;
-	Absorption absorption = {{absorb_row}};
+	Absorption absorption = {.sink.put = absorb_row};
 	Delta **changes;
 
 	if (plan->rejects == NULL)
 		return;
-	changes = only_changes(batch);
+	changes = rejects_source_changes(batch);
 	if ((*changes)->retractions == 0 ||
 		!relation_has_pages(batch->runtime->tables[plan->rejects->number]))
 		return;
@@ -93,23 +96,22 @@ rejects_absorb(Batch *batch)
 	*changes = absorption.output;
 }
 
-/* Puts additions on the list.  Each row has the source's layout, and then the RejectColumns. */
+/* Stores rejected additions.  Each row has the source's layout, and then the RejectColumns. */
 void
 rejects_record(Batch *batch, Delta *rejected)
 {
 	const StateTable *table = batch->runtime->plan->rejects;
-	Recorder recorder = {{record_row},
-						 state_open(&batch->context, table, NULL),
-						 table->desc->natts - REJECT_COLUMNS,
-						 rejected->desc->natts - REJECT_COLUMNS,
-						 row_create(table->desc->natts)};
+	Recorder recorder = {.sink.put = record_row,
+						 .table = state_open(&batch->context, table, NULL),
+						 .ncolumns = table->desc->natts - REJECT_COLUMNS,
+						 .first_error_column = rejected->desc->natts - REJECT_COLUMNS,
+						 .row = row_create(table->desc->natts)};
 
 	delta_replay(rejected, &recorder.sink);
 	state_close(recorder.table);
 }
 
-/* Sends the rejected rows of a stream with this plan, as the active snapshot sees them, to a sink.
- */
+/* Sends a stream's rejected rows, as the active snapshot sees them, to a sink. */
 void
 rejects_scan(const Stream *stream, const StreamPlan *plan, RowSink *sink, int64 weight)
 {
@@ -152,12 +154,13 @@ rejects_withhold(Batch *batch, Delta *unapplied)
 
 	batch->context.terms.withheld[WITHHELD_FROM_NEW] = withheld;
 	batch->context.terms.withheld[WITHHELD_FROM_OLD] = delta_copy(withheld, withheld->desc);
-	delta_replay(*only_changes(batch), &batch->context.terms.withheld[WITHHELD_FROM_OLD]->sink);
+	delta_replay(*rejects_source_changes(batch),
+				 &batch->context.terms.withheld[WITHHELD_FROM_OLD]->sink);
 }
 
 /* Where a batch keeps the changes of its only source. */
 Delta **
-only_changes(const Batch *batch)
+rejects_source_changes(const Batch *batch)
 {
 	const Source *source = linitial(batch->runtime->plan->sources);
 

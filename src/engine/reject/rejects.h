@@ -17,14 +17,14 @@ extern void rejects_absorb(Batch *batch);
 extern void rejects_record(Batch *batch, Delta *rejected);
 extern void rejects_scan(const Stream *stream, const StreamPlan *plan, RowSink *sink, int64 weight);
 extern void rejects_withhold(Batch *batch, Delta *unapplied);
-extern Delta **only_changes(const Batch *batch);
+extern Delta **rejects_source_changes(const Batch *batch);
 
 /* bisect.c */
 extern void bisect_apply(Batch *batch);
 
 /* step.c */
 extern ErrorData *step_try(Batch *batch, Delta *changes, Delta *unapplied);
-extern ErrorData *catch_data_error(void (*action)(void *), void *arg);
+extern ErrorData *step_catch_data_error(void (*action)(void *), void *arg);
 extern void step_take(Batch *batch, Delta *changes);
 extern void step_rehearse(void (*action)(void *), void *arg);
 extern bool is_data_error(int sqlerrcode);

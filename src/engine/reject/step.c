@@ -2,8 +2,8 @@
  * step.c
  *	  Applies some of the changes of a batch's only source, in a way that can be undone.
  *
- * A step is a careful batch of its own.  It passes on to the batch that it is part of
- * what a later step must know, if it succeeds.
+ * A step is a batch of its own, which consolidates first.  If it succeeds, it passes on to the
+ * batch that it is part of what a later step must know.
  */
 #include "postgres.h"
 
@@ -31,7 +31,8 @@ static void run_step(void *arg);
 ErrorData *
 step_try(Batch *batch, Delta *changes, Delta *unapplied)
 {
-	return catch_data_error(run_step, &(Step){batch, changes, unapplied});
+	return step_catch_data_error(
+		run_step, &(Step){.batch = batch, .changes = changes, .unapplied = unapplied});
 }
 
 /*
@@ -39,7 +40,7 @@ step_try(Batch *batch, Delta *changes, Delta *unapplied)
  * undid it.  Other errors are raised.
  */
 ErrorData *
-catch_data_error(void (*action)(void *), void *arg)
+step_catch_data_error(void (*action)(void *), void *arg)
 {
 	ErrorData *error = subtransaction_run(action, arg, SUBTRANSACTION_FREE_MEMORY);
 
@@ -48,11 +49,11 @@ catch_data_error(void (*action)(void *), void *arg)
 	return error;
 }
 
-/* Applies changes, and raises any error. */
+/* Applies changes without a subtransaction, so that any error is raised. */
 void
 step_take(Batch *batch, Delta *changes)
 {
-	run_step(&(Step){batch, changes, NULL});
+	run_step(&(Step){.batch = batch, .changes = changes, .unapplied = NULL});
 }
 
 /* Runs an action and undoes what its steps have written.  The deltas that it makes stay. */
@@ -76,7 +77,7 @@ is_data_error(int sqlerrcode)
 		   class == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION;
 }
 
-/* The work of a step. */
+/* Applies the changes of a Step as a batch of its own, and passes the outcome to its parent. */
 static void
 run_step(void *arg)
 {
@@ -95,8 +96,8 @@ run_step(void *arg)
 	}
 	if (changes != NULL)
 	{
-		*only_changes(&step) = delta_copy(changes, changes->desc);
-		(*only_changes(&step))->form = DELTA_NET;
+		*rejects_source_changes(&step) = delta_copy(changes, changes->desc);
+		(*rejects_source_changes(&step))->form = DELTA_NET;
 	}
 
 	rejects_withhold(&step, ((Step *) arg)->unapplied);

@@ -76,8 +76,11 @@ reliances_add_body(RelianceSet *set, char *body, List *settings)
 		set->caller_schemas = lappend(set->caller_schemas, makeString(lfirst(cell)));
 		unseen = lappend(unseen, lfirst(cell));
 	}
-	foreach(cell, unseen != NIL ? list_copy(set->pathless_bodies) : NIL)
-		add_names(set, lfirst(cell), unseen);
+	if (unseen != NIL)
+	{
+		foreach(cell, list_copy(set->pathless_bodies))
+			add_names(set, lfirst(cell), unseen);
+	}
 	add_names(set, body, schemas);
 }
 

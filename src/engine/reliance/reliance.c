@@ -133,7 +133,7 @@ reliances_add_function(RelianceSet *set, Oid function)
 		add_procedure(set, tuple);
 }
 
-/* Adds one aspect of a type, and the same of the types that it is made of. */
+/* Adds one aspect of a type, and that aspect of the types that it is made of. */
 void
 reliances_add_type(RelianceSet *set, RelianceKind kind, Oid type)
 {
@@ -200,7 +200,7 @@ view_query_unlocked(Oid view)
 	return linitial_node(Query, (List *) stringToNode(TextDatumGetCString(action)));
 }
 
-/* The tree walker of reliances_add_tree(). */
+/* A tree walker that adds what each node of an expression or query relies on. */
 static bool
 tree_walker(Node *node, RelianceSet *set)
 {

@@ -50,7 +50,10 @@ reliances_of_all_streams(void)
 	return cached_sets;
 }
 
-/* Call this before reacting to a change, in case the reaction raises or stores nothing. */
+/*
+ * Invalidates the cache.  Call it before reacting to a change, since the reaction may raise an
+ * error or store nothing.
+ */
 void
 reliances_forget_all(void)
 {
@@ -84,7 +87,7 @@ fill_cache(void)
 	MemoryContextSwitchTo(previous);
 }
 
-/* The relcache callback. */
+/* The relcache callback, which invalidates the cache if the relation concerns a stream. */
 static void
 on_relation_change(Datum arg, Oid relid)
 {
@@ -92,7 +95,7 @@ on_relation_change(Datum arg, Oid relid)
 		is_valid = false;
 }
 
-/* The syscache callback for pg_authid. */
+/* The syscache callback for pg_authid, which invalidates the cache. */
 static void
 on_role_change(Datum arg, int cache, uint32 hash)
 {

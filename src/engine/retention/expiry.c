@@ -107,7 +107,7 @@ expiry_begin(Batch *batch, Snapshot before)
 		expiry->horizon.oldest = DT_NOBEGIN;
 }
 
-/* The sink to which a stage's blocks are to send what is meant for this one. */
+/* A sink that passes a stage's input on to this one, without the rows that have expired. */
 RowSink *
 expiry_guard_input(Batch *batch, const Stage *stage, RowSink *sink)
 {
@@ -116,8 +116,10 @@ expiry_guard_input(Batch *batch, const Stage *stage, RowSink *sink)
 	if (!filters_stages(batch) || batch->expiry->plan->stages[stage->output->id].input.column == 0)
 		return sink;
 	filter = palloc(sizeof(Filter));
-	*filter = (Filter){
-		{filter_row}, batch->expiry, batch->expiry->plan->stages[stage->output->id].input, sink};
+	*filter = (Filter){.sink.put = filter_row,
+					   .expiry = batch->expiry,
+					   .time = batch->expiry->plan->stages[stage->output->id].input,
+					   .output = sink};
 	return &filter->sink;
 }
 
@@ -131,7 +133,7 @@ expiry_filter_output(Batch *batch, const Stage *stage, Delta *delta)
 						delta);
 }
 
-/* The same for the changes to the stream's table. */
+/* The changes to the stream's table without those to expired rows.  The delta is consumed. */
 Delta *
 expiry_filter_result(Batch *batch, Delta *delta)
 {
@@ -196,7 +198,9 @@ expiry_filter_stored(const Stream *stream, const StreamPlan *plan, Delta *delta)
 	return filter_delta(&expiry, expiry.plan->result, delta);
 }
 
-/* Whether what has this time has expired.  The horizon follows: the caller drops it, or keeps it.
+/*
+ * Whether a row with this timestamp has expired.  The caller must drop the row if so and keep it
+ * if not, since the horizon is updated on that assumption.
  */
 bool
 expiry_test_and_track(Expiry *expiry, Timestamp time)
@@ -301,7 +305,7 @@ clock_less(const Batch *batch, TimestampTz moment)
 static Delta *
 filter_delta(Expiry *expiry, TimeColumn time, Delta *delta)
 {
-	Filter filter = {{filter_row}, expiry, time};
+	Filter filter = {.sink.put = filter_row, .expiry = expiry, .time = time};
 	Delta *kept;
 
 	if (time.column != 0)
@@ -317,7 +321,7 @@ filter_delta(Expiry *expiry, TimeColumn time, Delta *delta)
 	return kept;
 }
 
-/* The RowSink of a Filter. */
+/* A RowSink that passes on the rows that have not expired, and counts the additions it drops. */
 static void
 filter_row(RowSink *sink, Row row, int64 weight)
 {

@@ -44,6 +44,7 @@ typedef struct Purge
 } Purge;
 
 static void purge_partitions(const Purge *purge);
+static int count_bounds(PartitionBoundInfo bounds);
 static bool try_drop_partition(Oid parent, Oid partition);
 static void purge_table(const Purge *purge, Oid relid, const ExpiringTable *spec);
 static void purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec);
@@ -53,7 +54,9 @@ static Datum column_value(const Purge *purge, Timestamp time);
 static void delete_values(State *values, Row group, int serial_column);
 static void silence_capture(KeyedTable *table);
 
-/* If the stream is partitioned by its time column and a partition holds this time, gives its range.
+/*
+ * Finds the bounds of the partition that holds a timestamp.  Returns false if none does, or if
+ * the stream is not partitioned by its time column.
  */
 bool
 purge_range_around(const Runtime *runtime, const Expiry *expiry, Timestamp time, Timestamp *lower,
@@ -69,7 +72,7 @@ purge_range_around(const Runtime *runtime, const Expiry *expiry, Timestamp time,
 	bounds = RelationGetPartitionDesc(parent, true)->boundinfo;
 
 	/* The ranges before it are about to be dropped, so there are few. */
-	for (int i = 0; bounds != NULL && i < bounds->ndatums; i++)
+	for (int i = 0; i < count_bounds(bounds); i++)
 	{
 		*upper = expiry_time(expiry, bounds->datums[i][0], 0);
 		found = *upper > time && bounds->indexes[i] >= 0;
@@ -87,7 +90,7 @@ purge_expired(Batch *batch)
 {
 	const Runtime *runtime = batch->runtime;
 	Expiry *expiry = batch->expiry;
-	Purge purge = {batch, expiry, expiry->horizon.oldest};
+	Purge purge = {.batch = batch, .expiry = expiry, .oldest = expiry->horizon.oldest};
 	ListCell *cell;
 
 	expiry->horizon.oldest = DT_NOEND;
@@ -131,7 +134,7 @@ purge_partitions(const Purge *purge)
 	List *expired = NIL;
 	ListCell *cell;
 
-	for (int i = 0; bounds != NULL && i < bounds->ndatums; i++)
+	for (int i = 0; i < count_bounds(bounds); i++)
 	{
 		if (bounds->indexes[i] < 0)
 			continue;
@@ -155,7 +158,15 @@ purge_partitions(const Purge *purge)
 	}
 }
 
+/* The number of distinct bounds of a table's partitions.  Without partitions, "bounds" is NULL. */
+static int
+count_bounds(PartitionBoundInfo bounds)
+{
+	return bounds != NULL ? bounds->ndatums : 0;
+}
+
 /* Drops a partition, unless that would mean making the stream's readers queue. */
+static int count_bounds(PartitionBoundInfo bounds);
 static bool
 try_drop_partition(Oid parent, Oid partition)
 {
@@ -263,8 +274,7 @@ session_needs(const Purge *purge, State *in_order, const ExpiringTable *spec, Ro
 	Timestamp time = expiry_time(expiry, row.values[stage->time_column - 1], 0);
 	Row reached = row_alias(row, ncolumns, ncolumns);
 
-	/* A change looks at the row before it, if that is within the idle time, and goes to its origin.
-	 */
+	/* A change goes to the origin of the row before it, if that is within the idle time. */
 	row_set(reached, stage->time_column,
 			column_value(purge, expiry->cutoff - spec->change_slack -
 									(int64) period_at_most(stage->rule.idle)));
@@ -289,7 +299,8 @@ column_value(const Purge *purge, Timestamp time)
 static void
 delete_values(State *values, Row group, int serial_column)
 {
-	Row key = {&group.values[serial_column - 1], &group.nulls[serial_column - 1]};
+	Row key = {.values = &group.values[serial_column - 1],
+			   .nulls = &group.nulls[serial_column - 1]};
 
 	state_range(values, key, 1, RANGE_ALL, ForwardScanDirection);
 	while (state_next(values))
@@ -302,7 +313,9 @@ silence_capture(KeyedTable *table)
 {
 	TriggerDesc *triggers = table->info->ri_TrigDesc;
 
-	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	if (triggers == NULL)
+		return;
+	for (int i = 0; i < triggers->numtriggers; i++)
 	{
 		if (capture_trigger_log_id(triggers->triggers[i].tgname) != 0)
 			triggers->triggers[i].tgenabled = TRIGGER_DISABLED;

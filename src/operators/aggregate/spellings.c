@@ -27,8 +27,8 @@ spellings_count(ValueCounts *counts, const AggregateStage *stage, int64 group, R
 }
 
 /*
- * The key to show for a group that has shown this one, in the current memory context.
- * It stays if the group has no row that may be shown.  The counts must have been flushed.
+ * The key that a group is to show, given the one it has shown, in the current memory context.
+ * The key stays if the group has no row that may be shown.  The counts must have been flushed.
  */
 Row
 spellings_choose(ValueCounts *counts, const AggregateStage *stage, int64 group, Row key)

@@ -124,7 +124,7 @@ load_float(const Aggregate *aggregate, void *state, StoredGroup *stored)
 		sum->digits[i] = sign * pq_getmsgint(&stored->bytes, sizeof(uint32));
 }
 
-/* The sum, rounded to double precision. */
+/* A sum of "count" values, rounded to double precision. */
 static Datum
 float8_total(void *state, int64 count)
 {
@@ -140,7 +140,7 @@ float8_total(void *state, int64 count)
 	return Float8GetDatum(bits.negative ? -result : result);
 }
 
-/* The sum, rounded to real. */
+/* A sum of "count" values, rounded to real. */
 static Datum
 float4_total(void *state, int64 count)
 {

@@ -54,7 +54,7 @@ add_int8(const Aggregate *aggregate, void *state, Datum value, int64 weight)
 	*(int128 *) state += (int128) DatumGetInt64(value) * weight;
 }
 
-/* Writes a sum. */
+/* Writes a 128-bit sum, high half first. */
 static void
 save_integer(const Aggregate *aggregate, void *state, StoredGroup *stored)
 {
@@ -62,7 +62,7 @@ save_integer(const Aggregate *aggregate, void *state, StoredGroup *stored)
 	pq_sendint64(&stored->bytes, (uint64) * (uint128 *) state);
 }
 
-/* Reads a sum. */
+/* Reads what save_integer() wrote. */
 static void
 load_integer(const Aggregate *aggregate, void *state, StoredGroup *stored)
 {
@@ -168,7 +168,7 @@ interval_total(const int128 *parts)
 	return IntervalPGetDatum(result);
 }
 
-/* A sum that must lie in the range of a type. */
+/* Returns a sum as an int64, or raises an error if it is outside a type's range. */
 static int64
 narrow(int128 sum, int64 low, int64 high, const char *type)
 {

@@ -140,7 +140,7 @@ square_root(Datum value)
 	return DirectFunctionCall2(numeric_round, DirectFunctionCall1(numeric_sqrt, value), scale);
 }
 
-/* The exact product. */
+/* The exact product of two numerics. */
 static Datum
 multiply(Datum a, Datum b)
 {
