@@ -2,7 +2,7 @@
  * format.h
  *	  The bytes of a group: its directory record, and one frame for each column.
  *
- * docs/mars3.md describes the layout.  Of the server, this code uses only memory
+ * docs/mars3-format.md describes the layout.  Of the server, this code uses only memory
  * allocation, so that it can be fuzzed on its own.
  */
 #ifndef STREAMEXT_MARS3_FORMAT_H
