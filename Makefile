@@ -27,11 +27,11 @@
 #   make build             only the out-of-tree build
 #   make lint, make format all linters; clang-format in place. FILES= narrows either
 #
-# TESTS= picks files or folders, and PYTEST_ADDOPTS= passes options to pytest:
+# TESTS= picks files or folders (see docs/testing.md), and PYTEST_ADDOPTS= passes options to pytest:
 #
 #   make test TESTS=sql_tests/NAME.sql PG_CONFIG=/usr/lib/postgresql/18/bin/pg_config
 #   make test TESTS=specs/NAME.spec
-#   make test TESTS=tests/test_NAME.py PYTEST_ADDOPTS='-x -k WORD'
+#   make test TESTS=tests/FOLDER/test_NAME.py PYTEST_ADDOPTS='-x -k WORD'
 #
 # CAPTURE=logical runs sql_tests/, specs/ and the random tests with logical capture as the default.
 # Without TESTS=, they run once for each kind.
