@@ -12,7 +12,7 @@ flock 9
 # Objects made for another installation or with other flags are of no use.
 configuration=$("$PG_CONFIG"; echo "${COPT-}" "$@"; cksum <"$makefile")
 if [[ ! -f configuration || $(<configuration) != "$configuration" ]]; then
-    rm -rf stage src
+    rm -rf stage src streamext.so
     echo "$configuration" >configuration
 fi
 

@@ -159,6 +159,16 @@ INSERT INTO t VALUES (5, 1, 10), (6, 1, 5);
 DELETE FROM u WHERE id = 1;
 SELECT compare(verify => false);
 
+-- The kept label also serves the plan that sets bad rows aside.
+CREATE FUNCTION h(n int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN 10 / n; END';
+CREATE TABLE w (v int);
+CREATE STREAM skipping AS (SELECT sum(h(v)) FROM STREAMING w WITH NO DATA) WITH (on_error = 'skip');
+ALTER FUNCTION h VOLATILE;
+INSERT INTO w VALUES (0), (2);
+CALL sync();
+TABLE skipping;
+DROP STREAM skipping;
+
 -- The label that a stream was built for outlasts a rename.
 ALTER FUNCTION f RENAME TO f2;
 ALTER FUNCTION g RENAME TO g2;

@@ -169,7 +169,7 @@ add_event(Batch *batch, Queue *queue, Row row, TimestampTz time, int sign)
 	delta_add(*batch_delta(batch, changes), queue->row, 1);
 }
 
-/* Has a table's rows add_event, in the order of its primary key if it has one. */
+/* Has a table's rows arrive, in the order of its primary key if it has one. */
 static void
 fill_source(Batch *batch, const Source *source, TimestampTz time)
 {

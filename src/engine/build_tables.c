@@ -146,7 +146,6 @@ tables_unsearched_by_fill(const Stream *stream, const StreamPlan *plan)
 }
 
 /* Gives a state table its indexes. */
-static List *tables_unsearched_by_fill(const Stream *stream, const StreamPlan *plan);
 static void
 index_state_table(const Stream *stream, const StateTable *table)
 {

@@ -110,13 +110,14 @@ engine_compile(const Stream *stream, Query *definition)
 	PG_TRY();
 	{
 		plan = plan_compile(definition, all_facts, stream->partitioning != NIL);
+		plan = rejects_extend_plan(stream, plan);
 	}
 	PG_FINALLY();
 	{
 		plan_set_choices(outer_choices);
 	}
 	PG_END_TRY();
-	return rejects_extend_plan(stream, plan);
+	return plan;
 }
 
 /* Whether a stream's state was built for this plan, as far as that is recorded. */

@@ -24,8 +24,7 @@ typedef struct OperatorMethods
 	/* Makes the operator for one batch, in the current memory context. */
 	Operator *(*begin)(OperatorContext *context, const Stage *stage);
 
-	/* Updates the state and returns the stage's changes.  "form" is that of the rows it was sent.
-	 */
+	/* Updates the state and returns the stage's changes.  "form" is that of its input. */
 	Delta *(*finish)(Operator *self, DeltaForm form);
 
 	/* Whether a restored stream's state still holds, although the OIDs of types have changed. */

@@ -32,7 +32,7 @@ typedef struct BlockKey
 	List *columns;
 } BlockKey;
 
-/* That a query's rows are wanted only while one of its ranking functions is at most so much. */
+/* A bound on one of a query's ranking functions, beyond which the query's rows are not wanted. */
 typedef struct RankLimit
 {
 	WindowFunc *call; /* NULL if all are wanted */

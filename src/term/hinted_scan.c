@@ -32,7 +32,7 @@
 
 #define SCAN_NAME "StreamProbe"
 
-/* It lasts as long as its TermCache, and so as any plan that points to it. */
+/* Where an index's rows were last found.  It lasts as long as the TermCache, and so its plans. */
 typedef struct HintedIndex
 {
 	Oid index;

@@ -82,7 +82,6 @@ consolidate_inputs(TermContext *context, const SelectBlock *block)
 }
 
 /* Evaluates a block when its stream is filled: all that an input holds is new. */
-static void consolidate_inputs(TermContext *context, const SelectBlock *block);
 static void
 evaluate_whole(TermContext *context, const SelectBlock *block, RowSink *sink)
 {

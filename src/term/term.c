@@ -209,7 +209,7 @@ get_plan(TermCache *cache, const SelectBlock *block, const TermInput *inputs, co
 }
 
 /*
- * Plans a term.  TermContext after batch probes the same indexes, so their pages count as
+ * Plans a term.  Batch after batch probes the same indexes, so their pages count as
  * cached; otherwise a few thousand changes would be worth a scan of a large table.
  */
 static PlannedStmt *

@@ -75,7 +75,7 @@ status_shmem_init(void)
 StreamStatus *
 status_lock(Oid target)
 {
-	StreamStatus blank = {.key = {MyDatabaseId, target}};
+	StreamStatus blank = {.key = {.database = MyDatabaseId, .target = target}};
 	bool found;
 	StreamStatus *status = dshash_find_or_insert(attach_table(), &blank.key, &found);
 
@@ -97,7 +97,7 @@ status_read(Oid target, StreamStatus *copy)
 {
 	StreamStatus *status;
 
-	*copy = (StreamStatus){.key = {MyDatabaseId, target}};
+	*copy = (StreamStatus){.key = {.database = MyDatabaseId, .target = target}};
 	if (worker_shared == NULL)
 		return;
 	status = dshash_find(attach_table(), &copy->key, false);

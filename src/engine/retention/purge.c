@@ -166,7 +166,6 @@ count_bounds(PartitionBoundInfo bounds)
 }
 
 /* Drops a partition, unless that would mean making the stream's readers queue. */
-static int count_bounds(PartitionBoundInfo bounds);
 static bool
 try_drop_partition(Oid parent, Oid partition)
 {
