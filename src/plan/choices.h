@@ -19,6 +19,9 @@
 /* Each window, LIMIT and DISTINCT ON breaks ties by itself, whatever order the others gave. */
 #define CHOICE_INDEPENDENT_TIES "independent_ties"
 
+/* The first fill may have seen other values in current_setting() than a rebuild would. */
+#define CHOICE_UNFIXED_SETTINGS "unfixed_settings"
+
 extern List *plan_set_choices(List *choices);
 extern bool plan_follows_choice(const char *name);
 extern char plan_volatility(Oid function);

@@ -49,6 +49,7 @@ static const char *const choices_of_0_1[] = {
 	CHOICE_ANY_EQUAL_VALUE,
 	CHOICE_INDEPENDENT_TIES,
 	CHOICE_REEVALUATED_CONVERSIONS,
+	CHOICE_UNFIXED_SETTINGS,
 };
 
 PG_FUNCTION_INFO_V1(streamext_upgrade_streams);

@@ -415,6 +415,23 @@ def test_settings_keep_the_values_that_batches_saw(installation, old_db):
         assert rows(conn, "TABLE stuck") == {"(mended)": 2}
 
 
+def test_a_stream_that_names_a_setting_is_not_rebuilt(installation, old_db):
+    """Only the session that filled it had the setting, so a rebuild would remove its rows."""
+    cluster, db = old_db
+    with connect(db) as conn:
+        conn.execute("""
+            SET app.tenant = 'a';
+            CREATE TABLE t (tenant text);
+            INSERT INTO t VALUES ('a'), ('b');
+            CREATE STREAM s AS SELECT tenant FROM STREAMING t
+                WHERE tenant = current_setting('app.tenant', true)""")
+    install(cluster, installation)
+    db.psql(UPDATE)
+    with connect(db) as conn:
+        sync(conn)
+        assert rows(conn, "TABLE s") == {"(a)": 1}
+
+
 SMALL = """
 CREATE TABLE t (v int);
 INSERT INTO t VALUES (1);

@@ -18,6 +18,7 @@
 #include "catalog/named_settings.h"
 #include "catalog/names.h"
 #include "catalog/setting_defaults.h"
+#include "catalog/setting_names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "engine/engine.h"
@@ -26,31 +27,9 @@
 #include "engine/owner/references.h"
 #include "util/relation.h"
 
-/* The settings that can change the result of any query. */
-static const char *const general_settings[] = {
-	"DateStyle",
-	"IntervalStyle",
-	"TimeZone",
-	"array_nulls",
-	"bytea_output",
-	"default_text_search_config",
-	"extra_float_digits",
-	"lc_monetary",
-	"lc_numeric",
-	"lc_time",
-	"quote_all_identifiers",
-	"search_path",
-	"standard_conforming_strings",
-	"timezone_abbreviations",
-	"transform_null_equals",
-	"xmlbinary",
-	"xmloption",
-};
-
 static void record_settings(const Stream *stream, bool from_session);
 static const char *assigned_value(List *assignments, const char *name);
 static bool lacks_record(const Stream *stream, const char *name);
-static bool needs_record(const char *name);
 static List *overridden_settings(void);
 static void apply_setting(const char *name, const char *value, GucContext authority);
 static bool rename_unset(Node *node, List *settings);
@@ -61,9 +40,9 @@ engine_current_settings(void)
 {
 	List *settings = NIL;
 
-	for (size_t i = 0; i < lengthof(general_settings); i++)
-		settings = lappend(settings, psprintf("%s=%s", general_settings[i],
-											  GetConfigOption(general_settings[i], false, false)));
+	for (const char *const *name = general_settings; *name != NULL; name++)
+		settings =
+			lappend(settings, psprintf("%s=%s", *name, GetConfigOption(*name, false, false)));
 	return settings;
 }
 
@@ -100,7 +79,7 @@ settings_record_defaults(const Stream *stream, Oid role)
 	{
 		NamedSetting setting = {.stream_id = stream->id, .name = lfirst(cell)};
 
-		if (!needs_record(setting.name) ||
+		if (!setting_needs_record(setting.name) ||
 			named_setting_among(named_settings_of(stream->id), setting.name) != NULL)
 			continue;
 		setting.value = setting_default(setting.name, role);
@@ -245,21 +224,8 @@ assigned_value(List *assignments, const char *name)
 static bool
 lacks_record(const Stream *stream, const char *name)
 {
-	return needs_record(name) && named_setting_among(named_settings_of(stream->id), name) == NULL;
-}
-
-/* Whether a setting can differ between sessions, and is not fixed for every stream anyway. */
-static bool
-needs_record(const char *name)
-{
-	const struct config_generic *setting = setting_find(name);
-
-	for (size_t i = 0; i < lengthof(general_settings); i++)
-	{
-		if (pg_strcasecmp(name, general_settings[i]) == 0)
-			return false;
-	}
-	return setting != NULL ? setting_is_ordinary(setting) : strchr(name, '.') != NULL;
+	return setting_needs_record(name) &&
+		   named_setting_among(named_settings_of(stream->id), name) == NULL;
 }
 
 /*

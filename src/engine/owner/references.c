@@ -21,9 +21,9 @@
 #include "rewrite/rowsecurity.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
-#include "utils/fmgroids.h"
 #include "utils/syscache.h"
 
+#include "catalog/setting_names.h"
 #include "compat/compat.h"
 #include "engine/owner/references.h"
 #include "syntax/intercept/token.h"
@@ -44,24 +44,6 @@ references_of_view(Oid view)
 
 	visit_relation(view, &found);
 	return found;
-}
-
-/* The name, if a node is a call of current_setting() with a constant one; otherwise NULL. */
-char *
-setting_named_by(const Node *node)
-{
-	const FuncExpr *call = (const FuncExpr *) node;
-	const Node *name;
-
-	if (!IsA(node, FuncExpr) ||
-		(call->funcid != F_CURRENT_SETTING_TEXT && call->funcid != F_CURRENT_SETTING_TEXT_BOOL))
-		return NULL;
-	name = linitial(call->args);
-	while (IsA(name, RelabelType))
-		name = (const Node *) ((const RelabelType *) name)->arg;
-	if (!IsA(name, Const) || ((const Const *) name)->constisnull)
-		return NULL;
-	return TextDatumGetCString(((const Const *) name)->constvalue);
 }
 
 /* A tree walker that notes the relations, settings and functions under a node. */

@@ -15,6 +15,5 @@ typedef struct References
 } References;
 
 extern References references_of_view(Oid view);
-extern char *setting_named_by(const Node *node);
 
 #endif

@@ -18,6 +18,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/setting_names.h"
 #include "compat/compat.h"
 #include "functions/own.h"
 #include "plan/choices.h"
@@ -65,6 +66,7 @@ static const char *const schema_only[] = {
 
 static bool repeatability_walker(Node *node, Repeatability *worst);
 static Repeatability node_repeatability(Node *node);
+static bool reads_fixed_setting(const Node *call);
 static Repeatability call_repeatability(Oid function, List *args);
 static bool note_function(Oid function, void *worst);
 static Repeatability conversion_repeatability(const TextConversions *conversions);
@@ -135,6 +137,8 @@ node_repeatability(Node *node)
 		case T_CoerceToDomain:
 			return REPEATABLE_UNLESS_DDL; /* a new constraint may reject the retraction */
 		case T_FuncExpr:
+			if (reads_fixed_setting(node))
+				return REPEATABLE_UNLESS_DDL; /* OR REPLACE fixes the settings again */
 			return call_repeatability(((FuncExpr *) node)->funcid, ((FuncExpr *) node)->args);
 		case T_OpExpr:
 			return call_repeatability(get_opcode(((OpExpr *) node)->opno), ((OpExpr *) node)->args);
@@ -184,6 +188,15 @@ node_repeatability(Node *node)
 		default:
 			return REPEATABLE_NEVER;
 	}
+}
+
+/* Whether a call is current_setting() of a setting whose value the stream has recorded. */
+static bool
+reads_fixed_setting(const Node *call)
+{
+	const char *name = setting_named_by(call);
+
+	return name != NULL && setting_is_fixed(name) && !plan_follows_choice(CHOICE_UNFIXED_SETTINGS);
 }
 
 /* The repeatability of a call, leaving aside that of its arguments. */
