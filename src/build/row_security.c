@@ -11,11 +11,14 @@
 #include "catalog/ddl.h"
 #include "catalog/names.h"
 #include "catalog/streams.h"
+#include "catalog/temporary.h"
 #include "compat/compat.h"
 #include "engine/owner/fixed_settings.h"
+#include "engine/owner/owner.h"
 #include "engine/owner/references.h"
 #include "util/relation.h"
 
+static List *readers_without_secured_input(const Stream *stream);
 static List *relations_read_by(const Stream *stream);
 static const RangeVar *table_with_new_policies(const Node *statement);
 
@@ -33,15 +36,21 @@ first_table_with_row_security(const Stream *stream)
 	return InvalidOid;
 }
 
-/* Enables row security, without a policy, on a stream that reads a table that has it. */
+/*
+ * Enables row security, without a policy, on a stream that reads a table that has it.  Does the
+ * same for the streams below that thereby read their first such table.  Run as the owner.
+ */
 void
 inherit_row_security(const Stream *stream)
 {
 	Oid input = first_table_with_row_security(stream);
 	const char *name = qualified_relation_name(stream->target);
+	List *readers;
+	ListCell *cell;
 
 	if (!OidIsValid(input) || has_row_security(stream->target))
 		return;
+	readers = readers_without_secured_input(stream);
 	ddl_alter_table(stream->target, AT_EnableRowSecurity, NULL);
 	pass_on_row_security(stream);
 	ereport(NOTICE,
@@ -50,6 +59,14 @@ inherit_row_security(const Stream *stream)
 			errhint("To show its rows to other roles, use CREATE POLICY, or run: "
 					"ALTER TABLE %s DISABLE ROW LEVEL SECURITY;",
 					name));
+
+	foreach(cell, readers)
+	{
+		OwnerContext owner = engine_become_owner(lfirst(cell));
+
+		inherit_row_security(lfirst(cell));
+		engine_leave_owner(owner);
+	}
 }
 
 /* Has a stream's partitions, which can be read by name, follow its row security switch. */
@@ -82,6 +99,24 @@ record_policy_settings(const Node *statement)
 		if (list_member_oid(relations_read_by(lfirst(cell)), table))
 			settings_record_missing(lfirst(cell));
 	}
+}
+
+/* The Streams that stream this one, and read no table with row security. */
+static List *
+readers_without_secured_input(const Stream *stream)
+{
+	List *readers = NIL;
+	ListCell *cell;
+
+	foreach(cell, list_concat(catalog_all_streams(), catalog_distributed_streams()))
+	{
+		Stream *reader = lfirst(cell);
+
+		if (reader->name != NULL && stream_source(reader, stream->target) != NULL &&
+			!stream_is_temporary(reader) && !OidIsValid(first_table_with_row_security(reader)))
+			readers = lappend(readers, reader);
+	}
+	return readers;
 }
 
 /* The tables and views that a stream's definition names, directly or not. */

@@ -107,6 +107,7 @@ changes_to_function(Oid function, Snapshot before)
 
 	change = new_change(RELIES_ON_FUNCTION, ProcedureRelationId, function);
 	change->is_label_only = !differs;
+	change->former_row = linitial(rows.before);
 	if (is_relabelled)
 		change->former_volatility =
 			((Form_pg_proc) GETSTRUCT((HeapTuple) linitial(rows.before)))->provolatile;
@@ -152,7 +153,7 @@ changes_to_rule(Oid rule, Snapshot before)
 		return NIL;
 
 	change = new_change(RELIES_ON_VIEW, RelationRelationId, now->ev_class);
-	change->former_rule = rows.before != NIL ? linitial(rows.before) : NULL;
+	change->former_row = rows.before != NIL ? linitial(rows.before) : NULL;
 	return list_make1(change);
 }
 

@@ -10,6 +10,7 @@
 
 #include "catalog/streams.h"
 #include "engine/reliance/reliance.h"
+#include "util/subtransaction.h"
 
 /* One aspect of one object that is not as it was. */
 typedef struct Change
@@ -21,8 +22,8 @@ typedef struct Change
 	char former_volatility;
 	bool is_label_only;
 
-	/* Of a view that was replaced: its former row of pg_rewrite. */
-	HeapTuple former_rule;
+	/* Of a view or function that was replaced: its former row of pg_rewrite or pg_proc. */
+	HeapTuple former_row;
 
 	/* Of an operator's name: the OIDs of the users' types without which it cannot be called. */
 	List *operand_types;
@@ -30,6 +31,12 @@ typedef struct Change
 
 /* change.c */
 extern List *changes_to_object(const ObjectAddress *object, Snapshot before);
+
+/* rehearsal.c */
+extern bool changes_rehearse_undone(List *changes, SubtransactionAction action, void *arg);
+
+/* exposure.c */
+extern void close_if_newly_secured(const Stream *stream, List *changes);
 
 /* names.c */
 extern List *changes_to_names(const ObjectAddress *object, Snapshot before);

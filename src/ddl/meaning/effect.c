@@ -9,12 +9,7 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "access/xact.h"
-#include "catalog/indexing.h"
-#include "catalog/pg_rewrite.h"
-#include "utils/inval.h"
-#include "utils/syscache.h"
+#include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "catalog/streams.h"
@@ -25,7 +20,6 @@
 #include "plan/plan.h"
 #include "plan/stages/methods.h"
 #include "plan/state.h"
-#include "util/subtransaction.h"
 
 /* The queries of a plan, in its order. */
 typedef struct PlanQueries
@@ -38,7 +32,6 @@ typedef struct PlanQueries
 typedef struct FormerPlan
 {
 	const Stream *stream;
-	List *changes;
 	StreamPlan *plan;
 } FormerPlan;
 
@@ -70,14 +63,15 @@ effect_of_changes(const Stream *stream, List *changes)
 	foreach(cell, changes)
 	{
 		Change *change = lfirst(cell);
+		bool replaces_view = change->aspect.kind == RELIES_ON_VIEW && change->former_row != NULL;
 
 		if (reliances_include(state, &change->aspect))
 			return EFFECT_ON_STATE;
 
 		/* A view is among a plan's reliances only if a function reads it; others are expanded. */
-		if (change->former_rule == NULL || reliances_include(&once, &change->aspect))
+		if (!replaces_view || reliances_include(&once, &change->aspect))
 			effect = EFFECT_ON_NEW_ROWS;
-		if (change->former_rule != NULL)
+		if (replaces_view)
 			replaced_views = lappend(replaced_views, change);
 	}
 
@@ -193,10 +187,10 @@ reliances_of_state(const Stream *stream, const StreamPlan *plan, List *queries)
 static ChangeEffect
 effect_of_views(const Stream *stream, List *changes, const PlanQueries *now)
 {
-	FormerPlan former = {.stream = stream, .changes = changes};
+	FormerPlan former = {.stream = stream};
 	PlanQueries before;
 
-	if (subtransaction_rehearse(compile_former_plan, &former) != NULL || former.plan == NULL)
+	if (!changes_rehearse_undone(changes, compile_former_plan, &former) || former.plan == NULL)
 		return EFFECT_ON_STATE;
 	before = queries_of_plan(former.plan);
 	if (!trees_equal((Node *) before.evaluated_again, (Node *) now->evaluated_again))
@@ -206,28 +200,11 @@ effect_of_views(const Stream *stream, List *changes, const PlanQueries *now)
 	return EFFECT_NONE;
 }
 
-/*
- * The SubtransactionAction that fills in a FormerPlan.  The rewriter takes a view's query only
- * from the catalog, so the former rules are put back there until the rollback.
- */
+/* The SubtransactionAction that fills in a FormerPlan, while the former views are in place. */
 static void
 compile_former_plan(void *arg)
 {
 	FormerPlan *former = arg;
-	Relation catalog = table_open(RewriteRelationId, RowExclusiveLock);
-	ListCell *cell;
 
-	foreach(cell, former->changes)
-	{
-		const Change *change = lfirst(cell);
-		HeapTuple rule = heap_copytuple(change->former_rule);
-		HeapTuple present = get_catalog_object_by_oid(catalog, Anum_pg_rewrite_oid,
-													  ((Form_pg_rewrite) GETSTRUCT(rule))->oid);
-
-		CatalogTupleUpdate(catalog, &present->t_self, rule);
-		CacheInvalidateRelcacheByRelid(change->aspect.object);
-		CommandCounterIncrement();
-	}
-	table_close(catalog, RowExclusiveLock);
 	former->plan = compile(former->stream);
 }

@@ -176,6 +176,7 @@ react(int32 stream_id, List *changes)
 	stream = reaction.stream = catalog_stream_by_id(stream_id);
 	if (stream == NULL || stream->name == NULL)
 		return;
+	close_if_newly_secured(stream, changes);
 	if (changes_stored_fields(stream, changes))
 		drop_target_hash_index(stream);
 	if (!has_state_to_keep(stream))
