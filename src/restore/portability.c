@@ -11,13 +11,9 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "catalog/namespace.h"
 #include "catalog/pg_collation.h"
-#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -25,15 +21,12 @@
 #include "catalog/streams.h"
 #include "engine/engine.h"
 #include "engine/owner/owner.h"
-#include "functions/own.h"
+#include "engine/reliance/collations.h"
 #include "operators/operator.h"
 #include "plan/plan.h"
 #include "restore/portability.h"
 #include "row/oid_types.h"
 
-static bool uses_locale(Node *node, void *context);
-static bool sorts_by_locale(List *clauses, List *targets);
-static bool ignores_locale(Node *call);
 static bool any_table_holds_oids(List *tables);
 static bool stage_is_portable(const Stream *stream, const Stage *stage);
 static bool hashes_oids(Node *node, void *context);
@@ -54,7 +47,7 @@ restore_why_not_portable(const Stream *stream, bool in_other_locale)
 	owner = engine_become_owner(stream);
 	PushActiveSnapshot(GetLatestSnapshot());
 	definition = engine_definition(stream, &relations);
-	if (in_other_locale && uses_locale((Node *) definition, NULL))
+	if (in_other_locale && query_uses_collation(definition, DEFAULT_COLLATION_OID))
 		reason = "its rows depend on the locale, and were dumped under another";
 	plan = engine_compile(stream, definition);
 	foreach(cell, plan->stages)
@@ -65,70 +58,6 @@ restore_why_not_portable(const Stream *stream, bool in_other_locale)
 	PopActiveSnapshot();
 	engine_leave_owner(owner);
 	return reason;
-}
-
-/* Whether a query may do more with text in the default collation than count it or test for "=". */
-static bool
-uses_locale(Node *node, void *context)
-{
-	ListCell *cell;
-
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-	{
-		Query *query = (Query *) node;
-		List *order = list_copy(query->sortClause);
-
-		foreach(cell, query->windowClause)
-			order = list_concat(order, lfirst_node(WindowClause, cell)->orderClause);
-		return sorts_by_locale(order, query->targetList) ||
-			   query_tree_walker(query, uses_locale, context, 0);
-	}
-	if (IsA(node, Aggref) && sorts_by_locale(((Aggref *) node)->aggorder, ((Aggref *) node)->args))
-		return true;
-	if (IsA(node, RowCompareExpr) &&
-		list_member_oid(((RowCompareExpr *) node)->inputcollids, DEFAULT_COLLATION_OID))
-		return true;
-	return (exprInputCollation(node) == DEFAULT_COLLATION_OID && !ignores_locale(node)) ||
-		   expression_tree_walker(node, uses_locale, context);
-}
-
-/* Whether one of these SortGroupClauses is on text in the default collation. */
-static bool
-sorts_by_locale(List *clauses, List *targets)
-{
-	ListCell *cell;
-
-	foreach(cell, clauses)
-	{
-		if (exprCollation(get_sortgroupclause_expr(lfirst(cell), targets)) == DEFAULT_COLLATION_OID)
-			return true;
-	}
-	return false;
-}
-
-/*
- * Whether a call is known to give the same result in every locale.  No database locale makes
- * different bytes equal.  Our own functions only pass text on or compare it for equality.
- */
-static bool
-ignores_locale(Node *call)
-{
-	Oid opno = InvalidOid;
-
-	if (IsA(call, OpExpr) || IsA(call, DistinctExpr) || IsA(call, NullIfExpr))
-		opno = ((OpExpr *) call)->opno;
-	else if (IsA(call, ScalarArrayOpExpr))
-		opno = ((ScalarArrayOpExpr *) call)->opno;
-	else if (IsA(call, FuncExpr))
-		return is_extension_function(((FuncExpr *) call)->funcid);
-	else if (IsA(call, WindowFunc))
-		return is_extension_function(((WindowFunc *) call)->winfnoid);
-	else if (IsA(call, Aggref))
-		return ((Aggref *) call)->aggfnoid == F_COUNT_ANY ||
-			   is_extension_function(((Aggref *) call)->aggfnoid);
-	return opno == TextEqualOperator || opno == get_negator(TextEqualOperator);
 }
 
 /* Whether one of these tables has a column whose values may hold OIDs. */

@@ -11,7 +11,9 @@
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_attribute.h"
 #include "catalog/pg_cast.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_database.h"
 #include "catalog/pg_enum.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
@@ -19,6 +21,7 @@
 #include "catalog/pg_ts_config_map.h"
 #include "catalog/pg_ts_dict.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "rewrite/rewriteSupport.h"
 #include "utils/builtins.h"
 
@@ -33,8 +36,12 @@ static const CatalogIndex aggregates = {AggregateRelationId, AggregateFnoidIndex
 static const CatalogIndex attributes = {AttributeRelationId, AttributeRelidNumIndexId,
 										Anum_pg_attribute_attrelid};
 static const CatalogIndex casts = {CastRelationId, CastOidIndexId, Anum_pg_cast_oid};
+static const CatalogIndex collations = {CollationRelationId, CollationOidIndexId,
+										Anum_pg_collation_oid};
 static const CatalogIndex constraints = {ConstraintRelationId, ConstraintOidIndexId,
 										 Anum_pg_constraint_oid};
+static const CatalogIndex databases = {DatabaseRelationId, DatabaseOidIndexId,
+									   Anum_pg_database_oid};
 static const CatalogIndex dictionaries = {TSDictionaryRelationId, TSDictionaryOidIndexId,
 										  Anum_pg_ts_dict_oid};
 static const CatalogIndex dictionary_uses = {TSConfigMapRelationId, InvalidOid,
@@ -58,6 +65,8 @@ static List *changes_to_constraint(Oid constraint, Snapshot before);
 static List *changes_to_cast(Oid cast, Snapshot before);
 static List *changes_to_configuration(Oid configuration, Snapshot before);
 static List *changes_to_dictionary(Oid dictionary, Snapshot before);
+static List *changes_to_collation(Oid collation, Snapshot before);
+static List *changes_to_database(Oid database, Snapshot before);
 static Change *new_change(RelianceKind kind, Oid classid, Oid object);
 
 /* The Changes to an object since a snapshot, other than to its name. */
@@ -68,8 +77,12 @@ changes_to_object(const ObjectAddress *object, Snapshot before)
 	{
 		case CastRelationId:
 			return changes_to_cast(object->objectId, before);
+		case CollationRelationId:
+			return changes_to_collation(object->objectId, before);
 		case ConstraintRelationId:
 			return changes_to_constraint(object->objectId, before);
+		case DatabaseRelationId:
+			return changes_to_database(object->objectId, before);
 		case ProcedureRelationId:
 			return changes_to_function(object->objectId, before);
 		case RelationRelationId:
@@ -274,6 +287,32 @@ changes_to_dictionary(Oid dictionary, Snapshot before)
 		changes = lappend(
 			changes, new_change(RELIES_ON_CONFIGURATION, TSConfigRelationId, lfirst_oid(cell)));
 	return changes;
+}
+
+/* A collation whose recorded version was refreshed may sort and classify text in another way. */
+static List *
+changes_to_collation(Oid collation, Snapshot before)
+{
+	Versions rows = versions_read(&collations, collation, before);
+
+	if (rows.before == NIL || rows.now == NIL ||
+		!versions_differ(&rows, list_make1_int(Anum_pg_collation_collversion)))
+		return NIL;
+	return list_make1(new_change(RELIES_ON_COLLATION, CollationRelationId, collation));
+}
+
+/* The version of the default collation is recorded in the current database's row. */
+static List *
+changes_to_database(Oid database, Snapshot before)
+{
+	Versions rows;
+
+	if (database != MyDatabaseId)
+		return NIL;
+	rows = versions_read(&databases, database, before);
+	if (!versions_differ(&rows, list_make1_int(Anum_pg_database_datcollversion)))
+		return NIL;
+	return list_make1(new_change(RELIES_ON_COLLATION, CollationRelationId, DEFAULT_COLLATION_OID));
 }
 
 /* A Change to one aspect of an object. */

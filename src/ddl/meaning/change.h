@@ -35,6 +35,9 @@ extern List *changes_to_object(const ObjectAddress *object, Snapshot before);
 /* rehearsal.c */
 extern bool changes_rehearse_undone(List *changes, SubtransactionAction action, void *arg);
 
+/* reindex.c: call this as the stream's owner */
+extern void reindex_by_collation(const Stream *stream, Oid collation);
+
 /* exposure.c */
 extern void close_if_newly_secured(const Stream *stream, List *changes);
 

@@ -9,15 +9,19 @@
  */
 #include "postgres.h"
 
+#include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "catalog/streams.h"
+#include "compat/compat.h"
 #include "ddl/meaning/change.h"
 #include "ddl/meaning/versions.h"
 #include "engine/engine.h"
+#include "engine/reliance/collations.h"
 #include "engine/reliance/reliance.h"
 #include "plan/plan.h"
+#include "plan/prepare/prepare.h"
 #include "plan/stages/methods.h"
 #include "plan/state.h"
 
@@ -39,6 +43,8 @@ static StreamPlan *compile(const Stream *stream);
 static bool plan_fits_stream(const Stream *stream, const StreamPlan *plan);
 static PlanQueries queries_of_plan(const StreamPlan *plan);
 static RelianceSet *reliances_of_state(const Stream *stream, const StreamPlan *plan, List *queries);
+static bool stages_use_collation(const Stream *stream, Oid collation);
+static bool compares_rows_walker(Node *node, Oid *collation);
 static ChangeEffect effect_of_views(const Stream *stream, List *changes, const PlanQueries *now);
 static void compile_former_plan(void *arg);
 
@@ -66,6 +72,9 @@ effect_of_changes(const Stream *stream, List *changes)
 		bool replaces_view = change->aspect.kind == RELIES_ON_VIEW && change->former_row != NULL;
 
 		if (reliances_include(state, &change->aspect))
+			return EFFECT_ON_STATE;
+		if (change->aspect.kind == RELIES_ON_COLLATION &&
+			stages_use_collation(stream, change->aspect.object))
 			return EFFECT_ON_STATE;
 
 		/* A view is among a plan's reliances only if a function reads it; others are expanded. */
@@ -181,6 +190,31 @@ reliances_of_state(const Stream *stream, const StreamPlan *plan, List *queries)
 		}
 	}
 	return set;
+}
+
+/* Whether a stream sorts, groups or aggregates streamed rows by a collation, which no block shows.
+ */
+static bool
+stages_use_collation(const Stream *stream, Oid collation)
+{
+	List *relations;
+
+	return compares_rows_walker((Node *) engine_definition(stream, &relations), &collation);
+}
+
+/* The tree walker of stages_use_collation().  It skips the subqueries that only read lookups. */
+static bool
+compares_rows_walker(Node *node, Oid *collation)
+{
+	if (node == NULL || (IsA(node, Query) && !is_streaming(node)))
+		return false;
+	if ((IsA(node, Query) || IsA(node, SetOperationStmt) || IsA(node, Aggref) ||
+		 IsA(node, WindowFunc)) &&
+		list_member_oid(collations_used_by_node(node), *collation))
+		return true;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, compares_rows_walker, collation, 0);
+	return expression_tree_walker(node, compares_rows_walker, collation);
 }
 
 /* The effect of replacing some views, from the queries in which the two plans differ. */

@@ -10,6 +10,9 @@
  *	- The stream has history: the statement is refused.
  *	- The stream is broken.
  *
+ * A collation has changed before the statement that records its new version, so that
+ * statement is never refused.  A stream with history is broken instead.
+ *
  * The statement holds the stream's lock until it commits, so no batch sees the change
  * without the reaction to it.
  *
@@ -54,12 +57,15 @@ typedef struct Reaction
 	const char *reason; /* the description of one of them */
 	ChangeEffect effect;
 	bool replaces_view;
+	Oid collation; /* whose version the statement has refreshed, if any */
 } Reaction;
 
 static List *changes_among(const RelianceSet *reliances, List *changes);
 static bool has_operands_for(const RelianceSet *reliances, const Change *change);
 static void discard_cached_plans(void);
 static void react(int32 stream_id, List *changes);
+static Oid changed_collation(List *changes);
+static bool can_follow_collation(const Stream *stream);
 static bool changes_stored_fields(const Stream *stream, List *changes);
 static bool has_state_to_keep(const Stream *stream);
 static bool keep_label(Stream *stream, const Change *change);
@@ -176,6 +182,9 @@ react(int32 stream_id, List *changes)
 	stream = reaction.stream = catalog_stream_by_id(stream_id);
 	if (stream == NULL || stream->name == NULL)
 		return;
+	reaction.collation = changed_collation(changes);
+	if (OidIsValid(reaction.collation) && !can_follow_collation(stream))
+		return;
 	close_if_newly_secured(stream, changes);
 	if (changes_stored_fields(stream, changes))
 		drop_target_hash_index(stream);
@@ -212,6 +221,41 @@ react(int32 stream_id, List *changes)
 	else
 		go_on(&reaction);
 	workers_wake_at_commit();
+}
+
+/* The collation that one of some Changes concerns, or InvalidOid. */
+static Oid
+changed_collation(List *changes)
+{
+	ListCell *cell;
+
+	foreach(cell, changes)
+	{
+		const Change *change = lfirst(cell);
+
+		if (change->aspect.kind == RELIES_ON_COLLATION)
+			return change->aspect.object;
+	}
+	return InvalidOid;
+}
+
+/*
+ * Whether this server can react for a stream to a collation's new version.  Each node of a cluster
+ * has its own libraries, so only shards do.  A record in another format cannot be stored.
+ */
+static bool
+can_follow_collation(const Stream *stream)
+{
+	if (stream_is_distributed(stream))
+		return false;
+	if (stream->format == STREAM_FORMAT)
+		return true;
+	ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("stream \"%s\" depends on a collation that has changed", stream->name),
+			errdetail("It was built by another version of streamext, so it is not rebuilt now."),
+			errhint("After ALTER EXTENSION streamext UPDATE, run: REFRESH STREAM %s;",
+					qualified_relation_name(stream->target)));
+	return false;
 }
 
 /* Whether some Changes give the values in a stream's table other fields, and so other hashes. */
@@ -297,6 +341,13 @@ ask_for_rebuild(void *arg)
 	const Reaction *reaction = arg;
 	Stream *stream = catalog_stream_by_id(reaction->stream->id);
 
+	if (OidIsValid(reaction->collation))
+	{
+		OwnerContext owner = engine_become_owner(stream);
+
+		reindex_by_collation(stream, reaction->collation);
+		engine_leave_owner(owner);
+	}
 	if (stream_is_distributed(stream))
 		cluster_methods()->follow_change(stream, reaction->reason, reaction->replaces_view);
 	else
@@ -337,7 +388,8 @@ refuse_or_break(const Reaction *reaction, const ErrorData *cause)
 {
 	const Stream *stream = reaction->stream;
 
-	if (stream_holds_history(stream) && !stream_is_temporary(stream))
+	if (stream_holds_history(stream) && !stream_is_temporary(stream) &&
+		!OidIsValid(reaction->collation))
 	{
 		Oid table = cluster_methods()->table_of_shard(stream->target);
 

@@ -13,6 +13,7 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_database.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
@@ -140,6 +141,7 @@ is_watched(ObjectAccessType access, Oid classid, int subid)
 		case RewriteRelationId:
 			return access == OAT_POST_CREATE;
 		case CollationRelationId:
+		case DatabaseRelationId:
 		case NamespaceRelationId:
 		case TSConfigMapRelationId:
 			return access == OAT_POST_ALTER;

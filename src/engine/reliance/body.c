@@ -14,6 +14,8 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_cast.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_ts_config.h"
@@ -46,6 +48,7 @@ static void add_operator_prefixes(RelianceSet *set, List *schemas, const char *s
 								  size_t length);
 static void add_operators(RelianceSet *set, const char *schema, const char *name);
 static void add_other_objects(RelianceSet *set, const char *schema_name, const char *name);
+static void add_collations(RelianceSet *set, Oid schema, const char *name);
 
 /*
  * Adds what the body of a function with these settings may name.  If they have no search_path,
@@ -60,6 +63,8 @@ reliances_add_body(RelianceSet *set, char *body, List *settings)
 	List *unseen = NIL;
 	ListCell *cell;
 
+	/* Any text in a body has this collation unless it names another. */
+	reliances_add_collation(set, DEFAULT_COLLATION_OID);
 	if (own_path == NULL)
 	{
 		set->pathless_bodies = lappend(set->pathless_bodies, body);
@@ -266,7 +271,7 @@ add_operators(RelianceSet *set, const char *schema, const char *name)
 	ReleaseSysCacheList(candidates);
 }
 
-/* Adds the view, type and text search objects of this name in a schema, and the name. */
+/* Adds the view, type, collation and text search objects of this name in a schema, and the name. */
 static void
 add_other_objects(RelianceSet *set, const char *schema_name, const char *name)
 {
@@ -291,8 +296,25 @@ add_other_objects(RelianceSet *set, const char *schema_name, const char *name)
 		reliances_add_type(set, RELIES_ON_TYPE_OUTPUT, type);
 		reliances_add_type(set, RELIES_ON_TYPE_CASTS, type);
 	}
+	add_collations(set, schema, name);
 	if (OidIsValid(configuration))
 		reliances_add(set, (Reliance){.kind = RELIES_ON_CONFIGURATION, .object = configuration});
 	if (OidIsValid(dictionary))
 		reliances_add(set, (Reliance){.kind = RELIES_ON_DICTIONARY, .object = dictionary});
+}
+
+/* Adds the collations of this name in a schema, and in pg_catalog, which is on every path. */
+static void
+add_collations(RelianceSet *set, Oid schema, const char *name)
+{
+	CatCList *candidates = SearchSysCacheList1(COLLNAMEENCNSP, CStringGetDatum(name));
+
+	for (int i = 0; i < candidates->n_members; i++)
+	{
+		Form_pg_collation form = (Form_pg_collation) GETSTRUCT(&candidates->members[i]->tuple);
+
+		if (form->collnamespace == schema || form->collnamespace == PG_CATALOG_NAMESPACE)
+			reliances_add_collation(set, form->oid);
+	}
+	ReleaseSysCacheList(candidates);
 }

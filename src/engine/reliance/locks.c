@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_collation.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_ts_config.h"
@@ -83,6 +84,7 @@ lock_object(const Reliance *reliance, LOCKMODE lockmode)
 		[RELIES_ON_TYPE_CASTS] = TypeRelationId,
 		[RELIES_ON_CONFIGURATION] = TSConfigRelationId,
 		[RELIES_ON_DICTIONARY] = TSDictionaryRelationId,
+		[RELIES_ON_COLLATION] = CollationRelationId,
 	};
 
 	if (OidIsValid(catalogs[reliance->kind]) && OidIsValid(reliance->object))

@@ -3,7 +3,8 @@
  *	  Finds what the results of a query rely on, through views, policies and functions.
  *
  * It reads only the catalogs and locks none of the users' relations, because it runs for
- * every stream after DDL that may concern none.  Built-in objects are left out.
+ * every stream after DDL that may concern none.  Built-in objects are left out, except
+ * collations, whose rules come from outside the server.
  */
 #include "postgres.h"
 
@@ -28,6 +29,7 @@
 #include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
+#include "engine/reliance/collations.h"
 #include "engine/reliance/reliance.h"
 #include "functions/own.h"
 #include "plan/prepare/conversions.h"
@@ -185,6 +187,14 @@ reliances_add_columns(RelianceSet *set, RelianceKind kind, Oid relid)
 		reliances_add_type(set, kind, get_atttype(relid, attnum));
 }
 
+/* Adds the rules of a collation, unless the OID is invalid. */
+void
+reliances_add_collation(RelianceSet *set, Oid collation)
+{
+	if (OidIsValid(collation))
+		reliances_add(set, (Reliance){.kind = RELIES_ON_COLLATION, .object = collation});
+}
+
 /* A copy of a view's query, or NULL if there is no such view. */
 Query *
 view_query_unlocked(Oid view)
@@ -204,8 +214,12 @@ view_query_unlocked(Oid view)
 static bool
 tree_walker(Node *node, RelianceSet *set)
 {
+	ListCell *cell;
+
 	if (node == NULL)
 		return false;
+	foreach(cell, collations_used_by_node(node))
+		reliances_add_collation(set, lfirst_oid(cell));
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, tree_walker, set,
 								 QTW_EXAMINE_RTES_BEFORE | QTW_EXAMINE_SORTGROUP |

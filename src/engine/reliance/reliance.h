@@ -23,7 +23,8 @@ typedef enum RelianceKind
 	RELIES_ON_TYPE_FIELDS,	 /* which fields a composite type has */
 	RELIES_ON_TYPE_CASTS,	 /* the casts from and to a type, which a body applies unnamed */
 	RELIES_ON_CONFIGURATION, /* for text search; any one if the object is invalid */
-	RELIES_ON_DICTIONARY
+	RELIES_ON_DICTIONARY,
+	RELIES_ON_COLLATION /* how the C library or ICU sorts and classifies text */
 } RelianceKind;
 
 typedef struct Reliance
@@ -55,6 +56,7 @@ extern void reliances_add_type(RelianceSet *set, RelianceKind kind, Oid type);
 extern void reliances_add_columns(RelianceSet *set, RelianceKind kind, Oid relid);
 extern bool reliances_add(RelianceSet *set, Reliance reliance);
 extern bool reliances_include(const RelianceSet *set, const Reliance *reliance);
+extern void reliances_add_collation(RelianceSet *set, Oid collation);
 extern Query *view_query_unlocked(Oid view);
 
 /* body.c */
