@@ -60,7 +60,7 @@ static void reset_replica_identities(const Stream *stream);
 static void record_plan(void *arg);
 static void ask_for_rebuild(void *arg);
 
-/* Called by the update script, once the catalog has its present form. */
+/* Converts all streams.  The update script calls it once the catalog has its present form. */
 Datum
 streamext_upgrade_streams(PG_FUNCTION_ARGS)
 {

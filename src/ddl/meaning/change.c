@@ -31,30 +31,40 @@
 #include "ddl/meaning/versions.h"
 #include "engine/reliance/reliance.h"
 
-static const CatalogIndex aggregates = {AggregateRelationId, AggregateFnoidIndexId,
-										Anum_pg_aggregate_aggfnoid};
-static const CatalogIndex attributes = {AttributeRelationId, AttributeRelidNumIndexId,
-										Anum_pg_attribute_attrelid};
-static const CatalogIndex casts = {CastRelationId, CastOidIndexId, Anum_pg_cast_oid};
-static const CatalogIndex collations = {CollationRelationId, CollationOidIndexId,
-										Anum_pg_collation_oid};
-static const CatalogIndex constraints = {ConstraintRelationId, ConstraintOidIndexId,
-										 Anum_pg_constraint_oid};
-static const CatalogIndex databases = {DatabaseRelationId, DatabaseOidIndexId,
-									   Anum_pg_database_oid};
-static const CatalogIndex dictionaries = {TSDictionaryRelationId, TSDictionaryOidIndexId,
-										  Anum_pg_ts_dict_oid};
-static const CatalogIndex dictionary_uses = {TSConfigMapRelationId, InvalidOid,
-											 Anum_pg_ts_config_map_mapdict};
-static const CatalogIndex functions = {ProcedureRelationId, ProcedureOidIndexId, Anum_pg_proc_oid};
-static const CatalogIndex labels = {EnumRelationId, EnumTypIdSortOrderIndexId,
-									Anum_pg_enum_enumtypid};
-static const CatalogIndex mappings = {TSConfigMapRelationId, TSConfigMapIndexId,
-									  Anum_pg_ts_config_map_mapcfg};
-static const CatalogIndex rules = {RewriteRelationId, RewriteOidIndexId, Anum_pg_rewrite_oid};
-static const CatalogIndex search_configurations = {TSConfigRelationId, TSConfigOidIndexId,
-												   Anum_pg_ts_config_oid};
-static const CatalogIndex types = {TypeRelationId, TypeOidIndexId, Anum_pg_type_oid};
+static const CatalogIndex aggregates = {.catalog = AggregateRelationId,
+										.index = AggregateFnoidIndexId,
+										.column = Anum_pg_aggregate_aggfnoid};
+static const CatalogIndex attributes = {.catalog = AttributeRelationId,
+										.index = AttributeRelidNumIndexId,
+										.column = Anum_pg_attribute_attrelid};
+static const CatalogIndex casts = {
+	.catalog = CastRelationId, .index = CastOidIndexId, .column = Anum_pg_cast_oid};
+static const CatalogIndex collations = {
+	.catalog = CollationRelationId, .index = CollationOidIndexId, .column = Anum_pg_collation_oid};
+static const CatalogIndex constraints = {.catalog = ConstraintRelationId,
+										 .index = ConstraintOidIndexId,
+										 .column = Anum_pg_constraint_oid};
+static const CatalogIndex databases = {
+	.catalog = DatabaseRelationId, .index = DatabaseOidIndexId, .column = Anum_pg_database_oid};
+static const CatalogIndex dictionaries = {.catalog = TSDictionaryRelationId,
+										  .index = TSDictionaryOidIndexId,
+										  .column = Anum_pg_ts_dict_oid};
+static const CatalogIndex dictionary_uses = {
+	.catalog = TSConfigMapRelationId, .index = InvalidOid, .column = Anum_pg_ts_config_map_mapdict};
+static const CatalogIndex functions = {
+	.catalog = ProcedureRelationId, .index = ProcedureOidIndexId, .column = Anum_pg_proc_oid};
+static const CatalogIndex labels = {.catalog = EnumRelationId,
+									.index = EnumTypIdSortOrderIndexId,
+									.column = Anum_pg_enum_enumtypid};
+static const CatalogIndex mappings = {.catalog = TSConfigMapRelationId,
+									  .index = TSConfigMapIndexId,
+									  .column = Anum_pg_ts_config_map_mapcfg};
+static const CatalogIndex rules = {
+	.catalog = RewriteRelationId, .index = RewriteOidIndexId, .column = Anum_pg_rewrite_oid};
+static const CatalogIndex search_configurations = {
+	.catalog = TSConfigRelationId, .index = TSConfigOidIndexId, .column = Anum_pg_ts_config_oid};
+static const CatalogIndex types = {
+	.catalog = TypeRelationId, .index = TypeOidIndexId, .column = Anum_pg_type_oid};
 
 static List *changes_to_function(Oid function, Snapshot before);
 static bool function_differs(const Versions *function, Snapshot before);
@@ -101,7 +111,7 @@ changes_to_object(const ObjectAddress *object, Snapshot before)
 	}
 }
 
-/* A function's definition or label may have changed. */
+/* A function's definition or volatility may have changed. */
 static List *
 changes_to_function(Oid function, Snapshot before)
 {
@@ -119,7 +129,7 @@ changes_to_function(Oid function, Snapshot before)
 		return NIL;
 
 	change = new_change(RELIES_ON_FUNCTION, ProcedureRelationId, function);
-	change->is_label_only = !differs;
+	change->is_volatility_only = !differs;
 	change->former_row = linitial(rows.before);
 	if (is_relabelled)
 		change->former_volatility =
@@ -222,7 +232,7 @@ changes_to_constraint(Oid constraint, Snapshot before)
 	return list_make1(new_change(RELIES_ON_TYPE_INPUT, TypeRelationId, domain));
 }
 
-/* A cast that comes or goes changes what a body makes of two types, and one to json to_json(). */
+/* Creating or dropping a cast affects functions' bodies.  A cast to json also affects to_json(). */
 static List *
 changes_to_cast(Oid cast, Snapshot before)
 {
@@ -261,7 +271,7 @@ changes_to_configuration(Oid configuration, Snapshot before)
 
 /*
  * A dictionary's options may have changed, or its files.  Those are read again after an ALTER
- * that changes nothing, so every new row version counts unless it only renames or hands over.
+ * that changes nothing, so every new row version counts unless it has a new name or owner.
  */
 static List *
 changes_to_dictionary(Oid dictionary, Snapshot before)

@@ -20,7 +20,7 @@ typedef struct Change
 
 	/* Of a function whose volatility label has changed, and whether nothing else has. */
 	char former_volatility;
-	bool is_label_only;
+	bool is_volatility_only;
 
 	/* Of a view or function that was replaced: its former row of pg_rewrite or pg_proc. */
 	HeapTuple former_row;
@@ -39,7 +39,7 @@ extern bool changes_rehearse_undone(List *changes, SubtransactionAction action, 
 extern void reindex_by_collation(const Stream *stream, Oid collation);
 
 /* exposure.c */
-extern void close_if_newly_secured(const Stream *stream, List *changes);
+extern void exposure_close_stream(const Stream *stream, List *changes);
 
 /* names.c */
 extern List *changes_to_names(const ObjectAddress *object, Snapshot before);

@@ -57,8 +57,7 @@ meaning_deparse_definition(const Stream *stream)
 	return text.data;
 }
 
-/* Whether a parenthesis opens the join of a table or view with its mark, and if so where that is.
- */
+/* Whether a parenthesis opens the join of a table or view with its mark.  If so, fills in *mark. */
 static bool
 read_mark(Token open, DeparsedMark *mark)
 {

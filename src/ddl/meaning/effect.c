@@ -109,8 +109,7 @@ compile(const Stream *stream)
 	return engine_compile(stream, definition);
 }
 
-/* Whether a plan exists, has the stream's layout, and reads all its sources and only what they log.
- */
+/* Whether a plan has the stream's layout, and reads all its sources and only what they log. */
 static bool
 plan_fits_stream(const Stream *stream, const StreamPlan *plan)
 {
@@ -192,8 +191,7 @@ reliances_of_state(const Stream *stream, const StreamPlan *plan, List *queries)
 	return set;
 }
 
-/* Whether a stream sorts, groups or aggregates streamed rows by a collation, which no block shows.
- */
+/* Whether a stream sorts, groups or aggregates its rows by a collation.  No block shows that. */
 static bool
 stages_use_collation(const Stream *stream, Oid collation)
 {
@@ -227,9 +225,9 @@ effect_of_views(const Stream *stream, List *changes, const PlanQueries *now)
 	if (!changes_rehearse_undone(changes, compile_former_plan, &former) || former.plan == NULL)
 		return EFFECT_ON_STATE;
 	before = queries_of_plan(former.plan);
-	if (!trees_equal((Node *) before.evaluated_again, (Node *) now->evaluated_again))
+	if (!versions_trees_equal((Node *) before.evaluated_again, (Node *) now->evaluated_again))
 		return EFFECT_ON_STATE;
-	if (!trees_equal((Node *) before.evaluated_once, (Node *) now->evaluated_once))
+	if (!versions_trees_equal((Node *) before.evaluated_once, (Node *) now->evaluated_once))
 		return EFFECT_ON_NEW_ROWS;
 	return EFFECT_NONE;
 }

@@ -26,7 +26,7 @@ static void examine_former_inputs(void *arg);
 
 /* Enables row security on a locked stream if these Changes give it its first table that has it. */
 void
-close_if_newly_secured(const Stream *stream, List *changes)
+exposure_close_stream(const Stream *stream, List *changes)
 {
 	FormerInputs former = {.stream = stream};
 	OwnerContext owner;

@@ -34,36 +34,45 @@ typedef struct NamingCatalog
 } NamingCatalog;
 
 static const NamingCatalog naming_catalogs[] = {
-	{.index = {ProcedureRelationId, ProcedureOidIndexId, Anum_pg_proc_oid},
+	{.index = {.catalog = ProcedureRelationId,
+			   .index = ProcedureOidIndexId,
+			   .column = Anum_pg_proc_oid},
 	 .name = Anum_pg_proc_proname,
 	 .schema = Anum_pg_proc_pronamespace,
 	 .kind = RELIES_ON_CALLED_NAME,
 	 .noun = "a function"},
-	{.index = {OperatorRelationId, OperatorOidIndexId, Anum_pg_operator_oid},
+	{.index = {.catalog = OperatorRelationId,
+			   .index = OperatorOidIndexId,
+			   .column = Anum_pg_operator_oid},
 	 .name = Anum_pg_operator_oprname,
 	 .schema = Anum_pg_operator_oprnamespace,
 	 .kind = RELIES_ON_CALLED_NAME,
 	 .noun = "an operator"},
-	{.index = {TypeRelationId, TypeOidIndexId, Anum_pg_type_oid},
+	{.index = {.catalog = TypeRelationId, .index = TypeOidIndexId, .column = Anum_pg_type_oid},
 	 .name = Anum_pg_type_typname,
 	 .schema = Anum_pg_type_typnamespace,
 	 .kind = RELIES_ON_OTHER_NAME,
 	 .noun = "a type"},
-	{.index = {TSConfigRelationId, TSConfigOidIndexId, Anum_pg_ts_config_oid},
+	{.index = {.catalog = TSConfigRelationId,
+			   .index = TSConfigOidIndexId,
+			   .column = Anum_pg_ts_config_oid},
 	 .name = Anum_pg_ts_config_cfgname,
 	 .schema = Anum_pg_ts_config_cfgnamespace,
 	 .kind = RELIES_ON_OTHER_NAME,
 	 .noun = "a text search configuration"},
-	{.index = {TSDictionaryRelationId, TSDictionaryOidIndexId, Anum_pg_ts_dict_oid},
+	{.index = {.catalog = TSDictionaryRelationId,
+			   .index = TSDictionaryOidIndexId,
+			   .column = Anum_pg_ts_dict_oid},
 	 .name = Anum_pg_ts_dict_dictname,
 	 .schema = Anum_pg_ts_dict_dictnamespace,
 	 .kind = RELIES_ON_OTHER_NAME,
 	 .noun = "a text search dictionary"},
 };
 
-static const CatalogIndex relations = {RelationRelationId, ClassOidIndexId, Anum_pg_class_oid};
-static const CatalogIndex schemas = {NamespaceRelationId, NamespaceOidIndexId,
-									 Anum_pg_namespace_oid};
+static const CatalogIndex relations = {
+	.catalog = RelationRelationId, .index = ClassOidIndexId, .column = Anum_pg_class_oid};
+static const CatalogIndex schemas = {
+	.catalog = NamespaceRelationId, .index = NamespaceOidIndexId, .column = Anum_pg_namespace_oid};
 
 static List *changes_to_schema(Oid schema, Snapshot before);
 static List *changes_in_catalog(const NamingCatalog *catalog, Oid object, Snapshot before);

@@ -50,10 +50,11 @@
 #include "util/subtransaction.h"
 #include "worker/worker.h"
 
+/* What is known so far of how a statement affects one stream. */
 typedef struct Reaction
 {
 	Stream *stream;
-	List *changes;		/* those that the stream relies on, but for mere labels */
+	List *changes;		/* those that it relies on, except changes of volatility only */
 	const char *reason; /* the description of one of them */
 	ChangeEffect effect;
 	bool replaces_view;
@@ -68,7 +69,7 @@ static Oid changed_collation(List *changes);
 static bool can_follow_collation(const Stream *stream);
 static bool changes_stored_fields(const Stream *stream, List *changes);
 static bool has_state_to_keep(const Stream *stream);
-static bool keep_label(Stream *stream, const Change *change);
+static bool keep_volatility(Stream *stream, const Change *change);
 static ErrorData *try_planning(SubtransactionAction action, Reaction *reaction);
 static void find_effect(void *arg);
 static void ask_for_rebuild(void *arg);
@@ -185,7 +186,7 @@ react(int32 stream_id, List *changes)
 	reaction.collation = changed_collation(changes);
 	if (OidIsValid(reaction.collation) && !can_follow_collation(stream))
 		return;
-	close_if_newly_secured(stream, changes);
+	exposure_close_stream(stream, changes);
 	if (changes_stored_fields(stream, changes))
 		drop_target_hash_index(stream);
 	if (!has_state_to_keep(stream))
@@ -198,9 +199,9 @@ react(int32 stream_id, List *changes)
 	{
 		Change *change = lfirst(cell);
 
-		is_weakened |= keep_label(stream, change);
+		is_weakened |= keep_volatility(stream, change);
 		reaction.replaces_view |= change->aspect.kind == RELIES_ON_VIEW;
-		if (!change->is_label_only)
+		if (!change->is_volatility_only)
 			reaction.changes = lappend(reaction.changes, change);
 	}
 	reaction.reason =
@@ -208,7 +209,7 @@ react(int32 stream_id, List *changes)
 	if (reaction.changes != NIL && stream->rebuild == NULL)
 		error = try_planning(find_effect, &reaction);
 
-	/* A label that promises less may be a correction, which only a new plan can heed. */
+	/* Making a function more volatile may be a correction, which only a new plan can follow. */
 	if (stream->rebuild != NULL ||
 		(stream_is_recomputable(stream) && (reaction.effect != EFFECT_NONE || is_weakened)))
 	{
@@ -279,11 +280,11 @@ has_state_to_keep(const Stream *stream)
 }
 
 /*
- * If a Change relabels a function, has the stream's record keep the volatility that its plan
- * was made for.  Returns whether the new label promises less than that one.
+ * If a Change alters a function's volatility, has the stream's record keep the one that its plan
+ * was made for.  Returns whether the function is now more volatile than that.
  */
 static bool
-keep_label(Stream *stream, const Change *change)
+keep_volatility(Stream *stream, const Change *change)
 {
 	const char *identity;
 	char planned;
@@ -321,7 +322,7 @@ try_planning(SubtransactionAction action, Reaction *reaction)
 	return error;
 }
 
-/* The SubtransactionAction that sets the effect in a Reaction.  If it fails, that is the worst. */
+/* The SubtransactionAction that sets a Reaction's effect.  An error leaves EFFECT_ON_STATE. */
 static void
 find_effect(void *arg)
 {

@@ -19,6 +19,7 @@
 #include "ddl/meaning/change.h"
 #include "util/subtransaction.h"
 
+/* An action, and the Changes to undo for it. */
 typedef struct Rehearsal
 {
 	List *changes;

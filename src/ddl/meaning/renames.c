@@ -31,7 +31,7 @@ typedef struct LabelledFunction
 	char *identity;
 } LabelledFunction;
 
-static void rename_label(const LabelledFunction *labelled);
+static void rename_volatility(const LabelledFunction *labelled);
 static bool names_any(const Stream *stream, List *objects);
 static bool is_or_lies_in(const ObjectAddress *named, const ObjectAddress *renamed);
 static Stream *lock_stream(int32 stream_id);
@@ -77,7 +77,7 @@ renames_follow(List *objects, List *labelled_functions)
 	ListCell *cell;
 
 	foreach(cell, labelled_functions)
-		rename_label(lfirst(cell));
+		rename_volatility(lfirst(cell));
 
 	foreach(cell, reliances_of_all_streams())
 	{
@@ -97,7 +97,7 @@ renames_follow(List *objects, List *labelled_functions)
 
 /* Records a function's volatility under the name that it has now. */
 static void
-rename_label(const LabelledFunction *labelled)
+rename_volatility(const LabelledFunction *labelled)
 {
 	char *identity = format_procedure_qualified(labelled->function);
 	Stream *stream;

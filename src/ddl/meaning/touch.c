@@ -30,6 +30,7 @@
 #include "ddl/meaning/change.h"
 #include "ddl/meaning/meaning.h"
 
+/* An object that a statement has created, altered or dropped. */
 typedef struct Touch
 {
 	ObjectAddress object;
@@ -67,7 +68,7 @@ meaning_note_access(ObjectAccessType access, Oid classid, Oid objid, int subid)
 	MemoryContextSwitchTo(previous);
 }
 
-/* Call this before a utility statement that is not a part of another. */
+/* Starts watching a utility statement that is not a part of another. */
 MeaningWatch
 meaning_begin_statement(const Node *statement)
 {
@@ -78,7 +79,7 @@ meaning_begin_statement(const Node *statement)
 	return (MeaningWatch){0};
 }
 
-/* Does what meaning_begin_statement() does for a statement that renames or moves something. */
+/* Starts watching a statement that renames or moves something. */
 MeaningWatch
 meaning_begin_rename(void)
 {
@@ -86,7 +87,7 @@ meaning_begin_rename(void)
 	return (MeaningWatch){.renames = true, .labelled_functions = renames_find_labelled_functions()};
 }
 
-/* Call this once the statement has run.  It raises if a stream with history cannot follow. */
+/* Reacts to a watched statement that has run.  Raises if a stream with history cannot follow. */
 void
 meaning_end_statement(const MeaningWatch *watch)
 {

@@ -66,7 +66,7 @@ versions_any_row(const Versions *versions)
 
 /* Whether two trees are equal in all that bears on their results. */
 bool
-trees_equal(Node *a, Node *b)
+versions_trees_equal(Node *a, Node *b)
 {
 	a = copyObject(a);
 	b = copyObject(b);
@@ -105,8 +105,8 @@ column_differs(TupleDesc desc, HeapTuple a, HeapTuple b, AttrNumber column)
 	if (a_is_null || b_is_null)
 		return a_is_null != b_is_null;
 	if (attr->atttypid == PG_NODE_TREEOID)
-		return !trees_equal(stringToNode(TextDatumGetCString(a_value)),
-							stringToNode(TextDatumGetCString(b_value)));
+		return !versions_trees_equal(stringToNode(TextDatumGetCString(a_value)),
+									 stringToNode(TextDatumGetCString(b_value)));
 	return !datum_image_eq(a_value, b_value, attr->attbyval, attr->attlen);
 }
 

@@ -10,8 +10,7 @@
 #include "nodes/pg_list.h"
 #include "utils/snapshot.h"
 
-/* A catalog, a column of it that holds an OID, and the index that leads with that column, if any.
- */
+/* A catalog, one of its OID columns, and the index that leads with that column, if any. */
 typedef struct CatalogIndex
 {
 	Oid catalog;
@@ -19,6 +18,7 @@ typedef struct CatalogIndex
 	AttrNumber column;
 } CatalogIndex;
 
+/* An object's rows in one catalog, before a statement and now. */
 typedef struct Versions
 {
 	TupleDesc desc;
@@ -29,6 +29,6 @@ typedef struct Versions
 extern Versions versions_read(const CatalogIndex *index, Oid object, Snapshot before);
 extern bool versions_differ(const Versions *versions, List *columns);
 extern HeapTuple versions_any_row(const Versions *versions);
-extern bool trees_equal(Node *a, Node *b);
+extern bool versions_trees_equal(Node *a, Node *b);
 
 #endif

@@ -104,8 +104,7 @@ uses_collation_walker(Node *node, Oid *collation)
 	return expression_tree_walker(node, uses_collation_walker, collation);
 }
 
-/* The collations by which one level of a query sorts, and the nondeterministic ones it groups by.
- */
+/* The collations that one query level sorts by, and the nondeterministic ones it groups by. */
 static List *
 collations_of_query(Query *query)
 {

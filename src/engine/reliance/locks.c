@@ -49,7 +49,7 @@ reliances_lock(const Stream *stream)
 	} while (list_length(locked.members) > count);
 }
 
-/* Waits for the builds that rely on what this transaction has changed, and keeps out others. */
+/* Waits for the builds that rely on what this transaction has changed, and keeps out new ones. */
 void
 reliance_lock_for_change(const Reliance *reliance)
 {
@@ -72,7 +72,7 @@ lock_for_use(const Reliance *reliance)
 		lock_object(reliance, RowShareLock);
 }
 
-/* Locks the object of a reliance, if it has one that is no view. */
+/* Locks the object of a reliance, unless it has none or that is a view. */
 static void
 lock_object(const Reliance *reliance, LOCKMODE lockmode)
 {
