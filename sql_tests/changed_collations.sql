@@ -6,6 +6,7 @@ CREATE DATABASE regress_old_library TEMPLATE template0 LOCALE_PROVIDER icu ICU_L
 \connect regress_old_library
 \i :tests/sql/include/setup.psql
 
+SET streamext.default_capture = 'trigger';
 CREATE COLLATION words (provider = icu, locale = 'en');
 CREATE COLLATION caseless (provider = icu, locale = 'en-u-ks-level2', deterministic = false);
 CREATE TABLE t (id int PRIMARY KEY, w varchar(10) COLLATE words, c text COLLATE caseless, d text);
