@@ -301,13 +301,13 @@ def test_catalogs_are_like_new_ones(journey, name):
 
 
 def test_every_stage_kind_keeps_its_state(journey):
-    source = (CHECKOUT / "src" / "plan" / "signature.c").read_text()
+    source = "".join(path.read_text() for path in (CHECKOUT / "src/plan/stages").glob("*.c"))
     with journey.databases["updated"].connect() as conn:
         kept = conn.execute("""
             SELECT split_part(unnest(signature), ' ', 1) FROM streamext_internal.stream
             WHERE choices <> '{}'""")
         kinds = {kind for (kind,) in kept if not kind.startswith(("table", "target"))}
-    assert kinds == set(re.findall(r'\[STAGE_\w+\] = \{"(\w+)"', source)) - LATER_STAGE_KINDS
+    assert kinds == set(re.findall(r'\n\t\.name = "(\w+)"', source)) - LATER_STAGE_KINDS
 
 
 @pytest.fixture
