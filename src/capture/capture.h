@@ -41,7 +41,7 @@ extern void capture_note_rewrite(Oid relid);
 
 /* reading.c */
 extern XLogRecPtr capture_wal_position(List *streams);
-extern const char *capture_complete(const Stream *stream, XLogRecPtr horizon);
+extern const char *capture_complete(const Stream *stream, XLogRecPtr wal_position);
 extern const char *capture_known_gap(const Stream *stream);
 extern void capture_push_snapshot(const Stream *stream);
 extern void capture_pop_snapshot(const Stream *stream);

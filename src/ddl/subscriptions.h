@@ -7,8 +7,6 @@
 
 #include "nodes/nodes.h"
 
-#include "nodes/nodes.h"
-
 extern void subscriptions_after_statement(const Node *statement);
 
 #endif

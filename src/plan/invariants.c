@@ -229,10 +229,10 @@ assert_normal_form(const SelectBlock *block)
 	/* The only input that an outer join may hold is a probe. */
 	foreach(cell, query->jointree->fromlist)
 	{
-		Node *item = lfirst(cell);
-
-		StreamAssert(IsA(item, RangeTblRef) || IsA(item, JoinExpr));
-		StreamAssert(IsA(item, RangeTblRef) || is_probe(query, item) ||
-					 !bms_overlap(item_varnos(item), varnos));
+		if (IsA(lfirst(cell), RangeTblRef))
+			continue;
+		StreamAssert(IsA(lfirst(cell), JoinExpr));
+		StreamAssert(is_probe(query, lfirst(cell)) ||
+					 !bms_overlap(item_varnos(lfirst(cell)), varnos));
 	}
 }

@@ -9,14 +9,13 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_subscription_rel.h"
-#include "utils/fmgroids.h"
 #include "access/heapam.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_subscription_rel.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "nodes/makefuncs.h"
