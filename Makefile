@@ -81,6 +81,11 @@ $(error "$(PG_CONFIG)" names no PGXS: install the server's development files or 
 endif
 include $(PGXS)
 
+# These tests create ICU collations.
+ifneq ($(with_icu),yes)
+REGRESS := $(filter-out changed_collations equal_values,$(REGRESS))
+endif
+
 # A server built elsewhere, as conda's is, may name a compiler that this machine lacks, and a
 # warning that only GCC 14 and later know.
 ifeq ($(shell command -v $(firstword $(CC))),)
@@ -105,10 +110,13 @@ $(OBJS): %.o: %.c
 -include $(OBJS:.o=.d)
 
 # pg_regress wants its scripts in sql/, which here holds the extension's.
-.PHONY: regress-links
+.PHONY: regress-links list-regress
 regress-links:
 	@mkdir -p output_regress
 	@ln -sfn $(abspath $(ROOT)/sql_tests) output_regress/sql
 	@ln -sfn $(abspath $(ROOT)/expected) output_regress/expected
+
+list-regress:
+	@echo $(REGRESS)
 
 endif

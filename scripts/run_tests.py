@@ -39,8 +39,8 @@ def main(paths: list[Path], kinds: list[str]) -> int:
     tally: Counter[str] = Counter()
     with private_installation() as installation:
         for kind in kinds:
-            if scripts:
-                tally += installcheck(installation, "REGRESS", names(scripts, ".sql"), kind)
+            if runnable := without_unsupported(names(scripts, ".sql")):
+                tally += installcheck(installation, "REGRESS", runnable, kind)
             if specs:
                 tally += installcheck(installation, "ISOLATION", names(specs, ".spec"), kind)
         if modules:
@@ -56,6 +56,18 @@ def names(paths: list[Path], suffix: str) -> list[str]:
         for path in paths
         for file in (sorted(path.glob(f"*{suffix}")) if path.is_dir() else [path])
     ]
+
+
+def without_unsupported(scripts: list[str]) -> list[str]:
+    """Those of these pg_regress tests that the Makefile has for this server."""
+    supported = subprocess.check_output(
+        ["make", "--silent", f"--file={MAKEFILE}", "list-regress"],
+        env={**os.environ, "MAKEFLAGS": ""}, text=True,
+    ).split()
+    for name in scripts:
+        if name not in supported:
+            print(f"skipped {name}: this server has no ICU")
+    return [name for name in scripts if name in supported]
 
 
 def installcheck(
