@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "commands/trigger.h"
 #include "catalog/pg_trigger.h"
 
 #include "capture/capture.h"
@@ -28,6 +29,7 @@ typedef enum TriggerRole
 static const char *const prefixes[ROLES] = {"streamext_capture_", "~streamext_capture_",
 											"~streamext_logical_capture_"};
 
+static TriggerDesc *copy_triggers(Relation leaf);
 static void create_trigger(Oid leaf, int32 log_id, TriggerRole role);
 static void drop_trigger(Oid leaf, int32 log_id, TriggerRole role);
 static int32 log_id_as(const Trigger *trigger, TriggerRole role);
@@ -38,17 +40,19 @@ LeafCapture
 leaf_capture(Oid leaf, int32 log_id, bool must_work)
 {
 	Relation rel = table_open(leaf, NoLock);
-	int ntriggers = rel->trigdesc != NULL ? rel->trigdesc->numtriggers : 0;
+	TriggerDesc *triggers = copy_triggers(rel);
+	int ntriggers = triggers != NULL ? triggers->numtriggers : 0;
 	bool found[ROLES] = {0};
 
 	for (int i = 0; i < ntriggers; i++)
 	{
-		const Trigger *trigger = &rel->trigdesc->triggers[i];
+		const Trigger *trigger = &triggers->triggers[i];
 
 		for (TriggerRole role = 0; role < ROLES; role++)
 			found[role] |= log_id_as(trigger, role) == log_id &&
 						   (!must_work || trigger->tgenabled == TRIGGER_FIRES_ALWAYS);
 	}
+	FreeTriggerDesc(triggers);
 	table_close(rel, NoLock);
 
 	if (found[ROLE_DECODED])
@@ -92,18 +96,20 @@ capture_restore_triggers(Oid leaf, int32 log_id)
 List *
 capture_decoded_logs(Relation leaf)
 {
+	TriggerDesc *triggers = copy_triggers(leaf);
 	List *log_ids = NIL;
 
-	if (leaf->trigdesc == NULL)
+	if (triggers == NULL)
 		return NIL;
 
-	for (int i = 0; i < leaf->trigdesc->numtriggers; i++)
+	for (int i = 0; i < triggers->numtriggers; i++)
 	{
-		int32 log_id = log_id_as(&leaf->trigdesc->triggers[i], ROLE_DECODED);
+		int32 log_id = log_id_as(&triggers->triggers[i], ROLE_DECODED);
 
 		if (log_id != 0)
 			log_ids = list_append_unique_int(log_ids, log_id);
 	}
+	FreeTriggerDesc(triggers);
 	return log_ids;
 }
 
@@ -119,6 +125,16 @@ capture_trigger_log_id(const char *name)
 			return log_id;
 	}
 	return 0;
+}
+
+/*
+ * A copy of a leaf's triggers, or NULL if it has none.  CREATE TRIGGER does not wait for readers,
+ * so any catalog lookup may replace the relcache's own.
+ */
+static TriggerDesc *
+copy_triggers(Relation leaf)
+{
+	return CopyTriggerDesc(leaf->trigdesc);
 }
 
 /* Creates a leaf's capture trigger for one role, replacing any that exists. */
