@@ -50,7 +50,7 @@ DROP STREAM sums;
 
 -- An aggregate that states no order may have any, but must have the right elements
 SET client_min_messages = warning;
-CREATE TABLE tags (id int PRIMARY KEY, post int, name text);
+CREATE TABLE tags (id int PRIMARY KEY, post int, name text) USING heap;
 INSERT INTO tags VALUES (1, 1, 'zx'), (2, 1, 'my'), (3, 1, 'a');
 CREATE STREAM any_text AS SELECT post, string_agg(name, ', ') FROM STREAMING tags GROUP BY post;
 CREATE STREAM any_array AS
