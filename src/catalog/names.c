@@ -102,3 +102,14 @@ stream_state_tables(int32 stream_id)
 		tables = lappend_oid(tables, relid);
 	}
 }
+
+/* The end of a name like those of a stream's partitions, from "1_prt_" on; NULL for any other. */
+const char *
+partition_name_label(const char *name)
+{
+	const char *label = NULL;
+
+	for (const char *found = name; (found = strstr(found, "_1_prt_")) != NULL; found++)
+		label = found + 1;
+	return label;
+}

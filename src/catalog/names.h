@@ -18,6 +18,7 @@ extern char *definition_name(int32 stream_id);
 extern char *state_table_name(int32 stream_id, int number);
 extern bool is_state_table(Oid relid);
 extern char *log_table_name(int32 log_id);
+extern const char *partition_name_label(const char *name);
 extern List *stream_state_tables(int32 stream_id);
 
 #endif

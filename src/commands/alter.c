@@ -16,6 +16,7 @@
 #include "capture/capture.h"
 #include "catalog/ddl.h"
 #include "catalog/history.h"
+#include "catalog/names.h"
 #include "catalog/streams.h"
 #include "catalog/version.h"
 #include "commands/commands.h"
@@ -102,14 +103,12 @@ rename_stream(const Stream *stream, const char *name)
 	foreach(cell, find_inheritance_children(stream->target, AccessExclusiveLock))
 	{
 		const char *old = get_rel_name(lfirst_oid(cell));
-		const char *suffix = strstr(old, "_1_prt_");
+		const char *label = partition_name_label(old);
 
-		while (suffix != NULL && strstr(suffix + 1, "_1_prt_") != NULL)
-			suffix = strstr(suffix + 1, "_1_prt_");
-		if (suffix != NULL && strncmp(old, stream->name, suffix - old) == 0)
-			rename_table(lfirst_oid(cell),
-						 ChooseRelationName(name, NULL, suffix + 1,
-											get_rel_namespace(lfirst_oid(cell)), false));
+		if (label != NULL && strncmp(old, stream->name, label - 1 - old) == 0)
+			rename_table(
+				lfirst_oid(cell),
+				ChooseRelationName(name, NULL, label, get_rel_namespace(lfirst_oid(cell)), false));
 	}
 }
 

@@ -32,6 +32,7 @@
 #include "ddl/hook.h"
 #include "ddl/meaning/meaning.h"
 #include "ddl/objects.h"
+#include "ddl/published_partitions.h"
 #include "ddl/subscriptions.h"
 #include "ddl/tables.h"
 #include "restore/restore.h"
@@ -70,6 +71,7 @@ ddl_hook_init(void)
 	next_access_hook = object_access_hook;
 	object_access_hook = watch_object;
 	access_hooks_init();
+	published_partitions_init();
 }
 
 /* Forgets the streams whose tables were dropped, and breaks those that lost a capture trigger. */
@@ -138,6 +140,7 @@ watch_begin(Node *statement, ProcessUtilityContext context)
 		before_database_statement(statement);
 	if (may_concern_streams(statement) && catalog_is_installed())
 		watch = before_statement(statement);
+	published_partitions_before_statement(statement);
 
 	/* A transaction statement may run in a transaction that has failed. */
 	watch.is_whole = context != PROCESS_UTILITY_SUBCOMMAND && !IsA(statement, TransactionStmt);

@@ -23,7 +23,6 @@
 
 static void unpublish_altered_table(const AlterTableStmt *statement);
 static void unsubscribe_streams(void);
-static void warn_of_partitions(const Stream *stream);
 
 /* Reacts to a statement that may have subscribed to tables, or changed internal ones. */
 void
@@ -67,7 +66,6 @@ unpublish_altered_table(const AlterTableStmt *statement)
 static void
 unsubscribe_streams(void)
 {
-	List *partitioned = NIL;
 	Relation members;
 	TableScanDesc scan;
 	HeapTuple tuple;
@@ -81,29 +79,9 @@ unsubscribe_streams(void)
 		Form_pg_subscription_rel member = (Form_pg_subscription_rel) GETSTRUCT(tuple);
 		const Stream *stream = catalog_stream_holding(member->srrelid);
 
-		if (stream != NULL && stream->target != member->srrelid &&
-			!list_member_int(partitioned, stream->id))
-		{
-			warn_of_partitions(stream);
-			partitioned = lappend_int(partitioned, stream->id);
-		}
 		if (stream != NULL || is_internal_relation(member->srrelid))
 			RemoveSubscriptionRel(member->srsubid, member->srrelid);
 	}
 	table_endscan(scan);
 	table_close(members, AccessShareLock);
-}
-
-/*
- * Warns that a publisher sends a stream's changes under the names of its partitions.  An apply
- * worker looks a name up before it discards the change, and no hook comes between.
- */
-static void
-warn_of_partitions(const Stream *stream)
-{
-	ereport(WARNING, errcode(ERRCODE_WARNING),
-			errmsg("stream \"%s\" is published by its partitions", stream->name),
-			errdetail("Each server makes its own.  The subscription will stop at a change to one "
-					  "that this server lacks."),
-			errhint("On the publisher, set the publication's option publish_via_partition_root."));
 }

@@ -54,19 +54,19 @@ def server(installation):
     settings = {
         "max_worker_processes": 24, "max_logical_replication_workers": 12,
         "max_sync_workers_per_subscription": 4, "max_replication_slots": 24,
-        "wal_retrieve_retry_interval": "50ms",
+        "wal_retrieve_retry_interval": "50ms", "logical_decoding_work_mem": "64kB",
     }
     with decoding_cluster(installation, "publications", **settings) as cluster:
         yield cluster
 
 
-def subscribe(subscriber, publisher, what):
+def subscribe(subscriber, publisher, what, options=""):
     """Within one cluster, CREATE SUBSCRIPTION would wait for itself to make the slot."""
     publisher.psql(f"""CREATE PUBLICATION p {what};
         SELECT pg_create_logical_replication_slot('{subscriber.name}', 'pgoutput');""")
     subscriber.psql(f"""CREATE SUBSCRIPTION {subscriber.name} CONNECTION
         'host={publisher.socket_dir} port={publisher.port} user=postgres dbname={publisher.name}'
-        PUBLICATION p WITH (create_slot = false)""")
+        PUBLICATION p WITH (create_slot = false{options})""")
     with subscriber.connect() as connection:
         wait_for(connection, "SELECT every(srsubstate IN ('s', 'r')) FROM pg_subscription_rel")
 
@@ -192,30 +192,54 @@ def test_a_rewritten_internal_table_halts_no_subscriber(server, kind):
         replica.execute(f"DROP SUBSCRIPTION {subscriber.name}")
 
 
-def test_partitions_that_only_the_publisher_has_travel_by_their_root(server, kind):
-    publisher = create_database(server, f"growing_{kind}", kind, TABLES + ROWS + STREAMS)
-    subscriber = server.create_database(f"behind_{kind}", extension=False)
+def with_own_streams(server, kind, name):
+    """Return a publisher with the streams, and a database made from a dump of its schema."""
+    publisher = create_database(server, f"{name}_{kind}", kind, TABLES + ROWS + STREAMS)
+    subscriber = server.create_database(f"after_{name}_{kind}", extension=False)
     subscriber.psql(publisher.run("pg_dump", "--schema-only"))
     subscriber.psql("".join(f"REFRESH STREAM {stream};" for stream in QUERIES))
-    subscribe(subscriber, publisher, "FOR ALL TABLES WITH (publish_via_partition_root)")
+    return publisher, subscriber
+
+
+@pytest.mark.parametrize("via_root", [False, True])
+def test_partitions_that_only_the_publisher_has_halt_no_subscriber(server, kind, via_root):
+    publisher, subscriber = with_own_streams(server, kind, f"growing_{via_root}".lower())
     with publisher.connect() as origin, subscriber.connect() as replica:
         replica.execute("ALTER STREAM keyless PAUSE")
-        for change in "INSERT INTO t VALUES (20, 50, 1)", "UPDATE t SET k = 1 WHERE id = 20":
+        origin.execute("INSERT INTO t VALUES (19, 40, 1)")
+        sync(origin)
+        subscribe(subscriber, publisher,
+                  f"FOR ALL TABLES WITH (publish_via_partition_root = {via_root})",
+                  ", streaming = on, disable_on_error")
+
+        # The second change is large enough to be sent before it commits.
+        for change in ("INSERT INTO t VALUES (20, 50, 1)",
+                       "INSERT INTO t SELECT i, 60, 1 FROM generate_series(1000, 3000) i",
+                       "UPDATE t SET k = 1 WHERE id IN (19, 20)"):
             origin.execute(change)
             sync(origin)
-        wait_for(replica, "SELECT count(*) = 1 FROM t WHERE id = 20 AND k = 1")
+        origin.execute("INSERT INTO t VALUES (21, 1, 1)")
+        wait_for(replica, "SELECT count(*) = 1 FROM t WHERE id = 21")
+        replica.execute(f"ALTER SUBSCRIPTION {subscriber.name} REFRESH PUBLICATION")
         replica.execute("ALTER STREAM keyless RESUME")
         streams_arrive(origin, replica)
         replica.execute(f"DROP SUBSCRIPTION {subscriber.name}")
 
 
-def test_subscribing_to_a_streams_partitions_gives_a_warning(server, kind):
-    publisher = create_database(server, f"leaves_{kind}", kind, TABLES + STREAMS)
-    subscriber = create_database(server, f"warned_{kind}", kind, TABLES + STREAMS)
+def test_plain_partitions_that_take_a_streams_place_get_its_rows(server, kind):
+    publisher, subscriber = with_own_streams(server, kind, "replaced")
     subscribe(subscriber, publisher, "FOR ALL TABLES")
-    with subscriber.connect() as replica:
-        warnings = []
-        replica.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+    with publisher.connect() as origin, subscriber.connect() as replica:
+        origin.execute("INSERT INTO t VALUES (20, 1, 1)")
+        sync(origin)
+        origin.execute("INSERT INTO t VALUES (21, 1, 1)")
+        streams_arrive(origin, replica)
+        replica.execute("""DROP STREAM keyless;
+            CREATE TABLE keyless (k int) PARTITION BY RANGE (k);
+            CREATE TABLE keyless_1_prt_1 PARTITION OF keyless FOR VALUES FROM (0) TO (3);
+            CREATE TABLE keyless_1_prt_2 PARTITION OF keyless FOR VALUES FROM (3) TO (6)""")
         replica.execute(f"ALTER SUBSCRIPTION {subscriber.name} REFRESH PUBLICATION")
-        assert warnings == ['stream "keyless" is published by its partitions']
+        wait_for(replica, "SELECT every(srsubstate IN ('s', 'r')) FROM pg_subscription_rel")
+        origin.execute("INSERT INTO t VALUES (22, 2, 1)")
+        streams_arrive(origin, replica)
         replica.execute(f"DROP SUBSCRIPTION {subscriber.name}")
