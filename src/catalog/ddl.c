@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "commands/event_trigger.h"
 #include "access/reloptions.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
@@ -13,6 +12,7 @@
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/toasting.h"
+#include "commands/event_trigger.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -36,6 +36,7 @@ typedef struct SavedUser
 
 static int run_depth = 0;
 
+static AlterTableStmt *alter_table_statement(Oid relid, AlterTableType type, Node *definition);
 static List *follow_dependencies(Oid classid, Oid objid, bool forward);
 static SavedUser become_superuser(void);
 static void resume_user(SavedUser saved);
@@ -84,15 +85,23 @@ ddl_run_own(const char *text)
 void
 ddl_alter_table(Oid relid, AlterTableType type, Node *definition)
 {
-	AlterTableStmt *statement = makeNode(AlterTableStmt);
-	AlterTableCmd *command = makeNode(AlterTableCmd);
+	ddl_run((Node *) alter_table_statement(relid, type, definition));
+}
 
-	command->subtype = type;
-	command->def = definition;
-	statement->relation = ddl_relation_name(relid);
-	statement->objtype = OBJECT_TABLE;
-	statement->cmds = list_make1(command);
-	ddl_run((Node *) statement);
+/*
+ * Runs a simple subcommand of ALTER TABLE without resolving a name, which the owner of an
+ * internal relation has no privilege to do.
+ */
+void
+ddl_alter_by_oid(Oid relid, AlterTableType type, Node *definition)
+{
+	AlterTableStmt *statement = alter_table_statement(relid, type, definition);
+
+	/* Within other DDL, event triggers collect the subcommand, and need a statement for it. */
+	EventTriggerAlterTableStart((Node *) statement);
+	AlterTableInternal(relid, statement->cmds, false);
+	EventTriggerAlterTableEnd();
+	CommandCounterIncrement();
 }
 
 /* The qualified name of a locked relation. */
@@ -311,6 +320,21 @@ ddl_drop(Oid classid, Oid objid)
 	CommandCounterIncrement();
 }
 
+/* An ALTER TABLE statement with one subcommand, for a locked relation. */
+static AlterTableStmt *
+alter_table_statement(Oid relid, AlterTableType type, Node *definition)
+{
+	AlterTableStmt *statement = makeNode(AlterTableStmt);
+	AlterTableCmd *command = makeNode(AlterTableCmd);
+
+	command->subtype = type;
+	command->def = definition;
+	statement->relation = ddl_relation_name(relid);
+	statement->objtype = OBJECT_TABLE;
+	statement->cmds = list_make1(command);
+	return statement;
+}
+
 /*
  * Returns the ObjectAddresses that an object depends on if "forward" is set, and otherwise those
  * that depend on it.
@@ -365,27 +389,4 @@ static void
 resume_user(SavedUser saved)
 {
 	SetUserIdAndSecContext(saved.user, saved.security_context);
-}
-
-/*
- * Runs a simple subcommand of ALTER TABLE without resolving a name, which the owner of an
- * internal relation has no privilege to do.
- */
-void
-ddl_alter_by_oid(Oid relid, AlterTableType type, Node *definition)
-{
-	AlterTableStmt *statement = makeNode(AlterTableStmt);
-	AlterTableCmd *command = makeNode(AlterTableCmd);
-
-	command->subtype = type;
-	command->def = definition;
-
-	/* Within other DDL, event triggers collect the subcommand, and need a statement for it. */
-	statement->relation = ddl_relation_name(relid);
-	statement->objtype = OBJECT_TABLE;
-	statement->cmds = list_make1(command);
-	EventTriggerAlterTableStart((Node *) statement);
-	AlterTableInternal(relid, statement->cmds, false);
-	EventTriggerAlterTableEnd();
-	CommandCounterIncrement();
 }
