@@ -16,7 +16,6 @@
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "engine/engine.h"
-#include "engine/owner/fixed_settings.h"
 #include "engine/owner/owner.h"
 #include "engine/owner/privileges.h"
 #include "engine/reject/rejects.h"
@@ -67,7 +66,6 @@ engine_prepare(const Stream *stream, Query *query, List **relations)
 	*relations = list_make1_oid(internal_relid(definition_name(stream->id)));
 	check_schemas_under(linitial_oid(*relations));
 	check_relations((Node *) query, relations);
-	settings_keep_unset(stream, query);
 
 	outer_choices = plan_set_choices(stream->choices);
 	PG_TRY();

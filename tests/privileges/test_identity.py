@@ -130,6 +130,46 @@ def test_an_unset_setting_stays_unset_beside_a_stream_that_has_it(alice):
     assert rows(alice, "TABLE given") == [("one",)] * 2
 
 
+@pytest.mark.parametrize("body", [
+    f"LANGUAGE sql AS $$ SELECT {TENANT} $$",
+    f"LANGUAGE sql RETURN {TENANT}",
+    f"LANGUAGE plpgsql AS $$ BEGIN RETURN {TENANT}; END $$",
+], ids=["string", "standard", "plpgsql"])
+def test_an_unset_setting_stays_unset_in_a_function(alice, body):
+    alice.execute(f"""CREATE FUNCTION tenant() RETURNS text STABLE {body};
+        INSERT INTO t VALUES (1);
+        CREATE STREAM unset AS SELECT tenant() FROM STREAMING t;
+        SET app.tenant = 'one'; SET app.other = 'two';
+        CREATE STREAM given AS SELECT tenant() FROM STREAMING t""")
+    alice.execute("REFRESH STREAM unset")
+    for _ in range(2):
+        alice.execute("INSERT INTO t VALUES (1)")
+        sync(alice)
+    assert rows(alice, "TABLE unset") == [(None,)] * 3
+    assert rows(alice, "TABLE given") == [("one",)] * 3
+    assert rows(alice, "SELECT tenant(), current_setting('app.other')") == [("one", "two")]
+
+
+def test_a_session_keeps_a_setting_that_a_stream_hides_sets_and_fails_on(alice):
+    alice.execute(f"""CREATE FUNCTION probe(fails boolean) RETURNS text LANGUAGE plpgsql AS $$
+        DECLARE seen text := {TENANT};
+        BEGIN
+            IF fails THEN RAISE division_by_zero; END IF;
+            PERFORM set_config('app.tenant', 'own', false);
+            RETURN seen;
+        END $$;
+        CREATE TABLE asked (fails boolean);
+        CREATE STREAM s AS SELECT probe(fails) FROM STREAMING asked;
+        ALTER STREAM s PAUSE; INSERT INTO asked VALUES (true); SET app.tenant = 'one'""")
+    with pytest.raises(errors.DivisionByZero):
+        alice.execute("REFRESH STREAM s")
+    assert value(alice, f"SELECT {TENANT}") == "one"
+    alice.execute("UPDATE asked SET fails = false")
+    alice.execute("REFRESH STREAM s")
+    assert rows(alice, "TABLE s") == [(None,)]
+    assert value(alice, f"SELECT {TENANT}") == "one"
+
+
 def test_another_sessions_settings_do_not_reach_a_stream(conn, alice):
     alice.execute("""CREATE TABLE asked (name text); INSERT INTO asked VALUES ('app.key');
         CREATE STREAM s AS SELECT coalesce(current_setting(name, true), '') FROM STREAMING asked""")

@@ -8,11 +8,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_collation.h"
-#include "catalog/pg_type.h"
-#include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "catalog/named_settings.h"
@@ -25,6 +20,7 @@
 #include "engine/owner/fixed_settings.h"
 #include "engine/owner/owner.h"
 #include "engine/owner/references.h"
+#include "engine/owner/unset_settings.h"
 #include "util/relation.h"
 
 static void record_settings(const Stream *stream, bool from_session);
@@ -32,7 +28,6 @@ static const char *assigned_value(List *assignments, const char *name);
 static bool lacks_record(const Stream *stream, const char *name);
 static List *overridden_settings(void);
 static void apply_setting(const char *name, const char *value, GucContext authority);
-static bool rename_unset(Node *node, List *settings);
 
 /* This session's values of the settings that affect any query, as "name=value". */
 List *
@@ -126,26 +121,41 @@ settings_record_given(const Stream *stream, List *assignments)
 	}
 }
 
-/* Gives this process a stream's settings, until the present GUC nesting level ends. */
+/*
+ * Gives this process a stream's settings, until the present GUC nesting level ends.  Call
+ * unset_settings_pop() then.
+ */
 void
 settings_apply(const Stream *stream)
 {
+	List *named = named_settings_of(stream->id);
+	List *unset = NIL;
 	ListCell *cell;
+
+	foreach(cell, named)
+	{
+		const NamedSetting *setting = lfirst(cell);
+
+		if (setting->value == NULL)
+			unset = lappend(unset, unconstify(char *, setting->name));
+	}
+	unset_settings_push(stream->target, unset);
 
 	foreach(cell, overridden_settings())
 	{
-		const char *value = setting_default(lfirst(cell), InvalidOid);
+		const char *value;
 
+		if (named_setting_among(named, lfirst(cell)) != NULL)
+			continue;
+		value = setting_default(lfirst(cell), InvalidOid);
 		apply_setting(lfirst(cell), value != NULL ? value : "", PGC_USERSET);
 	}
-	foreach(cell, named_settings_of(stream->id))
+	foreach(cell, named)
 	{
 		const NamedSetting *setting = lfirst(cell);
 
 		if (setting->value != NULL)
 			apply_setting(setting->name, setting->value, PGC_USERSET);
-		else if (GetConfigOptionFlags(setting->name, true) & GUC_CUSTOM_PLACEHOLDER)
-			apply_setting(setting->name, "", PGC_USERSET);
 	}
 	foreach(cell, stream->settings)
 	{
@@ -163,20 +173,6 @@ settings_apply(const Stream *stream)
 	}
 	apply_setting("row_security", "on", PGC_USERSET);
 	apply_setting("session_replication_role", "origin", PGC_SUSET);
-}
-
-/*
- * Keeps the settings that were not set at creation unset in a stream's rewritten query.
- * A process that has once set a custom setting can only make it empty, so the calls of
- * current_setting() get a name that no setting can have.
- */
-void
-settings_keep_unset(const Stream *stream, Query *query)
-{
-	List *settings = named_settings_of(stream->id);
-
-	if (settings != NIL)
-		(void) rename_unset((Node *) query, settings);
 }
 
 /* Stores a value for each setting that the definition names and the stream lacks. */
@@ -261,24 +257,4 @@ apply_setting(const char *name, const char *value, GucContext authority)
 	if (current != NULL ? strcmp(current, value) != 0 : is_custom)
 		(void) set_config_option(name, value, authority, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
 								 false);
-}
-
-/* A tree walker that appends a space to each name in current_setting() that is to stay unset. */
-static bool
-rename_unset(Node *node, List *settings)
-{
-	const NamedSetting *setting;
-	char *name;
-
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, rename_unset, settings, 0);
-	name = setting_named_by(node);
-	setting = name != NULL ? named_setting_among(settings, name) : NULL;
-	if (setting != NULL && setting->value == NULL)
-		linitial(((FuncExpr *) node)->args) =
-			makeConst(TEXTOID, -1, DEFAULT_COLLATION_OID, -1,
-					  CStringGetTextDatum(psprintf("%s ", name)), false, false);
-	return expression_tree_walker(node, rename_unset, settings);
 }

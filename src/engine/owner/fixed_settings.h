@@ -5,8 +5,6 @@
 #ifndef STREAMEXT_ENGINE_OWNER_FIXED_SETTINGS_H
 #define STREAMEXT_ENGINE_OWNER_FIXED_SETTINGS_H
 
-#include "nodes/parsenodes.h"
-
 #include "catalog/streams.h"
 
 extern void settings_record_all(const Stream *stream);
@@ -15,6 +13,5 @@ extern void settings_record_defaults(const Stream *stream, Oid role);
 extern List *settings_as_assignments(const Stream *stream);
 extern void settings_record_given(const Stream *stream, List *assignments);
 extern void settings_apply(const Stream *stream);
-extern void settings_keep_unset(const Stream *stream, Query *query);
 
 #endif

@@ -11,6 +11,7 @@
 #include "engine/owner/fixed_settings.h"
 #include "engine/owner/identity.h"
 #include "engine/owner/owner.h"
+#include "engine/owner/unset_settings.h"
 #include "util/relation.h"
 
 /*
@@ -40,6 +41,7 @@ void
 engine_leave_owner(OwnerContext context)
 {
 	AtEOXact_GUC(false, context.guc_level);
+	unset_settings_pop();
 	identity_pop();
 	SetUserIdAndSecContext(context.saved_user, context.saved_security_context);
 }
