@@ -17,6 +17,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/graph.h"
+#include "catalog/history.h"
 #include "catalog/streams.h"
 #include "catalog/temporary.h"
 #include "catalog/version.h"
@@ -267,7 +268,7 @@ report_stopped(const Stream *stream, const Stream *cause)
 				: errmsg("stream \"%s\" is waiting for stream \"%s\", which is %s", stream->name,
 						 cause->name, state),
 			cause->broken != NULL ? errdetail("Reason: %s.", cause->broken) : 0,
-			cause->broken != NULL ? errhint("Run: REFRESH STREAM %s;", name)
+			cause->broken != NULL ? errhint_broken_stream(cause)
 								  : errhint("Run: ALTER STREAM %s RESUME;", name));
 }
 

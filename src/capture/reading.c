@@ -15,6 +15,7 @@
 #include "capture/capture.h"
 #include "capture/logical/claim.h"
 #include "capture/logical/decoder_shmem.h"
+#include "catalog/history.h"
 #include "catalog/names.h"
 #include "catalog/streams.h"
 #include "log/log.h"
@@ -96,7 +97,7 @@ capture_push_snapshot(const Stream *stream)
 		if (gap != NULL)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("stream \"%s\" is broken", stream->name), errdetail("Reason: %s.", gap),
-					errhint("Run: REFRESH STREAM %s;", qualified_relation_name(stream->target)));
+					errhint_broken_stream(stream));
 	}
 	capture_flush();
 	CommandCounterIncrement();

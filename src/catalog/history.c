@@ -8,6 +8,7 @@
 #include "catalog/options.h"
 #include "catalog/retention_state.h"
 #include "catalog/streams.h"
+#include "util/relation.h"
 
 static bool is_below_retention(const Stream *stream);
 
@@ -33,6 +34,21 @@ stream_history_detail(const Stream *stream)
 		return "It keeps what it derives from rows that retention removes.";
 	return "It reads events or was created WITH NO DATA, so it holds what its sources cannot give "
 		   "again.";
+}
+
+/* Adds to a report the statement that mends a broken stream, and keeps any history that it can. */
+int
+errhint_broken_stream(const Stream *stream)
+{
+	const char *name = qualified_relation_name(stream->target);
+
+	if (!stream_holds_history(stream))
+		return errhint("Run: REFRESH STREAM %s;", name);
+	if (stream_is_distributed(stream))
+		return errhint("To recompute it, which discards its history, run: REFRESH STREAM %s FORCE;",
+					   name);
+	return errhint("To keep its contents and accept a gap, run: ALTER STREAM %s RESUME FORCE;",
+				   name);
 }
 
 /* Whether a stream reads another stream that has retention, or has lost rows to it. */

@@ -10,5 +10,6 @@
 extern bool stream_is_recomputable(const Stream *stream);
 extern bool stream_holds_history(const Stream *stream);
 extern const char *stream_history_detail(const Stream *stream);
+extern int errhint_broken_stream(const Stream *stream);
 
 #endif

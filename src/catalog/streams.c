@@ -29,6 +29,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/arrays.h"
+#include "catalog/history.h"
 #include "catalog/manifest.h"
 #include "catalog/names.h"
 #include "catalog/stream_fields.h"
@@ -235,7 +236,7 @@ catalog_mark_broken(int32 id, const char *reason)
 	catalog_store_stream(stream);
 	ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("stream \"%s\" is broken: %s", stream->name, reason),
-			errhint("Run: REFRESH STREAM %s;", qualified_relation_name(stream->target)));
+			errhint_broken_stream(stream));
 }
 
 /* A number that changes whenever the catalog may have.  Call it before reading the catalog. */

@@ -65,8 +65,7 @@ resume(Stream *stream, bool force)
 	if (stream->broken != NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("stream \"%s\" is broken", stream->name),
-				errdetail("Reason: %s.", stream->broken),
-				errhint("Run: REFRESH STREAM %s;", qualified_relation_name(stream->target)));
+				errdetail("Reason: %s.", stream->broken), errhint_broken_stream(stream));
 	stream->paused = false;
 	citus_give_order(stream, ORDER_RESUME,
 					 list_make1(ORDER_FLAG(force && stream_holds_history(stream))));

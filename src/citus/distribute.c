@@ -15,6 +15,7 @@
 #include "build/build.h"
 #include "catalog/ddl.h"
 #include "catalog/graph.h"
+#include "catalog/history.h"
 #include "catalog/names.h"
 #include "catalog/options.h"
 #include "catalog/retention_state.h"
@@ -173,8 +174,9 @@ check_streams_above(const Stream *stream)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("stream \"%s\" reads stream \"%s\", which is broken", stream->name,
 						   candidate->name),
-					errhint("First run: REFRESH STREAM %s;",
-							qualified_relation_name(candidate->target)));
+					errhint("First run: REFRESH STREAM %s%s;",
+							qualified_relation_name(candidate->target),
+							stream_holds_history(candidate) ? " FORCE" : ""));
 	}
 }
 

@@ -206,12 +206,13 @@ require_running(Oid table, Oid shard)
 	Stream *stream = catalog_stream_by_target(shard);
 
 	if (stream == NULL || stream->broken != NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("stream \"%s\" is broken", get_rel_name(table)),
-				errdetail("Reason: %s.", stream != NULL
-											 ? stream->broken
-											 : psprintf(MOVED_REASON, get_rel_name(shard))),
-				errhint("Run: REFRESH STREAM %s;", qualified_relation_name(table)));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("stream \"%s\" is broken", get_rel_name(table)),
+			errdetail("Reason: %s.", stream != NULL ? stream->broken
+													: psprintf(MOVED_REASON, get_rel_name(shard))),
+			errhint("Run: REFRESH STREAM %s;  If it has history, add FORCE, which discards that.",
+					qualified_relation_name(table)));
 }
 
 /* DefElems for packed strings of the form "[namespace.]name[=value]". */

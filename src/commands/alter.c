@@ -70,23 +70,15 @@ local_alter(ParseState *pstate, Stream *stream, const StreamStmt *stmt)
 static void
 resume(Stream *stream, bool force)
 {
-	const char *name = qualified_relation_name(stream->target);
-
 	stream->paused = false;
 	if (stream->broken == NULL)
 		stream->broken = unconstify(char *, capture_known_gap(stream));
 	if (stream->broken == NULL)
 		return;
 	if (!stream_holds_history(stream) || !force)
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("stream \"%s\" is broken", stream->name),
-			errdetail("Reason: %s.", stream->broken),
-			stream_holds_history(stream)
-				? errhint(
-					  "To keep its contents and accept a gap, run: ALTER STREAM %s RESUME FORCE;",
-					  name)
-				: errhint("Run: REFRESH STREAM %s;", name));
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("stream \"%s\" is broken", stream->name),
+				errdetail("Reason: %s.", stream->broken), errhint_broken_stream(stream));
 	renew_capture(stream);
 	engine_check_sources(stream);
 	resume_after_gap(stream);

@@ -11,7 +11,8 @@ void
 report_broken(const char *reason)
 {
 	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("%s", reason),
-			errhint("REFRESH STREAM recomputes the stream."));
+			errhint("REFRESH STREAM recomputes the stream.  If it has history, ALTER STREAM ... "
+					"RESUME FORCE keeps that."));
 }
 
 /* Whether report_broken() raised an error.  PostgreSQL and users' code raise the same SQLSTATE. */
