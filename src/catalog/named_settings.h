@@ -6,6 +6,7 @@
 #define STREAMEXT_CATALOG_NAMED_SETTINGS_H
 
 #include "nodes/pg_list.h"
+#include "storage/itemptr.h"
 #include "utils/snapshot.h"
 
 #define SETTING_TABLE "setting"
