@@ -62,6 +62,31 @@ TABLE nested;
 TABLE doubled;
 SELECT * FROM matched ORDER BY v DESC, _tp_delta DESC;
 
+-- One event can cause any number of entries. Each pair is an old row, then its successor, and
+-- no left entry of a LATEST JOIN sees a right one of its own event.
+CREATE TABLE parts (k int, n int);
+CREATE TABLE kits (k int);
+CREATE VIEW exploded AS SELECT k, n FROM parts JOIN kits USING (k);
+INSERT INTO parts SELECT 1, generate_series(1, 600);
+INSERT INTO kits VALUES (1);
+CREATE STREAM entries AS
+    SELECT k, n, _tp_delta, lag(n * _tp_delta) AS previous FROM changelog(exploded, k);
+CREATE STREAM unseen AS
+    SELECT l.k, l._tp_delta, r.n * r._tp_delta AS seen
+    FROM changelog(exploded, k) l LEFT LATEST JOIN changelog(exploded, k) r ON l.k / 10 = r.k / 10;
+BEGIN;
+INSERT INTO parts SELECT 2, generate_series(1, 17000);
+INSERT INTO parts VALUES (3, 1), (4, 1);
+INSERT INTO kits VALUES (2), (3);
+COMMIT;
+CALL sync();
+INSERT INTO kits VALUES (4);
+CALL sync();
+SELECT k, count(*), min(previous) FILTER (WHERE n = 1 AND _tp_delta = 1) AS before_first,
+    count(*) FILTER (WHERE previous = CASE _tp_delta WHEN 1 THEN 1 - n ELSE n END) AS in_order
+FROM entries GROUP BY k ORDER BY k;
+SELECT k, seen, count(*) FROM unseen GROUP BY k, seen ORDER BY k;
+
 -- A stream that only appends passes on the order of its source.
 CREATE TABLE t (v int);
 INSERT INTO t VALUES (1);

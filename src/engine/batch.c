@@ -83,7 +83,7 @@ batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result)
 		/* What triggers on the target write from here on belongs to the next batch. */
 		reached = frontier_from_snapshot(GetActiveSnapshot());
 		rejects_absorb(&batch);
-		apply_with_error_policy(&batch);
+		arrivals_apply(&batch, apply_with_error_policy);
 		progress.frontier = reached;
 		progress.next_serial = batch.context.next_serial;
 		progress_store(&progress);
@@ -129,7 +129,7 @@ engine_fill(const Stream *stream, FormerRows former)
 			*batch_delta(&batch, source->changes) = delta_create(source->changes->desc);
 	}
 	arrivals_fill(&batch);
-	apply_with_error_policy(&batch);
+	arrivals_apply(&batch, apply_with_error_policy);
 	expiry_finish(&batch);
 
 	progress.next_serial = batch.context.next_serial;

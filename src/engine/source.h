@@ -25,6 +25,9 @@ enum PlaceColumn
 extern void arrivals_read(Batch *batch, const Frontier *after, bool *found_chunks);
 extern void arrivals_fill(Batch *batch);
 
+/* arrival_step.c */
+extern void arrivals_apply(Batch *batch, void (*apply)(Batch *));
+
 /* source.c */
 extern Delta *source_read(const Source *source, Oid log, const Frontier *after, bool *found_chunks);
 extern Delta *source_read_placed(const Source *source, Oid log, List *stamped_logs,

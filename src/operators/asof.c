@@ -42,6 +42,15 @@ typedef struct Joiner
 	AsofHold *hold; /* NULL without lag_behind() */
 } Joiner;
 
+/* The operator, which collects the rows of both sides */
+typedef struct AsofOperator
+{
+	Operator base;
+	Delta *input;
+} AsofOperator;
+
+static Operator *asof_begin(OperatorContext *context, const Stage *stage);
+static void collect_row(RowSink *sink, Row row, int64 weight);
 static Delta *asof_finish(Operator *self, DeltaForm form);
 static void take_row(RowSink *sink, Row row, int64 weight);
 static void store_right(Matcher *matcher, Row row);
@@ -51,10 +60,42 @@ static bool can_match(const AsofStage *stage, Row row);
 static uint8 *unseen_byte(Matcher *matcher, Row row, uint8 *mask);
 
 const OperatorMethods asof_operator = {
-	.begin = collector_begin,
+	.begin = asof_begin,
 	.finish = asof_finish,
 	.is_portable = operator_is_always_portable,
 };
+
+/* Makes the operator for one batch. */
+static Operator *
+asof_begin(OperatorContext *context, const Stage *stage)
+{
+	AsofOperator *self = palloc(sizeof(AsofOperator));
+
+	self->base = (Operator){.sink.put = collect_row, .context = context, .stage = stage};
+	self->input = delta_create(stage->input_desc);
+	return &self->base;
+}
+
+/*
+ * A RowSink that collects the input.  A left row sees no right row of its own event, even if it is
+ * a ledger's later entry, so it gets the event's first number.
+ */
+static void
+collect_row(RowSink *sink, Row row, int64 weight)
+{
+	AsofOperator *self = (AsofOperator *) sink;
+	int nkeys = ((const EventStage *) self->base.stage)->nkeys;
+	int64 number = row_int64(row, nkeys + ASOF_NUMBER);
+	int64 first = number & -self->base.context->arrival_step;
+
+	if (first != number && !row.nulls[nkeys + ASOF_NUMBER - 1] &&
+		!DatumGetBool(row.values[nkeys + ASOF_IS_RIGHT - 1]))
+	{
+		row = row_alias(row, self->input->desc->natts, self->input->desc->natts);
+		row_set(row, nkeys + ASOF_NUMBER, Int64GetDatum(first));
+	}
+	delta_add(self->input, row, weight);
+}
 
 /* Joins the batch's left rows to the right rows before them, in the order of arrival. */
 static Delta *
@@ -75,7 +116,7 @@ asof_finish(Operator *self, DeltaForm form)
 	if (stage->held != NULL)
 		joiner.hold = asof_hold_begin(self->context, stage, &matcher->sink);
 
-	events_replay(events_in_order(self), &joiner.sink);
+	events_replay(events_sort(&stage->ordered, ((AsofOperator *) self)->input), &joiner.sink);
 
 	if (joiner.hold != NULL)
 		asof_hold_end(joiner.hold);

@@ -19,6 +19,7 @@ typedef struct Changelog
 	State *rows;
 	SortSupport version_order;
 	int64 last_number; /* of a ledger's entries */
+	int64 arrival_step;
 	Delta *output;
 } Changelog;
 
@@ -33,6 +34,13 @@ const OperatorMethods changelog_operator = {
 	.is_portable = operator_is_always_portable,
 };
 
+/* Whether a ledger raised an error because it had no number left for an event's next entry. */
+bool
+is_full_event_error(const ErrorData *error)
+{
+	return error->funcname != NULL && strcmp(error->funcname, "number_entry") == 0;
+}
+
 /* Turns the batch's rows, in the order of arrival, into changes to their keys' rows. */
 static Delta *
 changelog_finish(Operator *self, DeltaForm form)
@@ -40,6 +48,7 @@ changelog_finish(Operator *self, DeltaForm form)
 	const ChangelogStage *stage = (const ChangelogStage *) self->stage;
 	Changelog changelog = {.sink.put = replace_row,
 						   .stage = stage,
+						   .arrival_step = self->context->arrival_step,
 						   .rows = state_open(self->context, stage->ordered.table, NULL)};
 
 	if (stage->version_column != 0)
@@ -89,14 +98,20 @@ replace_row(RowSink *sink, Row row, int64 weight)
 	state_flush_if_full(changelog->rows);
 }
 
-/* The number of arrival of a ledger's next entry: after the last, but within the row's event. */
+/*
+ * The number of arrival of a ledger's next entry: after the last, but within the row's event.  If
+ * there is none, raises the error upon which the engine repeats the batch with a wider step.
+ */
 static Datum
 number_entry(Changelog *changelog, Row row)
 {
 	int64 number = row_int64(row, changelog->stage->number_column);
-	int64 next_event = (number / ARRIVAL_STEP + 1) * ARRIVAL_STEP;
+	int64 step = changelog->arrival_step;
 
-	changelog->last_number = Min(Max(number, changelog->last_number + 1), next_event - 1);
+	changelog->last_number = Max(number, changelog->last_number + 1);
+	if (changelog->last_number / step != number / step)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("an event has more than %lld entries in a ledger", (long long) step));
 	return Int64GetDatum(changelog->last_number);
 }
 

@@ -40,9 +40,13 @@ static void split_row(RowSink *sink, Row row, int64 weight);
 Delta *
 events_in_order(Operator *self)
 {
-	const EventStage *stage = (const EventStage *) self->stage;
-	Delta *input = collector_input(self);
+	return events_sort((const EventStage *) self->stage, collector_input(self));
+}
 
+/* Replaces a stage's input by its net changes, in the stage's order. */
+Delta *
+events_sort(const EventStage *stage, Delta *input)
+{
 	if (input->retractions > 0)
 		input = delta_consolidate(input, NULL);
 	return stage->hashed != NIL ? sort_with_hash(input, stage) : delta_sort(input, stage->order);

@@ -26,7 +26,11 @@ extern void asof_hold_take_left(AsofHold *hold, Row row);
 extern void asof_hold_take_right(AsofHold *hold, Row row);
 extern void asof_hold_end(AsofHold *hold);
 
+/* changelog.c */
+extern bool is_full_event_error(const ErrorData *error);
+
 /* events.c */
+extern Delta *events_sort(const EventStage *stage, Delta *input);
 extern Delta *events_in_order(Operator *self);
 extern void events_replay(Delta *delta, RowSink *sink);
 

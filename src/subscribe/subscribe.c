@@ -28,6 +28,7 @@
 #include "build/lookup.h"
 #include "capture/capture.h"
 #include "catalog/ddl.h"
+#include "catalog/history.h"
 #include "catalog/names.h"
 #include "catalog/streams.h"
 #include "catalog/temporary.h"
@@ -263,8 +264,7 @@ check_subscription(const Subscription *subscription)
 				errmsg("stream \"%s\" is broken", followed->name),
 				errdetail("Reason: %s.", followed->broken),
 				subscription->is_query ? errhint("Subscribe again.")
-									   : errhint("Run: REFRESH STREAM %s;",
-												 qualified_relation_name(followed->target)));
+									   : errhint_broken_stream(followed));
 }
 
 /* Waits until the log or the catalog may have changed.  A query that fails raises its error. */

@@ -208,13 +208,8 @@ side_rows(Query *query, const AsofSide *side, bool is_right, List *columns)
 {
 	Node *item = is_right ? only_join(query)->rarg : only_join(query)->larg;
 	Expr *unused = (Expr *) makeNullConst(TIMESTAMPTZOID, -1, InvalidOid);
-
-	/* A left row sees no right row of its own event, even if it is a ledger's second entry. */
-	Expr *number =
-		is_right ? side->number
-				 : binary_call(F_INT8AND, INT8OID, side->number, bigint_constant(-ARRIVAL_STEP));
 	List *outputs =
-		list_concat_copy(side->keys, list_make5(number, makeBoolConst(is_right, false),
+		list_concat_copy(side->keys, list_make5(side->number, makeBoolConst(is_right, false),
 												side->value != NULL ? side->value : unused,
 												side->time != NULL ? side->arrived : unused,
 												side->time != NULL ? side->time : unused));

@@ -20,7 +20,7 @@
 #define ARRIVAL_TIME_ATTNUM (MaxHeapAttributeNumber + 2)
 #define CHANGE_SIGN_ATTNUM (MaxHeapAttributeNumber + 3)
 
-/* Events are numbered at this distance, so that a ledger can number the entries of each. */
+/* Events are numbered at least this far apart, so that a ledger can number the entries of each. */
 #define ARRIVAL_STEP 1024
 
 /* A stage that takes rows in order, and keeps state by the first nkeys columns. */
