@@ -60,6 +60,15 @@ ALTER TABLE streamext_internal.progress ALTER stream_id DROP NOT NULL,
 -- Query operators
 --
 
+-- A run of the rows in a packed state table.
+CREATE TYPE streamext_internal.block;
+CREATE FUNCTION streamext_internal.block_in(cstring) RETURNS streamext_internal.block
+	LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'streamext_block_in';
+CREATE FUNCTION streamext_internal.block_out(streamext_internal.block) RETURNS cstring
+	LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'streamext_block_out';
+CREATE TYPE streamext_internal.block (
+	input = streamext_internal.block_in, output = streamext_internal.block_out, storage = external);
+
 --
 -- The mars3 access method
 --

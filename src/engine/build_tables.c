@@ -21,6 +21,8 @@
 #include "catalog/target_storage.h"
 #include "engine/build_tables.h"
 #include "engine/engine.h"
+#include "multiset/multiset.h"
+#include "operators/state.h"
 #include "plan/plan.h"
 #include "plan/stages/methods.h"
 #include "plan/state.h"
@@ -35,6 +37,7 @@
 static List *tables_unsearched_by_fill(const Stream *stream, const StreamPlan *plan);
 static void index_state_table(const Stream *stream, const StateTable *table);
 static void analyze_joined_state(const Stream *stream, const StreamPlan *plan);
+static List *state_table_options(const StateTable *table);
 static List *fillfactor_option(void);
 
 /* Records a stream, computes its state and rows under the active snapshot, and pops that. */
@@ -121,8 +124,8 @@ void
 create_state_table(const Stream *stream, const StateTable *table, bool with_indexes)
 {
 	Oid relid = ddl_create_internal(state_table_name(stream->id, table->number), RELKIND_RELATION,
-									ddl_column_definitions(table->desc),
-									table->is_folded ? fillfactor_option() : NIL, GetUserId());
+									ddl_column_definitions(state_table_columns(table)),
+									state_table_options(table), GetUserId());
 
 	ddl_depend(RelationRelationId, relid, stream->target, DEPENDENCY_INTERNAL);
 	if (with_indexes)
@@ -194,6 +197,15 @@ analyze_joined_state(const Stream *stream, const StreamPlan *plan)
 		if (table->is_joined && !is_empty)
 			ddl_run((Node *) analyze);
 	}
+}
+
+/* The storage options of a state table. */
+static List *
+state_table_options(const StateTable *table)
+{
+	if (table->is_packed)
+		return multiset_table_options();
+	return table->is_folded ? fillfactor_option() : NIL;
 }
 
 /* The storage option for a table of groups. */

@@ -27,6 +27,7 @@
 #include "engine/engine.h"
 #include "engine/retention/retention.h"
 #include "engine/runtime.h"
+#include "operators/state.h"
 #include "plan/plan.h"
 #include "plan/state.h"
 #include "table/scan.h"
@@ -300,11 +301,12 @@ find_tables(Runtime *runtime)
 
 		if (!OidIsValid(relid))
 			report_broken("a state table is gone");
-		check_table_columns(relid, table != NULL ? table->desc : plan->result->desc);
+		check_table_columns(relid, table != NULL ? state_table_columns(table) : plan->result->desc);
 		runtime->tables[number] = relid;
 		runtime->dependencies.relations = lappend_oid(runtime->dependencies.relations, relid);
 		if (table == NULL || table->is_updated)
-			runtime->hints[number] = row_hints_create(has_groups);
+			runtime->hints[number] =
+				row_hints_create(has_groups && (table == NULL || !table->is_packed));
 		if (table != NULL && table->is_joined)
 			runtime->terms.tables_read = lappend_oid(runtime->terms.tables_read, relid);
 	}

@@ -9,6 +9,7 @@
 
 #include "utils/memutils.h"
 
+#include "multiset/multiset.h"
 #include "operators/context.h"
 #include "operators/state.h"
 #include "plan/state.h"
@@ -33,6 +34,20 @@ static CachedRow *cached_row(State *state, Row key);
 static Row copy_to_cache(State *state, Row row);
 static void write_back(State *state);
 static inline bool show_found(State *state, bool found);
+
+/* The columns of the relation that holds a state. */
+TupleDesc
+state_table_columns(const StateTable *table)
+{
+	return table->is_packed ? multiset_table_columns(table->desc) : table->desc;
+}
+
+/* Opens a packed state, under the current memory context.  multiset_close() ends that. */
+Multiset *
+state_open_packed(OperatorContext *context, const StateTable *table)
+{
+	return multiset_open(context->tables[table->number], table, context->hints[table->number]);
+}
 
 /*
  * Opens a state, in the current memory context.  It is searched by the given locator, or by the
@@ -191,7 +206,7 @@ state_apply(OperatorContext *context, const StateTable *table, bool keyed, Delta
 							.hints = context->hints[table->number],
 							.may_swap_values = context->terms.consolidate_first};
 
-	StreamAssert(!is_open(context, table));
+	StreamAssert(!is_open(context, table) && !table->is_packed);
 	StreamAssert((*delta)->desc->natts == table->desc->natts);
 	(void) store_changes(&request, delta);
 }
@@ -202,7 +217,7 @@ open_state(OperatorContext *context, const StateTable *table, const Locator *loc
 {
 	State *state = palloc(sizeof(State));
 
-	StreamAssert(!is_open(context, table));
+	StreamAssert(!is_open(context, table) && (table == NULL || !table->is_packed));
 	*state = (State){.context = context,
 					 .memory = CurrentMemoryContext,
 					 .table = table,

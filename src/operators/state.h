@@ -2,8 +2,8 @@
  * state.h
  *	  The one way in which operators read and write their state.
  *
- * A state is a multiset of rows, in the order of its locator's index.  Nothing here shows how the
- * rows are stored.  While it is open, it is used in one of two ways:
+ * A packed state is opened as a Multiset; see multiset/multiset.h.  Any other has a tuple for each
+ * row, in the order of its locator's index.  While that is open, it is used in one of two ways:
  *
  * By key, if it has one row for each.  state_get() sees what state_put() has written, and a key
  * may be written any number of times.
@@ -17,6 +17,7 @@
 #include "access/sdir.h"
 #include "storage/itemptr.h"
 
+#include "multiset/multiset.h"
 #include "operators/context.h"
 #include "plan/state.h"
 #include "row/delta.h"
@@ -44,6 +45,9 @@ typedef struct State
 	RowMap *cached; /* of state_get() and state_put(), or NULL */
 	struct State *next_open;
 } State;
+
+extern TupleDesc state_table_columns(const StateTable *table);
+extern Multiset *state_open_packed(OperatorContext *context, const StateTable *table);
 
 extern State *state_open(OperatorContext *context, const StateTable *table, const Locator *locator);
 extern State *state_open_target(OperatorContext *context);

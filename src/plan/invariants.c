@@ -89,7 +89,10 @@ assert_table(const StreamPlan *plan, const StateTable *table, int number)
 	}
 	StreamAssert(owners == (table->role == STATE_OF_STAGE ? 1 : 0));
 
-	assert_locator(&table->locator, table->desc);
+	/* Blocks can read only a table that has a tuple for each row. */
+	StreamAssert(!table->is_packed || (!table->is_joined && table->join_indexes == NIL));
+	if (!table->is_packed)
+		assert_locator(&table->locator, table->desc);
 	foreach(cell, table->join_indexes)
 		assert_index(lfirst(cell), table->desc);
 }

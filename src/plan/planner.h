@@ -87,6 +87,8 @@ extern List *compile_set_operation(Planner *planner, Query *query);
 /* storage.c */
 extern StateTable *state_table_create(Planner *planner, const char *purpose, TupleDesc desc);
 extern void store_collection(Planner *planner, Collection *collection, const char *purpose);
+extern StateTable *packed_table_create(Planner *planner, const char *purpose, TupleDesc desc,
+									   List *order);
 extern Locator locator_create(TupleDesc desc, List *columns, bool by_equality);
 extern IndexKey *index_key(IndexKeyKind kind, List *columns);
 extern SelectBlock *block_finish(Planner *planner, Query *query);

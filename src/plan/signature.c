@@ -17,9 +17,17 @@
 #include "plan/plan.h"
 #include "plan/stages/methods.h"
 #include "plan/state.h"
+#include "row/row_order.h"
 
 static char *describe_table(const StateTable *table);
+static void append_order(StringInfo line, List *order);
 static void append_locator(StringInfo line, const Locator *locator);
+
+static const char *const order_key_names[] = {
+	[ORDER_BY_VALUE] = "value",
+	[ORDER_BY_GROUP] = "group",
+	[ORDER_BY_HASH] = "hash_of_first",
+};
 
 static const char *const index_key_names[] = {
 	[INDEX_KEY_VALUE] = "value",
@@ -95,8 +103,27 @@ describe_table(const StateTable *table)
 							 : "user_type");
 		ReleaseSysCache(tuple);
 	}
-	append_locator(&line, &table->locator);
+	if (table->is_packed)
+		append_order(&line, table->order);
+	else
+		append_locator(&line, &table->locator);
 	return line.data;
+}
+
+/* Appends the keys of a multiset's order. */
+static void
+append_order(StringInfo line, List *order)
+{
+	ListCell *cell;
+
+	appendStringInfoString(line, "; packed");
+	foreach(cell, order)
+	{
+		const OrderKey *key = lfirst(cell);
+
+		appendStringInfo(line, " %s(%d)%s%s", order_key_names[key->kind], key->column,
+						 key->descending ? " desc" : "", key->nulls_first ? " nulls_first" : "");
+	}
 }
 
 /* Appends the method and keys of the index by which a table's rows are found, if it has one. */

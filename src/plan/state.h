@@ -54,6 +54,8 @@ typedef struct StateTable
 	TupleDesc desc;
 	Locator locator;
 	List *join_indexes; /* IndexSpecs */
+	bool is_packed;		/* a multiset of rows like "desc"; the locator is that of its blocks */
+	List *order;		/* the OrderKeys of a multiset */
 	bool is_joined;		/* blocks read it */
 	bool is_updated;	/* rows change in place */
 	bool is_folded;		/* most batches change many of its rows */

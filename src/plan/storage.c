@@ -50,6 +50,21 @@ state_table_create(Planner *planner, const char *purpose, TupleDesc desc)
 	return table;
 }
 
+/* A new state table that is a multiset of rows, in the order of these OrderKeys. */
+StateTable *
+packed_table_create(Planner *planner, const char *purpose, TupleDesc desc, List *order)
+{
+	StateTable *table = state_table_create(planner, purpose, desc);
+
+	table->is_packed = true;
+	table->is_updated = true;
+	table->order = order;
+	table->locator.columns = first_columns(1);
+	table->locator.index = palloc0(sizeof(IndexSpec));
+	table->locator.index->keys = list_make1(index_key(INDEX_KEY_VALUE, table->locator.columns));
+	return table;
+}
+
 /* Gives a collection a table, unless it has one. */
 void
 store_collection(Planner *planner, Collection *collection, const char *purpose)

@@ -50,6 +50,16 @@ delta_create(TupleDesc desc)
 	return delta;
 }
 
+/* An empty delta that keeps only its last block in memory, for when there are many. */
+Delta *
+delta_create_in_file(TupleDesc desc)
+{
+	Delta *delta = delta_create(desc);
+
+	delta->memory_left = 0;
+	return delta;
+}
+
 /* Frees a delta, which may be NULL, and its file. */
 void
 delta_destroy(Delta *delta)
@@ -163,8 +173,7 @@ spill_add(Spill *spill, uint64 hash, Row row, int64 weight)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(spill->context);
 
-		*part = delta_create(spill->desc);
-		(*part)->memory_left = 0;
+		*part = delta_create_in_file(spill->desc);
 		MemoryContextSwitchTo(previous);
 	}
 	delta_add(*part, row, weight);

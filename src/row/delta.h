@@ -103,6 +103,7 @@ row_int64(Row row, int column)
 /* delta.c */
 extern Delta *delta_copy(Delta *delta, TupleDesc desc);
 extern Delta *delta_create(TupleDesc desc);
+extern Delta *delta_create_in_file(TupleDesc desc);
 extern void delta_destroy(Delta *delta);
 extern void delta_add(Delta *delta, Row row, int64 weight);
 extern void delta_rewind(DeltaCursor *cursor, Delta *delta);

@@ -20,6 +20,7 @@
 
 #include "compat/compat.h"
 #include "row/row_key.h"
+#include "util/assertions.h"
 
 #define NULL_HASH UINT64CONST(0x5bd1e9955bd1e995)
 
@@ -68,7 +69,10 @@ static inline uint64 combine(uint64 hash, uint64 value);
 static uint64 hash_value(const KeyColumn *column, Datum value);
 static bool values_equal(const KeyColumn *column, Datum a, Datum b);
 static uint64 hash_parts(const KeyColumn *column, Datum value);
-static bool parts_equal(const KeyColumn *column, Datum a, Datum b);
+static int compare_images(const KeyColumn *column, Datum a, Datum b);
+static int compare_bytes(const KeyColumn *column, Datum a, Datum b);
+static int compare_parts(const KeyColumn *column, Datum a, Datum b);
+static inline int compare_numbers(uint64 a, uint64 b);
 static Parts take_apart(const KeyColumn *column, Datum value);
 static KeyColumn describe_part(const Parts *parts, int i);
 
@@ -147,6 +151,27 @@ row_key_equal(const RowKey *key, Row a, Row b)
 			return false;
 	}
 	return true;
+}
+
+/*
+ * Orders rows by a key that matches images, so that only those with the same key tie.  The order
+ * means nothing, but state is stored in it.
+ */
+int
+row_key_compare_images(const RowKey *key, Row a, Row b)
+{
+	for (int i = 0; i < key->ncolumns; i++)
+	{
+		const KeyColumn *column = &key->columns[i];
+		int position = column->position;
+		int result = a.nulls[position] - b.nulls[position];
+
+		if (result == 0 && !a.nulls[position])
+			result = compare_images(column, a.values[position], b.values[position]);
+		if (result != 0)
+			return result;
+	}
+	return 0;
 }
 
 /* Whether values of this type are equal only if they are identical. */
@@ -294,7 +319,7 @@ values_equal(const KeyColumn *column, Datum a, Datum b)
 			return DatumGetBool(
 				FunctionCall2Coll(&column->type->eq_opr_finfo, column->collation, a, b));
 		default:
-			return parts_equal(column, a, b);
+			return compare_parts(column, a, b) == 0;
 	}
 }
 
@@ -317,42 +342,82 @@ hash_parts(const KeyColumn *column, Datum value)
 	return hash;
 }
 
-/* Compares two row values, or two arrays of them. */
-static bool
-parts_equal(const KeyColumn *column, Datum a, Datum b)
+/* Orders two values that are not NULL by their images. */
+static int
+compare_images(const KeyColumn *column, Datum a, Datum b)
+{
+	StreamAssert(column->class != VALUE_OPERATOR);
+	if (column->class == VALUE_SCALAR)
+		return compare_numbers(a & column->mask, b & column->mask);
+	if (column->class == VALUE_BYTES)
+		return compare_bytes(column, a, b);
+	return compare_parts(column, a, b);
+}
+
+/* Orders two values that are passed by reference by their bytes, without any header. */
+static int
+compare_bytes(const KeyColumn *column, Datum a, Datum b)
+{
+	struct varlena *first;
+	struct varlena *second;
+	Size first_length;
+	Size second_length;
+	int result;
+
+	if (column->length > 0)
+		return memcmp(DatumGetPointer(a), DatumGetPointer(b), column->length);
+	if (column->length == -2)
+		return strcmp(DatumGetCString(a), DatumGetCString(b));
+
+	first = PG_DETOAST_DATUM_PACKED(a);
+	second = PG_DETOAST_DATUM_PACKED(b);
+	first_length = VARSIZE_ANY_EXHDR(first);
+	second_length = VARSIZE_ANY_EXHDR(second);
+	result = memcmp(VARDATA_ANY(first), VARDATA_ANY(second), Min(first_length, second_length));
+	return result != 0 ? result : compare_numbers(first_length, second_length);
+}
+
+/* Orders two row values, or two arrays of them, by the images of their parts. */
+static int
+compare_parts(const KeyColumn *column, Datum a, Datum b)
 {
 	Parts first = take_apart(column, a);
 	Parts second = take_apart(column, b);
+	int result = compare_numbers(first.count, second.count);
 
-	if (first.count != second.count)
-		return false;
-	if (column->class == VALUE_RECORD_ARRAY)
+	if (result == 0 && column->class == VALUE_RECORD_ARRAY)
 	{
 		ArrayType *x = DatumGetArrayTypeP(a);
 		ArrayType *y = DatumGetArrayTypeP(b);
 
 		/* The lower bounds follow the dimensions. */
-		if (ARR_NDIM(x) != ARR_NDIM(y) ||
-			memcmp(ARR_DIMS(x), ARR_DIMS(y), sizeof(int) * 2 * ARR_NDIM(x)) != 0)
-			return false;
+		result = compare_numbers(ARR_NDIM(x), ARR_NDIM(y));
+		if (result == 0)
+			result = memcmp(ARR_DIMS(x), ARR_DIMS(y), sizeof(int) * 2 * ARR_NDIM(x));
 	}
 
-	for (int i = 0; i < first.count; i++)
+	for (int i = 0; result == 0 && i < first.count; i++)
 	{
 		KeyColumn part;
 
-		if (first.row.nulls[i] != second.row.nulls[i])
-			return false;
-		if (first.row.nulls[i])
+		result = first.row.nulls[i] - second.row.nulls[i];
+		if (result != 0 || first.row.nulls[i])
 			continue;
-		if (first.desc != NULL &&
-			TupleDescAttr(first.desc, i)->atttypid != TupleDescAttr(second.desc, i)->atttypid)
-			return false;
+		if (first.desc != NULL)
+			result = compare_numbers(TupleDescAttr(first.desc, i)->atttypid,
+									 TupleDescAttr(second.desc, i)->atttypid);
 		part = describe_part(&first, i);
-		if (!values_equal(&part, first.row.values[i], second.row.values[i]))
-			return false;
+		if (result == 0)
+			result = compare_images(&part, first.row.values[i], second.row.values[i]);
 	}
-	return true;
+	return result;
+}
+
+/* Orders two numbers. */
+static inline int
+compare_numbers(uint64 a, uint64 b)
+{
+	return (a > b) - (a < b);
 }
 
 /* Splits a row value or an array.  Dropped fields come out as NULL. */

@@ -30,6 +30,7 @@ extern RowKey *row_key_create(TupleDesc desc, List *columns, KeyMatch match);
 extern RowKey *row_key_whole(TupleDesc desc);
 extern uint64 row_key_hash(const RowKey *key, Row row);
 extern bool row_key_equal(const RowKey *key, Row a, Row b);
+extern int row_key_compare_images(const RowKey *key, Row a, Row b);
 extern bool equality_is_image(Oid type, int32 typmod, Oid collation);
 extern List *first_columns(int count);
 

@@ -26,6 +26,7 @@
 #include "engine/retention/expiry.h"
 #include "engine/retention/retention.h"
 #include "engine/runtime.h"
+#include "multiset/multiset.h"
 #include "operators/state.h"
 #include "plan/expiry.h"
 #include "plan/stages/events.h"
@@ -43,9 +44,18 @@ typedef struct Purge
 	Timestamp oldest; /* as the horizon had it before */
 } Purge;
 
+typedef struct PackedPurge
+{
+	MultisetExpiry rows;
+	const Purge *purge;
+	const ExpiringTable *spec;
+} PackedPurge;
+
 static void purge_partitions(const Purge *purge);
 static int count_bounds(PartitionBoundInfo bounds);
 static bool try_drop_partition(Oid parent, Oid partition);
+static void purge_packed(const Purge *purge, const ExpiringTable *spec);
+static bool time_has_expired(MultisetExpiry *self, Datum time);
 static void purge_table(const Purge *purge, Oid relid, const ExpiringTable *spec);
 static void purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec);
 static void start_search(const Purge *purge, KeyedTable *table, TimeColumn time);
@@ -98,7 +108,10 @@ purge_expired(Batch *batch)
 	{
 		const ExpiringTable *spec = lfirst(cell);
 
-		purge_table(&purge, runtime->tables[spec->table->number], spec);
+		if (spec->table->is_packed)
+			purge_packed(&purge, spec);
+		else
+			purge_table(&purge, runtime->tables[spec->table->number], spec);
 	}
 	if (purge_goes_by_partitions(runtime->stream, expiry->plan))
 		purge_partitions(&purge);
@@ -181,6 +194,38 @@ try_drop_partition(Oid parent, Oid partition)
 	}
 	ddl_drop(RelationRelationId, partition);
 	return true;
+}
+
+/* Purges a packed state, which knows the earliest time in each of its blocks. */
+static void
+purge_packed(const Purge *purge, const ExpiringTable *spec)
+{
+	PackedPurge packed = {.rows = {.column = spec->time.column, .has_expired = time_has_expired},
+						  .purge = purge,
+						  .spec = spec};
+	Multiset *set = state_open_packed(&purge->batch->context, spec->table);
+	Expiry *expiry = purge->expiry;
+	Datum earliest;
+
+	if (multiset_earliest(set, spec->time.column, &earliest) &&
+		expiry_test_and_track(expiry, expiry_time(expiry, earliest, spec->time.slack)))
+	{
+		multiset_expire(set, &packed.rows);
+		if (multiset_earliest(set, spec->time.column, &earliest))
+			expiry->horizon.oldest =
+				Min(expiry->horizon.oldest, expiry_time(expiry, earliest, spec->time.slack));
+	}
+	multiset_close(set);
+}
+
+/* Whether the rows of a PackedPurge's state that have this time have expired. */
+static bool
+time_has_expired(MultisetExpiry *self, Datum time)
+{
+	const PackedPurge *packed = (const PackedPurge *) self;
+	const Expiry *expiry = packed->purge->expiry;
+
+	return expiry_time(expiry, time, packed->spec->time.slack) < expiry->cutoff;
 }
 
 /* Purges a table, or each of its partitions, by rows.  The first purge creates the index. */
