@@ -75,6 +75,10 @@ def parse_arguments(available: dict[str, ModuleType]) -> tuple[list[str], Option
     parser.add_argument("--rounds", type=int, default=5, help="default: 5")
     parser.add_argument("--seconds", type=int, default=3, help="of a timed load; default: 3")
     parser.add_argument("--scale", type=float, default=1, help="of the tables; default: 1")
+    parser.add_argument(
+        "--timeout", type=int, default=60,
+        help="seconds after which a statement that may hit a cliff counts as a miss; default: 60",
+    )
     parser.add_argument("--capture", choices=CAPTURES, help="where it matters; default: both kinds")
     parser.add_argument(
         "--output", type=Path, default=Path(os.environ.get("BUILD_DIR", "build"), "bench"),
@@ -83,10 +87,12 @@ def parse_arguments(available: dict[str, ModuleType]) -> tuple[list[str], Option
     arguments = parser.parse_args()
     if unknown := set(arguments.measures) - available.keys():
         parser.error(f"no such measure: {', '.join(sorted(unknown))}")
-    if arguments.rounds < 1 or arguments.seconds < 1 or arguments.scale < 0.01:
-        parser.error("--rounds and --seconds must be at least 1, and --scale at least 0.01")
+    if min(arguments.rounds, arguments.seconds, arguments.timeout) < 1 or arguments.scale < 0.01:
+        parser.error("--rounds, --seconds and --timeout must be at least 1, and --scale 0.01")
     captures = [arguments.capture] if arguments.capture else CAPTURES
-    options = Options(arguments.rounds, arguments.seconds, arguments.scale, captures)
+    options = Options(
+        arguments.rounds, arguments.seconds, arguments.scale, captures, arguments.timeout
+    )
     return arguments.measures or list(available), options, arguments.output
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness import Cluster, Connection
+from harness import Connection
 
 from .workload import Query, sync
 
@@ -71,12 +71,6 @@ class StoppedDecoder(Contender):
 @dataclass(frozen=True)
 class PgIvm(Contender):
     query: Query
-
-    @staticmethod
-    def is_available(cluster: Cluster) -> bool:
-        return bool(
-            cluster.database().psql("SELECT 1 FROM pg_available_extensions WHERE name = 'pg_ivm'")
-        )
 
     def prepare(self, connection: Connection) -> None:
         connection.execute("CREATE EXTENSION pg_ivm")

@@ -1,6 +1,7 @@
 """Ratios and their goals, the file that keeps them, and the tables that show them."""
 
 import json
+import math
 import os
 import platform
 import re
@@ -12,6 +13,7 @@ from statistics import median
 from harness import Cluster
 
 MISSED = "MISSED"
+UNFINISHED = "did not finish"
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,11 @@ class Ratio:
     unit: str
     goal: Goal | None = None
 
+    @classmethod
+    def unfinished(cls, label: str, goal: Goal) -> "Ratio":
+        """The ratio of a case that ran into a limit, which misses any goal."""
+        return cls(label, [math.inf if goal.at_most else 0], [1], UNFINISHED, goal)
+
     @property
     def rounds(self) -> list[float]:
         return [figure / base for figure, base in zip(self.figures, self.baselines, strict=True)]
@@ -60,6 +67,8 @@ class Ratio:
         if self.goal:
             required = f"{'<=' if self.goal.at_most else '>='} {self.goal.required:g}"
             aim = f"{self.goal.aim:g}" if self.goal.aim else ""
+        if self.unit == UNFINISHED:
+            return [self.label, "", "", required, aim, self.verdict, UNFINISHED]
         return [
             self.label,
             figure(self.value),
@@ -126,7 +135,7 @@ def ratio_table(results: Sequence[Result]) -> str:
 
 
 def figure(number: float) -> str:
-    return f"{number:,.0f}" if number >= 100 else f"{number:.2f}"
+    return f"{number:,.0f}" if number >= 100 else f"{number:.{3 if number < 0.1 else 2}f}"
 
 
 _HEADER = ["Case", "Ratio", "Spread", "Required", "Aim", "Verdict", "Medians"]

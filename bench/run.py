@@ -1,6 +1,6 @@
 """What a measure is given: a server, the options, and the order of turns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -21,6 +21,7 @@ class Options:
     seconds: int
     scale: float
     captures: Sequence[str]
+    timeout: int  # seconds, for a statement of a case that may hit a cliff
 
     def __str__(self) -> str:
         capture = f" --capture {self.captures[0]}" if len(self.captures) == 1 else ""
@@ -37,6 +38,10 @@ class Run:
         if "logical" in self.options.captures:
             self.cluster.restart(settings=decoding_settings(self.cluster.installation))
 
+    def has_extension(self, name: str) -> bool:
+        available = f"SELECT 1 FROM pg_available_extensions WHERE name = '{name}'"
+        return bool(self.cluster.database().psql(available))
+
     def turns(self, contenders: Sequence[T]) -> Iterator[T]:
         """Each contender once a round; the first place rotates."""
         for round_number in range(self.options.rounds):
@@ -52,6 +57,8 @@ class Run:
 
 
 def bench_cluster(
-    installation: Installation, name: str, preload: str = "streamext"
+    installation: Installation, name: str, preload: str = "streamext",
+    further: Mapping[str, object] | None = None,
 ) -> AbstractContextManager[Cluster]:
-    return throwaway_cluster(installation, name, {**SETTINGS, "shared_preload_libraries": preload})
+    settings: dict[str, object] = {**SETTINGS, "shared_preload_libraries": preload}
+    return throwaway_cluster(installation, name, {**settings, **(further or {})})

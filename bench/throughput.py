@@ -54,7 +54,7 @@ class Race:
 
 
 def available_peers(run: Run) -> list[PgIvm]:
-    return [PgIvm(query) for query in QUERIES] if PgIvm.is_available(run.cluster) else []
+    return [PgIvm(query) for query in QUERIES] if run.has_extension("pg_ivm") else []
 
 
 def compare_rates(

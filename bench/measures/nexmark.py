@@ -16,7 +16,8 @@ from ..nexmark.trial import Events
 from ..report import Goal, Ratio
 from ..run import Run
 
-GOAL = Goal(3, aim=1, at_most=True)
+MEAN_GOAL = Goal(1.5, aim=1, at_most=True)
+QUERY_GOAL = Goal(5, aim=2, at_most=True)
 EVENTS = 2_000_000
 
 
@@ -38,7 +39,7 @@ def measure(run: Run) -> Iterator[Ratio]:
             applied = [1000 * outcome.apply_seconds for outcome in outcomes]
             plain = [1000 * outcome.plain_seconds for outcome in outcomes]
             label = f"{query.name}, {events.count / median(applied):,.0f}k events/s"
-            ratios.append(Ratio(label, applied, plain, "ms"))
+            ratios.append(Ratio(label, applied, plain, "ms", QUERY_GOAL))
             yield ratios[-1]
 
     yield Ratio(
@@ -46,5 +47,5 @@ def measure(run: Run) -> Iterator[Ratio]:
         [geometric_mean(times) for times in zip(*(ratio.figures for ratio in ratios))],
         [geometric_mean(times) for times in zip(*(ratio.baselines for ratio in ratios))],
         "ms",
-        GOAL,
+        MEAN_GOAL,
     )

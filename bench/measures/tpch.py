@@ -35,7 +35,7 @@ def measure(run: Run) -> Iterator[Ratio]:
         "geometric mean",
         [geometric_mean(times) for times in zip(*(ratio.figures for ratio in ratios))],
         [geometric_mean(times) for times in zip(*(ratio.baselines for ratio in ratios))],
-        "ms", Goal(10, aim=100),
+        "ms", Goal(20, aim=100),
     )
 
 
@@ -52,4 +52,4 @@ def _measure_query(connection: Connection, rounds: int, query: Query) -> Ratio:
             refreshes.append((time.perf_counter() - start) * 1000)
     query.check(connection)
     connection.execute("DROP STREAM target; DROP MATERIALIZED VIEW refreshed")
-    return Ratio(f"{query.name}, refresh / batch", refreshes, batches, "ms", Goal(1))
+    return Ratio(f"{query.name}, refresh / batch", refreshes, batches, "ms", Goal(4, aim=10))
