@@ -21,6 +21,7 @@
 #   make soak              kills the server 200 times under load; SOAK_ARGS=--help lists the options
 #   make soak-scale        500 streams in 5 databases for 30 minutes, then idle; takes SOAK_ARGS=
 #   make soak-tpcb         streams under pgbench's TPC-B load; takes SOAK_ARGS=
+#   make cliffs            searches random queries for cost cliffs; CLIFF_ARGS=--help has more
 #   make fuzz              each of FUZZ_TARGETS= for two minutes; FUZZ_ARGS= go to libFuzzer
 #   make sqlsmith          random SQL, compared with a stock server; SMITH_ARGS=--help has more
 #   make psql              a psql prompt on a throwaway server
@@ -51,6 +52,7 @@ ROOT := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 # These goals must start on a machine that has no PGXS yet.
 DEV_GOALS = build test test-all test-upgrade test-packages dist deb demo bench fuzz psql lint format
 DEV_GOALS += bench-quick soak soak-scale soak-tpcb test-sanitized sqlsmith test-citus bench-citus
+DEV_GOALS += cliffs
 ifneq ($(filter $(DEV_GOALS),$(MAKECMDGOALS)),)
 include $(ROOT)/scripts/dev.mk
 else

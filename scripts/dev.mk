@@ -70,6 +70,9 @@ soak-scale: packages-run build
 soak-tpcb: packages-run build
 	@$(WITH_ENV) $(PYTHON) -m tests.soak.tpcb $(SOAK_ARGS)
 
+cliffs: packages-run build
+	@$(WITH_ENV) $(PYTHON) -m tests.soak.cliffs $(CLIFF_ARGS)
+
 test-sanitized: packages-test packages-fuzz
 	@$(WITH_ENV) scripts/sanitized.sh $(PYTHON) scripts/run_tests.py $(or $(TESTS),sql_tests specs)
 

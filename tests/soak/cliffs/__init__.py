@@ -1,0 +1,1 @@
+"""Searches random queries for costs that grow faster than they should."""
