@@ -76,7 +76,7 @@ cliffs: packages-run build
 test-sanitized: packages-test packages-fuzz
 	@$(WITH_ENV) scripts/sanitized.sh $(PYTHON) scripts/run_tests.py $(or $(TESTS),sql_tests specs)
 
-FUZZ_TARGETS ?= mars3 statements chunk manifest
+FUZZ_TARGETS ?= mars3 statements chunk manifest block block_text
 fuzz: packages-run packages-fuzz
 	@$(foreach target,$(FUZZ_TARGETS),$(WITH_ENV) $(if $(filter mars3,$(target)),scripts/fuzz.sh, \
 		scripts/sanitized.sh $(PYTHON) scripts/fuzz_server.py $(target)) $(FUZZ_ARGS) &&) true

@@ -23,11 +23,15 @@ CALLS = {
     "statements": "SELECT fuzz_statements(%s)",
     "chunk": "SELECT fuzz_type('streamext_internal.chunk', %s)",
     "manifest": "SELECT fuzz_manifest(%s)",
+    "block": "SELECT fuzz_block(%s)",
+    "block_text": "SELECT fuzz_type('streamext_internal.block', %s)",
 }
 FUNCTIONS = """
 CREATE FUNCTION fuzz_statements(text[]) RETURNS int LANGUAGE c AS 'streamext';
 CREATE FUNCTION fuzz_type(regtype, text[]) RETURNS int LANGUAGE c AS 'streamext';
 CREATE FUNCTION fuzz_manifest(text[]) RETURNS int LANGUAGE c AS 'streamext';
+CREATE FUNCTION fuzz_block(text[]) RETURNS int LANGUAGE c AS 'streamext';
+CREATE CAST (streamext_internal.block AS bytea) WITHOUT FUNCTION;
 CREATE ROLE fuzzer;
 ALTER DATABASE fuzz OWNER TO fuzzer;
 """
@@ -64,6 +68,15 @@ TRUNCATE c;
 INSERT INTO u VALUES (1);
 INSERT INTO t VALUES (1, 'k', 2, now(), '2024-01-01', 3);
 """
+
+# The targets for blocks start from the state of this, which has leaves and a root.
+PACKED = """
+CREATE TABLE packed AS SELECT i % 7 AS k, nullif(i, 5) AS v, repeat('w', i % 150) AS word,
+    md5(i::text)::uuid AS u, date '2024-01-01' + i AS d, 'sad'::mood AS m
+    FROM generate_series(1, 60) i;
+CREATE STREAM gathered AS
+    SELECT k, json_agg(json_build_array(v, word, u, d, m)) FROM STREAMING packed GROUP BY k
+"""
 STATEMENT = re.compile(r"^(?:CREATE|ALTER|REFRESH|DROP|EXPLAIN|SELECT|SUBSCRIBE)\b[^;]*;", re.M)
 
 
@@ -88,12 +101,13 @@ def fuzz(cluster: Cluster, target: str, options: list[str], kept: Path) -> bool:
 
     with cluster.create_database("fuzz").connect() as connection:
         connection.execute(FUNCTIONS + "SET ROLE fuzzer; SET client_min_messages = error")
-        texts = list(seeds(connection, target))
-        if not texts:
+        inputs = [seed.encode() if isinstance(seed, str) else seed
+                  for seed in seeds(connection, target)]
+        if not inputs:
             sys.exit(f"There is no input for {target} to start from.")
-        write_dictionary(folder / "words", texts)
-        for seed in texts:
-            (folder / "corpus" / hashlib.sha1(seed.encode()).hexdigest()).write_text(seed)
+        write_dictionary(folder / "words", [seed.decode(errors="ignore") for seed in inputs])
+        for seed in inputs:
+            (folder / "corpus" / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
         for path in [folder, *folder.rglob("*")]:
             shutil.chown(path, cluster.folder.owner())
 
@@ -105,7 +119,7 @@ def fuzz(cluster: Cluster, target: str, options: list[str], kept: Path) -> bool:
     return re.search(r"^Done \d+ runs", cluster.log(), re.M) is not None
 
 
-def seeds(connection: Connection, target: str) -> Iterator[str]:
+def seeds(connection: Connection, target: str) -> Iterator[str | bytes]:
     connection.execute(TABLES)
     for statement in PENDING.split(";"):
         connection.execute(statement)
@@ -114,6 +128,15 @@ def seeds(connection: Connection, target: str) -> Iterator[str]:
         for (log,) in logs.fetchall():
             chunks = connection.execute(f"SELECT chunk::text FROM streamext_internal.{log}")
             yield from (chunk for (chunk,) in chunks)
+    elif target in ("block", "block_text"):
+        for statement in PACKED.split(";"):
+            connection.execute(statement)
+        form = "bytea" if target == "block" else "text"
+        tables = "SELECT attrelid::regclass::text FROM pg_attribute WHERE attname = 'block'"
+        for (table,) in connection.execute(tables).fetchall():
+            if "state_" in table:
+                blocks = connection.execute(f"SELECT block::{form} FROM {table}")
+                yield from (block for (block,) in blocks)
     elif target == "manifest":
         for (rule,) in connection.execute("SELECT definition FROM pg_rules"):
             yield from re.findall(r"'(\{.*\})'::streamext_internal.manifest", rule, re.S)

@@ -20,6 +20,7 @@
 #include "engine/engine.h"
 #include "log/frontier.h"
 #include "log/progress.h"
+#include "multiset/multiset.h"
 #include "plan/plan.h"
 #include "plan/stages/events.h"
 #include "util/relation.h"
@@ -121,8 +122,14 @@ resume_after_gap(Stream *stream)
 				errhint("Run: REFRESH STREAM %s FORCE;", qualified_relation_name(stream->target)));
 	progress.frontier = frontier_from_snapshot(snapshot);
 	progress_store(&progress);
-	UnregisterSnapshot(snapshot);
 	stream->broken = NULL;
+
+	/* What broke it may have been a change to a collation or a comparison. */
+	PushActiveSnapshot(snapshot);
+	foreach(cell, stream_state_tables(stream->id))
+		multiset_table_distrust_order(lfirst_oid(cell));
+	PopActiveSnapshot();
+	UnregisterSnapshot(snapshot);
 }
 
 /* Makes the stream depend on a table's primary key, as a view that groups by one does. */

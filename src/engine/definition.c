@@ -24,6 +24,8 @@
 #include "plan/stages/events.h"
 #include "util/broken.h"
 
+static Query *rewrite_locked(Query *query);
+static Query *prepare_with_choices(const Stream *stream, Query *query);
 static bool check_relations(Node *node, List **relations);
 static void check_streamed_table(Oid relid);
 
@@ -57,30 +59,29 @@ engine_stored_query(const Stream *stream)
 Query *
 engine_prepare(const Stream *stream, Query *query, List **relations)
 {
-	List *outer_choices;
 	Query *prepared;
 	ListCell *cell;
 
-	AcquireRewriteLocks(query, true, false);
-	query = linitial_node(Query, QueryRewrite(query));
+	query = rewrite_locked(query);
 	*relations = list_make1_oid(internal_relid(definition_name(stream->id)));
 	check_schemas_under(linitial_oid(*relations));
 	check_relations((Node *) query, relations);
-
-	outer_choices = plan_set_choices(stream->choices);
-	PG_TRY();
-	{
-		prepared = plan_prepare(query);
-	}
-	PG_FINALLY();
-	{
-		plan_set_choices(outer_choices);
-	}
-	PG_END_TRY();
-
+	prepared = prepare_with_choices(stream, query);
 	foreach(cell, plan_streamed_tables(prepared))
 		check_streamed_table(lfirst_oid(cell));
 	return prepared;
+}
+
+/*
+ * A stream's plan, even if its owner has lost a privilege.  It tells what the state must hold, and
+ * must not be run.
+ */
+StreamPlan *
+engine_plan_unchecked(const Stream *stream)
+{
+	Query *query = rewrite_locked(engine_stored_query(stream));
+
+	return engine_compile(stream, prepare_with_choices(stream, query));
 }
 
 /* Plans a definition, with the choices that the catalog records for it and its sources. */
@@ -180,6 +181,33 @@ source_needs(const Source *source)
 	};
 
 	return needs[source->mode];
+}
+
+/* Expands the views and policies in a query, and locks what it reads. */
+static Query *
+rewrite_locked(Query *query)
+{
+	AcquireRewriteLocks(query, true, false);
+	return linitial_node(Query, QueryRewrite(query));
+}
+
+/* Prepares a rewritten query by the rules that a stream has recorded. */
+static Query *
+prepare_with_choices(const Stream *stream, Query *query)
+{
+	List *outer_choices = plan_set_choices(stream->choices);
+	Query *prepared;
+
+	PG_TRY();
+	{
+		prepared = plan_prepare(query);
+	}
+	PG_FINALLY();
+	{
+		plan_set_choices(outer_choices);
+	}
+	PG_END_TRY();
+	return prepared;
 }
 
 /*

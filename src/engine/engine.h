@@ -61,6 +61,7 @@ extern void engine_fill(const Stream *stream, FormerRows former);
 extern Query *engine_definition(const Stream *stream, List **relations);
 extern Query *engine_stored_query(const Stream *stream);
 extern Query *engine_prepare(const Stream *stream, Query *query, List **relations);
+extern StreamPlan *engine_plan_unchecked(const Stream *stream);
 extern StreamPlan *engine_compile(const Stream *stream, Query *definition);
 extern bool engine_plan_fits_state(const Stream *stream, const StreamPlan *plan);
 extern bool engine_source_is_logged(const Stream *stream, const Source *source);

@@ -41,7 +41,7 @@ typedef struct Block
 	Run rows;		/* of a leaf; or else changes that are yet to be passed on to the children */
 	List *children; /* BlockChilds, in order; NIL in a leaf */
 	int64 next_id;	/* in the root, an ID that no block has */
-	bool is_loose;	/* its rows were read from text, and are not known to be in order */
+	bool is_loose;	/* the tree may be out of order, as after a restore, and must be built anew */
 } Block;
 
 extern BlockLayout block_layout(int ncolumns, const Oid *types);

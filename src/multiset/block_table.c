@@ -19,6 +19,7 @@
 #include "multiset/multiset.h"
 #include "multiset/tree.h"
 #include "row/delta.h"
+#include "row/sort.h"
 #include "table/scan.h"
 #include "table/table.h"
 #include "util/broken.h"
@@ -70,6 +71,38 @@ multiset_table_options(void)
 {
 	return list_make1(
 		makeDefElem("toast_tuple_target", (Node *) makeInteger(TOAST_TUPLE_TARGET_MAIN), -1));
+}
+
+/*
+ * Has a multiset sorted again when it is next used, as it must be if a collation has changed.
+ * This does nothing to a state table that is not packed.
+ */
+void
+multiset_table_distrust_order(Oid relid)
+{
+	Locator by_scanning = {.columns = first_columns(COLUMN_ID)};
+	KeyedTable *table;
+
+	if (get_atttype(relid, COLUMN_BLOCK) != internal_type("block"))
+		return;
+	table = keyed_open(relid, &by_scanning, NULL, NULL);
+	keyed_search_all(table);
+	while (keyed_next(table))
+	{
+		Row tuple = table->found;
+		BlockLayout layout;
+		Block root;
+
+		if (row_int64(tuple, COLUMN_ID) != ROOT_ID || tuple.nulls[COLUMN_BLOCK - 1])
+			continue;
+		root = block_decode(tuple.values[COLUMN_BLOCK - 1], &layout);
+		root.is_loose = true;
+		tuple = row_alias(tuple, table->rel->rd_att->natts, table->rel->rd_att->natts);
+		row_set(tuple, COLUMN_BLOCK, PointerGetDatum(block_encode(&layout, &root)));
+		keyed_update(table, &table->found_tid, tuple);
+		break;
+	}
+	keyed_close(table);
 }
 
 /*

@@ -16,6 +16,7 @@
 #include "util/assertions.h"
 
 static void put_in_multiset(RowSink *sink, Row row, int64 weight);
+static void repack(Multiset *set);
 static void apply_sorted(Multiset *set, RowSorter *changes);
 
 /* Opens the multiset in a packed state table, under the current memory context. */
@@ -96,16 +97,6 @@ multiset_flush(Multiset *set)
 		apply_sorted(set, changes);
 }
 
-/* Builds a multiset's tree anew, which mends it if its rows have come to sort differently. */
-void
-multiset_repack(Multiset *set)
-{
-	RowSorter *rows = row_sorter_create(set->order);
-
-	block_table_drain(set, row_sorter_sink(rows));
-	apply_sorted(set, rows);
-}
-
 /*
  * Gets a value of a date or timestamp column that no row is before; false if no row can expire by
  * that column.  The value can be that of a row which has been removed lately.
@@ -133,7 +124,7 @@ multiset_expire(Multiset *set, MultisetExpiry *expiry)
 	tree_update(set, (Run){0}, expiry);
 }
 
-/* Reads the root, into the current memory context.  A restored multiset is first put in order. */
+/* Reads the root, into the current memory context.  A loose multiset is first put in order. */
 StoredBlock
 multiset_read_root(Multiset *set)
 {
@@ -141,7 +132,7 @@ multiset_read_root(Multiset *set)
 
 	if (!root.block.is_loose)
 		return root;
-	multiset_repack(set);
+	repack(set);
 	return block_table_read(set, ROOT_ID);
 }
 
@@ -150,6 +141,16 @@ static void
 put_in_multiset(RowSink *sink, Row row, int64 weight)
 {
 	multiset_add((Multiset *) sink, row, weight);
+}
+
+/* Builds a multiset's tree anew, which mends it if its rows have come to sort differently. */
+static void
+repack(Multiset *set)
+{
+	RowSorter *rows = row_sorter_create(set->order);
+
+	block_table_drain(set, row_sorter_sink(rows));
+	apply_sorted(set, rows);
 }
 
 /* Applies a sorter's rows to the tree, a part at a time, and destroys the sorter. */

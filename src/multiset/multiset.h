@@ -55,7 +55,6 @@ extern RowSink *multiset_sink(Multiset *set);
 extern void multiset_add(Multiset *set, Row row, int64 weight);
 extern void multiset_remove_range(MultisetCursor *cursor, Row key, int nkeys);
 extern void multiset_flush(Multiset *set);
-extern void multiset_repack(Multiset *set);
 extern bool multiset_earliest(Multiset *set, int column, Datum *time);
 extern void multiset_expire(Multiset *set, MultisetExpiry *expiry);
 
@@ -74,6 +73,7 @@ extern int64 multiset_count(MultisetCursor *cursor, Row row);
 /* block_table.c */
 extern TupleDesc multiset_table_columns(TupleDesc rows);
 extern List *multiset_table_options(void);
+extern void multiset_table_distrust_order(Oid relid);
 extern void multiset_scan_table(Oid relid, TupleDesc rows, RowSink *sink);
 
 #endif

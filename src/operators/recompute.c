@@ -2,14 +2,15 @@
  * recompute.c
  *	  The operator for aggregates and window functions that cannot be undone row by row.
  *
- * It stores its input.  For each key that the batch touches, it reads all input
- * rows and has PostgreSQL evaluate them, and retracts the stored output.  What has
- * not changed cancels out when the output is stored.
+ * It stores its input, by group or partition.  For each key that the batch touches, it reads all
+ * input rows and has PostgreSQL evaluate them, and retracts the stored output.  What has not
+ * changed cancels out when the output is stored.
  */
 #include "postgres.h"
 
 #include "utils/memutils.h"
 
+#include "multiset/multiset.h"
 #include "operators/context.h"
 #include "operators/events.h"
 #include "operators/operator.h"
@@ -18,25 +19,33 @@
 #include "plan/state.h"
 #include "row/delta.h"
 #include "row/row_key.h"
+#include "row/row_order.h"
+#include "row/row_sorter.h"
 #include "term/term.h"
 
+/* A RowSink that takes changes in the order of the stored input. */
 typedef struct Recomputer
 {
 	RowSink sink;
-	OperatorContext *context;
 	const RecomputeStage *stage;
+	const RowOrder *order;
+	RowKey *key;
+	MultisetCursor *input;
+	State *stored_output;
+	Delta *rows; /* the input of the touched keys */
 	Delta *output;
 
-	/* the present pass */
-	RowMap *touched;
-	Delta *postponed; /* changes whose keys did not fit in memory */
+	/* The latest keys, which tie in the order.  Only a type without an order gives several. */
+	List *latest;
+	MemoryContext latest_memory;
 } Recomputer;
 
 static Delta *recompute_finish(Operator *self, DeltaForm form);
-static void note_key(RowSink *sink, Row row, int64 weight);
-static void recompute_touched(Recomputer *recomputer);
-static void read_rows(Recomputer *recomputer, const StateTable *table, const Locator *locator,
-					  Delta *delta, int64 weight);
+static void gather_touched(Recomputer *recomputer, OperatorContext *context, Multiset *input,
+						   Delta *changes);
+static void gather_key(RowSink *sink, Row row, int64 weight);
+static bool is_new_key(Recomputer *recomputer, Row row);
+static void retract_output(Recomputer *recomputer, Row row);
 
 const OperatorMethods recompute_operator = {
 	.begin = collector_begin,
@@ -44,109 +53,137 @@ const OperatorMethods recompute_operator = {
 	.is_portable = operator_is_always_portable,
 };
 
-/* Stores the changes, and recomputes their keys, as many at a time as fit in memory. */
+/* Stores the changes, and recomputes their keys. */
 static Delta *
 recompute_finish(Operator *self, DeltaForm form)
 {
 	const RecomputeStage *stage = (const RecomputeStage *) self->stage;
-	const StateTable *table = stage->rows->table;
+	OperatorContext *context = self->context;
+	Multiset *input = state_open_packed(context, stage->input_table);
 	Delta *changes = collector_input(self);
-	RowKey *key = row_key_create(table->desc, stage->input_key, MATCH_EQUALITY);
-	Recomputer recomputer = {.sink.put = note_key,
-							 .context = self->context,
+	Recomputer recomputer = {.sink.put = gather_key,
 							 .stage = stage,
+							 .rows = delta_create(stage->rows->desc),
 							 .output = delta_create(stage->stage.output->desc)};
 
-	state_apply(self->context, table, false, &changes);
+	if (!context->terms.filling)
+		changes = delta_in_order(changes, multiset_order(input));
+	else if (changes->retractions > 0)
+		changes = delta_consolidate(changes, NULL);
+	delta_replay(changes, multiset_sink(input));
+	multiset_flush(input);
 
-	/* The changes are then all the rows.  Without GROUP BY, even none give a result. */
-	if (self->context->terms.filling)
+	/* In a fill the changes are all the rows. */
+	if (context->terms.filling)
+		events_replay(changes, &recomputer.rows->sink);
+	else if (changes->rows > 0)
+		gather_touched(&recomputer, context, input, changes);
+	else
 	{
-		Delta *rows = delta_create(stage->rows->desc);
-
-		events_replay(changes, &rows->sink);
-		term_run_over(&self->context->terms, stage->block, rows, &recomputer.output->sink);
-		delta_destroy(rows);
+		multiset_close(input);
 		return recomputer.output;
 	}
+	multiset_close(input);
 
-	while (changes->rows > 0)
-	{
-		recomputer.touched = row_map_create(table->desc, table->desc->natts, key, 0);
-		recomputer.postponed = delta_create(table->desc);
-		delta_replay(changes, &recomputer.sink);
-		delta_destroy(changes);
-		recompute_touched(&recomputer);
-		row_map_destroy(recomputer.touched);
-		changes = recomputer.postponed;
-	}
-	delta_destroy(changes);
+	/* Without GROUP BY, even no rows give a result. */
+	term_run_over(&context->terms, stage->block, recomputer.rows, &recomputer.output->sink);
+	delta_destroy(recomputer.rows);
 	return recomputer.output;
 }
 
-/* A RowSink that notes the key of a change, or postpones it. */
+/* Gathers the input and retracts the output of the keys of some changes, which it destroys. */
 static void
-note_key(RowSink *sink, Row row, int64 weight)
-{
-	Recomputer *recomputer = (Recomputer *) sink;
-	RowMap *touched = recomputer->touched;
-	uint64 hash = row_key_hash(touched->key, row);
-
-	if (row_map_find(touched, row, hash) != NULL)
-		return;
-	if (touched->first != NULL && row_map_is_full(touched))
-		delta_add(recomputer->postponed, row, 1);
-	else
-		row_map_add(touched, row, hash);
-}
-
-/* Replaces the output of the touched keys. */
-static void
-recompute_touched(Recomputer *recomputer)
+gather_touched(Recomputer *recomputer, OperatorContext *context, Multiset *input, Delta *changes)
 {
 	const RecomputeStage *stage = recomputer->stage;
-	MemoryContext scratch = scratch_create();
-	MemoryContext previous = MemoryContextSwitchTo(scratch);
 
-	Delta *rows = delta_create(stage->rows->desc);
-
-	read_rows(recomputer, stage->stage.output->table, &stage->output_locator, recomputer->output,
-			  -1);
-	read_rows(recomputer, stage->rows->table, &stage->input_locator, rows, 1);
-
-	term_run_over(&recomputer->context->terms, stage->block, rows, &recomputer->output->sink);
-	delta_destroy(rows);
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(scratch);
+	recomputer->order = multiset_order(input);
+	recomputer->key = row_key_create(stage->rows->desc, stage->input_key, MATCH_EQUALITY);
+	recomputer->input = multiset_cursor(input);
+	recomputer->stored_output =
+		state_open(context, stage->stage.output->table, &stage->output_locator);
+	recomputer->latest_memory = scratch_create();
+	delta_replay(changes, &recomputer->sink);
+	MemoryContextDelete(recomputer->latest_memory);
+	state_close(recomputer->stored_output);
+	delta_destroy(changes);
 }
 
-/* Adds the rows that a table has for the touched keys to a delta. */
+/* The RowSink of a Recomputer, which gathers the input of a change's key unless it has it. */
 static void
-read_rows(Recomputer *recomputer, const StateTable *table, const Locator *locator, Delta *delta,
-		  int64 weight)
+gather_key(RowSink *sink, Row row, int64 weight)
 {
-	State *rows = state_open(recomputer->context, table, locator);
-	Row key = row_create(table->desc->natts);
+	Recomputer *recomputer = (Recomputer *) sink;
+	MultisetCursor *input = recomputer->input;
+	int nkeys = list_length(recomputer->stage->input_key);
+
+	if (!is_new_key(recomputer, row))
+		return;
+	retract_output(recomputer, row);
+	multiset_seek_before(input, row, nkeys);
+	while (multiset_next_within(input, row, nkeys))
+	{
+		bool belongs = row_key_equal(recomputer->key, row, input->row);
+
+		MemoryContextReset(CurrentMemoryContext);
+		for (int64 i = 0; belongs && i < input->count; i++)
+			delta_add(recomputer->rows, input->row, 1);
+	}
+}
+
+/* Whether a change is the first with its key, which is then noted. */
+static bool
+is_new_key(Recomputer *recomputer, Row row)
+{
+	TupleDesc desc = recomputer->stage->rows->desc;
+	MemoryContext previous;
+	Row *copy;
+	ListCell *cell;
+
+	foreach(cell, recomputer->latest)
+	{
+		if (row_key_equal(recomputer->key, *(Row *) lfirst(cell), row))
+			return false;
+	}
+	if (recomputer->latest != NIL &&
+		row_order_compare_first(recomputer->order, list_length(recomputer->stage->input_key),
+								*(Row *) linitial(recomputer->latest), row) != 0)
+	{
+		MemoryContextReset(recomputer->latest_memory);
+		recomputer->latest = NIL;
+	}
+
+	previous = MemoryContextSwitchTo(recomputer->latest_memory);
+	copy = palloc(sizeof(Row));
+	*copy = row_copy(desc, desc->natts, row);
+	recomputer->latest = lappend(recomputer->latest, copy);
+	MemoryContextSwitchTo(previous);
+	return true;
+}
+
+/* Retracts the stored output for the key of an input row. */
+static void
+retract_output(Recomputer *recomputer, Row row)
+{
+	const RecomputeStage *stage = recomputer->stage;
+	State *stored = recomputer->stored_output;
+	Row key = row_create(stage->stage.output->desc->natts);
 	MemoryContext scratch = scratch_create();
 	MemoryContext previous = MemoryContextSwitchTo(scratch);
+	ListCell *from;
+	ListCell *to;
 
-	for (RowMapEntry *entry = recomputer->touched->first; entry != NULL; entry = entry->next)
+	forboth(from, stage->input_key, to, stage->output_key)
 	{
-		ListCell *from;
-		ListCell *to;
-
-		forboth(from, recomputer->stage->input_key, to, locator->columns)
-		{
-			key.values[lfirst_int(to) - 1] = entry->row.values[lfirst_int(from) - 1];
-			key.nulls[lfirst_int(to) - 1] = entry->row.nulls[lfirst_int(from) - 1];
-		}
-		state_search(rows, key);
-		while (state_next_match(rows, key, rows->key))
-		{
-			delta_add(delta, rows->row, weight);
-			MemoryContextReset(scratch);
-		}
+		key.values[lfirst_int(to) - 1] = row.values[lfirst_int(from) - 1];
+		key.nulls[lfirst_int(to) - 1] = row.nulls[lfirst_int(from) - 1];
+	}
+	state_search(stored, key);
+	while (state_next_match(stored, key, stored->key))
+	{
+		delta_add(recomputer->output, stored->row, -1);
+		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(previous);
-	state_close(rows);
+	MemoryContextDelete(scratch);
 }

@@ -38,6 +38,7 @@
 #include "mars3/mars3.h"
 #include "plan/choices.h"
 #include "plan/expiry.h"
+#include "upgrade/convert_state.h"
 #include "upgrade/upgrade.h"
 #include "util/subtransaction.h"
 #include "worker/worker.h"
@@ -57,6 +58,7 @@ PG_FUNCTION_INFO_V1(streamext_upgrade_streams);
 static void quote_sort_keys(void);
 static void protect_target(const Stream *stream);
 static void reset_replica_identities(const Stream *stream);
+static void convert_or_refuse(Stream *stream);
 static void record_plan(void *arg);
 static void ask_for_rebuild(void *arg);
 
@@ -94,8 +96,7 @@ streamext_upgrade_streams(PG_FUNCTION_ARGS)
 
 /*
  * Converts and stores the record of a locked stream, and returns true, if that is of version
- * 0.1.  A stream whose query cannot be planned now, as when its owner lacks a privilege, is left
- * without a signature.  Its batches then report that error.
+ * 0.1.  Its state is converted too.
  */
 bool
 upgrade_record(Stream *stream)
@@ -114,7 +115,7 @@ upgrade_record(Stream *stream)
 
 		/* The workers of 0.1 connected as this role, and batches had its settings. */
 		settings_record_defaults(stream, BOOTSTRAP_SUPERUSERID);
-		(void) subtransaction_try(record_plan, stream);
+		convert_or_refuse(stream);
 	}
 	PopActiveSnapshot();
 	catalog_store_stream(stream);
@@ -199,15 +200,35 @@ reset_replica_identities(const Stream *stream)
 	}
 }
 
-/* The SubtransactionAction that notes in a Stream the plan that its choices give. */
+/*
+ * Converts a stream's state.  Going on without that would cost a stream its history, so a failure
+ * is an error, unless the stream is broken already or can be computed again.
+ */
+static void
+convert_or_refuse(Stream *stream)
+{
+	ErrorData *error = subtransaction_try(record_plan, stream);
+
+	if (error == NULL || stream->broken != NULL || !stream_holds_history(stream))
+		return;
+	ereport(ERROR, errcode(error->sqlerrcode),
+			errmsg("could not convert stream \"%s\" from version 0.1: %s", stream->name,
+				   error->message),
+			errhint("Remove the cause, or drop the stream, and try again."));
+}
+
+/* The SubtransactionAction that converts a Stream's state for the plan that its choices give. */
 static void
 record_plan(void *arg)
 {
 	Stream *stream = arg;
 	OwnerContext owner = engine_become_owner(stream);
-	List *relations;
+	StreamPlan *plan = engine_plan_unchecked(stream);
 
-	note_plan(stream, engine_compile(stream, engine_definition(stream, &relations)));
+	/* The coordinator has no state of a distributed stream. */
+	if (!stream_is_distributed(stream))
+		convert_state_tables(stream, plan);
+	note_plan(stream, plan);
 	engine_leave_owner(owner);
 }
 

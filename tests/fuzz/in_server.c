@@ -14,11 +14,13 @@
 #include "rewrite/rewriteHandler.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
 #include "catalog/manifest.h"
+#include "multiset/block.h"
 #include "plan/event_sources.h"
 #include "syntax/lower/dialect.h"
 #include "syntax/statement/grammar.h"
@@ -32,9 +34,11 @@ extern int LLVMFuzzerRunDriver(int *argc, char ***argv, int (*test)(const uint8 
 PG_FUNCTION_INFO_V1(fuzz_statements);
 PG_FUNCTION_INFO_V1(fuzz_type);
 PG_FUNCTION_INFO_V1(fuzz_manifest);
+PG_FUNCTION_INFO_V1(fuzz_block);
 
 static Step target;
 static Oid fuzzed_type;
+static bool takes_bytes; /* the target gets a bytea in place of a text */
 
 static Datum run_fuzzer(ArrayType *options);
 static int test_one_input(const uint8 *data, size_t size);
@@ -47,6 +51,9 @@ static void test_value(const char *text);
 static void read_back(const char *text);
 static char *read_and_write(const char *text);
 static void test_manifest(const char *text);
+static void test_block(const char *bytes);
+static void decode_again(const char *bytes);
+static bytea *decode_and_encode(const char *bytes);
 static void require(bool condition, const char *rule);
 
 /* fuzz_statements(options text[]): the scanner, the parser, lowering and the check of a query. */
@@ -74,6 +81,15 @@ fuzz_manifest(PG_FUNCTION_ARGS)
 	return run_fuzzer(PG_GETARG_ARRAYTYPE_P(0));
 }
 
+/* fuzz_block(options text[]): the decoder of a block of packed state. */
+Datum
+fuzz_block(PG_FUNCTION_ARGS)
+{
+	target = test_block;
+	takes_bytes = true;
+	return run_fuzzer(PG_GETARG_ARRAYTYPE_P(0));
+}
+
 /* Runs libFuzzer with this command line.  It ends the process when it has finished. */
 static Datum
 run_fuzzer(ArrayType *options)
@@ -89,11 +105,18 @@ run_fuzzer(ArrayType *options)
 	PG_RETURN_INT32(LLVMFuzzerRunDriver(&argc, &argv, test_one_input));
 }
 
-/* Passes on each input that a client could send. */
+/* Passes on each input that a client could send, or that a damaged page could hold. */
 static int
 test_one_input(const uint8 *data, size_t size)
 {
-	if (pg_verifymbstr((const char *) data, (int) size, true))
+	if (takes_bytes)
+	{
+		text *bytes = cstring_to_text_with_len((const char *) data, (int) size);
+
+		(void) attempt(target, (const char *) bytes);
+		pfree(bytes);
+	}
+	else if (pg_verifymbstr((const char *) data, (int) size, true))
 	{
 		char *text = pnstrdup((const char *) data, size);
 
@@ -242,6 +265,33 @@ static void
 test_manifest(const char *text)
 {
 	require(manifest_read(text)->stream.id == manifest_stream_id(text), "it names one stream");
+}
+
+/* What the decoder accepts must survive being written again. */
+static void
+test_block(const char *bytes)
+{
+	require(attempt(decode_again, (const char *) decode_and_encode(bytes)),
+			"what is encoded can be decoded");
+}
+
+/* Checks that a block which was encoded comes out the same again. */
+static void
+decode_again(const char *bytes)
+{
+	require(
+		datumIsEqual(PointerGetDatum(decode_and_encode(bytes)), PointerGetDatum(bytes), false, -1),
+		"a block decodes to what was encoded");
+}
+
+/* Passes the bytes of a block through the decoder and the encoder. */
+static bytea *
+decode_and_encode(const char *bytes)
+{
+	BlockLayout layout;
+	Block block = block_decode(PointerGetDatum(bytes), &layout);
+
+	return block_encode(&layout, &block);
 }
 
 /* Aborts unless a rule holds. */

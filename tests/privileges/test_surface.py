@@ -37,8 +37,8 @@ REVOKED = "capture guard".split()
 
 # PostgreSQL or our views call these, and only a database's owner can name them.
 INTERNAL_FUNCTIONS = """
-    chunk_in chunk_out fills is_internal manifest_in manifest_out mars3_handler rejections
-    restore_marker statistics status watch_ddl
+    block_in block_out chunk_in chunk_out fills is_internal manifest_in manifest_out mars3_handler
+    rejections restore_marker statistics status watch_ddl
 """.split()
 
 VIEWS = "rejected_rows stat_progress_fill stat_streams streams".split()
@@ -207,6 +207,7 @@ def test_database_owner_calls_internal_functions_in_vain(db, conn, user):
         query = shown.format(function)
         assert (value(conn, query), value(user, query)) == (count, 0)
     for call in ["restore_marker()", "watch_ddl()", "chunk_in('{}')", "manifest_in('{1,0}')",
+                 "block_in('{1,1,internal,1,x}')", "block_in('{1,1,99,1,x}')",
                  "chunk_in('{1,pg_catalog,pg_authid,1,rolpassword}')::text"]:
         outcome = sqlstate(user, f"SELECT streamext_internal.{call}")
         assert outcome is not None and not outcome.startswith("XX"), call

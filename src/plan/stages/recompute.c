@@ -14,6 +14,7 @@
 #include "plan/stages/stages.h"
 #include "plan/state.h"
 #include "querytree/querytree.h"
+#include "row/row_order.h"
 
 static Locator add_key_index(StateTable *table, List *key);
 static void recompute_finish(Planner *planner, Stage *stage);
@@ -60,12 +61,15 @@ recompute_begin(Planner *planner, List *inputs)
 Query *
 recompute_add(Planner *planner, RecomputeStage *stage, List *blocks, bool one_row_per_key)
 {
+	List *order = NIL;
 	Collection *output;
+	ListCell *cell;
 
 	blocks = make_blocks_retractable(planner, blocks);
-	store_collection(planner, stage->rows, "input rows");
-	stage->input_locator = add_key_index(stage->rows->table, stage->input_key);
-	stage->stage.tables = list_make1(stage->rows->table);
+	foreach(cell, stage->input_key)
+		order = lappend(order, order_key(ORDER_BY_GROUP, lfirst_int(cell)));
+	stage->input_table = packed_table_create(planner, "input rows", stage->rows->desc, order);
+	stage->stage.tables = list_make1(stage->input_table);
 
 	output = collection_create(planner, desc_of_exprs(query_outputs(stage->query)));
 	if (one_row_per_key)
@@ -116,7 +120,7 @@ recompute_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn output)
 
 	if (input.column == 0)
 		return (StageExpiry){0};
-	expiry_add_table(expiry, recompute->rows->table, input);
+	expiry_add_table(expiry, recompute->input_table, input);
 	return (StageExpiry){.input = input};
 }
 
@@ -165,13 +169,11 @@ is_cut_by_rank(const RecomputeStage *stage, const Bitmapset *filtered)
 	return false;
 }
 
-/* Returns the input's table, and the output's unless a join of the same fill reads it. */
+/* Returns the output's table, unless a join of the same fill reads it. */
 static List *
 recompute_unsearched_by_fill(const Stage *stage)
 {
-	List *tables = list_copy(stage->tables);
-
-	return stage->output->table->is_joined ? tables : lappend(tables, stage->output->table);
+	return stage->output->table->is_joined ? NIL : list_make1(stage->output->table);
 }
 
 /* Appends to the signature the columns of a group or partition. */

@@ -11,12 +11,12 @@
 typedef struct RecomputeStage
 {
 	Stage stage;
-	Collection *rows; /* the input, which is stored; "query" reads that of the touched keys */
+	Collection *rows; /* the input of the touched keys, which "query" reads */
 	Query *query;
 	SelectBlock *block;
 	List *input_key; /* the columns of a group or partition */
 	List *output_key;
-	Locator input_locator; /* on input_key */
+	StateTable *input_table; /* all input, packed, by input_key */
 	Locator output_locator;
 } RecomputeStage;
 

@@ -1,0 +1,13 @@
+/*
+ * convert_state.h
+ *	  Gives the state tables of version 0.1 their present form.
+ */
+#ifndef STREAMEXT_UPGRADE_CONVERT_STATE_H
+#define STREAMEXT_UPGRADE_CONVERT_STATE_H
+
+#include "catalog/streams.h"
+#include "plan/plan.h"
+
+extern void convert_state_tables(const Stream *stream, const StreamPlan *plan);
+
+#endif
