@@ -9,22 +9,32 @@
 #include "postgres.h"
 
 #include "compat/compat.h"
+#include "multiset/multiset.h"
 #include "operators/operator.h"
 #include "operators/state.h"
 #include "plan/plan.h"
 #include "row/delta.h"
 #include "row/row_key.h"
+#include "row/row_sorter.h"
 
 typedef struct Admission
 {
 	RowSink sink;
+	Delta *output;
+
+	/* If blocks join the counted rows, each is a tuple. */
 	State *counted;
 	RowKey *whole;
-	Delta *output;
+
+	/* Otherwise they are packed. */
+	Multiset *packed;
+	RowSorter *retracted;
 } Admission;
 
 static Delta *admit_finish(Operator *self, DeltaForm form);
 static void admit_row(RowSink *sink, Row row, int64 weight);
+static void admit_addition(RowSink *sink, Row row, int64 weight);
+static void admit_retractions(Admission *admission);
 
 const OperatorMethods admit_operator = {
 	.begin = collector_begin,
@@ -38,14 +48,27 @@ admit_finish(Operator *self, DeltaForm form)
 {
 	const Collection *output = self->stage->output;
 	Delta *input = collector_input(self);
-	Admission admission = {.sink.put = admit_row,
-						   .counted = state_open(self->context, output->table, NULL),
-						   .whole = row_key_whole(output->desc),
-						   .output = delta_create(output->desc)};
+	Admission admission = {.output = delta_create(output->desc)};
 
-	delta_replay(input, &admission.sink);
+	if (output->table->is_packed)
+	{
+		admission.sink.put = admit_addition;
+		admission.packed = state_open_packed(self->context, output->table);
+		admission.retracted = row_sorter_create(multiset_order(admission.packed));
+		delta_replay(input, &admission.sink);
+		admit_retractions(&admission);
+		row_sorter_destroy(admission.retracted);
+		multiset_close(admission.packed);
+	}
+	else
+	{
+		admission.sink.put = admit_row;
+		admission.counted = state_open(self->context, output->table, NULL);
+		admission.whole = row_key_whole(output->desc);
+		delta_replay(input, &admission.sink);
+		state_close(admission.counted);
+	}
 	delta_destroy(input);
-	state_close(admission.counted);
 	admission.output->form = DELTA_NET;
 	return admission.output;
 }
@@ -68,4 +91,41 @@ admit_row(RowSink *sink, Row row, int64 weight)
 
 	if (applied != 0)
 		delta_add(admission->output, row, applied);
+}
+
+/* A RowSink that stores an added row in packed state, and sets a retraction aside. */
+static void
+admit_addition(RowSink *sink, Row row, int64 weight)
+{
+	Admission *admission = (Admission *) sink;
+
+	if (weight < 0)
+	{
+		row_sorter_add(admission->retracted, row, weight);
+		return;
+	}
+	multiset_add(admission->packed, row, weight);
+	delta_add(admission->output, row, weight);
+}
+
+/* Applies the retractions that were set aside, as far as their rows counted before the batch. */
+static void
+admit_retractions(Admission *admission)
+{
+	MultisetCursor *cursor = multiset_cursor(admission->packed);
+	Run run;
+
+	while (row_sorter_read(admission->retracted, &run))
+	{
+		for (int i = 0; i < run.count; i++)
+		{
+			int64 counted = multiset_count(cursor, run.rows[i].row);
+			int64 weight = Max(run.rows[i].weight, -counted);
+
+			if (weight == 0)
+				continue;
+			multiset_add(admission->packed, run.rows[i].row, weight);
+			delta_add(admission->output, run.rows[i].row, weight);
+		}
+	}
 }

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "compat/compat.h"
+#include "multiset/multiset.h"
 #include "operators/context.h"
 #include "operators/operator.h"
 #include "operators/state.h"
@@ -16,6 +17,8 @@
 #include "plan/term.h"
 #include "row/delta.h"
 #include "row/row_key.h"
+#include "row/row_order.h"
+#include "row/row_sorter.h"
 #include "term/term.h"
 #include "util/broken.h"
 
@@ -25,8 +28,10 @@ typedef struct Rememberer
 	OperatorContext *context;
 	const RememberStage *stage;
 	int nidentity;
-	State *table; /* NULL if nothing is written or read */
-	Row row;	  /* in its layout */
+	Multiset *memory;		/* NULL if the stage has none */
+	MultisetCursor *cursor; /* on the memory, while rows are retracted */
+	State *target;			/* open while rows are retracted, if there is no memory */
+	Row row;				/* in the layout of the memory or the target */
 	Delta *output;
 
 	Delta *retracted;
@@ -74,10 +79,14 @@ remember_finish(Operator *self, DeltaForm form)
 	delta_replay(input, &rememberer.sink);
 	delta_destroy(input);
 
+	if (stage->memory != NULL)
+		rememberer.memory = state_open_packed(self->context, stage->memory);
 	if (rememberer.retracted->rows > 0)
 		retract_rows(&rememberer);
 	if (rememberer.added->rows > 0)
 		evaluate_rows(&rememberer);
+	if (rememberer.memory != NULL)
+		multiset_close(rememberer.memory);
 	delta_destroy(rememberer.retracted);
 	rememberer.output->form = DELTA_NET;
 	return rememberer.output;
@@ -111,20 +120,25 @@ retract_rows(Rememberer *rememberer)
 {
 	const RememberStage *stage = rememberer->stage;
 
+	if (stage->memory != NULL)
+	{
+		/* Both the input and the memory start with the identity, so this is the memory's order. */
+		rememberer->retracted = delta_in_order(rememberer->retracted,
+											   row_order_create(rememberer->retracted->desc, NIL));
+		rememberer->cursor = multiset_cursor(rememberer->memory);
+		rememberer->sink.put = retract_from_memory;
+		delta_replay(rememberer->retracted, &rememberer->sink);
+		return;
+	}
+
+	if (stage->stage.output->append_only)
+		report_broken("a row was retracted from a stage that only takes additions");
 	if (!stage->input_unique)
 		rememberer->retracted = delta_consolidate(rememberer->retracted, NULL);
-
-	if (stage->memory != NULL)
-		rememberer->table = state_open(rememberer->context, stage->memory, NULL);
-	else if (stage->stage.output->append_only)
-		report_broken("a row was retracted from a stage that only takes additions");
-	else
-		rememberer->table = state_open_target(rememberer->context);
-
-	rememberer->sink.put = stage->memory != NULL ? retract_from_memory : retract_from_target;
+	rememberer->target = state_open_target(rememberer->context);
+	rememberer->sink.put = retract_from_target;
 	delta_replay(rememberer->retracted, &rememberer->sink);
-	state_close(rememberer->table);
-	rememberer->table = NULL;
+	state_close(rememberer->target);
 }
 
 /* A RowSink that forgets as many of the oldest rows like this one as are retracted. */
@@ -132,18 +146,19 @@ static void
 retract_from_memory(RowSink *sink, Row row, int64 weight)
 {
 	Rememberer *rememberer = (Rememberer *) sink;
-	State *table = rememberer->table;
+	MultisetCursor *cursor = rememberer->cursor;
+	int nidentity = rememberer->nidentity;
 	int64 serial = -1;
 
-	state_search(table, row);
-	while (state_next_match(table, row, table->key))
+	multiset_seek_before(cursor, row, nidentity);
+	while (multiset_next_within(cursor, row, nidentity))
 	{
-		if (DatumGetInt64(table->row.values[rememberer->nidentity]) != serial && weight++ == 0)
+		if (DatumGetInt64(cursor->row.values[nidentity]) != serial && weight++ == 0)
 			return;
-		serial = DatumGetInt64(table->row.values[rememberer->nidentity]);
-		if (DatumGetBool(table->row.values[rememberer->nidentity + 1]))
-			delta_add(rememberer->output, output_part(rememberer, table->row), -1);
-		state_delete(table, table->position);
+		serial = DatumGetInt64(cursor->row.values[nidentity]);
+		if (DatumGetBool(cursor->row.values[nidentity + 1]))
+			delta_add(rememberer->output, output_part(rememberer, cursor->row), -cursor->count);
+		multiset_add(rememberer->memory, cursor->row, -cursor->count);
 	}
 	if (weight < 0 && !rememberer->stage->input_unique)
 		report_broken("a row to be retracted is missing from the stream's state");
@@ -154,7 +169,7 @@ static void
 retract_from_target(RowSink *sink, Row row, int64 weight)
 {
 	Rememberer *rememberer = (Rememberer *) sink;
-	State *table = rememberer->table;
+	State *table = rememberer->target;
 
 	for (int i = 0; i < rememberer->nidentity; i++)
 	{
@@ -178,8 +193,6 @@ evaluate_rows(Rememberer *rememberer)
 	const RememberStage *stage = rememberer->stage;
 	InputForm form = FORM_DELTA;
 
-	if (stage->memory != NULL)
-		rememberer->table = state_open(rememberer->context, stage->memory, NULL);
 	if (stage->memory != NULL && !stage->input_unique)
 		rememberer->has_output = palloc0(rememberer->added->rows / BITS_PER_BYTE + 1);
 
@@ -190,8 +203,6 @@ evaluate_rows(Rememberer *rememberer)
 		rememberer->sink.put = remember_empty_result;
 		delta_replay(rememberer->added, &rememberer->sink);
 	}
-	if (rememberer->table != NULL)
-		state_close(rememberer->table);
 }
 
 /* A RowSink for evaluated rows, which come in the memory's layout. */
@@ -202,8 +213,8 @@ keep_output(RowSink *sink, Row row, int64 weight)
 	int64 number = DatumGetInt64(row.values[rememberer->nidentity]) - rememberer->first_serial;
 
 	delta_add(rememberer->output, output_part(rememberer, row), 1);
-	if (rememberer->table != NULL)
-		state_insert(rememberer->table, row);
+	if (rememberer->memory != NULL)
+		multiset_add(rememberer->memory, row, 1);
 	if (rememberer->has_output != NULL)
 		rememberer->has_output[number / BITS_PER_BYTE] |= 1 << (number % BITS_PER_BYTE);
 }
@@ -223,7 +234,7 @@ remember_empty_result(RowSink *sink, Row row, int64 weight)
 	memcpy(rememberer->row.nulls, row.nulls, nkept * sizeof(bool));
 	rememberer->row.values[nkept] = BoolGetDatum(false);
 	rememberer->row.nulls[nkept] = false;
-	state_insert(rememberer->table, rememberer->row);
+	multiset_add(rememberer->memory, rememberer->row, 1);
 }
 
 /* The output columns of a row in the memory's layout. */

@@ -248,7 +248,10 @@ finish_source(Planner *planner, Source *source, bool is_joined)
 	collection_set_key(
 		source->rows,
 		(BlockKey){.known = changes->keyed, .unique = changes->unique, .columns = changes->key});
-	store_collection(planner, source->rows, admits ? "counted rows" : "events");
+	if (is_joined)
+		store_collection(planner, source->rows, admits ? "counted rows" : "events");
+	else
+		source->rows->table = packed_table_create(planner, "counted rows", source->rows->desc, NIL);
 
 	stage_add(planner, stage, admits ? STAGE_ADMIT : STAGE_SELECT, list_make1(block), source->rows);
 	planner->plan->stages = lcons(stage, list_delete_last(planner->plan->stages));

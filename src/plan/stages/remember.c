@@ -270,28 +270,16 @@ static void
 remember_finish(Planner *planner, Stage *stage)
 {
 	RememberStage *remember = (RememberStage *) stage;
-	int nidentity = list_length(remember->identity);
-	Locator *locator;
 
 	remember->block = block_finish(planner, remember->query);
 	if (stage->output->append_only || (stage->output == planner->plan->result &&
 									   remember->target_key != NIL && !planner->partitioned_target))
 		return;
 
-	remember->memory = state_table_create(planner, "what each row produced",
-										  desc_of_exprs(query_outputs(remember->query)));
+	/* Without keys, rows are in the order of their columns: by identity, and then oldest first. */
+	remember->memory = packed_table_create(planner, "what each row produced",
+										   desc_of_exprs(query_outputs(remember->query)), NIL);
 	stage->tables = list_make1(remember->memory);
-	locator = &remember->memory->locator;
-	*locator = locator_create(remember->memory->desc, first_columns(nidentity), false);
-
-	/* Of equal rows, the oldest is retracted first. */
-	if (!remember->input_unique)
-	{
-		if (locator->index == NULL)
-			locator->index = palloc0(sizeof(IndexSpec));
-		locator->index->keys = lappend(locator->index->keys,
-									   index_key(INDEX_KEY_VALUE, list_make1_int(nidentity + 1)));
-	}
 }
 
 /* Returns the block that is evaluated once for each added row. */
