@@ -97,6 +97,13 @@ multiset_flush(Multiset *set)
 		apply_sorted(set, changes);
 }
 
+/* Applies changes that are in the multiset's order already, at once, as a flush would. */
+void
+multiset_apply_run(Multiset *set, Run run)
+{
+	tree_update(set, run, NULL);
+}
+
 /*
  * Gets a value of a date or timestamp column that no row is before; false if no row can expire by
  * that column.  The value can be that of a row which has been removed lately.

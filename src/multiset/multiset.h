@@ -55,6 +55,7 @@ extern RowSink *multiset_sink(Multiset *set);
 extern void multiset_add(Multiset *set, Row row, int64 weight);
 extern void multiset_remove_range(MultisetCursor *cursor, Row key, int nkeys);
 extern void multiset_flush(Multiset *set);
+extern void multiset_apply_run(Multiset *set, Run run);
 extern bool multiset_earliest(Multiset *set, int column, Datum *time);
 extern void multiset_expire(Multiset *set, MultisetExpiry *expiry);
 

@@ -19,6 +19,12 @@
 /* Each window, LIMIT and DISTINCT ON breaks ties by itself, whatever order the others gave. */
 #define CHOICE_INDEPENDENT_TIES "independent_ties"
 
+/* Only limited ranks, and ROWS frames, lag and lead within 1,000 rows, avoid recomputing. */
+#define CHOICE_RECOMPUTED_WINDOWS "recomputed_windows"
+
+/* Each member of a session carries its end, even if the query does not show that. */
+#define CHOICE_SESSION_END_IN_EACH_ROW "session_end_in_each_row"
+
 /* The first fill may have seen other values in current_setting() than a rebuild would. */
 #define CHOICE_UNFIXED_SETTINGS "unfixed_settings"
 

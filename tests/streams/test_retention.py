@@ -92,7 +92,16 @@ def stored_rows(conn, stream):
         SELECT c.oid::regclass::text FROM pg_class c, streamext_internal.stream s
         WHERE s.target = %s::regclass AND c.relkind = 'r'
             AND c.relname ^@ ('state_' || s.id || '_')""", [stream]).fetchall()
-    return sum(value(conn, f"SELECT count(*) FROM {table}") for (table,) in tables)
+    return sum(rows_in_state_table(conn, table) for (table,) in tables)
+
+
+def rows_in_state_table(conn, table):
+    """A packed table's rows are the weights in its blocks, each of which precedes some values."""
+    if conn.execute(f"TABLE {table} LIMIT 0").description[0].name != "id":
+        return value(conn, f"SELECT count(*) FROM {table}")
+    blocks = conn.execute(f"SELECT block::text::text[] FROM {table}")
+    return sum(int(weight) for (words,) in blocks
+               for weight in words[2 + int(words[1])::1 + int(words[1])])
 
 
 def too_old(conn, stream):
