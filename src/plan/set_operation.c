@@ -22,6 +22,8 @@
 #include "plan/stages/stages.h"
 #include "querytree/querytree.h"
 
+static List *compile_branches(Planner *planner, Query *query, Node *node,
+							  const SetOperationStmt *top);
 static Query *operand(Query *query, Node *node, const SetOperationStmt *parent);
 static Query *count_sides(Planner *planner, const SetOperationStmt *operation, Query *left,
 						  Query *right);
@@ -61,16 +63,35 @@ List *
 compile_set_operation(Planner *planner, Query *query)
 {
 	SetOperationStmt *operation = castNode(SetOperationStmt, query->setOperations);
-	Query *left = operand(query, operation->larg, operation);
-	Query *right = operand(query, operation->rarg, operation);
-	List *blocks;
+	Query *left;
+	Query *right;
 
+	if (operation->op == SETOP_UNION && operation->all)
+		return compile_branches(planner, query, query->setOperations, operation);
+	left = operand(query, operation->larg, operation);
+	right = operand(query, operation->rarg, operation);
 	if (operation->op != SETOP_UNION)
 		return compile_query(planner, count_sides(planner, operation, left, right));
-	if (!operation->all)
-		return compile_distinct(planner, query_union_all(left, right));
-	blocks = compile_select(planner, left);
-	return list_concat(blocks, compile_select(planner, right));
+	return compile_distinct(planner, query_union_all(left, right));
+}
+
+/*
+ * The blocks of a node under a UNION ALL.  A chain of those is taken apart at once, or each level
+ * would copy all blocks below it.
+ */
+static List *
+compile_branches(Planner *planner, Query *query, Node *node, const SetOperationStmt *top)
+{
+	const SetOperationStmt *operation = (SetOperationStmt *) node;
+	List *blocks;
+
+	check_stack_depth();
+	if (!IsA(node, SetOperationStmt) || operation->op != SETOP_UNION || !operation->all ||
+		!equal(operation->colTypes, top->colTypes) ||
+		!equal(operation->colCollations, top->colCollations))
+		return compile_select(planner, operand(query, node, top));
+	blocks = compile_branches(planner, query, operation->larg, top);
+	return list_concat(blocks, compile_branches(planner, query, operation->rarg, top));
 }
 
 /* One side of a set operation as a query, with the column types that the operation resolved. */
