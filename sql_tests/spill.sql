@@ -30,6 +30,8 @@ CREATE STREAM many_groups AS
 SELECT k, count(*), sum(v), avg(v), min(body), max(id) FROM STREAMING a GROUP BY k;
 CREATE STREAM one_group AS SELECT count(*), sum(v), min(body), max(id) FROM STREAMING a;
 CREATE STREAM joined AS SELECT id, w FROM STREAMING a JOIN STREAMING b USING (k);
+CREATE STREAM self_joined AS SELECT id, x.v, y.body, z.k
+FROM STREAMING a x JOIN STREAMING a y USING (id) JOIN STREAMING a z USING (id);
 CREATE STREAM below AS SELECT count, sum(sum) FROM STREAMING many_groups GROUP BY count;
 CREATE STREAM looked_up AS
 SELECT label, count(*) FROM STREAMING a JOIN labels USING (k) GROUP BY label;

@@ -166,12 +166,21 @@ assert_stages(const StreamPlan *plan)
 	StreamAssert(bms_num_members(block_ids) == plan->nblocks);
 }
 
-/* Asserts that a block, and each step of its safe form, has an ID of its own, and notes those. */
+/* Asserts that a block, and each of its steps, has an ID of its own, and notes those. */
 static void
 assert_block_id(const StreamPlan *plan, const SelectBlock *block, Bitmapset **ids)
 {
+	ListCell *cell;
+
 	StreamAssert(block->id >= 0 && block->id < plan->nblocks && !bms_is_member(block->id, *ids));
 	*ids = bms_add_member(*ids, block->id);
+	if (block->probe_split != NULL)
+	{
+		assert_block_id(plan, block->probe_split->outer, ids);
+		assert_block_id(plan, block->probe_split->probed, ids);
+		foreach(cell, block->probe_split->finders)
+			assert_block_id(plan, lfirst(cell), ids);
+	}
 	if (block->safe_join == NULL)
 		return;
 	assert_block_id(plan, block->safe_join, ids);

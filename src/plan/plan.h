@@ -16,7 +16,9 @@
 #include "compat/compat.h"
 #include "plan/state.h"
 
+/* Of a query's subqueries in expressions, only the largest counts toward the first limit. */
 #define MAX_STREAMING_REFERENCES 32
+#define MAX_REFERENCES_WITH_SUBQUERIES 128
 #define MAX_COPIED_REFERENCES 50000
 
 /*
@@ -98,7 +100,23 @@ typedef struct SelectBlock
 	struct SelectBlock *safe_join;
 	Collection *joined;
 	struct SelectBlock *rest;
+
+	struct ProbeSplit *probe_split; /* NULL unless it has many probes */
 } SelectBlock;
+
+/* A block with more probes than this has a ProbeSplit. */
+#define MAX_PROBE_TERMS 3
+
+/* A block in two steps: the join of its other inputs, and then its probes. */
+typedef struct ProbeSplit
+{
+	SelectBlock *outer;	 /* the other inputs, under the conditions that concern only them */
+	Collection *rows;	 /* some rows of that */
+	SelectBlock *probed; /* left-joins the probes to those, and gives the block's result */
+
+	/* For each probe of "probed", in order: "outer" joined to that, which is its last input. */
+	List *finders;
+} ProbeSplit;
 
 /*
  * Stages

@@ -76,6 +76,9 @@ extern List *input_key_vars(Planner *planner, Query *block, Bitmapset *varnos);
 extern void collection_set_key(Collection *collection, BlockKey key);
 extern void collection_set_union_key(Planner *planner, Collection *collection, List *blocks);
 
+/* probe_split.c */
+extern void block_split_probes(Planner *planner, SelectBlock *block);
+
 /* safe_join.c */
 extern Query *split_off_safe_join(Query **block);
 extern bool is_join_condition(Node *condition, Expr **left, Expr **right, bool *is_equality);

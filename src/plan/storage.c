@@ -348,4 +348,6 @@ finish_join(Planner *planner, SelectBlock *block)
 	block->joined = collection_create(planner, desc_of_exprs(query_outputs(safe_join)));
 	block_bind_extracted(rest, block->joined);
 	block->rest = block_finish(planner, rest);
+	block_split_probes(planner, block);
+	block_split_probes(planner, block->safe_join);
 }

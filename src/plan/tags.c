@@ -4,7 +4,8 @@
  *
  * An extension cannot add fields to a node, and a note must survive copyObject() and every
  * tree mutator.  So the notes go into fields that are otherwise unused where we put them:
- * "enrname" of a range table entry, and "queryId" of a subquery.  Only this file knows that.
+ * "enrname" and the alias of a range table entry, and "queryId" of a subquery.  Only this file
+ * knows that.
  */
 #include "postgres.h"
 
@@ -15,6 +16,7 @@
 
 /* Longer than an identifier can be, so that nothing of a user's has this name. */
 #define OLD_FORM_NAME "streamext ------------------------------------------------------ old"
+#define PROBE_NAME "streamext ------------------------------------------------------ probe "
 
 /* The argument of streamext.streaming() that marks a table or subquery; NULL if none does. */
 const char *
@@ -62,6 +64,23 @@ rte_set_old_form(RangeTblEntry *rte)
 {
 	StreamAssert(rte->rtekind == RTE_SUBQUERY);
 	rte->enrname = OLD_FORM_NAME;
+}
+
+/* Whether an entry of a term has at most one row for each key, and this is a column of the key. */
+bool
+rte_is_probe_key(const RangeTblEntry *rte, AttrNumber attnum)
+{
+	const char *name = rte->eref->aliasname;
+
+	return strncmp(name, PROBE_NAME, strlen(PROBE_NAME)) == 0 &&
+		   attnum >= pg_strtoint32(name + strlen(PROBE_NAME));
+}
+
+/* Notes that an entry of a term is unique on its columns from this one on. */
+void
+rte_set_probe_key(RangeTblEntry *rte, AttrNumber first_key_column)
+{
+	rte->eref->aliasname = psprintf(PROBE_NAME "%d", first_key_column);
 }
 
 /* The number shared by the copies of a subquery that must be evaluated only once; otherwise 0. */

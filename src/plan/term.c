@@ -35,11 +35,23 @@ typedef struct Renumbering
 	Bitmapset *attnums;
 } Renumbering;
 
+/* The columns of a probe, and those of its retracted rows. */
+typedef struct FormerValues
+{
+	Index probe_varno;
+	Index changes_varno;
+	Var *weight; /* null unless the key has changed */
+} FormerValues;
+
 static Expr *skip_unaffected_rows(Query *query, const SelectBlock *block, const BlockInput *input,
 								  Expr *weight);
 static Expr *conditions_for_row(const Query *query, List *conditions, const BlockInput *input,
 								int weight);
 static Expr *bind_input(Query **query, const BlockInput *input, const TermInput *term);
+static Expr *bind_probe(Query *query, const BlockInput *input, const TermInput *term);
+static void join_former_values(Query *query, const BlockInput *input, const TermInput *term);
+static Node *prefer_former_value(Var *var, void *arg);
+static JoinExpr *probe_join(const Query *query, Index varno, int *position);
 static void exclude_changed_keys(Query *query, const BlockInput *input, const TermInput *term);
 static Node *renumber_var(Var *var, void *arg);
 static RangeTblEntry *delta_entry(const Collection *collection, double rows);
@@ -59,8 +71,13 @@ plan_term(const SelectBlock *block, const TermInput *inputs)
 	ListCell *cell;
 
 	foreach(cell, block->inputs)
-		weights = lappend(weights,
-						  bind_input(&query, lfirst(cell), &inputs[foreach_current_index(cell)]));
+	{
+		const BlockInput *input = lfirst(cell);
+		const TermInput *term = &inputs[foreach_current_index(cell)];
+
+		weights = lappend(weights, input->collection->is_probe ? bind_probe(query, input, term)
+															   : bind_input(&query, input, term));
+	}
 	foreach(cell, block->inputs)
 	{
 		const BlockInput *input = lfirst(cell);
@@ -247,9 +264,105 @@ bind_input(Query **query, const BlockInput *input, const TermInput *term)
 		rte = subquery_entry(old_form(*query, input, term), "old");
 		rte_set_old_form(rte);
 	}
-	*query = query_replace_vars(*query, renumber_var, &renumbering);
+	if (!bms_equal(collection->attnums, bms_add_range(NULL, 1, Max(collection->desc->natts, 1))))
+		*query = query_replace_vars(*query, renumber_var, &renumbering);
 	lfirst(list_nth_cell((*query)->rtable, (int) input->varno - 1)) = rte;
 	return term->form == FORM_NEW ? NULL : (Expr *) weight_column(input->varno, collection);
+}
+
+/*
+ * Puts a probe into the form that the term wants, and returns its weight, or NULL for 1.  For each
+ * key that has changed, its changes retract one row and add one, either of which may be all nulls.
+ */
+static Expr *
+bind_probe(Query *query, const BlockInput *input, const TermInput *term)
+{
+	const Collection *probe = input->collection;
+	Expr *weight = (Expr *) weight_column(input->varno, probe);
+	RangeTblEntry *rte = rt_fetch(input->varno, query->rtable);
+	JoinExpr *join;
+	int position;
+
+	if (term->form == FORM_NEW || term->form == FORM_OLD)
+	{
+		*rte = *table_entry(query, term->table);
+		rte_set_probe_key(rte, (AttrNumber) (probe->desc->natts - list_length(probe->key) + 1));
+		if (term->form == FORM_OLD)
+			join_former_values(query, input, term);
+		return NULL;
+	}
+
+	/* The changes cover the keys without a row too, and concern no other keys. */
+	*rte = *delta_entry(probe, term->delta_rows);
+	join = probe_join(query, input->varno, &position);
+	join->jointype = rt_fetch(join->rtindex, query->rtable)->jointype = JOIN_INNER;
+	if (term->form == FORM_DELTA)
+		return weight;
+	query_add_condition(query, (Node *) binary_call(F_INT8GT, BOOLOID, weight, bigint_constant(0)));
+	return NULL;
+}
+
+/* Left-joins a probe's retracted rows too, and has a query read those in preference to its own. */
+static void
+join_former_values(Query *query, const BlockInput *input, const TermInput *term)
+{
+	const Collection *probe = input->collection;
+	RangeTblEntry *changes = delta_entry(probe, term->delta_rows);
+	FormerValues former = {.probe_varno = input->varno,
+						   .changes_varno = query_add_entry(query, changes)};
+	int position;
+	JoinExpr *present = probe_join(query, input->varno, &position);
+	JoinExpr *join = copyObject(present);
+	Node *match = present->quals;
+
+	rte_set_probe_key(changes, (AttrNumber) (probe->desc->natts - list_length(probe->key) + 1));
+	former.weight = weight_column(former.changes_varno, probe);
+	ChangeVarNodes((Node *) join, (int) input->varno, (int) former.changes_varno, 0);
+	join->rtindex =
+		(int) query_add_entry(query, copyObject(rt_fetch(join->rtindex, query->rtable)));
+	join->quals = make_and_qual(
+		join->quals,
+		(Node *) binary_call(F_INT8LT, BOOLOID, copyObject(former.weight), bigint_constant(0)));
+
+	/* Only the select list, the conditions and the later probes' keys can read the values. */
+	present->quals = NULL;
+	query->targetList =
+		(List *) expression_replace_vars((Node *) query->targetList, prefer_former_value, &former);
+	query->jointree = (FromExpr *) expression_replace_vars((Node *) query->jointree,
+														   prefer_former_value, &former);
+	list_nth_node(JoinExpr, query->jointree->fromlist, position)->quals = match;
+	query->jointree->fromlist = list_insert_nth(query->jointree->fromlist, position + 1, join);
+}
+
+/* A VarReplacer that gives a column of a probe the value that it had before the batch. */
+static Node *
+prefer_former_value(Var *var, void *arg)
+{
+	const FormerValues *former = arg;
+	CaseExpr *choice;
+
+	if (var->varno != former->probe_varno)
+		return NULL;
+	choice = (CaseExpr *) filtered_expr(
+		(Expr *) column_like(former->changes_varno, var->varattno, (Node *) var),
+		null_test((Expr *) former->weight, IS_NOT_NULL));
+	choice->defresult = (Expr *) var;
+	return (Node *) choice;
+}
+
+/* The FROM item that attaches a probe, and in *position, its place in the FROM list. */
+static JoinExpr *
+probe_join(const Query *query, Index varno, int *position)
+{
+	ListCell *cell;
+
+	foreach(cell, query->jointree->fromlist)
+	{
+		*position = foreach_current_index(cell);
+		if (bms_is_member((int) varno, item_varnos(lfirst(cell))))
+			return lfirst_node(JoinExpr, cell);
+	}
+	elog(ERROR, "probe %u is not in the FROM list", varno);
 }
 
 /* Adds the condition that the primary key of a source's row is not among its changes. */
@@ -393,11 +506,6 @@ attach_left_joins(Query *query)
 		{
 			join->larg = (Node *) makeFromExpr(items, NULL);
 			items = NIL;
-
-			/* A probe's changes cover the keys without a row too, and concern no other keys. */
-			if (IsA(join->rarg, RangeTblRef) &&
-				is_delta_scan(rt_fetch(((RangeTblRef *) join->rarg)->rtindex, query->rtable)))
-				join->jointype = rt_fetch(join->rtindex, query->rtable)->jointype = JOIN_INNER;
 		}
 		items = lappend(items, join);
 	}

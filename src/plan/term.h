@@ -13,6 +13,7 @@ typedef enum InputForm
 {
 	FORM_NEW,	   /* the rows as they are after this batch */
 	FORM_DELTA,	   /* the batch's changes */
+	FORM_ADDED,	   /* of a probe: one row for each key that has changed */
 	FORM_OLD,	   /* the rows as they were before */
 	FORM_UNCHANGED /* of a source whose changes only add keys: the rows without those */
 } InputForm;
@@ -20,7 +21,7 @@ typedef enum InputForm
 typedef struct TermInput
 {
 	InputForm form;
-	Oid table; /* that holds the rows, unless FORM_DELTA */
+	Oid table; /* that holds the rows, unless FORM_DELTA or FORM_ADDED */
 	double delta_rows;
 
 	/* If not 0, FORM_OLD takes out the rows that are bound under minus this, not the changes. */

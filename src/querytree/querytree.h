@@ -50,6 +50,7 @@ extern List *query_outputs(const Query *query);
 extern void query_set_outputs(Query *query, List *exprs);
 extern void query_add_condition(Query *query, Node *condition);
 extern Query *query_replace_vars(Query *query, VarReplacer replacer, void *arg);
+extern Node *expression_replace_vars(Node *node, VarReplacer replacer, void *arg);
 extern Query *query_substitute(Query *query, Index varno, List *exprs);
 extern void query_clear_unused_entries(Query *query);
 extern void query_mark_nulled_vars(Query *query);

@@ -159,6 +159,15 @@ query_replace_vars(Query *query, VarReplacer replacer, void *arg)
 	return query;
 }
 
+/* Like query_replace_vars(), for a part of a query.  The replacer must add no subquery. */
+Node *
+expression_replace_vars(Node *node, VarReplacer replacer, void *arg)
+{
+	Replacement context = {.replacer = replacer, .arg = arg, .depth = 0, .added_sublink = false};
+
+	return replace_vars_mutator(node, &context);
+}
+
 /* A copy of the query with the columns of one range table entry replaced by expressions. */
 Query *
 query_substitute(Query *query, Index varno, List *exprs)

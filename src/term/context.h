@@ -5,6 +5,8 @@
 #ifndef STREAMEXT_TERM_CONTEXT_H
 #define STREAMEXT_TERM_CONTEXT_H
 
+#include "lib/ilist.h"
+
 #include "plan/plan.h"
 #include "row/delta.h"
 
@@ -27,8 +29,9 @@ typedef struct TermCache
 
 	/* private to term/ */
 	MemoryContext context;		/* lasts as long as the cache */
-	MemoryContext term_context; /* holds the plans */
-	List **terms;				/* by block */
+	MemoryContext term_context; /* has a child for each plan */
+	dlist_head *terms;			/* by block */
+	dlist_head by_use;			/* all plans, the last used first */
 	int nterms;
 	uint64 table_sizes;
 	List *hinted_indexes;

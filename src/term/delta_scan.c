@@ -22,6 +22,7 @@
 #include "utils/syscache.h"
 
 #include "compat/compat.h"
+#include "plan/tags.h"
 #include "plan/term.h"
 #include "row/delta.h"
 #include "row/row_key.h"
@@ -115,6 +116,7 @@ delta_scan_init(void)
 	set_rel_pathlist_hook = offer_paths;
 	next_stats_hook = get_relation_stats_hook;
 	get_relation_stats_hook = table_statistics;
+	join_order_init();
 }
 
 /* Replaces the paths of a delta by ours: a plain one, and those that probe it. */
@@ -128,6 +130,8 @@ offer_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 	{
 		if (next_pathlist_hook != NULL)
 			next_pathlist_hook(root, rel, rti, rte);
+		if (rte_is_old_form(rte) && !IS_DUMMY_REL(rel))
+			old_scan_wrap_paths(root, rel, rte);
 		return;
 	}
 	if (IS_DUMMY_REL(rel))
@@ -235,12 +239,17 @@ scan_cost(const RelOptInfo *rel, double rows)
 		   rows * (cpu_tuple_cost + rel->baserestrictcost.per_tuple);
 }
 
-/* Gives a column of an input in its old form the statistics of its table. */
+/*
+ * Gives a column of an input in its old form the statistics of its table.  The key of a probe
+ * counts as unique, or the estimate would multiply with each probe that is joined.
+ */
 static bool
 table_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum, VariableStatData *data)
 {
 	const RangeTblEntry *table = table_under_old_form(rte, &attnum);
 
+	if (rte_is_probe_key(rte, attnum))
+		data->isunique = true;
 	if (table == NULL)
 		return next_stats_hook != NULL && next_stats_hook(root, rte, attnum, data);
 	data->statsTuple =

@@ -7,15 +7,18 @@
  *
  *		new(1) ... new(i - 1)  delta(i)  old(i + 1) ... old(n)
  *
- * For the few inputs with the most changes, "old" is multiplied out, which gives
- * terms of plain tables and deltas that the planner handles best: for two,
- * da b + a db - da db.  That doubles the terms with each input, so the others
- * are read in their old form.  A subquery's result has none, and is always multiplied out.
+ * That is one term for each changed input.  If only a few have changed, "old" is multiplied
+ * out instead, which gives terms of plain tables and deltas that are faster for large
+ * changes: for two, da b + a db - da db.
  *
  * When rows come together with their parents, those three terms yield each pair
  * three times.  So a table that has only gained keys is read without them instead.
  */
 #include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_class.h"
+#include "utils/syscache.h"
 
 #include "compat/compat.h"
 #include "plan/plan.h"
@@ -24,15 +27,22 @@
 #include "term/context.h"
 #include "term/term.h"
 
-#define MAX_MULTIPLIED_OUT 3
+#define MAX_MULTIPLIED_OUT 2
+
+typedef struct ChangedInput
+{
+	int position; /* among the block's inputs */
+	double rank;  /* its term comes before those of a lower rank */
+} ChangedInput;
 
 static void consolidate_inputs(TermContext *context, const SelectBlock *block);
 static void evaluate_whole(TermContext *context, const SelectBlock *block, RowSink *sink);
-static void evaluate_changes(TermContext *context, const SelectBlock *block, RowSink *sink);
+static void multiply_out(TermContext *context, const SelectBlock *block,
+						 const ChangedInput *changed, int nchanged, InputForm *forms,
+						 RowSink *sink);
 static int find_grown(TermContext *context, const SelectBlock *block);
-static int find_changed(TermContext *context, const SelectBlock *block, int omitted, int *changed,
-						int *nmultiplied);
-static int64 multiplying_gain(TermContext *context, const SelectBlock *block, int input);
+static double term_rank(TermContext *context, const SelectBlock *block, int input);
+static int compare_ranks(const void *a, const void *b);
 static bool is_probe_input(const SelectBlock *block, int input);
 static Delta **input_delta(TermContext *context, const SelectBlock *block, int input);
 
@@ -55,16 +65,16 @@ term_evaluate_block(TermContext *context, const SelectBlock *block, RowSink *sin
 
 	if (!joins || !context->consolidate_first)
 	{
-		evaluate_changes(context, block, sink);
+		term_evaluate_changes(context, block, sink);
 		return list_length(block->inputs) == 1 ? (*input_delta(context, block, 0))->form
 											   : DELTA_RAW;
 	}
 
 	joined = &context->deltas[block->joined->id];
 	*joined = delta_create(block->joined->desc);
-	evaluate_changes(context, block->safe_join, &(*joined)->sink);
+	term_evaluate_changes(context, block->safe_join, &(*joined)->sink);
 	*joined = delta_consolidate(*joined, NULL);
-	evaluate_changes(context, block->rest, sink);
+	term_evaluate_changes(context, block->rest, sink);
 	return DELTA_NET;
 }
 
@@ -99,47 +109,69 @@ evaluate_whole(TermContext *context, const SelectBlock *block, RowSink *sink)
 }
 
 /* Runs the terms of a block's change. */
-static void
-evaluate_changes(TermContext *context, const SelectBlock *block, RowSink *sink)
+void
+term_evaluate_changes(TermContext *context, const SelectBlock *block, RowSink *sink)
 {
 	int ninputs = list_length(block->inputs);
 	InputForm *forms = palloc(ninputs * sizeof(InputForm));
-	int *changed = palloc(ninputs * sizeof(int));
-	int nmultiplied;
+	ChangedInput *changed = palloc(ninputs * sizeof(ChangedInput));
+	int nchanged = 0;
 	int grown = find_grown(context, block);
-	int nchanged = find_changed(context, block, grown, changed, &nmultiplied);
 
-	for (int i = 0; i < ninputs; i++)
-		forms[i] = FORM_NEW;
-	for (int i = nmultiplied; i < nchanged; i++)
-		forms[changed[i]] = FORM_OLD;
-	if (grown >= 0)
+	if (probes_need_split(context, block))
 	{
-		changed[nchanged++] = grown;
-		forms[grown] = FORM_UNCHANGED;
+		probes_evaluate_split(context, block, sink);
+		return;
 	}
 
-	for (int subset = 1; subset < 1 << nmultiplied; subset++)
+	for (int i = 0; i < ninputs; i++)
 	{
-		int sign = -1;
-
-		for (int i = 0; i < nmultiplied; i++)
-		{
-			bool included = (subset & (1 << i)) != 0;
-
-			forms[changed[i]] = included ? FORM_DELTA : FORM_NEW;
-			sign = included ? -sign : sign;
-		}
-		term_run(context, block, forms, sign, sink);
+		forms[i] = i == grown ? FORM_UNCHANGED : FORM_NEW;
+		if (i != grown && (*input_delta(context, block, i))->rows > 0)
+			changed[nchanged++] = (ChangedInput){.position = i};
+	}
+	if (nchanged <= MAX_MULTIPLIED_OUT)
+	{
+		multiply_out(context, block, changed, nchanged, forms, sink);
+		nchanged = 0;
 	}
 
 	for (int i = 0; i < nchanged; i++)
 	{
-		forms[changed[i]] = FORM_DELTA;
-		if (i >= nmultiplied)
-			term_run(context, block, forms, 1, sink);
-		forms[changed[i]] = FORM_NEW;
+		forms[changed[i].position] = FORM_OLD;
+		changed[i].rank = term_rank(context, block, changed[i].position);
 	}
+	qsort(changed, nchanged, sizeof(ChangedInput), compare_ranks);
+	if (grown >= 0)
+		changed[nchanged++] = (ChangedInput){.position = grown};
+	for (int i = 0; i < nchanged; i++)
+	{
+		forms[changed[i].position] = FORM_DELTA;
+		term_run(context, block, forms, 1, sink);
+		forms[changed[i].position] = FORM_NEW;
+	}
+}
+
+/* Runs a term for each subset of these inputs, and leaves them in their new form. */
+static void
+multiply_out(TermContext *context, const SelectBlock *block, const ChangedInput *changed,
+			 int nchanged, InputForm *forms, RowSink *sink)
+{
+	for (int subset = 1; subset < 1 << nchanged; subset++)
+	{
+		int sign = -1;
+
+		for (int i = 0; i < nchanged; i++)
+		{
+			bool included = (subset & (1 << i)) != 0;
+
+			forms[changed[i].position] = included ? FORM_DELTA : FORM_NEW;
+			sign = included ? -sign : sign;
+		}
+		term_run(context, block, forms, sign, sink);
+	}
+	for (int i = 0; i < nchanged; i++)
+		forms[changed[i].position] = FORM_NEW;
 }
 
 /* The input whose changes only add rows with new primary keys, or -1 if there is none. */
@@ -162,52 +194,40 @@ find_grown(TermContext *context, const SelectBlock *block)
 }
 
 /*
- * Lists the inputs that have changes, but for one, and returns their number.  Those
- * that will be multiplied out come first; otherwise the order is kept, so that batch
- * after batch runs the same terms.
+ * Where an input's term belongs.  Later terms read fewer inputs in their old form, which is
+ * slower.  So those come last whose rows have the most matches: small tables, then probes, then
+ * probes without a key.  The order is the same from batch to batch, and so are the plans.
  */
-static int
-find_changed(TermContext *context, const SelectBlock *block, int omitted, int *changed,
-			 int *nmultiplied)
+static double
+term_rank(TermContext *context, const SelectBlock *block, int input)
 {
-	int count = 0;
-	int nprobes = 0;
+	const Collection *collection = ((BlockInput *) list_nth(block->inputs, input))->collection;
+	Oid relid;
+	HeapTuple tuple;
+	double rows;
 
-	for (int i = 0; i < list_length(block->inputs); i++)
-	{
-		if (i == omitted || (*input_delta(context, block, i))->rows == 0)
-			continue;
-		changed[count++] = i;
-		nprobes += is_probe_input(block, i);
-	}
-
-	*nmultiplied = Min(count, Max(MAX_MULTIPLIED_OUT, nprobes));
-	if (count == *nmultiplied)
-		return count;
-	for (int front = 0; front < *nmultiplied; front++)
-	{
-		int largest = front;
-		int input;
-
-		for (int i = front + 1; i < count; i++)
-		{
-			if (multiplying_gain(context, block, changed[i]) >
-				multiplying_gain(context, block, changed[largest]))
-				largest = i;
-		}
-		input = changed[largest];
-		memmove(changed + front + 1, changed + front, (largest - front) * sizeof(int));
-		changed[front] = input;
-	}
-	return count;
+	if (collection->is_probe)
+		return collection->key != NIL ? -1 : -2;
+	relid = collection->source != NULL ? collection->source->facts.relid
+									   : context->cache->tables[collection->table->number];
+	tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for relation %u", relid);
+	rows = ((Form_pg_class) GETSTRUCT(tuple))->reltuples;
+	ReleaseSysCache(tuple);
+	return Max(rows, 0);
 }
 
-/* How much it matters that an input is multiplied out. */
-static int64
-multiplying_gain(TermContext *context, const SelectBlock *block, int input)
+/* A qsort() comparator that orders ChangedInputs by falling rank, and then by position. */
+static int
+compare_ranks(const void *a, const void *b)
 {
-	return is_probe_input(block, input) ? PG_INT64_MAX
-										: (*input_delta(context, block, input))->rows;
+	const ChangedInput *left = a;
+	const ChangedInput *right = b;
+
+	if (left->rank != right->rank)
+		return left->rank > right->rank ? -1 : 1;
+	return left->position - right->position;
 }
 
 /* Whether an input is the stored result of a subquery, which the block left-joins. */

@@ -31,9 +31,15 @@ extern void delta_scan_init(void);
 /* hinted_scan.c */
 extern void hinted_scan_replace_probes(TermCache *cache, const PlannedStmt *statement, Plan *plan);
 
+/* join_order.c */
+extern void join_order_init(void);
+
 /* late_constraint.c */
 extern PlannedStmt *plan_for_snapshot(Query *query, const char *text);
 extern bool index_is_late(Relation index);
+
+/* old_scan.c */
+extern void old_scan_wrap_paths(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rte);
 
 /* probe_order.c */
 extern void probe_order_sort_outer(Plan *plan);

@@ -1,17 +1,12 @@
 /*
  * term.c
  *	  Plans and runs one term of a block.
- *
- * A plan is kept for each combination of the inputs' forms and the sizes of
- * their deltas, to a factor of four, until a table's size changes as much.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
-#include "port/pg_bitutils.h"
-#include "storage/bufmgr.h"
-#include "storage/lmgr.h"
+#include "optimizer/planmain.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -27,16 +22,9 @@
 #include "util/assertions.h"
 #include "util/snapshot.h"
 
-#define MAX_CACHED_TERMS 256
 #define CACHED_PAGE_COST 0.25 /* of seq_page_cost */
 #define LEAST_PLANNED_ROWS 4  /* or a join of many small deltas would keep meeting new sizes */
 #define TERM_TEXT "stream maintenance"
-
-typedef struct CachedTerm
-{
-	PlannedStmt *statement;
-	uint16 shape[FLEXIBLE_ARRAY_MEMBER]; /* for each input, its form and size class */
-} CachedTerm;
 
 typedef struct SinkReceiver
 {
@@ -48,49 +36,13 @@ typedef struct SinkReceiver
 
 static void bind_withheld(const TermContext *context, QueryEnvironment *environment,
 						  TermInput *input);
-static PlannedStmt *get_plan(TermCache *cache, const SelectBlock *block, const TermInput *inputs,
-							 const RowSink *sink);
-static PlannedStmt *make_plan(Query *query);
-static PlannedStmt *find_cached(TermCache *cache, const SelectBlock *block, const uint16 *shape);
-static void cache_plan(TermCache *cache, const SelectBlock *block, const uint16 *shape,
-					   PlannedStmt *statement);
-static void forget_plans(TermCache *cache);
-static int size_class(uint64 size);
+static PlannedStmt *get_plan(const TermContext *context, const SelectBlock *block,
+							 const TermInput *inputs, const RowSink *sink);
+static PlannedStmt *make_plan(Query *query, bool is_one_search);
+static void set_planner_option(const char *name, double value);
 static bool receive_row(TupleTableSlot *slot, DestReceiver *self);
 static void receiver_start(DestReceiver *self, int operation, TupleDesc desc);
 static void receiver_stop(DestReceiver *self);
-
-/* Makes a cache empty, under the current memory context.  The engine has set its first fields. */
-void
-term_cache_init(TermCache *cache)
-{
-	cache->context = CurrentMemoryContext;
-	cache->term_context =
-		AllocSetContextCreate(cache->context, "streamext terms", ALLOCSET_START_SMALL_SIZES);
-	cache->terms = palloc0(cache->plan->nblocks * sizeof(List *));
-}
-
-/* Forgets the cached plans if a table has grown or shrunk much since they were made. */
-void
-term_check_sizes(TermCache *cache)
-{
-	uint64 sizes = 0;
-	ListCell *cell;
-
-	foreach(cell, cache->tables_read)
-	{
-		Relation rel = try_table_open(lfirst_oid(cell), AccessShareLock);
-
-		if (rel == NULL)
-			continue;
-		if (RELKIND_HAS_STORAGE(rel->rd_rel->relkind))
-			sizes = sizes * 31 + size_class(RelationGetNumberOfBlocks(rel));
-		table_close(rel, NoLock);
-	}
-	if (sizes != cache->table_sizes)
-		forget_plans(cache);
-	cache->table_sizes = sizes;
-}
 
 /* Sends the rows of a term to a sink, with their weights multiplied by the sign. */
 void
@@ -102,6 +54,7 @@ term_run(TermContext *context, const SelectBlock *block, const InputForm *forms,
 	MemoryContext previous = MemoryContextSwitchTo(scratch);
 	TermInput *inputs = palloc0(list_length(block->inputs) * sizeof(TermInput));
 	QueryEnvironment *environment = create_queryEnv();
+	double most_old_keys = 0;
 	ListCell *cell;
 
 	foreach(cell, block->inputs)
@@ -122,10 +75,21 @@ term_run(TermContext *context, const SelectBlock *block, const InputForm *forms,
 				(double) Max(context->deltas[collection->id]->rows, LEAST_PLANNED_ROWS);
 			term_bind_delta(environment, collection->id, context->deltas[collection->id]);
 		}
+		if (collection->is_probe && input->form == FORM_OLD)
+			most_old_keys = Max(most_old_keys, input->delta_rows);
 	}
 
-	term_execute(get_plan(cache, block, inputs, sink), environment, block->is_unweighted ? 0 : sign,
-				 sink);
+	/* One size for the changes of many probes lets one plan serve whichever of them change. */
+	foreach(cell, block->inputs)
+	{
+		TermInput *input = &inputs[foreach_current_index(cell)];
+
+		if (((BlockInput *) lfirst(cell))->collection->is_probe && input->form == FORM_OLD)
+			input->delta_rows = most_old_keys;
+	}
+
+	term_execute(get_plan(context, block, inputs, sink), environment,
+				 block->is_unweighted ? 0 : sign, sink);
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(scratch);
 }
@@ -184,108 +148,57 @@ term_execute(PlannedStmt *statement, QueryEnvironment *environment, int sign, Ro
 
 /* The plan of a term, from the cache if it is there.  A block always feeds the same operator. */
 static PlannedStmt *
-get_plan(TermCache *cache, const SelectBlock *block, const TermInput *inputs, const RowSink *sink)
+get_plan(const TermContext *context, const SelectBlock *block, const TermInput *inputs,
+		 const RowSink *sink)
 {
-	int ninputs = list_length(block->inputs);
-	bool size_matters = ninputs > 1 || cache->tables_read != NIL || block->is_unweighted;
-	uint16 *shape = palloc(ninputs * sizeof(uint16));
-	PlannedStmt *statement;
+	TermCache *cache = context->cache;
+	PlannedStmt *statement = term_cache_find(cache, block, inputs);
 
-	for (int i = 0; i < ninputs; i++)
-		shape[i] = (uint16) (inputs[i].withheld << 8 | inputs[i].form << 6 |
-							 (size_matters ? size_class((uint64) inputs[i].delta_rows) : 0));
-
-	statement = find_cached(cache, block, shape);
-	if (statement == NULL)
-	{
-		statement = make_plan(plan_term(block, inputs));
-		if (sink->ignores_order && !block->is_unweighted)
-			probe_order_sort_outer(statement->planTree);
-		hinted_scan_replace_probes(cache, statement, statement->planTree);
-		if (!statement->transientPlan)
-			cache_plan(cache, block, shape, statement);
-	}
+	if (statement != NULL)
+		return statement;
+	statement =
+		make_plan(plan_term(block, inputs), !context->filling && list_length(block->inputs) > 2);
+	if (sink->ignores_order && !block->is_unweighted)
+		probe_order_sort_outer(statement->planTree);
+	hinted_scan_replace_probes(cache, statement, statement->planTree);
+	if (!statement->transientPlan)
+		term_cache_add(cache, block, inputs, statement);
 	return statement;
 }
 
 /*
  * Plans a term.  Batch after batch probes the same indexes, so their pages count as
  * cached; otherwise a few thousand changes would be worth a scan of a large table.
+ *
+ * With is_one_search, the planner does not divide a long FROM list into parts.  It would join the
+ * whole tables of each part that lacks the delta.
  */
 static PlannedStmt *
-make_plan(Query *query)
+make_plan(Query *query, bool is_one_search)
 {
 	int guc_level = NewGUCNestLevel();
 	PlannedStmt *statement;
 
-	set_config_option("random_page_cost",
-					  psprintf("%g", Min(random_page_cost, seq_page_cost * CACHED_PAGE_COST)),
-					  PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	set_planner_option("random_page_cost", Min(random_page_cost, seq_page_cost * CACHED_PAGE_COST));
+	if (is_one_search)
+	{
+		set_planner_option("from_collapse_limit",
+						   Max(from_collapse_limit, 2 * list_length(query->rtable)));
+		set_planner_option("join_collapse_limit",
+						   Max(join_collapse_limit, 2 * list_length(query->rtable)));
+	}
 	statement = plan_for_snapshot(query, TERM_TEXT);
 	statement->jitFlags = 0;
 	AtEOXact_GUC(true, guc_level);
 	return statement;
 }
 
-/* A cached plan, with its relations locked, or NULL. */
-static PlannedStmt *
-find_cached(TermCache *cache, const SelectBlock *block, const uint16 *shape)
-{
-	ListCell *cell;
-	ListCell *relation;
-
-	if (cache->dependencies->stale)
-		return NULL;
-	foreach(cell, cache->terms[block->id])
-	{
-		CachedTerm *term = lfirst(cell);
-
-		if (memcmp(term->shape, shape, list_length(block->inputs) * sizeof(uint16)) != 0)
-			continue;
-
-		/* Planning may have added tables, by inlining functions. */
-		foreach(relation, term->statement->relationOids)
-			LockRelationOid(lfirst_oid(relation), AccessShareLock);
-		return cache->dependencies->stale ? NULL : term->statement;
-	}
-	return NULL;
-}
-
-/* Keeps a copy of a plan. */
+/* Sets a numeric setting until the present nesting level ends. */
 static void
-cache_plan(TermCache *cache, const SelectBlock *block, const uint16 *shape, PlannedStmt *statement)
+set_planner_option(const char *name, double value)
 {
-	MemoryContext previous = MemoryContextSwitchTo(cache->context);
-	CachedTerm *term;
-
-	cache->dependencies->relations =
-		list_concat_unique_oid(cache->dependencies->relations, statement->relationOids);
-	if (cache->nterms >= MAX_CACHED_TERMS)
-		forget_plans(cache);
-
-	MemoryContextSwitchTo(cache->term_context);
-	term = palloc(offsetof(CachedTerm, shape) + list_length(block->inputs) * sizeof(uint16));
-	term->statement = copyObject(statement);
-	memcpy(term->shape, shape, list_length(block->inputs) * sizeof(uint16));
-	cache->terms[block->id] = lappend(cache->terms[block->id], term);
-	cache->nterms++;
-	MemoryContextSwitchTo(previous);
-}
-
-/* Drops all cached plans.  None is running, since sinks run no terms. */
-static void
-forget_plans(TermCache *cache)
-{
-	memset(cache->terms, 0, cache->plan->nblocks * sizeof(List *));
-	cache->nterms = 0;
-	MemoryContextReset(cache->term_context);
-}
-
-/* The class of a size.  Sizes in one class are within a factor of four. */
-static int
-size_class(uint64 size)
-{
-	return size == 0 ? 0 : 1 + pg_leftmost_one_pos64(size) / 2;
+	set_config_option(name, psprintf("%g", value), PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+					  true, 0, false);
 }
 
 /* Passes a row of the executor's to the sink. */

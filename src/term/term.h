@@ -15,10 +15,21 @@
 
 /* join.c */
 extern DeltaForm term_evaluate_block(TermContext *context, const SelectBlock *block, RowSink *sink);
+extern void term_evaluate_changes(TermContext *context, const SelectBlock *block, RowSink *sink);
 
-/* term.c */
+/* plan_cache.c */
 extern void term_cache_init(TermCache *cache);
 extern void term_check_sizes(TermCache *cache);
+extern PlannedStmt *term_cache_find(TermCache *cache, const SelectBlock *block,
+									const TermInput *inputs);
+extern void term_cache_add(TermCache *cache, const SelectBlock *block, const TermInput *inputs,
+						   PlannedStmt *statement);
+
+/* probes.c */
+extern bool probes_need_split(TermContext *context, const SelectBlock *block);
+extern void probes_evaluate_split(TermContext *context, const SelectBlock *block, RowSink *sink);
+
+/* term.c */
 extern void term_run(TermContext *context, const SelectBlock *block, const InputForm *forms,
 					 int sign, RowSink *sink);
 extern void term_run_over(TermContext *context, const SelectBlock *block, Delta *rows,

@@ -7,12 +7,15 @@ from random import Random
 
 import psycopg
 
+from support.join_generator import JoinGenerator
 from support.query_generator import ChangeGenerator, QueryGenerator, plain, random_tables
 
 QUERIES = int(os.environ.get("STREAMEXT_QUERIES", "300"))
 SEED = os.environ.get("STREAMEXT_SEED", "1")
 BATCH_SIZE = 20
 ROUNDS = 6
+# One batch in so many has the shapes of JoinGenerator.
+JOIN_BATCHES = int(os.environ.get("STREAMEXT_JOIN_BATCHES", "5"))
 MAX_SCRIPTS = 10
 SKIP_INDEX_CHECK = "SET streamext.join_skip_index_check = on"
 
@@ -62,7 +65,9 @@ def batches():
     for start in range(0, QUERIES, BATCH_SIZE):
         rng = Random(f"{SEED}/{start}")
         tables = random_tables(rng)
-        changes, queries = ChangeGenerator(rng, tables), QueryGenerator(rng, tables)
+        is_of_joins = start // BATCH_SIZE % JOIN_BATCHES == JOIN_BATCHES - 1
+        changes = ChangeGenerator(rng, tables)
+        queries = (JoinGenerator if is_of_joins else QueryGenerator)(rng, tables)
         setup, rounds = changes.setup(), [changes.round() for _ in range(ROUNDS)]
         count = min(BATCH_SIZE, QUERIES - start)
         yield Batch(setup, [queries.query() for _ in range(count)], rounds)

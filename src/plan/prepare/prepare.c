@@ -69,22 +69,16 @@ plan_check(ParseState *pstate, Query *rewritten)
 	Query *query = copyObject(rewritten);
 	List *inferred = NIL;
 	int copied = 0;
-	int references;
 
 	prepare_query(query,
 				  &(Preparation){.pstate = pstate, .copied = &copied, .inferred = &inferred});
 
-	references = list_length(streaming_entries(query));
-	if (references == 0)
+	if (streaming_entries(query) == NIL)
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 			errmsg("a stream needs at least one STREAMING source"),
 			errhint("Write STREAMING before each table whose changes the stream should follow."));
-	if (references > MAX_STREAMING_REFERENCES)
-		ereport(
-			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-			errmsg("query exceeds the limit of %d streaming references", MAX_STREAMING_REFERENCES),
-			errhint("Split it into several streams that feed each other."));
+	check_reference_limits(query);
 	return (CheckedQuery){.prepared = query, .inferred = inferred};
 }
 

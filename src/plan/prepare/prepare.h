@@ -33,4 +33,7 @@ extern bool filters_on_clock(Query *query);
 /* subquery_from.c */
 extern void simplify_subqueries(Query *query);
 
+/* references.c */
+extern void check_reference_limits(Query *query);
+
 #endif

@@ -29,14 +29,10 @@
 #include "row/row_key.h"
 #include "util/refusal.h"
 
-/* Each probe that changes doubles the terms of its block. */
-#define MAX_PROBES 12
-
 typedef struct Probing
 {
 	Planner *planner;
 	Query *block;
-	int nprobes;
 } Probing;
 
 static Query *join_inputs_only(Planner *planner, Query *block);
@@ -420,10 +416,6 @@ add_probe(Probing *probing, Query *rows, const Correlation *correlation)
 	RangeTblEntry *join_entry = makeNode(RangeTblEntry);
 	List *columns = query_outputs(block_over(probe, desc->natts));
 	Index varno = query_add_entry(block, collection_entry(probe));
-
-	if (++probing->nprobes > MAX_PROBES)
-		refuse_construct(psprintf("more than %d streaming subqueries in one SELECT", MAX_PROBES),
-						 "Move some into a subquery in FROM.  NOT IN, ANY and ALL count as three.");
 
 	probe->is_probe = true;
 	probe->is_folded = rows->hasAggs;
