@@ -11,7 +11,6 @@
 #include "access/xact.h"
 #include "catalog/indexing.h"
 #include "utils/builtins.h"
-#include "utils/inval.h"
 #include "utils/memutils.h"
 
 #include "catalog/named_settings.h"
@@ -34,7 +33,6 @@ static uint64 cached_generation = 0;
 
 static void refresh_cache(void);
 static NamedSetting *copy_setting(const NamedSetting *setting);
-static void announce_change(void);
 
 /* The latest NamedSettings of a stream.  Every batch asks, so they come from a cache. */
 List *
@@ -111,7 +109,7 @@ named_setting_store(const NamedSetting *setting)
 		values[SETTING_VALUE] = CStringGetTextDatum(setting->value);
 	CatalogTupleInsert(rel, heap_form_tuple(RelationGetDescr(rel), values, nulls));
 	table_close(rel, NoLock);
-	announce_change();
+	catalog_announce_change(setting->stream_id);
 }
 
 /* Deletes the stored settings of a stream. */
@@ -130,7 +128,7 @@ named_settings_delete(int32 stream_id)
 		rel = table_open(internal_relid(SETTING_TABLE), RowExclusiveLock);
 		CatalogTupleDelete(rel, &setting->tid);
 		table_close(rel, NoLock);
-		announce_change();
+		catalog_announce_change(stream_id);
 	}
 }
 
@@ -169,12 +167,4 @@ copy_setting(const NamedSetting *setting)
 	copy->name = pstrdup(setting->name);
 	copy->value = setting->value != NULL ? pstrdup(setting->value) : NULL;
 	return copy;
-}
-
-/* Advances catalog_generation() in every process. */
-static void
-announce_change(void)
-{
-	CacheInvalidateRelcacheByRelid(internal_relid("stream"));
-	CommandCounterIncrement();
 }

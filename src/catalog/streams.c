@@ -220,7 +220,21 @@ catalog_delete_stream(int32 id)
 	LockRelationOid(internal_relid("source"), RowExclusiveLock);
 	read_rows(&stream_by_id, &value, NULL, delete_row);
 	read_rows(&source_by_stream, &value, NULL, delete_row);
+	catalog_announce_change(id);
+}
+
+/*
+ * Tells every process that what is recorded of a stream has changed.  That advances
+ * catalog_generation(), and invalidates the stream's view and so what was compiled from it.
+ */
+void
+catalog_announce_change(int32 id)
+{
+	Oid view = internal_relid(definition_name(id));
+
 	CacheInvalidateRelcacheByRelid(internal_relid("stream"));
+	if (OidIsValid(view))
+		CacheInvalidateRelcacheByRelid(view);
 	CommandCounterIncrement();
 }
 

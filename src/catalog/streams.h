@@ -96,6 +96,7 @@ extern List *catalog_readers_of(Oid relid);
 extern int32 catalog_next_id(void);
 extern void catalog_store_stream(const Stream *stream);
 extern void catalog_delete_stream(int32 id);
+extern void catalog_announce_change(int32 id);
 extern void catalog_mark_broken(int32 id, const char *reason);
 extern uint64 catalog_generation(void);
 extern uint64 catalog_generation_seen(void);

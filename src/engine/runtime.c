@@ -12,10 +12,8 @@
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "storage/lmgr.h"
-#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 
 #include "capture/capture.h"
 #include "catalog/names.h"
@@ -35,22 +33,18 @@
 #include "term/scans.h"
 #include "term/term.h"
 #include "util/broken.h"
-#include "util/relcache_watch.h"
 
 /* All runtimes of this process, in CacheMemoryContext. */
 static List *runtimes = NIL;
 static uint64 cached_generation = 0;
 
-/*
- * For the runtimes that are being built: a count of invalidations, and what it was after
- * the last one of everything, and of a relation, by the remainder of its OID.
- */
+/* For the runtimes that are being built: a count of invalidations, and a ring of the latest. */
 static uint64 invalidations = 0;
-static uint64 all_invalidated_at = 0;
-static uint64 invalidated_at[256];
+static CacheEntry recent_invalidations[1024];
 
 static Runtime *compile_runtime(const Stream *stream, bool is_cached);
 pg_noreturn static void report_plan_mismatch(void);
+static bool is_current(Runtime *runtime);
 static void follow_catalog(void);
 static void replace_predecessor(Runtime *runtime);
 static Stream *copy_stream(const Stream *stream);
@@ -58,9 +52,9 @@ static void find_logs(Runtime *runtime);
 static bool reads_primary_key(const Source *source);
 static void find_tables(Runtime *runtime);
 static bool lock_all(const Oid *relids, int count, LOCKMODE lockmode, bool wait);
-static bool is_invalidated_since(const Runtime *runtime, uint64 count);
-static void on_relation_change(Datum arg, Oid relid);
-static void on_catalog_change(Datum arg, int cache, uint32 hash);
+static void replay_invalidations(Runtime *runtime, uint64 count);
+static void on_invalidation(CacheEntry entry);
+static void invalidate(Runtime *runtime, CacheEntry entry);
 
 /*
  * The cached runtime of a locked stream.  Call it as the owner.  A runtime that
@@ -73,16 +67,15 @@ runtime_get(const Stream *stream)
 	MemoryContext previous;
 	ListCell *cell;
 
+	follow_catalog();
 	foreach(cell, runtimes)
 	{
 		runtime = lfirst(cell);
-		if (runtime->stream->id == stream->id && !runtime->dependencies.stale &&
-			cached_generation == catalog_generation())
+		if (runtime->stream->id == stream->id && is_current(runtime))
 			return runtime;
 	}
 
 	/* A worker compiles before it takes the batch's snapshot, and that may call functions. */
-	follow_catalog();
 	PushActiveSnapshot(ActiveSnapshotSet() ? GetActiveSnapshot() : GetTransactionSnapshot());
 	runtime = compile_runtime(stream, true);
 	PopActiveSnapshot();
@@ -144,12 +137,15 @@ compile_runtime(const Stream *stream, bool is_cached)
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	Runtime *runtime = palloc0(sizeof(Runtime));
 	uint64 seen = invalidations;
+	Query *definition;
 
 	delta_scan_init();
 	runtime->context = context;
 	runtime->stream = is_cached ? copy_stream(stream) : unconstify(Stream *, stream);
-	runtime->plan = engine_compile(runtime->stream,
-								   engine_definition(stream, &runtime->dependencies.relations));
+	definition = engine_definition(stream, &runtime->dependencies.relations);
+	if (is_cached)
+		runtime->watch = catalog_watch_create(stream, definition, runtime->dependencies.relations);
+	runtime->plan = engine_compile(runtime->stream, definition);
 	if (!engine_plan_fits_state(runtime->stream, runtime->plan))
 		report_plan_mismatch();
 	runtime->terms.tables_read = engine_tables_read(runtime->plan);
@@ -163,33 +159,51 @@ compile_runtime(const Stream *stream, bool is_cached)
 	runtime->terms.tables = runtime->tables;
 	runtime->terms.dependencies = &runtime->dependencies;
 	term_cache_init(&runtime->terms);
-	runtime->dependencies.stale = is_invalidated_since(runtime, seen);
+	if (is_cached)
+		replay_invalidations(runtime, seen);
 	MemoryContextSwitchTo(previous);
 	return runtime;
 }
 
-/* Frees all runtimes if the stream catalog has changed. */
+/* Whether nothing has changed that a cached runtime depends on. */
+static bool
+is_current(Runtime *runtime)
+{
+	if (runtime->has_unchecked_roles && !runtime->dependencies.stale)
+	{
+		uint64 seen = invalidations;
+
+		if (catalog_watch_roles_have_changed(runtime->watch))
+			runtime->dependencies.stale = true;
+		runtime->has_unchecked_roles = false;
+		replay_invalidations(runtime, seen);
+	}
+	return !runtime->dependencies.stale;
+}
+
+/*
+ * Frees the stale runtimes if the stream catalog has changed, as those of dropped streams are.  A
+ * change to a stream's record invalidates its view, and so its runtime.
+ */
 static void
 follow_catalog(void)
 {
-	static const int caches[] = {PROCOID,	   TYPEOID,			 OPEROID,
-								 AMOPOPID,	   AUTHOID,			 AUTHMEMROLEMEM,
-								 NAMESPACEOID, FOREIGNSERVEROID, DATABASEOID};
 	uint64 generation = catalog_generation();
 	ListCell *cell;
 
 	if (cached_generation == 0)
-	{
-		relcache_watch(on_relation_change);
-		for (size_t i = 0; i < lengthof(caches); i++)
-			CacheRegisterSyscacheCallback(caches[i], on_catalog_change, (Datum) 0);
-	}
+		catalog_watch_register(on_invalidation);
 	if (generation == cached_generation)
 		return;
 	foreach(cell, runtimes)
-		MemoryContextDelete(((Runtime *) lfirst(cell))->context);
-	list_free(runtimes);
-	runtimes = NIL;
+	{
+		Runtime *runtime = lfirst(cell);
+
+		if (!runtime->dependencies.stale)
+			continue;
+		runtimes = foreach_delete_current(runtimes, cell);
+		MemoryContextDelete(runtime->context);
+	}
 	cached_generation = generation;
 }
 
@@ -326,44 +340,42 @@ lock_all(const Oid *relids, int count, LOCKMODE lockmode, bool wait)
 	return true;
 }
 
-/* Whether something that a runtime uses may have changed.  Locks do not keep out a REVOKE. */
-static bool
-is_invalidated_since(const Runtime *runtime, uint64 count)
+/*
+ * Applies the invalidations since some count to a runtime whose privileges were being checked
+ * meanwhile.  Locks do not keep out a REVOKE, and it is not known which checks have seen it.
+ */
+static void
+replay_invalidations(Runtime *runtime, uint64 count)
 {
-	ListCell *cell;
-
-	foreach(cell, runtime->dependencies.relations)
-	{
-		if (invalidated_at[lfirst_oid(cell) % lengthof(invalidated_at)] > count)
-			return true;
-	}
-	return all_invalidated_at > count;
+	if (invalidations - count > lengthof(recent_invalidations))
+		runtime->dependencies.stale = true;
+	for (; count < invalidations && !runtime->dependencies.stale; count++)
+		invalidate(runtime, recent_invalidations[count % lengthof(recent_invalidations)]);
+	runtime->dependencies.stale |= runtime->has_unchecked_roles;
 }
 
-/* The relcache callback, which marks the runtimes that use a relation as stale. */
+/* The callback for all invalidations, which marks the runtimes that they concern. */
 static void
-on_relation_change(Datum arg, Oid relid)
+on_invalidation(CacheEntry entry)
 {
 	ListCell *cell;
 
-	if (OidIsValid(relid))
-		invalidated_at[relid % lengthof(invalidated_at)] = ++invalidations;
-	else
-		all_invalidated_at = ++invalidations;
+	recent_invalidations[invalidations++ % lengthof(recent_invalidations)] = entry;
 	foreach(cell, runtimes)
-	{
-		Runtime *runtime = lfirst(cell);
-
-		runtime->dependencies.stale |=
-			!OidIsValid(relid) || list_member_oid(runtime->dependencies.relations, relid);
-	}
+		invalidate(lfirst(cell), entry);
 }
 
-/* The syscache callback.  Such changes are rare, so they make every runtime stale. */
+/* Marks a runtime if an invalidation concerns it, or may. */
 static void
-on_catalog_change(Datum arg, int cache, uint32 hash)
+invalidate(Runtime *runtime, CacheEntry entry)
 {
-	on_relation_change(arg, InvalidOid);
+	if (entry.cache == RELATION_CACHE)
+		runtime->dependencies.stale |=
+			!OidIsValid(entry.hash) || list_member_oid(runtime->dependencies.relations, entry.hash);
+	else if (catalog_watch_is_role_entry(entry))
+		runtime->has_unchecked_roles = true;
+	else
+		runtime->dependencies.stale |= catalog_watch_includes(runtime->watch, entry);
 }
 
 /* Raises the error for a stream whose plan is not the one that its state was built for. */

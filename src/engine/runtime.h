@@ -8,6 +8,7 @@
 #include "storage/itemptr.h"
 
 #include "catalog/streams.h"
+#include "engine/catalog_watch.h"
 #include "plan/expiry.h"
 #include "plan/plan.h"
 #include "table/table.h"
@@ -18,6 +19,8 @@ typedef struct Runtime
 {
 	MemoryContext context;
 	PlanDependencies dependencies;
+	CatalogWatch *watch;	  /* what it depends on besides relations; NULL if it is not cached */
+	bool has_unchecked_roles; /* some role has changed, perhaps one that concerns it */
 	Stream *stream;
 	StreamPlan *plan;
 	ExpiryPlan *expiry; /* NULL if it has no time column */

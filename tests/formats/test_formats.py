@@ -41,7 +41,11 @@ def change_record(conn, assignment, *names):
         f"UPDATE streamext_internal.stream SET {assignment} WHERE target::text = ANY (%s)",
         [list(names)],
     )
-    conn.execute("ALTER TABLE streamext_internal.stream RESET (fillfactor)")  # tells all processes
+
+    # These make all processes read the catalog again, and compile those streams again.
+    conn.execute(f"""
+        ALTER TABLE streamext_internal.stream RESET (fillfactor);
+        GRANT SELECT ON {", ".join(names)} TO pg_monitor""")
 
 
 def log_of_t(conn):
