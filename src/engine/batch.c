@@ -39,6 +39,8 @@
 #include "util/snapshot.h"
 
 static Batch begin_batch(Runtime *runtime);
+static bool read_backlog(Batch *batch, const Frontier *after);
+static bool can_defer(const Batch *batch, CommandId first_command);
 static void apply_with_error_policy(Batch *batch);
 static void apply_or_suggest_skipping(Batch *batch);
 static void run_stages(Batch *batch);
@@ -46,56 +48,64 @@ static Delta *run_stage(Batch *batch, const Stage *stage);
 static bool has_changed_input(const Batch *batch, const Stage *stage);
 static void write_result(Batch *batch);
 
-/* Applies the stream's backlog, and returns false if it had none. */
-bool
+/* Applies the stream's backlog.  Returns BATCH_IDLE, BATCH_DEFERRED or BATCH_APPLIED. */
+BatchOutcome
 batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result)
 {
 	Batch batch = begin_batch(runtime);
 	Progress progress = {.stream_id = runtime->stream->id, .tid = runtime->progress_tid};
+	DeferredFrontier *deferred = &runtime->deferred;
 	Snapshot before = GetActiveSnapshot();
+	BatchOutcome outcome = BATCH_IDLE;
+	CommandId first_command;
 	Frontier reached;
-	bool found_chunks = false;
-	ListCell *cell;
+	bool is_resumed;
+	bool found_chunks;
 
 	capture_flush();
 	push_batch_snapshot();
+	first_command = GetCurrentCommandId(false);
 	if (!progress_read(&progress, GetActiveSnapshot()))
 		report_broken("its position in the change log is gone");
 	batch.context.terms.consolidate_first = consolidate_first;
 	batch.context.next_serial = progress.next_serial;
 	expiry_begin(&batch, before);
 
-	arrivals_read(&batch, &progress.frontier, &found_chunks);
-	foreach(cell, runtime->plan->sources)
-	{
-		const Source *source = lfirst(cell);
-		Delta **delta = batch_delta(&batch, source->changes);
+	is_resumed = deferred_frontier_is_valid(deferred, &progress.frontier);
+	found_chunks = read_backlog(&batch, is_resumed ? &deferred->reached : &progress.frontier);
+	result->rows_in = batch.rows_in + (is_resumed ? deferred->rows_in : 0);
 
-		if (*delta == NULL)
-			*delta = source_read(source, runtime->logs[foreach_current_index(cell)],
-								 &progress.frontier, &found_chunks);
-		StreamAssert(!source->changes->append_only || (*delta)->retractions == 0);
-		batch.rows_in += (*delta)->magnitude;
-	}
-
+	/* What triggers on the target write from here on belongs to the next batch. */
+	reached = frontier_without_new_xid(GetActiveSnapshot());
 	if (found_chunks || runtime->plan->is_timed)
 	{
-		/* What triggers on the target write from here on belongs to the next batch. */
-		reached = frontier_from_snapshot(GetActiveSnapshot());
 		rejects_absorb(&batch);
 		arrivals_apply(&batch, apply_with_error_policy);
+	}
+
+	if ((found_chunks || is_resumed) && result->may_defer && can_defer(&batch, first_command))
+	{
+		deferred_frontier_set(deferred, runtime->context, &progress.frontier, &reached,
+							  result->rows_in);
+		outcome = BATCH_DEFERRED;
+	}
+	else if (found_chunks || is_resumed || runtime->plan->is_timed)
+	{
+		/* An ID that is assigned after the snapshot is beyond next_xid, so it can be named now. */
+		reached.own_xid = wide_xid_current();
 		progress.frontier = reached;
 		progress.next_serial = batch.context.next_serial;
 		progress_store(&progress);
+		deferred_frontier_clear(deferred);
+		outcome = found_chunks || is_resumed ? BATCH_APPLIED : BATCH_IDLE;
 	}
 	expiry_finish(&batch);
 	runtime->progress_tid = progress.tid;
-	result->rows_in = batch.rows_in;
 	result->rows_out = batch.rows_out;
 	result->due_at = batch.context.due_at;
 	batch_end(&batch);
 	PopActiveSnapshot();
-	return found_chunks || batch.rows_out > 0;
+	return batch.rows_out > 0 ? BATCH_APPLIED : outcome;
 }
 
 /*
@@ -196,6 +206,44 @@ begin_batch(Runtime *runtime)
 							   .tables = runtime->tables,
 							   .hints = runtime->hints,
 							   .target = &runtime->plan->target}};
+}
+
+/* Reads the sources' changes beyond a frontier, and returns whether their logs had any chunks. */
+static bool
+read_backlog(Batch *batch, const Frontier *after)
+{
+	const Runtime *runtime = batch->runtime;
+	bool found_chunks = false;
+	ListCell *cell;
+
+	arrivals_read(batch, after, &found_chunks);
+	foreach(cell, runtime->plan->sources)
+	{
+		const Source *source = lfirst(cell);
+		Delta **delta = batch_delta(batch, source->changes);
+
+		if (*delta == NULL)
+			*delta = source_read(source, runtime->logs[foreach_current_index(cell)], after,
+								 &found_chunks);
+		StreamAssert(!source->changes->append_only || (*delta)->retractions == 0);
+		batch->rows_in += (*delta)->magnitude;
+	}
+	return found_chunks;
+}
+
+/*
+ * Whether a batch that began at this command has written nothing, and would do the same if it were
+ * run again.  Only a write uses up a command ID.
+ */
+static bool
+can_defer(const Batch *batch, CommandId first_command)
+{
+	const Runtime *runtime = batch->runtime;
+
+	CommandCounterIncrement();
+	return GetCurrentCommandId(false) == first_command && batch->rows_out == 0 &&
+		   runtime->plan->repeatability != REPEATABLE_NEVER && !runtime->plan->is_timed &&
+		   runtime->expiry == NULL;
 }
 
 /*

@@ -23,7 +23,7 @@ typedef struct Batch
 } Batch;
 
 /* batch.c */
-extern bool batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result);
+extern BatchOutcome batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result);
 extern void batch_apply(Batch *batch);
 extern void batch_write_target(Batch *batch, const Locator *locator, bool keyed, Delta **delta);
 extern void batch_end(Batch *batch);

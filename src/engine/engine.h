@@ -18,6 +18,7 @@ typedef enum BatchOutcome
 	BATCH_SKIPPED,	 /* paused, broken, held back by the caller, or below such a stream */
 	BATCH_POSTPONED, /* its rebuild waits for writers, or it is below such a stream */
 	BATCH_IDLE,		 /* there was nothing to do */
+	BATCH_DEFERRED,	 /* it wrote nothing, and has put off storing its frontier */
 	BATCH_APPLIED,
 	BATCH_FAILED
 } BatchOutcome;
@@ -26,9 +27,13 @@ typedef struct BatchResult
 {
 	/* set by the caller */
 	bool held_back;
-	bool blame_locks; /* a lock that it meets while running is its own failure */
+	bool blame_locks;		  /* a lock that it meets while running is its own failure */
+	bool may_defer;			  /* if it writes nothing, it need not store its frontier */
+	bool is_unprotected;	  /* it gets no subtransaction, so its error is raised */
+	bool skips_first_attempt; /* that has failed, in a transaction that was rolled back */
 
 	BatchOutcome outcome;
+	bool is_interrupted; /* an attempt has started and not succeeded */
 	int64 rows_in;
 	int64 rows_out;
 	int64 microseconds;
@@ -36,15 +41,12 @@ typedef struct BatchResult
 	ErrorData *error;
 } BatchResult;
 
-/* Called at the points of a batch where tests want to stop it. */
-extern void (*engine_wait_point_hook)(const char *name);
-
 extern bool engine_lock_stream(const Stream *stream, bool wait);
 extern List *engine_lock_group(int32 stream_id);
 extern bool engine_holds_stream(const Stream *stream);
 extern BatchResult *engine_catch_up(List *streams, Oid held_back);
 extern bool engine_prepare_group(List *group, BatchResult *results, bool wait);
-extern void engine_run_group(List *group, BatchResult *results);
+extern void engine_run_group(List *group, BatchResult *results, XLogRecPtr wal_position);
 
 /* batch.c */
 

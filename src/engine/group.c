@@ -3,8 +3,9 @@
  *	  Runs a batch for a group of streams, in the caller's transaction.
  *
  * The caller locks every stream, prepares the group, which locks what the
- * streams read and write, takes one snapshot, and runs the group.  Each stream
- * runs in a subtransaction, so that one that fails holds back only those below.
+ * streams read and write, takes one snapshot, and runs the group.  Unless the
+ * caller is ready to run the transaction again, each stream runs in a
+ * subtransaction, so that one that fails holds back only those below.
  * An error about locks or cancellation is no stream's fault, and is passed on.
  */
 #include "postgres.h"
@@ -14,6 +15,7 @@
 #include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "capture/capture.h"
@@ -41,8 +43,6 @@ typedef struct Attempt
 	bool is_postponed;
 	XLogRecPtr wal_position; /* of the snapshot */
 } Attempt;
-
-void (*engine_wait_point_hook)(const char *name) = NULL;
 
 static BatchOutcome outcome_so_far(List *group, const BatchResult *results, int position);
 static void prepare_stream(Attempt *attempt);
@@ -118,7 +118,7 @@ engine_catch_up(List *streams, Oid held_back)
 	}
 	engine_prepare_group(streams, results, true);
 	PushCopiedSnapshot(GetLatestSnapshot());
-	engine_run_group(streams, results);
+	engine_run_group(streams, results, capture_wal_position(streams));
 	return results;
 }
 
@@ -137,6 +137,8 @@ engine_prepare_group(List *group, BatchResult *results, bool wait)
 						   .result = &results[i],
 						   .wait = wait};
 
+		results[i].is_interrupted = false;
+		results[i].microseconds = 0;
 		results[i].outcome = outcome_so_far(group, results, i);
 		if (results[i].outcome != BATCH_IDLE)
 			continue;
@@ -151,18 +153,13 @@ engine_prepare_group(List *group, BatchResult *results, bool wait)
 }
 
 /*
- * Brings a prepared group up to the active snapshot.  The first attempt at each
- * stream evaluates rows that may never have existed, which is faster; if it
- * fails, a second one, which consolidates first, decides.
+ * Brings a prepared group up to the active snapshot, for which wal_position is that of
+ * capture_wal_position().  The first attempt at each stream evaluates rows that may never have
+ * existed, which is faster; if it fails, a second one, which consolidates first, decides.
  */
 void
-engine_run_group(List *group, BatchResult *results)
+engine_run_group(List *group, BatchResult *results, XLogRecPtr wal_position)
 {
-	XLogRecPtr wal_position = capture_wal_position(group);
-
-	if (engine_wait_point_hook != NULL)
-		engine_wait_point_hook("after_snapshot");
-
 	for (int i = 0; i < list_length(group); i++)
 	{
 		Attempt attempt = {.action = run_stream,
@@ -178,19 +175,19 @@ engine_run_group(List *group, BatchResult *results)
 			continue;
 
 		INSTR_TIME_SET_CURRENT(start);
+		attempt.consolidate_first = results[i].skips_first_attempt;
 		if (!try_as_owner(&attempt, results[i].blame_locks))
 		{
+			bool is_decided = attempt.consolidate_first || attempt.stream->rebuild != NULL;
+
 			attempt.consolidate_first = true;
-			if (attempt.stream->rebuild != NULL || !try_as_owner(&attempt, results[i].blame_locks))
+			if (is_decided || !try_as_owner(&attempt, results[i].blame_locks))
 				note_failure(&attempt);
 		}
 		INSTR_TIME_SET_CURRENT(elapsed);
 		INSTR_TIME_SUBTRACT(elapsed, start);
 		results[i].microseconds = (int64) INSTR_TIME_GET_MICROSEC(elapsed);
 	}
-
-	if (engine_wait_point_hook != NULL)
-		engine_wait_point_hook("before_commit");
 }
 
 /*
@@ -248,23 +245,42 @@ run_stream(Attempt *attempt)
 	/* The snapshot may see rows that were written after the owner lost a privilege. */
 	AcceptInvalidationMessages();
 	if (attempt->stream->rebuild != NULL)
+	{
 		rebuild_run(attempt->stream);
-	else if (!batch_run(runtime_get(attempt->stream), attempt->consolidate_first, attempt->result))
-		return;
-	attempt->result->outcome = BATCH_APPLIED;
+		attempt->result->outcome = BATCH_APPLIED;
+	}
+	else
+		attempt->result->outcome =
+			batch_run(runtime_get(attempt->stream), attempt->consolidate_first, attempt->result);
 }
 
 /*
- * Makes an attempt in a subtransaction, and returns whether it succeeded.  If not, its result has
- * the error.  An error about a lock is raised again, unless the stream is to be blamed for it.
+ * Makes an attempt, and returns whether it succeeded.  If not, its result has the error.  Any error
+ * of an unprotected stream is raised.  So is one about a lock, unless the stream is to be blamed.
  */
 static bool
 try_as_owner(Attempt *attempt, bool blame_locks)
 {
 	int flags = SUBTRANSACTION_FREE_MEMORY | (blame_locks ? SUBTRANSACTION_CATCH_LOCK_ERRORS : 0);
+	BatchResult *result = attempt->result;
+	bool was_interrupted = result->is_interrupted;
 
-	attempt->result->error = subtransaction_run(act_as_owner, attempt, flags);
-	return attempt->result->error == NULL;
+	result->is_interrupted = true;
+	result->error = NULL;
+	if (result->is_unprotected)
+	{
+		MemoryContext scratch = scratch_create();
+		MemoryContext previous = MemoryContextSwitchTo(scratch);
+
+		act_as_owner(attempt);
+		CommandCounterIncrement();
+		MemoryContextSwitchTo(previous);
+		MemoryContextDelete(scratch);
+	}
+	else
+		result->error = subtransaction_run(act_as_owner, attempt, flags);
+	result->is_interrupted = was_interrupted || result->error != NULL;
+	return result->error == NULL;
 }
 
 /* Runs an Attempt's action as the owner of its stream. */

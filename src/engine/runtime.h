@@ -9,6 +9,7 @@
 
 #include "catalog/streams.h"
 #include "engine/catalog_watch.h"
+#include "engine/deferred_frontier.h"
 #include "plan/expiry.h"
 #include "plan/plan.h"
 #include "table/table.h"
@@ -29,6 +30,7 @@ typedef struct Runtime
 	RowHints **hints;	/* parallel to tables */
 	TermCache terms;
 	ItemPointerData progress_tid;
+	DeferredFrontier deferred;
 } Runtime;
 
 extern Runtime *runtime_get(const Stream *stream);

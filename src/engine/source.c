@@ -12,6 +12,7 @@
 #include "log/chunk.h"
 #include "log/frontier.h"
 #include "log/log.h"
+#include "log/shared_scan.h"
 #include "plan/plan.h"
 #include "plan/stages/events.h"
 #include "row/delta.h"
@@ -126,7 +127,7 @@ read_changes(const Source *source, Oid log, List *stamped_logs, const Frontier *
 static bool
 read_chunks(SourceReader *reader, Oid log, const Frontier *after)
 {
-	LogScan *scan = log_scan_begin(log, after, GetActiveSnapshot());
+	SharedScan *scan = shared_scan_begin(log, after, GetActiveSnapshot());
 	int ncursors = list_length(reader->stamped_logs);
 	StampCursor *cursors = palloc(ncursors * sizeof(StampCursor));
 	MemoryContext scratch = scratch_create();
@@ -140,7 +141,7 @@ read_chunks(SourceReader *reader, Oid log, const Frontier *after)
 		cursors[i].has_entry = log_scan_next(cursors[i].scan, &cursors[i].entry);
 	}
 
-	while (log_scan_next(scan, &entry))
+	while (shared_scan_next(scan, &entry))
 	{
 		MemoryContext previous;
 		ChunkReader chunk;
@@ -165,7 +166,7 @@ read_chunks(SourceReader *reader, Oid log, const Frontier *after)
 	MemoryContextDelete(scratch);
 	for (int i = 0; i < ncursors; i++)
 		log_scan_end(cursors[i].scan);
-	log_scan_end(scan);
+	shared_scan_end(scan);
 	return found;
 }
 

@@ -30,25 +30,48 @@ static int compare_xids(const void *a, const void *b);
 
 /*
  * Returns the frontier of all that a snapshot sees, and of the chunks that the current
- * transaction has written so far.
+ * transaction has written so far.  The transaction is assigned an ID if it has none.
  */
 Frontier
 frontier_from_snapshot(Snapshot snapshot)
+{
+	(void) wide_xid_current();
+	return frontier_without_new_xid(snapshot);
+}
+
+/* Like frontier_from_snapshot(), for a frontier that is only kept in memory. */
+Frontier
+frontier_without_new_xid(Snapshot snapshot)
 {
 	uint64 newest = next_wide_xid();
 	Frontier frontier = {0};
 
 	StreamAssert(IsMVCCSnapshot(snapshot) && !snapshot->takenDuringRecovery);
 	frontier.next_xid = widen_xid(snapshot->xmax, newest);
-	frontier.own_xid = wide_xid_current();
-	frontier.own_chunks = log_chunks_written();
 	frontier.running = palloc((snapshot->xcnt + 1) * sizeof(uint64));
 	for (uint32 i = 0; i < snapshot->xcnt; i++)
 		frontier.running[frontier.nrunning++] = widen_xid(snapshot->xip[i], newest);
-	frontier.running[frontier.nrunning++] = frontier.own_xid;
+	if (TransactionIdIsValid(GetTopTransactionIdIfAny()))
+	{
+		frontier.own_xid = wide_xid_current();
+		frontier.own_chunks = log_chunks_written();
+		frontier.running[frontier.nrunning++] = frontier.own_xid;
+	}
 	sort_running(&frontier);
 	StreamAssert(frontier_is_valid(&frontier));
 	return frontier;
+}
+
+/* Returns a copy of a frontier, whose "running" is allocated in a memory context. */
+Frontier
+frontier_copy(const Frontier *frontier, MemoryContext context)
+{
+	Frontier copy = *frontier;
+
+	copy.running = MemoryContextAlloc(context, frontier->nrunning * sizeof(uint64));
+	for (int i = 0; i < frontier->nrunning; i++)
+		copy.running[i] = frontier->running[i];
+	return copy;
 }
 
 /*
@@ -81,6 +104,21 @@ frontier_contains(const Frontier *frontier, uint64 xid, int32 number)
 	return xid < frontier->next_xid &&
 		   (frontier->nrunning == 0 || bsearch(&xid, frontier->running, frontier->nrunning,
 											   sizeof(uint64), compare_xids) == NULL);
+}
+
+/* Whether a frontier has passed every chunk that an earlier one has. */
+bool
+frontier_includes(const Frontier *frontier, const Frontier *earlier)
+{
+	if (frontier->next_xid < earlier->next_xid)
+		return false;
+	for (int i = 0; i < frontier->nrunning; i++)
+	{
+		if (frontier_contains(earlier, frontier->running[i], PG_INT32_MAX))
+			return false;
+	}
+	return earlier->own_chunks == 0 ||
+		   frontier_contains(frontier, earlier->own_xid, earlier->own_chunks - 1);
 }
 
 /* Returns a frontier of the transactions that both frontiers have passed completely. */

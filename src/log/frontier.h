@@ -23,6 +23,9 @@ typedef struct Frontier
 } Frontier;
 
 extern Frontier frontier_from_snapshot(Snapshot snapshot);
+extern Frontier frontier_without_new_xid(Snapshot snapshot);
+extern Frontier frontier_copy(const Frontier *frontier, MemoryContext context);
+extern bool frontier_includes(const Frontier *frontier, const Frontier *earlier);
 extern bool frontier_is_valid(const Frontier *frontier);
 extern bool frontier_contains(const Frontier *frontier, uint64 xid, int32 number);
 extern Frontier frontier_intersect(const Frontier *a, const Frontier *b);

@@ -9,6 +9,7 @@
 #include "utils/snapshot.h"
 
 #include "log/frontier.h"
+#include "log/progress.h"
 
 typedef struct LogEntry
 {
@@ -19,6 +20,11 @@ typedef struct LogEntry
 } LogEntry;
 
 typedef struct LogScan LogScan;
+
+struct Stream;
+
+/* Fills in a stream's progress, like progress_read(). */
+typedef bool (*ProgressReader)(const struct Stream *stream, Progress *progress, Snapshot snapshot);
 
 /* Lets stamps be ordered across processes; NULL if the library is not preloaded. */
 extern TimestampTz (*log_stamp_hook)(TimestampTz now);
@@ -35,7 +41,7 @@ extern bool log_scan_next(LogScan *scan, LogEntry *entry);
 extern void log_scan_end(LogScan *scan);
 extern void log_prevent_trimming(Oid log);
 extern void log_allow_trimming(Oid log);
-extern bool log_trim(Oid source, Frontier *trimmed);
+extern bool log_trim(Oid source, ProgressReader read_progress, Frontier *trimmed);
 
 /* decoded_chunks.c */
 extern void log_expect_late_chunks(Oid log);

@@ -30,6 +30,7 @@
 #include "log/frontier.h"
 #include "log/log.h"
 #include "log/progress.h"
+#include "log/shared_scan.h"
 #include "util/assertions.h"
 #include "util/relation.h"
 
@@ -65,7 +66,7 @@ static bool is_log_index(Relation index);
 static void start_probe(LogScan *scan);
 static bool try_trim_lock(Oid log);
 static bool has_reader_of_other_format(List *readers);
-static List *read_frontiers(List *readers, Snapshot snapshot);
+static List *read_frontiers(List *readers, Snapshot snapshot, ProgressReader read_progress);
 static bool all_contain(List *frontiers, const LogEntry *entry);
 
 /*
@@ -144,6 +145,7 @@ log_append(Oid log, bytea *chunk)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
+	shared_scan_forget(log);
 	chunks_written = log_chunks_written();
 	writing_xid = GetTopFullTransactionId();
 	log_insert(log, &(LogEntry){.xid = wide_xid_current(),
@@ -277,7 +279,7 @@ log_allow_trimming(Oid log)
  * concurrently has called log_prevent_trimming() instead.
  */
 bool
-log_trim(Oid source, Frontier *trimmed)
+log_trim(Oid source, ProgressReader read_progress, Frontier *trimmed)
 {
 	List *readers = catalog_readers_of(source);
 	uint64 limit = PG_UINT64_MAX;
@@ -298,7 +300,7 @@ log_trim(Oid source, Frontier *trimmed)
 		return false;
 
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	frontiers = read_frontiers(catalog_readers_of(source), snapshot);
+	frontiers = read_frontiers(catalog_readers_of(source), snapshot, read_progress);
 	foreach(cell, frontiers)
 	{
 		Frontier *frontier = lfirst(cell);
@@ -383,7 +385,7 @@ try_trim_lock(Oid log)
  * new for the snapshot has passed nothing.
  */
 static List *
-read_frontiers(List *readers, Snapshot snapshot)
+read_frontiers(List *readers, Snapshot snapshot, ProgressReader read_progress)
 {
 	List *frontiers = NIL;
 	ListCell *cell;
@@ -395,8 +397,7 @@ read_frontiers(List *readers, Snapshot snapshot)
 
 		if (stream == NULL || stream->name == NULL || stream->broken != NULL)
 			continue;
-		progress->stream_id = stream->id;
-		progress_read(progress, snapshot);
+		(void) read_progress(stream, progress, snapshot);
 		frontiers = lappend(frontiers, &progress->frontier);
 	}
 	return frontiers;

@@ -42,20 +42,18 @@ feed_start(Feed *feed, RowSink *sink)
 	scan_table(feed->table, all_columns(feed), sink, 1);
 	progress.frontier = frontier_from_snapshot(GetActiveSnapshot());
 	progress_store(&progress);
+	feed->frontier = frontier_copy(&progress.frontier, feed->context);
 }
 
-/* Sends the batches beyond the frontier, if any, and moves it on. */
+/* Sends the batches beyond the frontier, if any, and moves it on in memory. */
 void
 feed_advance(Feed *feed, RowSink *sink)
 {
 	Oid log = internal_relid(log_table_name(feed->log_id));
-	Progress progress = {.stream_id = feed->reader_id};
-	List *batches;
+	List *batches = pending_batches(log, &feed->frontier);
+	Frontier reached;
 	ListCell *cell;
 
-	if (!progress_read(&progress, GetActiveSnapshot()))
-		elog(ERROR, "subscriber %d has lost its position in the change log", feed->reader_id);
-	batches = pending_batches(log, &progress.frontier);
 	if (batches == NIL)
 		return;
 
@@ -64,8 +62,9 @@ feed_advance(Feed *feed, RowSink *sink)
 		feed->batch++;
 		send_batch(feed, log, ((LoggedBatch *) lfirst(cell))->xid, sink);
 	}
-	progress.frontier = frontier_from_snapshot(GetActiveSnapshot());
-	progress_store(&progress);
+	reached = frontier_without_new_xid(GetActiveSnapshot());
+	pfree(feed->frontier.running);
+	feed->frontier = frontier_copy(&reached, feed->context);
 }
 
 /*

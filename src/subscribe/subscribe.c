@@ -189,6 +189,7 @@ register_subscriber(Subscription *subscription, Oid table)
 
 	feed->reader_id = record.id;
 	feed->table = table;
+	feed->context = CurrentMemoryContext;
 	feed->log_id = source.log_id;
 	subscription->record_table = record.target;
 }
@@ -219,8 +220,9 @@ collect(Subscription *subscription, void (*read)(Feed *, RowSink *))
 	AcceptInvalidationMessages();
 	check_subscription(subscription);
 	read(&subscription->feed, &output.sink);
+	status_set_frontier(subscription->record_table, &subscription->feed.frontier);
 
-	/* After a crash the frontier is of no use. */
+	/* After a crash the first frontier is of no use. */
 	(void) set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
 							 GUC_ACTION_LOCAL, true, 0, false);
 	MemoryContextSwitchTo(previous);

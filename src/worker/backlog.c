@@ -63,8 +63,8 @@ bool
 backlog_measure(const Stream *stream, Backlog *backlog)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	Progress progress = {.stream_id = stream->id};
-	bool known = stream->broken == NULL && progress_read(&progress, snapshot);
+	Progress progress = {0};
+	bool known = stream->broken == NULL && status_read_progress(stream, &progress, snapshot);
 	ListCell *cell;
 
 	foreach(cell, stream->sources)

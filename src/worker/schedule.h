@@ -1,6 +1,6 @@
 /*
  * schedule.h
- *	  Decides when each group of a worker's database runs, and runs it.
+ *	  Decides when each group of a worker's database runs, and with which others.
  */
 #ifndef STREAMEXT_WORKER_SCHEDULE_H
 #define STREAMEXT_WORKER_SCHEDULE_H

@@ -7,12 +7,15 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/lwlock.h"
+#include "storage/procarray.h"
 #include "storage/shmem.h"
 #include "utils/memutils.h"
 
 #include "catalog/streams.h"
+#include "catalog/temporary.h"
 #include "compat/compat.h"
 #include "table/fill_progress.h"
+#include "util/assertions.h"
 #include "worker/shared.h"
 #include "worker/status.h"
 #include "worker/worker.h"
@@ -30,6 +33,7 @@ typedef struct StatusDirectory
 #define DIRECTORY_SIZE (offsetof(StatusDirectory, area) + AREA_SIZE)
 
 static StatusDirectory *directory = NULL;
+static dsa_area *attached_area = NULL;
 static dshash_table *table = NULL;
 
 static dshash_parameters table_parameters(void);
@@ -132,6 +136,54 @@ status_clear_error(Oid target)
 	status_unlock(status);
 }
 
+/*
+ * Publishes how far a subscriber has read, given the table that stands for it.  A subscriber does
+ * not outlive shared memory, so it stores only its first frontier.
+ */
+void
+status_set_frontier(Oid subscriber, const Frontier *frontier)
+{
+	StreamStatus *status = status_lock(subscriber);
+
+	StreamAssert(frontier->nrunning <= GetMaxSnapshotXidCount() + 1);
+	if (!DsaPointerIsValid(status->running_xids))
+		status->running_xids =
+			dsa_allocate(attached_area, (GetMaxSnapshotXidCount() + 1) * sizeof(uint64));
+	memcpy(dsa_get_address(attached_area, status->running_xids), frontier->running,
+		   frontier->nrunning * sizeof(uint64));
+	status->frontier = *frontier;
+	status->frontier.running = NULL;
+	status_unlock(status);
+}
+
+/* The ProgressReader that gives a subscriber's published frontier, if that is beyond the stored. */
+bool
+status_read_progress(const Stream *stream, Progress *progress, Snapshot snapshot)
+{
+	StreamStatus blank = {.key = {.database = MyDatabaseId, .target = stream->target}};
+	StreamStatus *status;
+
+	progress->stream_id = stream->id;
+	if (!progress_read(progress, snapshot))
+		return false;
+	if (worker_shared == NULL || !stream_is_temporary(stream))
+		return true;
+
+	status = dshash_find(attach_table(), &blank.key, false);
+	if (status == NULL)
+		return true;
+	if (DsaPointerIsValid(status->running_xids))
+	{
+		Frontier published = status->frontier;
+
+		published.running = dsa_get_address(attached_area, status->running_xids);
+		if (frontier_includes(&published, &progress->frontier))
+			progress->frontier = frontier_copy(&published, CurrentMemoryContext);
+	}
+	status_unlock(status);
+	return true;
+}
+
 /* Removes the entries of a database, other than those of these streams. */
 void
 status_forget_others(Oid database, List *streams)
@@ -147,8 +199,11 @@ status_forget_others(Oid database, List *streams)
 
 		foreach(cell, streams)
 			keep |= ((Stream *) lfirst(cell))->target == status->key.target;
-		if (!keep)
-			dshash_delete_current(&scan);
+		if (keep)
+			continue;
+		if (DsaPointerIsValid(status->running_xids))
+			dsa_free(attached_area, status->running_xids);
+		dshash_delete_current(&scan);
 	}
 	dshash_seq_term(&scan);
 }
@@ -171,11 +226,11 @@ attach_table(void)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
 		dshash_parameters parameters = table_parameters();
-		dsa_area *area = dsa_attach_in_place(directory->area, NULL);
 
+		attached_area = dsa_attach_in_place(directory->area, NULL);
 		LWLockRegisterTranche(directory->tranche, "streamext_status");
-		dsa_pin_mapping(area);
-		table = dshash_attach(area, &parameters, directory->table, NULL);
+		dsa_pin_mapping(attached_area);
+		table = dshash_attach(attached_area, &parameters, directory->table, NULL);
 		MemoryContextSwitchTo(previous);
 	}
 	return table;

@@ -7,6 +7,10 @@
 
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
+#include "utils/dsa.h"
+
+#include "catalog/streams.h"
+#include "log/progress.h"
 
 /* What is known of a stream since the server started. */
 typedef struct StreamStatus
@@ -25,7 +29,12 @@ typedef struct StreamStatus
 	/* The count of changes up to which its group has nothing left to do; 0 if there is none. */
 	uint64 idle_at_changes;
 
-	int failures; /* in a row */
+	/* How far a subscriber has read.  Its "running" is at running_xids, if that is valid. */
+	Frontier frontier;
+	dsa_pointer running_xids;
+
+	TimestampTz suspect_until; /* it has failed or been slow; see outcome_record_suspect() */
+	int failures;			   /* in a row */
 	TimestampTz retry_at;
 	int error_code;
 	char error_message[512];
@@ -48,6 +57,7 @@ extern StreamStatus *status_lock(Oid target);
 extern void status_unlock(StreamStatus *status);
 extern void status_read(Oid target, StreamStatus *copy);
 extern void status_set_error(StreamStatus *status, const ErrorData *error);
+extern bool status_read_progress(const Stream *stream, Progress *progress, Snapshot snapshot);
 extern void status_forget_others(Oid database, List *streams);
 
 #endif

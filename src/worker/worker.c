@@ -14,19 +14,19 @@
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
+#include "storage/sinval.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
-#include "engine/engine.h"
 #include "worker/housekeeping.h"
 #include "worker/schedule.h"
+#include "worker/scheduled_group.h"
 #include "worker/shared.h"
 #include "worker/transaction.h"
 #include "worker/trim.h"
-#include "worker/wait_point.h"
 
 #define LONGEST_BUSY_SLEEP MILLISECONDS(5)
 #define EXIT_WHEN_IDLE_FOR MILLISECONDS(60000)
@@ -82,6 +82,10 @@ streamext_worker_main(Datum arg)
 			ConfigReloadPending = false;
 			ProcessConfigFile(PGC_SIGHUP);
 		}
+
+		/* A process that lets the queue of invalidations overflow loses all its caches. */
+		if (catchupInterruptPending)
+			ProcessCatchupInterrupt();
 
 		pass = schedule_run_pass();
 		next_due = housekeeping_run(pass.saw_changes);
@@ -188,7 +192,7 @@ start_up(void)
 
 	worker_apply_settings();
 	help_timeout = RegisterTimeout(USER_TIMEOUT, ask_for_help);
-	engine_wait_point_hook = wait_point_reached;
+	dispatch_init();
 }
 
 /* Whether this worker came to help another, which no longer needs it. */

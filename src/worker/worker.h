@@ -5,6 +5,8 @@
 #ifndef STREAMEXT_WORKER_WORKER_H
 #define STREAMEXT_WORKER_WORKER_H
 
+#include "log/frontier.h"
+
 /* shared.c */
 extern void workers_init(void);
 extern bool workers_are_preloaded(void);
@@ -27,5 +29,6 @@ extern void workers_start_decoder(void);
 
 /* status.c */
 extern void status_clear_error(Oid target);
+extern void status_set_frontier(Oid subscriber, const Frontier *frontier);
 
 #endif

@@ -1,0 +1,242 @@
+/*
+ * outcome.c
+ *	  Publishes the results of batches, and works out how long each group then waits.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "worker/scheduled_group.h"
+#include "worker/status.h"
+#include "worker/trim.h"
+
+/* A batch earns a rest of a multiple of what it took. */
+#define REST_FACTOR 10
+
+/*
+ * By that alone, a cheap stream under a flood of commits would spend all its share on
+ * starting batches.  So each commit earns some too, which matters above 4,000 a second.
+ */
+#define REST_PER_COMMIT 250
+#define LONGEST_REST_FOR_COMMITS MILLISECONDS(40)
+
+/* After an error, and after finding a lock held, the wait doubles from the first to the second. */
+#define FIRST_RETRY MILLISECONDS(100)
+#define LONGEST_RETRY MILLISECONDS(10000)
+#define FIRST_LOCK_RETRY MILLISECONDS(2)
+#define LONGEST_LOCK_RETRY MILLISECONDS(100)
+
+/* How often a rebuild looks whether the writers that it waits for have ended. */
+#define WRITERS_RECHECK MILLISECONDS(20)
+
+/* A stream can undo its neighbours' work at most once in this time. */
+#define SUSPECT_FOR MILLISECONDS(10000)
+
+static int64 time_of_streams(const ScheduledGroup *group);
+static int64 earn_rest(ScheduledGroup *group, int64 duration);
+static void record_stream(ScheduledGroup *group, int position, TimestampTz now,
+						  TimestampTz not_before);
+static bool has_read_changes(const BatchResult *result);
+static void log_failure(const Stream *stream, const ErrorData *error);
+static int64 backoff(int failures, int64 first, int64 longest);
+
+/*
+ * Publishes the results of the groups that have run in one transaction, and wakes the processes
+ * that wait for them.
+ */
+void
+outcome_record(List *groups, TimestampTz start)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	int64 *rests = palloc(list_length(groups) * sizeof(int64));
+	int64 overhead = now - start;
+	int64 common_rest = 0;
+	ListCell *cell;
+
+	foreach(cell, groups)
+		overhead -= time_of_streams(lfirst(cell));
+	overhead = Max(overhead, 0) / Max(list_length(groups), 1);
+
+	/* Groups that rest equally long fall due together, and so share a transaction again. */
+	foreach(cell, groups)
+	{
+		int64 rest = earn_rest(lfirst(cell), time_of_streams(lfirst(cell)) + overhead);
+
+		rests[foreach_current_index(cell)] = rest;
+		common_rest = Max(common_rest, Min(rest, now - start));
+	}
+
+	foreach(cell, groups)
+	{
+		ScheduledGroup *group = lfirst(cell);
+		int64 rest = Max(rests[foreach_current_index(cell)], common_rest);
+
+		for (int i = 0; i < list_length(group->streams); i++)
+			record_stream(group, i, now, Max(start + group->interval, now + rest));
+		outcome_record_idle(group);
+	}
+	pfree(rests);
+	ConditionVariableBroadcast(&worker_shared->batch_done);
+}
+
+/*
+ * Notes that a group has dealt with the changes that made it due.  The status of its first stream
+ * passes that on to the next worker.
+ */
+void
+outcome_record_idle(ScheduledGroup *group)
+{
+	StreamStatus *status = status_lock(((Stream *) linitial(group->streams))->target);
+
+	group->is_new = false;
+	group->changes = group->due_changes;
+	group->lock_failures = 0;
+	group->due_at = group->retry_at;
+	status->idle_at_changes = group->retry_at == NEVER ? group->changes : 0;
+	status_unlock(status);
+}
+
+/* Puts off a group whose batch has had to yield to a lock. */
+void
+outcome_record_locked(ScheduledGroup *group, TimestampTz start)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	group->retry_at = 0;
+	group->lock_failures++;
+
+	/* What was undone may have been a long batch, so wait at least as long again. */
+	group->locked_at =
+		now + (now - start) + backoff(group->lock_failures, FIRST_LOCK_RETRY, LONGEST_LOCK_RETRY);
+	group->due_at = group->locked_at;
+}
+
+/* Gives a stream a subtransaction, and its group a transaction of its own, for a while. */
+void
+outcome_record_suspect(const Stream *stream)
+{
+	StreamStatus *status = status_lock(stream->target);
+
+	status->suspect_until = GetCurrentTimestamp() + SUSPECT_FOR;
+	status_unlock(status);
+}
+
+/* The microseconds that the streams of a group have taken in its batch. */
+static int64
+time_of_streams(const ScheduledGroup *group)
+{
+	int64 time = 0;
+
+	for (int i = 0; i < list_length(group->streams); i++)
+		time += group->results[i].microseconds;
+	return time;
+}
+
+/*
+ * Returns how long a group rests after a batch of this duration.  It is the shorter of the last two
+ * rests that it has earned, so that one slow batch is not multiplied.
+ */
+static int64
+earn_rest(ScheduledGroup *group, int64 duration)
+{
+	int64 commits = group->is_new ? 0 : (int64) (group->due_changes - group->changes);
+	int64 earned = Max(Min(duration * REST_FACTOR, LONGEST_REST),
+					   Min(commits * REST_PER_COMMIT, LONGEST_REST_FOR_COMMITS));
+	int64 rest = Min(earned, group->earned_rest);
+
+	for (int i = 0; i < list_length(group->streams); i++)
+	{
+		if (!has_read_changes(&group->results[i]))
+			continue;
+		group->earned_rest = earned;
+		return rest;
+	}
+	return 0;
+}
+
+/* Publishes the result of one stream of a group. */
+static void
+record_stream(ScheduledGroup *group, int position, TimestampTz now, TimestampTz not_before)
+{
+	const Stream *stream = list_nth(group->streams, position);
+	const BatchResult *result = &group->results[position];
+	StreamStatus *status = status_lock(stream->target);
+
+	switch (result->outcome)
+	{
+		case BATCH_SKIPPED:
+			/* Whoever waits for it learns why from the stream above. */
+			if (status->wanted_ticket <= group->ticket)
+				status->wanted_ticket = 0;
+			break;
+		case BATCH_POSTPONED:
+			group->retry_at = Min(group->retry_at, now + WRITERS_RECHECK);
+			break;
+		case BATCH_FAILED:
+			status->failed_ticket = Max(status->failed_ticket, group->ticket);
+			status->failures++;
+			status->retry_at =
+				now + result->microseconds + backoff(status->failures, FIRST_RETRY, LONGEST_RETRY);
+			group->retry_at = Min(group->retry_at, status->retry_at);
+			status_set_error(status, result->error);
+			break;
+		case BATCH_DEFERRED:
+			/* No ticket is done until the frontier is stored. */
+			group->retry_at = Min(group->retry_at, now - now % FRONTIER_PERIOD + FRONTIER_PERIOD);
+			break;
+		case BATCH_IDLE:
+		case BATCH_APPLIED:
+			status->done_ticket = Max(status->done_ticket, group->ticket);
+			status->failures = 0;
+			if (result->due_at != 0)
+				group->retry_at = Min(group->retry_at, result->due_at);
+			break;
+	}
+
+	if (has_read_changes(result))
+	{
+		status->not_before = not_before;
+		status->max_batch_time = Max(status->max_batch_time, result->microseconds);
+		status->total_batch_time += result->microseconds;
+	}
+	if (result->outcome == BATCH_APPLIED)
+	{
+		status->rows_in += result->rows_in;
+		status->rows_out += result->rows_out;
+		status->batches++;
+		status->last_batch_at = now;
+		status->last_batch_time = result->microseconds;
+	}
+	status_unlock(status);
+
+	if (result->is_interrupted)
+		outcome_record_suspect(stream);
+	if (result->outcome == BATCH_APPLIED)
+		trim_note_consumed(stream);
+	else if (result->outcome == BATCH_FAILED)
+		log_failure(stream, result->error);
+}
+
+/* Whether a stream's batch found work, and did it. */
+static bool
+has_read_changes(const BatchResult *result)
+{
+	return result->outcome == BATCH_APPLIED || result->outcome == BATCH_DEFERRED;
+}
+
+/* Writes a stream's error to the server log. */
+static void
+log_failure(const Stream *stream, const ErrorData *error)
+{
+	ereport(LOG, errcode(error->sqlerrcode),
+			errmsg("batch of stream \"%s\" failed: %s", stream->name, error->message),
+			error->detail != NULL ? errdetail_internal("%s", error->detail) : 0,
+			error->context != NULL ? errcontext("%s", error->context) : 0);
+}
+
+/* How long to wait after this many failures in a row. */
+static int64
+backoff(int failures, int64 first, int64 longest)
+{
+	return Min(first << Min((uint32) failures - 1, 20), longest);
+}
