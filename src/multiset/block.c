@@ -94,7 +94,7 @@ block_layout(int ncolumns, const Oid *types)
 
 /* The bytes of a block, none of whose values is toasted. */
 bytea *
-block_encode(const BlockLayout *layout, const Block *block)
+block_encode(const BlockLayout *layout, const TreeBlock *block)
 {
 	BlockHeader header = {.format = BLOCK_FORMAT,
 						  .is_loose = block->is_loose,
@@ -115,7 +115,7 @@ block_encode(const BlockLayout *layout, const Block *block)
 }
 
 /* Reads a block and its layout into the current memory context.  Damage raises an error. */
-Block
+TreeBlock
 block_decode(Datum value, BlockLayout *layout)
 {
 	struct varlena *stored = PG_DETOAST_DATUM_PACKED(value);
@@ -123,7 +123,7 @@ block_decode(Datum value, BlockLayout *layout)
 	char *copy = palloc(size + sizeof(uint64));
 	BlockReader reader = {.position = copy, .end = copy + size};
 	const BlockHeader *header;
-	Block block;
+	TreeBlock block;
 
 	memcpy(copy + VARHDRSZ, VARDATA_ANY(stored), size - VARHDRSZ);
 	memset(copy + size, 0, sizeof(uint64));
@@ -139,7 +139,7 @@ block_decode(Datum value, BlockLayout *layout)
 		check_column(&layout->columns[i]);
 	find_times(layout);
 
-	block = (Block){.next_id = header->next_id, .is_loose = header->is_loose != 0};
+	block = (TreeBlock){.next_id = header->next_id, .is_loose = header->is_loose != 0};
 	block.rows = read_rows(&reader, layout, (int) header->nrows);
 	block.children = read_children(&reader, layout, (int) header->nchildren);
 	if (reader.position != reader.end)

@@ -36,17 +36,17 @@ typedef struct BlockChild
 	int64 *earliest; /* for each of the layout's times, a value that no row is before */
 } BlockChild;
 
-typedef struct Block
+typedef struct TreeBlock
 {
 	Run rows;		/* of a leaf; or else changes that are yet to be passed on to the children */
 	List *children; /* BlockChilds, in order; NIL in a leaf */
 	int64 next_id;	/* in the root, an ID that no block has */
 	bool is_loose;	/* the tree may be out of order, as after a restore, and must be built anew */
-} Block;
+} TreeBlock;
 
 extern BlockLayout block_layout(int ncolumns, const Oid *types);
-extern bytea *block_encode(const BlockLayout *layout, const Block *block);
-extern Block block_decode(Datum value, BlockLayout *layout);
+extern bytea *block_encode(const BlockLayout *layout, const TreeBlock *block);
+extern TreeBlock block_decode(Datum value, BlockLayout *layout);
 extern Size block_value_size(const PackedColumn *column, Datum value);
 extern int64 block_value_integer(const PackedColumn *column, Datum value);
 

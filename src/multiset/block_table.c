@@ -39,7 +39,7 @@ typedef struct Unpacker
 } Unpacker;
 
 static KeyedTable *open_table(Multiset *set);
-static Block decode_checked(const BlockLayout *expected, Row tuple, int column);
+static TreeBlock decode_checked(const BlockLayout *expected, Row tuple, int column);
 static void unpack_block(RowSink *sink, Row row, int64 weight);
 static void send_rows(Run run, RowSink *sink);
 
@@ -91,7 +91,7 @@ multiset_table_distrust_order(Oid relid)
 	{
 		Row tuple = table->found;
 		BlockLayout layout;
-		Block root;
+		TreeBlock root;
 
 		if (row_int64(tuple, COLUMN_ID) != ROOT_ID || tuple.nulls[COLUMN_BLOCK - 1])
 			continue;
@@ -228,11 +228,11 @@ open_table(Multiset *set)
 }
 
 /* Decodes the block in a column of a tuple, whose rows must have the expected types. */
-static Block
+static TreeBlock
 decode_checked(const BlockLayout *expected, Row tuple, int column)
 {
 	BlockLayout layout;
-	Block block;
+	TreeBlock block;
 	bool matches;
 
 	if (tuple.nulls[column - 1])

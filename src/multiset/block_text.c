@@ -39,7 +39,7 @@ streamext_block_in(PG_FUNCTION_ARGS)
 	BlockLayout layout = read_layout(&words);
 	FmgrInfo *functions = palloc(layout.ncolumns * sizeof(FmgrInfo));
 	Oid *parameters = palloc(layout.ncolumns * sizeof(Oid));
-	Block block = {.is_loose = true};
+	TreeBlock block = {.is_loose = true};
 
 	for (int i = 0; i < layout.ncolumns; i++)
 	{
@@ -78,7 +78,7 @@ streamext_block_out(PG_FUNCTION_ARGS)
 {
 	ArrayBuildState *words = dump_text_begin();
 	BlockLayout layout;
-	Block block = block_decode(PG_GETARG_DATUM(0), &layout);
+	TreeBlock block = block_decode(PG_GETARG_DATUM(0), &layout);
 	FmgrInfo *functions = palloc(layout.ncolumns * sizeof(FmgrInfo));
 
 	check_types(&layout);

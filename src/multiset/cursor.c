@@ -249,7 +249,7 @@ enter_root(MultisetCursor *cursor)
 {
 	CursorLevel *level;
 	MemoryContext previous;
-	Block root;
+	TreeBlock root;
 
 	if (cursor->depth > 0 && cursor->version == cursor->set->version)
 		return linitial(cursor->path);
@@ -273,7 +273,7 @@ enter_child(MultisetCursor *cursor, int depth, int child)
 	CursorLevel *parent = list_nth(cursor->path, depth);
 	CursorLevel *level;
 	MemoryContext previous;
-	Block block;
+	TreeBlock block;
 	int start;
 	int end;
 

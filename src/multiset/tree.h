@@ -27,7 +27,7 @@ struct Multiset
 /* A block, and the tuple that it was read from. */
 typedef struct StoredBlock
 {
-	Block block;
+	TreeBlock block;
 	int64 id;
 	ItemPointerData tid; /* invalid if there is no tuple yet */
 } StoredBlock;
@@ -53,7 +53,7 @@ extern void run_check_positive(Run run);
 
 /* update.c */
 extern void tree_update(Multiset *set, Run changes, MultisetExpiry *expiry);
-extern int64 tree_earliest(const BlockLayout *layout, const Block *block, int time);
+extern int64 tree_earliest(const BlockLayout *layout, const TreeBlock *block, int time);
 extern int tree_time_number(const BlockLayout *layout, int column);
 
 #endif

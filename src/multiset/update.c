@@ -54,19 +54,19 @@ typedef struct Share
 	bool is_passed_on;
 } Share;
 
-static void absorb_only_child(TreeUpdate *update, Block *root);
+static void absorb_only_child(TreeUpdate *update, TreeBlock *root);
 static List *update_subtree(TreeUpdate *update, const BlockChild *self, Run changes);
-static void update_block(TreeUpdate *update, Block *block, Run changes, Size room);
+static void update_block(TreeUpdate *update, TreeBlock *block, Run changes, Size room);
 static Run drop_expired(const TreeUpdate *update, Run run);
-static void pass_on_changes(TreeUpdate *update, Block *block, Size room);
+static void pass_on_changes(TreeUpdate *update, TreeBlock *block, Size room);
 static bool must_visit(const TreeUpdate *update, const BlockChild *child, Run share);
 static void choose_largest_shares(Share *shares, int count, Size room);
-static List *cut_block(const TreeUpdate *update, const Block *block);
+static List *cut_block(const TreeUpdate *update, const TreeBlock *block);
 static List *write_pieces(TreeUpdate *update, StoredBlock *stored, List *cuts,
 						  const BlockChild *self, MemoryContext memory);
 static void set_fence(const TreeUpdate *update, BlockChild *child, Row row, int nkeys);
-static void summarize(const TreeUpdate *update, const Block *block, BlockChild *child);
-static Size item_size(const TreeUpdate *update, const Block *block, int item);
+static void summarize(const TreeUpdate *update, const TreeBlock *block, BlockChild *child);
+static Size item_size(const TreeUpdate *update, const TreeBlock *block, int item);
 static Size run_size(const TreeUpdate *update, Run run);
 static inline Size row_size(const TreeUpdate *update, Row row);
 
@@ -99,7 +99,7 @@ tree_update(Multiset *set, Run changes, MultisetExpiry *expiry)
 		StoredBlock moved = {.block = root.block, .id = update.next_id++};
 		BlockChild self = {.fence = row_create(set->layout.ncolumns)};
 
-		root.block = (Block){.children = write_pieces(&update, &moved, cuts, &self, scratch)};
+		root.block = (TreeBlock){.children = write_pieces(&update, &moved, cuts, &self, scratch)};
 	}
 
 	root.block.next_id = update.next_id;
@@ -114,7 +114,7 @@ tree_update(Multiset *set, Run changes, MultisetExpiry *expiry)
 
 /* The least value of one of the layout's times in a block and below it, or NO_TIME. */
 int64
-tree_earliest(const BlockLayout *layout, const Block *block, int time)
+tree_earliest(const BlockLayout *layout, const TreeBlock *block, int time)
 {
 	int position = layout->times[time];
 	int64 earliest = NO_TIME;
@@ -150,7 +150,7 @@ tree_time_number(const BlockLayout *layout, int column)
 
 /* Lowers a tree whose root has been left with one child. */
 static void
-absorb_only_child(TreeUpdate *update, Block *root)
+absorb_only_child(TreeUpdate *update, TreeBlock *root)
 {
 	while (list_length(root->children) == 1)
 	{
@@ -189,7 +189,7 @@ update_subtree(TreeUpdate *update, const BlockChild *self, Run changes)
 /* Applies changes to a block in memory.  If it has children, it keeps no more than fit in "room".
  */
 static void
-update_block(TreeUpdate *update, Block *block, Run changes, Size room)
+update_block(TreeUpdate *update, TreeBlock *block, Run changes, Size room)
 {
 	block->rows = run_merge(update->set->order, block->rows, changes);
 	if (update->expiry != NULL)
@@ -221,7 +221,7 @@ drop_expired(const TreeUpdate *update, Run run)
 
 /* Moves some of a block's changes to its children, so that the others fit in "room". */
 static void
-pass_on_changes(TreeUpdate *update, Block *block, Size room)
+pass_on_changes(TreeUpdate *update, TreeBlock *block, Size room)
 {
 	int count = list_length(block->children);
 	Share *shares = palloc(count * sizeof(Share));
@@ -309,7 +309,7 @@ choose_largest_shares(Share *shares, int count, Size room)
  * child.  The pieces are equally large, with room to grow.  An empty block has none.
  */
 static List *
-cut_block(const TreeUpdate *update, const Block *block)
+cut_block(const TreeUpdate *update, const TreeBlock *block)
 {
 	int count = block->children != NIL ? list_length(block->children) : block->rows.count;
 	int fewest = block->children != NIL ? MIN_CHILDREN : 1;
@@ -351,7 +351,7 @@ write_pieces(TreeUpdate *update, StoredBlock *stored, List *cuts, const BlockChi
 			 MemoryContext memory)
 {
 	const RowOrder *order = update->set->order;
-	Block whole = stored->block;
+	TreeBlock whole = stored->block;
 	List *pieces = NIL;
 	int start = 0;
 	ListCell *cell;
@@ -420,7 +420,7 @@ set_fence(const TreeUpdate *update, BlockChild *child, Row row, int nkeys)
 
 /* Sets a child's total and earliest times to those of a block. */
 static void
-summarize(const TreeUpdate *update, const Block *block, BlockChild *child)
+summarize(const TreeUpdate *update, const TreeBlock *block, BlockChild *child)
 {
 	ListCell *cell;
 
@@ -434,7 +434,7 @@ summarize(const TreeUpdate *update, const Block *block, BlockChild *child)
 
 /* The size of a leaf's row, or of another block's child. */
 static Size
-item_size(const TreeUpdate *update, const Block *block, int item)
+item_size(const TreeUpdate *update, const TreeBlock *block, int item)
 {
 	Size fence_size;
 

@@ -289,7 +289,7 @@ static bytea *
 decode_and_encode(const char *bytes)
 {
 	BlockLayout layout;
-	Block block = block_decode(PointerGetDatum(bytes), &layout);
+	TreeBlock block = block_decode(PointerGetDatum(bytes), &layout);
 
 	return block_encode(&layout, &block);
 }
