@@ -8,11 +8,11 @@
  */
 #include "postgres.h"
 
-#include "lib/binaryheap.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "row/delta.h"
+#include "row/prefix_sort.h"
 #include "row/row_key.h"
 #include "row/row_order.h"
 #include "row/row_sorter.h"
@@ -30,20 +30,26 @@
 /* Rows are allocated this many at a time. */
 #define SLAB_ROWS 32
 
-typedef struct SortItem
-{
-	OrderPrefix prefix;
-	Datum *values; /* followed by the nulls */
-	int64 weight;
-} SortItem;
-
 typedef struct Tape
 {
 	Delta *rows;
 	int generation; /* how often its rows have been merged */
 	DeltaCursor cursor;
-	OrderPrefix prefix; /* of the cursor's row */
 } Tape;
+
+typedef struct MergeEntry
+{
+	OrderPrefix prefix; /* of the cursor's row */
+	DeltaCursor *cursor;
+} MergeEntry;
+
+/* The tapes that have rows left.  This is no binaryheap, so that comparisons can be inlined. */
+typedef struct Merge
+{
+	const RowOrder *order;
+	int count;
+	MergeEntry heap[FLEXIBLE_ARRAY_MEMBER];
+} Merge;
 
 struct RowSorter
 {
@@ -65,7 +71,7 @@ struct RowSorter
 	/* reading */
 	bool is_read;
 	int next_item;
-	binaryheap *merge; /* of the Tapes that have rows left; NULL if all rows fitted in memory */
+	Merge *merge; /* NULL if all rows fitted in memory */
 	WeightedRow *output;
 };
 
@@ -73,27 +79,16 @@ static void put_in_sorter(RowSink *sink, Row row, int64 weight);
 static inline Row copy_row(RowSorter *sorter, Row row);
 static void forget_rows(RowSorter *sorter);
 static inline bool is_full(const RowSorter *sorter);
-static inline Row item_row(const RowSorter *sorter, const SortItem *item);
-static inline int compare_items(const SortItem *a, const SortItem *b, const RowSorter *sorter);
-static inline int compare_prefixes(OrderPrefix a, OrderPrefix b);
-static void sort_and_consolidate(RowSorter *sorter);
+static void sort_in_memory(RowSorter *sorter);
 static void write_tape(RowSorter *sorter);
 static Tape *add_tape(RowSorter *sorter, int generation);
 static void merge_last_tapes(RowSorter *sorter);
-static binaryheap *begin_merge(RowSorter *sorter, List *tapes);
-static bool next_merged(const RowSorter *sorter, binaryheap *merge, WeightedRow *next);
-static inline bool advance_tape(const RowSorter *sorter, Tape *tape);
-static int compare_tapes(Datum a, Datum b, void *arg);
+static Merge *begin_merge(RowSorter *sorter, List *tapes);
+static bool next_merged(Merge *merge, WeightedRow *next);
+static void advance_first_tape(Merge *merge);
+static inline bool goes_before(const Merge *merge, const MergeEntry *a, const MergeEntry *b);
+static void sift_down(Merge *merge, int position);
 static void begin_reading(RowSorter *sorter);
-
-#define ST_SORT sort_items
-#define ST_ELEMENT_TYPE SortItem
-#define ST_COMPARE(a, b, sorter) compare_items(a, b, sorter)
-#define ST_COMPARE_ARG_TYPE RowSorter
-#define ST_CHECK_FOR_INTERRUPTS
-#define ST_SCOPE static
-#define ST_DEFINE
-#include "lib/sort_template.h"
 
 /* An empty sorter, under the current memory context. */
 RowSorter *
@@ -169,15 +164,14 @@ row_sorter_read(RowSorter *sorter, Run *run)
 		{
 			const SortItem *item = &sorter->items[sorter->next_item++];
 
-			run->rows[run->count++] =
-				(WeightedRow){.row = item_row(sorter, item), .weight = item->weight};
+			run->rows[run->count++] = (WeightedRow){.row = sort_item_row(item, sorter->desc->natts),
+													.weight = item->weight};
 		}
 		return run->count > 0;
 	}
 
 	forget_rows(sorter);
-	while (run->count < MAX_RUN_ROWS && !is_full(sorter) &&
-		   next_merged(sorter, sorter->merge, &next))
+	while (run->count < MAX_RUN_ROWS && !is_full(sorter) && next_merged(sorter->merge, &next))
 		run->rows[run->count++] =
 			(WeightedRow){.row = copy_row(sorter, next.row), .weight = next.weight};
 	return run->count > 0;
@@ -244,57 +238,19 @@ forget_rows(RowSorter *sorter)
 static inline bool
 is_full(const RowSorter *sorter)
 {
-	Size item_bytes = sorter->nitems * sizeof(SortItem);
+	/* Sorting takes a second array of items. */
+	Size item_bytes = 2 * sizeof(SortItem) * sorter->nitems;
 
 	return item_bytes + sorter->row_context->mem_allocated >
 			   Max((Size) work_mem * 1024, MIN_MEMORY) ||
-		   item_bytes > MaxAllocSize / 2;
+		   item_bytes > MaxAllocSize;
 }
 
-/* The row of an item. */
-static inline Row
-item_row(const RowSorter *sorter, const SortItem *item)
-{
-	return (Row){.values = item->values, .nulls = (bool *) (item->values + sorter->desc->natts)};
-}
-
-/* Compares the rows of two items. */
-static inline int
-compare_items(const SortItem *a, const SortItem *b, const RowSorter *sorter)
-{
-	int result = compare_prefixes(a->prefix, b->prefix);
-
-	return result != 0 ? result
-					   : row_order_compare(sorter->order, item_row(sorter, a), item_row(sorter, b));
-}
-
-/* Compares two prefixes.  Zero leaves the order of their rows open. */
-static inline int
-compare_prefixes(OrderPrefix a, OrderPrefix b)
-{
-	if (a.first != b.first)
-		return a.first < b.first ? -1 : 1;
-	return (a.second > b.second) - (a.second < b.second);
-}
-
-/* Sorts the rows in memory, and leaves one item for each whose weights do not cancel. */
+/* Sorts and consolidates the rows in memory. */
 static void
-sort_and_consolidate(RowSorter *sorter)
+sort_in_memory(RowSorter *sorter)
 {
-	SortItem *items = sorter->items;
-	int kept = 0;
-
-	sort_items(items, sorter->nitems, sorter);
-	for (int next = 0; next < sorter->nitems;)
-	{
-		SortItem item = items[next++];
-
-		while (next < sorter->nitems && compare_items(&item, &items[next], sorter) == 0)
-			item.weight += items[next++].weight;
-		if (item.weight != 0)
-			items[kept++] = item;
-	}
-	sorter->nitems = kept;
+	sorter->nitems = prefix_sort_and_consolidate(sorter->order, sorter->items, sorter->nitems);
 }
 
 /* Moves the rows in memory to a new tape. */
@@ -303,9 +259,9 @@ write_tape(RowSorter *sorter)
 {
 	Tape *tape = add_tape(sorter, 0);
 
-	sort_and_consolidate(sorter);
+	sort_in_memory(sorter);
 	for (const SortItem *item = sorter->items; item < sorter->items + sorter->nitems; item++)
-		delta_add(tape->rows, item_row(sorter, item), item->weight);
+		delta_add(tape->rows, sort_item_row(item, sorter->desc->natts), item->weight);
 	forget_rows(sorter);
 }
 
@@ -331,7 +287,7 @@ merge_last_tapes(RowSorter *sorter)
 		int first = list_length(sorter->tapes) - MERGE_WIDTH;
 		int generation = ((Tape *) llast(sorter->tapes))->generation;
 		List *merged;
-		binaryheap *merge;
+		Merge *merge;
 		Tape *output;
 		WeightedRow next;
 		ListCell *cell;
@@ -342,35 +298,41 @@ merge_last_tapes(RowSorter *sorter)
 		sorter->tapes = list_truncate(sorter->tapes, first);
 		output = add_tape(sorter, generation + 1);
 		merge = begin_merge(sorter, merged);
-		while (next_merged(sorter, merge, &next))
+		while (next_merged(merge, &next))
 			delta_add(output->rows, next.row, next.weight);
-		binaryheap_free(merge);
+		pfree(merge);
 		foreach(cell, merged)
 			delta_destroy(((Tape *) lfirst(cell))->rows);
 		list_free_deep(merged);
 	}
 }
 
-/* A heap of those tapes that have rows, each on its first. */
-static binaryheap *
+/* Starts to merge some tapes.  Free the result with pfree(). */
+static Merge *
 begin_merge(RowSorter *sorter, List *tapes)
 {
-	MemoryContext previous = MemoryContextSwitchTo(sorter->context);
-	binaryheap *merge = binaryheap_allocate(list_length(tapes), compare_tapes, sorter);
+	Merge *merge = MemoryContextAlloc(sorter->context, offsetof(Merge, heap) +
+														   list_length(tapes) * sizeof(MergeEntry));
 	ListCell *cell;
 
+	merge->order = sorter->order;
+	merge->count = 0;
 	foreach(cell, tapes)
 	{
 		Tape *tape = lfirst(cell);
 
 		/* The cursor's buffers are freed with the tape. */
-		MemoryContextSwitchTo(GetMemoryChunkContext(tape->rows));
+		MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(tape->rows));
+
 		delta_rewind(&tape->cursor, tape->rows);
-		if (advance_tape(sorter, tape))
-			binaryheap_add_unordered(merge, PointerGetDatum(tape));
+		MemoryContextSwitchTo(previous);
+		if (delta_next(&tape->cursor))
+			merge->heap[merge->count++] =
+				(MergeEntry){.prefix = row_order_prefix(merge->order, tape->cursor.row),
+							 .cursor = &tape->cursor};
 	}
-	MemoryContextSwitchTo(previous);
-	binaryheap_build(merge);
+	for (int position = merge->count / 2 - 1; position >= 0; position--)
+		sift_down(merge, position);
 	return merge;
 }
 
@@ -379,53 +341,69 @@ begin_merge(RowSorter *sorter, List *tapes)
  * a row only once, so its cursor moves only once past it, which leaves the row valid.
  */
 static bool
-next_merged(const RowSorter *sorter, binaryheap *merge, WeightedRow *next)
+next_merged(Merge *merge, WeightedRow *next)
 {
-	while (!binaryheap_empty(merge))
-	{
-		Tape *tape = (Tape *) DatumGetPointer(binaryheap_first(merge));
-		OrderPrefix prefix = tape->prefix;
+	const MergeEntry *first = &merge->heap[0];
 
-		*next = (WeightedRow){.row = tape->cursor.row};
+	while (merge->count > 0)
+	{
+		OrderPrefix prefix = first->prefix;
+
+		*next = (WeightedRow){.row = first->cursor->row};
 		do
 		{
-			next->weight += tape->cursor.weight;
-			if (advance_tape(sorter, tape))
-				binaryheap_replace_first(merge, PointerGetDatum(tape));
-			else
-				(void) binaryheap_remove_first(merge);
-			if (binaryheap_empty(merge))
-				break;
-			tape = (Tape *) DatumGetPointer(binaryheap_first(merge));
-		} while (compare_prefixes(prefix, tape->prefix) == 0 &&
-				 row_order_compare(sorter->order, next->row, tape->cursor.row) == 0);
+			next->weight += first->cursor->weight;
+			advance_first_tape(merge);
+		} while (merge->count > 0 && order_prefix_compare(prefix, first->prefix) == 0 &&
+				 row_order_compare(merge->order, next->row, first->cursor->row) == 0);
 		if (next->weight != 0)
 			return true;
 	}
 	return false;
 }
 
-/* Moves a tape to its next row; false at its end. */
-static inline bool
-advance_tape(const RowSorter *sorter, Tape *tape)
+/* Moves the tape that has the least row on to its next, or drops it from the merge. */
+static void
+advance_first_tape(Merge *merge)
 {
-	if (!delta_next(&tape->cursor))
-		return false;
-	tape->prefix = row_order_prefix(sorter->order, tape->cursor.row);
-	return true;
+	MergeEntry *first = &merge->heap[0];
+
+	if (delta_next(first->cursor))
+		first->prefix = row_order_prefix(merge->order, first->cursor->row);
+	else
+		*first = merge->heap[--merge->count];
+	sift_down(merge, 0);
 }
 
-/* The comparator of a merge, which puts the tape with the least row on top of the heap. */
-static int
-compare_tapes(Datum a, Datum b, void *arg)
+/* Whether one tape's row is less than another's. */
+static inline bool
+goes_before(const Merge *merge, const MergeEntry *a, const MergeEntry *b)
 {
-	const Tape *first = (const Tape *) DatumGetPointer(a);
-	const Tape *second = (const Tape *) DatumGetPointer(b);
-	int result = compare_prefixes(second->prefix, first->prefix);
+	if (unlikely(a->prefix.first == b->prefix.first && a->prefix.second == b->prefix.second))
+		return row_order_compare(merge->order, a->cursor->row, b->cursor->row) < 0;
 
-	return result != 0 ? result
-					   : row_order_compare(((RowSorter *) arg)->order, second->cursor.row,
-										   first->cursor.row);
+	/* The outcome cannot be predicted, so it is computed without a branch. */
+	return (a->prefix.first < b->prefix.first) |
+		   ((a->prefix.first == b->prefix.first) & (a->prefix.second < b->prefix.second));
+}
+
+/* Moves an entry down a merge's heap to its place. */
+static void
+sift_down(Merge *merge, int position)
+{
+	MergeEntry *heap = merge->heap;
+	MergeEntry moved = heap[position];
+
+	for (int child = 2 * position + 1; child < merge->count; child = 2 * position + 1)
+	{
+		if (child + 1 < merge->count)
+			child += goes_before(merge, &heap[child + 1], &heap[child]);
+		if (!goes_before(merge, &heap[child], &moved))
+			break;
+		heap[position] = heap[child];
+		position = child;
+	}
+	heap[position] = moved;
 }
 
 /* Ends a sorter's input. */
@@ -437,7 +415,7 @@ begin_reading(RowSorter *sorter)
 	sorter->is_read = true;
 	if (sorter->tapes == NIL)
 	{
-		sort_and_consolidate(sorter);
+		sort_in_memory(sorter);
 		longest = Min(longest, sorter->nitems);
 	}
 	else
