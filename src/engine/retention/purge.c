@@ -61,7 +61,7 @@ static void purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTabl
 static void start_search(const Purge *purge, KeyedTable *table, TimeColumn time);
 static bool session_needs(const Purge *purge, State *in_order, const ExpiringTable *spec, Row row);
 static Datum column_value(const Purge *purge, Timestamp time);
-static void delete_values(State *values, Row group, int serial_column);
+static void delete_values(MultisetCursor *values, Row group, int serial_column);
 static void silence_capture(KeyedTable *table);
 
 /*
@@ -256,7 +256,7 @@ purge_table(const Purge *purge, Oid relid, const ExpiringTable *spec)
 static void
 purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec)
 {
-	List *value_tables = NIL;
+	List *value_cursors = NIL;
 	State *in_order =
 		spec->session != NULL ? state_open(&purge->batch->context, spec->table, NULL) : NULL;
 	MemoryContext scratch = scratch_create();
@@ -264,8 +264,9 @@ purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec)
 	ListCell *cell;
 
 	foreach(cell, spec->value_tables)
-		value_tables =
-			lappend(value_tables, state_open(&purge->batch->context, lfirst(cell), NULL));
+		value_cursors =
+			lappend(value_cursors,
+					multiset_cursor(state_open_packed(&purge->batch->context, lfirst(cell))));
 	if (!purge->expiry->plan->is_captured)
 		silence_capture(table);
 
@@ -276,7 +277,7 @@ purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec)
 			   purge->expiry, expiry_time(purge->expiry, table->found.values[spec->time.column - 1],
 										  spec->time.slack)))
 	{
-		foreach(cell, value_tables)
+		foreach(cell, value_cursors)
 			delete_values(lfirst(cell), table->found, spec->serial_column);
 		if (in_order == NULL || !session_needs(purge, in_order, spec, table->found))
 			keyed_delete(table, &table->found_tid);
@@ -286,8 +287,8 @@ purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec)
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(scratch);
 
-	foreach(cell, value_tables)
-		state_close(lfirst(cell));
+	foreach(cell, value_cursors)
+		multiset_close(((MultisetCursor *) lfirst(cell))->set);
 	if (in_order != NULL)
 		state_close(in_order);
 }
@@ -339,16 +340,14 @@ column_value(const Purge *purge, Timestamp time)
 			   : TimestampGetDatum(time);
 }
 
-/* Deletes a group's rows in a values table. */
+/* Removes a group's rows from a multiset of values, at its next flush. */
 static void
-delete_values(State *values, Row group, int serial_column)
+delete_values(MultisetCursor *values, Row group, int serial_column)
 {
 	Row key = {.values = &group.values[serial_column - 1],
 			   .nulls = &group.nulls[serial_column - 1]};
 
-	state_range(values, key, 1, RANGE_ALL, ForwardScanDirection);
-	while (state_next(values))
-		state_delete(values, values->position);
+	multiset_remove_range(values, key, 1);
 }
 
 /* Turns off the capture triggers in an open table's own copy of its triggers. */

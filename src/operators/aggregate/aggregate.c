@@ -9,13 +9,13 @@
  */
 #include "postgres.h"
 
-#include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "compat/compat.h"
+#include "multiset/multiset.h"
 #include "operators/aggregate/aggregate.h"
-#include "operators/aggregate/value_counts.h"
+#include "operators/aggregate/group.h"
 #include "operators/context.h"
 #include "operators/operator.h"
 #include "operators/state.h"
@@ -23,44 +23,20 @@
 #include "plan/stages/aggregate.h"
 #include "row/delta.h"
 #include "row/row_key.h"
-#include "util/assertions.h"
 #include "util/broken.h"
-
-/* A group that is in memory.  The states of its aggregates follow its counts. */
-typedef struct TouchedGroup
-{
-	int64 rows;
-	int64 serial;
-	StatePosition position; /* invalid if the group is new */
-	bool key_in_doubt;		/* no row may be left that spells the key as the group shows it */
-	Row old_output;
-	int64 counts[FLEXIBLE_ARRAY_MEMBER]; /* for each argument, of its values that are not NULL */
-} TouchedGroup;
-
-/* A value that is aggregated.  Its aggregates that have state are those from first up to end. */
-typedef struct Argument
-{
-	int position; /* in an input row, from 0 */
-	const Aggregate *first;
-	const Aggregate *end;
-} Argument;
 
 typedef struct Aggregator
 {
 	Operator base;
 	const AggregateStage *stage;
 	MemoryContext memory;
-	int narguments;
-	Argument *arguments;
-	List *aggregates;			 /* of all arguments */
-	const Aggregate **producers; /* for each output column; NULL for a key or count(*) */
-	Size group_size;
-	FoldPosition position;
-	ValueCounts *spellings;
+	GroupLayout layout;
+	Multiset *spellings;
+	MultisetCursor *spelling_cursor;
+	List *multisets; /* all that the stage has */
 	RowKey *key;
 	RowKey *whole_output;
 	Delta *output;
-	Row stored;
 
 	/* the present pass; the table is open only once a row has come */
 	RowMap *groups;
@@ -70,19 +46,14 @@ typedef struct Aggregator
 } Aggregator;
 
 static Operator *aggregate_begin(OperatorContext *context, const Stage *stage);
-static void begin_aggregates(Aggregator *aggregator);
-static void begin_argument(Aggregator *aggregator, int index);
 static void fold_row(RowSink *sink, Row row, int64 weight);
 static TouchedGroup *touch_group(Aggregator *aggregator, Row row, uint64 hash);
-static void load_group(Aggregator *aggregator, TouchedGroup *group, Row row);
 static Delta *aggregate_finish(Operator *self, DeltaForm form);
 static void begin_pass(Aggregator *aggregator, int depth);
 static void finish_pass(Aggregator *aggregator);
-static void flush_counts(Aggregator *aggregator);
+static RowMapEntry **list_groups(Aggregator *aggregator, int *count);
+static int compare_serials(const void *a, const void *b);
 static void write_group(Aggregator *aggregator, Row key, TouchedGroup *group);
-static Row stored_form(Aggregator *aggregator, Row key, TouchedGroup *group);
-static Row output_of(const Aggregator *aggregator, Row key, TouchedGroup *group);
-static inline void *state_of(TouchedGroup *group, const Aggregate *aggregate);
 
 const OperatorMethods aggregate_operator = {
 	.begin = aggregate_begin,
@@ -105,71 +76,22 @@ aggregate_begin(OperatorContext *context, const Stage *stage)
 	aggregator->whole_output = row_key_whole(stage->output->desc);
 	aggregator->output = delta_create(stage->output->desc);
 	aggregator->output->form = DELTA_PAIRED;
-	aggregator->stored = row_create(spec->groups->desc->natts);
 
-	begin_aggregates(aggregator);
+	group_layout_init(&aggregator->layout, context, spec);
+	for (int i = 0; i < aggregator->layout.narguments; i++)
+	{
+		if (aggregator->layout.arguments[i].values != NULL)
+			aggregator->multisets =
+				lappend(aggregator->multisets, aggregator->layout.arguments[i].values);
+	}
 	if (spec->spellings != NULL)
-		aggregator->spellings = value_counts_begin(context, spec->spellings);
+	{
+		aggregator->spellings = state_open_packed(context, spec->spellings);
+		aggregator->spelling_cursor = multiset_cursor(aggregator->spellings);
+		aggregator->multisets = lappend(aggregator->multisets, aggregator->spellings);
+	}
 	begin_pass(aggregator, 0);
 	return &aggregator->base;
-}
-
-/* Sets up the aggregates of all arguments, and lays out their states in a group. */
-static void
-begin_aggregates(Aggregator *aggregator)
-{
-	const AggregateStage *stage = aggregator->stage;
-
-	aggregator->narguments = list_length(stage->arguments);
-	aggregator->arguments = palloc(aggregator->narguments * sizeof(Argument));
-	aggregator->producers = palloc0(list_length(stage->outputs) * sizeof(Aggregate *));
-	aggregator->group_size =
-		MAXALIGN(offsetof(TouchedGroup, counts) + aggregator->narguments * sizeof(int64));
-	for (int i = 0; i < aggregator->narguments; i++)
-		begin_argument(aggregator, i);
-}
-
-/* Sets up the aggregates of one argument, and notes which output columns each produces. */
-static void
-begin_argument(Aggregator *aggregator, int index)
-{
-	const AggregateStage *stage = aggregator->stage;
-	const FoldArgument *spec = list_nth(stage->arguments, index);
-	List *all_methods = aggregates_of_argument(spec);
-	Aggregate *aggregates = palloc(list_length(all_methods) * sizeof(Aggregate));
-	Aggregate *stateless = aggregates + list_length(all_methods);
-	Aggregate *end = aggregates;
-	ListCell *cell;
-	ListCell *column;
-
-	foreach(cell, all_methods)
-	{
-		const AggregateMethods *methods = lfirst(cell);
-		Aggregate *aggregate = methods->size > 0 ? end++ : --stateless;
-
-		StreamAssert(methods->result != NULL);
-		StreamAssert(methods->size == 0 ||
-					 (methods->add != NULL && methods->save != NULL && methods->load != NULL));
-		*aggregate = (Aggregate){.methods = methods,
-								 .argument = spec,
-								 .attr = TupleDescAttr(stage->stage.input_desc, spec->column - 1),
-								 .position = &aggregator->position,
-								 .offset = aggregator->group_size};
-		aggregator->group_size += MAXALIGN(methods->size);
-		aggregator->aggregates = lappend(aggregator->aggregates, aggregate);
-		if (methods->begin != NULL)
-			methods->begin(aggregate, aggregator->base.context);
-
-		foreach(column, stage->outputs)
-		{
-			const FoldOutput *output = lfirst(column);
-
-			if (output->index == index && (methods->results & FOLD_BIT(output->kind)) != 0)
-				aggregator->producers[foreach_current_index(column)] = aggregate;
-		}
-	}
-	aggregator->arguments[index] =
-		(Argument){.position = spec->column - 1, .first = aggregates, .end = end};
 }
 
 /* The operator's RowSink, which folds a row into its group, or spills it. */
@@ -177,6 +99,7 @@ static void
 fold_row(RowSink *sink, Row row, int64 weight)
 {
 	Aggregator *aggregator = (Aggregator *) sink;
+	GroupLayout *layout = &aggregator->layout;
 	RowMap *groups = aggregator->groups;
 	uint64 hash = row_key_hash(aggregator->key, row);
 	RowMapEntry *entry = row_map_find(groups, row, hash);
@@ -200,18 +123,13 @@ fold_row(RowSink *sink, Row row, int64 weight)
 		group->key_in_doubt |= weight < 0 || aggregator->stage->shown_column != 0;
 	}
 
-	aggregator->position.group = group->serial;
-	aggregator->position.row = row;
-	for (int i = 0; i < aggregator->narguments; i++)
+	layout->position.row = row;
+	for (int i = 0; i < layout->narguments; i++)
 	{
-		const Argument *argument = &aggregator->arguments[i];
+		int position = layout->arguments[i].position;
 
-		if (row.nulls[argument->position])
-			continue;
-		group->counts[i] += weight;
-		for (const Aggregate *aggregate = argument->first; aggregate < argument->end; aggregate++)
-			aggregate->methods->add(aggregate, state_of(group, aggregate),
-									row.values[argument->position], weight);
+		if (!row.nulls[position])
+			group_add_value(layout, group, i, row.values[position], weight);
 	}
 }
 
@@ -237,8 +155,8 @@ touch_group(Aggregator *aggregator, Row row, uint64 hash)
 	}
 
 	group->position = aggregator->table->position;
-	load_group(aggregator, group, aggregator->table->row);
-	output = output_of(aggregator, aggregator->table->row, group);
+	group_load(&aggregator->layout, group, aggregator->table->row);
+	output = group_output(&aggregator->layout, aggregator->table->row, group);
 	MemoryContextSwitchTo(aggregator->groups->context);
 	group->old_output = row_copy(output_desc, output_desc->natts, output);
 	if (aggregator->stage->ambiguous_keys != NIL)
@@ -248,46 +166,20 @@ touch_group(Aggregator *aggregator, Row row, uint64 hash)
 	return group;
 }
 
-/* Reads a group from the row that stored_form() made of it. */
-static void
-load_group(Aggregator *aggregator, TouchedGroup *group, Row row)
-{
-	int nkeys = aggregator->stage->nkeys;
-	StoredGroup stored = {.row = row};
-	bytea *bytes;
-
-	if (row.nulls[nkeys + GROUP_ACCUMULATORS - 1])
-		report_broken("the stream's state is damaged");
-	bytes = DatumGetByteaPP(row.values[nkeys + GROUP_ACCUMULATORS - 1]);
-	stored.bytes.data = VARDATA_ANY(bytes);
-	stored.bytes.len = VARSIZE_ANY_EXHDR(bytes);
-
-	group->serial = row_int64(row, nkeys + GROUP_SERIAL);
-	group->rows = pq_getmsgint64(&stored.bytes);
-	for (int i = 0; i < aggregator->narguments; i++)
-	{
-		const Argument *argument = &aggregator->arguments[i];
-
-		group->counts[i] = pq_getmsgint64(&stored.bytes);
-		if (group->counts[i] <= 0)
-			continue;
-		for (const Aggregate *aggregate = argument->first; aggregate < argument->end; aggregate++)
-			aggregate->methods->load(aggregate, state_of(group, aggregate), &stored);
-	}
-	pq_getmsgend(&stored.bytes);
-}
-
 /* Writes the groups back and returns their changes. */
 static Delta *
 aggregate_finish(Operator *self, DeltaForm form)
 {
 	Aggregator *aggregator = (Aggregator *) self;
+	ListCell *cell;
 
 	/* Without GROUP BY there is a row even if there is no input. */
 	if (self->context->terms.filling && aggregator->stage->nkeys == 0 &&
 		aggregator->groups->first == NULL)
-		touch_group(aggregator, aggregator->stored, 0);
+		touch_group(aggregator, row_create(0), 0);
 	finish_pass(aggregator);
+	foreach(cell, aggregator->multisets)
+		multiset_close(lfirst(cell));
 	return aggregator->output;
 }
 
@@ -298,8 +190,8 @@ begin_pass(Aggregator *aggregator, int depth)
 	TupleDesc desc = aggregator->stage->stage.input_desc;
 
 	aggregator->groups =
-		row_map_create(desc, aggregator->stage->nkeys, aggregator->key, aggregator->group_size);
-	aggregator->position.memory = aggregator->groups->context;
+		row_map_create(desc, aggregator->stage->nkeys, aggregator->key, aggregator->layout.size);
+	aggregator->layout.position.memory = aggregator->groups->context;
 	aggregator->table = NULL;
 	aggregator->is_spilling = false;
 	aggregator->spill = (Spill){.desc = desc, .depth = depth, .context = aggregator->memory};
@@ -311,20 +203,25 @@ finish_pass(Aggregator *aggregator)
 {
 	Spill spill = aggregator->spill;
 	MemoryContext scratch = scratch_create();
+	int count;
+	RowMapEntry **entries = list_groups(aggregator, &count);
+	ListCell *cell;
 
-	flush_counts(aggregator);
+	/* The groups in memory have had all their rows, so none of their values has a negative count.
+	 */
+	foreach(cell, aggregator->multisets)
+		multiset_flush(lfirst(cell));
 
 	MemoryContextSwitchTo(scratch);
-	for (RowMapEntry *entry = aggregator->groups->first; entry != NULL; entry = entry->next)
+	for (int i = 0; i < count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		write_group(aggregator, entry->row, (TouchedGroup *) entry->extra);
+		write_group(aggregator, entries[i]->row, (TouchedGroup *) entries[i]->extra);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(aggregator->memory);
 	MemoryContextDelete(scratch);
 
-	flush_counts(aggregator);
 	if (aggregator->table != NULL)
 		state_close(aggregator->table);
 	row_map_destroy(aggregator->groups);
@@ -340,20 +237,34 @@ finish_pass(Aggregator *aggregator)
 	}
 }
 
-/* Writes the pending changes to the tables of values and spellings, and closes those. */
-static void
-flush_counts(Aggregator *aggregator)
+/* The groups in memory.  If the stage has multisets they are in order, so each block is read once.
+ */
+static RowMapEntry **
+list_groups(Aggregator *aggregator, int *count)
 {
-	ListCell *cell;
+	RowMap *groups = aggregator->groups;
+	RowMapEntry **entries;
 
-	foreach(cell, aggregator->aggregates)
-	{
-		const Aggregate *aggregate = lfirst(cell);
+	*count = 0;
+	for (RowMapEntry *entry = groups->first; entry != NULL; entry = entry->next)
+		(*count)++;
+	entries = MemoryContextAllocHuge(groups->context, *count * sizeof(RowMapEntry *));
+	*count = 0;
+	for (RowMapEntry *entry = groups->first; entry != NULL; entry = entry->next)
+		entries[(*count)++] = entry;
+	if (aggregator->multisets != NIL)
+		qsort(entries, *count, sizeof(RowMapEntry *), compare_serials);
+	return entries;
+}
 
-		if (aggregate->methods->flush != NULL)
-			aggregate->methods->flush(aggregate);
-	}
-	value_counts_flush(aggregator->spellings);
+/* A qsort comparator that orders the RowMapEntries of groups by their serial numbers. */
+static int
+compare_serials(const void *a, const void *b)
+{
+	int64 first = ((const TouchedGroup *) (*(RowMapEntry *const *) a)->extra)->serial;
+	int64 second = ((const TouchedGroup *) (*(RowMapEntry *const *) b)->extra)->serial;
+
+	return (first > second) - (first < second);
 }
 
 /* Stores one group, or removes it, and outputs the change if there is one. */
@@ -362,10 +273,9 @@ write_group(Aggregator *aggregator, Row key, TouchedGroup *group)
 {
 	bool existed = state_position_is_valid(group->position);
 	bool is_possible = group->rows >= 0;
-	ListCell *cell;
 	Row output;
 
-	for (int i = 0; i < aggregator->narguments; i++)
+	for (int i = 0; i < aggregator->layout.narguments; i++)
 		is_possible &= group->counts[i] >= 0 && group->counts[i] <= group->rows;
 	if (!is_possible)
 		report_broken("more rows were retracted from a group than it had");
@@ -382,17 +292,10 @@ write_group(Aggregator *aggregator, Row key, TouchedGroup *group)
 		return;
 	}
 
-	aggregator->position.group = group->serial;
-	foreach(cell, aggregator->aggregates)
-	{
-		const Aggregate *aggregate = lfirst(cell);
-
-		if (aggregate->methods->resolve != NULL)
-			aggregate->methods->resolve(aggregate, state_of(group, aggregate));
-	}
+	group_resolve(&aggregator->layout, group);
 	if (group->key_in_doubt)
-		key = spellings_choose(aggregator->spellings, aggregator->stage, group->serial, key);
-	output = output_of(aggregator, key, group);
+		key = spellings_choose(aggregator->spelling_cursor, aggregator->stage, group->serial, key);
+	output = group_output(&aggregator->layout, key, group);
 	if (!existed || !row_key_equal(aggregator->whole_output, group->old_output, output))
 	{
 		if (existed)
@@ -400,77 +303,8 @@ write_group(Aggregator *aggregator, Row key, TouchedGroup *group)
 		delta_add(aggregator->output, output, 1);
 	}
 	if (existed)
-		state_replace(aggregator->table, group->position, stored_form(aggregator, key, group));
+		state_replace(aggregator->table, group->position,
+					  group_stored_form(&aggregator->layout, key, group));
 	else
-		state_insert(aggregator->table, stored_form(aggregator, key, group));
-}
-
-/*
- * A group as a row of the groups table.  Its accumulators are its number of rows, and then for
- * each argument the number of values and, if there are any, the states of its aggregates.
- */
-static Row
-stored_form(Aggregator *aggregator, Row key, TouchedGroup *group)
-{
-	int nkeys = aggregator->stage->nkeys;
-	StoredGroup stored = {.row = aggregator->stored};
-
-	memset(stored.row.nulls, true, aggregator->stage->groups->desc->natts * sizeof(bool));
-	memcpy(stored.row.values, key.values, nkeys * sizeof(Datum));
-	memcpy(stored.row.nulls, key.nulls, nkeys * sizeof(bool));
-
-	pq_begintypsend(&stored.bytes);
-	pq_sendint64(&stored.bytes, group->rows);
-	for (int i = 0; i < aggregator->narguments; i++)
-	{
-		const Argument *argument = &aggregator->arguments[i];
-
-		pq_sendint64(&stored.bytes, group->counts[i]);
-		if (group->counts[i] == 0)
-			continue;
-		for (const Aggregate *aggregate = argument->first; aggregate < argument->end; aggregate++)
-			aggregate->methods->save(aggregate, state_of(group, aggregate), &stored);
-	}
-	row_set(stored.row, nkeys + GROUP_SERIAL, Int64GetDatum(group->serial));
-	row_set(stored.row, nkeys + GROUP_ACCUMULATORS, PointerGetDatum(pq_endtypsend(&stored.bytes)));
-	return stored.row;
-}
-
-/* A group as a row of the stage's output. */
-static Row
-output_of(const Aggregator *aggregator, Row key, TouchedGroup *group)
-{
-	Row row = row_create(aggregator->output->desc->natts);
-	ListCell *cell;
-
-	foreach(cell, aggregator->stage->outputs)
-	{
-		const FoldOutput *output = lfirst(cell);
-		Datum *value = &row.values[foreach_current_index(cell)];
-		bool *isnull = &row.nulls[foreach_current_index(cell)];
-		const Aggregate *aggregate = aggregator->producers[foreach_current_index(cell)];
-
-		StreamAssert((aggregate == NULL) ==
-					 (output->kind == FOLD_KEY || output->kind == FOLD_COUNT_ROWS));
-		if (output->kind == FOLD_KEY)
-		{
-			*value = key.values[output->index];
-			*isnull = key.nulls[output->index];
-		}
-		else if (output->kind == FOLD_COUNT_ROWS)
-			*value = Int64GetDatum(group->rows);
-		else if (group->counts[output->index] == 0 && !aggregate->methods->has_empty_result)
-			*isnull = true;
-		else
-			*value = aggregate->methods->result(aggregate, state_of(group, aggregate),
-												group->counts[output->index], output->kind, isnull);
-	}
-	return row;
-}
-
-/* The state that a group has for an aggregate. */
-static inline void *
-state_of(TouchedGroup *group, const Aggregate *aggregate)
-{
-	return (char *) group + aggregate->offset;
+		state_insert(aggregator->table, group_stored_form(&aggregator->layout, key, group));
 }

@@ -7,7 +7,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "operators/context.h"
+#include "multiset/multiset.h"
 #include "plan/stages/aggregate.h"
 #include "row/row_key.h"
 
@@ -15,7 +15,7 @@
 typedef struct FoldPosition
 {
 	MemoryContext memory; /* of the groups; a state may keep memory only here */
-	int64 group;		  /* its serial number */
+	int64 group;		  /* its serial number, while it is resolved */
 	Row row;			  /* of the input, while a value is added */
 } FoldPosition;
 
@@ -26,8 +26,9 @@ typedef struct Aggregate
 	const FoldArgument *argument;
 	Form_pg_attribute attr; /* of the argument */
 	const FoldPosition *position;
-	Size offset;  /* of its state, within a group's */
-	void *shared; /* the methods' own; see "begin" */
+	MultisetCursor *values; /* on the argument's values, if the plan keeps them */
+	Size offset;			/* of its state, within a group's */
+	void *shared;			/* the methods' own; see "begin" */
 } Aggregate;
 
 /* A group as the groups table has it.  An aggregate keeps its state in either part. */
@@ -62,10 +63,7 @@ typedef struct AggregateMethods
 					bool *isnull);
 
 	/* Optional: prepares "shared", once in each batch. */
-	void (*begin)(Aggregate *aggregate, OperatorContext *context);
-
-	/* Optional: writes and closes its own tables, both before and after groups are resolved. */
-	void (*flush)(const Aggregate *aggregate);
+	void (*begin)(Aggregate *aggregate);
 
 	/* Optional: completes a state that has had all its values, in the current memory context. */
 	void (*resolve)(const Aggregate *aggregate, void *state);

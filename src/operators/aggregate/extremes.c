@@ -3,47 +3,32 @@
  *	  Keeps min and max of one argument.
  *
  * A group's extremes are stored with the group.  When one may have been
- * retracted, the next is read from the values table, which counts each group's
- * values and indexes them in order.  Values too wide for a btree are not in
- * order, and are all read.  If rows are never retracted there is no such table.
+ * retracted, the next is read from the multiset that has each group's values in
+ * order.  If rows are never retracted, there need be no such multiset.
  */
 #include "postgres.h"
 
-#include "access/detoast.h"
-#include "utils/memutils.h"
 #include "utils/sortsupport.h"
 #include "utils/typcache.h"
 
 #include "compat/compat.h"
+#include "multiset/multiset.h"
 #include "operators/aggregate/aggregate.h"
 #include "operators/aggregate/extremes.h"
-#include "operators/aggregate/value_counts.h"
-#include "operators/context.h"
-#include "operators/state.h"
 #include "plan/stages/aggregate.h"
 #include "row/delta.h"
 #include "row/row_key.h"
-#include "table/table.h"
 #include "util/assertions.h"
 #include "util/broken.h"
 
-/* What the extremes of all groups share */
-typedef struct OrderedValues
-{
-	ValueCounts *counts; /* NULL if there is no values table */
-	SortSupportData order;
-} OrderedValues;
-
-static void extremes_begin(Aggregate *aggregate, OperatorContext *context);
+static void extremes_begin(Aggregate *aggregate);
 static void extremes_add(const Aggregate *aggregate, void *state, Datum value, int64 weight);
-static void extremes_flush(const Aggregate *aggregate);
 static void extremes_resolve(const Aggregate *aggregate, void *state);
 static inline void fold_extreme(const Aggregate *aggregate, Extreme *extreme, bool is_max,
-								Datum value, int64 weight, MemoryContext memory);
+								Datum value, int64 weight);
 static void find_extreme(const Aggregate *aggregate, Extreme *extreme, bool is_max);
 static void save_extreme(const Extreme *extreme, Row stored, int column);
 static void load_extreme(const Aggregate *aggregate, Extreme *extreme, Row stored, int column);
-static Row values_row(const Aggregate *aggregate, Datum value);
 
 const AggregateMethods extremes_aggregate = {
 	.results = FOLD_BIT(FOLD_MIN) | FOLD_BIT(FOLD_MAX),
@@ -53,7 +38,6 @@ const AggregateMethods extremes_aggregate = {
 	.load = extremes_load,
 	.result = extremes_result,
 	.begin = extremes_begin,
-	.flush = extremes_flush,
 	.resolve = extremes_resolve,
 };
 
@@ -101,42 +85,30 @@ extremes_result(const Aggregate *aggregate, void *state, int64 count, FoldKind k
 	return extreme->value;
 }
 
-/* Prepares to compare an argument's values, and to count them if they can be retracted. */
+/* Prepares the SortSupport that compares an argument's values. */
 static void
-extremes_begin(Aggregate *aggregate, OperatorContext *context)
+extremes_begin(Aggregate *aggregate)
 {
-	OrderedValues *values = palloc0(sizeof(OrderedValues));
+	SortSupport order = palloc0(sizeof(SortSupportData));
 	Form_pg_attribute attr = aggregate->attr;
 
-	values->order.ssup_cxt = CurrentMemoryContext;
-	values->order.ssup_collation = attr->attcollation;
+	order->ssup_cxt = CurrentMemoryContext;
+	order->ssup_collation = attr->attcollation;
 	PrepareSortSupportFromOrderingOp(lookup_type_cache(attr->atttypid, TYPECACHE_LT_OPR)->lt_opr,
-									 &values->order);
-	if (aggregate->argument->values != NULL)
-		values->counts = value_counts_begin(context, aggregate->argument->values);
-	aggregate->shared = values;
+									 order);
+	aggregate->shared = order;
 }
 
-/* Counts a value in or out of a group, and updates the group's extremes. */
+/* Updates a group's extremes for a value that is added or retracted. */
 static void
 extremes_add(const Aggregate *aggregate, void *state, Datum value, int64 weight)
 {
-	const OrderedValues *values = aggregate->shared;
 	Extremes *extremes = state;
 
-	if (values->counts != NULL)
-		value_counts_add(values->counts, values_row(aggregate, value), weight);
 	if (aggregate->argument->min_column != 0)
-		fold_extreme(aggregate, &extremes->min, false, value, weight, aggregate->position->memory);
+		fold_extreme(aggregate, &extremes->min, false, value, weight);
 	if (aggregate->argument->max_column != 0)
-		fold_extreme(aggregate, &extremes->max, true, value, weight, aggregate->position->memory);
-}
-
-/* Writes the pending counts to the values table, and closes it. */
-static void
-extremes_flush(const Aggregate *aggregate)
-{
-	value_counts_flush(((OrderedValues *) aggregate->shared)->counts);
+		fold_extreme(aggregate, &extremes->max, true, value, weight);
 }
 
 /* Finds a group's extremes again where they may have been retracted. */
@@ -151,17 +123,15 @@ extremes_resolve(const Aggregate *aggregate, void *state)
 		find_extreme(aggregate, &extremes->max, true);
 }
 
-/* Updates one extreme for a value that is added or retracted.  A new extreme goes in "memory". */
+/* Updates one extreme for a value that is added or retracted. */
 static inline void
-fold_extreme(const Aggregate *aggregate, Extreme *extreme, bool is_max, Datum value, int64 weight,
-			 MemoryContext memory)
+fold_extreme(const Aggregate *aggregate, Extreme *extreme, bool is_max, Datum value, int64 weight)
 {
 	if (extreme->in_doubt)
 		return;
 	if (extreme->present)
 	{
-		int order = ApplySortComparator(value, false, extreme->value, false,
-										&((OrderedValues *) aggregate->shared)->order);
+		int order = ApplySortComparator(value, false, extreme->value, false, aggregate->shared);
 		bool matters = order == 0 ? weight < 0 : (order > 0) == is_max;
 
 		if (!matters)
@@ -170,35 +140,36 @@ fold_extreme(const Aggregate *aggregate, Extreme *extreme, bool is_max, Datum va
 	if (weight < 0)
 		extreme->in_doubt = true;
 	else
-		extreme_replace(aggregate, extreme, value, memory);
+		extreme_replace(aggregate, extreme, value, aggregate->position->memory);
 }
 
-/* Reads one extreme of the present group from the values table, into the current memory context. */
+/* Reads one extreme of the present group from its values, into the current memory context. */
 static void
 find_extreme(const Aggregate *aggregate, Extreme *extreme, bool is_max)
 {
-	ValueCounts *counts = ((OrderedValues *) aggregate->shared)->counts;
-	MemoryContext scratch = CurrentMemoryContext;
+	MultisetCursor *cursor = aggregate->values;
 	Datum group = Int64GetDatum(aggregate->position->group);
 	bool group_null = false;
 	Row key = {.values = &group, .nulls = &group_null};
-	State *table;
+	bool found;
 
-	if (counts == NULL)
+	if (cursor == NULL)
 		report_broken("a row was retracted from a stage that only takes additions");
 
-	table = value_counts_table(counts);
+	if (is_max)
+	{
+		multiset_seek_after(cursor, key, 1);
+		found = multiset_previous_within(cursor, key, 1);
+	}
+	else
+	{
+		multiset_seek_before(cursor, key, 1);
+		found = multiset_next_within(cursor, key, 1);
+	}
 	*extreme = (Extreme){0};
-	state_range(table, key, 1, RANGE_NOT_NULL,
-				is_max ? BackwardScanDirection : ForwardScanDirection);
-	if (state_next(table))
-		fold_extreme(aggregate, extreme, is_max, table->row.values[VALUES_NARROW - 1], 1, scratch);
-
-	if (aggregate->attr->attlen > 0)
-		return;
-	state_range(table, key, 1, RANGE_NULL, ForwardScanDirection);
-	while (state_next(table))
-		fold_extreme(aggregate, extreme, is_max, table->row.values[VALUES_WIDE - 1], 1, scratch);
+	if (found)
+		extreme_replace(aggregate, extreme, cursor->row.values[VALUES_VALUE - 1],
+						CurrentMemoryContext);
 }
 
 /* Puts an extreme into a column of a stored group.  Column 0 stands for none. */
@@ -215,17 +186,4 @@ load_extreme(const Aggregate *aggregate, Extreme *extreme, Row stored, int colum
 {
 	if (column != 0 && !stored.nulls[column - 1])
 		extreme_replace(aggregate, extreme, stored.values[column - 1], aggregate->position->memory);
-}
-
-/* The row of the values table for a value of the present group, without its count. */
-static Row
-values_row(const Aggregate *aggregate, Datum value)
-{
-	Row row = row_create(VALUES_WIDE);
-	bool is_wide = aggregate->attr->attlen == -1 && toast_raw_datum_size(value) > MAX_NARROW_BYTES;
-
-	row.values[VALUES_GROUP - 1] = Int64GetDatum(aggregate->position->group);
-	row.values[(is_wide ? VALUES_WIDE : VALUES_NARROW) - 1] = value;
-	row.nulls[(is_wide ? VALUES_NARROW : VALUES_WIDE) - 1] = true;
-	return row;
 }

@@ -2,28 +2,27 @@
  * spellings.c
  *	  Keeps a group's key as one of its rows spells it.
  *
- * Equal values can look different, as 1.0 and 1.00 do.  The spellings table counts each
+ * Equal values can look different, as 1.0 and 1.00 do.  A multiset counts each
  * combination of such keys in a group.  The group shows the one that it is stored with
  * for as long as some row has that, and then another.
  */
 #include "postgres.h"
 
-#include "operators/aggregate/value_counts.h"
-#include "operators/state.h"
+#include "multiset/multiset.h"
+#include "operators/aggregate/group.h"
 #include "plan/stages/aggregate.h"
 #include "row/delta.h"
 #include "row/row_key.h"
-#include "table/table.h"
 
 static Row spelling_row(const AggregateStage *stage, int64 group, Row key);
 
 /* Counts the spelling of an input row in or out of a group, if the group may show that row. */
 void
-spellings_count(ValueCounts *counts, const AggregateStage *stage, int64 group, Row row,
+spellings_count(Multiset *spellings, const AggregateStage *stage, int64 group, Row row,
 				int64 weight)
 {
 	if (stage->shown_column == 0 || DatumGetBool(row.values[stage->shown_column - 1]))
-		value_counts_add(counts, spelling_row(stage, group, row), weight);
+		multiset_add(spellings, spelling_row(stage, group, row), weight);
 }
 
 /*
@@ -31,27 +30,26 @@ spellings_count(ValueCounts *counts, const AggregateStage *stage, int64 group, R
  * The key stays if the group has no row that may be shown.  The counts must have been flushed.
  */
 Row
-spellings_choose(ValueCounts *counts, const AggregateStage *stage, int64 group, Row key)
+spellings_choose(MultisetCursor *spellings, const AggregateStage *stage, int64 group, Row key)
 {
-	State *table = value_counts_table(counts);
 	Row spelling = spelling_row(stage, group, key);
 	ListCell *cell;
 
-	if (state_find(table, spelling))
+	if (multiset_count(spellings, spelling) > 0)
 		return key;
-	state_range(table, spelling, 1, RANGE_ALL, ForwardScanDirection);
-	if (!state_next(table))
+	multiset_seek_before(spellings, spelling, 1);
+	if (!multiset_next_within(spellings, spelling, 1))
 		return key;
 
-	spelling = row_copy(stage->spellings->desc, stage->spellings->desc->natts, table->row);
+	spelling = row_copy(stage->spellings->desc, stage->spellings->desc->natts, spellings->row);
 	key = row_copy(stage->groups->desc, stage->nkeys, key);
 	foreach(cell, stage->ambiguous_keys)
 		key.values[lfirst_int(cell) - 1] =
-			spelling.values[SPELLINGS_KEYS - 1 + foreach_current_index(cell)];
+			spelling.values[VALUES_VALUE - 1 + foreach_current_index(cell)];
 	return key;
 }
 
-/* The row of the spellings table for a key, without its count. */
+/* The row that counts a key in the multiset of spellings. */
 static Row
 spelling_row(const AggregateStage *stage, int64 group, Row key)
 {
@@ -61,7 +59,7 @@ spelling_row(const AggregateStage *stage, int64 group, Row key)
 	row.values[VALUES_GROUP - 1] = Int64GetDatum(group);
 	foreach(cell, stage->ambiguous_keys)
 	{
-		int to = SPELLINGS_KEYS - 1 + foreach_current_index(cell);
+		int to = VALUES_VALUE - 1 + foreach_current_index(cell);
 
 		row.values[to] = key.values[lfirst_int(cell) - 1];
 		row.nulls[to] = key.nulls[lfirst_int(cell) - 1];

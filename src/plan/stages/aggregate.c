@@ -22,6 +22,7 @@
 #include "plan/state.h"
 #include "querytree/querytree.h"
 #include "row/row_key.h"
+#include "row/row_order.h"
 
 typedef struct Folding
 {
@@ -293,52 +294,28 @@ create_tables(Planner *planner, Folding *folding, bool append_only)
 	stage->stage.tables = lcons(stage->groups, stage->stage.tables);
 }
 
-/* The table that counts each group's values, and has them in order. */
+/* The multiset that has each group's values in order. */
 static StateTable *
 create_values_table(Planner *planner, Expr *value)
 {
-	Const *number = makeNullConst(INT8OID, -1, InvalidOid);
-	bool can_be_wide = get_typlen(exprType((Node *) value)) < 0;
-	List *columns = list_make3(number, number, value);
-	IndexSpec *index = palloc0(sizeof(IndexSpec));
-	StateTable *table;
+	List *columns = list_make2(makeNullConst(INT8OID, -1, InvalidOid), value);
 
-	table = state_table_create(planner, "values in order",
-							   desc_of_exprs(can_be_wide ? lappend(columns, value) : columns));
-	table->locator.columns = list_make2_int(VALUES_GROUP, VALUES_NARROW);
-	table->locator.index = index;
-	index->keys = list_make2(index_key(INDEX_KEY_VALUE, list_make1_int(VALUES_GROUP)),
-							 index_key(INDEX_KEY_VALUE, list_make1_int(VALUES_NARROW)));
-	if (can_be_wide)
-	{
-		table->locator.columns = lappend_int(table->locator.columns, VALUES_WIDE);
-		index->keys =
-			lappend(index->keys, index_key(INDEX_KEY_IMAGE_HASH, list_make1_int(VALUES_WIDE)));
-	}
-	return table;
+	return packed_table_create(planner, "values in order", desc_of_exprs(columns),
+							   list_make2(order_key(ORDER_BY_VALUE, VALUES_GROUP),
+										  order_key(ORDER_BY_VALUE, VALUES_VALUE)));
 }
 
-/* The table that counts the spellings of each group's ambiguous keys. */
+/* The multiset that counts the spellings of each group's ambiguous keys. */
 static StateTable *
 create_spellings_table(Planner *planner, const Folding *folding)
 {
-	Const *number = makeNullConst(INT8OID, -1, InvalidOid);
-	List *columns = list_make2(number, number);
-	IndexSpec *index = palloc0(sizeof(IndexSpec));
-	StateTable *table;
-	List *keys;
+	List *columns = list_make1(makeNullConst(INT8OID, -1, InvalidOid));
 	ListCell *cell;
 
 	foreach(cell, folding->stage->ambiguous_keys)
 		columns = lappend(columns, list_nth(folding->keys, lfirst_int(cell) - 1));
-	keys = list_copy_tail(first_columns(list_length(columns)), SPELLINGS_KEYS - 1);
-
-	table = state_table_create(planner, "spellings of keys", desc_of_exprs(columns));
-	table->locator.columns = lcons_int(VALUES_GROUP, list_copy(keys));
-	table->locator.index = index;
-	index->keys = list_make2(index_key(INDEX_KEY_VALUE, list_make1_int(VALUES_GROUP)),
-							 index_key(INDEX_KEY_IMAGE_HASH, list_truncate(keys, FUNC_MAX_ARGS)));
-	return table;
+	return packed_table_create(planner, "spellings of keys", desc_of_exprs(columns),
+							   list_make1(order_key(ORDER_BY_VALUE, VALUES_GROUP)));
 }
 
 /* Whether groups are only ever added when rows are, which holds for a plain DISTINCT. */

@@ -47,14 +47,9 @@ typedef struct FoldOutput
 #define GROUP_SERIAL 1
 #define GROUP_ACCUMULATORS 2
 
-/* The columns of a values table.  A value too wide for a btree goes to VALUES_WIDE. */
+/* The columns of a multiset of values.  One of spellings has a value for each ambiguous key. */
 #define VALUES_GROUP 1
-#define VALUES_COUNT 2
-#define VALUES_NARROW 3
-#define VALUES_WIDE 4
-
-/* A spellings table starts like a values table, and has the ambiguous keys from this column. */
-#define SPELLINGS_KEYS 3
+#define VALUES_VALUE 2
 
 typedef struct AggregateStage
 {

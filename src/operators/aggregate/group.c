@@ -1,0 +1,188 @@
+/*
+ * group.c
+ *	  Lays out the aggregates of a group, and converts a group to and from rows.
+ */
+#include "postgres.h"
+
+#include "libpq/pqformat.h"
+
+#include "compat/compat.h"
+#include "multiset/multiset.h"
+#include "operators/aggregate/aggregate.h"
+#include "operators/aggregate/group.h"
+#include "operators/context.h"
+#include "operators/state.h"
+#include "plan/stages/aggregate.h"
+#include "row/delta.h"
+#include "row/row_key.h"
+#include "util/assertions.h"
+#include "util/broken.h"
+
+static void begin_argument(GroupLayout *layout, OperatorContext *context, int index);
+
+/* Sets up the aggregates of all arguments, and lays out their states in a group. */
+void
+group_layout_init(GroupLayout *layout, OperatorContext *context, const AggregateStage *stage)
+{
+	layout->stage = stage;
+	layout->narguments = list_length(stage->arguments);
+	layout->arguments = palloc(layout->narguments * sizeof(Argument));
+	layout->producers = palloc0(list_length(stage->outputs) * sizeof(Aggregate *));
+	layout->size = MAXALIGN(offsetof(TouchedGroup, counts) + layout->narguments * sizeof(int64));
+	for (int i = 0; i < layout->narguments; i++)
+		begin_argument(layout, context, i);
+}
+
+/* Sets up the aggregates of one argument, and notes which output columns each produces. */
+static void
+begin_argument(GroupLayout *layout, OperatorContext *context, int index)
+{
+	const AggregateStage *stage = layout->stage;
+	const FoldArgument *spec = list_nth(stage->arguments, index);
+	List *all_methods = aggregates_of_argument(spec);
+	Aggregate *aggregates = palloc(list_length(all_methods) * sizeof(Aggregate));
+	Aggregate *stateless = aggregates + list_length(all_methods);
+	Aggregate *end = aggregates;
+	Multiset *values = spec->values != NULL ? state_open_packed(context, spec->values) : NULL;
+	MultisetCursor *cursor = values != NULL ? multiset_cursor(values) : NULL;
+	ListCell *cell;
+	ListCell *column;
+
+	foreach(cell, all_methods)
+	{
+		const AggregateMethods *methods = lfirst(cell);
+		Aggregate *aggregate = methods->size > 0 ? end++ : --stateless;
+
+		StreamAssert(methods->result != NULL);
+		StreamAssert(methods->size == 0 ||
+					 (methods->add != NULL && methods->save != NULL && methods->load != NULL));
+		*aggregate = (Aggregate){.methods = methods,
+								 .argument = spec,
+								 .attr = TupleDescAttr(stage->stage.input_desc, spec->column - 1),
+								 .position = &layout->position,
+								 .values = cursor,
+								 .offset = layout->size};
+		layout->size += MAXALIGN(methods->size);
+		layout->aggregates = lappend(layout->aggregates, aggregate);
+		if (methods->begin != NULL)
+			methods->begin(aggregate);
+
+		foreach(column, stage->outputs)
+		{
+			const FoldOutput *output = lfirst(column);
+
+			if (output->index == index && (methods->results & FOLD_BIT(output->kind)) != 0)
+				layout->producers[foreach_current_index(column)] = aggregate;
+		}
+	}
+	layout->arguments[index] =
+		(Argument){.position = spec->column - 1, .first = aggregates, .end = end, .values = values};
+}
+
+/* Reads a group from the row that group_stored_form() made of it. */
+void
+group_load(const GroupLayout *layout, TouchedGroup *group, Row row)
+{
+	int nkeys = layout->stage->nkeys;
+	StoredGroup stored = {.row = row};
+	bytea *bytes;
+
+	if (row.nulls[nkeys + GROUP_ACCUMULATORS - 1])
+		report_broken("the stream's state is damaged");
+	bytes = DatumGetByteaPP(row.values[nkeys + GROUP_ACCUMULATORS - 1]);
+	stored.bytes.data = VARDATA_ANY(bytes);
+	stored.bytes.len = VARSIZE_ANY_EXHDR(bytes);
+
+	group->serial = row_int64(row, nkeys + GROUP_SERIAL);
+	group->rows = pq_getmsgint64(&stored.bytes);
+	for (int i = 0; i < layout->narguments; i++)
+	{
+		const Argument *argument = &layout->arguments[i];
+
+		group->counts[i] = pq_getmsgint64(&stored.bytes);
+		if (group->counts[i] <= 0)
+			continue;
+		for (const Aggregate *aggregate = argument->first; aggregate < argument->end; aggregate++)
+			aggregate->methods->load(aggregate, group_state(group, aggregate), &stored);
+	}
+	pq_getmsgend(&stored.bytes);
+}
+
+/* Completes the states of a group that has had all its rows, in the current memory context. */
+void
+group_resolve(GroupLayout *layout, TouchedGroup *group)
+{
+	ListCell *cell;
+
+	layout->position.group = group->serial;
+	foreach(cell, layout->aggregates)
+	{
+		const Aggregate *aggregate = lfirst(cell);
+
+		if (aggregate->methods->resolve != NULL)
+			aggregate->methods->resolve(aggregate, group_state(group, aggregate));
+	}
+}
+
+/*
+ * A group as a row of the groups table.  Its accumulators are its number of rows, and then for
+ * each argument the number of values and, if there are any, the states of its aggregates.
+ */
+Row
+group_stored_form(const GroupLayout *layout, Row key, TouchedGroup *group)
+{
+	int nkeys = layout->stage->nkeys;
+	StoredGroup stored = {.row = row_create(layout->stage->groups->desc->natts)};
+
+	memset(stored.row.nulls, true, layout->stage->groups->desc->natts * sizeof(bool));
+	memcpy(stored.row.values, key.values, nkeys * sizeof(Datum));
+	memcpy(stored.row.nulls, key.nulls, nkeys * sizeof(bool));
+
+	pq_begintypsend(&stored.bytes);
+	pq_sendint64(&stored.bytes, group->rows);
+	for (int i = 0; i < layout->narguments; i++)
+	{
+		const Argument *argument = &layout->arguments[i];
+
+		pq_sendint64(&stored.bytes, group->counts[i]);
+		if (group->counts[i] == 0)
+			continue;
+		for (const Aggregate *aggregate = argument->first; aggregate < argument->end; aggregate++)
+			aggregate->methods->save(aggregate, group_state(group, aggregate), &stored);
+	}
+	row_set(stored.row, nkeys + GROUP_SERIAL, Int64GetDatum(group->serial));
+	row_set(stored.row, nkeys + GROUP_ACCUMULATORS, PointerGetDatum(pq_endtypsend(&stored.bytes)));
+	return stored.row;
+}
+
+/* A group as a row of the stage's output. */
+Row
+group_output(const GroupLayout *layout, Row key, TouchedGroup *group)
+{
+	Row row = row_create(list_length(layout->stage->outputs));
+	ListCell *cell;
+
+	foreach(cell, layout->stage->outputs)
+	{
+		const FoldOutput *output = lfirst(cell);
+		Datum *value = &row.values[foreach_current_index(cell)];
+		bool *isnull = &row.nulls[foreach_current_index(cell)];
+		const Aggregate *aggregate = layout->producers[foreach_current_index(cell)];
+
+		StreamAssert((aggregate == NULL) ==
+					 (output->kind == FOLD_KEY || output->kind == FOLD_COUNT_ROWS));
+		if (output->kind == FOLD_KEY)
+		{
+			*value = key.values[output->index];
+			*isnull = key.nulls[output->index];
+		}
+		else if (output->kind == FOLD_COUNT_ROWS)
+			*value = Int64GetDatum(group->rows);
+		else if (group->counts[output->index] == 0 && !aggregate->methods->has_empty_result)
+			*isnull = true;
+		else
+			*value = aggregate->methods->result(aggregate, group_state(group, aggregate),
+												group->counts[output->index], output->kind, isnull);
+	}
+	return row;
+}
