@@ -28,6 +28,10 @@ CREATE STREAM bag AS SELECT body FROM STREAMING a;
 CREATE STREAM few_rows AS SELECT w FROM STREAMING b;
 CREATE STREAM many_groups AS
 SELECT k, count(*), sum(v), avg(v), min(body), max(id) FROM STREAMING a GROUP BY k;
+CREATE STREAM ranked_groups AS
+SELECT k % 900 AS k, count(DISTINCT body), sum(DISTINCT v::int) FILTER (WHERE id % 2 = 0),
+    avg(DISTINCT v::int), percentile_disc(0.5) WITHIN GROUP (ORDER BY id)
+FROM STREAMING a GROUP BY 1;
 CREATE STREAM one_group AS SELECT count(*), sum(v), min(body), max(id) FROM STREAMING a;
 CREATE STREAM joined AS SELECT id, w FROM STREAMING a JOIN STREAMING b USING (k);
 CREATE STREAM self_joined AS SELECT id, x.v, y.body, z.k

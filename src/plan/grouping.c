@@ -3,8 +3,9 @@
  *	  Compiles GROUP BY, grouping sets and aggregates.
  *
  * Each grouping set gets a stage that yields its keys and aggregates: one that
- * folds, if all aggregates allow, and otherwise one that recomputes.  HAVING and
- * the select list become a block on top.
+ * folds, if all aggregates allow, and otherwise one that recomputes.  Over rows that
+ * are never retracted, more aggregates allow it.  HAVING and the select list become
+ * a block on top.
  */
 #include "postgres.h"
 
@@ -57,7 +58,8 @@ static Node *stage_column(Grouping *grouping, Node *expr);
 static Node *null_absent_keys(Node *node, Grouping *grouping);
 static bool can_be_key(const Grouping *grouping, const Var *column);
 static Node *grouping_mask(const Grouping *grouping, const GroupingFunc *call);
-static Query *recompute_groups(Planner *planner, Query *query, const Grouping *grouping);
+static Query *compile_general_groups(Planner *planner, Query *query, const Grouping *grouping);
+static bool folds_as_events(Planner *planner, List *blocks, List *calls);
 static void group_recomputed(RecomputeStage *stage, const Grouping *grouping, List *columns);
 static Expr *stored_argument(List **inputs, const Aggref *call, Expr *argument);
 static Expr *guarded_argument(const Aggref *call, Expr *argument);
@@ -142,7 +144,7 @@ compile_grouping_set(Planner *planner, Query *query, List *set)
 {
 	Grouping grouping = {.query = query, .set = set};
 	bool folds;
-	bool has_distinct = false;
+	bool spreads = false;
 	List *outputs;
 	Node *having;
 	Query *result;
@@ -175,17 +177,17 @@ compile_grouping_set(Planner *planner, Query *query, List *set)
 	having = refer_to_stage(query->havingQual, &grouping);
 
 	foreach(cell, grouping.calls)
-	{
+		spreads |= needs_inner_grouping(lfirst(cell));
+	foreach(cell, grouping.calls)
 		folds &= !IsA(lfirst(cell), Aggref) || aggregate_can_fold(lfirst(cell)) ||
-				 folds_by_arrival(planner, query, grouping.calls, lfirst(cell));
-		has_distinct |= is_distinct_call(lfirst(cell));
-	}
-	if (folds && has_distinct)
+				 (!spreads && (percentile_call(lfirst(cell)) != NULL ||
+							   folds_by_arrival(planner, query, grouping.calls, lfirst(cell))));
+	if (folds && spreads)
 		query = spread_distinct_calls(planner, query, grouping.keys, grouping.calls);
 	if (folds)
 		result = fold_groups(planner, query, grouping.keys, grouping.calls, NULL);
 	else
-		result = recompute_groups(planner, query, &grouping);
+		result = compile_general_groups(planner, query, &grouping);
 	query_set_outputs(result, outputs);
 	query_add_condition(result, having);
 	return compile_select(planner, result);
@@ -282,12 +284,16 @@ grouping_mask(const Grouping *grouping, const GroupingFunc *call)
 							  true);
 }
 
-/* Adds a stage that recomputes groups, for any aggregates and equality, and returns its block. */
+/*
+ * Adds a stage for any aggregates and equality, and returns its block.  It recomputes groups,
+ * unless their rows turn out never to be retracted, and the aggregates can be folded over such.
+ */
 static Query *
-recompute_groups(Planner *planner, Query *query, const Grouping *grouping)
+compile_general_groups(Planner *planner, Query *query, const Grouping *grouping)
 {
 	List *inputs = list_copy(grouping->keys);
 	List *calls = copyObject(grouping->calls);
+	List *blocks;
 	List *key_columns;
 	RecomputeStage *stage;
 	ListCell *cell;
@@ -319,14 +325,49 @@ recompute_groups(Planner *planner, Query *query, const Grouping *grouping)
 			call->aggfilter = input_column(&inputs, call->aggfilter);
 	}
 
+	/* The keys with a custom equality are yet to be found in the query's own select list. */
+	query = copyObject(query);
+	query_set_outputs(query, inputs);
+	blocks = compile_select(planner, query);
+	if (grouping->custom == NIL && folds_as_events(planner, blocks, calls))
+	{
+		/* A stage of their own cancels the negative weights that the terms of a join have. */
+		query = block_over(collect_blocks(planner, blocks), list_length(inputs));
+		key_columns = list_truncate(query_outputs(query), list_length(grouping->keys));
+		return fold_groups(planner, query, key_columns, calls, NULL);
+	}
+
 	stage = recompute_begin(planner, inputs);
 	key_columns = list_truncate(query_outputs(stage->query), list_length(grouping->keys));
 	query_set_outputs(stage->query, list_concat_copy(key_columns, calls));
 	stage->query->hasAggs = true;
 	group_recomputed(stage, grouping, key_columns);
+	return recompute_add(planner, stage, blocks, grouping->custom == NIL);
+}
 
-	query_set_outputs(query, inputs);
-	return recompute_add(planner, stage, compile_select(planner, query), grouping->custom == NIL);
+/* Whether no row of these blocks is ever retracted, and that lets all these calls be folded. */
+static bool
+folds_as_events(Planner *planner, List *blocks, List *calls)
+{
+	ListCell *cell;
+
+	if (plan_follows_choice(CHOICE_GENERAL_AGGREGATES))
+		return false;
+	foreach(cell, blocks)
+	{
+		if (!block_is_append_only(planner, lfirst(cell)))
+			return false;
+	}
+	foreach(cell, calls)
+	{
+		Aggref *call = lfirst(cell);
+
+		if (needs_inner_grouping((Node *) call) ||
+			!(aggregate_can_fold(call) || is_arrival_aggregate(call) ||
+			  percentile_call(call) != NULL || transition_call(call) != NULL))
+			return false;
+	}
+	return true;
 }
 
 /*

@@ -147,8 +147,9 @@ typedef struct Stage
 	List *blocks; /* Queries until the plan is finished, then SelectBlocks */
 	TupleDesc input_desc;
 	Collection *output;
-	List *tables;  /* the StateTables of its operator */
-	bool is_timed; /* it may have work when nothing has changed */
+	List *tables;	  /* the StateTables of its operator */
+	List *aggregates; /* the Aggrefs whose transition states those hold */
+	bool is_timed;	  /* it may have work when nothing has changed */
 } Stage;
 
 /*

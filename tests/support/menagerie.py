@@ -60,6 +60,12 @@ PLAIN = {
         "",
     ),
     "gathered": ("SELECT n, array_agg(mood ORDER BY id) FROM STREAMING t GROUP BY n", ""),
+    "typical": (
+        """SELECT n, count(DISTINCT moods), sum(DISTINCT id % 4) FILTER (WHERE mood > 'sad'),
+        avg(DISTINCT id % 4), percentile_disc(0.5) WITHIN GROUP (ORDER BY mood)
+        FROM STREAMING t GROUP BY n""",
+        "",
+    ),
     "columnar": (
         "SELECT id, mood, moods FROM STREAMING t",
         """USING mars3 WITH (compresslevel = 3, group_rows = 4) DISTRIBUTED BY (mood) ORDER BY id

@@ -573,8 +573,14 @@ class QueryGenerator:
         number = self.expression(scope, rng.choice([INT, DECIMAL])).sql
         anything = rng.choice(scope).sql
         calls = [f"{name}({distinct}{value}){only}" for name in ("min", "max")]
+        fraction = rng.choice(["0", "0.25", "0.5", "0.9", "1"])
+        direction = rng.choice(DIRECTIONS)
+        calls.append(f"percentile_disc({fraction}) WITHIN GROUP (ORDER BY {value}{direction}){only}")
         if kind == INT:
+            other = f" FILTER (WHERE {self.condition(scope, 0)})"
             calls += [
+                f"(count(DISTINCT {value}){only} * 10 + sum(DISTINCT {value}){other})",
+                f"count(DISTINCT ({value}, {anything})){only}",
                 f"count(*){only}", f"count(*){only}", f"count({distinct}{anything}){only}",
                 f"sum({distinct}{value}){only}", f"sum({distinct}{value}){only}",
                 f"({rng.choice(['bool_or', 'bool_and'])}({self.condition(scope, 0)}){only})::int",
@@ -590,6 +596,8 @@ class QueryGenerator:
             text = self.column(scope, TEXT).sql
             calls += [
                 f"({statistic}({distinct}{number}){only})::text",
+                f"(percentile_cont(ARRAY[{fraction}, 0.3])"
+                f" WITHIN GROUP (ORDER BY {number}{direction}){only})::text",
                 f"string_agg({distinct}{text}, ',' ORDER BY {self.ordering([*first, text])}){only}",
                 f"(array_agg({distinct}{anything}"
                 f" ORDER BY {self.ordering([*first, anything])}){only})::text",

@@ -377,6 +377,8 @@ add_aggregate(RelianceSet *set, Oid function)
 	reliances_add_function(set, aggregate->aggtransfn);
 	reliances_add_function(set, aggregate->aggfinalfn);
 	reliances_add_function(set, aggregate->aggcombinefn);
+	reliances_add_function(set, aggregate->aggserialfn);
+	reliances_add_function(set, aggregate->aggdeserialfn);
 	reliances_add_function(set, aggregate->aggmtransfn);
 	reliances_add_function(set, aggregate->aggminvtransfn);
 	reliances_add_function(set, aggregate->aggmfinalfn);

@@ -15,6 +15,7 @@
 #include "compat/compat.h"
 #include "multiset/multiset.h"
 #include "operators/aggregate/aggregate.h"
+#include "operators/aggregate/distinct.h"
 #include "operators/aggregate/group.h"
 #include "operators/context.h"
 #include "operators/operator.h"
@@ -33,7 +34,8 @@ typedef struct Aggregator
 	GroupLayout layout;
 	Multiset *spellings;
 	MultisetCursor *spelling_cursor;
-	List *multisets; /* all that the stage has */
+	List *multisets; /* those of values and spellings */
+	List *distinct_values;
 	RowKey *key;
 	RowKey *whole_output;
 	Delta *output;
@@ -47,6 +49,7 @@ typedef struct Aggregator
 
 static Operator *aggregate_begin(OperatorContext *context, const Stage *stage);
 static void fold_row(RowSink *sink, Row row, int64 weight);
+static bool is_full(const RowMap *groups);
 static TouchedGroup *touch_group(Aggregator *aggregator, Row row, uint64 hash);
 static Delta *aggregate_finish(Operator *self, DeltaForm form);
 static void begin_pass(Aggregator *aggregator, int depth);
@@ -67,6 +70,7 @@ aggregate_begin(OperatorContext *context, const Stage *stage)
 {
 	Aggregator *aggregator = palloc0(sizeof(Aggregator));
 	const AggregateStage *spec = (const AggregateStage *) stage;
+	ListCell *cell;
 
 	aggregator->base = (Operator){
 		.sink = {.put = fold_row, .ignores_order = true}, .context = context, .stage = stage};
@@ -90,6 +94,10 @@ aggregate_begin(OperatorContext *context, const Stage *stage)
 		aggregator->spelling_cursor = multiset_cursor(aggregator->spellings);
 		aggregator->multisets = lappend(aggregator->multisets, aggregator->spellings);
 	}
+	foreach(cell, spec->distinct_sets)
+		aggregator->distinct_values =
+			lappend(aggregator->distinct_values,
+					distinct_begin(context, &aggregator->layout, lfirst(cell)));
 	begin_pass(aggregator, 0);
 	return &aggregator->base;
 }
@@ -104,11 +112,12 @@ fold_row(RowSink *sink, Row row, int64 weight)
 	uint64 hash = row_key_hash(aggregator->key, row);
 	RowMapEntry *entry = row_map_find(groups, row, hash);
 	TouchedGroup *group;
+	ListCell *cell;
 
 	/* Memory can be freed again, but a key that may have been spilled must stay so. */
 	if (entry == NULL && !aggregator->is_spilling)
-		aggregator->is_spilling = groups->first != NULL && row_map_is_full(groups) &&
-								  aggregator->spill.depth < SPILL_MAX_DEPTH;
+		aggregator->is_spilling =
+			groups->first != NULL && is_full(groups) && aggregator->spill.depth < SPILL_MAX_DEPTH;
 	if (entry == NULL && aggregator->is_spilling)
 	{
 		spill_add(&aggregator->spill, hash, row, weight);
@@ -128,9 +137,18 @@ fold_row(RowSink *sink, Row row, int64 weight)
 	{
 		int position = layout->arguments[i].position;
 
-		if (!row.nulls[position])
+		if (!row.nulls[position] && !layout->arguments[i].is_distinct)
 			group_add_value(layout, group, i, row.values[position], weight);
 	}
+	foreach(cell, aggregator->distinct_values)
+		distinct_add(lfirst(cell), group, row, weight);
+}
+
+/* Whether the groups take all that they may, with the memory contexts that aggregates have made. */
+static bool
+is_full(const RowMap *groups)
+{
+	return MemoryContextMemAllocated(groups->context, true) > get_hash_memory_limit();
 }
 
 /* Brings the group of a row into memory. */
@@ -180,6 +198,8 @@ aggregate_finish(Operator *self, DeltaForm form)
 	finish_pass(aggregator);
 	foreach(cell, aggregator->multisets)
 		multiset_close(lfirst(cell));
+	foreach(cell, aggregator->distinct_values)
+		distinct_end(lfirst(cell));
 	return aggregator->output;
 }
 
@@ -211,6 +231,8 @@ finish_pass(Aggregator *aggregator)
 	 */
 	foreach(cell, aggregator->multisets)
 		multiset_flush(lfirst(cell));
+	foreach(cell, aggregator->distinct_values)
+		distinct_apply(lfirst(cell), entries);
 
 	MemoryContextSwitchTo(scratch);
 	for (int i = 0; i < count; i++)
@@ -224,6 +246,7 @@ finish_pass(Aggregator *aggregator)
 
 	if (aggregator->table != NULL)
 		state_close(aggregator->table);
+	group_layout_end_pass(&aggregator->layout);
 	row_map_destroy(aggregator->groups);
 
 	for (int i = 0; i < SPILL_PARTS; i++)
@@ -252,7 +275,7 @@ list_groups(Aggregator *aggregator, int *count)
 	*count = 0;
 	for (RowMapEntry *entry = groups->first; entry != NULL; entry = entry->next)
 		entries[(*count)++] = entry;
-	if (aggregator->multisets != NIL)
+	if (aggregator->multisets != NIL || aggregator->distinct_values != NIL)
 		qsort(entries, *count, sizeof(RowMapEntry *), compare_serials);
 	return entries;
 }

@@ -24,6 +24,7 @@ typedef struct Aggregate
 {
 	const struct AggregateMethods *methods;
 	const FoldArgument *argument;
+	const FoldCall *call;	/* NULL unless it serves just that one */
 	Form_pg_attribute attr; /* of the argument */
 	const FoldPosition *position;
 	MultisetCursor *values; /* on the argument's values, if the plan keeps them */
@@ -35,7 +36,8 @@ typedef struct Aggregate
 typedef struct StoredGroup
 {
 	StringInfoData bytes; /* the column GROUP_ACCUMULATORS, which aggregates take in turn */
-	Row row;			  /* for values of the argument's type; such columns start as NULL */
+	Row row;			  /* for values of other types; such columns start as NULL */
+	TupleDesc desc;
 } StoredGroup;
 
 #define FOLD_BIT(kind) (1U << (kind))
@@ -49,12 +51,12 @@ typedef struct AggregateMethods
 {
 	uint32 results; /* the FOLD_BIT() of each result that it can give */
 	Size size;
-	bool has_empty_result; /* otherwise the result of no values is NULL */
+	bool has_empty_result; /* otherwise no values have no state, and their result is NULL */
 
 	/* Adds a value, or takes it out if the weight is negative.  Values come in any order. */
 	void (*add)(const Aggregate *aggregate, void *state, Datum value, int64 weight);
 
-	/* Write and read a state that has values.  What "save" writes is a stored format. */
+	/* Write and read a state.  What "save" writes is a stored format. */
 	void (*save)(const Aggregate *aggregate, void *state, StoredGroup *stored);
 	void (*load)(const Aggregate *aggregate, void *state, StoredGroup *stored);
 
@@ -66,11 +68,33 @@ typedef struct AggregateMethods
 	void (*begin)(Aggregate *aggregate);
 
 	/* Optional: completes a state that has had all its values, in the current memory context. */
-	void (*resolve)(const Aggregate *aggregate, void *state);
+	void (*resolve)(const Aggregate *aggregate, void *state, int64 count);
+
+	/* Optional: is called before the memory of the groups is freed. */
+	void (*end_pass)(const Aggregate *aggregate);
 } AggregateMethods;
+
+/*
+ * How the state of a FoldCall starts.  The result is stored with the group, so that it can be
+ * retracted without being computed again.
+ */
+typedef struct CallResult
+{
+	Datum value;
+	bool isnull;
+	bool is_current; /* no value has been added or taken out since it was computed */
+} CallResult;
+
+/* call_result.c: AggregateMethods for a state that starts with a CallResult */
+extern void call_result_save(const Aggregate *aggregate, void *state, StoredGroup *stored);
+extern void call_result_load(const Aggregate *aggregate, void *state, StoredGroup *stored);
+extern Datum call_result_get(const Aggregate *aggregate, void *state, int64 count, FoldKind kind,
+							 bool *isnull);
+extern Datum stored_group_value(const Aggregate *aggregate, const StoredGroup *stored, int column);
 
 /* methods.c */
 extern List *aggregates_of_argument(const FoldArgument *argument);
+extern const AggregateMethods *aggregate_of_call(const FoldCall *call);
 
 /* sum_integer.c */
 extern const AggregateMethods sum_int2;
@@ -94,5 +118,11 @@ extern const AggregateMethods extremes_aggregate;
 
 /* latest.c */
 extern const AggregateMethods latest_aggregate;
+
+/* percentile.c */
+extern const AggregateMethods percentile_aggregate;
+
+/* transition.c */
+extern const AggregateMethods transition_aggregate;
 
 #endif

@@ -23,7 +23,7 @@
 
 static void extremes_begin(Aggregate *aggregate);
 static void extremes_add(const Aggregate *aggregate, void *state, Datum value, int64 weight);
-static void extremes_resolve(const Aggregate *aggregate, void *state);
+static void extremes_resolve(const Aggregate *aggregate, void *state, int64 count);
 static inline void fold_extreme(const Aggregate *aggregate, Extreme *extreme, bool is_max,
 								Datum value, int64 weight);
 static void find_extreme(const Aggregate *aggregate, Extreme *extreme, bool is_max);
@@ -113,7 +113,7 @@ extremes_add(const Aggregate *aggregate, void *state, Datum value, int64 weight)
 
 /* Finds a group's extremes again where they may have been retracted. */
 static void
-extremes_resolve(const Aggregate *aggregate, void *state)
+extremes_resolve(const Aggregate *aggregate, void *state, int64 count)
 {
 	Extremes *extremes = state;
 

@@ -19,6 +19,8 @@
 #include "util/broken.h"
 
 static void begin_argument(GroupLayout *layout, OperatorContext *context, int index);
+static void begin_aggregate(GroupLayout *layout, int index, Aggregate *aggregate,
+							const Aggregate *model);
 
 /* Sets up the aggregates of all arguments, and lays out their states in a group. */
 void
@@ -33,50 +35,66 @@ group_layout_init(GroupLayout *layout, OperatorContext *context, const Aggregate
 		begin_argument(layout, context, i);
 }
 
-/* Sets up the aggregates of one argument, and notes which output columns each produces. */
+/* Sets up the aggregates of one argument. */
 static void
 begin_argument(GroupLayout *layout, OperatorContext *context, int index)
 {
-	const AggregateStage *stage = layout->stage;
-	const FoldArgument *spec = list_nth(stage->arguments, index);
-	List *all_methods = aggregates_of_argument(spec);
-	Aggregate *aggregates = palloc(list_length(all_methods) * sizeof(Aggregate));
-	Aggregate *stateless = aggregates + list_length(all_methods);
-	Aggregate *end = aggregates;
-	Multiset *values = spec->values != NULL ? state_open_packed(context, spec->values) : NULL;
-	MultisetCursor *cursor = values != NULL ? multiset_cursor(values) : NULL;
+	const FoldArgument *spec = list_nth(layout->stage->arguments, index);
+	Argument *argument = &layout->arguments[index];
+	List *shared = aggregates_of_argument(spec);
+	Aggregate *end = palloc((list_length(shared) + list_length(spec->calls)) * sizeof(Aggregate));
+	Aggregate model = {.argument = spec,
+					   .attr = TupleDescAttr(layout->stage->stage.input_desc, spec->column - 1),
+					   .position = &layout->position};
 	ListCell *cell;
-	ListCell *column;
 
-	foreach(cell, all_methods)
+	*argument =
+		(Argument){.position = spec->column - 1, .is_distinct = spec->set != NULL, .first = end};
+	if (spec->values != NULL)
 	{
-		const AggregateMethods *methods = lfirst(cell);
-		Aggregate *aggregate = methods->size > 0 ? end++ : --stateless;
-
-		StreamAssert(methods->result != NULL);
-		StreamAssert(methods->size == 0 ||
-					 (methods->add != NULL && methods->save != NULL && methods->load != NULL));
-		*aggregate = (Aggregate){.methods = methods,
-								 .argument = spec,
-								 .attr = TupleDescAttr(stage->stage.input_desc, spec->column - 1),
-								 .position = &layout->position,
-								 .values = cursor,
-								 .offset = layout->size};
-		layout->size += MAXALIGN(methods->size);
-		layout->aggregates = lappend(layout->aggregates, aggregate);
-		if (methods->begin != NULL)
-			methods->begin(aggregate);
-
-		foreach(column, stage->outputs)
-		{
-			const FoldOutput *output = lfirst(column);
-
-			if (output->index == index && (methods->results & FOLD_BIT(output->kind)) != 0)
-				layout->producers[foreach_current_index(column)] = aggregate;
-		}
+		argument->values = state_open_packed(context, spec->values);
+		model.values = multiset_cursor(argument->values);
 	}
-	layout->arguments[index] =
-		(Argument){.position = spec->column - 1, .first = aggregates, .end = end, .values = values};
+	foreach(cell, shared)
+	{
+		model.methods = lfirst(cell);
+		begin_aggregate(layout, index, model.methods->size > 0 ? end++ : palloc(sizeof(Aggregate)),
+						&model);
+	}
+	foreach(cell, spec->calls)
+	{
+		model.call = lfirst(cell);
+		model.methods = aggregate_of_call(model.call);
+		begin_aggregate(layout, index, end++, &model);
+	}
+	argument->end = end;
+}
+
+/* Sets up an aggregate of an argument as a copy of a model, and notes which outputs it produces. */
+static void
+begin_aggregate(GroupLayout *layout, int index, Aggregate *aggregate, const Aggregate *model)
+{
+	const AggregateMethods *methods = model->methods;
+	ListCell *cell;
+
+	StreamAssert(methods->result != NULL);
+	StreamAssert(methods->size == 0 ||
+				 (methods->add != NULL && methods->save != NULL && methods->load != NULL));
+	*aggregate = *model;
+	aggregate->offset = layout->size;
+	layout->size += MAXALIGN(methods->size);
+	layout->aggregates = lappend(layout->aggregates, aggregate);
+	if (methods->begin != NULL)
+		methods->begin(aggregate);
+
+	foreach(cell, layout->stage->outputs)
+	{
+		const FoldOutput *output = lfirst(cell);
+
+		if (output->index == index && output->call == aggregate->call &&
+			(methods->results & FOLD_BIT(output->kind)) != 0)
+			layout->producers[foreach_current_index(cell)] = aggregate;
+	}
 }
 
 /* Reads a group from the row that group_stored_form() made of it. */
@@ -84,7 +102,7 @@ void
 group_load(const GroupLayout *layout, TouchedGroup *group, Row row)
 {
 	int nkeys = layout->stage->nkeys;
-	StoredGroup stored = {.row = row};
+	StoredGroup stored = {.row = row, .desc = layout->stage->groups->desc};
 	bytea *bytes;
 
 	if (row.nulls[nkeys + GROUP_ACCUMULATORS - 1])
@@ -100,10 +118,11 @@ group_load(const GroupLayout *layout, TouchedGroup *group, Row row)
 		const Argument *argument = &layout->arguments[i];
 
 		group->counts[i] = pq_getmsgint64(&stored.bytes);
-		if (group->counts[i] <= 0)
-			continue;
 		for (const Aggregate *aggregate = argument->first; aggregate < argument->end; aggregate++)
-			aggregate->methods->load(aggregate, group_state(group, aggregate), &stored);
+		{
+			if (group->counts[i] > 0 || aggregate->methods->has_empty_result)
+				aggregate->methods->load(aggregate, group_state(group, aggregate), &stored);
+		}
 	}
 	pq_getmsgend(&stored.bytes);
 }
@@ -112,27 +131,45 @@ group_load(const GroupLayout *layout, TouchedGroup *group, Row row)
 void
 group_resolve(GroupLayout *layout, TouchedGroup *group)
 {
+	layout->position.group = group->serial;
+	for (int i = 0; i < layout->narguments; i++)
+	{
+		const Argument *argument = &layout->arguments[i];
+
+		for (const Aggregate *aggregate = argument->first; aggregate < argument->end; aggregate++)
+		{
+			if (aggregate->methods->resolve != NULL)
+				aggregate->methods->resolve(aggregate, group_state(group, aggregate),
+											group->counts[i]);
+		}
+	}
+}
+
+/* Tells the aggregates that the groups in memory are about to be freed. */
+void
+group_layout_end_pass(const GroupLayout *layout)
+{
 	ListCell *cell;
 
-	layout->position.group = group->serial;
 	foreach(cell, layout->aggregates)
 	{
 		const Aggregate *aggregate = lfirst(cell);
 
-		if (aggregate->methods->resolve != NULL)
-			aggregate->methods->resolve(aggregate, group_state(group, aggregate));
+		if (aggregate->methods->end_pass != NULL)
+			aggregate->methods->end_pass(aggregate);
 	}
 }
 
 /*
  * A group as a row of the groups table.  Its accumulators are its number of rows, and then for
- * each argument the number of values and, if there are any, the states of its aggregates.
+ * each argument the number of values and the states of its aggregates.
  */
 Row
 group_stored_form(const GroupLayout *layout, Row key, TouchedGroup *group)
 {
 	int nkeys = layout->stage->nkeys;
-	StoredGroup stored = {.row = row_create(layout->stage->groups->desc->natts)};
+	StoredGroup stored = {.row = row_create(layout->stage->groups->desc->natts),
+						  .desc = layout->stage->groups->desc};
 
 	memset(stored.row.nulls, true, layout->stage->groups->desc->natts * sizeof(bool));
 	memcpy(stored.row.values, key.values, nkeys * sizeof(Datum));
@@ -145,10 +182,11 @@ group_stored_form(const GroupLayout *layout, Row key, TouchedGroup *group)
 		const Argument *argument = &layout->arguments[i];
 
 		pq_sendint64(&stored.bytes, group->counts[i]);
-		if (group->counts[i] == 0)
-			continue;
 		for (const Aggregate *aggregate = argument->first; aggregate < argument->end; aggregate++)
-			aggregate->methods->save(aggregate, group_state(group, aggregate), &stored);
+		{
+			if (group->counts[i] > 0 || aggregate->methods->has_empty_result)
+				aggregate->methods->save(aggregate, group_state(group, aggregate), &stored);
+		}
 	}
 	row_set(stored.row, nkeys + GROUP_SERIAL, Int64GetDatum(group->serial));
 	row_set(stored.row, nkeys + GROUP_ACCUMULATORS, PointerGetDatum(pq_endtypsend(&stored.bytes)));

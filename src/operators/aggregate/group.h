@@ -26,7 +26,8 @@ typedef struct TouchedGroup
 /* A value that is aggregated.  Its aggregates that have state are those from first up to end. */
 typedef struct Argument
 {
-	int position; /* in an input row, from 0 */
+	int position;	  /* in an input row, from 0 */
+	bool is_distinct; /* its values come through a DistinctSet */
 	const Aggregate *first;
 	const Aggregate *end;
 	Multiset *values; /* those of all groups, if the plan keeps them */
@@ -47,6 +48,7 @@ typedef struct GroupLayout
 /* group.c */
 extern void group_layout_init(GroupLayout *layout, OperatorContext *context,
 							  const AggregateStage *stage);
+extern void group_layout_end_pass(const GroupLayout *layout);
 extern void group_load(const GroupLayout *layout, TouchedGroup *group, Row row);
 extern void group_resolve(GroupLayout *layout, TouchedGroup *group);
 extern Row group_stored_form(const GroupLayout *layout, Row key, TouchedGroup *group);

@@ -20,7 +20,7 @@ static const AggregateMethods count_aggregate = {
 	.result = count_result,
 };
 
-/* The AggregateMethods of an argument.  Their order is that of their stored states. */
+/* The AggregateMethods that an argument's calls share, in the order of their stored states. */
 List *
 aggregates_of_argument(const FoldArgument *argument)
 {
@@ -35,6 +35,13 @@ aggregates_of_argument(const FoldArgument *argument)
 	else if (argument->min_column != 0 || argument->max_column != 0)
 		methods = lappend(methods, (void *) &extremes_aggregate);
 	return methods;
+}
+
+/* The AggregateMethods of a call that has a state to itself. */
+const AggregateMethods *
+aggregate_of_call(const FoldCall *call)
+{
+	return call->kind == FOLD_TRANSITION ? &transition_aggregate : &percentile_aggregate;
 }
 
 /* How values of a type are summed. */

@@ -2,6 +2,9 @@
  * distinct_calls.c
  *	  Spells aggregates with DISTINCT as plain ones over an inner grouping.
  *
+ * That serves a DISTINCT on several values, as in count(DISTINCT (a, b)).  One on a
+ * single value needs no rewriting; see stages/distinct_sets.c.
+ *
  * The aggregates' input becomes a union with a column for each argument.  One
  * branch has the rows themselves, for the calls without DISTINCT.  Each distinct
  * argument has a branch with one row for each group and value.  A branch is NULL
@@ -15,6 +18,7 @@
 #include "utils/fmgroids.h"
 
 #include "compat/compat.h"
+#include "plan/choices.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/rewrite/rewrite.h"
@@ -40,6 +44,15 @@ is_distinct_call(const Node *call)
 {
 	return IsA(call, Aggref) && ((const Aggref *) call)->aggdistinct != NIL &&
 		   !aggregate_is_extreme((const Aggref *) call);
+}
+
+/* Whether a call has a DISTINCT that takes spread_distinct_calls(). */
+bool
+needs_inner_grouping(const Node *call)
+{
+	return is_distinct_call(call) &&
+		   (IsA(linitial_node(TargetEntry, ((const Aggref *) call)->args)->expr, RowExpr) ||
+			plan_follows_choice(CHOICE_GENERAL_AGGREGATES));
 }
 
 /*

@@ -24,6 +24,7 @@ extern Bitmapset *block_items_needed_for(Query *query, Bitmapset *varnos);
 
 /* distinct_calls.c */
 extern bool is_distinct_call(const Node *call);
+extern bool needs_inner_grouping(const Node *call);
 extern Query *spread_distinct_calls(Planner *planner, Query *query, List *keys, List *calls);
 
 /* outer_join.c */

@@ -1,9 +1,10 @@
 /*
  * aggregate.c
- *	  Builds the stage for aggregates that rows can be taken out of again.
+ *	  Builds the stage that folds rows into the accumulators of their groups.
  */
 #include "postgres.h"
 
+#include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -16,6 +17,7 @@
 #include "plan/expiry.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
+#include "plan/rewrite/rewrite.h"
 #include "plan/stages/aggregate.h"
 #include "plan/stages/methods.h"
 #include "plan/stages/stages.h"
@@ -29,7 +31,7 @@ typedef struct Folding
 	AggregateStage *stage;
 	List *keys;		 /* expressions */
 	Expr *may_show;	 /* as for fold_groups() */
-	List *arguments; /* expressions, parallel to stage->arguments */
+	List *arguments; /* parallel to stage->arguments: expressions, or Lists with DISTINCT */
 	Expr *arrival;	 /* the number by which latest() and earliest() go, or NULL */
 	List *outputs;	 /* expressions, parallel to stage->outputs */
 } Folding;
@@ -38,10 +40,14 @@ static void add_keys(Folding *folding);
 static bool has_order(Node *expr);
 static void add_aggregate(Folding *folding, Aggref *call);
 static void add_arrival_aggregate(Folding *folding, Aggref *call);
-static void add_output(Folding *folding, Expr *expr, FoldKind kind, int index);
+static void add_distinct_aggregate(Folding *folding, Aggref *call, FoldKind kind);
+static void add_call(Folding *folding, FoldCall *call);
+static FoldOutput *add_output(Folding *folding, Expr *expr, FoldKind kind, int index);
 static int add_argument(Folding *folding, Expr *expr, FoldKind kind);
+static int enter_argument(Folding *folding, void *identity, Expr *value, FoldKind kind);
 static List *input_columns(Folding *folding);
 static void create_tables(Planner *planner, Folding *folding, bool append_only);
+static bool has_percentile(const FoldArgument *argument);
 static StateTable *create_values_table(Planner *planner, Expr *value);
 static StateTable *create_spellings_table(Planner *planner, const Folding *folding);
 static bool aggregate_keeps_appending(const Stage *stage);
@@ -63,6 +69,9 @@ static const char *const fold_names[] = {
 	[FOLD_STDDEV_SAMP] = "stddev_samp",
 	[FOLD_MIN] = "min",
 	[FOLD_MAX] = "max",
+	[FOLD_PERCENTILE_CONT] = "percentile_cont",
+	[FOLD_PERCENTILE_DISC] = "percentile_disc",
+	[FOLD_TRANSITION] = "transition",
 };
 
 const StageMethods aggregate_stage_methods = {
@@ -83,7 +92,7 @@ const StageMethods aggregate_stage_methods = {
 /*
  * Adds a stage that groups the rows of a query's FROM and WHERE clauses, and
  * returns the block that reads it: the keys, then the calls.  A call that is no
- * aggregate stands for its own maximum.  DISTINCT is ignored.  The query is consumed.
+ * aggregate stands for its own maximum.  The query is consumed.
  * A group shows its keys as in a row for which may_show holds, unless that is NULL.
  */
 Query *
@@ -172,10 +181,14 @@ add_aggregate(Folding *folding, Aggref *call)
 {
 	Expr *value = call->aggstar ? (Expr *) makeBoolConst(true, false)
 								: linitial_node(TargetEntry, call->args)->expr;
-	FoldKind kind = FOLD_COUNT;
+	FoldKind kind;
 
-	find_fold_kind(call, &kind);
-	if (call->aggstar && call->aggfilter == NULL)
+	if (!find_fold_kind(call, &kind))
+		add_call(folding,
+				 call->aggkind == AGGKIND_NORMAL ? transition_call(call) : percentile_call(call));
+	else if (is_distinct_call((Node *) call))
+		add_distinct_aggregate(folding, call, kind);
+	else if (call->aggstar && call->aggfilter == NULL)
 		add_output(folding, (Expr *) call, FOLD_COUNT_ROWS, 0);
 	else
 		add_output(folding, (Expr *) call, kind,
@@ -203,8 +216,39 @@ add_arrival_aggregate(Folding *folding, Aggref *call)
 	add_output(folding, (Expr *) call, kind, index);
 }
 
-/* Adds an output column, of an expression's type. */
+/* Adds the output column of an aggregate with DISTINCT. */
 static void
+add_distinct_aggregate(Folding *folding, Aggref *call, FoldKind kind)
+{
+	int filter;
+	const DistinctSet *set = distinct_set_enter(&folding->stage->distinct_sets, call, &filter);
+	int index = enter_argument(folding, list_make2(set->value, list_nth(set->filters, filter)),
+							   set->value, kind);
+	FoldArgument *argument = list_nth(folding->stage->arguments, index);
+
+	argument->set = set;
+	argument->filter = filter;
+	add_output(folding, (Expr *) call, kind, index);
+}
+
+/* Adds the output column of a percentile, or of an aggregate that keeps its transition state. */
+static void
+add_call(Folding *folding, FoldCall *call)
+{
+	Aggref *aggref = call->aggref;
+	Expr *value = call->kind == FOLD_TRANSITION ? (Expr *) makeBoolConst(true, false)
+												: linitial_node(TargetEntry, aggref->args)->expr;
+	int index = add_argument(folding, filtered_expr(value, aggref->aggfilter), call->kind);
+	FoldArgument *argument = list_nth(folding->stage->arguments, index);
+
+	argument->calls = lappend(argument->calls, call);
+	if (call->kind == FOLD_TRANSITION)
+		folding->stage->stage.aggregates = lappend(folding->stage->stage.aggregates, aggref);
+	add_output(folding, (Expr *) aggref, call->kind, index)->call = call;
+}
+
+/* Adds an output column, of an expression's type. */
+static FoldOutput *
 add_output(Folding *folding, Expr *expr, FoldKind kind, int index)
 {
 	FoldOutput *output = palloc(sizeof(FoldOutput));
@@ -212,20 +256,28 @@ add_output(Folding *folding, Expr *expr, FoldKind kind, int index)
 	*output = (FoldOutput){.kind = kind, .index = index};
 	folding->stage->outputs = lappend(folding->stage->outputs, output);
 	folding->outputs = lappend(folding->outputs, expr);
+	return output;
 }
 
 /* The index of an argument, which is added if need be, and made to serve this kind of aggregate. */
 static int
 add_argument(Folding *folding, Expr *expr, FoldKind kind)
 {
+	return enter_argument(folding, expr, expr, kind);
+}
+
+/* Does add_argument() for a value, where only calls with an equal "identity" share an argument. */
+static int
+enter_argument(Folding *folding, void *identity, Expr *value, FoldKind kind)
+{
 	AggregateStage *stage = folding->stage;
-	int index = position_in(&folding->arguments, expr) - 1;
+	int index = position_in(&folding->arguments, identity) - 1;
 	FoldArgument *argument;
 
 	if (index == list_length(stage->arguments))
 		stage->arguments = lappend(stage->arguments, palloc0(sizeof(FoldArgument)));
 	argument = list_nth(stage->arguments, index);
-	argument->type = getBaseType(exprType((Node *) expr));
+	argument->type = getBaseType(exprType((Node *) value));
 	argument->summed |= kind == FOLD_SUM || kind == FOLD_AVG;
 	argument->squared |= kind >= FOLD_VAR_POP && kind <= FOLD_STDDEV_SAMP;
 
@@ -242,12 +294,17 @@ input_columns(Folding *folding)
 	List *columns = list_copy(folding->keys);
 	ListCell *argument;
 	ListCell *expr;
+	ListCell *cell;
 
+	foreach(cell, folding->stage->distinct_sets)
+		distinct_set_add_inputs(lfirst(cell), &columns);
 	forboth(argument, folding->stage->arguments, expr, folding->arguments)
 	{
 		FoldArgument *spec = lfirst(argument);
 
-		spec->column = position_in(&columns, lfirst(expr));
+		spec->column = spec->set != NULL ? spec->set->column : position_in(&columns, lfirst(expr));
+		foreach(cell, spec->calls)
+			fold_call_add_inputs(lfirst(cell), &columns);
 		if (spec->arrival_column != 0)
 			spec->arrival_column = position_in(&columns, folding->arrival);
 	}
@@ -263,6 +320,7 @@ create_tables(Planner *planner, Folding *folding, bool append_only)
 	AggregateStage *stage = folding->stage;
 	List *columns = list_copy(folding->keys);
 	ListCell *cell;
+	ListCell *call;
 
 	columns = lappend(columns, makeNullConst(INT8OID, -1, InvalidOid));
 	columns = lappend(columns, makeNullConst(BYTEAOID, -1, InvalidOid));
@@ -275,13 +333,23 @@ create_tables(Planner *planner, Folding *folding, bool append_only)
 			argument->min_column = list_length(columns = lappend(columns, expr));
 		if (argument->max_column != 0)
 			argument->max_column = list_length(columns = lappend(columns, expr));
-		if ((argument->min_column != 0 || argument->max_column != 0) && !append_only)
+		foreach(call, argument->calls)
+			fold_call_add_columns(lfirst(call), &columns);
+		if (has_percentile(argument) ||
+			((argument->min_column != 0 || argument->max_column != 0) && !append_only))
 		{
 			argument->values = create_values_table(planner, expr);
 			stage->stage.tables = lappend(stage->stage.tables, argument->values);
 		}
 	}
 
+	foreach(cell, stage->distinct_sets)
+	{
+		DistinctSet *set = lfirst(cell);
+
+		distinct_set_create_table(planner, set, append_only);
+		stage->stage.tables = lappend(stage->stage.tables, set->table);
+	}
 	if (stage->ambiguous_keys != NIL && (!append_only || folding->may_show != NULL))
 	{
 		stage->spellings = create_spellings_table(planner, folding);
@@ -292,6 +360,20 @@ create_tables(Planner *planner, Folding *folding, bool append_only)
 	stage->groups->locator = locator_create(stage->groups->desc, first_columns(stage->nkeys), true);
 	stage->groups->is_updated = stage->groups->is_folded = true;
 	stage->stage.tables = lcons(stage->groups, stage->stage.tables);
+}
+
+/* Whether a percentile is asked of an argument. */
+static bool
+has_percentile(const FoldArgument *argument)
+{
+	ListCell *cell;
+
+	foreach(cell, argument->calls)
+	{
+		if (((const FoldCall *) lfirst(cell))->kind != FOLD_TRANSITION)
+			return true;
+	}
+	return false;
 }
 
 /* The multiset that has each group's values in order. */
@@ -383,11 +465,16 @@ aggregate_sign(const Stage *stage, StringInfo line)
 						 argument->min_column != 0 ? ",min" : "",
 						 argument->max_column != 0 ? ",max" : "",
 						 argument->arrival_column != 0 ? ",arrival" : "");
+		if (argument->set != NULL)
+			appendStringInfo(line, " distinct(%d,%d)%s", argument->set->table->number,
+							 argument->filter, argument->set->only_grows ? " uncounted" : "");
 	}
 	foreach(cell, aggregate->outputs)
 	{
 		const FoldOutput *output = lfirst(cell);
 
 		appendStringInfo(line, " %s(%d)", fold_names[output->kind], output->index);
+		if (output->call != NULL)
+			fold_call_sign(output->call, line);
 	}
 }

@@ -8,6 +8,22 @@
 #include "plan/plan.h"
 #include "plan/state.h"
 
+/* The columns of a multiset of values.  One of spellings has a value for each ambiguous key. */
+#define VALUES_GROUP 1
+#define VALUES_VALUE 2
+#define VALUES_FILTERS 3 /* in a DistinctSet with several filters, a bit for each that holds */
+
+/* The values of one expression, which all aggregates with DISTINCT on it share. */
+typedef struct DistinctSet
+{
+	Expr *value;
+	List *filters;		  /* the different FILTER conditions; NULL stands for none */
+	int column;			  /* of the input; NULL where the only filter does not hold */
+	List *filter_columns; /* of the input, if there are several filters; 0 stands for none */
+	StateTable *table;
+	bool only_grows; /* no row is ever retracted, so repeated values are not counted */
+} DistinctSet;
+
 /* A value that aggregates take as argument. */
 typedef struct FoldArgument
 {
@@ -19,7 +35,12 @@ typedef struct FoldArgument
 	int max_column;
 	int arrival_column; /* of the input, if min and max go by arrival rather than by value */
 	bool ties_by_value; /* since the rows of one event come in an order that the batch decides */
-	StateTable *values; /* for min and max, unless rows are never retracted */
+	StateTable *values; /* for percentiles, and for min and max if rows can be retracted */
+	List *calls;		/* the FoldCalls that go by it */
+
+	/* With DISTINCT, its values are those of a set that pass one of its filters, from 0. */
+	const DistinctSet *set;
+	int filter;
 } FoldArgument;
 
 typedef enum FoldKind
@@ -34,22 +55,39 @@ typedef enum FoldKind
 	FOLD_STDDEV_POP,
 	FOLD_STDDEV_SAMP,
 	FOLD_MIN,
-	FOLD_MAX
+	FOLD_MAX,
+	FOLD_PERCENTILE_CONT,
+	FOLD_PERCENTILE_DISC,
+	FOLD_TRANSITION /* any aggregate, by its own transition function */
 } FoldKind;
+
+/* A percentile, or an aggregate that keeps its transition state.  A group stores its result. */
+typedef struct FoldCall
+{
+	FoldKind kind;
+	Aggref *aggref;
+	int result_column; /* of the groups table */
+
+	/* A percentile */
+	Const *fraction; /* a float8 that is not NULL, or an array */
+	bool descending;
+
+	/* FOLD_TRANSITION.  Its FoldArgument is NULL for the rows that its FILTER leaves out. */
+	List *columns;	  /* of the input, with the call's arguments */
+	Oid state_type;	  /* if that is "internal", the state is stored serialized */
+	int state_column; /* of the groups table */
+} FoldCall;
 
 typedef struct FoldOutput
 {
 	FoldKind kind;
-	int index; /* of the key or argument, from 0 */
+	int index;			  /* of the key or argument, from 0 */
+	const FoldCall *call; /* NULL if the argument's shared accumulators give the result */
 } FoldOutput;
 
-/* The columns of a groups table, after the keys and before the minima and maxima. */
+/* The columns of a groups table, after the keys and before those of extremes and FoldCalls. */
 #define GROUP_SERIAL 1
 #define GROUP_ACCUMULATORS 2
-
-/* The columns of a multiset of values.  One of spellings has a value for each ambiguous key. */
-#define VALUES_GROUP 1
-#define VALUES_VALUE 2
 
 typedef struct AggregateStage
 {
@@ -57,6 +95,7 @@ typedef struct AggregateStage
 	int nkeys; /* the first columns of the input; with none, there is always one row */
 	List *arguments;
 	List *outputs;
+	List *distinct_sets;
 	StateTable *groups;
 	bool ignores_repeats; /* it has only keys, and no row is ever retracted */
 

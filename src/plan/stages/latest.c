@@ -11,7 +11,6 @@
 #include "functions/own.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
-#include "plan/rewrite/rewrite.h"
 #include "plan/stages/stages.h"
 #include "querytree/querytree.h"
 
@@ -48,17 +47,8 @@ store_input_of_latest(Planner *planner, Query *query)
 bool
 folds_by_arrival(Planner *planner, const Query *query, List *calls, const Aggref *call)
 {
-	ListCell *cell;
-
-	if (!is_arrival_aggregate(call) ||
-		llast_node(RangeTblEntry, query->rtable)->rtekind != RTE_NAMEDTUPLESTORE ||
-		!block_is_append_only(planner, query) || is_streaming((Node *) query->targetList) ||
-		is_streaming((Node *) calls))
-		return false;
-	foreach(cell, calls)
-	{
-		if (is_distinct_call(lfirst(cell)))
-			return false;
-	}
-	return true;
+	return is_arrival_aggregate(call) &&
+		   llast_node(RangeTblEntry, query->rtable)->rtekind == RTE_NAMEDTUPLESTORE &&
+		   block_is_append_only(planner, query) && !is_streaming((Node *) query->targetList) &&
+		   !is_streaming((Node *) calls);
 }

@@ -29,6 +29,11 @@ extern FuncExpr *join_condition_call(const JoinExpr *join, OwnFunction function)
 extern Query *bounded_window_try(Planner *planner, const RecomputeStage *recomputation,
 								 List *blocks, const RankLimit *limit);
 
+/* distinct_sets.c */
+extern DistinctSet *distinct_set_enter(List **sets, const Aggref *call, int *filter);
+extern void distinct_set_add_inputs(DistinctSet *set, List **columns);
+extern void distinct_set_create_table(Planner *planner, DistinctSet *set, bool append_only);
+
 /* event_stage.c */
 extern List *compile_streaming_functions(Planner *planner, Query *query);
 extern RangeTblEntry *wrap_from_clause(Query *query, List *outputs);
@@ -42,6 +47,13 @@ extern Datum streaming_argument_value(Node *expr);
 
 /* event_window.c */
 extern bool rewrite_event_window(Planner *planner, Query *query);
+
+/* fold_call.c */
+extern FoldCall *percentile_call(Aggref *aggref);
+extern FoldCall *transition_call(Aggref *aggref);
+extern void fold_call_add_inputs(FoldCall *call, List **columns);
+extern void fold_call_add_columns(FoldCall *call, List **columns);
+extern void fold_call_sign(const FoldCall *call, StringInfo line);
 
 /* fold_kind.c */
 extern bool aggregate_can_fold(const Aggref *call);
