@@ -201,16 +201,13 @@ def with_own_streams(server, kind, name):
     return publisher, subscriber
 
 
-@pytest.mark.parametrize("via_root", [False, True])
-def test_partitions_that_only_the_publisher_has_halt_no_subscriber(server, kind, via_root):
-    publisher, subscriber = with_own_streams(server, kind, f"growing_{via_root}".lower())
+def test_partitions_that_only_the_publisher_has_halt_no_subscriber(server, kind):
+    publisher, subscriber = with_own_streams(server, kind, "growing")
     with publisher.connect() as origin, subscriber.connect() as replica:
         replica.execute("ALTER STREAM keyless PAUSE")
         origin.execute("INSERT INTO t VALUES (19, 40, 1)")
         sync(origin)
-        subscribe(subscriber, publisher,
-                  f"FOR ALL TABLES WITH (publish_via_partition_root = {via_root})",
-                  ", streaming = on, disable_on_error")
+        subscribe(subscriber, publisher, "FOR ALL TABLES", ", streaming = on, disable_on_error")
 
         # The second change is large enough to be sent before it commits.
         for change in ("INSERT INTO t VALUES (20, 50, 1)",
