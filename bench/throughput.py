@@ -58,7 +58,7 @@ def available_peers(run: Run) -> list[PgIvm]:
 
 
 def compare_rates(
-    run: Run, rows_per_commit: int, clients: int, goal: Goal, goal_against_peer: Goal
+    run: Run, rows_per_commit: int, clients: int, goal: Goal, goal_against_peer: Goal | None = None
 ) -> Iterator[Ratio]:
     """The measure of inserts."""
     streams = [Stream(query, capture) for capture in run.options.captures for query in QUERIES]
