@@ -27,7 +27,7 @@ INSERT INTO scores VALUES (1, 150), (2, 300);
 CALL sync();
 SELECT * FROM record ORDER BY 1;
 SELECT format('streamext_internal.state_%s_1', id) AS state FROM streamext_internal.stream \gset
-SELECT count(*) FROM :state;
+SELECT block::text ~ '300' AS has_winner, block::text ~ '150|199' AS has_loser FROM :state;
 DROP STREAM record;
 
 -- Seeded changes, with NULLs, duplicates, equal values that differ, and keys too wide for a btree.

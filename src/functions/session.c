@@ -112,8 +112,9 @@ session_take(Session *session, const SessionRule *rule, int64 time, int64 rank)
 	{
 		if (rank & RANK_CANNOT_OPEN)
 			return false;
-		*session =
-			(Session){.is_open = true, .limit = period_add(rule->max_length, time, rule->type)};
+		*session = (Session){.is_open = true,
+							 .opened = time,
+							 .limit = period_add(rule->max_length, time, rule->type)};
 		is_member = rule->includes_opener;
 	}
 	else if (rank & RANK_CLOSES)

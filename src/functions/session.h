@@ -34,6 +34,7 @@ typedef struct Session
 {
 	bool is_open;
 	bool has_members;
+	int64 opened; /* the time of the row that opened it */
 	int64 start;
 	int64 end;
 	int64 limit; /* the latest that the end can be */

@@ -53,4 +53,7 @@ extern Operator *collector_begin(OperatorContext *context, const Stage *stage);
 extern Delta *collector_input(Operator *self);
 extern bool operator_is_always_portable(const Stream *stream, const Stage *stage);
 
+/* ties.c */
+extern bool operator_ties_depend_on_oids(const Stream *stream, const StateTable *table, int nkeys);
+
 #endif

@@ -17,6 +17,7 @@
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
+#include "plan/rewrite/session_end.h"
 #include "plan/stages/stages.h"
 #include "plan/tags.h"
 #include "querytree/querytree.h"
@@ -137,7 +138,11 @@ compile_clauses(Planner *planner, Query *query, RankLimit limit)
 		return blocks;
 	if (query->hasWindowFuncs)
 		return compile_windows(planner, query, limit);
-	return is_grouped(query) ? compile_aggregate(planner, query) : compile_select(planner, query);
+	if (!is_grouped(query))
+		return compile_select(planner, query);
+	if ((blocks = compile_session_groups(planner, query)) != NIL)
+		return blocks;
+	return compile_aggregate(planner, query);
 }
 
 /* The stage output that a block merely repeats, or NULL. */

@@ -120,11 +120,20 @@ note_joined_tables(ExpiryPlan *expiry, const SelectBlock *block, const TimeColum
 static StageExpiry
 plan_stage(ExpiryPlan *expiry, const Stage *stage, TimeColumn output)
 {
+	TimeAlias alias = stage->output->time_alias;
 	StageExpiry own;
 
 	if (output.column == 0)
 		return (StageExpiry){0};
-	own = stage_methods(stage)->plan_expiry(expiry, stage, output);
+	if (output.column == alias.column && (double) output.slack + alias.slack <= MAX_SLACK)
+	{
+		TimeColumn key = {.column = alias.key, .slack = output.slack + (int64) alias.slack};
+
+		own = stage_methods(stage)->plan_expiry(expiry, stage, key);
+		own.output = output;
+	}
+	else
+		own = stage_methods(stage)->plan_expiry(expiry, stage, output);
 
 	/* Rows may leave a table only if no change to them gets there. */
 	if (own.input.column != 0 || own.output.column != 0)

@@ -40,10 +40,6 @@ typedef struct ExpiringTable
 	/* For groups: the tables whose first column is a group's number, and the column with that. */
 	List *value_tables;
 	int serial_column;
-
-	/* For the input of sessions: the stage, and the slack with which it still takes changes. */
-	const SessionStage *session;
-	int64 change_slack;
 } ExpiringTable;
 
 /* One use of a source's own table in a join, and the column by which that use expires. */

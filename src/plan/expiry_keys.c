@@ -43,8 +43,9 @@ plan_key_omits_time(const StreamPlan *plan, int time_column)
 
 		while ((column = bms_next_member(lineage->columns, column)) >= 0)
 		{
-			ColumnOrigin origin =
-				stage_methods(stage)->trace_column(stage, column, lineage->filtered);
+			TimeAlias alias = stage->output->time_alias;
+			ColumnOrigin origin = stage_methods(stage)->trace_column(
+				stage, column == alias.column ? alias.key : column, lineage->filtered);
 
 			if (origin.changes_under_key)
 				return true;

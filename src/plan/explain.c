@@ -72,7 +72,7 @@ explain_stage(Explanation *out, const Stage *stage, int number)
 {
 	const StageMethods *methods = stage_methods(stage);
 	const SelectBlock *own = methods->operator_block(stage);
-	const char *cost = methods->cost;
+	const char *cost = stage->cost != NULL ? stage->cost : methods->cost;
 	bool joins = false;
 	ListCell *cell;
 

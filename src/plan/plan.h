@@ -56,6 +56,14 @@ typedef struct Source
 	struct Collection *rows;	/* what blocks read: the same, or a stage's stored copy */
 } Source;
 
+/* A time column that retention treats as a key, since it follows from a time in the key. */
+typedef struct TimeAlias
+{
+	int column;	  /* 0 if there is none */
+	int key;	  /* the column with that other time */
+	double slack; /* the most microseconds by which it is later */
+} TimeAlias;
+
 typedef struct Collection
 {
 	int id; /* from 0 */
@@ -70,6 +78,7 @@ typedef struct Collection
 	bool unique;
 	List *key;
 	int leading_column; /* of a union: one that is in the key of some of its blocks, or 0 */
+	TimeAlias time_alias;
 
 	Source *source;	   /* if it comes from a log */
 	StateTable *table; /* if joins need its rows, and no source table has them */
@@ -150,6 +159,7 @@ typedef struct Stage
 	List *tables;	  /* the StateTables of its operator */
 	List *aggregates; /* the Aggrefs whose transition states those hold */
 	bool is_timed;	  /* it may have work when nothing has changed */
+	const char *cost; /* for EXPLAIN, in place of its kind's; or NULL */
 } Stage;
 
 /*

@@ -41,7 +41,8 @@ typedef struct ValuesConverter
 	Delta *output;
 } ValuesConverter;
 
-static Delta *read_old_rows(Oid relid, const StateTable *table);
+static Delta *read_old_rows(Oid relid, const StreamPlan *plan, const StateTable *table);
+static const SessionStage *session_of(const StreamPlan *plan, const StateTable *table);
 static void check_old_column(TupleDesc old, int old_column, const StateTable *table, int column);
 static void convert_value(RowSink *sink, Row row, int64 weight);
 
@@ -62,7 +63,7 @@ convert_state_tables(const Stream *stream, const StreamPlan *plan)
 			continue;
 		if (!OidIsValid(internal_relid(name)))
 			report_broken("a state table is gone");
-		rows = read_old_rows(internal_relid(name), table);
+		rows = read_old_rows(internal_relid(name), plan, table);
 		ddl_drop(RelationRelationId, internal_relid(name));
 		create_state_table(stream, table, true);
 
@@ -76,14 +77,16 @@ convert_state_tables(const Stream *stream, const StreamPlan *plan)
 
 /* The rows of a multiset that a table of 0.1 stands for.  Mostly they are its first columns. */
 static Delta *
-read_old_rows(Oid relid, const StateTable *table)
+read_old_rows(Oid relid, const StreamPlan *plan, const StateTable *table)
 {
 	Relation rel = table_open(relid, AccessExclusiveLock);
 	TupleDesc old = RelationGetDescr(rel);
 	Delta *rows = delta_create(table->desc);
 	ValuesConverter converter = {.sink.put = convert_value, .output = rows};
 
-	if (strcmp(table->purpose, "values in order") == 0)
+	if (session_of(plan, table) != NULL)
+		convert_session_rows(relid, session_of(plan, table), rows);
+	else if (strcmp(table->purpose, "values in order") == 0)
 	{
 		check_old_column(old, OLD_VALUES_GROUP, table, 1);
 		check_old_column(old, OLD_VALUES_NARROW, table, 2);
@@ -97,6 +100,22 @@ read_old_rows(Oid relid, const StateTable *table)
 	}
 	table_close(rel, NoLock);
 	return rows;
+}
+
+/* The session stage that has a table as its own; NULL if there is none. */
+static const SessionStage *
+session_of(const StreamPlan *plan, const StateTable *table)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->stages)
+	{
+		const Stage *stage = lfirst(cell);
+
+		if (stage->kind == STAGE_SESSION && list_member_ptr(stage->tables, table))
+			return (const SessionStage *) stage;
+	}
+	return NULL;
 }
 
 /* Raises an error unless a column of a 0.1 table has the type of the column that it becomes. */

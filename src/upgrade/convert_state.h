@@ -7,7 +7,12 @@
 
 #include "catalog/streams.h"
 #include "plan/plan.h"
+#include "plan/stages/events.h"
+#include "row/delta.h"
 
 extern void convert_state_tables(const Stream *stream, const StreamPlan *plan);
+
+/* convert_sessions.c */
+extern void convert_session_rows(Oid relid, const SessionStage *stage, Delta *rows);
 
 #endif

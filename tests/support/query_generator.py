@@ -24,6 +24,13 @@ DIRECTIONS = ["", "", "", " DESC", " NULLS FIRST", " DESC NULLS LAST"]
 PEER_FRAMES = [
     "", "", " RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING",
     " GROUPS BETWEEN 1 PRECEDING AND 1 FOLLOWING EXCLUDE GROUP",
+    " GROUPS BETWEEN 2 PRECEDING AND 1 PRECEDING", " GROUPS 1 PRECEDING EXCLUDE TIES",
+    " RANGE CURRENT ROW",
+]
+# These need one ORDER BY column, which is a number.
+RANGE_FRAMES = [
+    " RANGE 2 PRECEDING", " RANGE BETWEEN 1 PRECEDING AND 3 FOLLOWING EXCLUDE CURRENT ROW",
+    " RANGE BETWEEN 1 FOLLOWING AND 2 FOLLOWING",
 ]
 ROW_FRAMES = [
     "", "", " ROWS UNBOUNDED PRECEDING", " ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING",
@@ -378,7 +385,9 @@ class QueryGenerator:
                 calls += (["row_number()"] * 4 + ["ntile(2)"]) * (kind == INT)
             else:
                 order = self.some(scope, 0, 2)
-                window = self.window(scope, order) + self.rng.choice(PEER_FRAMES) * bool(order)
+                has_distance = len(order) == 1 and order[0].type != TEXT
+                frame = self.rng.choice(PEER_FRAMES + RANGE_FRAMES * (2 * has_distance))
+                window = self.window(scope, order) + frame * bool(order)
                 calls += ["rank()", "dense_rank()", "count(*)"] * (kind == INT)
             block.targets.append(Expr(f"{self.rng.choice(calls)} OVER ({window.strip()})", kind))
 

@@ -95,6 +95,14 @@ QUERIES = {
     "presorted": """SELECT id, rank() OVER (), sum(v) OVER (ROWS 1 PRECEDING)
         FROM (SELECT * FROM $t ORDER BY id) s""",
 
+    # CHOICE_RECOMPUTED_WINDOWS
+    "framed": """SELECT id, sum(v) OVER (ORDER BY v RANGE 2 PRECEDING),
+        lag(v, 1001, 0) OVER (ORDER BY id), lead(k) OVER (ORDER BY word, id) FROM $t""",
+
+    # CHOICE_SESSION_END_IN_EACH_ROW
+    "visits": """SELECT k, window_start, window_end, count(*)
+        FROM session($t, ts, 2d, 5d) PARTITION BY k GROUP BY window_start""",
+
     # CHOICE_REEVALUATED_CONVERSIONS, and other expressions that are steady only in part
     "as_xml": "SELECT k, xmlelement(NAME m, mood)::text, xmlforest(v)::text AS v FROM $bag",
     "from_xml": """SELECT k, x.* FROM $bag,

@@ -29,11 +29,9 @@
 #include "multiset/multiset.h"
 #include "operators/state.h"
 #include "plan/expiry.h"
-#include "plan/stages/events.h"
 #include "plan/state.h"
 #include "row/delta.h"
 #include "row/row_key.h"
-#include "row/sort.h"
 #include "table/index_spec.h"
 #include "table/table.h"
 
@@ -59,7 +57,6 @@ static bool time_has_expired(MultisetExpiry *self, Datum time);
 static void purge_table(const Purge *purge, Oid relid, const ExpiringTable *spec);
 static void purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec);
 static void start_search(const Purge *purge, KeyedTable *table, TimeColumn time);
-static bool session_needs(const Purge *purge, State *in_order, const ExpiringTable *spec, Row row);
 static Datum column_value(const Purge *purge, Timestamp time);
 static void delete_values(MultisetCursor *values, Row group, int serial_column);
 static void silence_capture(KeyedTable *table);
@@ -257,8 +254,6 @@ static void
 purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec)
 {
 	List *value_cursors = NIL;
-	State *in_order =
-		spec->session != NULL ? state_open(&purge->batch->context, spec->table, NULL) : NULL;
 	MemoryContext scratch = scratch_create();
 	MemoryContext previous;
 	ListCell *cell;
@@ -279,8 +274,7 @@ purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec)
 	{
 		foreach(cell, value_cursors)
 			delete_values(lfirst(cell), table->found, spec->serial_column);
-		if (in_order == NULL || !session_needs(purge, in_order, spec, table->found))
-			keyed_delete(table, &table->found_tid);
+		keyed_delete(table, &table->found_tid);
 		MemoryContextReset(scratch);
 	}
 	keyed_end_search(table);
@@ -289,8 +283,6 @@ purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec)
 
 	foreach(cell, value_cursors)
 		multiset_close(((MultisetCursor *) lfirst(cell))->set);
-	if (in_order != NULL)
-		state_close(in_order);
 }
 
 /* Starts a search in the order of time, past the index entries of rows that were purged before. */
@@ -304,31 +296,6 @@ start_search(const Purge *purge, KeyedTable *table, TimeColumn time)
 		from.values[time.column - 1] = column_value(purge, purge->oldest - time.slack);
 	keyed_search_range(table, from, 0, is_bounded ? RANGE_FROM : RANGE_NOT_NULL,
 					   ForwardScanDirection);
-}
-
-/*
- * Whether a change could still make the session operator go back to this old row.
- * That takes sessions which each open at the very time that the last one closes.
- */
-static bool
-session_needs(const Purge *purge, State *in_order, const ExpiringTable *spec, Row row)
-{
-	const SessionStage *stage = spec->session;
-	Expiry *expiry = purge->expiry;
-	int ncolumns = stage->ordered.stage.input_desc->natts;
-	Timestamp time = expiry_time(expiry, row.values[stage->time_column - 1], 0);
-	Row reached = row_alias(row, ncolumns, ncolumns);
-
-	/* A change goes to the origin of the row before it, if that is within the idle time. */
-	row_set(reached, stage->time_column,
-			column_value(purge, expiry->cutoff - spec->change_slack -
-									(int64) period_at_most(stage->rule.idle)));
-	state_range(in_order, reached, SESSION_PARTITION_KEYS(stage), RANGE_FROM, ForwardScanDirection);
-	if (!state_next_match(in_order, reached, in_order->key) ||
-		row_int64(in_order->row, ncolumns + SESSION_ORIGIN) > time)
-		return false;
-	expiry->horizon.oldest = Min(expiry->horizon.oldest, time + spec->time.slack);
-	return true;
 }
 
 /* The last value of a time column that is not after this time. */

@@ -1,8 +1,8 @@
 /*
  * bounded_window.c
- *	  Builds the stage for a window in which a change concerns few rows: one whose
- *	  functions look a fixed number of rows away, or of which only the first rows
- *	  are wanted.
+ *	  Builds the stage for a window that need not be recomputed: one whose frames
+ *	  have offsets or end at the current row, or of which only the first rows are
+ *	  wanted.
  */
 #include "postgres.h"
 
@@ -14,6 +14,8 @@
 #include "utils/typcache.h"
 
 #include "compat/compat.h"
+#include "plan/choices.h"
+#include "plan/equality.h"
 #include "plan/expiry.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
@@ -21,17 +23,21 @@
 #include "plan/stages/methods.h"
 #include "plan/stages/recompute.h"
 #include "plan/stages/stages.h"
+#include "plan/stages/window_call.h"
 #include "plan/state.h"
 #include "querytree/querytree.h"
-#include "row/row_key.h"
+#include "row/row_order.h"
 
-/* A window that looks further than this is recomputed by partition. */
-#define MAX_REACH 1000
+/* Under CHOICE_RECOMPUTED_WINDOWS, a window that looks further than this is recomputed. */
+#define NEAR_ROWS 1000
 
-static bool can_index(const Query *query, const WindowClause *window, int ninputs);
+static bool can_store_in_order(const Query *query, int ninputs);
 static bool find_ranking(BoundedWindowStage *stage, List *calls, const RankLimit *limit);
-static bool find_reach(BoundedWindowStage *stage, List *calls, List *windows);
-static void create_table(Planner *planner, BoundedWindowStage *stage, const WindowClause *window);
+static bool find_calls(BoundedWindowStage *stage, List *calls);
+static bool is_near(const WindowCall *call);
+static List *stored_order(BoundedWindowStage *stage);
+static void create_checkpoints(Planner *planner, BoundedWindowStage *stage);
+static BlockKey output_key(Planner *planner, const BoundedWindowStage *stage, List *blocks);
 static int sorted_column(const Query *query, SortGroupClause *clause);
 static void bounded_window_finish(Planner *planner, Stage *stage);
 static const SelectBlock *bounded_window_operator_block(const Stage *stage);
@@ -40,7 +46,6 @@ static StageExpiry bounded_window_plan_expiry(ExpiryPlan *expiry, const Stage *s
 static bool newest_ranks_first(const BoundedWindowStage *stage, int time_column);
 static ColumnOrigin bounded_window_trace_column(const Stage *stage, int column,
 												const Bitmapset *filtered);
-static List *bounded_window_unsearched_by_fill(const Stage *stage);
 static void bounded_window_sign(const Stage *stage, StringInfo line);
 
 static const char *const tie_names[] = {
@@ -54,13 +59,13 @@ const StageMethods bounded_window_stage_methods = {
 	.cost = "its neighbours",
 	.stores_own_output = false,
 	.keeps_join_order = false,
-	.may_round_differently = false,
+	.may_round_differently = true,
 	.finish = bounded_window_finish,
 	.operator_block = bounded_window_operator_block,
 	.keeps_appending = stage_may_retract,
 	.plan_expiry = bounded_window_plan_expiry,
 	.trace_column = bounded_window_trace_column,
-	.unsearched_by_fill = bounded_window_unsearched_by_fill,
+	.unsearched_by_fill = stage_no_tables,
 	.sign = bounded_window_sign,
 };
 
@@ -76,176 +81,182 @@ bounded_window_try(Planner *planner, const RecomputeStage *recomputation, List *
 {
 	BoundedWindowStage *stage = palloc0(sizeof(BoundedWindowStage));
 	Query *query = recomputation->query;
-	WindowClause *window = linitial(query->windowClause);
 	int ninputs = recomputation->rows->desc->natts;
 	List *calls = list_copy_tail(query_outputs(query), ninputs);
 	Collection *output;
 	ListCell *cell;
 
-	stage->rows = recomputation->rows;
-	if (!can_index(query, window, ninputs) ||
-		!((limit != NULL && find_ranking(stage, calls, limit)) ||
-		  find_reach(stage, calls, query->windowClause)))
-		return NULL;
-
 	stage->stage.input_desc = recomputation->rows->desc;
-
 	stage->query = query;
 	stage->partition = recomputation->input_key;
+	if (!can_store_in_order(query, ninputs) ||
+		!((limit != NULL && find_ranking(stage, calls, limit)) || find_calls(stage, calls)))
+		return NULL;
+
 	output = collection_create(planner, desc_of_exprs(query_outputs(query)));
 	blocks = make_blocks_retractable(planner, blocks);
 	stage->keeps_output_only = stage->limit_column != 0;
 	foreach(cell, blocks)
 		stage->keeps_output_only &= block_is_append_only(planner, lfirst(cell));
-	create_table(planner, stage, window);
+	stage->table = packed_table_create(
+		planner, stage->keeps_output_only ? "the first rows, in order" : "rows in order",
+		stage->stage.input_desc, stored_order(stage));
+	stage->stage.tables = list_make1(stage->table);
+	if (stage->limit_column == 0)
+		create_checkpoints(planner, stage);
 
-	if (stage->ties == TIES_BROKEN)
-		break_ties_by_hash(query, ninputs);
-	if (stage->limit_column != 0 && stage->ties == TIES_BROKEN)
-		collection_set_key(output,
-						   (BlockKey){.known = true,
-									  .unique = true,
-									  .columns = stage->limit == 1
-													 ? stage->partition
-													 : lappend_int(list_copy(stage->partition),
-																   stage->limit_column)});
+	collection_set_key(output, output_key(planner, stage, blocks));
 	stage_add(planner, &stage->stage, STAGE_BOUNDED_WINDOW, blocks, output);
 	return block_over(output, output->desc->natts);
 }
 
-/* Whether an index can have the rows in the window's order, and then in that of their hashes. */
+/* Whether a multiset can have the rows in the window's order, and then in that of their hashes. */
 static bool
-can_index(const Query *query, const WindowClause *window, int ninputs)
+can_store_in_order(const Query *query, int ninputs)
 {
+	const WindowClause *window = linitial(query->windowClause);
+	bool fits_index = list_length(window->orderClause) <= INDEX_MAX_KEYS / 2;
 	ListCell *cell;
 
+	foreach(cell, window->partitionClause)
+	{
+		if (has_custom_equality(lfirst(cell), query->targetList))
+			return false;
+	}
 	foreach(cell, window->orderClause)
 	{
 		SortGroupClause *clause = lfirst(cell);
 		Oid type = exprType(get_sortgroupclause_expr(clause, query->targetList));
 		TypeCacheEntry *entry = lookup_type_cache(type, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
 
-		if ((clause->sortop != entry->lt_opr && clause->sortop != entry->gt_opr) ||
-			(get_typlen(type) != -1 && !fits_btree(type, -1)))
+		if (clause->sortop != entry->lt_opr && clause->sortop != entry->gt_opr)
 			return false;
+		fits_index &= get_typlen(type) == -1 || fits_btree(type, -1);
 	}
 	return ninputs > 0 && ninputs <= FUNC_MAX_ARGS &&
-		   list_length(window->orderClause) <= INDEX_MAX_KEYS / 2;
+		   (fits_index || !plan_follows_choice(CHOICE_RECOMPUTED_WINDOWS));
 }
 
 /* Whether the calls can be evaluated on the first rows alone.  If so, notes how. */
 static bool
 find_ranking(BoundedWindowStage *stage, List *calls, const RankLimit *limit)
 {
-	bool numbers = limit->call->winfnoid == F_ROW_NUMBER;
-
 	if (!ranks_alike(calls, limit->call))
 		return false;
+	stage->calls = calls;
 	stage->limit = limit->count;
-	stage->limit_column = stage->rows->desc->natts + position_in(&calls, limit->call);
-	stage->ties = numbers							 ? TIES_BROKEN
-				  : limit->call->winfnoid == F_RANK_ ? TIES_COUNT_EACH
-													 : TIES_COUNT_ONCE;
+	stage->limit_column = stage->stage.input_desc->natts + position_in(&calls, limit->call);
+	stage->ignores_ties = limit->call->winfnoid != F_ROW_NUMBER;
+	if (stage->ignores_ties)
+		stage->ties = limit->call->winfnoid == F_RANK_ ? TIES_COUNT_EACH : TIES_COUNT_ONCE;
 	return true;
 }
 
-/* Whether the calls look a fixed number of rows away.  If so, notes how far. */
+/* Whether the calls can be evaluated on the rows that a change affects.  If so, notes how. */
 static bool
-find_reach(BoundedWindowStage *stage, List *calls, List *windows)
+find_calls(BoundedWindowStage *stage, List *calls)
 {
-	int64 lowest = 0;
-	int64 highest = 0;
 	ListCell *cell;
 
+	stage->ignores_ties = true;
 	foreach(cell, calls)
 	{
-		WindowFunc *call = lfirst(cell);
-		const WindowClause *window = list_nth(windows, (int) call->winref - 1);
-		int frame = window->frameOptions;
-		const char *name = get_func_name(call->winfnoid);
-		int64 offsets[2] = {0, 0};
+		WindowFunc *function = lfirst(cell);
+		WindowCall *call = window_call_create(
+			function, list_nth(stage->query->windowClause, (int) function->winref - 1));
 
-		if (call->winfnoid >= FirstNormalObjectId)
+		if (call == NULL || (plan_follows_choice(CHOICE_RECOMPUTED_WINDOWS) && !is_near(call)))
 			return false;
-		if (strcmp(name, "lag") == 0 || strcmp(name, "lead") == 0)
-		{
-			offsets[0] = 1;
-			if (list_length(call->args) > 1 && !constant_integer(lsecond(call->args), &offsets[0]))
-				return false;
-			offsets[0] *= strcmp(name, "lag") == 0 ? -1 : 1;
-		}
-		else if ((!call->winagg && strstr(name, "_value") == NULL) ||
-				 (frame & FRAMEOPTION_ROWS) == 0 ||
-				 (frame &
-				  (FRAMEOPTION_START_UNBOUNDED_PRECEDING | FRAMEOPTION_END_UNBOUNDED_FOLLOWING |
-				   FRAMEOPTION_EXCLUDE_GROUP | FRAMEOPTION_EXCLUDE_TIES)) != 0 ||
-				 (window->startOffset != NULL &&
-				  !constant_integer(window->startOffset, &offsets[0])) ||
-				 (window->endOffset != NULL && !constant_integer(window->endOffset, &offsets[1])) ||
-				 offsets[0] < 0 || offsets[1] < 0)
-			return false;
-		else
-		{
-			offsets[0] *= (frame & FRAMEOPTION_START_OFFSET_PRECEDING) != 0 ? -1 : 1;
-			offsets[1] *= (frame & FRAMEOPTION_END_OFFSET_PRECEDING) != 0 ? -1 : 1;
-		}
-		lowest = Min(lowest, Min(offsets[0], offsets[1]));
-		highest = Max(highest, Max(offsets[0], offsets[1]));
+		stage->calls = lappend(stage->calls, call);
+		stage->ignores_ties &= window_call_ignores_ties(call);
+		if (call->start.unit != BOUND_ROWS || is_ranking_call((Node *) function))
+			stage->stage.cost = "the rows whose results or frames change";
 	}
-	if (lowest < -MAX_REACH || highest > MAX_REACH)
-		return false;
-	stage->reach = (int) (highest - lowest);
 	return true;
 }
 
-/* Lays out the table of input rows; see BoundedWindowStage. */
-static void
-create_table(Planner *planner, BoundedWindowStage *stage, const WindowClause *window)
+/* Whether a call is built in, and looks only at rows within NEAR_ROWS of the current one. */
+static bool
+is_near(const WindowCall *call)
 {
-	TupleDesc desc = stage->rows->desc;
-	List *columns = list_truncate(query_outputs(stage->query), desc->natts);
-	Locator locator = locator_create(desc, stage->partition, true);
-	List *order = NIL;
+	return call->function->winfnoid < FirstNormalObjectId &&
+		   !is_ranking_call((Node *) call->function) && call->start.unit == BOUND_ROWS &&
+		   (call->exclusion & ~FRAMEOPTION_EXCLUDE_CURRENT_ROW) == 0 &&
+		   Min(call->start.offset, call->end.offset) >= -NEAR_ROWS &&
+		   Max(call->start.offset, call->end.offset) <= NEAR_ROWS;
+}
+
+/* Notes the columns of the window's order, and returns the OrderKeys of the stored rows. */
+static List *
+stored_order(BoundedWindowStage *stage)
+{
+	TupleDesc desc = stage->stage.input_desc;
+	List *keys = NIL;
 	ListCell *cell;
 
-	foreach(cell, window->orderClause)
+	foreach(cell, stage->partition)
+		keys = lappend(keys, order_key(ORDER_BY_GROUP, lfirst_int(cell)));
+	foreach(cell, linitial_node(WindowClause, stage->query->windowClause)->orderClause)
 	{
 		SortGroupClause *clause = lfirst(cell);
-		int column = sorted_column(stage->query, clause);
-		Form_pg_attribute attr = TupleDescAttr(desc, column - 1);
-		IndexKey *key;
+		OrderKey *key = order_key(ORDER_BY_VALUE, sorted_column(stage->query, clause));
+		Oid type = TupleDescAttr(desc, key->column - 1)->atttypid;
 
-		stage->order = lappend_int(stage->order, column);
-		if (attr->attlen == -1)
-		{
-			stage->copied = lappend_int(stage->copied, column);
-			column = list_length(columns = lappend(columns, list_nth(columns, column - 1)));
-		}
-		key = index_key(INDEX_KEY_VALUE, list_make1_int(column));
-		key->descending =
-			clause->sortop != lookup_type_cache(attr->atttypid, TYPECACHE_LT_OPR)->lt_opr;
+		key->descending = clause->sortop != lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr;
 		key->nulls_first = clause->nulls_first;
-		order = lappend(order, key);
+		keys = lappend(keys, key);
+		stage->order = lappend_int(stage->order, key->column);
 	}
+	return lappend(keys, order_key(ORDER_BY_HASH, desc->natts));
+}
 
-	if (locator.index == NULL)
-		locator.index = palloc0(sizeof(IndexSpec));
-	if (stage->copied != NIL)
+/* Gives a stage its table of checkpoints, if it has running calls. */
+static void
+create_checkpoints(Planner *planner, BoundedWindowStage *stage)
+{
+	int ninputs = stage->stage.input_desc->natts;
+	List *columns = lappend(list_truncate(query_outputs(stage->query), ninputs),
+							makeNullConst(INT8OID, -1, InvalidOid));
+	ListCell *cell;
+
+	foreach(cell, stage->calls)
 	{
-		columns = lappend(columns, makeBoolConst(false, false));
-		locator.index->keys = lappend(
-			locator.index->keys, index_key(INDEX_KEY_VALUE, list_make1_int(list_length(columns))));
-	}
-	stage->unordered_keys = list_length(locator.index->keys);
-	locator.index->keys = lappend(list_concat(locator.index->keys, order),
-								  index_key(INDEX_KEY_IMAGE_HASH, first_columns(desc->natts)));
+		WindowCall *call = lfirst(cell);
 
-	stage->table = state_table_create(
-		planner, stage->keeps_output_only ? "the first rows, in order" : "rows in order",
-		desc_of_exprs(columns));
-	stage->table->locator =
-		(Locator){.columns = first_columns(list_length(columns)), .index = locator.index};
-	stage->stage.tables = list_make1(stage->table);
+		if (!OidIsValid(call->state_type))
+			continue;
+		columns = lappend(columns,
+						  makeNullConst(call->state_type, -1, get_typcollation(call->state_type)));
+		call->state_column = list_length(columns);
+		columns = lappend(columns, makeBoolConst(false, false));
+	}
+	if (list_length(columns) == ninputs + 1)
+		return;
+	stage->checkpoints =
+		packed_table_create(planner, "checkpoints", desc_of_exprs(columns), stage->table->order);
+	stage->stage.tables = lappend(stage->stage.tables, stage->checkpoints);
+}
+
+/* The key of a stage's output: a row's place if that is limited, or else the key of the input. */
+static BlockKey
+output_key(Planner *planner, const BoundedWindowStage *stage, List *blocks)
+{
+	BlockKey key = {0};
+
+	if (stage->limit_column != 0 && stage->ties == TIES_BROKEN)
+	{
+		key = (BlockKey){.known = true, .unique = true, .columns = list_copy(stage->partition)};
+		if (stage->limit != 1)
+			key.columns = lappend_int(key.columns, stage->limit_column);
+	}
+	else if (stage->limit_column == 0 && list_length(blocks) == 1 &&
+			 !plan_follows_choice(CHOICE_RECOMPUTED_WINDOWS))
+	{
+		/* It serves to find rows.  No result comes to rely on it. */
+		key = block_key(planner, linitial(blocks));
+		key.unique = false;
+	}
+	return key;
 }
 
 /* The input column that a sort clause refers to. */
@@ -255,7 +266,7 @@ sorted_column(const Query *query, SortGroupClause *clause)
 	return castNode(Var, get_sortgroupclause_expr(clause, query->targetList))->varattno;
 }
 
-/* Finishes the block that evaluates the window on some of the rows. */
+/* Finishes the block that states what the operator computes. */
 static void
 bounded_window_finish(Planner *planner, Stage *stage)
 {
@@ -264,7 +275,7 @@ bounded_window_finish(Planner *planner, Stage *stage)
 	window->block = block_finish_unweighted(planner, window->query);
 }
 
-/* Returns the block that evaluates the window on some of the rows. */
+/* Returns the block that states what the operator computes. */
 static const SelectBlock *
 bounded_window_operator_block(const Stage *stage)
 {
@@ -281,6 +292,7 @@ bounded_window_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn ou
 		!newest_ranks_first(window, output.column))
 		return (StageExpiry){.output = output};
 	expiry_add_table(expiry, window->table, output);
+	expiry_add_table(expiry, window->checkpoints, output);
 	return (StageExpiry){.input = output};
 }
 
@@ -297,8 +309,8 @@ newest_ranks_first(const BoundedWindowStage *stage, int time_column)
 		return false;
 	foreach(cell, stage->order)
 	{
-		const IndexKey *key = list_nth(stage->table->locator.index->keys,
-									   stage->unordered_keys + foreach_current_index(cell));
+		const OrderKey *key = list_nth(stage->table->order,
+									   window_partition_keys(stage) + foreach_current_index(cell));
 
 		if (lfirst_int(cell) == time_column && key->descending && key->nulls_first)
 			return true;
@@ -308,26 +320,20 @@ newest_ranks_first(const BoundedWindowStage *stage, int time_column)
 	return false;
 }
 
-/* Traces a partition column, or any input column if no limit cuts rows off. */
+/* Traces a partition column, or any input column if no rank cuts rows off. */
 static ColumnOrigin
 bounded_window_trace_column(const Stage *stage, int column, const Bitmapset *filtered)
 {
 	const BoundedWindowStage *window = (const BoundedWindowStage *) stage;
 
 	if (!list_member_int(window->partition, column) &&
-		(column > stage->input_desc->natts || window->limit_column != 0))
+		(column > stage->input_desc->natts || window->limit_column != 0 ||
+		 is_cut_by_rank(window->query, filtered)))
 		return (ColumnOrigin){.changes_under_key = true};
 	return stage_trace_same_column(stage, column, filtered);
 }
 
-/* Returns the table of input rows, to which a fill only appends. */
-static List *
-bounded_window_unsearched_by_fill(const Stage *stage)
-{
-	return list_copy(stage->tables);
-}
-
-/* Appends to the signature the window's partition and order, and its limit or reach. */
+/* Appends to the signature the window's partition and order, and its limit. */
 static void
 bounded_window_sign(const Stage *stage, StringInfo line)
 {
@@ -337,8 +343,6 @@ bounded_window_sign(const Stage *stage, StringInfo line)
 	signature_append_columns(line, "order", window->order);
 	if (window->limit_column != 0)
 		appendStringInfo(line, " %s(" INT64_FORMAT ")", tie_names[window->ties], window->limit);
-	else
-		appendStringInfo(line, " reach(%d)", window->reach);
 	if (window->keeps_output_only)
 		appendStringInfoString(line, " output_only");
 }

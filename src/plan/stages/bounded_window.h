@@ -1,6 +1,6 @@
 /*
  * bounded_window.h
- *	  The stage that evaluates a window near the changes, or on its first rows.
+ *	  The stage that evaluates a window on the rows that a change affects, or on its first rows.
  */
 #ifndef STREAMEXT_PLAN_STAGES_BOUNDED_WINDOW_H
 #define STREAMEXT_PLAN_STAGES_BOUNDED_WINDOW_H
@@ -16,32 +16,45 @@ typedef enum TieRule
 	TIES_COUNT_ONCE	 /* dense_rank() */
 } TieRule;
 
+/* Its output has the input's columns, and then one for each call. */
 typedef struct BoundedWindowStage
 {
 	Stage stage;
-	Collection *rows; /* some of the input, over which "query" evaluates the window */
-	Query *query;
+	Query *query; /* what it computes, for those who ask which functions that takes */
 	SelectBlock *block;
 	List *partition; /* input columns */
 	List *order;
+	List *calls;	   /* WindowFuncs if there is a limit, else WindowCalls */
+	bool ignores_ties; /* no result depends on the order of peers */
 
-	/* Either rows are wanted only while an output column is within a limit, */
+	/* Rows are wanted only while this output column is within the limit; 0 if all are. */
 	int limit_column;
 	int64 limit;
 	TieRule ties;
 	bool keeps_output_only; /* because no other row can move up */
 
-	/* or this is how far the window looks back, plus how far it looks ahead. */
-	int reach;
+	/* The input, by partition, then in the window's order, and then by a hash of the row. */
+	StateTable *table;
 
 	/*
-	 * The input; then the sort columns of variable width again, or NULLs if they are too
-	 * wide; then, if there are any, whether they are.  The index has the partition and
-	 * that flag, which are the unordered keys, then the order and a hash of the input.
+	 * Some of those rows, in the same order, each followed by a stamp and the states of the running
+	 * calls after all its copies.  NULL if no call is running.
 	 */
-	StateTable *table;
-	List *copied;
-	int unordered_keys;
+	StateTable *checkpoints;
 } BoundedWindowStage;
+
+/* How many keys of the stored order decide a row's partition. */
+static inline int
+window_partition_keys(const BoundedWindowStage *stage)
+{
+	return list_length(stage->partition);
+}
+
+/* How many keys of the stored order a row shares with its peers. */
+static inline int
+window_peer_keys(const BoundedWindowStage *stage)
+{
+	return list_length(stage->partition) + list_length(stage->order);
+}
 
 #endif

@@ -33,23 +33,26 @@ typedef struct EventStage
 	StateTable *table;
 } EventStage;
 
-/* The columns of a session stage's table, after those of its input. */
-#define SESSION_SERIAL 1
-#define SESSION_ORIGIN 2
+/* Which rows of a session stage's output have their session's end.  It is null in the others. */
+typedef enum EndCarrier
+{
+	END_IN_EACH_MEMBER,
+	END_IN_LAST_MEMBER, /* see rewrite/session_end.c */
+	END_IN_NO_MEMBER	/* since nothing reads it */
+} EndCarrier;
 
-/* session().  The index of its table has the key, the time, the rank and the serial number. */
+/* session().  Its table has the input, by key, time and rank; see session_row_set_state(). */
 typedef struct SessionStage
 {
 	EventStage ordered;
 	SessionRule rule;
+	bool has_closers;
+	EndCarrier end_carrier;
 	int time_column;
-	int rank_column;
+	int rank_column; /* the last that the order reads */
 	int start_column;
 	int end_column;
 } SessionStage;
-
-/* How many keys of a session table's index come before the time. */
-#define SESSION_PARTITION_KEYS(stage) (list_length((stage)->ordered.table->locator.index->keys) - 3)
 
 /* The columns of a dedup stage's table, after the keys. */
 #define DEDUP_NUMBER 1

@@ -24,6 +24,7 @@
 
 static int64 limit_of(Node *condition, Index varno, int *column);
 static bool numbers_like(const RecomputeStage *stage, const Stage *other);
+static void break_ties_by_hash(Query *query, int ninputs);
 
 /* The tightest limit that a query's WHERE clause puts on a ranking function of a subquery. */
 RankLimit
@@ -74,20 +75,19 @@ ranks_alike(List *calls, const WindowFunc *ranking)
 	return true;
 }
 
-/* Orders the peers in all windows of a stage's query by a hash of its input columns. */
-void
-break_ties_by_hash(Query *query, int ninputs)
+/* Whether one of the filtered output columns of a window stage's query is a rank. */
+bool
+is_cut_by_rank(Query *query, const Bitmapset *filtered)
 {
-	SortGroupClause *clause = grouping_clause(
-		query, hash_call(OWN_IMAGE_HASH, list_truncate(query_outputs(query), ninputs)));
 	ListCell *cell;
 
-	foreach(cell, query->windowClause)
+	foreach(cell, query_outputs(query))
 	{
-		WindowClause *window = lfirst(cell);
-
-		window->orderClause = lappend(window->orderClause, copyObject(clause));
+		if (is_ranking_call(lfirst(cell)) &&
+			bms_is_member(foreach_current_index(cell) + 1, filtered))
+			return true;
 	}
+	return false;
 }
 
 /* Whether an expression is a constant integer, and which. */
@@ -165,4 +165,20 @@ numbers_like(const RecomputeStage *stage, const Stage *other)
 		   limited->ties == TIES_BROKEN &&
 		   !llast_node(TargetEntry, stage->query->targetList)->resjunk &&
 		   equal(query_outputs(stage->query), query_outputs(limited->query));
+}
+
+/* Orders the peers in all windows of a stage's query by a hash of its input columns. */
+static void
+break_ties_by_hash(Query *query, int ninputs)
+{
+	SortGroupClause *clause = grouping_clause(
+		query, hash_call(OWN_IMAGE_HASH, list_truncate(query_outputs(query), ninputs)));
+	ListCell *cell;
+
+	foreach(cell, query->windowClause)
+	{
+		WindowClause *window = lfirst(cell);
+
+		window->orderClause = lappend(window->orderClause, copyObject(clause));
+	}
 }

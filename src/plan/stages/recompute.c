@@ -23,7 +23,6 @@ static StageExpiry recompute_plan_expiry(ExpiryPlan *expiry, const Stage *stage,
 static ColumnOrigin recompute_trace_column(const Stage *stage, int column,
 										   const Bitmapset *filtered);
 static int key_input_column(const RecomputeStage *stage, int output_column);
-static bool is_cut_by_rank(const RecomputeStage *stage, const Bitmapset *filtered);
 static List *recompute_unsearched_by_fill(const Stage *stage);
 static void recompute_sign(const Stage *stage, StringInfo line);
 
@@ -134,7 +133,7 @@ recompute_trace_column(const Stage *stage, int column, const Bitmapset *filtered
 	if (key != 0)
 		return (ColumnOrigin){.inputs = bms_make_singleton(key)};
 	if (!recompute->query->hasWindowFuncs || column > stage->input_desc->natts ||
-		is_cut_by_rank(recompute, filtered))
+		is_cut_by_rank(recompute->query, filtered))
 		return (ColumnOrigin){.changes_under_key = true};
 	return stage_trace_same_column(stage, column, filtered);
 }
@@ -152,21 +151,6 @@ key_input_column(const RecomputeStage *stage, int output_column)
 			return lfirst_int(from);
 	}
 	return 0;
-}
-
-/* Whether one of the filtered output columns of a recomputed window is a rank in it. */
-static bool
-is_cut_by_rank(const RecomputeStage *stage, const Bitmapset *filtered)
-{
-	ListCell *cell;
-
-	foreach(cell, query_outputs(stage->query))
-	{
-		if (is_ranking_call(lfirst(cell)) &&
-			bms_is_member(foreach_current_index(cell) + 1, filtered))
-			return true;
-	}
-	return false;
 }
 
 /* Returns the output's table, unless a join of the same fill reads it. */

@@ -4,15 +4,15 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
 #include "utils/typcache.h"
 
 #include "compat/compat.h"
 #include "functions/own.h"
 #include "functions/period.h"
 #include "functions/session.h"
+#include "plan/choices.h"
 #include "plan/expiry.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
@@ -23,8 +23,11 @@
 #include "plan/state.h"
 #include "querytree/querytree.h"
 #include "row/row_key.h"
+#include "row/row_order.h"
 #include "util/refusal.h"
 
+static void session_finish(Planner *planner, Stage *stage);
+static bool is_read_later(Planner *planner, const Stage *stage, int column);
 static StageExpiry session_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn output);
 static void session_sign(const Stage *stage, StringInfo line);
 
@@ -34,13 +37,19 @@ static const char *const unit_names[] = {
 	[PERIOD_MONTHS] = "months",
 };
 
+static const char *const end_carrier_words[] = {
+	[END_IN_EACH_MEMBER] = "",
+	[END_IN_LAST_MEMBER] = " end_in_last",
+	[END_IN_NO_MEMBER] = " no_end",
+};
+
 const StageMethods session_stage_methods = {
 	.name = "session",
 	.cost = "the touched sessions",
 	.stores_own_output = false,
 	.keeps_join_order = false,
 	.may_round_differently = false,
-	.finish = stage_finish_nothing,
+	.finish = session_finish,
 	.operator_block = stage_no_block,
 	.keeps_appending = stage_may_retract,
 	.plan_expiry = session_plan_expiry,
@@ -57,10 +66,8 @@ session_stage_build(EventWindowBuilder *builder)
 	EventStage *ordered = &stage->ordered;
 	WindowFunc *call = linitial(builder->calls);
 	Node *time = list_nth(call->args, SESSION_TIME);
-	Const *number = makeNullConst(INT8OID, -1, InvalidOid);
 	List *blocks;
-	List *columns;
-	Locator *locator;
+	List *order = NIL;
 	ListCell *cell;
 
 	if (!equal(builder->order, list_make2(time, list_nth(call->args, SESSION_RANK))))
@@ -72,37 +79,111 @@ session_stage_build(EventWindowBuilder *builder)
 							 "Cast the column in a subquery.");
 	}
 
-	stage->rule =
-		session_rule(exprType(time), streaming_argument_value(list_nth(call->args, SESSION_IDLE)),
-					 streaming_argument_value(list_nth(call->args, SESSION_MAX_LENGTH)),
-					 streaming_argument_value(list_nth(call->args, SESSION_BRACKETS)));
+	stage->rule = session_call_rule(call);
+	stage->has_closers = session_call_has_closers(call);
 	stage->time_column = event_window_add_input(builder, time);
 	stage->rank_column = event_window_add_input(builder, list_nth(call->args, SESSION_RANK));
 	stage->start_column = event_window_add_input(builder, null_like(time));
 	stage->end_column = event_window_add_input(builder, null_like(time));
 	foreach(cell, builder->calls)
-		event_window_read_column(
-			builder, lfirst(cell),
-			is_own_function(lfirst_node(WindowFunc, cell)->winfnoid, OWN_SESSION_START)
-				? stage->start_column
-				: stage->end_column);
+	{
+		WindowFunc *bound = lfirst(cell);
+		bool is_start = is_own_function(bound->winfnoid, OWN_SESSION_START);
+
+		event_window_read_column(builder, bound,
+								 is_start ? stage->start_column : stage->end_column);
+		if (bound->winstar)
+			stage->end_carrier = END_IN_LAST_MEMBER;
+	}
 
 	blocks = make_blocks_retractable(builder->planner, event_window_take_input(builder, ordered));
 	ordered->order = list_concat(first_columns(ordered->nkeys),
 								 list_make2_int(stage->time_column, stage->rank_column));
-	columns = list_concat(query_outputs(linitial(blocks)), list_make2(number, number));
-	ordered->table = keyed_state_create(builder->planner, &ordered->stage, "input rows", columns,
-										ordered->nkeys);
-	ordered->table->is_updated = false;
-
-	locator = &ordered->table->locator;
-	if (locator->index == NULL)
-		locator->index = palloc0(sizeof(IndexSpec));
-	foreach(cell, list_make3_int(stage->time_column, stage->rank_column,
-								 list_length(columns) - SESSION_ORIGIN + SESSION_SERIAL))
-		locator->index->keys = lappend(
-			locator->index->keys, index_key(INDEX_KEY_VALUE, list_make1_int(lfirst_int(cell))));
+	foreach(cell, ordered->order)
+		order = lappend(
+			order, order_key(lfirst_int(cell) <= ordered->nkeys ? ORDER_BY_GROUP : ORDER_BY_VALUE,
+							 lfirst_int(cell)));
+	ordered->table = packed_table_create(builder->planner, "input rows",
+										 desc_of_exprs(query_outputs(linitial(blocks))), order);
+	ordered->stage.tables = list_make1(ordered->table);
 	event_window_add_stage(builder, ordered, STAGE_SESSION, blocks)->append_only = false;
+}
+
+/* The rule that the arguments of session_start() or session_end() give. */
+SessionRule
+session_call_rule(const WindowFunc *call)
+{
+	return session_rule(exprType(list_nth(call->args, SESSION_TIME)),
+						streaming_argument_value(list_nth(call->args, SESSION_IDLE)),
+						streaming_argument_value(list_nth(call->args, SESSION_MAX_LENGTH)),
+						streaming_argument_value(list_nth(call->args, SESSION_BRACKETS)));
+}
+
+/* Whether a row could close the sessions of a call of session_start() or session_end(). */
+bool
+session_call_has_closers(const WindowFunc *call)
+{
+	const FuncExpr *rank = list_nth(call->args, SESSION_RANK);
+	const Const *closes;
+
+	if (!IsA(rank, FuncExpr) || !is_own_function(rank->funcid, OWN_SESSION_RANK))
+		return true;
+	closes = (const Const *) eval_const_expressions(NULL, lsecond(rank->args));
+	return !IsA(closes, Const) || (!closes->constisnull && DatumGetBool(closes->constvalue));
+}
+
+/*
+ * Makes a call of session_end() null for all but a session's last member.  The mark is the flag for
+ * "(*)", which no call with arguments has otherwise.
+ */
+void
+session_call_mark_last_only(WindowFunc *call)
+{
+	call->winstar = true;
+}
+
+/* Leaves the end out of the members if nothing reads it, so that they stay when it moves. */
+static void
+session_finish(Planner *planner, Stage *stage)
+{
+	SessionStage *session = (SessionStage *) stage;
+
+	if (!plan_follows_choice(CHOICE_SESSION_END_IN_EACH_ROW) &&
+		!is_read_later(planner, stage, session->end_column))
+		session->end_carrier = END_IN_NO_MEMBER;
+	if (session->end_carrier != END_IN_EACH_MEMBER)
+		stage->cost = "the rows that move to another session";
+}
+
+/* Whether a column of a stage's output is in the result, or in a block that is yet to be finished.
+ */
+static bool
+is_read_later(Planner *planner, const Stage *stage, int column)
+{
+	bool is_later = false;
+	ListCell *reader;
+	ListCell *block;
+	ListCell *cell;
+
+	foreach(reader, planner->plan->stages)
+	{
+		foreach(block, is_later ? ((Stage *) lfirst(reader))->blocks : NIL)
+		{
+			Query *query = lfirst_node(Query, block);
+
+			foreach(cell, pull_vars_of_level((Node *) query, 0))
+			{
+				const Var *var = lfirst(cell);
+
+				if ((var->varattno == column || var->varattno == InvalidAttrNumber) &&
+					bms_is_member(var->varno, block_inputs(query)) &&
+					input_collection(planner, rt_fetch(var->varno, query->rtable)) == stage->output)
+					return true;
+			}
+		}
+		is_later |= lfirst(reader) == stage;
+	}
+	return planner->plan->result == stage->output;
 }
 
 /*
@@ -116,23 +197,20 @@ session_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn output)
 	const SessionStage *session = (const SessionStage *) stage;
 	double reach = period_at_most(session->rule.max_length) + period_at_most(session->rule.idle);
 	double slack = (double) output.slack + (output.column == session->start_column ? 1 : 2) * reach;
-	ExpiringTable *rows;
 
 	if ((output.column != session->start_column && output.column != session->end_column &&
 		 output.column != session->time_column) ||
 		slack + reach > MAX_SLACK)
 		return (StageExpiry){.output = output};
-	rows = expiry_add_table(
+	expiry_add_table(
 		expiry, session->ordered.table,
 		(TimeColumn){.column = session->time_column, .slack = (int64) (slack + reach)});
-	rows->session = session;
-	rows->change_slack = (int64) slack;
 	expiry->cuts_sessions = true;
-	return (StageExpiry){.input = {.column = session->time_column, .slack = rows->change_slack},
+	return (StageExpiry){.input = {.column = session->time_column, .slack = (int64) slack},
 						 .output = output};
 }
 
-/* Appends to the signature the keys, and the rule that ends a session. */
+/* Appends to the signature the keys, the rule that ends a session, and who carries the end. */
 static void
 session_sign(const Stage *stage, StringInfo line)
 {
@@ -142,4 +220,5 @@ session_sign(const Stage *stage, StringInfo line)
 	appendStringInfo(line, " idle(" INT64_FORMAT " %s) max_length(" INT64_FORMAT " %s)",
 					 rule->idle.length, unit_names[rule->idle.unit], rule->max_length.length,
 					 unit_names[rule->max_length.unit]);
+	appendStringInfoString(line, end_carrier_words[((const SessionStage *) stage)->end_carrier]);
 }

@@ -69,7 +69,7 @@ extern bool folds_by_arrival(Planner *planner, const Query *query, List *calls, 
 extern RankLimit rank_limit_on(Query *query, Index varno);
 extern bool is_ranking_call(const Node *call);
 extern bool ranks_alike(List *calls, const WindowFunc *ranking);
-extern void break_ties_by_hash(Query *query, int ninputs);
+extern bool is_cut_by_rank(Query *query, const Bitmapset *filtered);
 extern bool constant_integer(Node *expr, int64 *value);
 extern void align_row_numbers(StreamPlan *plan);
 
@@ -82,6 +82,11 @@ extern Query *recompute_add(Planner *planner, RecomputeStage *stage, List *block
 extern List *make_blocks_retractable(Planner *planner, List *blocks);
 extern List *block_input_conditions(Query *block);
 extern List *block_conditions_within(Query *block, Bitmapset *varnos);
+
+/* session.c */
+extern SessionRule session_call_rule(const WindowFunc *call);
+extern bool session_call_has_closers(const WindowFunc *call);
+extern void session_call_mark_last_only(WindowFunc *call);
 
 /* version.c */
 extern List *compile_versions(Planner *planner, Query *query);
