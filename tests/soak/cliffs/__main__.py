@@ -72,7 +72,8 @@ def search(cluster: Cluster, options: argparse.Namespace) -> Iterator[tuple[int,
                 except Skipped as reason:
                     outcome = f"skipped: {reason}"
                 except psycopg.Error as error:
-                    trial.findings.append(Finding(str(error).splitlines()[0], trial.changes))
+                    problem = f"{'a batch' if trial.changes else 'the fill'}: {error}"
+                    trial.findings.append(Finding(problem.splitlines()[0], trial.changes))
                     outcome, is_usable = "unfinished", False
                 yield number - 1, trial, outcome
         cluster.drop_database("cliffs")

@@ -65,22 +65,25 @@ class Trial:
 
     def run(self, reading: dict[str, float]) -> None:
         """reading has the CPU ms in which a stream reads one table's backlog, for each schema."""
-        rows = [self._plain_rows(size) for size in SIZES]
-        fills = {size: self._create(size) for size in SIZES}
+        small, large = (self._plain_rows(size) for size in SIZES)
+        is_linear = large <= LINEAR_GROWTH * small
+        sizes = list(SIZES) if is_linear else ["small"]
+        fills = {size: self._create(size) for size in sizes}
         self.excuse = self.shape.wide or self._stated_cost()
-        if rows[1] > LINEAR_GROWTH * rows[0]:
-            self.excuse = self.excuse or "more matches for each row"
+        if not is_linear:
+            self.excuse = "more matches for each row, so only at 1x"
         if not self.excuse:
             for table in self.shape.sources:
                 self._try_one_row(table)
-        for size in SIZES:
+        for size in sizes:
             with in_schema(self.connection, size):
                 self._try_whole_tables(size, fills[size], reading[size] * len(self.shape.sources))
 
     def _plain_rows(self, size: str) -> float:
         with in_schema(self.connection, size), self.connection.transaction():
             self.connection.execute(f"SET LOCAL statement_timeout = '{PLAIN_TIMEOUT}'")
-            explain = f"EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) {plain(self.shape.query)}"
+            printed = f"SELECT sum(length(q::text)) FROM ({plain(self.shape.query)}) q"
+            explain = f"EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) {printed}"
             try:
                 return _rows_of_steps(value(self.connection, explain)[0]["Plan"])
             except errors.QueryCanceled:
@@ -99,7 +102,7 @@ class Trial:
                 raise Skipped("it is refused") from None
             finally:
                 self.connection.remove_notice_handler(note_scan)
-            if size == "large":
+            if size == "small":
                 self.plan += [line for (line,) in self.connection.execute("EXPLAIN STREAM target")]
         return work
 
