@@ -41,6 +41,14 @@ SELECT refusal('(SELECT id, ts FROM STREAMING t) PARTITION BY RANGE ' || clause)
     '(id) (START (-2147483648) END (2147483647) EVERY (1))',
     $$(ts) (START ('1000-01-01') END ('9000-01-01') EVERY ('1 us'))$$
 ]) clause;
+
+-- With TOAST tables, these need more locks than the server has by default
+SELECT refusal('(SELECT id, id::text AS name FROM STREAMING t)
+    PARTITION BY RANGE (id) (START (0) END (10000) EVERY (1))');
+
+-- State tables
+SELECT refusal(format('SELECT count(*) FROM STREAMING t GROUP BY CUBE (%s)', string_agg('id + ' || i, ', ')))
+FROM generate_series(1, 10) i;
 TABLE footprint;
 
 \i :tests/sql/include/teardown.psql

@@ -31,8 +31,14 @@
 #include "log/progress.h"
 #include "plan/plan.h"
 #include "table/fill_progress.h"
+#include "util/lock_table.h"
 #include "util/relation.h"
 #include "worker/worker.h"
+
+#define MAX_STATE_TABLES 512
+
+/* REFRESH drops a table with its indexes, types, trigger and TOAST table, and creates another. */
+#define LOCKS_PER_STATE_TABLE 12
 
 /* A build between begin_build() and its end, during which it runs as the stream's owner. */
 typedef struct Build
@@ -53,6 +59,7 @@ static void lock_sources(const Build *build, LOCKMODE lockmode);
 static void take_snapshot(const Build *build);
 static List *lock_connected_streams(const Stream *stream, List *tables);
 static void check_plan(const Stream *stream, const StreamPlan *plan);
+static void check_state_tables(const StreamPlan *plan);
 static void give_notices(const Stream *stream, const StreamPlan *plan);
 
 /*
@@ -263,7 +270,10 @@ plan_stream(Stream *stream, Query *definition, BuildKind kind)
 
 	check_plan(stream, plan);
 	if (is_new_query)
+	{
+		check_state_tables(plan);
 		retention_check_new_joins(stream, plan);
+	}
 	join_indexes_provide(stream, plan, is_new_query);
 	sources_note_needs(stream, plan);
 	return plan;
@@ -341,6 +351,21 @@ check_plan(const Stream *stream, const StreamPlan *plan)
 					errhint("Its query, or a view under that, has the stream as a lookup."));
 	}
 	check_error_policy(stream, plan);
+}
+
+/* Refuses a plan whose state tables one transaction could not create, or replace. */
+static void
+check_state_tables(const StreamPlan *plan)
+{
+	const char *advice = "Divide the grouping sets or aggregates among several streams";
+	int count = list_length(plan->tables);
+
+	if (count > MAX_STATE_TABLES)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("query exceeds the limit of %d state tables per stream", MAX_STATE_TABLES),
+				errdetail("It needs %d.  Each grouping set takes at least one.", count),
+				errhint("%s.", advice));
+	lock_table_require(count * LOCKS_PER_STATE_TABLE, psprintf("%d state tables", count), advice);
 }
 
 /* Tells the creator what may come as a surprise. */

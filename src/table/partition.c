@@ -7,11 +7,13 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "nodes/makefuncs.h"
 #include "commands/tablespace.h"
 #include "partitioning/partbounds.h"
 #include "partitioning/partdesc.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/partcache.h"
 
@@ -23,48 +25,69 @@
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "table/partition.h"
+#include "util/lock_table.h"
 
+/* Finds the partitions that added rows need. */
 typedef struct Provider
 {
 	RowSink sink;
 	const Stream *stream;
+	Relation parent;
 	MemoryContext context;
-	PartitionRange *range;
+	int nranged;		   /* how many partitions there are, besides a default one */
+	PartitionRange *range; /* NULL until it is needed */
+	List *missing;		   /* the numbers of ranges, in the order of their first rows */
+	Bitmapset *is_missing; /* the same, plus MAX_PARTITIONS */
+	bool needs_default;
 } Provider;
 
 static void provide_for_row(RowSink *sink, Row row, int64 weight);
 static PartitionRange *range_of(const Stream *stream);
 static int last_suffix(const Stream *stream, int nranged);
 static int ranged_partition_index(Relation parent, Row row);
-static void create_ranged(const Stream *stream, const PartitionRange *range, int number,
-						  int suffix);
-static void create_partition(const Stream *stream, PartitionBoundSpec *bound, const char *suffix);
+static void create_ranged(const Stream *stream, const PartitionRange *range, List *numbers,
+						  int first_suffix);
+static void check_lock_table(const Stream *stream, int npartitions);
+static Oid create_partition(const Stream *stream, PartitionBoundSpec *bound, const char *suffix);
+static void capture_partitions(const Stream *stream, List *partitions);
 
 /* Creates the partitions from START to END. */
 void
 partition_create_declared(const Stream *stream)
 {
 	PartitionRange *range = range_of(stream);
-	MemoryContext scratch = scratch_create();
-	MemoryContext previous = MemoryContextSwitchTo(scratch);
+	List *numbers = NIL;
 
 	for (int number = 0; number < partition_range_count(range); number++)
-	{
-		create_ranged(stream, range, number, number + 1);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(scratch);
+		numbers = lappend_int(numbers, number);
+	create_ranged(stream, range, numbers, 1);
 }
 
 /* Creates the partitions that added rows need.  The target must not be open. */
 void
 partition_provide(const Stream *stream, Delta *delta)
 {
-	Provider provider = {
-		.sink.put = provide_for_row, .stream = stream, .context = CurrentMemoryContext};
+	Provider provider = {.sink.put = provide_for_row,
+						 .stream = stream,
+						 .parent = table_open(stream->target, NoLock),
+						 .context = CurrentMemoryContext};
+	PartitionDesc partitions = RelationGetPartitionDesc(provider.parent, true);
+	bool has_default = OidIsValid(get_default_oid_from_partdesc(partitions));
 
+	provider.nranged = partitions->nparts - has_default;
 	delta_replay(delta, &provider.sink);
+	table_close(provider.parent, NoLock);
+
+	if (provider.missing != NIL)
+		create_ranged(stream, provider.range, provider.missing,
+					  last_suffix(stream, provider.nranged) + 1);
+	if (provider.needs_default && !has_default)
+	{
+		PartitionBoundSpec *bound = makeNode(PartitionBoundSpec);
+
+		bound->is_default = true;
+		capture_partitions(stream, list_make1_oid(create_partition(stream, bound, "default")));
+	}
 }
 
 /* The partition that a row belongs in, or InvalidOid. */
@@ -77,41 +100,42 @@ partition_for_row(Relation parent, Row row)
 	return index >= 0 ? partitions->oids[index] : get_default_oid_from_partdesc(partitions);
 }
 
-/* A RowSink that creates the partition for a row, unless it exists. */
+/* A RowSink that notes the partition for a row, unless it exists. */
 static void
 provide_for_row(RowSink *sink, Row row, int64 weight)
 {
 	Provider *provider = (Provider *) sink;
-	Relation parent = table_open(provider->stream->target, NoLock);
-	int position = RelationGetPartitionKey(parent)->partattrs[0] - 1;
-	bool has_range = weight < 0 || ranged_partition_index(parent, row) >= 0;
-	PartitionDesc partitions = RelationGetPartitionDesc(parent, true);
-	bool has_default = OidIsValid(get_default_oid_from_partdesc(partitions));
-	int nranged = partitions->nparts - has_default;
+	int position = RelationGetPartitionKey(provider->parent)->partattrs[0] - 1;
+	MemoryContext previous;
 	int number;
 
-	table_close(parent, NoLock);
-	if (has_range)
+	if (weight < 0 || ranged_partition_index(provider->parent, row) >= 0)
 		return;
 	if (provider->range == NULL)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(provider->context);
-
+		previous = MemoryContextSwitchTo(provider->context);
 		provider->range = range_of(provider->stream);
 		MemoryContextSwitchTo(previous);
 	}
 
-	if (!row.nulls[position] && nranged < MAX_PARTITIONS &&
-		partition_range_locate(provider->range, row.values[position], &number))
-		create_ranged(provider->stream, provider->range, number,
-					  last_suffix(provider->stream, nranged) + 1);
-	else if (!has_default)
+	if (row.nulls[position] ||
+		!partition_range_locate(provider->range, row.values[position], &number))
 	{
-		PartitionBoundSpec *bound = makeNode(PartitionBoundSpec);
-
-		bound->is_default = true;
-		create_partition(provider->stream, bound, "default");
+		provider->needs_default = true;
+		return;
 	}
+	if (bms_is_member(number + MAX_PARTITIONS, provider->is_missing))
+		return;
+	if (provider->nranged + list_length(provider->missing) >= MAX_PARTITIONS)
+	{
+		provider->needs_default = true;
+		return;
+	}
+
+	previous = MemoryContextSwitchTo(provider->context);
+	provider->missing = lappend_int(provider->missing, number);
+	provider->is_missing = bms_add_member(provider->is_missing, number + MAX_PARTITIONS);
+	MemoryContextSwitchTo(previous);
 }
 
 /* The declared range of a stream. */
@@ -160,23 +184,76 @@ ranged_partition_index(Relation parent, Row row)
 													&row.values[position], &is_equal)];
 }
 
-/* Creates the partition for the range with this number. */
+/*
+ * Creates the partitions for the ranges with these numbers.
+ *
+ * To check for overlaps, ATTACH reads and sorts the bounds of all partitions, so attaching many
+ * takes quadratic time.  These ranges cannot overlap one another.  So each new partition is hidden
+ * from the following ones, by taking its row out of pg_inherits until all have been attached.
+ */
 static void
-create_ranged(const Stream *stream, const PartitionRange *range, int number, int suffix)
+create_ranged(const Stream *stream, const PartitionRange *range, List *numbers, int first_suffix)
 {
-	PartitionBoundSpec *bound = makeNode(PartitionBoundSpec);
+	MemoryContext scratch = scratch_create();
+	List *partitions = NIL;
+	ListCell *cell;
 
-	bound->strategy = PARTITION_STRATEGY_RANGE;
-	bound->lowerdatums = list_make1(partition_range_bound(range, number));
-	bound->upperdatums = list_make1(partition_range_bound(range, number + 1));
-	create_partition(stream, bound, psprintf("%d", suffix));
+	check_lock_table(stream, list_length(numbers));
+	foreach(cell, numbers)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(scratch);
+		PartitionBoundSpec *bound = makeNode(PartitionBoundSpec);
+		Oid partition;
+
+		bound->strategy = PARTITION_STRATEGY_RANGE;
+		bound->lowerdatums = list_make1(partition_range_bound(range, lfirst_int(cell)));
+		bound->upperdatums = list_make1(partition_range_bound(range, lfirst_int(cell) + 1));
+		partition = create_partition(stream, bound,
+									 psprintf("%d", first_suffix + foreach_current_index(cell)));
+		(void) DeleteInheritsTuple(partition, stream->target, false, NULL);
+		CacheInvalidateRelcacheByRelid(stream->target);
+		CommandCounterIncrement();
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(scratch);
+		partitions = lappend_oid(partitions, partition);
+	}
+	MemoryContextDelete(scratch);
+
+	foreach(cell, partitions)
+	{
+		StoreSingleInheritance(lfirst_oid(cell), stream->target, 1);
+		CacheInvalidateRelcacheByRelid(lfirst_oid(cell));
+	}
+	CacheInvalidateRelcacheByRelid(stream->target);
+	CommandCounterIncrement();
+	capture_partitions(stream, partitions);
+}
+
+/* Raises unless one transaction can lock this many new partitions, with all their relations. */
+static void
+check_lock_table(const Stream *stream, int npartitions)
+{
+	Relation parent = table_open(stream->target, NoLock);
+	TupleDesc desc = RelationGetDescr(parent);
+	bool has_toast = stream_uses_mars3(stream);
+
+	/* A new stream has yet to get the index by which its rows are found. */
+	int nindexes = Max(list_length(RelationGetIndexList(parent)), 1);
+
+	for (int i = 0; i < desc->natts; i++)
+		has_toast |= TupleDescAttr(desc, i)->attstorage != TYPSTORAGE_PLAIN;
+	table_close(parent, NoLock);
+
+	/* A TOAST table has an index too. */
+	lock_table_require(npartitions * (1 + nindexes + (has_toast ? 2 : 0)),
+					   psprintf("%d partitions", npartitions), "Use a larger step");
 }
 
 /*
  * Creates a table and attaches it, which unlike CREATE TABLE ... PARTITION OF
- * does not lock out the stream's readers.
+ * does not lock out the stream's readers.  Returns the table.
  */
-static void
+static Oid
 create_partition(const Stream *stream, PartitionBoundSpec *bound, const char *suffix)
 {
 	Oid schema = get_rel_namespace(stream->target);
@@ -184,7 +261,6 @@ create_partition(const Stream *stream, PartitionBoundSpec *bound, const char *su
 	CreateStmt *create = makeNode(CreateStmt);
 	TableLikeClause *like = makeNode(TableLikeClause);
 	PartitionCmd *attach = makeNode(PartitionCmd);
-	List *readers = catalog_readers_of(stream->target);
 	Relation parent = table_open(stream->target, NoLock);
 	Oid partition;
 
@@ -208,7 +284,19 @@ create_partition(const Stream *stream, PartitionBoundSpec *bound, const char *su
 	attach->name = ddl_relation_name(partition);
 	attach->bound = bound;
 	ddl_alter_table(stream->target, AT_AttachPartition, (Node *) attach);
-	if (readers != NIL)
+	return partition;
+}
+
+/* Captures the changes to new partitions, given by OID, if another stream reads this one. */
+static void
+capture_partitions(const Stream *stream, List *partitions)
+{
+	List *readers = catalog_readers_of(stream->target);
+	ListCell *cell;
+
+	if (readers == NIL)
+		return;
+	foreach(cell, partitions)
 		capture_add_partition(stream->target, ((StreamSource *) linitial(readers))->log_id,
-							  partition);
+							  lfirst_oid(cell));
 }
