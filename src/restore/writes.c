@@ -22,7 +22,9 @@
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
+#include "utils/inval.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "catalog/ddl.h"
 #include "catalog/names.h"
@@ -33,6 +35,11 @@
 
 #define WRITTEN_TABLE "written_during_restore"
 
+/* Grows whenever a relation may have been created or renamed. */
+static uint64 name_changes = 1;
+
+static Oid find_written_table(void);
+static void on_relation_name(Datum arg, int cache, uint32 hash);
 static void create_written_table(void);
 static void note_altered_table(const AlterTableStmt *statement);
 static bool has_subscribed_member(Oid relid);
@@ -76,7 +83,7 @@ restore_after_statement(const Node *statement)
 void
 restore_note_write(Oid relid)
 {
-	Oid table = internal_relid(WRITTEN_TABLE);
+	Oid table = find_written_table();
 	Relation notes;
 	Oid root;
 
@@ -122,6 +129,35 @@ restore_written_table(const Stream *stream)
 	}
 	table_close(notes, AccessShareLock);
 	return written;
+}
+
+/* The OID of WRITTEN_TABLE, or InvalidOid.  Every statement that writes asks, so a miss is cached.
+ */
+static Oid
+find_written_table(void)
+{
+	static bool registered = false;
+	static uint64 missing_at = 0;
+	uint64 seen = name_changes;
+	Oid table;
+
+	if (missing_at == seen)
+		return InvalidOid;
+	if (!registered)
+		CacheRegisterSyscacheCallback(RELNAMENSP, on_relation_name, (Datum) 0);
+	registered = true;
+
+	table = internal_relid(WRITTEN_TABLE);
+	if (!OidIsValid(table))
+		missing_at = seen;
+	return table;
+}
+
+/* The syscache callback for the names of relations. */
+static void
+on_relation_name(Datum arg, int cache, uint32 hash)
+{
+	name_changes++;
 }
 
 /* Creates WRITTEN_TABLE if needed.  It belongs to no stream, so the restore's end drops it. */
