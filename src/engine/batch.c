@@ -17,6 +17,7 @@
 #include "catalog/streams.h"
 #include "engine/batch.h"
 #include "engine/engine.h"
+#include "engine/refill.h"
 #include "engine/reject/rejects.h"
 #include "engine/retention/expiry.h"
 #include "engine/runtime.h"
@@ -79,6 +80,8 @@ batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result)
 	reached = frontier_without_new_xid(GetActiveSnapshot());
 	if (found_chunks || runtime->plan->is_timed)
 	{
+		if (refill_is_cheaper(&batch))
+			refill_begin(&batch);
 		rejects_absorb(&batch);
 		arrivals_apply(&batch, apply_with_error_policy);
 	}

@@ -136,12 +136,21 @@ engine_prepare_group(List *group, BatchResult *results, bool wait)
 						   .stream = list_nth(group, i),
 						   .result = &results[i],
 						   .wait = wait};
+		Runtime *runtime;
 
 		results[i].is_interrupted = false;
 		results[i].microseconds = 0;
 		results[i].outcome = outcome_so_far(group, results, i);
 		if (results[i].outcome != BATCH_IDLE)
 			continue;
+
+		/* Only compiling needs the owner, and can fail. */
+		runtime = attempt.stream->rebuild == NULL ? runtime_find(attempt.stream) : NULL;
+		if (runtime != NULL && !runtime_lock(runtime, wait))
+			return false;
+		if (runtime != NULL && !runtime->dependencies.stale)
+			continue;
+
 		if (!try_as_owner(&attempt, false))
 			note_failure(&attempt);
 		else if (!attempt.locked)

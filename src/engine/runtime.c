@@ -38,7 +38,7 @@
 static List *runtimes = NIL;
 static uint64 cached_generation = 0;
 
-/* For the runtimes that are being built: a count of invalidations, and a ring of the latest. */
+/* A count of invalidations, and a ring of the latest. */
 static uint64 invalidations = 0;
 static CacheEntry recent_invalidations[1024];
 
@@ -57,23 +57,34 @@ static void on_invalidation(CacheEntry entry);
 static void invalidate(Runtime *runtime, CacheEntry entry);
 
 /*
- * The cached runtime of a locked stream.  Call it as the owner.  A runtime that
- * an earlier call returned may be freed, if it has become stale.
+ * The cached runtime of a locked stream, or NULL if it must be compiled.  A runtime that an
+ * earlier call returned may be freed, if it has become stale.
  */
 Runtime *
-runtime_get(const Stream *stream)
+runtime_find(const Stream *stream)
 {
-	Runtime *runtime;
-	MemoryContext previous;
 	ListCell *cell;
 
 	follow_catalog();
 	foreach(cell, runtimes)
 	{
-		runtime = lfirst(cell);
+		Runtime *runtime = lfirst(cell);
+
 		if (runtime->stream->id == stream->id && is_current(runtime))
 			return runtime;
 	}
+	return NULL;
+}
+
+/* Like runtime_find(), but compiles and caches the stream if need be.  Call it as the owner. */
+Runtime *
+runtime_get(const Stream *stream)
+{
+	Runtime *runtime = runtime_find(stream);
+	MemoryContext previous;
+
+	if (runtime != NULL)
+		return runtime;
 
 	/* A worker compiles before it takes the batch's snapshot, and that may call functions. */
 	PushActiveSnapshot(ActiveSnapshotSet() ? GetActiveSnapshot() : GetTransactionSnapshot());
@@ -103,10 +114,11 @@ runtime_is_plan_mismatch(const ErrorData *error)
 
 /* Takes the locks that a batch needs; false if one is held and we are not to wait. */
 bool
-runtime_lock(const Runtime *runtime, bool wait)
+runtime_lock(Runtime *runtime, bool wait)
 {
 	ListCell *cell;
 
+	runtime->locked_at = invalidations;
 	if (!lock_all(runtime->tables, list_length(runtime->plan->tables) + 1, RowExclusiveLock, wait))
 		return false;
 
@@ -123,6 +135,45 @@ runtime_lock(const Runtime *runtime, bool wait)
 	foreach(cell, runtime->dependencies.relations)
 	{
 		if (!lock_all(&lfirst_oid(cell), 1, AccessShareLock, wait))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Locks the partitions of a stream's sources after the batch's snapshot has been taken, without
+ * waiting.  Returns false if a lock is held, or if TRUNCATE, a rewrite or ATTACH may have come
+ * between the snapshot and the lock.  Each of those invalidates the table.
+ */
+bool
+runtime_lock_source_partitions(const Runtime *runtime)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, runtime->plan->sources)
+	{
+		Oid relid = ((Source *) lfirst(cell))->facts.relid;
+
+		if (get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
+			tables = list_concat(tables, find_all_inheritors(relid, NoLock, NULL));
+	}
+	if (tables == NIL)
+		return true;
+	foreach(cell, tables)
+	{
+		if (!ConditionalLockRelationOid(lfirst_oid(cell), AccessShareLock))
+			return false;
+	}
+
+	if (invalidations - runtime->locked_at > lengthof(recent_invalidations))
+		return false;
+	for (uint64 count = runtime->locked_at; count < invalidations; count++)
+	{
+		CacheEntry entry = recent_invalidations[count % lengthof(recent_invalidations)];
+
+		if (entry.cache == RELATION_CACHE &&
+			(!OidIsValid(entry.hash) || list_member_oid(tables, entry.hash)))
 			return false;
 	}
 	return true;

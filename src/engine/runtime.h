@@ -22,6 +22,7 @@ typedef struct Runtime
 	PlanDependencies dependencies;
 	CatalogWatch *watch;	  /* what it depends on besides relations; NULL if it is not cached */
 	bool has_unchecked_roles; /* some role has changed, perhaps one that concerns it */
+	uint64 locked_at;		  /* the count of invalidations when runtime_lock() last began */
 	Stream *stream;
 	StreamPlan *plan;
 	ExpiryPlan *expiry; /* NULL if it has no time column */
@@ -33,9 +34,11 @@ typedef struct Runtime
 	DeferredFrontier deferred;
 } Runtime;
 
+extern Runtime *runtime_find(const Stream *stream);
 extern Runtime *runtime_get(const Stream *stream);
 extern Runtime *runtime_create(const Stream *stream);
 extern bool runtime_is_plan_mismatch(const ErrorData *error);
-extern bool runtime_lock(const Runtime *runtime, bool wait);
+extern bool runtime_lock(Runtime *runtime, bool wait);
+extern bool runtime_lock_source_partitions(const Runtime *runtime);
 
 #endif
