@@ -70,7 +70,8 @@ rte_set_old_form(RangeTblEntry *rte)
 bool
 rte_is_probe_key(const RangeTblEntry *rte, AttrNumber attnum)
 {
-	const char *name = rte->eref->aliasname;
+	/* The entry that CLUSTER makes for the planner has no name. */
+	const char *name = rte->eref != NULL ? rte->eref->aliasname : "";
 
 	return strncmp(name, PROBE_NAME, strlen(PROBE_NAME)) == 0 &&
 		   attnum >= pg_strtoint32(name + strlen(PROBE_NAME));
