@@ -115,6 +115,18 @@ def test_neighbour_sees_what_a_trigger_writes_to_their_source(streams, conn):
             wait_for(conn, f"SELECT sum = {total} FROM {name}")
 
 
+def test_backlogs_that_differ_or_exceed_work_mem(db, conn):
+    conn.execute(f"ALTER DATABASE {db.name} SET work_mem = '64kB'; CREATE TABLE t (v bigint)")
+    for name in STREAMS:
+        conn.execute(f"CREATE STREAM {name} AS SELECT sum(v) FROM STREAMING t")
+    for rows, behind in (3, "s0"), (3, "s5"), (20000, "s3"):
+        insert = f"INSERT INTO t SELECT hashint8extended(i, 0) FROM generate_series(1, {rows}) i"
+        conn.execute(f"ALTER STREAM {behind} PAUSE; {insert}")
+        sync(conn)
+        conn.execute(f"ALTER STREAM {behind} RESUME; {insert}")
+        wait_until_equal(conn, STREAMS)
+
+
 def test_stream_that_writes_nothing_stores_its_frontier_now_and_then(conn):
     conn.execute("CREATE TABLE t (v int)")
     conn.execute("CREATE STREAM rare AS SELECT v, count(*) FROM STREAMING t WHERE v > 1 GROUP BY v")
