@@ -150,6 +150,7 @@ typedef struct RowMap
 extern RowMap *row_map_create(TupleDesc desc, int ncolumns, const RowKey *key, Size extra_size);
 extern void row_map_destroy(RowMap *map);
 extern RowMapEntry *row_map_find(RowMap *map, Row row, uint64 hash);
+extern void row_map_prefetch(const RowMap *map, const uint64 *hashes, int count);
 extern RowMapEntry *row_map_add(RowMap *map, Row row, uint64 hash);
 extern RowMapEntry *row_map_enter(RowMap *map, Row row);
 extern bool row_map_is_full(const RowMap *map);

@@ -33,6 +33,11 @@ typedef struct RowTableSlot
 
 #define INITIAL_SIZE 64
 
+#define CACHE_LINE_BYTES 64
+
+/* Of an entry's extra bytes, row_map_prefetch() fetches no more than these. */
+#define MAX_PREFETCHED_BYTES 256
+
 /*
  * An empty map, under the current memory context.  An entry has a copy of the
  * row's first columns, which must cover the key, and extra_size more bytes.
@@ -69,6 +74,37 @@ row_map_find(RowMap *map, Row row, uint64 hash)
 	RowTableSlot *slot = row_table_lookup(map->table, &probe);
 
 	return slot != NULL ? slot->entry : NULL;
+}
+
+/*
+ * Has the CPU fetch the entries with these hashes.  In a large map, each search waits for memory
+ * two or three times, and this lets those of many searches overlap.
+ */
+void
+row_map_prefetch(const RowMap *map, const uint64 *hashes, int count)
+{
+	const row_table_hash *table = map->table;
+	Size row_offset = offsetof(RowMapEntry, extra) + map->extra_size;
+
+	for (int i = 0; i < count; i++)
+		__builtin_prefetch(&table->data[hashes[i] & table->sizemask]);
+	for (int i = 0; i < count; i++)
+	{
+		uint32 position = hashes[i] & table->sizemask;
+		const char *entry;
+
+		while (table->data[position].status == row_table_SH_IN_USE &&
+			   table->data[position].hash != (uint32) hashes[i])
+			position = (position + 1) & table->sizemask;
+		if (table->data[position].status != row_table_SH_IN_USE)
+			continue;
+		entry = (const char *) table->data[position].entry;
+		for (Size offset = 0; offset < Min(row_offset, MAX_PREFETCHED_BYTES);
+			 offset += CACHE_LINE_BYTES)
+			__builtin_prefetch(entry + offset);
+		__builtin_prefetch(entry + row_offset);
+		__builtin_prefetch(entry + row_offset + map->ncolumns * sizeof(Datum));
+	}
 }
 
 /* Adds an entry for a key that has none. */

@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "compat/compat.h"
@@ -26,15 +27,28 @@
 #include "row/row_key.h"
 #include "util/broken.h"
 
+/* Once this many groups are in memory, rows wait in a queue so that those can be prefetched. */
+#define MANY_GROUPS 2048
+#define QUEUE_ROWS 32
+#define QUEUE_BYTES ((Size) 64 * 1024)
+
+typedef struct RowQueue
+{
+	MemoryContext memory; /* for values that are passed by reference; NULL until it is needed */
+	int count;
+	Row rows[QUEUE_ROWS];
+	uint64 hashes[QUEUE_ROWS];
+	int64 weights[QUEUE_ROWS];
+} RowQueue;
+
 typedef struct Aggregator
 {
 	Operator base;
 	const AggregateStage *stage;
 	MemoryContext memory;
 	GroupLayout layout;
-	Multiset *spellings;
-	MultisetCursor *spelling_cursor;
-	List *multisets; /* those of values and spellings */
+	GroupValues *spellings;
+	List *group_values; /* those of the arguments, and the spellings */
 	List *distinct_values;
 	RowKey *key;
 	RowKey *whole_output;
@@ -42,19 +56,24 @@ typedef struct Aggregator
 
 	/* the present pass; the table is open only once a row has come */
 	RowMap *groups;
+	int ngroups;
+	RowQueue queue;
 	State *table;
 	bool is_spilling;
 	Spill spill;
 } Aggregator;
 
 static Operator *aggregate_begin(OperatorContext *context, const Stage *stage);
-static void fold_row(RowSink *sink, Row row, int64 weight);
+static void put_row(RowSink *sink, Row row, int64 weight);
+static void enqueue_row(Aggregator *aggregator, Row row, uint64 hash, int64 weight);
+static void fold_queue(Aggregator *aggregator);
+static void fold_row(Aggregator *aggregator, Row row, uint64 hash, int64 weight);
 static bool is_full(const RowMap *groups);
 static TouchedGroup *touch_group(Aggregator *aggregator, Row row, uint64 hash);
 static Delta *aggregate_finish(Operator *self, DeltaForm form);
 static void begin_pass(Aggregator *aggregator, int depth);
 static void finish_pass(Aggregator *aggregator);
-static RowMapEntry **list_groups(Aggregator *aggregator, int *count);
+static RowMapEntry **list_groups(Aggregator *aggregator);
 static int compare_serials(const void *a, const void *b);
 static void write_group(Aggregator *aggregator, Row key, TouchedGroup *group);
 
@@ -73,7 +92,7 @@ aggregate_begin(OperatorContext *context, const Stage *stage)
 	ListCell *cell;
 
 	aggregator->base = (Operator){
-		.sink = {.put = fold_row, .ignores_order = true}, .context = context, .stage = stage};
+		.sink = {.put = put_row, .ignores_order = true}, .context = context, .stage = stage};
 	aggregator->stage = spec;
 	aggregator->memory = CurrentMemoryContext;
 	aggregator->key = row_key_create(stage->input_desc, first_columns(spec->nkeys), MATCH_EQUALITY);
@@ -85,14 +104,13 @@ aggregate_begin(OperatorContext *context, const Stage *stage)
 	for (int i = 0; i < aggregator->layout.narguments; i++)
 	{
 		if (aggregator->layout.arguments[i].values != NULL)
-			aggregator->multisets =
-				lappend(aggregator->multisets, aggregator->layout.arguments[i].values);
+			aggregator->group_values =
+				lappend(aggregator->group_values, aggregator->layout.arguments[i].values);
 	}
 	if (spec->spellings != NULL)
 	{
-		aggregator->spellings = state_open_packed(context, spec->spellings);
-		aggregator->spelling_cursor = multiset_cursor(aggregator->spellings);
-		aggregator->multisets = lappend(aggregator->multisets, aggregator->spellings);
+		aggregator->spellings = group_values_open(context, spec->spellings);
+		aggregator->group_values = lappend(aggregator->group_values, aggregator->spellings);
 	}
 	foreach(cell, spec->distinct_sets)
 		aggregator->distinct_values =
@@ -102,14 +120,80 @@ aggregate_begin(OperatorContext *context, const Stage *stage)
 	return &aggregator->base;
 }
 
-/* The operator's RowSink, which folds a row into its group, or spills it. */
+/* The operator's RowSink. */
 static void
-fold_row(RowSink *sink, Row row, int64 weight)
+put_row(RowSink *sink, Row row, int64 weight)
 {
 	Aggregator *aggregator = (Aggregator *) sink;
+	uint64 hash = row_key_hash(aggregator->key, row);
+
+	if (aggregator->ngroups < MANY_GROUPS)
+		fold_row(aggregator, row, hash, weight);
+	else
+		enqueue_row(aggregator, row, hash, weight);
+}
+
+/* Adds a copy of a row to the queue, and folds the queue if that fills it. */
+static void
+enqueue_row(Aggregator *aggregator, Row row, uint64 hash, int64 weight)
+{
+	TupleDesc desc = aggregator->stage->stage.input_desc;
+	RowQueue *queue = &aggregator->queue;
+	MemoryContext previous;
+	Row copy;
+
+	if (unlikely(queue->memory == NULL))
+	{
+		previous = MemoryContextSwitchTo(aggregator->memory);
+		queue->memory = scratch_create();
+		for (int i = 0; i < QUEUE_ROWS; i++)
+			queue->rows[i] = row_create(desc->natts);
+		MemoryContextSwitchTo(previous);
+	}
+
+	/* Unlike row_copy(), this leaves values toasted, since count() need not read them. */
+	previous = MemoryContextSwitchTo(queue->memory);
+	copy = queue->rows[queue->count];
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(desc, i);
+
+		copy.nulls[i] = row.nulls[i];
+		copy.values[i] = attr->attbyval || row.nulls[i]
+							 ? row.values[i]
+							 : datumCopy(row.values[i], false, attr->attlen);
+	}
+	MemoryContextSwitchTo(previous);
+	queue->hashes[queue->count] = hash;
+	queue->weights[queue->count++] = weight;
+	if (queue->count == QUEUE_ROWS || queue->memory->mem_allocated > QUEUE_BYTES)
+		fold_queue(aggregator);
+}
+
+/* Folds the rows of the queue, and empties it. */
+static void
+fold_queue(Aggregator *aggregator)
+{
+	RowQueue *queue = &aggregator->queue;
+	MemoryContext previous;
+
+	if (queue->count == 0)
+		return;
+	row_map_prefetch(aggregator->groups, queue->hashes, queue->count);
+	previous = MemoryContextSwitchTo(queue->memory);
+	for (int i = 0; i < queue->count; i++)
+		fold_row(aggregator, queue->rows[i], queue->hashes[i], queue->weights[i]);
+	MemoryContextSwitchTo(previous);
+	MemoryContextReset(queue->memory);
+	queue->count = 0;
+}
+
+/* Folds a row, whose key has this hash, into its group, or spills it. */
+static void
+fold_row(Aggregator *aggregator, Row row, uint64 hash, int64 weight)
+{
 	GroupLayout *layout = &aggregator->layout;
 	RowMap *groups = aggregator->groups;
-	uint64 hash = row_key_hash(aggregator->key, row);
 	RowMapEntry *entry = row_map_find(groups, row, hash);
 	TouchedGroup *group;
 	ListCell *cell;
@@ -162,6 +246,7 @@ touch_group(Aggregator *aggregator, Row row, uint64 hash)
 	MemoryContext previous = MemoryContextSwitchTo(aggregator->memory);
 	Row output;
 
+	aggregator->ngroups++;
 	if (aggregator->table == NULL)
 		aggregator->table = state_open(context, aggregator->stage->groups, NULL);
 	MemoryContextSwitchTo(previous);
@@ -196,8 +281,8 @@ aggregate_finish(Operator *self, DeltaForm form)
 		aggregator->groups->first == NULL)
 		touch_group(aggregator, row_create(0), 0);
 	finish_pass(aggregator);
-	foreach(cell, aggregator->multisets)
-		multiset_close(lfirst(cell));
+	foreach(cell, aggregator->group_values)
+		multiset_close(((GroupValues *) lfirst(cell))->set);
 	foreach(cell, aggregator->distinct_values)
 		distinct_end(lfirst(cell));
 	return aggregator->output;
@@ -212,6 +297,7 @@ begin_pass(Aggregator *aggregator, int depth)
 	aggregator->groups =
 		row_map_create(desc, aggregator->stage->nkeys, aggregator->key, aggregator->layout.size);
 	aggregator->layout.position.memory = aggregator->groups->context;
+	aggregator->ngroups = 0;
 	aggregator->table = NULL;
 	aggregator->is_spilling = false;
 	aggregator->spill = (Spill){.desc = desc, .depth = depth, .context = aggregator->memory};
@@ -221,21 +307,23 @@ begin_pass(Aggregator *aggregator, int depth)
 static void
 finish_pass(Aggregator *aggregator)
 {
-	Spill spill = aggregator->spill;
 	MemoryContext scratch = scratch_create();
-	int count;
-	RowMapEntry **entries = list_groups(aggregator, &count);
+	RowMapEntry **entries;
+	Spill spill;
 	ListCell *cell;
 
-	/* The groups in memory have had all their rows, so none of their values has a negative count.
-	 */
-	foreach(cell, aggregator->multisets)
-		multiset_flush(lfirst(cell));
+	fold_queue(aggregator);
+	spill = aggregator->spill;
+	entries = list_groups(aggregator);
+
+	/* The groups in memory have had all their rows, so no value of theirs has a negative count. */
+	foreach(cell, aggregator->group_values)
+		group_values_flush(lfirst(cell));
 	foreach(cell, aggregator->distinct_values)
 		distinct_apply(lfirst(cell), entries);
 
 	MemoryContextSwitchTo(scratch);
-	for (int i = 0; i < count; i++)
+	for (int i = 0; i < aggregator->ngroups; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		write_group(aggregator, entries[i]->row, (TouchedGroup *) entries[i]->extra);
@@ -263,20 +351,17 @@ finish_pass(Aggregator *aggregator)
 /* The groups in memory.  If the stage has multisets they are in order, so each block is read once.
  */
 static RowMapEntry **
-list_groups(Aggregator *aggregator, int *count)
+list_groups(Aggregator *aggregator)
 {
 	RowMap *groups = aggregator->groups;
-	RowMapEntry **entries;
+	RowMapEntry **entries =
+		MemoryContextAllocHuge(groups->context, aggregator->ngroups * sizeof(RowMapEntry *));
+	int count = 0;
 
-	*count = 0;
 	for (RowMapEntry *entry = groups->first; entry != NULL; entry = entry->next)
-		(*count)++;
-	entries = MemoryContextAllocHuge(groups->context, *count * sizeof(RowMapEntry *));
-	*count = 0;
-	for (RowMapEntry *entry = groups->first; entry != NULL; entry = entry->next)
-		entries[(*count)++] = entry;
-	if (aggregator->multisets != NIL || aggregator->distinct_values != NIL)
-		qsort(entries, *count, sizeof(RowMapEntry *), compare_serials);
+		entries[count++] = entry;
+	if (aggregator->group_values != NIL || aggregator->distinct_values != NIL)
+		qsort(entries, count, sizeof(RowMapEntry *), compare_serials);
 	return entries;
 }
 
@@ -317,7 +402,8 @@ write_group(Aggregator *aggregator, Row key, TouchedGroup *group)
 
 	group_resolve(&aggregator->layout, group);
 	if (group->key_in_doubt)
-		key = spellings_choose(aggregator->spelling_cursor, aggregator->stage, group->serial, key);
+		key =
+			spellings_choose(aggregator->spellings->cursor, aggregator->stage, group->serial, key);
 	output = group_output(&aggregator->layout, key, group);
 	if (!existed || !row_key_equal(aggregator->whole_output, group->old_output, output))
 	{

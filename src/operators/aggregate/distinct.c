@@ -13,6 +13,7 @@
 #include "utils/memutils.h"
 
 #include "multiset/multiset.h"
+#include "operators/aggregate/combiner.h"
 #include "operators/aggregate/distinct.h"
 #include "operators/aggregate/group.h"
 #include "operators/context.h"
@@ -39,6 +40,7 @@ struct DistinctValues
 	const RowOrder *order;
 	MultisetCursor *stored;
 	RowSorter *changes; /* of the present pass, or NULL */
+	Combiner *combiner; /* on the way to that */
 
 	/* while changes are applied */
 	Run run;
@@ -78,7 +80,8 @@ distinct_begin(OperatorContext *context, const GroupLayout *layout, const Distin
 							   .memory = CurrentMemoryContext,
 							   .set = set,
 							   .order = multiset_order(set),
-							   .stored = multiset_cursor(set)};
+							   .stored = multiset_cursor(set),
+							   .combiner = combiner_create(spec->table->desc, NULL)};
 	foreach(cell, layout->stage->arguments)
 	{
 		if (((const FoldArgument *) lfirst(cell))->set == spec)
@@ -113,9 +116,10 @@ distinct_add(DistinctValues *values, const TouchedGroup *group, Row row, int64 w
 		MemoryContext previous = MemoryContextSwitchTo(values->memory);
 
 		values->changes = row_sorter_create(values->order);
+		values->combiner->output = row_sorter_sink(values->changes);
 		MemoryContextSwitchTo(previous);
 	}
-	row_sorter_add(values->changes, (Row){.values = columns, .nulls = nulls}, weight);
+	combiner_add(values->combiner, (Row){.values = columns, .nulls = nulls}, weight);
 }
 
 /*
@@ -131,6 +135,7 @@ distinct_apply(DistinctValues *values, RowMapEntry **groups)
 
 	if (values->changes == NULL)
 		return;
+	combiner_flush(values->combiner);
 	scratch = scratch_create();
 	previous = MemoryContextSwitchTo(scratch);
 	values->run = (Run){0};

@@ -22,6 +22,27 @@ static void begin_argument(GroupLayout *layout, OperatorContext *context, int in
 static void begin_aggregate(GroupLayout *layout, int index, Aggregate *aggregate,
 							const Aggregate *model);
 
+/* Opens a multiset of values or spellings, in the current memory context. */
+GroupValues *
+group_values_open(OperatorContext *context, const StateTable *table)
+{
+	GroupValues *values = palloc(sizeof(GroupValues));
+	Multiset *set = state_open_packed(context, table);
+
+	*values = (GroupValues){.set = set,
+							.changes = combiner_create(table->desc, multiset_sink(set)),
+							.cursor = multiset_cursor(set)};
+	return values;
+}
+
+/* Applies the changes to a multiset of values or spellings, so that its cursor sees them. */
+void
+group_values_flush(GroupValues *values)
+{
+	combiner_flush(values->changes);
+	multiset_flush(values->set);
+}
+
 /* Sets up the aggregates of all arguments, and lays out their states in a group. */
 void
 group_layout_init(GroupLayout *layout, OperatorContext *context, const AggregateStage *stage)
@@ -52,8 +73,8 @@ begin_argument(GroupLayout *layout, OperatorContext *context, int index)
 		(Argument){.position = spec->column - 1, .is_distinct = spec->set != NULL, .first = end};
 	if (spec->values != NULL)
 	{
-		argument->values = state_open_packed(context, spec->values);
-		model.values = multiset_cursor(argument->values);
+		argument->values = group_values_open(context, spec->values);
+		model.values = argument->values->cursor;
 	}
 	foreach(cell, shared)
 	{

@@ -7,6 +7,7 @@
 
 #include "multiset/multiset.h"
 #include "operators/aggregate/aggregate.h"
+#include "operators/aggregate/combiner.h"
 #include "operators/context.h"
 #include "operators/state.h"
 #include "plan/stages/aggregate.h"
@@ -23,6 +24,14 @@ typedef struct TouchedGroup
 	int64 counts[FLEXIBLE_ARRAY_MEMBER]; /* for each argument, of its values that are not NULL */
 } TouchedGroup;
 
+/* A multiset with the values of an argument, or the spellings of the key, in all groups. */
+typedef struct GroupValues
+{
+	Multiset *set;
+	Combiner *changes;
+	MultisetCursor *cursor;
+} GroupValues;
+
 /* A value that is aggregated.  Its aggregates that have state are those from first up to end. */
 typedef struct Argument
 {
@@ -30,7 +39,7 @@ typedef struct Argument
 	bool is_distinct; /* its values come through a DistinctSet */
 	const Aggregate *first;
 	const Aggregate *end;
-	Multiset *values; /* those of all groups, if the plan keeps them */
+	GroupValues *values; /* NULL unless the plan keeps them */
 } Argument;
 
 /* What all groups of a stage are made of. */
@@ -46,6 +55,8 @@ typedef struct GroupLayout
 } GroupLayout;
 
 /* group.c */
+extern GroupValues *group_values_open(OperatorContext *context, const StateTable *table);
+extern void group_values_flush(GroupValues *values);
 extern void group_layout_init(GroupLayout *layout, OperatorContext *context,
 							  const AggregateStage *stage);
 extern void group_layout_end_pass(const GroupLayout *layout);
@@ -55,8 +66,8 @@ extern Row group_stored_form(const GroupLayout *layout, Row key, TouchedGroup *g
 extern Row group_output(const GroupLayout *layout, Row key, TouchedGroup *group);
 
 /* spellings.c */
-extern void spellings_count(Multiset *spellings, const AggregateStage *stage, int64 group, Row row,
-							int64 weight);
+extern void spellings_count(GroupValues *spellings, const AggregateStage *stage, int64 group,
+							Row row, int64 weight);
 extern Row spellings_choose(MultisetCursor *spellings, const AggregateStage *stage, int64 group,
 							Row key);
 
@@ -82,7 +93,7 @@ group_add_value(const GroupLayout *layout, TouchedGroup *group, int index, Datum
 		Datum values[] = {Int64GetDatum(group->serial), value};
 		bool nulls[] = {false, false};
 
-		multiset_add(argument->values, (Row){.values = values, .nulls = nulls}, weight);
+		combiner_add(argument->values->changes, (Row){.values = values, .nulls = nulls}, weight);
 	}
 }
 

@@ -18,11 +18,11 @@ static Row spelling_row(const AggregateStage *stage, int64 group, Row key);
 
 /* Counts the spelling of an input row in or out of a group, if the group may show that row. */
 void
-spellings_count(Multiset *spellings, const AggregateStage *stage, int64 group, Row row,
+spellings_count(GroupValues *spellings, const AggregateStage *stage, int64 group, Row row,
 				int64 weight)
 {
 	if (stage->shown_column == 0 || DatumGetBool(row.values[stage->shown_column - 1]))
-		multiset_add(spellings, spelling_row(stage, group, row), weight);
+		combiner_add(spellings->changes, spelling_row(stage, group, row), weight);
 }
 
 /*
