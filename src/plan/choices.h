@@ -16,7 +16,10 @@
 /* Groups go by their types' default equality, and may show or filter on any of equal keys. */
 #define CHOICE_ANY_EQUAL_VALUE "any_equal_value"
 
-/* Percentiles and aggregates over events are recomputed, and DISTINCT has an inner grouping. */
+/*
+ * Percentiles and aggregates over events are recomputed, an aggregate's DISTINCT has an inner
+ * grouping, and the distinct rows of events are stored as if they could be retracted.
+ */
 #define CHOICE_GENERAL_AGGREGATES "general_aggregates"
 
 /* Each window, LIMIT and DISTINCT ON breaks ties by itself, whatever order the others gave. */

@@ -134,6 +134,7 @@ fold_groups(Planner *planner, Query *query, List *keys, List *calls, Expr *may_s
 
 	output = collection_create(planner, desc_of_exprs(folding.outputs));
 	output->is_folded = calls != NIL;
+	output->append_only = stage->ignores_repeats && !plan_follows_choice(CHOICE_GENERAL_AGGREGATES);
 	collection_set_key(
 		output, (BlockKey){.known = true, .unique = true, .columns = first_columns(stage->nkeys)});
 	stage_add(planner, &stage->stage, STAGE_AGGREGATE, blocks, output);
