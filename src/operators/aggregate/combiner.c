@@ -3,8 +3,8 @@
  *	  Adds up the weights of identical rows on their way to a sorter.
  *
  * A group often has few different values, as under bool_and(), or only one, as when min() picks
- * the spelling of its key.  Hashing those is far cheaper than sorting all their copies.  If a
- * memoryful turns out to have few copies, the remaining rows are passed on as they come.
+ * the spelling of its key.  Hashing those is far cheaper than sorting all their copies.  If the
+ * first rows or a memoryful have few copies, the remaining rows are passed on as they come.
  */
 #include "postgres.h"
 
@@ -14,6 +14,10 @@
 #include "operators/aggregate/combiner.h"
 #include "row/delta.h"
 #include "row/row_key.h"
+
+/* Hashing goes on if the first so many different rows came with at least so many more copies. */
+#define SAMPLE_ENTRIES 4096
+#define SAMPLE_COPIES 128
 
 /* Hashing goes on if the rows of a memoryful came at least this often on average. */
 #define WORTHWHILE_COPIES 2
@@ -60,7 +64,8 @@ combiner_add(Combiner *combiner, Row row, int64 weight)
 	}
 	*row_map_add(combiner->weights, row, hash)->extra = weight;
 	combiner->entries++;
-	if (row_map_is_full(combiner->weights))
+	if (row_map_is_full(combiner->weights) ||
+		(combiner->entries == SAMPLE_ENTRIES && combiner->rows < SAMPLE_ENTRIES + SAMPLE_COPIES))
 	{
 		combiner->is_bypassed = combiner->rows < WORTHWHILE_COPIES * combiner->entries;
 		combiner_flush(combiner);
