@@ -324,6 +324,37 @@ def test_ties_between_events_with_enums_are_not_guessed_at(db, conn, copy):
     assert "depends on the OIDs" in load(copy, db.run("pg_dump"))
 
 
+def test_transition_states_resume_unless_their_text_changes_encoding(db, conn, cluster, copy):
+    conn.execute("""
+        CREATE TYPE mood AS ENUM ('sad', 'happy');
+        CREATE FUNCTION pack(internal) RETURNS bytea
+            STRICT LANGUAGE internal AS 'numeric_avg_serialize';
+        CREATE FUNCTION unpack(bytea, internal) RETURNS internal
+            STRICT LANGUAGE internal AS 'numeric_avg_deserialize';
+        CREATE AGGREGATE total(numeric) (sfunc = numeric_avg_accum, stype = internal,
+            finalfunc = numeric_sum, combinefunc = numeric_avg_combine,
+            serialfunc = pack, deserialfunc = unpack);
+        CREATE AGGREGATE moods(mood) (sfunc = array_append, stype = mood[]);
+        CREATE TABLE t AS SELECT 1.5 AS n, 'sad'::mood AS m;
+        CREATE STREAM packed AS SELECT total(n) FROM STREAMING INSERT t;
+        CREATE STREAM typed AS SELECT moods(m), count(DISTINCT m) FROM STREAMING INSERT t""")
+    dump = db.run("pg_dump")
+    conn.execute("CREATE DATABASE recoded TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C'")
+    for database, total in (copy, "3.5"), (cluster.database("recoded"), "1.5"):
+        load(database, dump)
+        with database.connect() as restored:
+            restored.execute("INSERT INTO t VALUES (1, 'sad'), (1, 'sad')")
+            restored.execute("SELECT streamext.sync('typed')")
+            assert value(restored, "SELECT typed::text FROM typed") == '("{sad,sad,sad}",1)'
+            if database is copy:
+                restored.execute("SELECT streamext.sync('packed')")
+            else:
+                with pytest.raises(psycopg.Error, match="built for another plan"):
+                    restored.execute("SELECT streamext.sync('packed')")
+            assert value(restored, "SELECT total::text FROM packed") == total
+    cluster.drop_database("recoded")
+
+
 def test_restore_in_another_locale_gives_no_wrong_stream(db, conn, cluster):
     if "C.utf8" not in subprocess.check_output(["locale", "-a"], text=True):
         pytest.skip("there is no second locale")
