@@ -27,6 +27,9 @@
 /* This many tapes of one generation are merged into one of the next. */
 #define MERGE_WIDTH 48
 
+/* Sorted rows are scattered in memory, so each is fetched this many rows before it is written. */
+#define PREFETCH_ROWS 16
+
 /* Rows are allocated this many at a time. */
 #define SLAB_ROWS 32
 
@@ -261,7 +264,11 @@ write_tape(RowSorter *sorter)
 
 	sort_in_memory(sorter);
 	for (const SortItem *item = sorter->items; item < sorter->items + sorter->nitems; item++)
+	{
+		if (item + PREFETCH_ROWS < sorter->items + sorter->nitems)
+			__builtin_prefetch(item[PREFETCH_ROWS].values);
 		delta_add(tape->rows, sort_item_row(item, sorter->desc->natts), item->weight);
+	}
 	forget_rows(sorter);
 }
 
