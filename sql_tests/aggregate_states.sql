@@ -35,9 +35,10 @@ CREATE STREAM rows_guarded AS
     SELECT count(DISTINCT 60 / v) FILTER (WHERE v > 0), sum(DISTINCT 60 / v) FILTER (WHERE v > 9)
     FROM STREAMING t;
 CREATE STREAM rows_pairs AS SELECT count(DISTINCT (k, v)), sum(DISTINCT v) FROM STREAMING t;
+CREATE FUNCTION share(parts int DEFAULT 3) RETURNS float8 IMMUTABLE LANGUAGE sql RETURN 1.0 / parts;
 CREATE STREAM rows_percentiles AS
     SELECT k, percentile_cont(0.5) WITHIN GROUP (ORDER BY v) AS a,
-        percentile_cont(1 / 3.0) WITHIN GROUP (ORDER BY v DESC) AS b,
+        percentile_cont(share()) WITHIN GROUP (ORDER BY v DESC) AS b,
         percentile_cont('{0, 0.37, NULL, 1}'::float8[]) WITHIN GROUP (ORDER BY took) AS c,
         percentile_disc('{{0, 0.1}, {1, 0.5}}'::float8[]) WITHIN GROUP (ORDER BY word DESC) AS d,
         percentile_disc(0.7) WITHIN GROUP (ORDER BY v) FILTER (WHERE v > 35) AS e,
@@ -46,10 +47,14 @@ CREATE STREAM rows_percentiles AS
 -- A fraction that depends on the group, or is null, is left to PostgreSQL.
 CREATE STREAM rows_own_fraction AS
     SELECT k, percentile_disc(k / 5.0) WITHIN GROUP (ORDER BY v) FROM STREAMING t GROUP BY k;
+CREATE STREAM rows_outer_fraction AS
+    SELECT k, (SELECT percentile_disc(g.k / 5.0) WITHIN GROUP (ORDER BY v) FROM STREAMING t)
+    FROM (SELECT DISTINCT k FROM STREAMING t) g;
 CREATE STREAM rows_no_fraction AS
     SELECT percentile_disc(NULL::float8) WITHIN GROUP (ORDER BY v) FROM STREAMING t;
 SELECT outcome('CREATE STREAM beyond AS SELECT percentile_cont(1.5) WITHIN GROUP (ORDER BY v) FROM STREAMING t');
-SELECT stream, kept(stream) FROM streamext.streams ORDER BY stream::text \g (format=unaligned)
+SELECT stream, kept(stream) FROM streamext.streams WHERE stream <> 'rows_outer_fraction'::regclass
+ORDER BY stream::text \g (format=unaligned)
 
 SELECT compare();
 CALL add_rows(900);
@@ -74,7 +79,7 @@ UPDATE t SET n = 1;
 CALL sync('spelled');
 TABLE spelled;
 DROP STREAM spelled, rows_distinct, rows_guarded, rows_pairs, rows_percentiles, rows_own_fraction,
-    rows_no_fraction;
+    rows_outer_fraction, rows_no_fraction;
 DELETE FROM t;
 
 /*
@@ -119,6 +124,8 @@ CREATE STREAM growing_sets AS
     FROM STREAMING INSERT t GROUP BY k;
 CREATE STREAM joined AS
     SELECT w, tally(*), mean(v) FROM STREAMING INSERT t JOIN STREAMING INSERT u USING (k) GROUP BY w;
+CREATE STREAM over_distinct AS
+    SELECT k, tally(*), max(v) FROM (SELECT DISTINCT k, v FROM STREAMING INSERT t) d GROUP BY k;
 CREATE STREAM ordered AS SELECT k, gather(v ORDER BY id) FROM STREAMING INSERT t GROUP BY k;
 CREATE STREAM unserialized AS SELECT k, unserialized_mean(n) FROM STREAMING INSERT t GROUP BY k;
 CREATE STREAM revised AS SELECT k, tally(*) FROM STREAMING t GROUP BY k;

@@ -353,8 +353,8 @@ def test_windows(conn, bound, data):
     conn.add_notice_handler(lambda notice: notices.append(notice.message_primary))
     for name, source in WINDOWS.items():
         for stream in (name, f"{name}_twin"):
-            conn.execute(f"CREATE STREAM {stream} AS (SELECT k, {bound} AS at, count(*), max(v)"
-                         f" FROM {source} {data})")
+            conn.execute(f"CREATE STREAM {stream} AS (SELECT k, {bound} AS at, count(*), max(v),"
+                         f" sum(DISTINCT v) FROM {source} {data})")
     for _ in range(3):
         change(200)
 

@@ -32,6 +32,9 @@
 #define QUEUE_ROWS 32
 #define QUEUE_BYTES ((Size) 64 * 1024)
 
+/* All memory of the groups is counted whenever they have grown by one part in this many. */
+#define FULL_COUNT_SHARE 32
+
 typedef struct RowQueue
 {
 	MemoryContext memory; /* for values that are passed by reference; NULL until it is needed */
@@ -57,6 +60,7 @@ typedef struct Aggregator
 	/* the present pass; the table is open only once a row has come */
 	RowMap *groups;
 	int ngroups;
+	int next_full_count; /* the number of groups at which all their memory is next counted */
 	RowQueue queue;
 	State *table;
 	bool is_spilling;
@@ -68,7 +72,7 @@ static void put_row(RowSink *sink, Row row, int64 weight);
 static void enqueue_row(Aggregator *aggregator, Row row, uint64 hash, int64 weight);
 static void fold_queue(Aggregator *aggregator);
 static void fold_row(Aggregator *aggregator, Row row, uint64 hash, int64 weight);
-static bool is_full(const RowMap *groups);
+static bool is_full(Aggregator *aggregator);
 static TouchedGroup *touch_group(Aggregator *aggregator, Row row, uint64 hash);
 static Delta *aggregate_finish(Operator *self, DeltaForm form);
 static void begin_pass(Aggregator *aggregator, int depth);
@@ -200,8 +204,8 @@ fold_row(Aggregator *aggregator, Row row, uint64 hash, int64 weight)
 
 	/* Memory can be freed again, but a key that may have been spilled must stay so. */
 	if (entry == NULL && !aggregator->is_spilling)
-		aggregator->is_spilling =
-			groups->first != NULL && is_full(groups) && aggregator->spill.depth < SPILL_MAX_DEPTH;
+		aggregator->is_spilling = groups->first != NULL && is_full(aggregator) &&
+								  aggregator->spill.depth < SPILL_MAX_DEPTH;
 	if (entry == NULL && aggregator->is_spilling)
 	{
 		spill_add(&aggregator->spill, hash, row, weight);
@@ -230,9 +234,14 @@ fold_row(Aggregator *aggregator, Row row, uint64 hash, int64 weight)
 
 /* Whether the groups take all that they may, with the memory contexts that aggregates have made. */
 static bool
-is_full(const RowMap *groups)
+is_full(Aggregator *aggregator)
 {
-	return MemoryContextMemAllocated(groups->context, true) > get_hash_memory_limit();
+	/* Each group can have a context of its own, so adding those up every time would be quadratic.
+	 */
+	if (aggregator->ngroups < aggregator->next_full_count)
+		return row_map_is_full(aggregator->groups);
+	aggregator->next_full_count = aggregator->ngroups + aggregator->ngroups / FULL_COUNT_SHARE;
+	return MemoryContextMemAllocated(aggregator->groups->context, true) > get_hash_memory_limit();
 }
 
 /* Brings the group of a row into memory. */
@@ -298,6 +307,7 @@ begin_pass(Aggregator *aggregator, int depth)
 		row_map_create(desc, aggregator->stage->nkeys, aggregator->key, aggregator->layout.size);
 	aggregator->layout.position.memory = aggregator->groups->context;
 	aggregator->ngroups = 0;
+	aggregator->next_full_count = 0;
 	aggregator->table = NULL;
 	aggregator->is_spilling = false;
 	aggregator->spill = (Spill){.desc = desc, .depth = depth, .context = aggregator->memory};

@@ -149,7 +149,8 @@ constant_fraction(Node *expr)
 
 	if (contain_var_clause(expr) || checkExprHasSubLink(expr) || plan_contains_mutable(expr))
 		return NULL;
-	constant = castNode(Const, evaluate_expr((Expr *) expr, exprType(expr), -1, InvalidOid));
+	constant = castNode(
+		Const, evaluate_expr(expression_planner((Expr *) expr), exprType(expr), -1, InvalidOid));
 	if (constant->constisnull)
 		return NULL;
 	if (constant->consttype == FLOAT8OID)
