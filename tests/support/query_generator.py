@@ -584,7 +584,9 @@ class QueryGenerator:
         calls = [f"{name}({distinct}{value}){only}" for name in ("min", "max")]
         fraction = rng.choice(["0", "0.25", "0.5", "0.9", "1"])
         direction = rng.choice(DIRECTIONS)
-        calls.append(f"percentile_disc({fraction}) WITHIN GROUP (ORDER BY {value}{direction}){only}")
+        calls.append(
+            f"percentile_disc({fraction}) WITHIN GROUP (ORDER BY {value}{direction}){only}"
+        )
         if kind == INT:
             other = f" FILTER (WHERE {self.condition(scope, 0)})"
             calls += [

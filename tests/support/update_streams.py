@@ -123,6 +123,7 @@ STREAMS = {
     **{f"{name}_kept": f"({query} WITH NO DATA)" for name, query in QUERIES.items()},
     "inserted": "SELECT k, count(*), min(v), earliest(v), latest(word) FROM $INSERT t GROUP BY k",
     "gathered_events": "SELECT k, bit_xor(v), count(DISTINCT v) FROM $INSERT t GROUP BY k",
+    "distinct_events": "SELECT max(v) FROM (SELECT DISTINCT k, v FROM $INSERT t) d",
     "updated": "SELECT id, v FROM $UPDATE parted",
     "deleted": "SELECT id, word, mood FROM $DELETE cold",
     "top_events": "SELECT id, v FROM $INSERT u ORDER BY v, id LIMIT 3",
