@@ -68,6 +68,17 @@ SELECT compare();
 DELETE FROM t;
 SELECT compare();
 
+-- Enough groups for rows to be queued, and enough values for a set to be applied in parts.
+CREATE TABLE many AS SELECT i, 'key ' || i % 3001 AS key, round(i % 7001 / 10.0, i % 3 + 1) AS n
+FROM generate_series(1, 20000) i;
+CREATE STREAM many_groups AS
+    SELECT key, count(DISTINCT n) AS a, sum(DISTINCT i) FILTER (WHERE i % 3 = 0) AS b,
+        avg(DISTINCT i) AS c, max(i)
+    FROM STREAMING many GROUP BY key;
+UPDATE many SET i = i + 1, n = n + i % 2 WHERE i % 3 > 0;
+SELECT compare('many%');
+DROP STREAM many_groups;
+
 -- A sum shows a spelling that some row has.
 CREATE STREAM spelled AS SELECT sum(DISTINCT n), count(DISTINCT n) FROM STREAMING t;
 INSERT INTO t (n) VALUES (1.0), (1.00), (1.000);
