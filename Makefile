@@ -95,6 +95,10 @@ CC = cc
 override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
 endif
 
+# GCC moves the two pointers of a Row argument into a vector register by way of the stack, which
+# stalls the CPU and doubles the cost of comparing rows.  Loops are still vectorized.
+override CFLAGS += -fno-tree-slp-vectorize
+
 ifeq ($(PORTNAME),linux)
 SHLIB_LINK += -Wl,--version-script=$(ROOT)/src/exports.map
 $(shlib): $(ROOT)/src/exports.map
