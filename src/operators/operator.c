@@ -27,6 +27,7 @@ static const OperatorMethods *const methods_by_kind[] = {
 	[STAGE_CHANGELOG] = &changelog_operator,
 	[STAGE_DEDUP] = &dedup_operator,
 	[STAGE_LAG] = &lag_operator,
+	[STAGE_NEAREST] = &nearest_operator,
 	[STAGE_RECOMPUTE] = &recompute_operator,
 	[STAGE_REMEMBER] = &remember_operator,
 	[STAGE_SELECT] = &select_operator,

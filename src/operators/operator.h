@@ -38,6 +38,7 @@ extern const OperatorMethods bounded_window_operator;
 extern const OperatorMethods changelog_operator;
 extern const OperatorMethods dedup_operator;
 extern const OperatorMethods lag_operator;
+extern const OperatorMethods nearest_operator;
 extern const OperatorMethods recompute_operator;
 extern const OperatorMethods remember_operator;
 extern const OperatorMethods select_operator;

@@ -31,6 +31,9 @@
 /* Each member of a session carries its end, even if the query does not show that. */
 #define CHOICE_SESSION_END_IN_EACH_ROW "session_end_in_each_row"
 
+/* A subquery that compares by an inequality is joined to each outer value, whatever it selects. */
+#define CHOICE_JOINED_INEQUALITIES "joined_inequalities"
+
 /* The first fill may have seen other values in current_setting() than a rebuild would. */
 #define CHOICE_UNFIXED_SETTINGS "unfixed_settings"
 

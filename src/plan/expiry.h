@@ -30,6 +30,10 @@ typedef struct StageExpiry
 {
 	TimeColumn input;
 	TimeColumn output;
+
+	/* In place of "input": rows with this boolean column set are stored, however old they are. */
+	int stored_flag;
+	TimeColumn stored;
 } StageExpiry;
 
 typedef struct ExpiringTable
@@ -40,6 +44,9 @@ typedef struct ExpiringTable
 	/* For groups: the tables whose first column is a group's number, and the column with that. */
 	List *value_tables;
 	int serial_column;
+
+	/* For the right rows of an as-of join: each key's last expired row stays. */
+	bool keeps_last;
 } ExpiringTable;
 
 /* One use of a source's own table in a join, and the column by which that use expires. */

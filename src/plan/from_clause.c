@@ -174,7 +174,7 @@ decorrelate_laterals(Planner *planner, Query *query)
 			i = 0;
 		}
 		else
-			decorrelate_entry(query, item->rtindex);
+			decorrelate_entry(planner, query, item->rtindex);
 	}
 	return query;
 }

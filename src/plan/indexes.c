@@ -17,6 +17,7 @@
 
 #include "compat/compat.h"
 #include "functions/own.h"
+#include "plan/bounds.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/rewrite/rewrite.h"
@@ -26,10 +27,12 @@
 /* Characters that fit a btree entry in any encoding, with room for a few such columns. */
 #define NARROW_TEXT_LENGTH 128
 
-static List *linking_exprs(const SelectBlock *block, const BlockInput *input,
-						   const BlockInput *other);
+static List *bounds_on(List *implied, const BlockInput *input);
+static List *linking_exprs(List *conditions, const BlockInput *input, const BlockInput *other);
+static Node *bounded_column(List *conditions, const BlockInput *input, bool must_be_shifted);
+static bool all_fit_btree(List *exprs);
 static bool is_keyed_probe(const BlockInput *input);
-static List *join_conditions(const Query *block, bool of_probes);
+static List *probe_conditions(const Query *block);
 static Node *as_index_expr(Expr *expr, const BlockInput *input);
 static void add_state_index(StateTable *table, List *exprs);
 static Oid own_index(Oid relid, Oid parent, List *exprs);
@@ -39,16 +42,21 @@ static bool index_leads_with(Relation index, Node *expr);
 void
 plan_join_indexes(StreamPlan *plan, const SelectBlock *block)
 {
+	List *implied = implied_conditions(block->query);
+	List *of_probes = probe_conditions(block->query);
 	ListCell *cell;
 	ListCell *other;
 
 	foreach(cell, block->inputs)
 	{
 		const BlockInput *input = lfirst(cell);
+		List *in_where =
+			list_concat(bounds_on(implied, input), conjuncts(block->query->jointree->quals));
 
 		foreach(other, block->inputs)
 		{
-			List *exprs = linking_exprs(block, input, lfirst(other));
+			bool is_probed = is_keyed_probe(input) || is_keyed_probe(lfirst(other));
+			List *exprs = linking_exprs(is_probed ? of_probes : in_where, input, lfirst(other));
 			JoinNeed *need;
 
 			if (exprs == NIL)
@@ -149,16 +157,32 @@ fits_btree(Oid type, int32 typmod)
 		   OidIsValid(GetDefaultOpClass(type, BTREE_AM_OID));
 }
 
+/* Those of a block's implied conditions that have a column of this input alone on their left. */
+static List *
+bounds_on(List *implied, const BlockInput *input)
+{
+	List *conditions = NIL;
+	ListCell *cell;
+
+	foreach(cell, implied)
+	{
+		if (bms_is_member((int) input->varno, referenced_varnos(get_leftop(lfirst(cell)))))
+			conditions = lappend(conditions, lfirst(cell));
+	}
+	return conditions;
+}
+
 /* What of one input is compared with the other: for equality, or failing that, for order. */
 static List *
-linking_exprs(const SelectBlock *block, const BlockInput *input, const BlockInput *other)
+linking_exprs(List *conditions, const BlockInput *input, const BlockInput *other)
 {
 	List *equated = NIL;
 	List *ordered = NIL;
-	List *near = NIL; /* columns that are compared with a shifted value, once for each time */
+	List *inequalities = NIL;
+	Node *bounded;
 	ListCell *cell;
 
-	foreach(cell, join_conditions(block->query, is_keyed_probe(input) || is_keyed_probe(other)))
+	foreach(cell, conditions)
 	{
 		Bitmapset *varnos = referenced_varnos(lfirst(cell));
 		Expr *left;
@@ -182,16 +206,58 @@ linking_exprs(const SelectBlock *block, const BlockInput *input, const BlockInpu
 			equated = list_append_unique(equated, expr);
 		else if (expr != NULL)
 			ordered = list_append_unique(ordered, expr);
-		if (expr != NULL && !is_equality && IsA(expr, Var) &&
-			(IsA(left, OpExpr) || IsA(right, OpExpr)))
-			near = lappend(near, expr);
+		if (!is_equality)
+			inequalities = lappend(inequalities, lfirst(cell));
 	}
 
-	/* With date_diff_within(), a key's history in a state table is not worth reading. */
-	if (input->collection->table != NULL && list_length(near) == 2 &&
-		equal(linitial(near), lsecond(near)))
-		return list_append_unique(equated, linitial(near));
+	/*
+	 * A key's history in a state table is not worth reading for a range.  If the key cannot be in
+	 * the same index, the range must be a narrow one, as around another time.
+	 */
+	bounded = bounded_column(inequalities, input, !all_fit_btree(equated));
+	if (input->collection->table != NULL && bounded != NULL)
+		return list_append_unique(equated, bounded);
 	return equated != NIL ? equated : ordered;
+}
+
+/*
+ * A column of an input, as an index would have it, on which two of these inequalities put a bound;
+ * or NULL.  With must_be_shifted, the bounds must be computed from another column.
+ */
+static Node *
+bounded_column(List *conditions, const BlockInput *input, bool must_be_shifted)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		List *sides = lfirst_node(OpExpr, cell)->args;
+		bool is_left = bms_is_member((int) input->varno, referenced_varnos(linitial(sides)));
+		Node *column = as_index_expr(is_left ? linitial(sides) : lsecond(sides), input);
+		Node *bound = is_left ? lsecond(sides) : linitial(sides);
+
+		if (column == NULL || !IsA(column, Var) || (must_be_shifted && IsA(bound, Var)))
+			continue;
+		if (list_member(columns, column))
+			return column;
+		columns = lappend(columns, column);
+	}
+	return NULL;
+}
+
+/* Whether fits_btree() holds for each of some expressions. */
+static bool
+all_fit_btree(List *exprs)
+{
+	ListCell *cell;
+
+	foreach(cell, exprs)
+	{
+		if (!fits_btree(exprType(lfirst(cell)), exprTypmod(lfirst(cell))))
+			return false;
+	}
+	return true;
 }
 
 /* Whether an input is joined to the others by its key, whatever else is said of it. */
@@ -201,15 +267,13 @@ is_keyed_probe(const BlockInput *input)
 	return input->collection->is_probe && input->collection->key != NIL;
 }
 
-/* The conditions that attach a block's probes, or else those of its WHERE clause. */
+/* The conditions that attach a block's probes. */
 static List *
-join_conditions(const Query *block, bool of_probes)
+probe_conditions(const Query *block)
 {
 	List *conditions = NIL;
 	ListCell *cell;
 
-	if (!of_probes)
-		return conjuncts(block->jointree->quals);
 	foreach(cell, block->jointree->fromlist)
 	{
 		if (is_probe(block, lfirst(cell)))

@@ -139,6 +139,7 @@ typedef enum StageKind
 	STAGE_REMEMBER,		  /* evaluates what cannot be evaluated again, and keeps the result */
 	STAGE_AGGREGATE,	  /* GROUP BY */
 	STAGE_SUBQUERY,		  /* stores a subquery's result, for blocks to left-join */
+	STAGE_NEAREST,		  /* finds the values of a subquery that are nearest to outer ones */
 	STAGE_RECOMPUTE,	  /* evaluates touched groups or partitions afresh */
 	STAGE_BOUNDED_WINDOW, /* evaluates a window near the changes, or on its first rows */
 	STAGE_SESSION,		  /* session() */

@@ -17,6 +17,7 @@
 #include "utils/fmgroids.h"
 
 #include "compat/compat.h"
+#include "plan/bounds.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
@@ -70,6 +71,7 @@ plan_term(const SelectBlock *block, const TermInput *inputs)
 	List *weights = NIL;
 	ListCell *cell;
 
+	query_add_condition(query, conjunction(implied_conditions(query)));
 	foreach(cell, block->inputs)
 	{
 		const BlockInput *input = lfirst(cell);

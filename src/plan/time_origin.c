@@ -13,6 +13,7 @@
 #include "compat/compat.h"
 #include "functions/own.h"
 #include "functions/period.h"
+#include "plan/bounds.h"
 #include "plan/expiry.h"
 #include "plan/plan.h"
 #include "plan/rewrite/rewrite.h"
@@ -22,6 +23,9 @@
 #define WINDOW_START_COLUMN 1
 #define WINDOW_END_COLUMN 2
 
+static void follow_bounds(const SelectBlock *block, TimeColumn *origins);
+static TimeColumn *origin_of(const SelectBlock *block, TimeColumn *origins, const Var *var,
+							 int *column);
 static List *probe_keys(const SelectBlock *block, List *times);
 static bool is_equality(Node *condition);
 static Var *bounding_column(Query *query, Node *time, int64 *slack);
@@ -63,6 +67,7 @@ time_origins(const SelectBlock *block, TimeColumn output)
 					.slack = slack};
 		}
 	}
+	follow_bounds(block, origins);
 	return origins;
 }
 
@@ -96,6 +101,57 @@ time_equivalents(Query *query, Node *time)
 		}
 	}
 	return times;
+}
+
+/* Gives an origin to each input with a column that bounds the origin of another from above. */
+static void
+follow_bounds(const SelectBlock *block, TimeColumn *origins)
+{
+	List *bounds = column_bounds(block->query);
+	bool has_spread = true;
+	ListCell *cell;
+
+	while (has_spread)
+	{
+		has_spread = false;
+		foreach(cell, bounds)
+		{
+			const ColumnBound *bound = lfirst(cell);
+			int low_column;
+			int high_column;
+			const TimeColumn *low = origin_of(block, origins, bound->low, &low_column);
+			TimeColumn *high = origin_of(block, origins, bound->high, &high_column);
+
+			if (low == NULL || high == NULL || low->column != low_column || high->column != 0 ||
+				(double) (low->slack + bound->offset) > MAX_SLACK)
+				continue;
+			*high =
+				(TimeColumn){.column = high_column, .slack = Max(low->slack + bound->offset, 0)};
+			has_spread = true;
+		}
+	}
+}
+
+/*
+ * The origin of the input that a Var belongs to, and in *column, the Var's position there.  NULL
+ * for a probe, or for a FROM item that is no input.
+ */
+static TimeColumn *
+origin_of(const SelectBlock *block, TimeColumn *origins, const Var *var, int *column)
+{
+	ListCell *cell;
+
+	*column = 0;
+	foreach(cell, block->inputs)
+	{
+		const BlockInput *input = lfirst(cell);
+
+		if (input->varno != (Index) var->varno || input->collection->is_probe)
+			continue;
+		*column = bms_member_index(input->collection->attnums, var->varattno) + 1;
+		return &origins[foreach_current_index(cell)];
+	}
+	return NULL;
 }
 
 /*

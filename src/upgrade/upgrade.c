@@ -47,9 +47,9 @@
 
 /* The rules by which 0.1 planned, where the present planner has another default. */
 static const char *const choices_of_0_1[] = {
-	CHOICE_ANY_EQUAL_VALUE,	   CHOICE_GENERAL_AGGREGATES,	   CHOICE_INDEPENDENT_TIES,
-	CHOICE_RECOMPUTED_WINDOWS, CHOICE_REEVALUATED_CONVERSIONS, CHOICE_SESSION_END_IN_EACH_ROW,
-	CHOICE_UNFIXED_SETTINGS,
+	CHOICE_ANY_EQUAL_VALUE,			CHOICE_GENERAL_AGGREGATES, CHOICE_INDEPENDENT_TIES,
+	CHOICE_JOINED_INEQUALITIES,		CHOICE_RECOMPUTED_WINDOWS, CHOICE_REEVALUATED_CONVERSIONS,
+	CHOICE_SESSION_END_IN_EACH_ROW, CHOICE_UNFIXED_SETTINGS,
 };
 
 PG_FUNCTION_INFO_V1(streamext_upgrade_streams);
@@ -129,9 +129,17 @@ void
 upgrade_contents(int32 stream_id)
 {
 	Stream *stream = catalog_stream_by_id(stream_id);
+	RetentionState *retention;
 
 	PushActiveSnapshot(GetLatestSnapshot());
-	if (retention_state_read(stream->id, NULL) != NULL && catalog_readers_of(stream->target) != NIL)
+	retention = retention_state_read(stream->id, NULL);
+	if (retention != NULL)
+	{
+		/* 0.1 kept some rows of joins for ever, so the next purge must look at all. */
+		retention->oldest = DT_NOBEGIN;
+		retention_state_store(retention);
+	}
+	if (retention != NULL && catalog_readers_of(stream->target) != NIL)
 	{
 		/* The streams below go on keeping what they derived from rows that expire. */
 		stream->choices = lappend(stream->choices, pstrdup(CHOICE_UNCAPTURED_EXPIRY));

@@ -34,6 +34,9 @@ BOUNDED = {
     "lookup": f"SELECT {DAY} AS at, name, count(*) FROM STREAMING ev JOIN fixed USING (k)"
               " GROUP BY 1, 2",
     "keyless": "SELECT ts AS at, name FROM STREAMING keyless JOIN fixed USING (k)",
+    "band": "SELECT a.ts AS at, b.v FROM STREAMING ev a JOIN (SELECT DISTINCT k, ts, v"
+            " FROM STREAMING ev) b ON a.k = b.k AND b.ts BETWEEN a.ts + interval '1 min'"
+            " AND a.ts + interval '48 h'",
     "unioned": "SELECT ts AS at, k FROM STREAMING ev UNION SELECT ts, k FROM STREAMING keyless",
 }
 
@@ -47,6 +50,8 @@ UNBOUNDED = {
               " FROM STREAMING ev GROUP BY 1",
     "shared": f"WITH d AS ({DAILY}) SELECT a.at, a.k, sum(b.s) FROM d a JOIN d b USING (k)"
               " GROUP BY 1, 2",
+    "nearest": "SELECT ts AS at, (SELECT max(ts) FROM STREAMING keyless q"
+               " WHERE q.k = e.k AND q.ts < e.ts) FROM STREAMING ev e",
     "nullable": "SELECT k, (SELECT max(ts) FROM STREAMING ev e WHERE e.k = d.k AND v < 9) AS at"
                 " FROM STREAMING dim d",
 }
@@ -121,6 +126,7 @@ def test_equals_the_query_less_expired_rows(conn, days, seed):
     rng = random.Random(seed)
     conn.execute("""
         CREATE TABLE keyless (k int, ts timestamptz); CREATE INDEX ON ev (k);
+        CREATE INDEX ON keyless (k);
         CREATE TABLE dim (k int PRIMARY KEY, name text);
         INSERT INTO dim SELECT n, n FROM generate_series(0, 4) n;
         CREATE TABLE fixed AS TABLE dim""")
@@ -176,6 +182,40 @@ def test_equals_the_query_less_expired_rows(conn, days, seed):
     conn.execute("DELETE FROM ev WHERE ts IS NULL; DELETE FROM keyless WHERE ts IS NULL")
     sync(conn)
     assert {name: stored_rows(conn, f"s_{name}") for name in BOUNDED} == dict.fromkeys(BOUNDED, 0)
+
+
+@pytest.mark.parametrize("condition, keeps_last", [
+    ("JOIN STREAMING INSERT r ON r.ts BETWEEN l.ts - interval '48 h' AND l.ts", False),
+    ("LEFT JOIN STREAMING INSERT r ON date_diff_within(48h, l.ts, r.ts)", False),
+    ("LEFT ASOF JOIN r ON l.ts >= r.ts", True),
+    ("ASOF JOIN r ON l.ts > r.ts", True),
+    ("LEFT ASOF JOIN r ON l.ts <= r.ts", False),
+])
+def test_joins_in_time_keep_only_what_can_match(conn, days, condition, keeps_last):
+    """The stream equals a twin without retention, less the expired rows."""
+    rng = random.Random(1)
+    conn.execute("CREATE TABLE l (id serial, k text, ts timestamptz)")
+    conn.execute("CREATE TABLE r (id serial, k text, ts timestamptz)")
+    query = f"SELECT l.id, l.ts AS at, r.id AS other FROM STREAMING INSERT l {condition} AND l.k = r.k"
+    create(conn, "s", query, "12 days")
+    conn.execute(f"CREATE STREAM twin AS {query}")
+
+    for retention in ["12 days", "9 days", "9 days", "5 days", "3 days", "3 days"]:
+        keep(conn, "s", retention)
+        for table in "rl":
+            rows = [f"({rng.randrange(9)}, {days.ago(rng.randrange(14))})" for _ in range(25)]
+            conn.execute(f"INSERT INTO {table} (k, ts) VALUES {', '.join(rows)}")
+            sync(conn)
+        due = f"SELECT * FROM twin WHERE at >= now() - interval '{retention}' ORDER BY 1, 3"
+        assert conn.execute("TABLE s ORDER BY 1, 3").fetchall() == conn.execute(due).fetchall()
+
+    # No left row counts any more, and only the right rows of the last two days can match a new one.
+    keep(conn, "s", "1 hour")
+    if "ASOF" in condition:
+        kept = "count(DISTINCT k)" if keeps_last else "0"
+    else:
+        kept = f"count(*) FILTER (WHERE ts >= {days.ago(1)})"
+    assert stored_rows(conn, "s") == value(conn, f"SELECT {kept} FROM r LIMIT 1")
 
 
 def test_rows_leave_as_time_passes(conn, days):

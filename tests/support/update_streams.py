@@ -102,6 +102,10 @@ QUERIES = {
     # CHOICE_SESSION_END_IN_EACH_ROW
     "visits": """SELECT k, window_start, window_end, count(*)
         FROM session($t, ts, 2d, 5d) PARTITION BY k GROUP BY window_start""",
+    # CHOICE_JOINED_INEQUALITIES
+    "nearest": """SELECT t.v, x.id FROM $t, LATERAL (
+        SELECT id FROM $u WHERE k = t.k AND ts <= t.ts ORDER BY ts DESC, id LIMIT 1) x""",
+    "exceeded": "SELECT k, v FROM $t WHERE EXISTS (SELECT FROM $u WHERE k = t.k AND v > t.v)",
 
     # CHOICE_REEVALUATED_CONVERSIONS, and other expressions that are steady only in part
     "as_xml": "SELECT k, xmlelement(NAME m, mood)::text, xmlforest(v)::text AS v FROM $bag",
@@ -147,6 +151,10 @@ STREAMS = {
     "daily": f"(SELECT ts, sum(v) FROM $INSERT u GROUP BY ts) {RETAINED}",
     "for_ever": "SELECT k, count(*), sum(v) FROM $recent GROUP BY k",
     "all_days": "SELECT count(*), sum(sum) FROM $daily",
+    "recent_pairs": f"""(SELECT t.id, t.ts FROM $INSERT t JOIN $INSERT u
+        ON t.k = u.k AND u.ts BETWEEN t.ts - interval '2 days' AND t.ts) {RETAINED}""",
+    "recent_as_of": f"""(SELECT t.ts, u.id FROM t ASOF JOIN u ON t.k = u.k AND t.ts >= u.ts)
+        {RETAINED}""",
     "last_seen": f"(SELECT id / 3 AS three, max(ts) AS ts FROM $INSERT t GROUP BY 1) {RETAINED}",
     "ever_seen": "SELECT three, ts FROM $last_seen",
     "decoded_sums": f"(SELECT k, sum(v), max(word) FROM $decoded GROUP BY k) {LOGICAL}",

@@ -43,6 +43,7 @@ typedef struct Filter
 	TimeColumn time;
 	RowSink *output; /* NULL to only look */
 	bool found_expired;
+	int stored_flag; /* see StageExpiry */
 } Filter;
 
 static bool filters_stages(const Batch *batch);
@@ -52,6 +53,7 @@ static Timestamp joined_horizon(const Expiry *expiry);
 static Timestamp clock_less(const Batch *batch, TimestampTz moment);
 static Delta *filter_delta(Expiry *expiry, TimeColumn time, Delta *delta);
 static void filter_row(RowSink *sink, Row row, int64 weight);
+static void track_row(RowSink *sink, Row row, int64 weight);
 
 /* The expiry plan of a stream; NULL if it has no time column. */
 ExpiryPlan *
@@ -111,15 +113,20 @@ expiry_begin(Batch *batch, Snapshot before)
 RowSink *
 expiry_guard_input(Batch *batch, const Stage *stage, RowSink *sink)
 {
+	const StageExpiry *own;
 	Filter *filter;
 
-	if (!filters_stages(batch) || batch->expiry->plan->stages[stage->output->id].input.column == 0)
+	if (!filters_stages(batch))
+		return sink;
+	own = &batch->expiry->plan->stages[stage->output->id];
+	if (own->input.column == 0 && own->stored.column == 0)
 		return sink;
 	filter = palloc(sizeof(Filter));
-	*filter = (Filter){.sink.put = filter_row,
+	*filter = (Filter){.sink.put = own->input.column != 0 ? filter_row : track_row,
 					   .expiry = batch->expiry,
-					   .time = batch->expiry->plan->stages[stage->output->id].input,
-					   .output = sink};
+					   .time = own->input.column != 0 ? own->input : own->stored,
+					   .output = sink,
+					   .stored_flag = own->stored_flag};
 	return &filter->sink;
 }
 
@@ -339,4 +346,21 @@ filter_row(RowSink *sink, Row row, int64 weight)
 		filter->output->put(filter->output, row, weight);
 	else if (weight > 0)
 		expiry->horizon.rows_dropped += weight;
+}
+
+/* A RowSink that passes on all rows, and lets the horizon know of those that will be stored. */
+static void
+track_row(RowSink *sink, Row row, int64 weight)
+{
+	Filter *filter = (Filter *) sink;
+	RetentionState *horizon = &filter->expiry->horizon;
+	int position = filter->time.column - 1;
+
+	if (DatumGetBool(row.values[filter->stored_flag - 1]) && !row.nulls[position])
+	{
+		Timestamp time = expiry_time(filter->expiry, row.values[position], filter->time.slack);
+
+		horizon->oldest = Min(horizon->oldest, time);
+	}
+	filter->output->put(filter->output, row, weight);
 }

@@ -57,6 +57,11 @@ static bool time_has_expired(MultisetExpiry *self, Datum time);
 static void purge_table(const Purge *purge, Oid relid, const ExpiringTable *spec);
 static void purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec);
 static void start_search(const Purge *purge, KeyedTable *table, TimeColumn time);
+static bool is_last_expired(const Purge *purge, State *in_order, const ExpiringTable *spec,
+							Row row);
+static bool find_neighbor(State *in_order, const ExpiringTable *spec, Row row,
+						  ScanDirection direction);
+static Timestamp search_start(const Purge *purge, TimeColumn time);
 static Datum column_value(const Purge *purge, Timestamp time);
 static void delete_values(MultisetCursor *values, Row group, int serial_column);
 static void silence_capture(KeyedTable *table);
@@ -254,6 +259,8 @@ static void
 purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec)
 {
 	List *value_cursors = NIL;
+	State *in_order =
+		spec->keeps_last ? state_open(&purge->batch->context, spec->table, NULL) : NULL;
 	MemoryContext scratch = scratch_create();
 	MemoryContext previous;
 	ListCell *cell;
@@ -274,7 +281,8 @@ purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec)
 	{
 		foreach(cell, value_cursors)
 			delete_values(lfirst(cell), table->found, spec->serial_column);
-		keyed_delete(table, &table->found_tid);
+		if (!spec->keeps_last || !is_last_expired(purge, in_order, spec, table->found))
+			keyed_delete(table, &table->found_tid);
 		MemoryContextReset(scratch);
 	}
 	keyed_end_search(table);
@@ -283,6 +291,8 @@ purge_rows(const Purge *purge, KeyedTable *table, const ExpiringTable *spec)
 
 	foreach(cell, value_cursors)
 		multiset_close(((MultisetCursor *) lfirst(cell))->set);
+	if (in_order != NULL)
+		state_close(in_order);
 }
 
 /* Starts a search in the order of time, past the index entries of rows that were purged before. */
@@ -290,12 +300,54 @@ static void
 start_search(const Purge *purge, KeyedTable *table, TimeColumn time)
 {
 	Row from = row_create(RelationGetNumberOfAttributes(table->rel));
-	bool is_bounded = purge->oldest >= MIN_TIMESTAMP + time.slack;
+	Timestamp start = search_start(purge, time);
+	bool is_bounded = !TIMESTAMP_IS_NOBEGIN(start);
 
 	if (is_bounded)
-		from.values[time.column - 1] = column_value(purge, purge->oldest - time.slack);
+		from.values[time.column - 1] = column_value(purge, start);
 	keyed_search_range(table, from, 0, is_bounded ? RANGE_FROM : RANGE_NOT_NULL,
 					   ForwardScanDirection);
+}
+
+/*
+ * Whether an expired right row of an as-of join is the last such row of its key.  If the row before
+ * it is one that an earlier purge kept for that reason, it is deleted here.
+ */
+static bool
+is_last_expired(const Purge *purge, State *in_order, const ExpiringTable *spec, Row row)
+{
+	const Expiry *expiry = purge->expiry;
+	int position = spec->time.column - 1;
+
+	if (find_neighbor(in_order, spec, row, BackwardScanDirection) &&
+		expiry_time(expiry, in_order->row.values[position], 0) < search_start(purge, spec->time))
+		state_delete(in_order, in_order->position);
+	return !find_neighbor(in_order, spec, row, ForwardScanDirection) ||
+		   expiry_time(expiry, in_order->row.values[position], spec->time.slack) >= expiry->cutoff;
+}
+
+/* Moves to the next or previous row of a row's key, in an index that ends with value and number. */
+static bool
+find_neighbor(State *in_order, const ExpiringTable *spec, Row row, ScanDirection direction)
+{
+	int nkeys = list_length(spec->table->locator.index->keys);
+
+	for (int nequal = nkeys - 1; nequal >= nkeys - 2; nequal--)
+	{
+		state_range(in_order, row, nequal, RANGE_BEYOND, direction);
+		if (state_next_match(in_order, row, in_order->key))
+			return true;
+	}
+	return false;
+}
+
+/* The value of a time column from which a purge looks at rows; DT_NOBEGIN for all. */
+static Timestamp
+search_start(const Purge *purge, TimeColumn time)
+{
+	if (purge->oldest < MIN_TIMESTAMP + time.slack)
+		return DT_NOBEGIN;
+	return expiry_time(purge->expiry, column_value(purge, purge->oldest - time.slack), 0);
 }
 
 /* The last value of a time column that is not after this time. */

@@ -51,19 +51,18 @@ static bool filter_aggregates(Node *node, LevelWalk *walk);
 static void add_keys(Query *query, List *keys);
 static bool has_empty_group(const Query *query);
 static List *outer_vars_of(Query *subquery);
-static Query *domain_of(Query *query, List *exprs);
 static bool rejects_null(Query *subquery, Var *outer_var);
 
 /* Makes a LATERAL subquery of a query in normal form an ordinary one, joined on its keys. */
 void
-decorrelate_entry(Query *query, Index varno)
+decorrelate_entry(Planner *planner, Query *query, Index varno)
 {
 	RangeTblEntry *rte = rt_fetch(varno, query->rtable);
 	int ncolumns = list_length(query_outputs(rte->subquery));
 	Correlation correlation = {0};
 	List *columns;
 
-	rte->subquery = decorrelate(query, rte->subquery, false, &correlation);
+	rte->subquery = decorrelate(planner, query, rte->subquery, false, &correlation);
 	rte->lateral = false;
 	columns = list_copy_tail(entry_columns(query, varno), ncolumns);
 	query_add_condition(query, correlation_condition(&correlation, columns));
@@ -75,18 +74,21 @@ decorrelate_entry(Query *query, Index varno)
  * may_drop_empty.  The FROM items that it refers to must be repeatable.
  */
 Query *
-decorrelate(Query *query, Query *subquery, bool may_drop_empty, Correlation *correlation)
+decorrelate(Planner *planner, Query *query, Query *subquery, bool may_drop_empty,
+			Correlation *correlation)
 {
-	List *vars = outer_vars_of(subquery);
+	List *vars;
 	Query *result;
 	ListCell *cell;
 
-	if (vars == NIL)
+	if (!contain_vars_of_level((Node *) subquery, 1))
 		return subquery;
+	subquery = restrict_to_nearest(planner, query, subquery);
 	result = key_by_equalities(copyObject(subquery), may_drop_empty, correlation);
 	if (result != NULL)
 		return result;
 
+	vars = outer_vars_of(subquery);
 	*correlation = (Correlation){.outer = list_copy(vars)};
 	foreach(cell, vars)
 	{
@@ -107,7 +109,7 @@ decorrelate(Query *query, Query *subquery, bool may_drop_empty, Correlation *cor
 				bms_add_member(correlation->not_null, foreach_current_index(cell));
 	}
 	return key_by_domain(copyObject(subquery), may_drop_empty, vars,
-						 domain_of(query, correlation->outer));
+						 correlation_domain(query, correlation->outer));
 }
 
 /*
@@ -465,8 +467,8 @@ outer_vars_of(Query *subquery)
 }
 
 /* The distinct values of expressions of a query in normal form, and perhaps more. */
-static Query *
-domain_of(Query *query, List *exprs)
+Query *
+correlation_domain(Query *query, List *exprs)
 {
 	Bitmapset *varnos = block_items_needed_for(query, referenced_varnos((Node *) exprs));
 	List *conditions = block_conditions_within(query, varnos);

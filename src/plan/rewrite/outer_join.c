@@ -121,7 +121,7 @@ join_as_union(Planner *planner, Query *query)
 	make_reusable(planner, wrap_item(query, (Node **) &linitial(query->jointree->fromlist), NIL));
 	rte = wrap_item(query, (Node **) &lsecond(query->jointree->fromlist), NIL);
 	if (rte->lateral)
-		decorrelate_entry(query, list_length(query->rtable));
+		decorrelate_entry(planner, query, list_length(query->rtable));
 	make_reusable(planner, rte);
 
 	result = query_union_all(copyObject(query), unmatched_rows(query, 0));

@@ -16,16 +16,21 @@ typedef struct Correlation
 } Correlation;
 
 /* correlation.c */
-extern void decorrelate_entry(Query *query, Index varno);
-extern Query *decorrelate(Query *query, Query *subquery, bool may_drop_empty,
+extern void decorrelate_entry(Planner *planner, Query *query, Index varno);
+extern Query *decorrelate(Planner *planner, Query *query, Query *subquery, bool may_drop_empty,
 						  Correlation *correlation);
 extern Node *correlation_condition(const Correlation *correlation, List *keys);
+extern Query *correlation_domain(Query *query, List *exprs);
 extern Bitmapset *block_items_needed_for(Query *query, Bitmapset *varnos);
 
 /* distinct_calls.c */
 extern bool is_distinct_call(const Node *call);
 extern bool needs_inner_grouping(const Node *call);
 extern Query *spread_distinct_calls(Planner *planner, Query *query, List *keys, List *calls);
+
+/* inequality.c */
+extern Query *restrict_to_nearest(Planner *planner, Query *query, Query *subquery);
+extern Query *exists_by_extremes(Query *subquery);
 
 /* outer_join.c */
 extern void rewrite_outer_joins(Planner *planner, Query *query);

@@ -39,6 +39,7 @@ static Query *join_inputs_only(Planner *planner, Query *block);
 static Node *replace_in_condition(Node *condition, Probing *probing);
 static Node *replace_sublinks(Node *node, Probing *probing);
 static Expr *compile_exists(Probing *probing, Query *subquery);
+static Expr *probe_for_row(Probing *probing, Query *subquery);
 static Node *take_outer_conditions(Query *subquery);
 static Expr *compile_any(Probing *probing, Node *test, Query *subquery, bool null_is_false);
 static Expr *exists_where(Probing *probing, Query *subquery, Node *test);
@@ -163,26 +164,39 @@ replace_sublinks(Node *node, Probing *probing)
 static Expr *
 compile_exists(Probing *probing, Query *subquery)
 {
-	Correlation correlation = {0};
 	Node *outer_condition;
+	Query *scalar;
 	Expr *exists;
-	Query *rows;
-	List *keys;
 
 	if (!is_plain(subquery))
 		subquery = query_select_from(subquery);
 	query_set_outputs(subquery, NIL);
 	outer_condition = take_outer_conditions(subquery);
 
-	rows = query_select_from(decorrelate(probing->block, subquery, false, &correlation));
-	keys = query_outputs(rows);
-	query_set_outputs(rows, lcons(makeBoolConst(true, false), list_copy(keys)));
-	query_group_by(rows, keys);
-	exists = null_test(linitial(add_probe(probing, rows, &correlation)), IS_NOT_NULL);
+	scalar = exists_by_extremes(subquery);
+	if (scalar != NULL)
+		exists =
+			coalesce_expr(compile_scalar(probing, scalar), (Expr *) makeBoolConst(false, false));
+	else
+		exists = probe_for_row(probing, subquery);
 	if (outer_condition == NULL)
 		return exists;
 	return make_andclause(list_make2(
 		exists, coalesce_expr((Expr *) outer_condition, (Expr *) makeBoolConst(false, false))));
+}
+
+/* Whether a subquery that selects nothing has a row. */
+static Expr *
+probe_for_row(Probing *probing, Query *subquery)
+{
+	Correlation correlation = {0};
+	Query *rows = query_select_from(
+		decorrelate(probing->planner, probing->block, subquery, false, &correlation));
+	List *keys = query_outputs(rows);
+
+	query_set_outputs(rows, lcons(makeBoolConst(true, false), list_copy(keys)));
+	query_group_by(rows, keys);
+	return null_test(linitial(add_probe(probing, rows, &correlation)), IS_NOT_NULL);
 }
 
 /*
@@ -311,8 +325,9 @@ compile_scalar(Probing *probing, Query *subquery)
 		return linitial(compile_row(probing, subquery));
 	query_set_outputs(subquery, aggregates);
 	subquery->hasAggs = true;
-	columns =
-		add_probe(probing, decorrelate(probing->block, subquery, true, &correlation), &correlation);
+	columns = add_probe(probing,
+						decorrelate(probing->planner, probing->block, subquery, true, &correlation),
+						&correlation);
 	return (Expr *) refer_to_probe(value, list_make2(aggregates, columns));
 }
 
@@ -322,7 +337,8 @@ compile_row(Probing *probing, Query *subquery)
 {
 	Correlation correlation = {0};
 	List *values = query_outputs(subquery);
-	Query *rows = query_select_from(decorrelate(probing->block, subquery, false, &correlation));
+	Query *rows = query_select_from(
+		decorrelate(probing->planner, probing->block, subquery, false, &correlation));
 	List *keys = list_copy_tail(query_outputs(rows), list_length(values));
 	List *columns = list_truncate(query_outputs(rows), list_length(values));
 	ListCell *cell;

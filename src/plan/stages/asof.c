@@ -36,6 +36,7 @@ static Query *side_rows(Query *query, const AsofSide *side, bool is_right, List 
 static void create_tables(Planner *planner, AsofStage *stage, const AsofCondition *condition,
 						  List *columns);
 static JoinExpr *only_join(const Query *query);
+static StageExpiry asof_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn output);
 static ColumnOrigin asof_trace_column(const Stage *stage, int column, const Bitmapset *filtered);
 static void asof_sign(const Stage *stage, StringInfo line);
 
@@ -48,7 +49,7 @@ const StageMethods asof_stage_methods = {
 	.finish = stage_finish_nothing,
 	.operator_block = stage_no_block,
 	.keeps_appending = stage_may_retract,
-	.plan_expiry = stage_expire_output,
+	.plan_expiry = asof_plan_expiry,
 	.trace_column = asof_trace_column,
 	.unsearched_by_fill = stage_no_tables,
 	.sign = asof_sign,
@@ -179,6 +180,9 @@ join_streams(Planner *planner, Query *query, const AsofCondition *condition)
 	stage->keeps_unmatched = only_join(query)->jointype == JOIN_LEFT;
 	stage->first_right_column = ordered->nkeys + ASOF_COLUMNS + list_length(left) + 1;
 	stage->strategy = condition->strategy;
+	if (list_member(left, condition->left.value))
+		stage->left_value_column =
+			ordered->nkeys + ASOF_COLUMNS + position_in(&left, condition->left.value);
 
 	right_rows = side_rows(query, &condition->right, true, columns);
 	foreach(cell, streaming_entries(right_rows))
@@ -266,6 +270,25 @@ static JoinExpr *
 only_join(const Query *query)
 {
 	return linitial_node(JoinExpr, query->jointree->fromlist);
+}
+
+/*
+ * Lets right rows expire if the time is the left value.  A right row that is older than all left
+ * rows that count cannot follow one, and can be the nearest before one only if it is its key's
+ * last.
+ */
+static StageExpiry
+asof_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn output)
+{
+	const AsofStage *asof = (const AsofStage *) stage;
+	TimeColumn value = {.column = asof->ordered.nkeys + ASOF_VALUE, .slack = output.slack};
+
+	if (output.column != asof->left_value_column)
+		return (StageExpiry){.output = output};
+	expiry_add_table(expiry, asof->ordered.table, value)->keeps_last =
+		asof->strategy < BTEqualStrategyNumber;
+	return (StageExpiry){
+		.output = output, .stored_flag = asof->ordered.nkeys + ASOF_IS_RIGHT, .stored = value};
 }
 
 /* Traces a column no further: the stage's input is events, which never change. */

@@ -121,7 +121,8 @@ typedef struct AsofStage
 	EventStage ordered;
 	bool keeps_unmatched;
 	int first_right_column;
-	int strategy; /* of "right value OP left value"; InvalidStrategy for LATEST */
+	int left_value_column; /* the left side's that is the value of the inequality, or 0 */
+	int strategy;		   /* of "right value OP left value"; InvalidStrategy for LATEST */
 
 	/* lag_behind() */
 	int64 offset;

@@ -74,6 +74,7 @@ extern const StageMethods bounded_window_stage_methods;
 extern const StageMethods changelog_stage_methods;
 extern const StageMethods dedup_stage_methods;
 extern const StageMethods lag_stage_methods;
+extern const StageMethods nearest_stage_methods;
 extern const StageMethods recompute_stage_methods;
 extern const StageMethods remember_stage_methods;
 extern const StageMethods select_stage_methods;
