@@ -28,9 +28,10 @@ typedef struct Preparation
 	Oid collation;
 } Preparation;
 
+static SupportFunctions prepare_functions(Aggref *aggref, Oid state_type, bool moves);
 static AggState *create_node(Aggref *aggref);
 static HeapTuple catalog_row(int cache, Oid function);
-static NullableDatum initial_state(HeapTuple aggregate, Oid state_type);
+static NullableDatum initial_state(HeapTuple aggregate, AttrNumber column, Oid state_type);
 static FunctionCallInfo prepare_call(const Preparation *preparation, Expr *expr);
 static void check_execute(Oid function, Oid role, ObjectType kind);
 
@@ -39,40 +40,14 @@ static void check_execute(Oid function, Oid role, ObjectType kind);
 SupportFunctions
 support_functions_prepare(Aggref *aggref, Oid state_type)
 {
-	HeapTuple tuple = catalog_row(AGGFNOID, aggref->aggfnoid);
-	Form_pg_aggregate form = (Form_pg_aggregate) GETSTRUCT(tuple);
-	Form_pg_proc procedure = (Form_pg_proc) GETSTRUCT(catalog_row(PROCOID, aggref->aggfnoid));
-	SupportFunctions functions = {.node = create_node(aggref)};
-	Preparation preparation = {
-		.node = functions.node, .owner = procedure->proowner, .collation = aggref->inputcollid};
-	Oid types[FUNC_MAX_ARGS];
-	int ntypes = get_aggregate_argtypes(aggref, types);
-	Expr *expr;
+	return prepare_functions(aggref, state_type, false);
+}
 
-	check_execute(aggref->aggfnoid, GetUserId(), OBJECT_AGGREGATE);
-	functions.initial = initial_state(tuple, state_type);
-	build_aggregate_transfn_expr(types, ntypes, 0, aggref->aggvariadic, state_type,
-								 aggref->inputcollid, form->aggtransfn, InvalidOid, &expr, NULL);
-	functions.transition = prepare_call(&preparation, expr);
-	if (OidIsValid(form->aggfinalfn))
-	{
-		build_aggregate_finalfn_expr(types, form->aggfinalextra ? ntypes + 1 : 1, state_type,
-									 aggref->aggtype, aggref->inputcollid, form->aggfinalfn, &expr);
-		functions.final = prepare_call(&preparation, expr);
-	}
-	if (state_type != INTERNALOID)
-		return functions;
-
-	build_aggregate_transfn_expr(&state_type, 1, 0, aggref->aggvariadic, state_type,
-								 aggref->inputcollid, form->aggcombinefn, InvalidOid, &expr, NULL);
-	functions.combine = prepare_call(&preparation, expr);
-	preparation.collation = InvalidOid;
-	build_aggregate_serialfn_expr(form->aggserialfn, &expr);
-	functions.serialize = prepare_call(&preparation, expr);
-	build_aggregate_deserialfn_expr(form->aggdeserialfn, &expr);
-	functions.deserialize = prepare_call(&preparation, expr);
-	functions.deserialize->args[1].isnull = false; /* a dummy, which must not make it skip */
-	return functions;
+/* Like support_functions_prepare(), for the functions that an aggregate has for moving frames. */
+SupportFunctions
+support_functions_prepare_moving(Aggref *aggref, Oid state_type)
+{
+	return prepare_functions(aggref, state_type, true);
 }
 
 /* Calls a function with this first argument and its present others.  A strict one may be skipped.
@@ -91,6 +66,53 @@ support_function_call(FunctionCallInfo call, NullableDatum first)
 	call->isnull = false;
 	result = FunctionCallInvoke(call);
 	return (NullableDatum){.value = result, .isnull = call->isnull};
+}
+
+/* Prepares an aggregate's usual functions, or those for moving frames. */
+static SupportFunctions
+prepare_functions(Aggref *aggref, Oid state_type, bool moves)
+{
+	HeapTuple tuple = catalog_row(AGGFNOID, aggref->aggfnoid);
+	Form_pg_aggregate form = (Form_pg_aggregate) GETSTRUCT(tuple);
+	Form_pg_proc procedure = (Form_pg_proc) GETSTRUCT(catalog_row(PROCOID, aggref->aggfnoid));
+	SupportFunctions functions = {.node = create_node(aggref)};
+	Preparation preparation = {
+		.node = functions.node, .owner = procedure->proowner, .collation = aggref->inputcollid};
+	Oid final = moves ? form->aggmfinalfn : form->aggfinalfn;
+	bool final_has_arguments = moves ? form->aggmfinalextra : form->aggfinalextra;
+	Oid types[FUNC_MAX_ARGS];
+	int ntypes = get_aggregate_argtypes(aggref, types);
+	Expr *expr;
+	Expr *inverse;
+
+	check_execute(aggref->aggfnoid, GetUserId(), OBJECT_AGGREGATE);
+	functions.initial = initial_state(
+		tuple, moves ? Anum_pg_aggregate_aggminitval : Anum_pg_aggregate_agginitval, state_type);
+	build_aggregate_transfn_expr(types, ntypes, 0, aggref->aggvariadic, state_type,
+								 aggref->inputcollid, moves ? form->aggmtransfn : form->aggtransfn,
+								 moves ? form->aggminvtransfn : InvalidOid, &expr, &inverse);
+	functions.transition = prepare_call(&preparation, expr);
+	if (moves)
+		functions.inverse = prepare_call(&preparation, inverse);
+	if (OidIsValid(final))
+	{
+		build_aggregate_finalfn_expr(types, final_has_arguments ? ntypes + 1 : 1, state_type,
+									 aggref->aggtype, aggref->inputcollid, final, &expr);
+		functions.final = prepare_call(&preparation, expr);
+	}
+	if (moves || !OidIsValid(form->aggserialfn) || !OidIsValid(form->aggcombinefn))
+		return functions;
+
+	build_aggregate_transfn_expr(&state_type, 1, 0, aggref->aggvariadic, state_type,
+								 aggref->inputcollid, form->aggcombinefn, InvalidOid, &expr, NULL);
+	functions.combine = prepare_call(&preparation, expr);
+	preparation.collation = InvalidOid;
+	build_aggregate_serialfn_expr(form->aggserialfn, &expr);
+	functions.serialize = prepare_call(&preparation, expr);
+	build_aggregate_deserialfn_expr(form->aggdeserialfn, &expr);
+	functions.deserialize = prepare_call(&preparation, expr);
+	functions.deserialize->args[1].isnull = false; /* a dummy, which must not make it skip */
+	return functions;
 }
 
 /* An AggState that is at work on one aggregate. */
@@ -116,13 +138,12 @@ catalog_row(int cache, Oid function)
 	return tuple;
 }
 
-/* The initial condition in a row of pg_aggregate. */
+/* An initial condition in a row of pg_aggregate. */
 static NullableDatum
-initial_state(HeapTuple aggregate, Oid state_type)
+initial_state(HeapTuple aggregate, AttrNumber column, Oid state_type)
 {
 	NullableDatum state = {0};
-	Datum literal =
-		SysCacheGetAttr(AGGFNOID, aggregate, Anum_pg_aggregate_agginitval, &state.isnull);
+	Datum literal = SysCacheGetAttr(AGGFNOID, aggregate, column, &state.isnull);
 	Oid input;
 	Oid parameter;
 

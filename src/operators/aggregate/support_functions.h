@@ -17,13 +17,16 @@ typedef struct SupportFunctions
 	FunctionCallInfo transition;
 	FunctionCallInfo final; /* NULL if there is none */
 
-	/* NULL unless the state is of type "internal" */
+	FunctionCallInfo inverse; /* only for a moving frame */
+
+	/* NULL unless the state is of type "internal", and the aggregate has them */
 	FunctionCallInfo combine;
 	FunctionCallInfo serialize;
 	FunctionCallInfo deserialize;
 } SupportFunctions;
 
 extern SupportFunctions support_functions_prepare(Aggref *aggref, Oid state_type);
+extern SupportFunctions support_functions_prepare_moving(Aggref *aggref, Oid state_type);
 extern NullableDatum support_function_call(FunctionCallInfo call, NullableDatum first);
 
 #endif

@@ -9,23 +9,21 @@
 #include "postgres.h"
 
 #include "access/transam.h"
-#include "catalog/objectaccess.h"
 #include "catalog/pg_aggregate.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
-#include "miscadmin.h"
-#include "nodes/execnodes.h"
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_agg.h"
-#include "utils/acl.h"
-#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/expandeddatum.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
 #include "compat/compat.h"
+#include "operators/aggregate/support_functions.h"
 #include "operators/window/accumulator.h"
+#include "querytree/querytree.h"
 #include "row/delta.h"
 
 struct Accumulator
@@ -40,27 +38,17 @@ struct Accumulator
 	int peer_keys;
 	Row peer; /* of the last row */
 
-	/* an aggregate; the functions that it lacks are NULL */
+	/* an aggregate */
 	Oid type; /* of the state */
 	int16 length;
 	bool byval;
-	NullableDatum initial;
-	WindowAggState *caller; /* from which the functions learn of "memory" */
-	FunctionCallInfo transition;
-	FunctionCallInfo inverse;
-	FunctionCallInfo final;
-	FunctionCallInfo serialize;
-	FunctionCallInfo deserialize;
+	SupportFunctions functions;
 };
 
 static void prepare_aggregate(Accumulator *accumulator);
-static void prepare_functions(Accumulator *accumulator, Form_pg_aggregate aggregate, bool moves);
-static FunctionCallInfo prepare_call(const Accumulator *accumulator, Expr *call);
-static void check_execute(Oid function, Oid role, ObjectType kind);
 static void add_to_dense_rank(Accumulator *accumulator, Row row);
 static void set_peer(Accumulator *accumulator, Row row);
 static bool set_arguments(const Accumulator *accumulator, FunctionCallInfo function, Row row);
-static NullableDatum invoke(FunctionCallInfo function, NullableDatum first);
 static void set_state(Accumulator *accumulator, NullableDatum state);
 static bool is_sent(const Accumulator *accumulator);
 
@@ -71,14 +59,15 @@ accumulator_create(const BoundedWindowStage *stage, const WindowCall *call, cons
 	Accumulator *accumulator = palloc(sizeof(Accumulator));
 
 	*accumulator = (Accumulator){.call = call,
-								 .memory = scratch_create(),
 								 .order = order,
 								 .peer_keys = window_peer_keys(stage),
 								 .type = INT8OID,
 								 .byval = true,
-								 .initial.value = Int64GetDatum(0)};
+								 .functions.initial.value = Int64GetDatum(0)};
 	if (call->kind == CALL_AGGREGATE)
 		prepare_aggregate(accumulator);
+	else
+		accumulator->memory = scratch_create();
 	accumulator_reset(accumulator);
 	return accumulator;
 }
@@ -90,14 +79,14 @@ accumulator_reset(Accumulator *accumulator)
 	MemoryContextReset(accumulator->memory);
 	accumulator->state.isnull = true;
 	accumulator->count = 0;
-	set_state(accumulator, accumulator->initial);
+	set_state(accumulator, accumulator->functions.initial);
 }
 
 /* Adds the row that follows those in an accumulator. */
 void
 accumulator_add(Accumulator *accumulator, Row row)
 {
-	FunctionCallInfo transition = accumulator->transition;
+	FunctionCallInfo transition = accumulator->functions.transition;
 
 	if (transition == NULL)
 	{
@@ -107,7 +96,7 @@ accumulator_add(Accumulator *accumulator, Row row)
 	if (!set_arguments(accumulator, transition, row))
 		return;
 	if (!accumulator->state.isnull || !transition->flinfo->fn_strict)
-		set_state(accumulator, invoke(transition, accumulator->state));
+		set_state(accumulator, support_function_call(transition, accumulator->state));
 	else if (accumulator->count == 0)
 		set_state(accumulator, transition->args[1]);
 	accumulator->count++;
@@ -119,16 +108,16 @@ accumulator_remove(Accumulator *accumulator, Row row)
 {
 	NullableDatum state;
 
-	if (accumulator->inverse == NULL)
+	if (accumulator->functions.inverse == NULL)
 		return false;
-	if (!set_arguments(accumulator, accumulator->inverse, row))
+	if (!set_arguments(accumulator, accumulator->functions.inverse, row))
 		return true;
 	if (--accumulator->count == 0)
 	{
 		accumulator_reset(accumulator);
 		return true;
 	}
-	state = invoke(accumulator->inverse, accumulator->state);
+	state = support_function_call(accumulator->functions.inverse, accumulator->state);
 	if (state.isnull)
 		return false;
 	set_state(accumulator, state);
@@ -139,17 +128,13 @@ accumulator_remove(Accumulator *accumulator, Row row)
 NullableDatum
 accumulator_result(Accumulator *accumulator)
 {
-	FunctionCallInfo final = accumulator->final;
+	FunctionCallInfo final = accumulator->functions.final;
 	NullableDatum state = accumulator->state;
 
 	state.value = MakeExpandedObjectReadOnly(state.value, state.isnull, accumulator->length);
 	if (final == NULL)
 		return state;
-	for (int i = 1; i < final->nargs; i++)
-		final->args[i] = (NullableDatum){.isnull = true};
-	if (final->flinfo->fn_strict && (state.isnull || final->nargs > 1))
-		return (NullableDatum){.isnull = true};
-	return invoke(final, state);
+	return support_function_call(final, state);
 }
 
 /* Sets a running call's columns of a checkpoint, to values in the current memory context. */
@@ -165,8 +150,8 @@ accumulator_save(Accumulator *accumulator, Row checkpoint)
 	row_set(checkpoint, column + 1, BoolGetDatum(state.isnull && accumulator->count > 0));
 	if (state.isnull)
 		return;
-	if (accumulator->serialize != NULL)
-		state = invoke(accumulator->serialize, state);
+	if (accumulator->functions.serialize != NULL)
+		state = support_function_call(accumulator->functions.serialize, state);
 	else if (is_sent(accumulator))
 	{
 		getTypeBinaryOutputInfo(accumulator->type, &send, &is_varlena);
@@ -190,14 +175,13 @@ accumulator_load(Accumulator *accumulator, Row checkpoint)
 	accumulator->count = !state.isnull || DatumGetBool(checkpoint.values[column]) ? 1 : 0;
 	if (state.isnull)
 		return;
-	if (accumulator->transition == NULL)
+	if (accumulator->functions.transition == NULL)
 		set_peer(accumulator, checkpoint);
-	else if (accumulator->deserialize != NULL)
+	else if (accumulator->functions.deserialize != NULL)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(accumulator->memory);
 
-		accumulator->deserialize->args[1] = (NullableDatum){0};
-		state = invoke(accumulator->deserialize, state);
+		state = support_function_call(accumulator->functions.deserialize, state);
 		MemoryContextSwitchTo(previous);
 	}
 	else if (is_sent(accumulator))
@@ -219,111 +203,43 @@ accumulator_load(Accumulator *accumulator, Row checkpoint)
 static void
 prepare_aggregate(Accumulator *accumulator)
 {
-	Oid function = accumulator->call->function->winfnoid;
-	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function));
-	HeapTuple procedure = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
-	Form_pg_aggregate aggregate;
-	Oid owner;
-	Datum initial;
-	bool moves;
-
-	if (!HeapTupleIsValid(tuple) || !HeapTupleIsValid(procedure))
-		elog(ERROR, "cache lookup failed for aggregate %u", function);
-	aggregate = (Form_pg_aggregate) GETSTRUCT(tuple);
-	owner = ((Form_pg_proc) GETSTRUCT(procedure))->proowner;
-	ReleaseSysCache(procedure);
-	check_execute(function, GetUserId(), OBJECT_AGGREGATE);
-	check_execute(aggregate->aggtransfn, owner, OBJECT_FUNCTION);
-	if (OidIsValid(aggregate->aggfinalfn))
-		check_execute(aggregate->aggfinalfn, owner, OBJECT_FUNCTION);
-
-	moves = function < FirstNormalObjectId && OidIsValid(aggregate->aggminvtransfn) &&
-			accumulator->call->start.unit != BOUND_PARTITION;
-	prepare_functions(accumulator, aggregate, moves);
-
-	initial = SysCacheGetAttr(AGGFNOID, tuple,
-							  moves ? Anum_pg_aggregate_aggminitval : Anum_pg_aggregate_agginitval,
-							  &accumulator->initial.isnull);
-	if (!accumulator->initial.isnull)
-	{
-		Oid input;
-		Oid parameter;
-
-		getTypeInputInfo(accumulator->type, &input, &parameter);
-		accumulator->initial.value =
-			OidInputFunctionCall(input, TextDatumGetCString(initial), parameter, -1);
-	}
-	ReleaseSysCache(tuple);
-}
-
-/* Readies the calls of an aggregate's support functions: those for moving frames, or the others. */
-static void
-prepare_functions(Accumulator *accumulator, Form_pg_aggregate aggregate, bool moves)
-{
 	const WindowFunc *function = accumulator->call->function;
-	int nargs = list_length(function->args);
-	Oid final = moves ? aggregate->aggmfinalfn : aggregate->aggfinalfn;
-	bool final_has_arguments = moves ? aggregate->aggmfinalextra : aggregate->aggfinalextra;
+	Aggref *aggref = aggregate_call(function->winfnoid, function->wintype, NULL);
+	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function->winfnoid));
+	Form_pg_aggregate aggregate;
 	Oid types[FUNC_MAX_ARGS];
-	Expr *call;
-	Expr *inverse;
+	int ntypes;
+	bool moves;
 	ListCell *cell;
 
+	aggref->aggstar = function->winstar;
+	aggref->inputcollid = function->inputcollid;
 	foreach(cell, function->args)
-		types[foreach_current_index(cell)] = exprType(lfirst(cell));
+	{
+		aggref->args =
+			lappend(aggref->args,
+					makeTargetEntry(lfirst(cell), (AttrNumber) (foreach_current_index(cell) + 1),
+									NULL, false));
+		aggref->aggargtypes = lappend_oid(aggref->aggargtypes, exprType(lfirst(cell)));
+	}
+	ntypes = get_aggregate_argtypes(aggref, types);
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for aggregate %u", function->winfnoid);
+	aggregate = (Form_pg_aggregate) GETSTRUCT(tuple);
+	moves = function->winfnoid < FirstNormalObjectId && OidIsValid(aggregate->aggminvtransfn) &&
+			accumulator->call->start.unit != BOUND_PARTITION;
 	accumulator->type = resolve_aggregate_transtype(
 		function->winfnoid, moves ? aggregate->aggmtranstype : aggregate->aggtranstype, types,
-		nargs);
+		ntypes);
+	ReleaseSysCache(tuple);
+
 	get_typlenbyval(accumulator->type, &accumulator->length, &accumulator->byval);
-	accumulator->caller = makeNode(WindowAggState);
-	accumulator->caller->curaggcontext = accumulator->memory;
+	accumulator->functions = moves ? support_functions_prepare_moving(aggref, accumulator->type)
+								   : support_functions_prepare(aggref, accumulator->type);
 
-	build_aggregate_transfn_expr(types, nargs, 0, false, accumulator->type, function->inputcollid,
-								 moves ? aggregate->aggmtransfn : aggregate->aggtransfn,
-								 moves ? aggregate->aggminvtransfn : InvalidOid, &call, &inverse);
-	accumulator->transition = prepare_call(accumulator, call);
-	if (moves)
-		accumulator->inverse = prepare_call(accumulator, inverse);
-	if (OidIsValid(final))
-	{
-		build_aggregate_finalfn_expr(types, final_has_arguments ? nargs + 1 : 1, accumulator->type,
-									 function->wintype, function->inputcollid, final, &call);
-		accumulator->final = prepare_call(accumulator, call);
-	}
-	if (accumulator->call->state_column != 0 && accumulator->type == INTERNALOID)
-	{
-		build_aggregate_serialfn_expr(aggregate->aggserialfn, &call);
-		accumulator->serialize = prepare_call(accumulator, call);
-		build_aggregate_deserialfn_expr(aggregate->aggdeserialfn, &call);
-		accumulator->deserialize = prepare_call(accumulator, call);
-	}
-}
-
-/* Readies a call of a support function, which is given as a FuncExpr. */
-static FunctionCallInfo
-prepare_call(const Accumulator *accumulator, Expr *call)
-{
-	const FuncExpr *function = castNode(FuncExpr, call);
-	int nargs = list_length(function->args);
-	FunctionCallInfo result = palloc0(SizeForFunctionCallInfo(nargs));
-	FmgrInfo *info = palloc(sizeof(FmgrInfo));
-
-	fmgr_info(function->funcid, info);
-	fmgr_info_set_expr((Node *) call, info);
-	InitFunctionCallInfoData(*result, info, (short) nargs, function->inputcollid,
-							 (Node *) accumulator->caller, NULL);
-	return result;
-}
-
-/* Raises an error unless a role may run a function. */
-static void
-check_execute(Oid function, Oid role, ObjectType kind)
-{
-	AclResult result = pg_proc_aclcheck(function, role, ACL_EXECUTE);
-
-	if (result != ACLCHECK_OK)
-		aclcheck_error(result, kind, get_func_name(function));
-	InvokeFunctionExecuteHook(function);
+	accumulator->functions.node->curaggcontext = CreateStandaloneExprContext();
+	accumulator->memory = accumulator->functions.node->curaggcontext->ecxt_per_tuple_memory;
 }
 
 /* Counts a row if it is the first among its peers. */
@@ -370,18 +286,6 @@ set_arguments(const Accumulator *accumulator, FunctionCallInfo function, Row row
 			return false;
 	}
 	return true;
-}
-
-/* Calls a function whose other arguments are set. */
-static NullableDatum
-invoke(FunctionCallInfo function, NullableDatum first)
-{
-	Datum value;
-
-	function->args[0] = first;
-	function->isnull = false;
-	value = FunctionCallInvoke(function);
-	return (NullableDatum){.value = value, .isnull = function->isnull};
 }
 
 /* Replaces an accumulator's state.  It copies a new value into its memory, and frees the old. */
