@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "build/build.h"
+#include "build/notices.h"
 #include "build/cluster.h"
 #include "build/join_indexes.h"
 #include "build/options.h"
@@ -60,7 +61,6 @@ static void take_snapshot(const Build *build);
 static List *lock_connected_streams(const Stream *stream, List *tables);
 static void check_plan(const Stream *stream, const StreamPlan *plan);
 static void check_state_tables(const StreamPlan *plan);
-static void give_notices(const Stream *stream, const StreamPlan *plan);
 
 /*
  * Builds a stream whose table and view exist, in place of whatever it had.  The table's
@@ -93,7 +93,7 @@ build_stream(Stream *stream, BuildKind kind, int nformer)
 	engine_leave_owner(build.owner);
 	release_sources(build.former.sources);
 	if (kind != BUILD_REFRESH)
-		give_notices(stream, plan);
+		give_creation_notices(stream, plan);
 }
 
 /* The first half of a concurrent build: starts capture, and records the stream as broken. */
@@ -121,7 +121,7 @@ announce_stream(Stream *stream, BuildKind kind)
 	catalog_store_stream(stream);
 	engine_leave_owner(build.owner);
 	release_sources(build.former.sources);
-	give_notices(stream, plan);
+	give_creation_notices(stream, plan);
 }
 
 /*
@@ -182,7 +182,7 @@ plan_distributed_stream(Stream *stream, Query *definition, BuildKind kind)
 	note_plan(stream, plan);
 	catalog_store_stream(stream);
 	if (kind == BUILD_CREATE)
-		give_notices(stream, plan);
+		give_creation_notices(stream, plan);
 }
 
 /* Has the streams below one that was filled again take in the difference, before it commits. */
@@ -366,36 +366,4 @@ check_state_tables(const StreamPlan *plan)
 				errdetail("It needs %d.  Each grouping set takes at least one.", count),
 				errhint("%s.", advice));
 	lock_table_require(count * LOCKS_PER_STATE_TABLE, psprintf("%d state tables", count), advice);
-}
-
-/* Tells the creator what may come as a surprise. */
-static void
-give_notices(const Stream *stream, const StreamPlan *plan)
-{
-	StringInfoData names;
-	ListCell *cell;
-
-	initStringInfo(&names);
-	foreach(cell, plan->lookups)
-		appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "",
-						 qualified_relation_name(lfirst_oid(cell)));
-	if (plan->lookups != NIL)
-		ereport(NOTICE,
-				errmsg_plural("stream \"%s\" reads this table as a lookup: %s",
-							  "stream \"%s\" reads these tables as lookups: %s",
-							  list_length(plan->lookups), stream->name, names.data),
-				errhint("Changes to a lookup revise nothing.  Mark it STREAMING if they should."));
-	if (plan->recomputes_all)
-		ereport(
-			NOTICE,
-			errmsg("stream \"%s\" has a stage that is recomputed whole for each batch",
-				   stream->name),
-			errhint(
-				"EXPLAIN STREAM shows which.  GROUP BY or PARTITION BY would confine a change to its group."));
-	if (plan->filters_on_clock)
-		ereport(WARNING, errcode(ERRCODE_WARNING),
-				errmsg("a condition on the current time expires no rows from stream \"%s\"",
-					   stream->name),
-				errdetail("It is evaluated once for each row, when that row is processed."),
-				errhint("Put the condition in the queries that read the stream."));
 }

@@ -201,7 +201,7 @@ typedef struct StreamPlan
 	List *join_needs;
 	Repeatability repeatability;
 	bool filters_on_clock;
-	bool recomputes_all; /* some stage has one group or partition, which it recomputes */
+	List *recomputations; /* the stages that cost a whole group or partition; see recompute.h */
 } StreamPlan;
 
 /* prepare.c */

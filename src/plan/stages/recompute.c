@@ -6,16 +6,20 @@
 #include "postgres.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "plan/expiry.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/stages/methods.h"
 #include "plan/stages/recompute.h"
 #include "plan/stages/stages.h"
+#include "plan/stages/window_call.h"
 #include "plan/state.h"
 #include "querytree/querytree.h"
 #include "row/row_order.h"
 
+static List *find_causes(Planner *planner, Query *query, List *blocks);
+static bool is_maintainable(Aggref *call, bool is_over_events);
 static Locator add_key_index(StateTable *table, List *key);
 static void recompute_finish(Planner *planner, Stage *stage);
 static const SelectBlock *recompute_operator_block(const Stage *stage);
@@ -77,9 +81,43 @@ recompute_add(Planner *planner, RecomputeStage *stage, List *blocks, bool one_ro
 	store_collection(planner, output, "output rows");
 	stage->output_locator = add_key_index(output->table, stage->output_key);
 
-	planner->plan->recomputes_all |= stage->input_key == NIL;
+	stage->causes = find_causes(planner, stage->query, blocks);
+	planner->plan->recomputations = lappend(planner->plan->recomputations, stage);
 	stage_add(planner, &stage->stage, STAGE_RECOMPUTE, blocks, output);
 	return block_over(output, output->desc->natts);
+}
+
+/* The functions of a stage's query that would each have to be recomputed even on their own. */
+static List *
+find_causes(Planner *planner, Query *query, List *blocks)
+{
+	bool is_over_events = true;
+	List *causes = NIL;
+	ListCell *cell;
+
+	foreach(cell, blocks)
+		is_over_events &= block_is_append_only(planner, lfirst(cell));
+	foreach(cell, query_outputs(query))
+	{
+		Aggref *aggregate = lfirst(cell);
+		WindowFunc *call = lfirst(cell);
+
+		if (IsA(aggregate, Aggref) && !is_maintainable(aggregate, is_over_events))
+			causes = list_append_unique_oid(causes, aggregate->aggfnoid);
+		if (IsA(call, WindowFunc) &&
+			window_call_create(call, list_nth(query->windowClause, (int) call->winref - 1)) == NULL)
+			causes = list_append_unique_oid(causes, call->winfnoid);
+	}
+	return causes;
+}
+
+/* Whether an aggregate stage could compute a call.  some_value() is not one that a user wrote. */
+static bool
+is_maintainable(Aggref *call, bool is_over_events)
+{
+	return aggregate_can_fold(call) || percentile_call(call) != NULL ||
+		   is_own_function(call->aggfnoid, OWN_SOME_VALUE) ||
+		   (is_over_events && (is_arrival_aggregate(call) || transition_call(call) != NULL));
 }
 
 /* Gives a table a second way to find rows: all of one group or partition. */

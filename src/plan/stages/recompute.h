@@ -18,6 +18,8 @@ typedef struct RecomputeStage
 	List *output_key;
 	StateTable *input_table; /* all input, packed, by input_key */
 	Locator output_locator;
+	List *causes; /* the OIDs of the aggregates or window functions that no other stage can maintain
+				   */
 } RecomputeStage;
 
 #endif

@@ -1,0 +1,93 @@
+/*
+ * notices.c
+ *	  Tells a stream's creator what may come as a surprise in its plan.
+ */
+#include "postgres.h"
+
+#include "lib/stringinfo.h"
+#include "utils/lsyscache.h"
+
+#include "build/notices.h"
+#include "plan/stages/recompute.h"
+#include "util/relation.h"
+
+static void report_recomputations(const Stream *stream, const StreamPlan *plan);
+static char *recomputed_part(const RecomputeStage *stage);
+static char *recomputation_reason(const RecomputeStage *stage);
+
+/* Reports a new stream's lookups, recomputed stages and conditions on the clock. */
+void
+give_creation_notices(const Stream *stream, const StreamPlan *plan)
+{
+	StringInfoData names;
+	ListCell *cell;
+
+	initStringInfo(&names);
+	foreach(cell, plan->lookups)
+		appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "",
+						 qualified_relation_name(lfirst_oid(cell)));
+	if (plan->lookups != NIL)
+		ereport(NOTICE,
+				errmsg_plural("stream \"%s\" reads this table as a lookup: %s",
+							  "stream \"%s\" reads these tables as lookups: %s",
+							  list_length(plan->lookups), stream->name, names.data),
+				errhint("Changes to a lookup revise nothing.  Mark it STREAMING if they should."));
+	report_recomputations(stream, plan);
+	if (plan->filters_on_clock)
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("a condition on the current time expires no rows from stream \"%s\"",
+					   stream->name),
+				errdetail("It is evaluated once for each row, when that row is processed."),
+				errhint("Put the condition in the queries that read the stream."));
+}
+
+/* Gives a notice for each stage that recomputes.  Like stages, as of grouping sets, share one. */
+static void
+report_recomputations(const Stream *stream, const StreamPlan *plan)
+{
+	List *reported = NIL;
+	ListCell *cell;
+
+	foreach(cell, plan->recomputations)
+	{
+		char *part = recomputed_part(lfirst(cell));
+		char *reason = recomputation_reason(lfirst(cell));
+		List *notice = list_make2(makeString(part), makeString(reason));
+
+		if (list_member(reported, notice))
+			continue;
+		reported = lappend(reported, notice);
+		ereport(NOTICE, errmsg("stream \"%s\" recomputes %s", stream->name, part),
+				errdetail_internal("%s", reason));
+	}
+}
+
+/* What a stage evaluates again, as the end of a message. */
+static char *
+recomputed_part(const RecomputeStage *stage)
+{
+	if (stage->input_key == NIL)
+		return pstrdup("all the input of a stage in each batch");
+	return psprintf("the whole %s of each changed row",
+					stage->query->hasWindowFuncs ? "partition" : "group");
+}
+
+/* A sentence that says why a stage recomputes. */
+static char *
+recomputation_reason(const RecomputeStage *stage)
+{
+	StringInfoData names;
+	ListCell *cell;
+
+	if (stage->causes == NIL)
+		return pstrdup(stage->query->hasWindowFuncs
+						   ? "The window's ordering cannot be maintained incrementally."
+						   : "This combination of keys and aggregates cannot be maintained "
+							 "incrementally.");
+	initStringInfo(&names);
+	foreach(cell, stage->causes)
+		appendStringInfo(&names, "%s%s()", names.len > 0 ? ", " : "",
+						 get_func_name(lfirst_oid(cell)));
+	return psprintf("%s cannot be maintained incrementally%s.", names.data,
+					stage->query->hasWindowFuncs ? " over this window" : "");
+}
