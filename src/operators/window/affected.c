@@ -47,6 +47,7 @@ typedef struct Sweep
 static void note_call(Sweep *sweep, const WindowCall *call);
 static List *add_reach(const Sweep *sweep, List *reaches, const FrameBound *bound, bool is_end);
 static void take_change(Sweep *sweep, WeightedRow change);
+static Span find_copies(const Sweep *sweep, Row row, int64 position);
 static void enter_partition(Sweep *sweep, Row row);
 static void extend_span(Sweep *sweep, int64 limit);
 static int64 reach_forward(const Sweep *sweep, const Reach *reach, Span gap);
@@ -95,8 +96,7 @@ window_take_changes(Window *window, RowSorter *changes)
 		sweep.last = row_copy(desc, desc->natts, sweep.last);
 		MemoryContextSwitchTo(scratch);
 	}
-	if (sweep.last.values != NULL)
-		extend_span(&sweep, sweep.partition.end);
+	extend_span(&sweep, sweep.partition.end);
 	list_span(&sweep);
 	MemoryContextSwitchTo(previous);
 	return sweep.affected;
@@ -134,26 +134,27 @@ static void
 take_change(Sweep *sweep, WeightedRow change)
 {
 	const Window *window = sweep->window;
-	Span stored = {0};
+	bool continues =
+		sweep->last.values != NULL &&
+		row_order_compare_first(sequence_order(window->sequence),
+								window_partition_keys(window->stage), sweep->last, change.row) == 0;
+	Span stored;
 	int64 start;
 	ListCell *cell;
 
-	if (!window->is_filling)
-		stored = sequence_find(window->sequence, change.row);
-	if (stored.end - stored.start + change.weight < 0)
-		report_broken("a row to be retracted is missing from the stream's state");
-
-	if (sweep->last.values == NULL)
-		enter_partition(sweep, change.row);
-	else if (row_order_compare_first(sequence_order(window->sequence),
-									 window_partition_keys(window->stage), sweep->last,
-									 change.row) == 0)
+	if (continues)
+	{
+		stored = find_copies(sweep, change.row, sweep->span.end);
 		extend_span(sweep, stored.start);
+	}
 	else
 	{
 		extend_span(sweep, sweep->partition.end);
 		enter_partition(sweep, change.row);
+		stored = window->is_filling ? (Span){0} : sequence_find(window->sequence, change.row);
 	}
+	if (stored.end - stored.start + change.weight < 0)
+		report_broken("a row to be retracted is missing from the stream's state");
 
 	start = stored.start;
 	foreach(cell, sweep->backward)
@@ -177,6 +178,25 @@ take_change(Sweep *sweep, WeightedRow change)
 	sweep->start_changed |= stored.start - sweep->partition.start < sweep->leading_rows;
 	if (sweep->divergence != NULL)
 		divergence_take_change(sweep->divergence, change, stored);
+}
+
+/* The stored copies of a row, which are not before a position.  In a large batch they are at it. */
+static Span
+find_copies(const Sweep *sweep, Row row, int64 position)
+{
+	Sequence *sequence = sweep->window->sequence;
+	const RowOrder *order = sequence_order(sequence);
+	int result = -1;
+
+	if (position < sweep->partition.end)
+		result = row_order_compare(order, row, sequence_row(sequence, position));
+	if (result > 0)
+		return sequence_find(sequence, row);
+	if (result < 0)
+		return (Span){.start = position, .end = position};
+	return (Span){.start = position,
+				  .end = sequence_group_end(sequence, position, row_order_length(order),
+											sweep->partition.end)};
 }
 
 /* Begins the partition of a changed row. */

@@ -45,6 +45,7 @@ typedef struct Merge
 } Merge;
 
 static void take_change(Merge *merge, WeightedRow change);
+static void store_run(Merge *merge, Run run);
 static void enter_partition(Merge *merge, Row row);
 static void leave_partition(Merge *merge);
 static void rank_stored(Merge *merge, int64 weight);
@@ -80,12 +81,10 @@ window_first_rows(const BoundedWindowStage *stage, Multiset *rows, bool is_filli
 		for (int i = 0; i < run.count; i++)
 		{
 			take_change(&merge, run.rows[i]);
-			if (!stage->keeps_output_only && !is_filling)
-				multiset_add(rows, run.rows[i].row, run.rows[i].weight);
 			MemoryContextReset(scratch);
 		}
-		if (!stage->keeps_output_only && is_filling)
-			multiset_apply_run(rows, run);
+		if (!stage->keeps_output_only)
+			store_run(&merge, run);
 	}
 	leave_partition(&merge);
 	MemoryContextSwitchTo(previous);
@@ -114,6 +113,17 @@ take_change(Merge *merge, WeightedRow change)
 		rank_stored(merge, change.weight);
 	else
 		rank_row(merge, change.row, 0, change.weight);
+}
+
+/* Stores changes that have been ranked.  The merge goes on with the stored rows after them. */
+static void
+store_run(Merge *merge, Run run)
+{
+	multiset_apply_run(merge->set, run);
+	if (merge->is_done || !merge->has_stored)
+		return;
+	multiset_seek_after(merge->stored, run.rows[run.count - 1].row, row_order_length(merge->order));
+	next_stored(merge);
 }
 
 /* Begins the partition of a changed row. */
