@@ -96,6 +96,20 @@ CALL sync();
 SELECT last_value BETWEEN 2 AND 400 AS is_local FROM steps;
 SELECT compare();
 
+-- A batch that is sorted in several parts, and frames that do not fit in the cache of rows.
+BEGIN;
+SET LOCAL work_mem = '64kB';
+CREATE TABLE wide AS
+    SELECT g AS id, g * 37 % 1000 AS v, repeat(md5(g::text), 9) AS body FROM generate_series(1, 3000) g;
+CREATE STREAM large_frames AS
+    SELECT id, lag(body, 900) OVER (ORDER BY id), count(body) OVER (ORDER BY v RANGE 300 PRECEDING)
+    FROM STREAMING wide;
+CREATE STREAM large_limit AS SELECT id, body FROM STREAMING wide ORDER BY v, id LIMIT 2000;
+UPDATE wide SET v = v + id % 7 WHERE id % 3 > 0;
+DELETE FROM wide WHERE id % 10 = 0;
+SELECT compare('large%', verify => false);
+COMMIT;
+
 -- Recomputed are calls that look at all later rows, a state that cannot be stored, and RANGE
 -- offsets under which a frame can move back.
 SET timezone = 'Europe/Paris';

@@ -49,6 +49,11 @@ PLAIN = {
         AS label FROM STREAMING t) r WHERE rank <= 3 AND label <> ''""",
         "",
     ),
+    "running": (
+        """SELECT id, sum(x::numeric) OVER w, max(mood) OVER w, dense_rank() OVER w,
+        count(*) OVER (w RANGE 3 PRECEDING) FROM STREAMING t WINDOW w AS (ORDER BY id)""",
+        "",
+    ),
     "correlated": (
         """SELECT id, (SELECT count(*) FROM STREAMING t u WHERE u.moods > t.moods)
         FROM STREAMING t""",
