@@ -28,6 +28,13 @@ SELECT max((xpath('//count/text()', query_to_xml(
     format('SELECT count(*) FROM %s', oid::regclass), false, true, '')))[1]::text::int) <= 2000 AS linear
 FROM pg_class WHERE relname LIKE 'state\_%' AND relkind = 'r';
 
+-- An aggregate inside a further subquery still counts all earlier quotes
+CREATE STREAM counted AS SELECT id, (
+    SELECT max(id) * 100 + (SELECT count(q.id)) FROM STREAMING quotes q WHERE k = t.k AND id < t.id
+) AS both_of FROM STREAMING trades t WHERE id = 20;
+TABLE counted;
+DROP STREAM counted;
+
 -- A late quote revises the one trade that it is nearest to
 CREATE TABLE before AS TABLE priced;
 INSERT INTO quotes VALUES (1000, 0, 200);

@@ -213,6 +213,10 @@ read_extreme(Query *subquery, Leading *leading)
 	if (!subquery->hasAggs || subquery->groupClause != NIL || subquery->groupingSets != NIL ||
 		subquery->havingQual != NULL || list_length(calls) != 1)
 		return false;
+
+	/* A subquery in the select list may hold further aggregates of this level. */
+	if (checkExprHasSubLink((Node *) subquery->targetList))
+		return false;
 	call = linitial(calls);
 	if (!IsA(call, Aggref) || call->aggfnoid >= FirstNormalObjectId || call->aggfilter != NULL ||
 		!OidIsValid(aggregate_sort_operator(call->aggfnoid)))
