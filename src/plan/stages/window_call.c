@@ -91,6 +91,10 @@ window_call_ignores_ties(const WindowCall *call)
 		function >= FirstNormalObjectId)
 		return false;
 
+	/* This aggregate, which PostgreSQL 15 lacks, gives the first value that it sees. */
+	if (strcmp(get_func_name(function), "any_value") == 0)
+		return false;
+
 	/* The greatest of 1.0 and 1.00 is whichever comes last. */
 	if (type == NUMERICOID)
 		return function != F_MIN_NUMERIC && function != F_MAX_NUMERIC;
