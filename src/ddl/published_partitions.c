@@ -80,7 +80,8 @@ published_partitions_before_statement(const Node *statement)
 	wrap_functions();
 }
 
-/* The XactCallback.  A worker loads libpqwalreceiver, then reads its subscription, then connects.
+/*
+ * The XactCallback.  A worker loads libpqwalreceiver, then reads its subscription, then connects.
  */
 static void
 on_transaction(XactEvent event, void *arg)

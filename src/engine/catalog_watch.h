@@ -12,7 +12,8 @@
 /* In place of the number of a system cache: the relation cache, whose "hash" is an OID. */
 #define RELATION_CACHE (-1)
 
-/* What PostgreSQL's invalidation messages name.  A hash of 0 stands for all entries of the cache.
+/*
+ * What PostgreSQL's invalidation messages name.  A hash of 0 stands for all entries of the cache.
  */
 typedef struct CacheEntry
 {

@@ -3,14 +3,14 @@
  *	  Turns a batch into a fill when that is cheaper.
  *
  * When most of a source has been updated or deleted, it is less work to compute the stream from
- *what is there than to take each old row out again.  The batch then deletes the stream's state,
- *fills it under its own snapshot, and writes the difference to the target.  Unlike a rebuild, that
- *keeps the plan and the state tables, and so takes no lock that a dump or a standby's query would
- *notice.
+ * what is there than to take each old row out again.  The batch then deletes the stream's state,
+ * fills it under its own snapshot, and writes the difference to the target.  Unlike a rebuild, that
+ * keeps the plan and the state tables, and so takes no lock that a dump or a standby's query would
+ * notice.
  *
  * The choice compares the rows that each block would handle either way.  A join is taken to yield
- *as many rows as its largest input, and to change by the sum of the shares by which its inputs
- *have.
+ * as many rows as its largest input, and to change by the sum of the shares by which its inputs
+ * have.
  */
 #include "postgres.h"
 
@@ -62,7 +62,8 @@ static double estimate_rows(Oid relid);
 static void count_row(RowSink *sink, Row row, int64 weight);
 static void delete_all_rows(Oid relid);
 
-/* Whether a batch that has read its backlog should recompute its stream instead of applying that.
+/*
+ * Whether a batch that has read its backlog should recompute its stream instead of applying that.
  */
 bool
 refill_is_cheaper(Batch *batch)

@@ -3,8 +3,8 @@
  *	  Scans of a log that the streams of one transaction share.
  *
  * The first scan of a log keeps a copy of its chunks, up to work_mem for all logs.  That serves
- *each later scan whose frontier has passed all that the first one's had.  Under one snapshot only
- *the transaction's own chunks can differ between scans, so writing to a log discards its copy.
+ * each later scan whose frontier has passed all that the first one's had.  Under one snapshot only
+ * the transaction's own chunks can differ between scans, so writing to a log discards its copy.
  */
 #include "postgres.h"
 
@@ -157,7 +157,8 @@ begin_copy(Oid log, const Frontier *after)
 	return copy;
 }
 
-/* Adds a chunk to a scan's copy, and points the entry at it.  Gives the copy up if memory is full.
+/*
+ * Adds a chunk to a scan's copy, and points the entry at it.  Gives the copy up if memory is full.
  */
 static void
 copy_entry(SharedScan *scan, LogEntry *entry)

@@ -4,7 +4,7 @@
  *
  * A BlockHeader and the PackedColumns are followed by the rows, and then by the children: their
  * fences as rows weighted by their totals, the fences' lengths, their IDs, and their earliest
- *times.
+ * times.
  *
  * Rows are stored by column, and everything is an array of integers: the weights, and for each
  * column its null flags and its values.  Such an array is a width in bytes, its least element, and

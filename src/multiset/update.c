@@ -186,7 +186,8 @@ update_subtree(TreeUpdate *update, const BlockChild *self, Run changes)
 	return pieces;
 }
 
-/* Applies changes to a block in memory.  If it has children, it keeps no more than fit in "room".
+/*
+ * Applies changes to a block in memory.  If it has children, it keeps no more than fit in "room".
  */
 static void
 update_block(TreeUpdate *update, TreeBlock *block, Run changes, Size room)
@@ -279,7 +280,8 @@ must_visit(const TreeUpdate *update, const BlockChild *child, Run share)
 	return retracted >= child->total - retracted;
 }
 
-/* If the shares that stay do not fit in "room", passes on the largest until they take half of it.
+/*
+ * If the shares that stay do not fit in "room", passes on the largest until they take half of it.
  */
 static void
 choose_largest_shares(Share *shares, int count, Size room)

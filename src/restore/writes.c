@@ -131,7 +131,8 @@ restore_written_table(const Stream *stream)
 	return written;
 }
 
-/* The OID of WRITTEN_TABLE, or InvalidOid.  Every statement that writes asks, so a miss is cached.
+/*
+ * The OID of WRITTEN_TABLE, or InvalidOid.  Every statement that writes asks, so a miss is cached.
  */
 static Oid
 find_written_table(void)

@@ -48,7 +48,8 @@ static inline int compare_items(const SortItem *a, const SortItem *b, const Pref
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
-/* Sorts items, leaves one for each row whose weights do not cancel, and returns how many that is.
+/*
+ * Sorts items, leaves one for each row whose weights do not cancel, and returns how many that is.
  */
 int
 prefix_sort_and_consolidate(const RowOrder *order, SortItem *items, int count)

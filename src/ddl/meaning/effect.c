@@ -153,7 +153,8 @@ queries_of_plan(const StreamPlan *plan)
 				queries.evaluated_again = lappend(queries.evaluated_again, block->query);
 		}
 
-		/* A transition state stands for rows that are counted, and only the same functions read it.
+		/*
+		 * A transition state stands for rows that are counted, and only the same functions read it.
 		 */
 		queries.evaluated_again = list_concat(queries.evaluated_again, stage->aggregates);
 		if (own != NULL && own->is_unweighted)

@@ -236,7 +236,8 @@ fold_row(Aggregator *aggregator, Row row, uint64 hash, int64 weight)
 static bool
 is_full(Aggregator *aggregator)
 {
-	/* Each group can have a context of its own, so adding those up every time would be quadratic.
+	/*
+	 * Each group can have a context of its own, so adding those up every time would be quadratic.
 	 */
 	if (aggregator->ngroups < aggregator->next_full_count)
 		return row_map_is_full(aggregator->groups);
@@ -358,7 +359,8 @@ finish_pass(Aggregator *aggregator)
 	}
 }
 
-/* The groups in memory.  If the stage has multisets they are in order, so each block is read once.
+/*
+ * The groups in memory.  If the stage has multisets they are in order, so each block is read once.
  */
 static RowMapEntry **
 list_groups(Aggregator *aggregator)

@@ -110,7 +110,8 @@ percentile_at(const RankedValues *values, float8 fraction)
 					   value_at(values, (int64) ceil(place)), place - floor(place));
 }
 
-/* The float8 or interval that lies a share of the way between two.  It rounds as PostgreSQL does.
+/*
+ * The float8 or interval that lies a share of the way between two.  It rounds as PostgreSQL does.
  */
 static Datum
 interpolate(Oid type, Datum from, Datum to, float8 share)

@@ -35,7 +35,8 @@ static NullableDatum initial_state(HeapTuple aggregate, AttrNumber column, Oid s
 static FunctionCallInfo prepare_call(const Preparation *preparation, Expr *expr);
 static void check_execute(Oid function, Oid role, ObjectType kind);
 
-/* Prepares an aggregate's functions in the current memory context, and checks privileges on them.
+/*
+ * Prepares an aggregate's functions in the current memory context, and checks privileges on them.
  */
 SupportFunctions
 support_functions_prepare(Aggref *aggref, Oid state_type)
@@ -50,7 +51,8 @@ support_functions_prepare_moving(Aggref *aggref, Oid state_type)
 	return prepare_functions(aggref, state_type, true);
 }
 
-/* Calls a function with this first argument and its present others.  A strict one may be skipped.
+/*
+ * Calls a function with this first argument and its present others.  A strict one may be skipped.
  */
 NullableDatum
 support_function_call(FunctionCallInfo call, NullableDatum first)

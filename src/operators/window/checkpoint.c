@@ -157,7 +157,8 @@ divergence_take_change(Divergence *divergence, WeightedRow change, Span stored)
 	divergence->may_differ = true;
 }
 
-/* Goes over the unchanged rows before "limit" until the states agree, and returns where it stops.
+/*
+ * Goes over the unchanged rows before "limit" until the states agree, and returns where it stops.
  */
 int64
 divergence_follow(Divergence *divergence, int64 limit)

@@ -66,7 +66,8 @@ static void accumulate_frame(Evaluation *evaluation, CallState *state, Span fram
 static void accumulate_from_start(Evaluation *evaluation, CallState *state, int64 end);
 static void add_rows(Evaluation *evaluation, CallState *state, int64 end);
 
-/* Outputs the affected rows with their results: as they were if the sign is -1, else as they are.
+/*
+ * Outputs the affected rows with their results: as they were if the sign is -1, else as they are.
  */
 void
 window_evaluate(const Window *window, Delta *affected, int sign, Delta *output)

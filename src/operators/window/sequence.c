@@ -91,7 +91,8 @@ sequence_row(Sequence *sequence, int64 position)
 	return page->rows[position - start];
 }
 
-/* The positions of a row's copies.  If there are none, the span is empty and where they would be.
+/*
+ * The positions of a row's copies.  If there are none, the span is empty and where they would be.
  */
 Span
 sequence_find(Sequence *sequence, Row row)
@@ -121,7 +122,8 @@ sequence_after(Sequence *sequence, Row key, int nkeys)
 	return multiset_rank(sequence->cursor);
 }
 
-/* Where the rows start that share some first keys with one.  That is known not to precede "limit".
+/*
+ * Where the rows start that share some first keys with one.  That is known not to precede "limit".
  */
 int64
 sequence_group_start(Sequence *sequence, int64 position, int nkeys, int64 limit)
@@ -137,7 +139,8 @@ sequence_group_start(Sequence *sequence, int64 position, int nkeys, int64 limit)
 	return sequence_before(sequence, row, nkeys);
 }
 
-/* Where the rows end that share some first keys with one.  That is known not to be after "limit".
+/*
+ * Where the rows end that share some first keys with one.  That is known not to be after "limit".
  */
 int64
 sequence_group_end(Sequence *sequence, int64 position, int nkeys, int64 limit)

@@ -25,7 +25,8 @@ check_reference_limits(Query *query)
 	check_limit(list_length(streaming_entries(query)), MAX_REFERENCES_WITH_SUBQUERIES);
 }
 
-/* The streaming references in a query's FROM clause, and in its largest subquery in an expression.
+/*
+ * The streaming references in a query's FROM clause, and in its largest subquery in an expression.
  */
 static int
 count_chained(Query *query)

@@ -18,8 +18,7 @@ typedef struct RecomputeStage
 	List *output_key;
 	StateTable *input_table; /* all input, packed, by input_key */
 	Locator output_locator;
-	List *causes; /* the OIDs of the aggregates or window functions that no other stage can maintain
-				   */
+	List *causes; /* OIDs of the aggregates or window functions that need this stage */
 } RecomputeStage;
 
 #endif

@@ -155,7 +155,8 @@ session_finish(Planner *planner, Stage *stage)
 		stage->cost = "the rows that move to another session";
 }
 
-/* Whether a column of a stage's output is in the result, or in a block that is yet to be finished.
+/*
+ * Whether a column of a stage's output is in the result, or in a block that is yet to be finished.
  */
 static bool
 is_read_later(Planner *planner, const Stage *stage, int column)
