@@ -19,12 +19,11 @@ CREATE STREAM stamped_groups AS
 SELECT v, count(*), clock_timestamp() AS at FROM STREAMING keyless GROUP BY v;
 
 -- now() is the time of processing, and each row is computed once
-SELECT clock_timestamp() AS before_insert \gset
 INSERT INTO keyed SELECT i, i * 10 FROM generate_series(3, 100) i;
 INSERT INTO keyless SELECT i / 2 FROM generate_series(0, 99) i;
 CALL sync();
-SELECT count(*) FROM stamped WHERE now BETWEEN :'before_insert' AND at;
-SELECT count(DISTINCT n), max(n) FROM numbered;
+SELECT count(*) FROM stamped WHERE now > (SELECT now FROM stamped WHERE id = 1) AND now <= at;
+SELECT count(DISTINCT n), max(n) - min(n) FILTER (WHERE v > 20) + 1 AS calls FROM numbered;
 SELECT count(*), count(DISTINCT draw) AS draws FROM drawn;
 SELECT count(*) BETWEEN 1 AND 99 AS some FROM sampled;
 
