@@ -29,6 +29,7 @@ typedef struct Sharing
 	MemoryContext context;
 	MemoryContextCallback on_reset;
 	TransactionId xmax; /* of the snapshot */
+	uint32 xcnt;		/* a later snapshot with the same xmax can only have a smaller one */
 	List *copies;
 	Size memory_left;
 } Sharing;
@@ -49,8 +50,8 @@ static void copy_entry(SharedScan *scan, LogEntry *entry);
 static void end_sharing(void *arg);
 
 /*
- * Shares scans until the transaction ends.  All must use this snapshot, at a command ID that sees
- * every chunk that the transaction has written.
+ * Shares the scans under this snapshot until the transaction ends.  They must be at a command ID
+ * that sees every chunk that the transaction has written.
  */
 void
 shared_scan_enable(Snapshot snapshot)
@@ -62,6 +63,7 @@ shared_scan_enable(Snapshot snapshot)
 	*sharing = (Sharing){.context = context,
 						 .on_reset.func = end_sharing,
 						 .xmax = snapshot->xmax,
+						 .xcnt = snapshot->xcnt,
 						 .memory_left = (Size) work_mem * 1024};
 	MemoryContextRegisterResetCallback(context, &sharing->on_reset);
 }
@@ -89,7 +91,7 @@ shared_scan_begin(Oid log, const Frontier *after, Snapshot snapshot)
 	ListCell *cell;
 
 	scan->after = after;
-	if (sharing != NULL && sharing->xmax == snapshot->xmax)
+	if (sharing != NULL && sharing->xmax == snapshot->xmax && sharing->xcnt == snapshot->xcnt)
 	{
 		foreach(cell, sharing->copies)
 		{

@@ -115,6 +115,34 @@ def test_neighbour_sees_what_a_trigger_writes_to_their_source(streams, conn):
             wait_for(conn, f"SELECT sum = {total} FROM {name}")
 
 
+def test_a_later_snapshot_does_not_share_the_read_of_a_log(db, conn):
+    """The two snapshots differ only in a running transaction, not in their xmax."""
+    conn.execute("""
+        CREATE TABLE t (v int);
+        CREATE TABLE verdicts (differences bigint);
+        CREATE STREAM above AS SELECT v FROM STREAMING t;
+        CREATE STREAM below AS SELECT v FROM STREAMING above;
+        CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN
+            WHILE NOT pg_try_advisory_xact_lock(1) LOOP
+                PERFORM pg_sleep(0.01);
+            END LOOP;
+            INSERT INTO public.verdicts SELECT streamext.verify('public.above');
+            RETURN NULL;
+        END $$;
+        CREATE TRIGGER audit AFTER INSERT ON below
+            FOR EACH ROW WHEN (NEW.v = 2) EXECUTE FUNCTION audit();
+    """)
+    with db.connect() as late:
+        late.execute("BEGIN; SELECT pg_advisory_xact_lock(1); INSERT INTO t VALUES (1)")
+        conn.execute("INSERT INTO t VALUES (2)")
+        wait_for(conn, """SELECT count(*) FROM pg_stat_activity
+            WHERE datname = current_database() AND wait_event = 'PgSleep'""")
+        late.execute("COMMIT")
+    sync(conn)
+    assert conn.execute("TABLE verdicts").fetchall() == [(0,)]
+
+
 def test_backlogs_that_differ_or_exceed_work_mem(db, conn):
     conn.execute(f"ALTER DATABASE {db.name} SET work_mem = '64kB'; CREATE TABLE t (v bigint)")
     for name in STREAMS:
@@ -166,5 +194,7 @@ def test_subscribers_write_nothing_and_the_log_is_trimmed(db, conn):
             conn.execute("INSERT INTO t VALUES (1)")
             for subscriber in subscribers:
                 subscriber.follow_until([(count,)])
-        wait_for(conn, LOG_IS_EMPTY)
+
+        # A trim can come before the last read, and an idle worker does not look again.
+        wait_until(lambda: sync(conn) or value(conn, LOG_IS_EMPTY), "the logs are empty")
         assert value(conn, frontiers) == first
