@@ -24,6 +24,7 @@
 #include "plan/rewrite/rewrite.h"
 #include "plan/tags.h"
 #include "plan/term.h"
+#include "plan/term_inputs.h"
 #include "querytree/querytree.h"
 
 /* Longer than an identifier can be, so no user's transition table or alias has such a name. */
@@ -36,29 +37,10 @@ typedef struct Renumbering
 	Bitmapset *attnums;
 } Renumbering;
 
-/* The columns of a probe, and those of its retracted rows. */
-typedef struct FormerValues
-{
-	Index probe_varno;
-	Index changes_varno;
-	Var *weight; /* null unless the key has changed */
-} FormerValues;
-
-static Expr *skip_unaffected_rows(Query *query, const SelectBlock *block, const BlockInput *input,
-								  Expr *weight);
-static Expr *conditions_for_row(const Query *query, List *conditions, const BlockInput *input,
-								int weight);
 static Expr *bind_input(Query **query, const BlockInput *input, const TermInput *term);
-static Expr *bind_probe(Query *query, const BlockInput *input, const TermInput *term);
-static void join_former_values(Query *query, const BlockInput *input, const TermInput *term);
-static Node *prefer_former_value(Var *var, void *arg);
-static JoinExpr *probe_join(const Query *query, Index varno, int *position);
 static void exclude_changed_keys(Query *query, const BlockInput *input, const TermInput *term);
 static Node *renumber_var(Var *var, void *arg);
-static RangeTblEntry *delta_entry(const Collection *collection, double rows);
-static RangeTblEntry *table_entry(Query *query, Oid relid);
 static Query *old_form(const Query *block, const BlockInput *input, const TermInput *term);
-static Var *weight_column(Index varno, const Collection *collection);
 static Expr *call_on_weights(Oid function, List *args);
 static void attach_left_joins(Query *query);
 
@@ -77,7 +59,7 @@ plan_term(const SelectBlock *block, const TermInput *inputs)
 		const BlockInput *input = lfirst(cell);
 		const TermInput *term = &inputs[foreach_current_index(cell)];
 
-		weights = lappend(weights, input->collection->is_probe ? bind_probe(query, input, term)
+		weights = lappend(weights, input->collection->is_probe ? term_bind_probe(query, input, term)
 															   : bind_input(&query, input, term));
 	}
 	foreach(cell, block->inputs)
@@ -88,7 +70,7 @@ plan_term(const SelectBlock *block, const TermInput *inputs)
 		if (weight == NULL)
 			continue;
 		if (input->collection->is_probe && input->collection->key == NIL)
-			weight = skip_unaffected_rows(query, block, input, weight);
+			weight = term_skip_unaffected_rows(query, block, input, weight);
 		product =
 			product == NULL ? weight : call_on_weights(F_INT8MUL, list_make2(product, weight));
 	}
@@ -113,7 +95,7 @@ plan_replace_source(Query *prepared, const Source *source, double rows)
 	List *outputs = NIL;
 	ListCell *cell;
 
-	linitial(query->rtable) = delta_entry(collection, rows);
+	linitial(query->rtable) = term_delta_entry(collection, rows);
 	for (int attnum = 1; attnum <= RelationGetNumberOfAttributes(rel); attnum++)
 	{
 		Form_pg_attribute attr = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
@@ -171,74 +153,6 @@ table_under_old_form(const RangeTblEntry *rte, AttrNumber *attnum)
 	return linitial(present->rtable);
 }
 
-/*
- * The changes of a probe without a key are its old row and its new one.  If only
- * conditions use it, a row that meets them both ways would just cancel out.  So the
- * new row alone is joined, to the rows on which the two disagree.  Returns the weight.
- */
-static Expr *
-skip_unaffected_rows(Query *query, const SelectBlock *block, const BlockInput *input, Expr *weight)
-{
-	const Collection *probe = input->collection;
-	List *conditions = NIL;
-	Bitmapset *varnos;
-	Expr *before;
-	Expr *after;
-	ListCell *cell;
-
-	foreach(cell, conjuncts(query->jointree->quals))
-	{
-		if (bms_is_member((int) input->varno, referenced_varnos(lfirst(cell))))
-			conditions = lappend(conditions, lfirst(cell));
-	}
-	varnos = referenced_varnos((Node *) conditions);
-	foreach(cell, block->inputs)
-	{
-		const BlockInput *other = lfirst(cell);
-
-		if (other != input && other->collection->is_probe &&
-			bms_is_member((int) other->varno, varnos))
-			return weight;
-	}
-	if (conditions == NIL ||
-		bms_is_member((int) input->varno, referenced_varnos((Node *) list_make2(
-											  query->targetList, query->jointree->fromlist))))
-		return weight;
-
-	before = conditions_for_row(query, conditions, input, -1);
-	after = conditions_for_row(query, conditions, input, 1);
-	query->jointree->quals =
-		conjunction(list_difference_ptr(conjuncts(query->jointree->quals), conditions));
-	query_add_condition(query, (Node *) binary_call(F_BOOLNE, BOOLOID, before, after));
-	query_add_condition(query,
-						(Node *) binary_call(F_INT8EQ, BOOLOID, weight_column(input->varno, probe),
-											 bigint_constant(1)));
-	return coalesce_expr(filtered_expr(bigint_constant(1), copyObject(after)), bigint_constant(-1));
-}
-
-/* Whether conditions hold for the one row of an input's changes that has this weight. */
-static Expr *
-conditions_for_row(const Query *query, List *conditions, const BlockInput *input, int weight)
-{
-	const Collection *collection = input->collection;
-	Query *row = block_over(collection, collection->desc->natts);
-	Query *test = copyObject(unconstify(Query *, query));
-	List *values = NIL;
-	ListCell *cell;
-
-	linitial(row->rtable) = delta_entry(collection, 2);
-	query_add_condition(row, (Node *) binary_call(F_INT8EQ, BOOLOID, weight_column(1, collection),
-												  bigint_constant(weight)));
-	foreach(cell, query_outputs(row))
-	{
-		query_set_outputs(row, list_make1(lfirst(cell)));
-		values = lappend(values, sublink_create(EXPR_SUBLINK, copyObject(row)));
-	}
-	test->jointree->quals = conjunction(conditions);
-	return coalesce_expr((Expr *) query_substitute(test, input->varno, values)->jointree->quals,
-						 (Expr *) makeBoolConst(false, false));
-}
-
 /* Puts one input into the form that the term wants, and returns its weight, or NULL for 1. */
 static Expr *
 bind_input(Query **query, const BlockInput *input, const TermInput *term)
@@ -251,16 +165,16 @@ bind_input(Query **query, const BlockInput *input, const TermInput *term)
 	{
 		rte = rt_fetch(input->varno, (*query)->rtable);
 		if (rte->rtekind != RTE_RELATION)
-			*rte = *table_entry(*query, term->table);
+			*rte = *term_table_entry(*query, term->table);
 		if (term->form == FORM_UNCHANGED)
 			exclude_changed_keys(*query, input, term);
 		return NULL;
 	}
 
 	if (term->form == FORM_NEW)
-		rte = table_entry(*query, term->table);
+		rte = term_table_entry(*query, term->table);
 	else if (term->form == FORM_DELTA)
-		rte = delta_entry(collection, term->delta_rows);
+		rte = term_delta_entry(collection, term->delta_rows);
 	else
 	{
 		rte = subquery_entry(old_form(*query, input, term), "old");
@@ -269,102 +183,7 @@ bind_input(Query **query, const BlockInput *input, const TermInput *term)
 	if (!bms_equal(collection->attnums, bms_add_range(NULL, 1, Max(collection->desc->natts, 1))))
 		*query = query_replace_vars(*query, renumber_var, &renumbering);
 	lfirst(list_nth_cell((*query)->rtable, (int) input->varno - 1)) = rte;
-	return term->form == FORM_NEW ? NULL : (Expr *) weight_column(input->varno, collection);
-}
-
-/*
- * Puts a probe into the form that the term wants, and returns its weight, or NULL for 1.  For each
- * key that has changed, its changes retract one row and add one, either of which may be all nulls.
- */
-static Expr *
-bind_probe(Query *query, const BlockInput *input, const TermInput *term)
-{
-	const Collection *probe = input->collection;
-	Expr *weight = (Expr *) weight_column(input->varno, probe);
-	RangeTblEntry *rte = rt_fetch(input->varno, query->rtable);
-	JoinExpr *join;
-	int position;
-
-	if (term->form == FORM_NEW || term->form == FORM_OLD)
-	{
-		*rte = *table_entry(query, term->table);
-		rte_set_probe_key(rte, (AttrNumber) (probe->desc->natts - list_length(probe->key) + 1));
-		if (term->form == FORM_OLD)
-			join_former_values(query, input, term);
-		return NULL;
-	}
-
-	/* The changes cover the keys without a row too, and concern no other keys. */
-	*rte = *delta_entry(probe, term->delta_rows);
-	join = probe_join(query, input->varno, &position);
-	join->jointype = rt_fetch(join->rtindex, query->rtable)->jointype = JOIN_INNER;
-	if (term->form == FORM_DELTA)
-		return weight;
-	query_add_condition(query, (Node *) binary_call(F_INT8GT, BOOLOID, weight, bigint_constant(0)));
-	return NULL;
-}
-
-/* Left-joins a probe's retracted rows too, and has a query read those in preference to its own. */
-static void
-join_former_values(Query *query, const BlockInput *input, const TermInput *term)
-{
-	const Collection *probe = input->collection;
-	RangeTblEntry *changes = delta_entry(probe, term->delta_rows);
-	FormerValues former = {.probe_varno = input->varno,
-						   .changes_varno = query_add_entry(query, changes)};
-	int position;
-	JoinExpr *present = probe_join(query, input->varno, &position);
-	JoinExpr *join = copyObject(present);
-	Node *match = present->quals;
-
-	rte_set_probe_key(changes, (AttrNumber) (probe->desc->natts - list_length(probe->key) + 1));
-	former.weight = weight_column(former.changes_varno, probe);
-	ChangeVarNodes((Node *) join, (int) input->varno, (int) former.changes_varno, 0);
-	join->rtindex =
-		(int) query_add_entry(query, copyObject(rt_fetch(join->rtindex, query->rtable)));
-	join->quals = make_and_qual(
-		join->quals,
-		(Node *) binary_call(F_INT8LT, BOOLOID, copyObject(former.weight), bigint_constant(0)));
-
-	/* Only the select list, the conditions and the later probes' keys can read the values. */
-	present->quals = NULL;
-	query->targetList =
-		(List *) expression_replace_vars((Node *) query->targetList, prefer_former_value, &former);
-	query->jointree = (FromExpr *) expression_replace_vars((Node *) query->jointree,
-														   prefer_former_value, &former);
-	list_nth_node(JoinExpr, query->jointree->fromlist, position)->quals = match;
-	query->jointree->fromlist = list_insert_nth(query->jointree->fromlist, position + 1, join);
-}
-
-/* A VarReplacer that gives a column of a probe the value that it had before the batch. */
-static Node *
-prefer_former_value(Var *var, void *arg)
-{
-	const FormerValues *former = arg;
-	CaseExpr *choice;
-
-	if (var->varno != former->probe_varno)
-		return NULL;
-	choice = (CaseExpr *) filtered_expr(
-		(Expr *) column_like(former->changes_varno, var->varattno, (Node *) var),
-		null_test((Expr *) former->weight, IS_NOT_NULL));
-	choice->defresult = (Expr *) var;
-	return (Node *) choice;
-}
-
-/* The FROM item that attaches a probe, and in *position, its place in the FROM list. */
-static JoinExpr *
-probe_join(const Query *query, Index varno, int *position)
-{
-	ListCell *cell;
-
-	foreach(cell, query->jointree->fromlist)
-	{
-		*position = foreach_current_index(cell);
-		if (bms_is_member((int) varno, item_varnos(lfirst(cell))))
-			return lfirst_node(JoinExpr, cell);
-	}
-	elog(ERROR, "probe %u is not in the FROM list", varno);
+	return term->form == FORM_NEW ? NULL : (Expr *) term_weight_column(input->varno, collection);
 }
 
 /* Adds the condition that the primary key of a source's row is not among its changes. */
@@ -388,7 +207,7 @@ exclude_changed_keys(Query *query, const BlockInput *input, const TermInput *ter
 		keys = lappend(keys, key);
 		correlation.outer = lappend(correlation.outer, outer);
 	}
-	linitial(changes->rtable) = delta_entry(collection, term->delta_rows);
+	linitial(changes->rtable) = term_delta_entry(collection, term->delta_rows);
 	query_set_outputs(changes, NIL);
 	query_add_condition(changes, correlation_condition(&correlation, keys));
 	query_add_condition(query, (Node *) make_notclause(sublink_create(EXISTS_SUBLINK, changes)));
@@ -409,8 +228,8 @@ renumber_var(Var *var, void *arg)
 }
 
 /* The entry for a collection's changes: its columns, then the weight. */
-static RangeTblEntry *
-delta_entry(const Collection *collection, double rows)
+RangeTblEntry *
+term_delta_entry(const Collection *collection, double rows)
 {
 	RangeTblEntry *rte = collection_entry(collection);
 
@@ -424,8 +243,8 @@ delta_entry(const Collection *collection, double rows)
 }
 
 /* An entry for a locked table, to go into this query. */
-static RangeTblEntry *
-table_entry(Query *query, Oid relid)
+RangeTblEntry *
+term_table_entry(Query *query, Oid relid)
 {
 	Relation rel = table_open(relid, NoLock);
 	RangeTblEntry *rte = makeNode(RangeTblEntry);
@@ -467,19 +286,20 @@ old_form(const Query *block, const BlockInput *input, const TermInput *term)
 		}
 	}
 	else
-		query_add_entry(present, table_entry(present, term->table));
+		query_add_entry(present, term_table_entry(present, term->table));
 	query_add_output(present, bigint_constant(1));
 
-	linitial(undo->rtable) = delta_entry(collection, term->delta_rows);
+	linitial(undo->rtable) = term_delta_entry(collection, term->delta_rows);
 	if (term->withheld != 0)
 		linitial_node(RangeTblEntry, undo->rtable)->enrname = delta_scan_name(-term->withheld);
-	query_add_output(undo, call_on_weights(F_INT8UM, list_make1(weight_column(1, collection))));
+	query_add_output(undo,
+					 call_on_weights(F_INT8UM, list_make1(term_weight_column(1, collection))));
 	return query_union_all(present, undo);
 }
 
 /* The column after a collection's own. */
-static Var *
-weight_column(Index varno, const Collection *collection)
+Var *
+term_weight_column(Index varno, const Collection *collection)
 {
 	return makeVar((int) varno, (AttrNumber) (collection->desc->natts + 1), INT8OID, -1, InvalidOid,
 				   0);

@@ -6,6 +6,9 @@
  * once the index is large.  So where each key was found is kept from batch to
  * batch.  A hint is only a guess: it counts if it leads to a visible row with the
  * key, which is then the only one.  Otherwise the index is asked.
+ *
+ * Changes come in runs of one key, such as an order's lines or the two halves of an
+ * update.  So the answer to the last search is kept too, even for a large table.
  */
 #include "postgres.h"
 
@@ -42,7 +45,7 @@ typedef struct HintedIndex
 typedef struct HintedScanState
 {
 	CustomScanState scan;
-	RowHints *hints;
+	RowHints *hints; /* NULL if the table is too large */
 	Relation index;
 	IndexScanDesc index_scan;
 	IndexFetchTableData *fetch;
@@ -51,6 +54,8 @@ typedef struct HintedScanState
 	ScanKeyData keys[INDEX_MAX_KEYS];
 	ExprState *arguments[INDEX_MAX_KEYS];
 	bool is_done;
+	bool has_searched;			/* "keys" are those of the last search */
+	ItemPointerData last_found; /* where that found its row's chain of versions; invalid if not */
 } HintedScanState;
 
 static void replace_probe(TermCache *cache, const PlannedStmt *statement, Plan **place);
@@ -59,6 +64,7 @@ static bool searches_whole_key(const IndexScan *plan, Relation rel, Relation ind
 static HintedIndex *hinted_index(TermCache *cache, Oid index);
 static void begin_scan(CustomScanState *node, EState *estate, int flags);
 static TupleTableSlot *next_row(ScanState *node);
+static bool fetch_row(HintedScanState *state, ItemPointerData tid, TupleTableSlot *slot);
 static bool follow_hint(HintedScanState *state, uint32 hash, TupleTableSlot *slot);
 static bool search_index(HintedScanState *state, uint32 hash, TupleTableSlot *slot);
 static void learn_hints(HintedScanState *state);
@@ -102,23 +108,32 @@ replace_probe(TermCache *cache, const PlannedStmt *statement, Plan **place)
 	Relation rel;
 	Relation index;
 
+	/* An input in its old form has its table's scan in a union. */
+	if (IsA(plan, CustomScan) && ((CustomScan *) plan)->custom_plans != NIL)
+	{
+		Append *members = linitial(((CustomScan *) plan)->custom_plans);
+
+		if (IsA(members, Append))
+			replace_probe(cache, statement, (Plan **) &llast(members->appendplans));
+	}
 	if (!IsA(plan, IndexScan))
 		return;
 	rel = table_open(rt_fetch(plan->scan.scanrelid, statement->rtable)->relid, NoLock);
 	index = index_open(plan->indexid, NoLock);
-	if (rel->rd_tableam == GetHeapamTableAmRoutine() && row_hints_can_cover(rel) &&
-		is_unique(cache, index) && searches_whole_key(plan, rel, index))
+	if (rel->rd_tableam == GetHeapamTableAmRoutine() && is_unique(cache, index) &&
+		searches_whole_key(plan, rel, index))
 	{
 		CustomScan *custom = makeNode(CustomScan);
+		RowHints *hints =
+			row_hints_can_cover(rel) ? hinted_index(cache, plan->indexid)->hints : NULL;
 
 		custom->scan = plan->scan;
 		NodeSetTag(custom, T_CustomScan);
 		custom->methods = &scan_methods.scan;
 		custom->custom_relids = bms_make_singleton((int) plan->scan.scanrelid);
-		custom->custom_private =
-			list_make2(makeConst(INTERNALOID, -1, InvalidOid, sizeof(Pointer),
-								 PointerGetDatum(hinted_index(cache, plan->indexid)), false, true),
-					   plan->indexqual);
+		custom->custom_private = list_make3(makeConst(INTERNALOID, -1, InvalidOid, sizeof(Pointer),
+													  PointerGetDatum(hints), false, true),
+											plan->indexqual, list_make1_oid(plan->indexid));
 		*place = &custom->scan.plan;
 	}
 	index_close(index, NoLock);
@@ -212,8 +227,7 @@ begin_scan(CustomScanState *node, EState *estate, int flags)
 {
 	HintedScanState *state = (HintedScanState *) node;
 	CustomScan *plan = (CustomScan *) node->ss.ps.plan;
-	const HintedIndex *hinted =
-		(HintedIndex *) DatumGetPointer(linitial_node(Const, plan->custom_private)->constvalue);
+	const Const *hints = linitial_node(Const, plan->custom_private);
 	Relation rel = node->ss.ss_currentRelation;
 	ListCell *cell;
 
@@ -222,9 +236,10 @@ begin_scan(CustomScanState *node, EState *estate, int flags)
 	ExecAssignScanProjectionInfo(&node->ss);
 	node->ss.ps.qual = ExecInitQual(plan->scan.plan.qual, &node->ss.ps);
 
-	state->hints = hinted->hints;
-	state->index = index_open(hinted->index, AccessShareLock);
-	state->nblocks = RelationGetNumberOfBlocks(rel);
+	state->hints = (RowHints *) DatumGetPointer(hints->constvalue);
+	state->index = index_open(linitial_oid(lthird(plan->custom_private)), AccessShareLock);
+	if (state->hints != NULL)
+		state->nblocks = RelationGetNumberOfBlocks(rel);
 	foreach(cell, (List *) lsecond(plan->custom_private))
 	{
 		OpExpr *condition = lfirst(cell);
@@ -254,6 +269,7 @@ next_row(ScanState *node)
 	TupleTableSlot *slot = node->ss_ScanTupleSlot;
 	MemoryContext previous;
 	bool isnull = false;
+	bool is_repeated = state->has_searched;
 	uint32 hash = 0;
 	bool found;
 
@@ -270,13 +286,34 @@ next_row(ScanState *node)
 			break;
 		if (key_attribute(state, key)->attlen == -1)
 			value = PointerGetDatum(PG_DETOAST_DATUM(value));
+		is_repeated &= key_attribute(state, key)->attbyval && state->keys[key].sk_argument == value;
 		state->keys[key].sk_argument = value;
-		hash = add_to_hash(state, hash, key, value);
+		if (state->hints != NULL)
+			hash = add_to_hash(state, hash, key, value);
 	}
-	found = !isnull && follow_hint(state, hash, slot);
-	MemoryContextSwitchTo(previous);
+	state->has_searched = !isnull;
+	if (isnull || is_repeated)
+	{
+		MemoryContextSwitchTo(previous);
+		found = !isnull && ItemPointerIsValid(&state->last_found) &&
+				fetch_row(state, state->last_found, slot);
+		return found ? slot : ExecClearTuple(slot);
+	}
 
-	return found || (!isnull && search_index(state, hash, slot)) ? slot : ExecClearTuple(slot);
+	found = state->hints != NULL && follow_hint(state, hash, slot);
+	MemoryContextSwitchTo(previous);
+	return found || search_index(state, hash, slot) ? slot : ExecClearTuple(slot);
+}
+
+/* Fetches the visible version in the chain that starts at a TID; false if there is none. */
+static bool
+fetch_row(HintedScanState *state, ItemPointerData tid, TupleTableSlot *slot)
+{
+	bool call_again = false;
+
+	state->last_found = tid;
+	return table_index_fetch_tuple(state->fetch, &tid, state->index_scan->xs_snapshot, slot,
+								   &call_again, NULL);
 }
 
 /* Fetches the visible version of the row that a hint leads to, if that has the keys. */
@@ -284,15 +321,10 @@ static bool
 follow_hint(HintedScanState *state, uint32 hash, TupleTableSlot *slot)
 {
 	ItemPointer hint = row_hints_recall(state->hints, hash);
-	ItemPointerData tid;
-	bool call_again = false;
 
 	/* Vacuum may have shortened the table since. */
-	if (hint == NULL || ItemPointerGetBlockNumber(hint) >= state->nblocks)
-		return false;
-	tid = *hint;
-	if (!table_index_fetch_tuple(state->fetch, &tid, state->index_scan->xs_snapshot, slot,
-								 &call_again, NULL))
+	if (hint == NULL || ItemPointerGetBlockNumber(hint) >= state->nblocks ||
+		!fetch_row(state, *hint, slot))
 		return false;
 
 	for (int key = 0; key < state->nkeys; key++)
@@ -321,6 +353,9 @@ search_index(HintedScanState *state, uint32 hash, TupleTableSlot *slot)
 
 		if (index_fetch_heap(state->index_scan, slot))
 		{
+			state->last_found = start;
+			if (state->hints == NULL)
+				return true;
 			row_hints_remember(state->hints, hash, &start);
 			if (row_hints_note_miss(state->hints, state->nblocks))
 				learn_hints(state);
@@ -328,6 +363,7 @@ search_index(HintedScanState *state, uint32 hash, TupleTableSlot *slot)
 		}
 		CHECK_FOR_INTERRUPTS();
 	}
+	ItemPointerSetInvalid(&state->last_found);
 	return false;
 }
 
