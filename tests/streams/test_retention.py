@@ -196,7 +196,8 @@ def test_joins_in_time_keep_only_what_can_match(conn, days, condition, keeps_las
     rng = random.Random(1)
     conn.execute("CREATE TABLE l (id serial, k text, ts timestamptz)")
     conn.execute("CREATE TABLE r (id serial, k text, ts timestamptz)")
-    query = f"SELECT l.id, l.ts AS at, r.id AS other FROM STREAMING INSERT l {condition} AND l.k = r.k"
+    query = ("SELECT l.id, l.ts AS at, r.id AS other"
+             f" FROM STREAMING INSERT l {condition} AND l.k = r.k")
     create(conn, "s", query, "12 days")
     conn.execute(f"CREATE STREAM twin AS {query}")
 

@@ -64,7 +64,8 @@ class JoinGenerator(QueryGenerator):
 
     def shifted(self, value: str, kind: str) -> str:
         amount = self.rng.choice(["0", "1", "2", "-1"] + ["0.75"] * (kind == DECIMAL))
-        return self.rng.choice([f"{value} + {amount}", f"{value} - {amount}", f"{amount} + {value}"])
+        sums = [f"{value} + {amount}", f"{value} - {amount}", f"{amount} + {value}"]
+        return self.rng.choice(sums)
 
     def band_join(self) -> str:
         left, right = self.table(), self.table()
@@ -115,9 +116,8 @@ class JoinGenerator(QueryGenerator):
             lateral = f"(SELECT {value} AS x, {other} AS y{extra} {rows} {order} {limit}) AS n"
             rest = f"FROM {outer.sql} {join} LATERAL {lateral} ON true"
             return self.finish([*targets, "n.x", "n.y"], rest)
-        differing = f"FROM {inner.sql} WHERE " + " AND ".join(
-            [f"{value} <> {bound}"] + [self.link(inner.columns, outer.columns, "=")] * self.chance(0.7)
-        )
+        keys = [self.link(inner.columns, outer.columns, "=")] * self.chance(0.7)
+        differing = f"FROM {inner.sql} WHERE {' AND '.join([f'{value} <> {bound}', *keys])}"
         subquery = rng.choice([
             f"(SELECT {other} {rows} {order} LIMIT 1)",
             f"(SELECT {'max' if is_descending else 'min'}({value}) {rows})",
