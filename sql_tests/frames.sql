@@ -37,7 +37,7 @@ SELECT count(streamext.execute(format('CREATE STREAM s%s AS %s', number, query))
     'SELECT a, s, rank() OVER (PARTITION BY p ORDER BY a DESC) FROM STREAMING t',
     'SELECT a, s, dense_rank() OVER (ORDER BY a NULLS FIRST) FROM STREAMING t',
     'SELECT s, sum(n) OVER w, avg(a::int8) OVER w, stddev(a) OVER w, sum(i) OVER w AS total,
-        avg(i) OVER w AS mean, count(*) FILTER (WHERE n > 4) OVER w
+        var_samp(n) OVER w, avg(i) OVER w AS mean, count(*) FILTER (WHERE n > 4) OVER w
      FROM STREAMING t WINDOW w AS (PARTITION BY p ORDER BY a)',
     'SELECT a, max(s) OVER (ORDER BY a) FROM STREAMING t',
     'SELECT f, sum(f) OVER w, avg(f) OVER w, regr_slope(f, a) OVER w, lag(a) OVER w, lead(f) OVER w

@@ -181,7 +181,10 @@ accumulator_load(Accumulator *accumulator, Row checkpoint)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(accumulator->memory);
 
-		state = support_function_call(accumulator->functions.deserialize, state);
+		/* A deserialized state is fit only for combining: that of a variance adds no squares. */
+		accumulator->functions.combine->args[1] =
+			support_function_call(accumulator->functions.deserialize, state);
+		state = support_function_call(accumulator->functions.combine, accumulator->state);
 		MemoryContextSwitchTo(previous);
 	}
 	else if (is_sent(accumulator))
