@@ -83,6 +83,14 @@ def schema(db, *options):
     return re.sub(r"(?m)^\\(un)?restrict .*|,filled_\w+,\w+,log_\d+", "", script).splitlines()
 
 
+def public_schema(db):
+    """The users' objects, less what follows from a stream's plan: its indexes and fill factor."""
+    entries = "\n".join(schema(db, "--schema=public")).split("\n--\n-- Name: ")
+    of_stream = re.compile(rf"CREATE INDEX \w+ ON public\.({'|'.join(STREAMS)}) ")
+    return [entry.replace("\nWITH (fillfactor='50')", "")
+            for entry in entries if not of_stream.search(entry)]
+
+
 def alter(conn, names, action):
     for name in names:
         conn.execute(f"ALTER STREAM {name} {action}")
@@ -294,7 +302,7 @@ def test_updated_and_restored_have_one_schema(journey):
 @pytest.mark.parametrize("name", ["updated", "restored"])
 def test_catalogs_are_like_new_ones(journey, name):
     first, second = journey.databases[name], journey.databases["fresh"]
-    assert schema(first, "--schema=public") == schema(second, "--schema=public")
+    assert public_schema(first) == public_schema(second)
     with first.connect() as conn, second.connect() as fresh:
         for query in DEFINITIONS:
             assert rows(conn, query) == rows(fresh, query)
