@@ -3,7 +3,6 @@
 \getenv tests PG_ABS_SRCDIR
 \i :tests/sql/include/setup.psql
 SET client_min_messages = warning;
-SET jit = off;
 
 CREATE TABLE trades (id int, k int, at numeric);
 CREATE TABLE quotes (id int, k bigint, at numeric);

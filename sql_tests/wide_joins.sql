@@ -3,7 +3,6 @@
 \getenv tests PG_ABS_SRCDIR
 \i :tests/sql/include/setup.psql
 SET client_min_messages = warning;
-SET jit = off;
 
 -- Sixteen updated tables would pair 3^15 versions of each row, if none cancelled on the way
 DO $$
