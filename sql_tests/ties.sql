@@ -123,4 +123,13 @@ DELETE FROM reels WHERE id < 2;
 SELECT compare('set%');
 TABLE set_aggregated;
 
+-- Identical rows get different results from a window, and LIMIT takes those of the first
+CREATE TABLE alike (v int);
+INSERT INTO alike SELECT least(g, 2) FROM generate_series(1, 30) g;
+CREATE STREAM alike_first AS
+    SELECT lag(v, 2) OVER (), sum(v) OVER (ROWS UNBOUNDED PRECEDING)
+    FROM (SELECT v FROM STREAMING alike ORDER BY v) q LIMIT 4;
+INSERT INTO alike VALUES (0), (2);
+SELECT compare('alike%');
+
 \i :tests/sql/include/teardown.psql

@@ -162,7 +162,20 @@ inherit_order(Query *query)
 		return;
 
 	if (query->sortClause == NIL && query->distinctClause == NIL)
+	{
 		query->sortClause = order_of(query, varno, &query->targetList);
+
+		/* Rows that tie can differ in their windows' results.  LIMIT takes those that came first.
+		 */
+		if (query->hasWindowFuncs && has_limit(query))
+		{
+			Index winref = linitial_node(WindowClause, query->windowClause)->winref;
+
+			query->sortClause =
+				lappend(query->sortClause,
+						grouping_clause(query, (Expr *) ranking_call(F_ROW_NUMBER, winref)));
+		}
+	}
 	else if (query->hasDistinctOn && !is_independent &&
 			 query->limitOption != LIMIT_OPTION_WITH_TIES &&
 			 list_length(query->sortClause) <= list_length(query->distinctClause))
