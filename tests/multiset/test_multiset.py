@@ -41,6 +41,7 @@ SELECT (found).k, (found).f, extract(epoch FROM (found).ts)::int, (found).word, 
 FROM read('blocks', (%s, %s, to_timestamp(%s), %s)::item, %s, %s, %s, %s)
 """
 EXPIRE = "SELECT extract(epoch FROM expire('blocks', (0, 0, NULL, '')::item, to_timestamp(%s)))"
+THROUGH_TEXT = "UPDATE blocks SET block = block::text::streamext_internal.block"
 NO_KEY = (None, None, None, None)
 
 # The widest rows make a tree of many levels out of a few hundred.
@@ -143,7 +144,8 @@ def check(connection, model, rng, whole=False):
         expect(0, len(rows) + 1, *NO_KEY, 0, False, -1)
     for _ in range(4):
         steps = rng.choice([1, 2, 200]) * rng.choice([1, -1])
-        key = rng.choice(rows) if rows and rng.random() < 0.7 else new_row(rng, 9, rng.randrange(60))
+        absent = new_row(rng, 9, rng.randrange(60))
+        key = rng.choice(rows) if rows and rng.random() < 0.7 else absent
         nkeys, after = rng.randrange(5), rng.random() < 0.5
         search = bisect.bisect_right if after else bisect.bisect_left
         expect(search(places, place(key)[:nkeys], key=lambda p: p[:nkeys]), steps,
@@ -180,7 +182,7 @@ def test_store_equals_the_model(store, seed, shape):
                 times = [row[2] for row in model if row[2] is not None]
                 assert not times or cutoff <= earliest <= min(times)
             elif action == "restore":
-                connection.execute("UPDATE blocks SET block = block::text::streamext_internal.block")
+                connection.execute(THROUGH_TEXT)
             else:
                 connection.execute("VACUUM blocks")
             check(connection, model, rng)
@@ -212,8 +214,9 @@ def test_crash_leaves_the_committed_changes(store, cluster, seed):
 
 def test_many_scattered_changes_rewrite_few_blocks(store):
     rng = random.Random(1)
-    fill = """SELECT apply('blocks', array_agg((i % 1000, i, NULL, NULL)::item), array_agg(1::bigint))
-              FROM generate_series(1, 200000) i"""
+    fill = """
+        SELECT apply('blocks', array_agg((i % 1000, i, NULL, NULL)::item), array_agg(1::bigint))
+        FROM generate_series(1, 200000) i"""
     written = "SELECT n_tup_ins + n_tup_upd FROM pg_stat_xact_user_tables WHERE relname = 'blocks'"
     with store.connect() as connection:
         connection.execute(fill)
