@@ -38,11 +38,12 @@ def _take_partitions(run: Run, connection: Connection) -> list[Ratio]:
     few, many = scaled(run, 1000), scaled(run, 3000)
     times: dict[int, list[float]] = {few: [], many: []}
     connection.execute(TABLE)
-    for count in run.turns([few, many]):
+    # Dropping so many partitions takes more locks than creating them, so each stream stays.
+    for turn, count in enumerate(run.turns([few, many])):
+        connection.execute(f"CREATE SCHEMA turn{turn}; SET search_path = turn{turn}, public")
         create = f"CREATE STREAM target AS ({COPY}) {PARTITIONED.format(count)}"
         times[count].append(time_statement(connection, create))
         Case(THREEFOLD, COPY).check(connection)
-        connection.execute("DROP STREAM target")
     return [Ratio(THREEFOLD, times[many], times[few], "ms", THREEFOLD_GOAL)]
 
 
