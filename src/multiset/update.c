@@ -27,6 +27,9 @@
 #define BLOCK_SIZE 3072
 #define MIN_BLOCK_ROWS 16
 
+/* A seek for one row decodes a whole leaf, so leaves are smaller. */
+#define LEAF_SIZE 1280
+
 /* Every batch rewrites the root, so it holds back only this part of a block's worth of changes. */
 #define ROOT_SHARE 4
 
@@ -44,6 +47,7 @@ typedef struct TreeUpdate
 	Size row_size; /* without the values that are passed by reference */
 	bool has_references;
 	Size block_size;
+	Size leaf_size;
 } TreeUpdate;
 
 /* The changes that a block has for one child. */
@@ -85,6 +89,7 @@ tree_update(Multiset *set, Run changes, MultisetExpiry *expiry)
 	List *cuts;
 
 	update.block_size = Max(BLOCK_SIZE, MIN_BLOCK_ROWS * update.row_size);
+	update.leaf_size = Max(LEAF_SIZE, MIN_BLOCK_ROWS * update.row_size);
 	for (int i = 0; i < set->layout.ncolumns; i++)
 		update.has_references |= set->layout.columns[i].storage != STORED_BY_VALUE;
 	if (expiry != NULL)
@@ -315,6 +320,7 @@ cut_block(const TreeUpdate *update, const TreeBlock *block)
 {
 	int count = block->children != NIL ? list_length(block->children) : block->rows.count;
 	int fewest = block->children != NIL ? MIN_CHILDREN : 1;
+	Size limit = block->children != NIL ? update->block_size : update->leaf_size;
 	Size total = 0;
 	Size reached = 0;
 	Size npieces;
@@ -326,10 +332,10 @@ cut_block(const TreeUpdate *update, const TreeBlock *block)
 		return NIL;
 	for (int i = 0; i < count; i++)
 		total += item_size(update, block, i);
-	if (total <= update->block_size)
+	if (total <= limit)
 		return list_make1_int(count);
 
-	npieces = total / (update->block_size * 3 / 4) + 1;
+	npieces = total / (limit * 3 / 4) + 1;
 	wanted = (total + npieces - 1) / npieces;
 	for (int end = 1; end <= count - fewest; end++)
 	{
