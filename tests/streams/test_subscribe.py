@@ -13,7 +13,9 @@ from psycopg import errors
 
 from harness import value
 from support.subscriber import Subscriber
-from support.waiting import server_setting, sync, wait_for, wait_until, worker_at
+from support.waiting import (
+    server_setting, sync, wait_for, wait_until, wait_until_blocked, worker_at,
+)
 
 FOOTPRINT = """
     SELECT (SELECT count(*) FROM pg_class WHERE relnamespace = 'streamext_internal'::regnamespace)
@@ -49,10 +51,6 @@ def leaving_nothing(conn):
     before = value(conn, FOOTPRINT)
     yield
     wait_for(conn, f"SELECT ({FOOTPRINT}) = {before}")
-
-
-def wait_until_blocked(conn, pid):
-    wait_for(conn, "SELECT cardinality(pg_blocking_pids(%s)) > 0", pid)
 
 
 def wait_until_trimmed(conn, source):
@@ -445,7 +443,7 @@ def test_subscriber_waits_for_the_catalog_without_other_locks(db, conn, totals):
             conn.execute("UPDATE t SET v = 11 WHERE id = 1")
             worker_at(conn, "before_commit")
             lock = pool.submit(dropper.execute, "LOCK streamext_internal.progress")
-            wait_until_blocked(conn, dropper.info.backend_pid)
+            wait_for(conn, "SELECT pg_blocking_pids(%s) <> '{}'", dropper.info.backend_pid)
         lock.result()
         wait_until_blocked(conn, s.pid)
         held = "SELECT count(*) FROM pg_locks WHERE pid = %s AND relation = 'totals'::regclass"

@@ -53,14 +53,21 @@ def worker_at(connection, wait_point):
     )
 
 
+def wait_until_blocked(conn, pid):
+    """Waits until another session blocks a process. A worker's locks pass by themselves."""
+    wait_for(conn, """
+        SELECT count(*) > 0 FROM pg_stat_activity
+        WHERE pid = ANY (pg_blocking_pids(%s)) AND backend_type = 'client backend'""", pid)
+
+
 @contextmanager
 def blocked(db, conn, statement):
-    """Runs a statement until it waits for a lock, and gives its process ID and its future."""
+    """Runs a statement until a session blocks it, and gives its process ID and its future."""
     with ThreadPoolExecutor(1) as pool, db.connect() as other:
         pid = other.info.backend_pid
         future = pool.submit(other.execute, statement)
         try:
-            wait_for(conn, "SELECT cardinality(pg_blocking_pids(%s)) > 0", pid)
+            wait_until_blocked(conn, pid)
             yield pid, future
         finally:
             if not future.done():
