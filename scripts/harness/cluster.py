@@ -152,7 +152,16 @@ class Cluster:
         return database
 
     def drop_database(self, name: str) -> None:
-        self.database().psql(f'DROP DATABASE "{name}" WITH (FORCE)')
+        """FORCE does not get past an active slot, such as one whose session is still ending."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                self.database().psql(f'DROP DATABASE "{name}" WITH (FORCE)')
+                return
+            except RuntimeError as error:
+                if "active logical replication" not in str(error) or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.05)
 
     def run(self, program: str, *options: str) -> None:
         """Run one of PostgreSQL's programs as the server's account, in the cluster's folder."""
