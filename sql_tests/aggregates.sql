@@ -8,7 +8,7 @@ CREATE STREAM grouped AS
 SELECT k, count(*) AS n, count(v), sum(v), avg(v), min(v), max(v) FROM STREAMING t GROUP BY k;
 CREATE STREAM ungrouped AS
 SELECT count(*) AS n, count(v), sum(v), avg(v), min(v), max(v) FROM STREAMING t;
-CREATE STREAM sum_only AS SELECT k, sum(v) FROM STREAMING t GROUP BY k;
+CREATE STREAM sum_only AS (SELECT k, sum(v) FROM STREAMING t GROUP BY k) USING heap;
 CREATE STREAM count_and_sum AS SELECT k, count(*), sum(v) FROM STREAMING t GROUP BY k;
 CREATE STREAM keys_only AS SELECT k FROM STREAMING t GROUP BY k;
 CREATE STREAM keys_hidden AS SELECT count(*) FROM STREAMING t GROUP BY k;
