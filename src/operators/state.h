@@ -80,12 +80,4 @@ state_position_is_valid(StatePosition position)
 	return ItemPointerIsValid(&position.tid);
 }
 
-/* A number that tells the row at a position from all others of its state, even identical ones. */
-static inline int64
-state_position_number(StatePosition position)
-{
-	return (int64) ItemPointerGetBlockNumber(&position.tid) << 16 |
-		   ItemPointerGetOffsetNumber(&position.tid);
-}
-
 #endif

@@ -100,9 +100,8 @@ keyed_search_range(KeyedTable *table, Row row, int nequal, KeyRange range, ScanD
 	for (int i = 0; i < nequal; i++)
 		set_scan_key(table, i, BTEqualStrategyNumber, row, &keys[i]);
 
-	if (range == RANGE_NULL || range == RANGE_NOT_NULL)
-		ScanKeyEntryInitialize(&keys[nequal],
-							   SK_ISNULL | (range == RANGE_NULL ? SK_SEARCHNULL : SK_SEARCHNOTNULL),
+	if (range == RANGE_NOT_NULL)
+		ScanKeyEntryInitialize(&keys[nequal], SK_ISNULL | SK_SEARCHNOTNULL,
 							   (AttrNumber) (nequal + 1), InvalidStrategy, InvalidOid, InvalidOid,
 							   InvalidOid, (Datum) 0);
 	else if (range != RANGE_ALL)

@@ -18,14 +18,10 @@
 
 #define MAX_BUFFERED_ROWS 256
 
-/* Of the values in one index entry; safely below a btree's limit, which is a third of a page. */
-#define MAX_NARROW_BYTES (BLCKSZ / 8)
-
 /* Which values of an index key a search yields. */
 typedef enum KeyRange
 {
 	RANGE_ALL,
-	RANGE_NULL,
 	RANGE_NOT_NULL,
 	RANGE_BEYOND, /* those after a row's, in the search's direction */
 	RANGE_FROM	  /* a row's own value, and those after it */
