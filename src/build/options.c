@@ -20,6 +20,7 @@
 #include "util/refusal.h"
 
 #define LONGEST_BATCH_INTERVAL USECS_PER_DAY
+#define LONGEST_REFRESH_INTERVAL (366 * USECS_PER_DAY)
 
 typedef void (*OptionCheck)(ParseState *pstate, const DefElem *option, const char *value);
 typedef void (*OptionChange)(ParseState *pstate, Stream *stream, List *changes);
@@ -37,6 +38,7 @@ typedef struct OptionMethods
 static void check_batch_interval(ParseState *pstate, const DefElem *option, const char *value);
 static void check_capture(ParseState *pstate, const DefElem *option, const char *value);
 static void check_on_error(ParseState *pstate, const DefElem *option, const char *value);
+static void check_refresh_interval(ParseState *pstate, const DefElem *option, const char *value);
 static void change_capture(ParseState *pstate, Stream *stream, List *changes);
 static void change_on_error(ParseState *pstate, Stream *stream, List *changes);
 static void change_retention(ParseState *pstate, Stream *stream, List *changes);
@@ -61,6 +63,7 @@ static const OptionMethods option_methods[] = {
 	[STREAM_OPTION_ON_ERROR] = {.check = check_on_error,
 								.on_change = change_on_error,
 								.is_per_shard = true},
+	[STREAM_OPTION_REFRESH_INTERVAL] = {.check = check_refresh_interval},
 	[STREAM_OPTION_RETENTION] = {.on_change = change_retention},
 	[STREAM_OPTION_TIME_COLUMN] = {.on_change = change_retention},
 };
@@ -154,6 +157,26 @@ static void
 check_on_error(ParseState *pstate, const DefElem *option, const char *value)
 {
 	check_choice(pstate, option, value, "retry", "skip");
+}
+
+/* The OptionCheck of refresh_interval. */
+static void
+check_refresh_interval(ParseState *pstate, const DefElem *option, const char *value)
+{
+	int64 interval = 0;
+
+	if (pg_strcasecmp(value, "off") == 0)
+		return;
+
+	/* A word is no interval, and a bare number would be taken for seconds. */
+	if (strpbrk(value, "0123456789") != NULL && value[strspn(value, "0123456789.+ ")] != '\0')
+		interval = parse_duration(value);
+	if (interval <= 0 || interval > LONGEST_REFRESH_INTERVAL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid value for option \"%s\": \"%s\"", option->defname, value),
+				errhint("Give an interval of up to 366 days, with its unit, such as '5 min', or "
+						"'off'."),
+				parser_errposition(pstate, option->location));
 }
 
 /* The OptionChange of capture. */

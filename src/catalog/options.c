@@ -14,12 +14,14 @@
 #include "catalog/streams.h"
 
 #define DEFAULT_BATCH_INTERVAL_USECS 5000
+#define DEFAULT_REFRESH_INTERVAL_USECS USECS_PER_MINUTE
 
 static const char *const option_names[STREAM_OPTION_STORAGE] = {
 	[STREAM_OPTION_ACCESS_METHOD] = "access_method",
 	[STREAM_OPTION_BATCH_INTERVAL] = "batch_interval",
 	[STREAM_OPTION_CAPTURE] = "capture",
 	[STREAM_OPTION_ON_ERROR] = "on_error",
+	[STREAM_OPTION_REFRESH_INTERVAL] = "refresh_interval",
 	[STREAM_OPTION_RETENTION] = "retention",
 	[STREAM_OPTION_TIME_COLUMN] = "time_column",
 };
@@ -86,6 +88,17 @@ stream_batch_interval(const Stream *stream)
 	const char *value = stream_option(stream, "batch_interval");
 
 	return value != NULL ? parse_duration(value) : DEFAULT_BATCH_INTERVAL_USECS;
+}
+
+/* The microseconds between two evaluations of what no change tells of, or REFRESH_OFF. */
+int64
+stream_refresh_interval(const Stream *stream)
+{
+	const char *value = stream_option(stream, "refresh_interval");
+
+	if (value == NULL)
+		return DEFAULT_REFRESH_INTERVAL_USECS;
+	return pg_strcasecmp(value, "off") == 0 ? REFRESH_OFF : parse_duration(value);
 }
 
 /* How long the stream keeps rows, or NULL for ever. */

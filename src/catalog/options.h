@@ -17,15 +17,20 @@ typedef enum StreamOption
 	STREAM_OPTION_BATCH_INTERVAL,
 	STREAM_OPTION_CAPTURE,
 	STREAM_OPTION_ON_ERROR,
+	STREAM_OPTION_REFRESH_INTERVAL,
 	STREAM_OPTION_RETENTION,
 	STREAM_OPTION_TIME_COLUMN,
 	STREAM_OPTION_STORAGE /* any other, which is the table's; also the number of ours */
 } StreamOption;
 
+/* The value of stream_refresh_interval() for 'off' */
+#define REFRESH_OFF 0
+
 extern const char *stream_option(const Stream *stream, const char *name);
 extern StreamOption stream_option_named(const char *name);
 extern List *stream_storage_options(const Stream *stream);
 extern int64 stream_batch_interval(const Stream *stream);
+extern int64 stream_refresh_interval(const Stream *stream);
 extern Interval *stream_retention(const Stream *stream);
 extern bool stream_skips_errors(const Stream *stream);
 extern int64 parse_duration(const char *text);
