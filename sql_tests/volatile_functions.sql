@@ -65,14 +65,6 @@ INSERT INTO keyless VALUES (100);
 CALL sync();
 TABLE scaled_sum;
 
--- A filter on the time expires nothing, and creation warns of that
-CREATE TABLE events (at timestamptz);
-CREATE STREAM recent AS SELECT at FROM STREAMING events WHERE at > now() - interval '1 hour';
-CREATE STREAM today AS SELECT at FROM STREAMING events WHERE at > current_date - 1;
-INSERT INTO events VALUES (now()), ('2000-01-01');
-CALL sync();
-SELECT (SELECT count(*) FROM recent) AS recent, (SELECT count(*) FROM today) AS today;
-
 -- A volatile key is evaluated once, also if its type has several images of one value.
 CREATE TABLE t (id int PRIMARY KEY, v int);
 INSERT INTO t SELECT g, g FROM generate_series(1, 300) g;

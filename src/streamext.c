@@ -13,6 +13,7 @@
 #include "citus/citus.h"
 #include "commands/commands.h"
 #include "ddl/hook.h"
+#include "engine/clock.h"
 #include "mars3/mars3.h"
 #include "syntax/syntax.h"
 #include "worker/worker.h"
@@ -36,6 +37,7 @@ _PG_init(void)
 	/* Settings that need no hook */
 	join_indexes_define();	 /* join_skip_index_check */
 	capture_option_define(); /* default_capture, keep_slot */
+	clock_define();			 /* test_clock */
 
 	/*
 	 * Each of these defines its module's settings and installs its hooks.  The order matters:

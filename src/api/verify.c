@@ -24,6 +24,7 @@
 #include "catalog/streams.h"
 #include "catalog/version.h"
 #include "compat/compat.h"
+#include "engine/clock.h"
 #include "engine/engine.h"
 #include "engine/owner/owner.h"
 #include "engine/reject/rejects.h"
@@ -31,6 +32,7 @@
 #include "engine/source.h"
 #include "log/frontier.h"
 #include "log/progress.h"
+#include "plan/clock.h"
 #include "plan/column_order.h"
 #include "plan/plan.h"
 #include "plan/stages/methods.h"
@@ -53,6 +55,7 @@ PG_FUNCTION_INFO_V1(streamext_verify);
 
 static void check_verifiable(const Stream *stream, const StreamPlan *plan);
 static Delta *find_differences(const Stream *stream, const StreamPlan *plan, Query *query);
+static Query *query_at_clock(Query *query, const Progress *progress);
 static Delta *rewind_source(const Stream *stream, const StreamPlan *plan, const Source *source,
 							const Frontier *frontier);
 static void put_negated(RowSink *sink, Row row, int64 weight);
@@ -142,7 +145,7 @@ check_verifiable(const Stream *stream, const StreamPlan *plan)
 
 /*
  * The query's rows less the stream's.  A stream that is stopped or rebuilding
- * is compared with the sources as they are.
+ * is compared with the sources and the clock as they are.
  */
 static Delta *
 find_differences(const Stream *stream, const StreamPlan *plan, Query *query)
@@ -156,6 +159,8 @@ find_differences(const Stream *stream, const StreamPlan *plan, Query *query)
 	PlannedStmt *statement;
 	ListCell *cell;
 
+	if (plan->clocks[CLOCK_FOLLOWED] != NULL || plan->clocks[CLOCK_REFRESHED] != NULL)
+		query = query_at_clock(query, rewinds ? &progress : NULL);
 	foreach(cell, plan->sources)
 	{
 		const Source *source = lfirst(cell);
@@ -176,6 +181,18 @@ find_differences(const Stream *stream, const StreamPlan *plan, Query *query)
 
 	scan_table(stream->target, plan->result->attnums, &differences->sink, -1);
 	return delta_consolidate(differences, NULL);
+}
+
+/* A query as it is at the clocks of some progress, or at the present time if that is NULL. */
+static Query *
+query_at_clock(Query *query, const Progress *progress)
+{
+	TimestampTz now = clock_present();
+	TimestampTz moments[CLOCK_KINDS] = {[CLOCK_FOLLOWED] = progress != NULL ? progress->clock : now,
+										[CLOCK_REFRESHED] =
+											progress != NULL ? progress->refreshed_at : now};
+
+	return clock_make_constant(query, moments);
 }
 
 /*

@@ -33,12 +33,12 @@ give_creation_notices(const Stream *stream, const StreamPlan *plan)
 							  list_length(plan->lookups), stream->name, names.data),
 				errhint("Changes to a lookup revise nothing.  Mark it STREAMING if they should."));
 	report_recomputations(stream, plan);
-	if (plan->filters_on_clock)
-		ereport(WARNING, errcode(ERRCODE_WARNING),
-				errmsg("a condition on the current time expires no rows from stream \"%s\"",
+	if (plan->stamps_condition)
+		ereport(NOTICE,
+				errmsg("a condition of stream \"%s\" reads the clock only when a row is processed",
 					   stream->name),
-				errdetail("It is evaluated once for each row, when that row is processed."),
-				errhint("Put the condition in the queries that read the stream."));
+				errhint("To have it followed, compare an expression of the row with one of the "
+						"clock, and mark the tables in that subquery or outer join STREAMING."));
 }
 
 /* Gives a notice for each stage that recomputes.  Like stages, as of grouping sets, share one. */

@@ -15,7 +15,6 @@
 /* The settings with these prefixes steer the statement that builds a stream, not its query. */
 static const char *const control_prefixes[] = {"streamext.", "mxstream.", "citus."};
 
-static const char *stored_default(const char *name, Oid database, Oid role);
 static const char *boot_value(const struct config_generic *setting);
 static bool is_control_setting(const char *name);
 
@@ -54,10 +53,10 @@ setting_default(const char *name, Oid role)
 
 	for (size_t i = 0; i < lengthof(roles); i++)
 	{
-		const char *value = stored_default(name, MyDatabaseId, roles[i]);
+		const char *value = setting_stored_default(name, MyDatabaseId, roles[i]);
 
 		if (value == NULL)
-			value = stored_default(name, InvalidOid, roles[i]);
+			value = setting_stored_default(name, InvalidOid, roles[i]);
 		if (value != NULL)
 			return value;
 	}
@@ -91,8 +90,8 @@ settings_overridden_here(void)
  * Returns the value that ALTER ROLE or ALTER DATABASE has stored for exactly this database and
  * role, or NULL.
  */
-static const char *
-stored_default(const char *name, Oid database, Oid role)
+const char *
+setting_stored_default(const char *name, Oid database, Oid role)
 {
 	Relation rel = table_open(DbRoleSettingRelationId, AccessShareLock);
 	size_t length = strlen(name);

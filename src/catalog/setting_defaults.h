@@ -10,6 +10,7 @@
 extern struct config_generic *setting_find(const char *name);
 extern bool setting_is_ordinary(const struct config_generic *setting);
 extern const char *setting_default(const char *name, Oid role);
+extern const char *setting_stored_default(const char *name, Oid database, Oid role);
 extern List *settings_overridden_here(void);
 
 #endif

@@ -156,6 +156,20 @@ compat_copy_rte(Query *to, const Query *from, const RangeTblEntry *rte)
 	to->rtable = lappend(to->rtable, copy);
 }
 
+/* References to all columns of any range table entry, with a null for each dropped one. */
+static inline List *
+compat_entry_columns(RangeTblEntry *rte, int varno)
+{
+	List *columns;
+
+#if PG_VERSION_NUM >= 180000
+	expandRTE(rte, varno, 0, VAR_RETURNING_DEFAULT, -1, true, NULL, &columns);
+#else
+	expandRTE(rte, varno, 0, -1, true, NULL, &columns);
+#endif
+	return columns;
+}
+
 /* Replaces the query's references to its GROUP BY expressions by those expressions. */
 static inline void
 compat_flatten_group_references(Query *query)

@@ -108,7 +108,7 @@ arrivals_read(Batch *batch, const Frontier *after, bool *found_chunks)
 void
 arrivals_fill(Batch *batch)
 {
-	TimestampTz now = advance_clock(batch, GetCurrentTimestamp());
+	TimestampTz now = advance_clock(batch, batch->context.now);
 	ListCell *cell;
 
 	for (int round = 0; round < 2; round++)

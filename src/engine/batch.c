@@ -16,6 +16,7 @@
 #include "catalog/options.h"
 #include "catalog/streams.h"
 #include "engine/batch.h"
+#include "engine/clock.h"
 #include "engine/engine.h"
 #include "engine/refill.h"
 #include "engine/reject/rejects.h"
@@ -62,6 +63,8 @@ batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result)
 	Frontier reached;
 	bool is_resumed;
 	bool found_chunks;
+	bool has_ticked;
+	bool runs_stages;
 
 	capture_flush();
 	push_batch_snapshot();
@@ -70,6 +73,7 @@ batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result)
 		report_broken("its position in the change log is gone");
 	batch.context.terms.consolidate_first = consolidate_first;
 	batch.context.next_serial = progress.next_serial;
+	clock_begin(&batch, &progress);
 	expiry_begin(&batch, before);
 
 	is_resumed = deferred_frontier_is_valid(deferred, &progress.frontier);
@@ -78,8 +82,11 @@ batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result)
 
 	/* What triggers on the target write from here on belongs to the next batch. */
 	reached = frontier_without_new_xid(GetActiveSnapshot());
-	if (found_chunks || runtime->plan->is_timed)
+	has_ticked = !found_chunks && !batch.refreshes && tick_has_effect(&batch, !result->is_awaited);
+	runs_stages = found_chunks || has_ticked || batch.refreshes || runtime->plan->is_timed;
+	if (runs_stages)
 	{
+		tick_request_next(&batch);
 		if (refill_is_cheaper(&batch))
 			refill_begin(&batch);
 		rejects_absorb(&batch);
@@ -92,20 +99,21 @@ batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result)
 							  result->rows_in);
 		outcome = BATCH_DEFERRED;
 	}
-	else if (found_chunks || is_resumed || runtime->plan->is_timed)
+	else if (runs_stages || is_resumed)
 	{
 		/* An ID that is assigned after the snapshot is beyond next_xid, so it can be named now. */
 		reached.own_xid = wide_xid_current();
 		progress.frontier = reached;
 		progress.next_serial = batch.context.next_serial;
+		clock_record(&batch, &progress);
 		progress_store(&progress);
 		deferred_frontier_clear(deferred);
-		outcome = found_chunks || is_resumed ? BATCH_APPLIED : BATCH_IDLE;
+		outcome = found_chunks || is_resumed || has_ticked ? BATCH_APPLIED : BATCH_IDLE;
 	}
 	expiry_finish(&batch);
 	runtime->progress_tid = progress.tid;
 	result->rows_out = batch.rows_out;
-	result->due_at = batch.context.due_at;
+	result->due_at = clock_to_system_time(&batch, batch.context.due_at);
 	batch_end(&batch);
 	PopActiveSnapshot();
 	return batch.rows_out > 0 ? BATCH_APPLIED : outcome;
@@ -127,7 +135,10 @@ engine_fill(const Stream *stream, FormerRows former)
 
 	capture_flush();
 	push_batch_snapshot();
-	progress.frontier = frontier_from_snapshot(GetActiveSnapshot());
+	(void) progress_read(&progress, GetActiveSnapshot());
+	clock_begin(&batch, &progress);
+	progress = (Progress){.stream_id = stream->id,
+						  .frontier = frontier_from_snapshot(GetActiveSnapshot())};
 	batch.context.terms.filling = true;
 	batch.former = former;
 	expiry_begin(&batch, GetActiveSnapshot());
@@ -146,6 +157,7 @@ engine_fill(const Stream *stream, FormerRows former)
 	expiry_finish(&batch);
 
 	progress.next_serial = batch.context.next_serial;
+	clock_record(&batch, &progress);
 	progress_delete(stream->id);
 	progress_store(&progress);
 	batch_end(&batch);
@@ -197,7 +209,7 @@ batch_end(Batch *batch)
 		delta_destroy(batch->context.terms.withheld[i]);
 }
 
-/* A batch with no changes yet.  The statement, and so the clock, precedes the batch's snapshot. */
+/* A batch with no changes and no clock yet. */
 static Batch
 begin_batch(Runtime *runtime)
 {
@@ -205,7 +217,6 @@ begin_batch(Runtime *runtime)
 
 	return (Batch){.runtime = runtime,
 				   .context = {.terms = {.cache = &runtime->terms, .deltas = deltas},
-							   .now = GetCurrentStatementStartTimestamp(),
 							   .tables = runtime->tables,
 							   .hints = runtime->hints,
 							   .target = &runtime->plan->target}};
@@ -246,7 +257,7 @@ can_defer(const Batch *batch, CommandId first_command)
 	CommandCounterIncrement();
 	return GetCurrentCommandId(false) == first_command && batch->rows_out == 0 &&
 		   runtime->plan->repeatability != REPEATABLE_NEVER && !runtime->plan->is_timed &&
-		   runtime->expiry == NULL;
+		   !batch->refreshes && runtime->expiry == NULL;
 }
 
 /*
@@ -311,6 +322,7 @@ run_stages(Batch *batch)
 	ListCell *cell;
 
 	term_check_sizes(&batch->runtime->terms);
+	clock_bind(batch);
 	foreach(cell, batch->runtime->plan->stages)
 	{
 		const Stage *stage = lfirst(cell);

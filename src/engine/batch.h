@@ -18,6 +18,7 @@ typedef struct Batch
 	OperatorContext context; /* all that operators and terms see of it */
 	struct Expiry *expiry;	 /* NULL if the stream has no time column */
 	FormerRows former;		 /* if it is a fill */
+	bool refreshes;			 /* it evaluates again what refresh_interval serves */
 	int64 rows_in;
 	int64 rows_out;
 } Batch;

@@ -25,6 +25,7 @@
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "engine/batch.h"
+#include "engine/clock.h"
 #include "engine/engine.h"
 #include "engine/owner/owner.h"
 #include "engine/rebuild.h"
@@ -110,6 +111,7 @@ engine_catch_up(List *streams, Oid held_back)
 	{
 		const Stream *stream = lfirst(cell);
 
+		results[foreach_current_index(cell)].is_awaited = true;
 		results[foreach_current_index(cell)].held_back =
 			stream->target == held_back || stream->name == NULL ||
 			!pg_class_ownercheck(stream->target, GetUserId());
@@ -117,6 +119,7 @@ engine_catch_up(List *streams, Oid held_back)
 			capture_check_not_writing(((StreamSource *) lfirst(source))->relid);
 	}
 	engine_prepare_group(streams, results, true);
+	clock_read();
 	PushCopiedSnapshot(GetLatestSnapshot());
 	engine_run_group(streams, results, capture_wal_position(streams));
 	return results;
@@ -169,6 +172,7 @@ engine_prepare_group(List *group, BatchResult *results, bool wait)
 void
 engine_run_group(List *group, BatchResult *results, XLogRecPtr wal_position)
 {
+	clock_share(group, results);
 	for (int i = 0; i < list_length(group); i++)
 	{
 		Attempt attempt = {.action = run_stream,

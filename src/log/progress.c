@@ -15,6 +15,7 @@
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "catalog/names.h"
 #include "log/frontier.h"
@@ -29,6 +30,8 @@ enum ProgressColumn
 	PROGRESS_OWN_XID,
 	PROGRESS_OWN_CHUNKS,
 	PROGRESS_NEXT_SERIAL,
+	PROGRESS_CLOCK,
+	PROGRESS_REFRESHED_AT,
 	PROGRESS_NATTS
 };
 
@@ -41,7 +44,7 @@ progress_read(Progress *progress, Snapshot snapshot)
 	Relation rel = table_open(internal_relid("progress"), AccessShareLock);
 	HeapTuple tuple = find_progress(rel, progress, snapshot);
 	Frontier *frontier = &progress->frontier;
-	Datum values[PROGRESS_NATTS];
+	Datum values[PROGRESS_NATTS] = {0}; /* until the extension is updated, the table has fewer */
 	bool nulls[PROGRESS_NATTS];
 	ArrayType *running;
 
@@ -55,6 +58,8 @@ progress_read(Progress *progress, Snapshot snapshot)
 		frontier->own_xid = DatumGetUInt64(values[PROGRESS_OWN_XID]);
 		frontier->own_chunks = DatumGetInt32(values[PROGRESS_OWN_CHUNKS]);
 		progress->next_serial = DatumGetInt64(values[PROGRESS_NEXT_SERIAL]);
+		progress->clock = DatumGetTimestampTz(values[PROGRESS_CLOCK]);
+		progress->refreshed_at = DatumGetTimestampTz(values[PROGRESS_REFRESHED_AT]);
 		progress->tid = tuple->t_self;
 	}
 	table_close(rel, AccessShareLock);
@@ -87,6 +92,8 @@ progress_store(Progress *progress)
 	values[PROGRESS_OWN_XID] = UInt64GetDatum(frontier->own_xid);
 	values[PROGRESS_OWN_CHUNKS] = Int32GetDatum(frontier->own_chunks);
 	values[PROGRESS_NEXT_SERIAL] = Int64GetDatum(progress->next_serial);
+	values[PROGRESS_CLOCK] = TimestampTzGetDatum(progress->clock);
+	values[PROGRESS_REFRESHED_AT] = TimestampTzGetDatum(progress->refreshed_at);
 	tuple = heap_form_tuple(RelationGetDescr(rel), values, nulls);
 
 	if (ItemPointerIsValid(&progress->tid))

@@ -5,6 +5,7 @@
 #ifndef STREAMEXT_LOG_PROGRESS_H
 #define STREAMEXT_LOG_PROGRESS_H
 
+#include "datatype/timestamp.h"
 #include "storage/itemptr.h"
 #include "utils/snapshot.h"
 
@@ -15,8 +16,10 @@ typedef struct Progress
 {
 	int32 stream_id;
 	Frontier frontier;
-	int64 next_serial;	 /* numbers the groups and remembered rows in state tables */
-	ItemPointerData tid; /* of the row as last seen; only a hint */
+	int64 next_serial;		  /* numbers the groups and remembered rows in state tables */
+	TimestampTz clock;		  /* of its last batch, if its plan reads the clock */
+	TimestampTz refreshed_at; /* the clock of its last refresh or fill */
+	ItemPointerData tid;	  /* of the row as last seen; only a hint */
 } Progress;
 
 extern bool progress_read(Progress *progress, Snapshot snapshot);

@@ -18,7 +18,7 @@ typedef struct Operator
 	const Stage *stage;
 } Operator;
 
-/* What the engine needs of each kind of stage.  Every method is required. */
+/* What the engine needs of each kind of stage.  Every method but the last is required. */
 typedef struct OperatorMethods
 {
 	/* Makes the operator for one batch, in the current memory context. */
@@ -29,6 +29,13 @@ typedef struct OperatorMethods
 
 	/* Whether a restored stream's state still holds, although the OIDs of types have changed. */
 	bool (*is_portable)(const Stream *stream, const Stage *stage);
+
+	/*
+	 * How many of the leading values would change nothing, were one to replace the stored value of
+	 * "bound", an input of one row.  It must not write.  Without it, every new value needs a batch.
+	 */
+	int (*count_unmoved)(OperatorContext *context, const Stage *stage, const Collection *bound,
+						 const NullableDatum *values, int nvalues);
 } OperatorMethods;
 
 extern const OperatorMethods admit_operator;
@@ -36,6 +43,7 @@ extern const OperatorMethods aggregate_operator;
 extern const OperatorMethods asof_operator;
 extern const OperatorMethods bounded_window_operator;
 extern const OperatorMethods changelog_operator;
+extern const OperatorMethods clock_operator;
 extern const OperatorMethods dedup_operator;
 extern const OperatorMethods lag_operator;
 extern const OperatorMethods nearest_operator;

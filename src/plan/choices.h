@@ -37,6 +37,9 @@
 /* The first fill may have seen other values in current_setting() than a rebuild would. */
 #define CHOICE_UNFIXED_SETTINGS "unfixed_settings"
 
+/* Every use of the clock is a stamp. */
+#define CHOICE_STAMPED_CLOCK "stamped_clock"
+
 extern List *plan_set_choices(List *choices);
 extern bool plan_follows_choice(const char *name);
 extern char plan_volatility(Oid function);

@@ -14,6 +14,7 @@
 
 #include "compat/compat.h"
 #include "plan/choices.h"
+#include "plan/clock.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
@@ -40,12 +41,13 @@ plan_compile(Query *prepared, List *facts, bool partitioned_target)
 	Planner planner = {.plan = plan, .facts = facts, .partitioned_target = partitioned_target};
 
 	plan->lookups = lookup_tables(prepared);
+	prepared = clock_make_input(&planner, prepared);
 	plan->repeatability = repeatability((Node *) prepared);
-	plan->filters_on_clock = filters_on_clock(prepared);
 	prepared = forget_nulling(prepared);
 	simplify_subqueries(prepared);
 	plan->result = collect_blocks(&planner, compile_query(&planner, prepared));
 	plan_finish(&planner);
+	clock_finish_plan(plan);
 	plan_assert_invariants(plan);
 	return plan;
 }
@@ -128,6 +130,8 @@ compile_clauses(Planner *planner, Query *query, RankLimit limit)
 	query_set_shared_id(query, 0);
 	if (!is_streaming((Node *) query))
 		return list_make1(query_select_from(query));
+	if (is_clock_subquery(query))
+		return compile_clock_rows(planner, query);
 
 	query = lower_row_limits(query);
 	if (query->setOperations != NULL)

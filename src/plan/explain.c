@@ -156,6 +156,10 @@ collection_name(const StreamPlan *plan, const Collection *collection)
 	if (collection->source != NULL)
 		return psprintf("STREAMING %s%s", mode_words[collection->source->mode],
 						relation_name(collection->source->facts.relid));
+	if (collection == plan->clocks[CLOCK_FOLLOWED])
+		return pstrdup("the clock");
+	if (collection == plan->clocks[CLOCK_REFRESHED])
+		return pstrdup("the clock, at each refresh");
 	foreach(cell, plan->stages)
 	{
 		if (((Stage *) lfirst(cell))->output == collection)

@@ -143,6 +143,11 @@ assert_stages(const StreamPlan *plan)
 
 	foreach(cell, plan->sources)
 		computed = bms_add_member(computed, ((const Source *) lfirst(cell))->changes->id);
+	for (ClockKind kind = 0; kind < CLOCK_KINDS; kind++)
+	{
+		if (plan->clocks[kind] != NULL)
+			computed = bms_add_member(computed, plan->clocks[kind]->id);
+	}
 	foreach(cell, plan->stages)
 	{
 		const Stage *stage = lfirst(cell);

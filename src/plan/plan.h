@@ -138,6 +138,7 @@ typedef enum StageKind
 	STAGE_ADMIT,		  /* passes on all but retractions of rows that it never saw */
 	STAGE_REMEMBER,		  /* evaluates what cannot be evaluated again, and keeps the result */
 	STAGE_AGGREGATE,	  /* GROUP BY */
+	STAGE_CLOCK,		  /* evaluates a subquery of the clock, and passes on what has changed */
 	STAGE_SUBQUERY,		  /* stores a subquery's result, for blocks to left-join */
 	STAGE_NEAREST,		  /* finds the values of a subquery that are nearest to outer ones */
 	STAGE_RECOMPUTE,	  /* evaluates touched groups or partitions afresh */
@@ -172,8 +173,16 @@ typedef enum Repeatability
 {
 	REPEATABLE_ALWAYS,
 	REPEATABLE_UNLESS_DDL, /* as an enum's label is */
-	REPEATABLE_NEVER	   /* lookups, clocks, volatile functions */
+	REPEATABLE_NEVER	   /* lookups, stamps, volatile functions */
 } Repeatability;
+
+/* The clocks that a plan can have as inputs. */
+typedef enum ClockKind
+{
+	CLOCK_FOLLOWED,	 /* moves with each batch */
+	CLOCK_REFRESHED, /* moves once in each refresh_interval */
+	CLOCK_KINDS
+} ClockKind;
 
 /* Expressions of a source table that a join looks rows up by; an index on any one will do. */
 typedef struct JoinNeed
@@ -200,7 +209,9 @@ typedef struct StreamPlan
 	List *lookups; /* OIDs of the tables that are read without STREAMING */
 	List *join_needs;
 	Repeatability repeatability;
-	bool filters_on_clock;
+	Collection *clocks[CLOCK_KINDS]; /* inputs of one row, if it reads them; see clock.h */
+	List *refreshed_uses;			 /* the names of the calls that read CLOCK_REFRESHED */
+	bool stamps_condition;			 /* a condition reads the clock only once for each row */
 	List *recomputations; /* the stages that cost a whole group or partition; see recompute.h */
 } StreamPlan;
 

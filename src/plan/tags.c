@@ -17,6 +17,7 @@
 /* Longer than an identifier can be, so that nothing of a user's has this name. */
 #define OLD_FORM_NAME "streamext ------------------------------------------------------ old"
 #define PROBE_NAME "streamext ------------------------------------------------------ probe "
+#define CLOCK_NAME "streamext ------------------------------------------------------ clock"
 
 /* The argument of streamext.streaming() that marks a table or subquery; NULL if none does. */
 const char *
@@ -82,6 +83,21 @@ void
 rte_set_probe_key(RangeTblEntry *rte, AttrNumber first_key_column)
 {
 	rte->eref->aliasname = psprintf(PROBE_NAME "%d", first_key_column);
+}
+
+/* Whether an entry stands for one of the plan's clocks. */
+bool
+rte_is_clock(const RangeTblEntry *rte)
+{
+	return rte->rtekind == RTE_NAMEDTUPLESTORE && strcmp(rte->eref->aliasname, CLOCK_NAME) == 0;
+}
+
+/* Notes that a named tuplestore stands for one of the plan's clocks. */
+void
+rte_set_clock(RangeTblEntry *rte)
+{
+	StreamAssert(rte->rtekind == RTE_NAMEDTUPLESTORE);
+	rte->eref->aliasname = CLOCK_NAME;
 }
 
 /* The number shared by the copies of a subquery that must be evaluated only once; otherwise 0. */

@@ -15,6 +15,8 @@ extern bool rte_is_old_form(const RangeTblEntry *rte);
 extern void rte_set_old_form(RangeTblEntry *rte);
 extern bool rte_is_probe_key(const RangeTblEntry *rte, AttrNumber attnum);
 extern void rte_set_probe_key(RangeTblEntry *rte, AttrNumber first_key_column);
+extern bool rte_is_clock(const RangeTblEntry *rte);
+extern void rte_set_clock(RangeTblEntry *rte);
 extern int64 query_shared_id(const Query *query);
 extern void query_set_shared_id(Query *query, int64 id);
 

@@ -20,6 +20,7 @@
 #include "utils/timestamp.h"
 
 #include "capture/capture.h"
+#include "engine/clock.h"
 #include "log/shared_scan.h"
 #include "util/lock_table.h"
 #include "util/relation.h"
@@ -204,6 +205,7 @@ run_members(void)
 
 	/* What the owners' triggers defer could not run at commit, which is not as the owner. */
 	AfterTriggerSetState(&(ConstraintsSetStmt){.type = T_ConstraintsSetStmt, .deferred = false});
+	clock_read();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	this_round.has_snapshot = true;
 

@@ -188,10 +188,10 @@ record_stream(ScheduledGroup *group, int position, TimestampTz now, TimestampTz 
 		case BATCH_APPLIED:
 			status->done_ticket = Max(status->done_ticket, group->ticket);
 			status->failures = 0;
-			if (result->due_at != 0)
-				group->retry_at = Min(group->retry_at, result->due_at);
 			break;
 	}
+	if (result->due_at != 0 && result->outcome != BATCH_FAILED)
+		group->retry_at = Min(group->retry_at, result->due_at);
 
 	if (has_read_changes(result))
 	{

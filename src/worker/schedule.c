@@ -340,6 +340,7 @@ plan_batch(const ScheduledGroup *group, const Stream *stream, const StreamStatus
 	bool is_failing = status->failures > 0;
 	BatchResult result = {0};
 
+	result.is_awaited = is_awaited(status);
 	result.held_back =
 		is_failing && !group->is_new && !is_awaited(status) && now < status->retry_at;
 	result.blame_locks = group->lock_failures >= LOCK_FAILURES_TO_BLAME ||

@@ -20,6 +20,7 @@
 #include "catalog/retention_state.h"
 #include "catalog/streams.h"
 #include "engine/batch.h"
+#include "engine/clock.h"
 #include "engine/retention/expiry.h"
 #include "engine/retention/retention.h"
 #include "engine/runtime.h"
@@ -179,7 +180,7 @@ expiry_finish(Batch *batch)
 	next = horizon->oldest < expiry->cutoff ? DT_NOBEGIN : Max(horizon->oldest, step);
 	clock = clock_less(batch, batch->context.now);
 	if (TIMESTAMP_IS_NOBEGIN(next))
-		operator_request_batch(&batch->context, GetCurrentTimestamp() + SHORTEST_WAIT);
+		operator_request_batch(&batch->context, clock_with_elapsed_time(batch) + SHORTEST_WAIT);
 	else if (!TIMESTAMP_IS_NOEND(next) && !TIMESTAMP_IS_NOBEGIN(clock))
 		operator_request_batch(&batch->context,
 							   batch->context.now +

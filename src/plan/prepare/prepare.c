@@ -48,6 +48,7 @@ static void check_entry(const RangeTblEntry *rte);
 static void inline_ctes(Query *query, int *copied);
 static bool inline_cte(Node *node, CteUse *use);
 static bool count_copies(Node *node, int *copied);
+static void flatten_joins(Query *query);
 static Node *flatten_join_aliases(Node *node, Query *query);
 static Node *check_column(Var *var, void *arg);
 static bool forget_nulling_walker(Node *node, void *context);
@@ -127,6 +128,16 @@ forget_nulling(Query *prepared)
 	return query;
 }
 
+/* Makes one query level refer to no column by way of a join or of its GROUP BY clause. */
+void
+query_flatten_references(Query *query)
+{
+	if (query->setOperations != NULL)
+		return;
+	compat_flatten_group_references(query);
+	flatten_joins(query);
+}
+
 /* Whether a query, or a subquery of an expression, has a streaming input. */
 bool
 is_streaming(Node *node)
@@ -192,10 +203,7 @@ prepare_query(Query *query, Preparation *preparation)
 
 	if (!is_streaming((Node *) query) || query->setOperations != NULL)
 		return;
-	*query = *query_tree_mutator(query, flatten_join_aliases, query, QTW_IGNORE_JOINALIASES);
-	query_clear_unused_entries(query);
-	foreach(cell, query->rtable)
-		lfirst_node(RangeTblEntry, cell)->joinaliasvars = NIL;
+	flatten_joins(query);
 	*query = *query_replace_vars(query, check_column, query);
 	check_asof_joins(preparation->pstate, query);
 }
@@ -317,6 +325,18 @@ count_copies(Node *node, int *copied)
 				errdetail("Each use of a CTE is a copy, which includes the CTEs that it uses."),
 				errhint("Split it into several streams that feed each other."));
 	return query_tree_walker((Query *) node, count_copies, copied, 0);
+}
+
+/* Makes one query level refer to the joined tables in place of its joins. */
+static void
+flatten_joins(Query *query)
+{
+	ListCell *cell;
+
+	*query = *query_tree_mutator(query, flatten_join_aliases, query, QTW_IGNORE_JOINALIASES);
+	query_clear_unused_entries(query);
+	foreach(cell, query->rtable)
+		lfirst_node(RangeTblEntry, cell)->joinaliasvars = NIL;
 }
 
 /* A mutator that makes references to a join's columns refer to the joined tables. */

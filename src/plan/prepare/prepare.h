@@ -22,13 +22,13 @@ extern SourceMode rte_source_mode(const RangeTblEntry *rte);
 /* prepare.c */
 extern List *streaming_entries(Query *query);
 extern List *lookup_tables(Query *query);
+extern void query_flatten_references(Query *query);
 extern Query *forget_nulling(Query *prepared);
 extern bool is_streaming(Node *node);
 extern bool is_input(const RangeTblEntry *rte);
 
 /* repeatability.c */
 extern Repeatability repeatability(Node *node);
-extern bool filters_on_clock(Query *query);
 
 /* subquery_from.c */
 extern void simplify_subqueries(Query *query);

@@ -15,7 +15,6 @@
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/setting_names.h"
@@ -73,7 +72,6 @@ static Repeatability conversion_repeatability(const TextConversions *conversions
 static bool is_mutable(Oid function);
 static bool is_listed(Oid function, const char *const *names, size_t count);
 static Repeatability text_repeatability(Oid type);
-static bool clock_in_conditions(Node *node, void *in_condition);
 
 /* The least repeatability of anything in an expression or query.  Streaming inputs repeat. */
 Repeatability
@@ -83,13 +81,6 @@ repeatability(Node *node)
 
 	repeatability_walker(node, &worst);
 	return worst;
-}
-
-/* Whether a WHERE, ON or HAVING clause anywhere in the query reads the clock. */
-bool
-filters_on_clock(Query *query)
-{
-	return clock_in_conditions((Node *) query, NULL);
 }
 
 /* A tree walker that lowers *worst to the repeatability of each node. */
@@ -303,29 +294,4 @@ text_repeatability(Oid type)
 	if (type == ACLITEMOID || strncmp(format_type_be(type), "reg", 3) == 0)
 		return REPEATABLE_NEVER;
 	return REPEATABLE_ALWAYS;
-}
-
-/* A tree walker that finds a clock in a condition.  in_condition is not NULL while inside one. */
-static bool
-clock_in_conditions(Node *node, void *in_condition)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return clock_in_conditions(((Query *) node)->havingQual, node) ||
-			   query_tree_walker((Query *) node, clock_in_conditions, in_condition, 0);
-	if (IsA(node, FromExpr) || IsA(node, JoinExpr))
-		return expression_tree_walker(node, clock_in_conditions, node);
-
-	if (in_condition != NULL && IsA(node, SQLValueFunction))
-		return ((SQLValueFunction *) node)->type != NAMEOID;
-	if (in_condition != NULL && IsA(node, FuncExpr))
-	{
-		Oid function = ((FuncExpr *) node)->funcid;
-
-		if (function == F_NOW || function == F_TRANSACTION_TIMESTAMP ||
-			function == F_STATEMENT_TIMESTAMP || function == F_CLOCK_TIMESTAMP)
-			return true;
-	}
-	return expression_tree_walker(node, clock_in_conditions, in_condition);
 }

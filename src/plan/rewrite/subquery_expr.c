@@ -20,6 +20,7 @@
 #include "compat/compat.h"
 #include "functions/own.h"
 #include "plan/choices.h"
+#include "plan/clock.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
@@ -51,6 +52,7 @@ static List *compile_row(Probing *probing, Query *subquery);
 static bool is_null_on_empty_input(Query *subquery, List **aggregates);
 static Node *refer_to_probe(Node *node, List *aggregates_and_columns);
 static List *add_probe(Probing *probing, Query *rows, const Correlation *correlation);
+static List *join_probe(Query *block, const Collection *probe, const Correlation *correlation);
 static bool is_plain(const Query *query);
 
 /* The block, in normal form, with its streaming subqueries in expressions replaced. */
@@ -321,6 +323,9 @@ compile_scalar(Probing *probing, Query *subquery)
 	List *aggregates = NIL;
 	List *columns;
 
+	if (is_clock_subquery(subquery))
+		return linitial(
+			join_probe(probing->block, clock_value(probing->planner, subquery), &correlation));
 	if (!is_null_on_empty_input(subquery, &aggregates))
 		return linitial(compile_row(probing, subquery));
 	query_set_outputs(subquery, aggregates);
@@ -423,15 +428,10 @@ static List *
 add_probe(Probing *probing, Query *rows, const Correlation *correlation)
 {
 	Planner *planner = probing->planner;
-	Query *block = probing->block;
 	TupleDesc desc = desc_of_exprs(query_outputs(rows));
 	int nvalues = desc->natts - list_length(correlation->outer);
 	List *blocks = make_blocks_retractable(planner, compile_query(planner, rows));
 	Collection *probe = collection_create(planner, desc);
-	JoinExpr *join = makeNode(JoinExpr);
-	RangeTblEntry *join_entry = makeNode(RangeTblEntry);
-	List *columns = query_outputs(block_over(probe, desc->natts));
-	Index varno = query_add_entry(block, collection_entry(probe));
 
 	probe->is_probe = true;
 	probe->is_folded = rows->hasAggs;
@@ -441,6 +441,18 @@ add_probe(Probing *probing, Query *rows, const Correlation *correlation)
 								  .columns = list_copy_tail(first_columns(desc->natts), nvalues)});
 	store_collection(planner, probe, "a subquery's result for each key");
 	stage_add(planner, palloc0(sizeof(Stage)), STAGE_SUBQUERY, blocks, probe);
+	return join_probe(probing->block, probe, correlation);
+}
+
+/* Left-joins a probe to a block, and returns the columns before its key. */
+static List *
+join_probe(Query *block, const Collection *probe, const Correlation *correlation)
+{
+	int nvalues = probe->desc->natts - list_length(probe->key);
+	JoinExpr *join = makeNode(JoinExpr);
+	RangeTblEntry *join_entry = makeNode(RangeTblEntry);
+	List *columns = query_outputs(block_over(probe, probe->desc->natts));
+	Index varno = query_add_entry(block, collection_entry(probe));
 
 	ChangeVarNodes((Node *) columns, 1, (int) varno, 0);
 	join_entry->rtekind = RTE_JOIN;

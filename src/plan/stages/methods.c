@@ -21,6 +21,7 @@ static const StageMethods *const methods_by_kind[] = {
 	[STAGE_RECOMPUTE] = &recompute_stage_methods,
 	[STAGE_BOUNDED_WINDOW] = &bounded_window_stage_methods,
 	[STAGE_SESSION] = &session_stage_methods,
+	[STAGE_CLOCK] = &clock_stage_methods,
 	[STAGE_DEDUP] = &dedup_stage_methods,
 	[STAGE_LAG] = &lag_stage_methods,
 	[STAGE_CHANGELOG] = &changelog_stage_methods,

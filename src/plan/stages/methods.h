@@ -72,6 +72,7 @@ extern const StageMethods aggregate_stage_methods;
 extern const StageMethods asof_stage_methods;
 extern const StageMethods bounded_window_stage_methods;
 extern const StageMethods changelog_stage_methods;
+extern const StageMethods clock_stage_methods;
 extern const StageMethods dedup_stage_methods;
 extern const StageMethods lag_stage_methods;
 extern const StageMethods nearest_stage_methods;
