@@ -70,6 +70,45 @@ CREATE TYPE streamext_internal.block (
 	input = streamext_internal.block_in, output = streamext_internal.block_out, storage = external);
 
 --
+-- What EMIT AFTER WINDOW CLOSE is lowered to
+--
+
+CREATE FUNCTION streamext.watermark(
+	"time" anyelement, step interval, size interval, delay interval, timeout interval)
+	RETURNS bigint LANGUAGE c WINDOW STABLE AS 'MODULE_PATHNAME', 'streamext_stream_only';
+CREATE FUNCTION streamext.window_is_open(window_end anyelement, watermark bigint) RETURNS boolean
+	LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'streamext_window_is_open';
+CREATE FUNCTION streamext.closed_session_start(
+	"time" anyelement, rank bigint, idle interval, max_length interval, brackets text,
+	delay interval, timeout interval)
+	RETURNS anyelement LANGUAGE c WINDOW STABLE AS 'MODULE_PATHNAME', 'streamext_stream_only';
+CREATE FUNCTION streamext.closed_session_end(
+	"time" anyelement, rank bigint, idle interval, max_length interval, brackets text,
+	delay interval, timeout interval)
+	RETURNS anyelement LANGUAGE c WINDOW STABLE AS 'MODULE_PATHNAME', 'streamext_stream_only';
+CREATE FUNCTION streamext.window_closes(window_end anyelement) RETURNS boolean
+	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'streamext_stream_only';
+
+--
+-- Monitoring
+--
+
+-- The view is replaced rather than dropped, since users' views and grants may depend on it.
+ALTER FUNCTION streamext_internal.statistics RENAME TO former_statistics;
+CREATE FUNCTION streamext_internal.statistics(
+	stream regclass, OUT lag interval, OUT pending_bytes bigint, OUT rows_in bigint,
+	OUT rows_out bigint, OUT batches bigint, OUT last_batch_at timestamptz,
+	OUT last_batch_time interval, OUT max_batch_time interval, OUT total_batch_time interval,
+	OUT state_bytes bigint, OUT retained_wal_bytes bigint, OUT rows_too_old bigint,
+	OUT watermark timestamptz)
+	LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'streamext_statistics';
+GRANT EXECUTE ON FUNCTION streamext_internal.statistics TO PUBLIC;
+CREATE OR REPLACE VIEW streamext.stat_streams AS
+SELECT s.target AS stream, t.*
+FROM streamext_internal.stream s, streamext_internal.statistics(s.target) t;
+DROP FUNCTION streamext_internal.former_statistics;
+
+--
 -- The mars3 access method
 --
 

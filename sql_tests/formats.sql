@@ -60,6 +60,10 @@ CREATE STREAM neighbors AS
     SELECT id, lead(v, 2) OVER (PARTITION BY k ORDER BY word DESC) FROM STREAMING t;
 CREATE STREAM top_events AS SELECT id FROM STREAMING INSERT t ORDER BY v LIMIT 3;
 CREATE STREAM sessions AS SELECT id, window_start FROM session(t, ts, 4s, 1d) PARTITION BY k;
+CREATE STREAM closed_hops AS SELECT count(*) FROM hop(STREAMING INSERT t, ts, 1s, 2s)
+    GROUP BY window_end EMIT AFTER WINDOW CLOSE AND TIMEOUT 1m;
+CREATE STREAM closed_sessions AS SELECT count(*) FROM session(STREAMING INSERT t, ts, 4s)
+    PARTITION BY k GROUP BY window_start EMIT AFTER WINDOW CLOSE WITH DELAY 1s;
 CREATE STREAM deduplicated AS SELECT id FROM dedup(t, k, 5s, 100);
 CREATE STREAM lagged AS SELECT lag(v, 3) OVER (PARTITION BY k) FROM STREAMING t;
 CREATE STREAM newest AS SELECT k, v FROM changelog(t, k, ts, true);

@@ -3,8 +3,8 @@
  *	  The function behind streamext.rejected_rows, and streamext.forget_rejected_rows().
  *
  * A stream's rejected rows are for its owner, and their values and messages only while that
- * user may read what they come from.  Values are shown as their types' output functions
- * give them: a cast to JSON could fail, or run one user's code as another.
+ * user may read what they come from.  They are the source rows that raised an error, and what a
+ * watermark's stage has recorded.
  */
 #include "postgres.h"
 
@@ -15,7 +15,6 @@
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
-#include "utils/jsonb.h"
 #include "utils/memutils.h"
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
@@ -28,7 +27,9 @@
 #include "compat/compat.h"
 #include "engine/engine.h"
 #include "engine/reject/rejects.h"
+#include "plan/closing/closing.h"
 #include "plan/rejects.h"
+#include "row/row_json.h"
 
 /* The function's columns before the RejectColumns. */
 enum RejectionColumn
@@ -42,7 +43,8 @@ enum RejectionColumn
 typedef struct Listing
 {
 	ReturnSetInfo *result;
-	const StreamSource *source;
+	const StreamSource *source; /* NULL if the stream has several */
+	bool is_of_watermark;		/* the table has objects, rather than the source's columns */
 	bool shows_data;
 	bool shows_message;
 } Listing;
@@ -51,12 +53,14 @@ PG_FUNCTION_INFO_V1(streamext_rejections);
 PG_FUNCTION_INFO_V1(streamext_forget_rejected_rows);
 
 static Stream *listable_stream(Oid target);
-static Relation open_rejects(const Stream **stream);
+static List *record_tables(const Stream *stream);
+static List *lock_record_tables(const Stream **stream);
+static void list_table(const Listing *listing, Oid relid);
+static int64 forget_in_table(Oid relid, TimestampTz before);
 static bool may_read_source(const StreamSource *source);
-static bool may_read_others(const Stream *stream, Oid source);
+static bool may_read_others(const Stream *stream);
 static void list_row(const Listing *listing, TupleTableSlot *slot);
-static Datum row_as_json(const StreamSource *source, TupleTableSlot *slot);
-static JsonbValue json_string(char *text);
+static Datum source_row_as_json(const StreamSource *source, TupleTableSlot *slot);
 
 /* streamext_internal.rejections(stream) */
 Datum
@@ -75,33 +79,24 @@ streamext_rejections(PG_FUNCTION_ARGS)
 void
 local_list_rejected_rows(const Stream *stream, ReturnSetInfo *result)
 {
+	List *tables = lock_record_tables(&stream);
 	Listing listing = {.result = result};
-	Relation rel = open_rejects(&stream);
-	MemoryContext scratch;
-	TableScanDesc scan;
-	TupleTableSlot *slot;
+	bool reads_sources = true;
+	ListCell *cell;
 
-	if (rel == NULL)
+	if (tables == NIL)
 		return;
-	listing.source = linitial(stream->sources);
-	listing.shows_data = may_read_source(listing.source);
-	listing.shows_message = listing.shows_data && may_read_others(stream, listing.source->relid);
-
-	scratch = AllocSetContextCreate(CurrentMemoryContext, "streamext row", ALLOCSET_DEFAULT_SIZES);
-	slot = table_slot_create(rel, NULL);
-	scan = table_beginscan(rel, GetActiveSnapshot(), 0, NULL);
-	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
+	foreach(cell, stream->sources)
+		reads_sources &= may_read_source(lfirst(cell));
+	listing.source = list_length(stream->sources) == 1 ? linitial(stream->sources) : NULL;
+	listing.shows_message = reads_sources && may_read_others(stream);
+	foreach(cell, tables)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(scratch);
-
-		CHECK_FOR_INTERRUPTS();
-		list_row(&listing, slot);
-		MemoryContextSwitchTo(previous);
-		MemoryContextReset(scratch);
+		listing.is_of_watermark = lfirst_oid(cell) != rejects_table(stream);
+		listing.shows_data = listing.is_of_watermark ? listing.shows_message : reads_sources;
+		list_table(&listing, lfirst_oid(cell));
+		UnlockRelationOid(lfirst_oid(cell), AccessShareLock);
 	}
-	table_endscan(scan);
-	ExecDropSingleTupleTableSlot(slot);
-	table_close(rel, AccessShareLock);
 }
 
 /* streamext.forget_rejected_rows(stream, before): returns how many there were. */
@@ -122,29 +117,102 @@ int64
 local_forget_rejected_rows(const Stream *stream, TimestampTz before)
 {
 	int64 count = 0;
-	Snapshot snapshot;
-	Relation rel;
-	TableScanDesc scan;
-	TupleTableSlot *slot;
+	ListCell *cell;
 
 	engine_lock_stream(stream, true);
 	stream = catalog_require_stream(stream->target);
-	if (!OidIsValid(rejects_table(stream)))
-		return 0;
-	if (!stream_reads_events(stream))
+	if (OidIsValid(rejects_table(stream)) && !stream_reads_events(stream))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("stream \"%s\" needs its rejected rows", stream->name),
 				errdetail("They tell it which rows of its source it has left out."),
 				errhint("Each goes when its row is corrected or deleted."));
 
-	rel = table_open(rejects_table(stream), RowExclusiveLock);
 	CommandCounterIncrement();
-	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	slot = table_slot_create(rel, NULL);
-	scan = table_beginscan(rel, snapshot, 0, NULL);
+	foreach(cell, record_tables(stream))
+		count += forget_in_table(lfirst_oid(cell), before);
+	return count;
+}
+
+/* Returns the stream with this table if the user owns it, or else NULL. */
+static Stream *
+listable_stream(Oid target)
+{
+	Stream *stream = catalog_stream_by_target(target);
+
+	if (stream == NULL || stream->name == NULL || !pg_class_ownercheck(target, GetUserId()) ||
+		(stream_is_distributed(stream) && list_length(stream->sources) != 1))
+		return NULL;
+	return stream;
+}
+
+/* The state tables, unlocked, whose rows end with the RejectColumns. */
+static List *
+record_tables(const Stream *stream)
+{
+	List *tables = stream_state_tables_with(stream->id, LATE_EVENT_MARKER_COLUMN);
+	Oid rejects = rejects_table(stream);
+
+	return OidIsValid(rejects) ? lappend_oid(tables, rejects) : tables;
+}
+
+/* Locks and returns the record_tables() of a stream.  Reads *stream again once they are locked. */
+static List *
+lock_record_tables(const Stream **stream)
+{
+	List *locked = NIL;
+	ListCell *cell;
+
+	/* While we wait for a lock, a fill may replace the tables. */
+	while (*stream != NULL)
+	{
+		List *tables = record_tables(*stream);
+
+		if (equal(tables, locked))
+			return tables;
+		foreach(cell, tables)
+			LockRelationOid(lfirst_oid(cell), AccessShareLock);
+		locked = tables;
+		*stream = listable_stream((*stream)->target);
+	}
+	return NIL;
+}
+
+/* Adds the rows of a locked table to the function's result. */
+static void
+list_table(const Listing *listing, Oid relid)
+{
+	Relation rel = table_open(relid, NoLock);
+	MemoryContext scratch = scratch_create();
+	TupleTableSlot *slot = table_slot_create(rel, NULL);
+	TableScanDesc scan = table_beginscan(rel, GetActiveSnapshot(), 0, NULL);
+
 	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
 	{
-		int column = RelationGetNumberOfAttributes(rel) - REJECT_COLUMNS + REJECT_TIME + 1;
+		MemoryContext previous = MemoryContextSwitchTo(scratch);
+
+		CHECK_FOR_INTERRUPTS();
+		list_row(listing, slot);
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(scratch);
+	}
+	table_endscan(scan);
+	ExecDropSingleTupleTableSlot(slot);
+	table_close(rel, NoLock);
+}
+
+/* Deletes the rows of a table that were rejected before a timestamp, and returns their number. */
+static int64
+forget_in_table(Oid relid, TimestampTz before)
+{
+	Relation rel = table_open(relid, RowExclusiveLock);
+	int column = RelationGetNumberOfAttributes(rel) - REJECT_COLUMNS + REJECT_TIME + 1;
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	TupleTableSlot *slot = table_slot_create(rel, NULL);
+	TableScanDesc scan = table_beginscan(rel, snapshot, 0, NULL);
+	int64 count = 0;
+
+	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
+	{
 		bool is_null;
 
 		CHECK_FOR_INTERRUPTS();
@@ -158,40 +226,6 @@ local_forget_rejected_rows(const Stream *stream, TimestampTz before)
 	UnregisterSnapshot(snapshot);
 	table_close(rel, NoLock);
 	return count;
-}
-
-/* Returns the stream with this table if the user owns it and it has one source, or else NULL. */
-static Stream *
-listable_stream(Oid target)
-{
-	Stream *stream = catalog_stream_by_target(target);
-
-	if (stream == NULL || stream->name == NULL || !pg_class_ownercheck(target, GetUserId()) ||
-		list_length(stream->sources) != 1)
-		return NULL;
-	return stream;
-}
-
-/* Opens a stream's table of rejected rows, or returns NULL.  Reads *stream again once locked. */
-static Relation
-open_rejects(const Stream **stream)
-{
-	Oid locked = InvalidOid;
-
-	/* While we wait for the lock, a fill may replace the table. */
-	while (*stream != NULL)
-	{
-		Oid table = rejects_table(*stream);
-
-		if (!OidIsValid(table))
-			return NULL;
-		if (table == locked)
-			return table_open(table, NoLock);
-		LockRelationOid(table, AccessShareLock);
-		locked = table;
-		*stream = listable_stream((*stream)->target);
-	}
-	return NULL;
 }
 
 /* Whether the user may read, in all rows of a source, the columns that a stream does. */
@@ -215,18 +249,21 @@ may_read_source(const StreamSource *source)
 
 /* Whether the user may read all of the other relations that a stream names.  Errors quote them. */
 static bool
-may_read_others(const Stream *stream, Oid source)
+may_read_others(const Stream *stream)
 {
 	Oid view = internal_relid(definition_name(stream->id));
+	List *sources = NIL;
 	ListCell *cell;
 
+	foreach(cell, stream->sources)
+		sources = lappend_oid(sources, ((const StreamSource *) lfirst(cell))->relid);
 	foreach(cell,
 			ddl_dependencies(RewriteRelationId, get_rewrite_oid(view, ViewSelectRuleName, true)))
 	{
 		const ObjectAddress *object = lfirst(cell);
 
 		if (object->classId != RelationRelationId || object->objectId == view ||
-			object->objectId == source ||
+			list_member_oid(sources, object->objectId) ||
 			get_rel_relkind(object->objectId) == RELKIND_COMPOSITE_TYPE)
 			continue;
 		if (pg_class_aclcheck(object->objectId, GetUserId(), ACL_SELECT) != ACLCHECK_OK ||
@@ -245,9 +282,13 @@ list_row(const Listing *listing, TupleTableSlot *slot)
 	bool nulls[REJECTION_ERROR + REJECT_COLUMNS] = {0};
 
 	slot_getallattrs(slot);
-	values[REJECTION_SOURCE] = ObjectIdGetDatum(listing->source->relid);
-	if (listing->shows_data)
-		values[REJECTION_DATA] = row_as_json(listing->source, slot);
+	if (listing->source != NULL)
+		values[REJECTION_SOURCE] = ObjectIdGetDatum(listing->source->relid);
+	nulls[REJECTION_SOURCE] = listing->source == NULL;
+	if (listing->is_of_watermark)
+		values[REJECTION_DATA] = slot->tts_values[0];
+	else if (listing->shows_data)
+		values[REJECTION_DATA] = source_row_as_json(listing->source, slot);
 	nulls[REJECTION_DATA] = !listing->shows_data;
 	for (int i = 0; i < REJECT_COLUMNS; i++)
 	{
@@ -261,34 +302,14 @@ list_row(const Listing *listing, TupleTableSlot *slot)
 
 /* A jsonb object of the source's columns in a rejected row, under their present names. */
 static Datum
-row_as_json(const StreamSource *source, TupleTableSlot *slot)
+source_row_as_json(const StreamSource *source, TupleTableSlot *slot)
 {
-	int ncolumns = slot->tts_tupleDescriptor->natts - REJECT_COLUMNS;
-	JsonbParseState *state = NULL;
+	List *names = NIL;
 	int column = -1;
 
-	(void) pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
-	for (int i = 0; i < ncolumns && (column = bms_next_member(source->read_columns, column)) >= 0;
-		 i++)
-	{
-		JsonbValue name = json_string(get_attname(source->relid, (AttrNumber) column, false));
-		JsonbValue value = {.type = jbvNull};
-		Oid output;
-		bool is_varlena;
-
-		getTypeOutputInfo(TupleDescAttr(slot->tts_tupleDescriptor, i)->atttypid, &output,
-						  &is_varlena);
-		if (!slot->tts_isnull[i])
-			value = json_string(OidOutputFunctionCall(output, slot->tts_values[i]));
-		(void) pushJsonbValue(&state, WJB_KEY, &name);
-		(void) pushJsonbValue(&state, WJB_VALUE, &value);
-	}
-	return JsonbPGetDatum(JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL)));
-}
-
-/* A string, as jsonb takes it. */
-static JsonbValue
-json_string(char *text)
-{
-	return (JsonbValue){.type = jbvString, .val.string = {.len = (int) strlen(text), .val = text}};
+	while ((column = bms_next_member(source->read_columns, column)) >= 0)
+		names = lappend(names, makeString(get_attname(source->relid, (AttrNumber) column, false)));
+	return row_as_json(slot->tts_tupleDescriptor,
+					   (Row){.values = slot->tts_values, .nulls = slot->tts_isnull},
+					   first_columns(slot->tts_tupleDescriptor->natts - REJECT_COLUMNS), names);
 }

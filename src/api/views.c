@@ -27,6 +27,8 @@
 #include "catalog/streams.h"
 #include "catalog/version.h"
 #include "compat/compat.h"
+#include "plan/closing/closing.h"
+#include "table/scan.h"
 #include "util/relation.h"
 #include "worker/backlog.h"
 #include "worker/bgworker_slots.h"
@@ -46,14 +48,25 @@ enum StatisticsColumn
 	STAT_STATE_BYTES,
 	STAT_RETAINED_WAL_BYTES,
 	STAT_ROWS_TOO_OLD,
+	STAT_WATERMARK,
 	STAT_COLUMNS
 };
+
+/* A RowSink that sums up the rows in which a stream keeps its watermarks */
+typedef struct Watermarks
+{
+	RowSink sink;
+	TimestampTz least; /* DT_NOEND if none is set */
+	int64 late_events;
+} Watermarks;
 
 PG_FUNCTION_INFO_V1(streamext_status);
 PG_FUNCTION_INFO_V1(streamext_statistics);
 
 static bool is_below_rebuild(const Stream *stream);
 static bool measure_state(const Stream *stream, int64 *bytes);
+static bool read_watermarks(const Stream *stream, Watermarks *watermarks);
+static void add_watermark(RowSink *sink, Row row, int64 weight);
 static Datum interval_of(int64 microseconds);
 static TupleDesc result_type(FunctionCallInfo fcinfo);
 
@@ -147,6 +160,7 @@ local_statistics(const Stream *stream, TupleDesc desc)
 	int64 state_bytes = 0;
 	XLogRecPtr oldest_wal;
 	RetentionState *retention;
+	Watermarks watermarks = {.sink.put = add_watermark, .least = DT_NOEND};
 	ListCell *cell;
 
 	foreach(cell, catalog_with_streams_above(stream))
@@ -190,7 +204,15 @@ local_statistics(const Stream *stream, TupleDesc desc)
 		values[STAT_RETAINED_WAL_BYTES] = Int64GetDatum((int64) (decoder_wal_end() - oldest_wal));
 
 	retention = retention_state_read(stream->id, NULL);
-	values[STAT_ROWS_TOO_OLD] = Int64GetDatum(retention != NULL ? retention->rows_dropped : 0);
+	nulls[STAT_ROWS_TOO_OLD] = !read_watermarks(stream, &watermarks);
+	values[STAT_ROWS_TOO_OLD] =
+		Int64GetDatum((retention != NULL ? retention->rows_dropped : 0) + watermarks.late_events);
+
+	/* A watermark comes from the data. */
+	values[STAT_WATERMARK] = TimestampTzGetDatum(watermarks.least);
+	nulls[STAT_WATERMARK] = nulls[STAT_ROWS_TOO_OLD] || watermarks.least == DT_NOEND ||
+							!(pg_class_ownercheck(stream->target, GetUserId()) ||
+							  has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS));
 	return heap_form_tuple(desc, values, nulls);
 }
 
@@ -223,6 +245,34 @@ measure_state(const Stream *stream, int64 *bytes)
 		UnlockRelationOid(lfirst_oid(cell), AccessShareLock);
 	}
 	return true;
+}
+
+/* Reads a stream's watermarks, if it has any; false if that cannot be done now. */
+static bool
+read_watermarks(const Stream *stream, Watermarks *watermarks)
+{
+	ListCell *cell;
+
+	foreach(cell, stream_state_tables_with(stream->id, WATERMARK_MARKER_COLUMN))
+	{
+		if (!relation_try_lock(lfirst_oid(cell)))
+			return false;
+		scan_table(lfirst_oid(cell), bms_add_range(NULL, WATERMARK_SHOWN, WATERMARK_LATE_EVENTS),
+				   &watermarks->sink, 1);
+		UnlockRelationOid(lfirst_oid(cell), AccessShareLock);
+	}
+	return true;
+}
+
+/* The RowSink of a Watermarks. */
+static void
+add_watermark(RowSink *sink, Row row, int64 weight)
+{
+	Watermarks *watermarks = (Watermarks *) sink;
+
+	if (!row.nulls[WATERMARK_SHOWN - 1])
+		watermarks->least = Min(watermarks->least, row_int64(row, WATERMARK_SHOWN));
+	watermarks->late_events += row_int64(row, WATERMARK_LATE_EVENTS);
 }
 
 /* Microseconds as an interval. */

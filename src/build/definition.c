@@ -42,11 +42,12 @@ definition_analyze(ParseState *pstate, const StreamStmt *stmt, const Stream *rep
 	ParseState *own = make_parsestate(NULL);
 	Query *query = NULL;
 	Query *copy;
+	CheckedQuery checked;
 
 	own->p_sourcetext = pstate->p_sourcetext;
 	own->p_post_columnref_hook = refuse_system_column;
 	if (IsA(stmt->query, SelectStmt))
-		query = dialect_analyze(own, stmt->query);
+		query = dialect_analyze(own, stmt->query, stmt->emit);
 	if (query == NULL || query->commandType != CMD_SELECT)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("the query of a stream must be a SELECT, without INTO"),
@@ -54,7 +55,10 @@ definition_analyze(ParseState *pstate, const StreamStmt *stmt, const Stream *rep
 
 	/* A view would refuse some of the same things, in terms of rules. */
 	copy = copyObject(query);
-	check_event_sources(pstate, plan_check(pstate, linitial(QueryRewrite(copy))), replaced);
+	checked = plan_check(pstate, linitial(QueryRewrite(copy)));
+	check_event_sources(pstate, checked, replaced);
+	if (stmt->emit != NULL && stmt->emit->closes_windows)
+		check_closing(pstate, checked.prepared, stmt->emit->location);
 	return query;
 }
 

@@ -45,6 +45,22 @@ check_event_sources(ParseState *pstate, CheckedQuery query, const Stream *replac
 		check_event_readers(replaced, query.prepared, replaced->target);
 }
 
+/* Refuses a query whose closed windows could change, with errors that point at its EMIT clause. */
+void
+check_closing(ParseState *pstate, Query *prepared, int location)
+{
+	ParseCallbackState position;
+
+	setup_parser_errposition_callback(&position, pstate, location);
+	if (!only_appends(plan_compile(prepared, NIL, false)))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the rows of this query could change after their window has closed"),
+				errdetail("It ranks, groups or limits closed windows, or combines them with rows "
+						  "that can be revised."),
+				errhint("Make a stream of the closed windows, and do the rest in a stream below."));
+	cancel_parser_errposition_callback(&position);
+}
+
 /* Refuses to read a bare STREAMING stream as events if its rows are revised. */
 static void
 check_inferred(ParseState *pstate, const InferredEvents *events)

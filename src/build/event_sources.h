@@ -10,4 +10,6 @@
 
 extern void check_event_sources(ParseState *pstate, CheckedQuery query, const Stream *replaced);
 
+extern void check_closing(ParseState *pstate, Query *prepared, int location);
+
 #endif

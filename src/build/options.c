@@ -7,6 +7,7 @@
 #include "access/tableam.h"
 #include "commands/defrem.h"
 #include "datatype/timestamp.h"
+#include "nodes/makefuncs.h"
 
 #include "build/build.h"
 #include "build/options.h"
@@ -16,6 +17,7 @@
 #include "catalog/target_storage.h"
 #include "compat/compat.h"
 #include "mars3/mars3.h"
+#include "syntax/lower/dialect.h"
 #include "syntax/syntax.h"
 #include "util/refusal.h"
 
@@ -74,7 +76,7 @@ StaticAssertDecl(lengthof(option_methods) == STREAM_OPTION_STORAGE, "an option l
 List *
 options_of_new_stream(ParseState *pstate, const StreamStmt *stmt)
 {
-	List *options = options_set(pstate, NIL, stmt->options);
+	List *options = options_of_statement(pstate, stmt);
 	const char *method =
 		stmt->access_method != NULL ? stmt->access_method : default_table_access_method;
 
@@ -84,6 +86,30 @@ options_of_new_stream(ParseState *pstate, const StreamStmt *stmt)
 		not_supported(pstate, -1, psprintf("access method \"%s\"", method),
 					  "A stream is stored USING heap or USING mars3.");
 	return options;
+}
+
+/* The options that a statement with a query gives, by WITH or by EMIT PERIODIC. */
+List *
+options_of_statement(ParseState *pstate, const StreamStmt *stmt)
+{
+	List *changes = stmt->options;
+	int64 period;
+	char *text;
+
+	if (stmt->emit == NULL || stmt->emit->period == NULL)
+		return options_set(pstate, NIL, changes);
+	if (changes_of_kind(changes, STREAM_OPTION_BATCH_INTERVAL) != NIL)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("EMIT PERIODIC cannot be used with option \"batch_interval\""),
+				errhint("They mean the same, so give one."),
+				parser_errposition(pstate, stmt->emit->location));
+	period = dialect_duration(pstate, stmt->emit->period, "the period");
+	text = period % 1000 == 0 ? psprintf(INT64_FORMAT " ms", period / 1000)
+							  : psprintf(INT64_FORMAT " us", period);
+	return options_set(
+		pstate, NIL,
+		lappend(list_copy(changes),
+				makeDefElem("batch_interval", (Node *) makeString(text), stmt->emit->location)));
 }
 
 /* A stream's options with these DefElems set.  Storage options are checked by their table. */

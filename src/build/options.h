@@ -23,6 +23,7 @@ extern void switch_error_policy(Stream *stream);
 
 /* options.c */
 extern List *options_of_new_stream(ParseState *pstate, const StreamStmt *stmt);
+extern List *options_of_statement(ParseState *pstate, const StreamStmt *stmt);
 extern List *options_set(ParseState *pstate, List *options, List *changes);
 extern void options_alter(ParseState *pstate, Stream *stream, const StreamStmt *stmt);
 

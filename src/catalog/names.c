@@ -103,6 +103,21 @@ stream_state_tables(int32 stream_id)
 	}
 }
 
+/* Those of a stream's state tables that have a column of this name, unlocked. */
+List *
+stream_state_tables_with(int32 stream_id, const char *column)
+{
+	List *tables = stream_state_tables(stream_id);
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		if (get_attnum(lfirst_oid(cell), column) == InvalidAttrNumber)
+			tables = foreach_delete_current(tables, cell);
+	}
+	return tables;
+}
+
 /* The end of a name like those of a stream's partitions, from "1_prt_" on; NULL for any other. */
 const char *
 partition_name_label(const char *name)

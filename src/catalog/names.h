@@ -20,5 +20,6 @@ extern bool is_state_table(Oid relid);
 extern char *log_table_name(int32 log_id);
 extern const char *partition_name_label(const char *name);
 extern List *stream_state_tables(int32 stream_id);
+extern List *stream_state_tables_with(int32 stream_id, const char *column);
 
 #endif

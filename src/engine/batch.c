@@ -172,6 +172,7 @@ void
 batch_apply(Batch *batch)
 {
 	run_stages(batch);
+	purge_closed_windows(batch);
 	if (batch_is_filling(batch))
 		fill_write_target(batch);
 	else
@@ -272,7 +273,10 @@ apply_with_error_policy(Batch *batch)
 	if ((batch->context.terms.consolidate_first || batch_is_filling(batch)) &&
 		plan->rejects != NULL && stream_skips_errors(batch->runtime->stream))
 	{
-		bisect_apply(batch);
+		if (plan->closes != NIL)
+			bisect_with_closing(batch);
+		else
+			bisect_apply(batch);
 		return;
 	}
 

@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
+#include "functions/fixed_window.h"
 #include "functions/period.h"
 
 /* The progress of streamext.hop_starts() through the windows of one time */
@@ -28,6 +29,7 @@ typedef struct Hopping
 PG_FUNCTION_INFO_V1(streamext_tumble_bound);
 PG_FUNCTION_INFO_V1(streamext_hop_starts);
 PG_FUNCTION_INFO_V1(streamext_hop_end);
+PG_FUNCTION_INFO_V1(streamext_window_is_open);
 
 static bool read_hop_arguments(FunctionCallInfo fcinfo, Hopping *hopping);
 static bool next_window(Hopping *hopping);
@@ -82,6 +84,33 @@ streamext_hop_end(PG_FUNCTION_ARGS)
 	if (!read_hop_arguments(fcinfo, &hopping))
 		PG_RETURN_NULL();
 	return time_to_datum(window_end(&hopping, hopping.time), hopping.type);
+}
+
+/* streamext.window_is_open(window_end, watermark), where the watermark is in microseconds. */
+Datum
+streamext_window_is_open(PG_FUNCTION_ARGS)
+{
+	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 0);
+	int64 end;
+
+	period_check_type((Period){.unit = PERIOD_DAYS, .length = 1}, type);
+	(void) time_from_datum(PG_GETARG_DATUM(0), type, &end);
+	PG_RETURN_BOOL(end > PG_GETARG_INT64(1));
+}
+
+/* Whether any hopping window that holds a time ends after the bound. */
+bool
+hop_ends_after(Period step, Period size, int64 time, Oid type, int64 bound)
+{
+	Hopping hopping = {.type = type,
+					   .step = step,
+					   .size = size,
+					   .time = Max(time, bound),
+					   .number = period_number(step, time, type),
+					   .last_start = DT_NOEND};
+
+	/* That is a window which starts no later than the time's last, and holds the bound. */
+	return next_window(&hopping);
 }
 
 /* Reads and checks (time, step, size); false if the time is infinite. */

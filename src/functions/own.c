@@ -21,6 +21,8 @@ static const char *const names[] = {
 	[OWN_ASOF_JOIN] = "asof_join",
 	[OWN_CHANGE_SIGN] = "change_sign",
 	[OWN_CHANGELOG] = "changelog",
+	[OWN_CLOSED_SESSION_END] = "closed_session_end",
+	[OWN_CLOSED_SESSION_START] = "closed_session_start",
 	[OWN_DEDUP] = "dedup",
 	[OWN_EARLIEST] = "earliest",
 	[OWN_EMIT_VERSION] = "emit_version",
@@ -38,6 +40,9 @@ static const char *const names[] = {
 	[OWN_SOME_VALUE] = "some_value",
 	[OWN_STREAMING] = "streaming",
 	[OWN_TUMBLE] = "tumble",
+	[OWN_WATERMARK] = "watermark",
+	[OWN_WINDOW_CLOSES] = "window_closes",
+	[OWN_WINDOW_IS_OPEN] = "window_is_open",
 };
 
 StaticAssertDecl(lengthof(names) == OWN_FUNCTIONS, "a function has no name");

@@ -203,6 +203,35 @@ time_to_datum(int64 time, Oid type)
 						   : TimestampGetDatum(time);
 }
 
+/* The time that a column of this type would have at a moment, in the present time zone. */
+int64
+time_of_moment(TimestampTz moment, Oid type)
+{
+	if (type == TIMESTAMPTZOID)
+		return moment;
+	return DatumGetTimestamp(
+		DirectFunctionCall1(timestamptz_timestamp, TimestampTzGetDatum(moment)));
+}
+
+/* The reverse of time_of_moment().  What is out of range is infinite. */
+TimestampTz
+moment_of_time(int64 time, Oid type)
+{
+	int overflow;
+
+	return type == TIMESTAMPTZOID ? time : timestamp2timestamptz_opt_overflow(time, &overflow);
+}
+
+/*
+ * How far an event shows that time has got.  It cannot be later than its own commit, and a clock
+ * that is over an hour ahead shows nothing, which gives DT_NOBEGIN.
+ */
+int64
+credible_time(int64 time, int64 commit_time)
+{
+	return time > commit_time + USECS_PER_HOUR ? DT_NOBEGIN : Min(time, commit_time);
+}
+
 /* A period's length in microseconds, as PostgreSQL compares intervals. */
 static int128
 usual_length(Period period)

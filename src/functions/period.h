@@ -38,5 +38,8 @@ extern int64 interval_microseconds(const Interval *interval, const char *role);
 extern bool is_time_type(Oid type);
 extern bool time_from_datum(Datum value, Oid type, int64 *time);
 extern Datum time_to_datum(int64 time, Oid type);
+extern int64 time_of_moment(TimestampTz moment, Oid type);
+extern TimestampTz moment_of_time(int64 time, Oid type);
+extern int64 credible_time(int64 time, int64 commit_time);
 
 #endif

@@ -5,12 +5,14 @@
  * A row is released when the greatest right time exceeds its own plus the offset, or
  * when the right side has been silent for long enough since the row came.  Silence is
  * measured between times of arrival, so a backlog gives what prompt batches would have.
- * Only the silence after the last event is measured by the clock.
+ * Only the silence after the last event is measured by the clock.  No row's time counts as later
+ * than its own arrival, so that one wrong clock cannot end all waiting, or wait for ever.
  */
 #include "postgres.h"
 
 #include "utils/memutils.h"
 
+#include "functions/period.h"
 #include "operators/context.h"
 #include "operators/events.h"
 #include "operators/state.h"
@@ -41,6 +43,7 @@ struct AsofHold
 
 static void release_rows(AsofHold *hold, bool by_time, TimestampTz now);
 static void write_held_rows(AsofHold *hold);
+static int64 arrival_as_time(const AsofHold *hold, Row row);
 static bool is_overtaken(const AsofHold *hold, int64 time);
 static TimestampTz deadline(const AsofHold *hold, TimestampTz arrived);
 
@@ -74,8 +77,13 @@ void
 asof_hold_take_left(AsofHold *hold, Row row)
 {
 	int nkeys = hold->stage->ordered.nkeys;
-	int64 time = row.nulls[nkeys + ASOF_TIME - 1] ? DT_NOEND : row_int64(row, nkeys + ASOF_TIME);
+	int64 time = DT_NOEND;
 
+	if (!row.nulls[nkeys + ASOF_TIME - 1])
+	{
+		time = Min(row_int64(row, nkeys + ASOF_TIME), arrival_as_time(hold, row));
+		row_set(row, nkeys + ASOF_TIME, Int64GetDatum(time));
+	}
 	if (is_overtaken(hold, time))
 	{
 		hold->released->put(hold->released, row, 1);
@@ -104,7 +112,11 @@ asof_hold_take_right(AsofHold *hold, Row row)
 	hold->has_progressed = true;
 	hold->last_arrived = Max(hold->last_arrived, row_int64(row, nkeys + ASOF_ARRIVED));
 	if (!row.nulls[nkeys + ASOF_TIME - 1])
-		hold->greatest_time = Max(hold->greatest_time, row_int64(row, nkeys + ASOF_TIME));
+	{
+		int64 time = credible_time(row_int64(row, nkeys + ASOF_TIME), arrival_as_time(hold, row));
+
+		hold->greatest_time = Max(hold->greatest_time, time);
+	}
 	if (is_overtaken(hold, hold->least_time))
 		release_rows(hold, true, 0);
 }
@@ -182,6 +194,16 @@ write_held_rows(AsofHold *hold)
 	state_apply(hold->context, hold->stage->held, false, &hold->unwritten);
 	delta_destroy(hold->unwritten);
 	hold->unwritten = NULL;
+}
+
+/* A row's time of arrival, as a value of its time column. */
+static int64
+arrival_as_time(const AsofHold *hold, Row row)
+{
+	int nkeys = hold->stage->ordered.nkeys;
+
+	return time_of_moment(row_int64(row, nkeys + ASOF_ARRIVED),
+						  TupleDescAttr(hold->stage->held->desc, nkeys + ASOF_TIME - 1)->atttypid);
 }
 
 /* Whether the right side has got far enough for a left row of this time. */

@@ -11,6 +11,14 @@
 #include "table/table.h"
 #include "term/context.h"
 
+/* Limits the closed groups that leave their stages; see engine/reject/closed_groups.c. */
+typedef struct Rationing
+{
+	int64 groups;			/* how many more may */
+	const ErrorData *error; /* if not NULL, they are rejected for this instead */
+	bool has_more;			/* some had to stay */
+} Rationing;
+
 typedef struct OperatorContext
 {
 	TermContext terms; /* the batch's changes, and whether it is a fill */
@@ -23,6 +31,10 @@ typedef struct OperatorContext
 	TimestampTz due_at; /* see operator_request_batch(); 0 for never */
 	int64 next_serial;	/* a number that the stream has not used yet */
 	int64 arrival_step; /* between the numbers of this batch's events; a power of two */
+
+	/* For a run that applies only part of a batch */
+	bool leaves_backlog;  /* so the time up to "now" is no silence */
+	Rationing *rationing; /* or NULL */
 
 	/* Operators reach these only through state.h. */
 	const Oid *tables;	   /* the target, then the state tables by number */

@@ -44,6 +44,8 @@ extern const OperatorMethods asof_operator;
 extern const OperatorMethods bounded_window_operator;
 extern const OperatorMethods changelog_operator;
 extern const OperatorMethods clock_operator;
+extern const OperatorMethods close_operator;
+extern const OperatorMethods closed_session_operator;
 extern const OperatorMethods dedup_operator;
 extern const OperatorMethods lag_operator;
 extern const OperatorMethods nearest_operator;
@@ -53,6 +55,7 @@ extern const OperatorMethods select_operator;
 extern const OperatorMethods session_operator;
 extern const OperatorMethods subquery_operator;
 extern const OperatorMethods version_operator;
+extern const OperatorMethods watermark_operator;
 
 extern const OperatorMethods *operator_methods(const Stage *stage);
 extern Delta *operator_finish(Operator *self, DeltaForm form);

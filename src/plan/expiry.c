@@ -22,6 +22,7 @@ typedef struct Demand
 	TimeColumn time;
 } Demand;
 
+static void trace_time(ExpiryPlan *expiry, const StreamPlan *plan, const CloseStage *close);
 static void add_reader(Demand *demand, TimeColumn time);
 static void note_joined_tables(ExpiryPlan *expiry, const SelectBlock *block,
 							   const TimeColumn *origins);
@@ -32,37 +33,29 @@ ExpiryPlan *
 plan_expiry(const StreamPlan *plan, int time_column)
 {
 	ExpiryPlan *expiry = palloc0(sizeof(ExpiryPlan));
-	Demand *demands = palloc0(list_length(plan->collections) * sizeof(Demand));
 	ListCell *cell;
 
 	expiry->type = getBaseType(TupleDescAttr(plan->result->desc, time_column - 1)->atttypid);
 	expiry->result.column = time_column;
-	expiry->stages = palloc0(list_length(plan->collections) * sizeof(StageExpiry));
 	foreach(cell, plan->tables)
 	{
-		if (((const StateTable *) lfirst(cell))->role == STATE_OF_STAGE)
-			expiry->kept_tables = lappend(expiry->kept_tables, lfirst(cell));
+		StateTable *table = lfirst(cell);
+
+		if (table->role == STATE_OF_STAGE && !table->is_freed_by_watermark)
+			expiry->kept_tables = lappend(expiry->kept_tables, table);
 	}
-	add_reader(&demands[plan->result->id], expiry->result);
+	trace_time(expiry, plan, NULL);
+	return expiry;
+}
 
-	for (int i = list_length(plan->stages) - 1; i >= 0; i--)
-	{
-		const Stage *stage = list_nth(plan->stages, i);
-		StageExpiry *own = &expiry->stages[stage->output->id];
-		ListCell *block;
-		ListCell *input;
+/* Plans the expiry of what lies between a watermark and the stage that closes its windows. */
+ExpiryPlan *
+plan_closing_expiry(const StreamPlan *plan, const CloseStage *close)
+{
+	ExpiryPlan *expiry = palloc0(sizeof(ExpiryPlan));
 
-		*own = plan_stage(expiry, stage, demands[stage->output->id].time);
-		foreach(block, stage->blocks)
-		{
-			TimeColumn *origins = time_origins(lfirst(block), own->input);
-
-			note_joined_tables(expiry, lfirst(block), origins);
-			foreach(input, ((SelectBlock *) lfirst(block))->inputs)
-				add_reader(&demands[((BlockInput *) lfirst(input))->collection->id],
-						   origins[foreach_current_index(input)]);
-		}
-	}
+	expiry->type = close->watermark->type;
+	trace_time(expiry, plan, close);
 	return expiry;
 }
 
@@ -79,6 +72,39 @@ expiry_add_table(ExpiryPlan *expiry, const StateTable *table, TimeColumn time)
 	expiry->expiring_tables = lappend(expiry->expiring_tables, entry);
 	expiry->kept_tables = list_delete_ptr(expiry->kept_tables, unconstify(StateTable *, table));
 	return entry;
+}
+
+/* Follows the time from the result, or else the end of the windows that a stage closes. */
+static void
+trace_time(ExpiryPlan *expiry, const StreamPlan *plan, const CloseStage *close)
+{
+	Demand *demands = palloc0(list_length(plan->collections) * sizeof(Demand));
+
+	expiry->stages = palloc0(list_length(plan->collections) * sizeof(StageExpiry));
+	add_reader(&demands[plan->result->id], expiry->result);
+	for (int i = list_length(plan->stages) - 1; i >= 0; i--)
+	{
+		const Stage *stage = list_nth(plan->stages, i);
+		StageExpiry *own = &expiry->stages[stage->output->id];
+		ListCell *block;
+		ListCell *input;
+
+		if (close != NULL && stage == &close->watermark->ordered.stage)
+			break;
+		if (close != NULL && stage == &close->stage)
+			own->input.column = close->end_column;
+		else
+			*own = plan_stage(expiry, stage, demands[stage->output->id].time);
+		foreach(block, stage->blocks)
+		{
+			TimeColumn *origins = time_origins(lfirst(block), own->input);
+
+			note_joined_tables(expiry, lfirst(block), origins);
+			foreach(input, ((SelectBlock *) lfirst(block))->inputs)
+				add_reader(&demands[((BlockInput *) lfirst(input))->collection->id],
+						   origins[foreach_current_index(input)]);
+		}
+	}
 }
 
 /* Adds one reader's time column to a demand.  A row has expired once it has for every reader. */

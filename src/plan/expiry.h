@@ -6,6 +6,7 @@
 #define STREAMEXT_PLAN_EXPIRY_H
 
 #include "functions/period.h"
+#include "plan/closing/closing.h"
 #include "plan/plan.h"
 #include "plan/stages/events.h"
 #include "plan/state.h"
@@ -70,6 +71,7 @@ typedef struct ExpiryPlan
 
 /* expiry.c */
 extern ExpiryPlan *plan_expiry(const StreamPlan *plan, int time_column);
+extern ExpiryPlan *plan_closing_expiry(const StreamPlan *plan, const CloseStage *close);
 extern ExpiringTable *expiry_add_table(ExpiryPlan *expiry, const StateTable *table,
 									   TimeColumn time);
 

@@ -19,6 +19,7 @@
 #include "compat/compat.h"
 #include "functions/own.h"
 #include "plan/choices.h"
+#include "plan/closing/closing.h"
 #include "plan/equality.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
@@ -53,6 +54,7 @@ typedef struct Hoisting
 static void share_input(Planner *planner, Query *query);
 static Node *hoist_volatile(Node *node, Hoisting *hoisting);
 static List *compile_grouping_set(Planner *planner, Query *query, List *set);
+static List *name_keys(const Query *query, List *keys);
 static Node *refer_to_stage(Node *node, Grouping *grouping);
 static Node *stage_column(Grouping *grouping, Node *expr);
 static Node *null_absent_keys(Node *node, Grouping *grouping);
@@ -147,6 +149,7 @@ compile_grouping_set(Planner *planner, Query *query, List *set)
 	bool spreads = false;
 	List *outputs;
 	Node *having;
+	List *key_names;
 	Query *result;
 	ListCell *cell;
 
@@ -175,6 +178,7 @@ compile_grouping_set(Planner *planner, Query *query, List *set)
 	(void) refer_to_stage((Node *) lappend(query_outputs(query), query->havingQual), &grouping);
 	outputs = (List *) refer_to_stage((Node *) query_outputs(query), &grouping);
 	having = refer_to_stage(query->havingQual, &grouping);
+	key_names = name_keys(query, grouping.keys);
 
 	foreach(cell, grouping.calls)
 		spreads |= needs_inner_grouping(lfirst(cell));
@@ -188,9 +192,31 @@ compile_grouping_set(Planner *planner, Query *query, List *set)
 		result = fold_groups(planner, query, grouping.keys, grouping.calls, NULL);
 	else
 		result = compile_general_groups(planner, query, &grouping);
+	result = close_windows(planner, result, key_names, &having);
 	query_set_outputs(result, outputs);
 	query_add_condition(result, having);
 	return compile_select(planner, result);
+}
+
+/* A String for each of a query's keys, by which a user can know it. */
+static List *
+name_keys(const Query *query, List *keys)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		const Var *var = lfirst(cell);
+		List *columns = IsA(var, Var) && var->varlevelsup == 0 && var->varattno > 0
+							? rt_fetch(var->varno, query->rtable)->eref->colnames
+							: NIL;
+
+		names = lappend(names, columns != NIL && var->varattno <= list_length(columns)
+								   ? list_nth(columns, var->varattno - 1)
+								   : makeString(psprintf("key %d", list_length(names) + 1)));
+	}
+	return names;
 }
 
 /* A mutator that replaces keys and aggregates by columns of the stage's output. */

@@ -149,6 +149,9 @@ typedef enum StageKind
 	STAGE_CHANGELOG,	  /* changelog() with a key */
 	STAGE_ASOF,			  /* ASOF JOIN and LATEST JOIN */
 	STAGE_VERSION,		  /* emit_version() */
+	STAGE_WATERMARK,	  /* drops the events whose windows have closed */
+	STAGE_CLOSED_SESSION, /* session(), for sessions that close */
+	STAGE_CLOSE,		  /* holds groups until their window has closed */
 	STAGE_KINDS
 } StageKind;
 
@@ -208,6 +211,7 @@ typedef struct StreamPlan
 
 	List *lookups; /* OIDs of the tables that are read without STREAMING */
 	List *join_needs;
+	List *closes; /* the CloseStages */
 	Repeatability repeatability;
 	Collection *clocks[CLOCK_KINDS]; /* inputs of one row, if it reads them; see clock.h */
 	List *refreshed_uses;			 /* the names of the calls that read CLOCK_REFRESHED */

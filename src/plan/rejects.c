@@ -8,6 +8,8 @@
 
 #include "catalog/pg_type.h"
 #include "optimizer/clauses.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
 
 #include "compat/compat.h"
 #include "functions/own.h"
@@ -17,6 +19,7 @@
 #include "plan/stages/events.h"
 #include "plan/state.h"
 #include "querytree/querytree.h"
+#include "row/delta.h"
 #include "row/row_key.h"
 
 static bool block_can_fail_on_table(const SelectBlock *block);
@@ -91,6 +94,19 @@ describe_reject_columns(TupleDesc desc)
 	for (int i = 0; i < REJECT_COLUMNS; i++)
 		TupleDescInitEntry(desc, (AttrNumber) (desc->natts - REJECT_COLUMNS + i + 1), names[i],
 						   i == REJECT_TIME ? TIMESTAMPTZOID : TEXTOID, -1, 0);
+}
+
+/* Describes an error in the RejectColumns of a row, which start at this column number. */
+void
+set_reject_columns(Row row, int first, const ErrorData *error)
+{
+	row_set(row, first + REJECT_SQLSTATE, CStringGetTextDatum(unpack_sql_state(error->sqlerrcode)));
+	row_set(row, first + REJECT_MESSAGE,
+			CStringGetTextDatum(error->message != NULL ? error->message : ""));
+	row_set(row, first + REJECT_TIME, TimestampTzGetDatum(GetCurrentTimestamp()));
+	row.nulls[first + REJECT_DETAIL - 1] = true;
+	if (error->detail != NULL)
+		row_set(row, first + REJECT_DETAIL, CStringGetTextDatum(error->detail));
 }
 
 /* Whether a condition of a safe join could raise an error on a row of a source's table. */

@@ -6,6 +6,7 @@
 #define STREAMEXT_PLAN_REJECTS_H
 
 #include "plan/plan.h"
+#include "row/row_key.h"
 
 /* The columns that follow those of the rejected row, from 0. */
 enum RejectColumn
@@ -23,5 +24,6 @@ enum RejectColumn
 extern void plan_add_rejects(StreamPlan *plan);
 extern bool plan_can_fail_on_table(const StreamPlan *plan);
 extern void describe_reject_columns(TupleDesc desc);
+extern void set_reject_columns(Row row, int first, const ErrorData *error);
 
 #endif

@@ -59,6 +59,7 @@ typedef struct StateTable
 	bool is_joined;		/* blocks read it */
 	bool is_updated;	/* rows change in place */
 	bool is_folded;		/* most batches change many of its rows */
+	bool is_freed_by_watermark;
 } StateTable;
 
 #endif

@@ -21,6 +21,7 @@
 
 #include "build/build.h"
 #include "build/definition.h"
+#include "build/options.h"
 #include "catalog/ddl.h"
 #include "catalog/streams.h"
 #include "catalog/temporary.h"
@@ -49,6 +50,7 @@ subscribe_create_stream(ParseState *pstate, const StreamStmt *stmt)
 	stream.id = catalog_next_id();
 	stream.name = psprintf("subscribed_query_%d", stream.id);
 	stream.with_data = stmt->with_data;
+	stream.options = options_of_statement(pstate, stmt);
 	stream.settings = engine_current_settings();
 	stream.target =
 		ddl_create_internal(stream.name, RELKIND_RELATION, copyObject(columns), NIL, GetUserId());

@@ -35,6 +35,16 @@ typedef struct RangePartitionClause
 	Node *every;
 } RangePartitionClause;
 
+/* EMIT.  The durations are raw expressions, or NULL where they are not given. */
+typedef struct EmitClause
+{
+	int location;
+	bool closes_windows;
+	Node *delay;
+	Node *timeout;
+	Node *period;
+} EmitClause;
+
 /*
  * A parsed statement.  Locations, here and in the raw nodes, are byte offsets
  * into the whole string that the user sent.
@@ -55,6 +65,7 @@ typedef struct StreamStmt
 	/* The raw query, usually a SelectStmt, for dialect_analyze() */
 	Node *query;
 	char *query_text; /* as written, without WITH [NO] DATA */
+	EmitClause *emit; /* or NULL */
 	bool with_data;
 	char *access_method;  /* or NULL */
 	char *tablespace;	  /* or NULL */

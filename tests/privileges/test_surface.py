@@ -22,6 +22,7 @@ HARMLESS = """
     arrival arrival_time asof_join change_sign changelog dedup earliest emit_version hop hop_end
     hop_starts image_hash keep_value key_hash lag lag_behind lags latest only_value session_end
     session_rank session_start some_value streaming tumble tumble_bound
+    closed_session_end closed_session_start watermark window_closes window_is_open
 """.split()
 
 # These check their caller, which sql_tests/privileges*.sql and tests/citus/ test.

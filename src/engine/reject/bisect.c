@@ -14,9 +14,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
 
 #include "compat/compat.h"
 #include "engine/batch.h"
@@ -310,20 +308,12 @@ halve(const ErrorBisection *bisection, Delta *changes, Delta *halves[2])
 static void
 note_failure(ErrorBisection *bisection, Delta *changes, const ErrorData *error)
 {
-	int first = bisection->desc->natts + 1;
 	Relay relay = {.sink.put = put_extended,
 				   .output = bisection->failed,
 				   .ncolumns = bisection->desc->natts,
 				   .row = row_create(bisection->failed_desc->natts)};
 
-	row_set(relay.row, first + REJECT_SQLSTATE,
-			CStringGetTextDatum(unpack_sql_state(error->sqlerrcode)));
-	row_set(relay.row, first + REJECT_MESSAGE,
-			CStringGetTextDatum(error->message != NULL ? error->message : ""));
-	row_set(relay.row, first + REJECT_TIME, TimestampTzGetDatum(GetCurrentTimestamp()));
-	relay.row.nulls[first + REJECT_DETAIL - 1] = true;
-	if (error->detail != NULL)
-		row_set(relay.row, first + REJECT_DETAIL, CStringGetTextDatum(error->detail));
+	set_reject_columns(relay.row, bisection->desc->natts + 1, error);
 	delta_replay(changes, &relay.sink);
 }
 

@@ -22,6 +22,9 @@ extern Delta **rejects_source_changes(const Batch *batch);
 /* bisect.c */
 extern void bisect_apply(Batch *batch);
 
+/* closed_groups.c */
+extern void bisect_with_closing(Batch *batch);
+
 /* step.c */
 extern ErrorData *step_try(Batch *batch, Delta *changes, Delta *unapplied);
 extern ErrorData *step_catch_data_error(void (*action)(void *), void *arg);

@@ -40,5 +40,6 @@ extern TimestampTz expiry_latest_moment(const Stream *stream, Snapshot snapshot,
 extern bool purge_range_around(const Runtime *runtime, const Expiry *expiry, Timestamp time,
 							   Timestamp *lower, Timestamp *upper);
 extern void purge_expired(Batch *batch);
+extern void purge_closed_windows(Batch *batch);
 
 #endif

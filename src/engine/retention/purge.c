@@ -27,6 +27,7 @@
 #include "engine/retention/retention.h"
 #include "engine/runtime.h"
 #include "multiset/multiset.h"
+#include "operators/closing/watermark.h"
 #include "operators/state.h"
 #include "plan/expiry.h"
 #include "plan/state.h"
@@ -49,6 +50,7 @@ typedef struct PackedPurge
 	const ExpiringTable *spec;
 } PackedPurge;
 
+static void purge_state(const Purge *purge);
 static void purge_partitions(const Purge *purge);
 static int count_bounds(PartitionBoundInfo bounds);
 static bool try_drop_partition(Oid parent, Oid partition);
@@ -103,22 +105,44 @@ purge_expired(Batch *batch)
 	const Runtime *runtime = batch->runtime;
 	Expiry *expiry = batch->expiry;
 	Purge purge = {.batch = batch, .expiry = expiry, .oldest = expiry->horizon.oldest};
-	ListCell *cell;
 
 	expiry->horizon.oldest = DT_NOEND;
-	foreach(cell, expiry->plan->expiring_tables)
-	{
-		const ExpiringTable *spec = lfirst(cell);
-
-		if (spec->table->is_packed)
-			purge_packed(&purge, spec);
-		else
-			purge_table(&purge, runtime->tables[spec->table->number], spec);
-	}
+	purge_state(&purge);
 	if (purge_goes_by_partitions(runtime->stream, expiry->plan))
 		purge_partitions(&purge);
 	else
 		purge_table(&purge, runtime->tables[0], &(ExpiringTable){.time = expiry->plan->result});
+}
+
+/* Deletes the state of the windows that have left their stages in this run of a batch. */
+void
+purge_closed_windows(Batch *batch)
+{
+	const StreamPlan *plan = batch->runtime->plan;
+	bool is_rationed = batch->context.rationing != NULL;
+	ListCell *cell;
+
+	foreach(cell, plan->closes)
+	{
+		const CloseStage *close = lfirst(cell);
+		Expiry expiry = {.cutoff = DT_NOBEGIN};
+		Purge purge = {.batch = batch, .expiry = &expiry, .oldest = DT_NOBEGIN};
+
+		/* Rejected groups are not in the output, which otherwise starts with the oldest. */
+		if (!is_rationed)
+		{
+			DeltaCursor cursor = {0};
+
+			delta_rewind(&cursor, *batch_delta(batch, close->stage.output));
+			if (!delta_next(&cursor))
+				continue;
+			(void) time_from_datum(cursor.row.values[close->end_column - 1], close->watermark->type,
+								   &purge.oldest);
+		}
+		expiry.plan = plan_closing_expiry(plan, close);
+		expiry.cutoff = watermark_reached(&batch->context, close->watermark) + 1;
+		purge_state(&purge);
+	}
 }
 
 /* Whether the stream's partition column is its time column. */
@@ -134,6 +158,23 @@ purge_goes_by_partitions(const Stream *stream, const ExpiryPlan *plan)
 	column = RelationGetPartitionKey(parent)->partattrs[0];
 	table_close(parent, NoLock);
 	return column == plan->result.column;
+}
+
+/* Purges the state tables whose rows expire. */
+static void
+purge_state(const Purge *purge)
+{
+	ListCell *cell;
+
+	foreach(cell, purge->expiry->plan->expiring_tables)
+	{
+		const ExpiringTable *spec = lfirst(cell);
+
+		if (spec->table->is_packed)
+			purge_packed(purge, spec);
+		else
+			purge_table(purge, purge->batch->runtime->tables[spec->table->number], spec);
+	}
 }
 
 /* Drops the partitions that have expired whole, and purges the default one by rows. */

@@ -228,7 +228,10 @@ resolve_use(Request request, Query *query, Node *node)
 			required_arrival(request, query, items);
 		request.attnum = ARRIVAL_TIME_ATTNUM;
 		if (is_own_function(call->winfnoid, OWN_DEDUP) ||
-			is_own_function(call->winfnoid, OWN_CHANGELOG))
+			is_own_function(call->winfnoid, OWN_CHANGELOG) ||
+			is_own_function(call->winfnoid, OWN_WATERMARK) ||
+			is_own_function(call->winfnoid, OWN_CLOSED_SESSION_START) ||
+			is_own_function(call->winfnoid, OWN_CLOSED_SESSION_END))
 			call->args = lappend(call->args, required_arrival(request, query, items));
 	}
 	else if (own_call_of(node, OWN_ARRIVAL) != NULL)

@@ -188,6 +188,7 @@ static bool
 concerns_keys_only(Node *condition)
 {
 	return !contain_aggs_of_level(condition, 0) && !checkExprHasSubLink(condition) &&
+		   own_call_of(condition, OWN_WINDOW_CLOSES) == NULL &&
 		   repeatability(condition) == REPEATABLE_ALWAYS;
 }
 

@@ -11,6 +11,7 @@
 
 #include "compat/compat.h"
 #include "functions/own.h"
+#include "plan/closing/closing.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/stages/event_window.h"
@@ -32,6 +33,9 @@ static const struct
 	{.function = OWN_CHANGELOG, .build = changelog_stage_build},
 	{.function = OWN_LAG, .build = lag_stage_build},
 	{.function = OWN_LAGS, .build = lag_stage_build},
+	{.function = OWN_WATERMARK, .build = fixed_window_stage_build},
+	{.function = OWN_CLOSED_SESSION_START, .build = closed_session_stage_build},
+	{.function = OWN_CLOSED_SESSION_END, .build = closed_session_stage_build},
 };
 
 static bool collect_calls(Node *node, List **calls);

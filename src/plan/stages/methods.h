@@ -73,6 +73,8 @@ extern const StageMethods asof_stage_methods;
 extern const StageMethods bounded_window_stage_methods;
 extern const StageMethods changelog_stage_methods;
 extern const StageMethods clock_stage_methods;
+extern const StageMethods close_stage_methods;
+extern const StageMethods closed_session_stage_methods;
 extern const StageMethods dedup_stage_methods;
 extern const StageMethods lag_stage_methods;
 extern const StageMethods nearest_stage_methods;
@@ -82,6 +84,7 @@ extern const StageMethods select_stage_methods;
 extern const StageMethods session_stage_methods;
 extern const StageMethods subquery_stage_methods;
 extern const StageMethods version_stage_methods;
+extern const StageMethods watermark_stage_methods;
 
 /* methods.c */
 extern const StageMethods *stage_methods(const Stage *stage);

@@ -67,17 +67,11 @@ session_stage_build(EventWindowBuilder *builder)
 	WindowFunc *call = linitial(builder->calls);
 	Node *time = list_nth(call->args, SESSION_TIME);
 	List *blocks;
-	List *order = NIL;
 	ListCell *cell;
 
 	if (!equal(builder->order, list_make2(time, list_nth(call->args, SESSION_RANK))))
 		event_window_refuse_call(call);
-	foreach(cell, builder->inputs)
-	{
-		if (!OidIsValid(lookup_type_cache(exprType(lfirst(cell)), TYPECACHE_LT_OPR)->lt_opr))
-			refuse_construct("PARTITION BY on a type that has no order",
-							 "Cast the column in a subquery.");
-	}
+	session_check_partition(builder->inputs);
 
 	stage->rule = session_call_rule(call);
 	stage->has_closers = session_call_has_closers(call);
@@ -99,14 +93,46 @@ session_stage_build(EventWindowBuilder *builder)
 	blocks = make_blocks_retractable(builder->planner, event_window_take_input(builder, ordered));
 	ordered->order = list_concat(first_columns(ordered->nkeys),
 								 list_make2_int(stage->time_column, stage->rank_column));
-	foreach(cell, ordered->order)
-		order = lappend(
-			order, order_key(lfirst_int(cell) <= ordered->nkeys ? ORDER_BY_GROUP : ORDER_BY_VALUE,
-							 lfirst_int(cell)));
-	ordered->table = packed_table_create(builder->planner, "input rows",
-										 desc_of_exprs(query_outputs(linitial(blocks))), order);
+	ordered->table = packed_table_create(
+		builder->planner, "input rows", desc_of_exprs(query_outputs(linitial(blocks))),
+		session_row_order(ordered->nkeys, stage->time_column, stage->rank_column));
 	ordered->stage.tables = list_make1(ordered->table);
 	event_window_add_stage(builder, ordered, STAGE_SESSION, blocks)->append_only = false;
+}
+
+/* Refuses the expressions of a session's PARTITION BY unless rows can be kept in their order. */
+void
+session_check_partition(List *keys)
+{
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		if (!OidIsValid(lookup_type_cache(exprType(lfirst(cell)), TYPECACHE_LT_OPR)->lt_opr))
+			refuse_construct("PARTITION BY on a type that has no order",
+							 "Cast the column in a subquery.");
+	}
+}
+
+/* The OrderKeys in which rows that start with their partition's keys are cut into sessions. */
+List *
+session_row_order(int nkeys, int time_column, int rank_column)
+{
+	List *order = NIL;
+
+	for (int column = 1; column <= nkeys; column++)
+		order = lappend(order, order_key(ORDER_BY_GROUP, column));
+	order = lappend(order, order_key(ORDER_BY_VALUE, time_column));
+	return lappend(order, order_key(ORDER_BY_VALUE, rank_column));
+}
+
+/* Appends to a signature the lengths that end a session. */
+void
+session_rule_sign(const SessionRule *rule, StringInfo line)
+{
+	appendStringInfo(line, " idle(" INT64_FORMAT " %s) max_length(" INT64_FORMAT " %s)",
+					 rule->idle.length, unit_names[rule->idle.unit], rule->max_length.length,
+					 unit_names[rule->max_length.unit]);
 }
 
 /* The rule that the arguments of session_start() or session_end() give. */
@@ -215,11 +241,7 @@ session_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn output)
 static void
 session_sign(const Stage *stage, StringInfo line)
 {
-	const SessionRule *rule = &((const SessionStage *) stage)->rule;
-
 	event_stage_sign((const EventStage *) stage, line);
-	appendStringInfo(line, " idle(" INT64_FORMAT " %s) max_length(" INT64_FORMAT " %s)",
-					 rule->idle.length, unit_names[rule->idle.unit], rule->max_length.length,
-					 unit_names[rule->max_length.unit]);
+	session_rule_sign(&((const SessionStage *) stage)->rule, line);
 	appendStringInfoString(line, end_carrier_words[((const SessionStage *) stage)->end_carrier]);
 }

@@ -84,6 +84,9 @@ extern List *block_input_conditions(Query *block);
 extern List *block_conditions_within(Query *block, Bitmapset *varnos);
 
 /* session.c */
+extern void session_check_partition(List *keys);
+extern List *session_row_order(int nkeys, int time_column, int rank_column);
+extern void session_rule_sign(const SessionRule *rule, StringInfo line);
 extern SessionRule session_call_rule(const WindowFunc *call);
 extern bool session_call_has_closers(const WindowFunc *call);
 extern void session_call_mark_last_only(WindowFunc *call);

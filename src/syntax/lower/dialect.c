@@ -38,7 +38,8 @@ typedef struct Restoring
 	int marks;
 } Restoring;
 
-static Node *parse(Reader *reader, Token first, const char *end, bool takes_marks);
+static Node *parse(Reader *reader, const char *lead_in, Token first, const char *end,
+				   bool takes_marks);
 static bool restore_walker(Node *node, void *context);
 static void restore_duration(Restoring *restoring, A_Const *constant);
 static void restore_call(Restoring *restoring, FuncCall *call);
@@ -54,14 +55,31 @@ static Token written_at(const Restoring *restoring, int location);
 Node *
 dialect_parse_query(Reader *reader, Token first, const char *end)
 {
-	return parse(reader, first, end, true);
+	return parse(reader, "", first, end, true);
 }
 
 /* Parses an ordinary statement with a historical query, in which STREAMING is only a name. */
 Node *
 dialect_parse_historical(Reader *reader, const char *end)
 {
-	return parse(reader, reader->token, end, false);
+	return parse(reader, "", reader->token, end, false);
+}
+
+/* Parses one expression, which may have durations, from the token to the given end. */
+Node *
+dialect_parse_expression(Reader *reader, Token first, const char *end)
+{
+	SelectStmt *select = castNode(SelectStmt, parse(reader, "SELECT", first, end, false));
+	SelectStmt *plain = makeNode(SelectStmt);
+
+	plain->targetList = select->targetList;
+	plain->limitOption = select->limitOption;
+	if (list_length(select->targetList) != 1 || !equal(select, plain) ||
+		linitial_node(ResTarget, select->targetList)->name != NULL)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("a duration is expected here"),
+				errhint("Write one such as 5s, or an interval constant."),
+				reader_errposition(reader, first));
+	return linitial_node(ResTarget, select->targetList)->val;
 }
 
 /* A FROM item as it is parsed when STREAMING stands before it. */
@@ -73,11 +91,11 @@ dialect_mark_item(Node *item)
 
 /* Parses a statement, and puts its additions back. */
 static Node *
-parse(Reader *reader, Token first, const char *end, bool takes_marks)
+parse(Reader *reader, const char *lead_in, Token first, const char *end, bool takes_marks)
 {
 	Restoring restoring = {.pstate = reader->pstate,
 						   .additions = additions_take(reader, first, end, takes_marks)};
-	Node *statement = reader_delegate(reader, "", first.start, end)->stmt;
+	Node *statement = reader_delegate(reader, lead_in, first.start, end)->stmt;
 	Node *query = *query_of_statement(&statement);
 	Addition *left;
 

@@ -7,15 +7,18 @@
 
 #include "syntax/intercept/token.h"
 #include "syntax/statement/reader.h"
+#include "syntax/syntax.h"
 
 /* dialect.c: these do not look at the catalogs */
 extern Node *dialect_parse_query(Reader *reader, Token first, const char *end);
 extern Node *dialect_parse_historical(Reader *reader, const char *end);
+extern Node *dialect_parse_expression(Reader *reader, Token first, const char *end);
 extern Node *dialect_mark_item(Node *item);
 
 /* lower.c */
 extern void dialect_init(void);
-extern Query *dialect_analyze(ParseState *pstate, const Node *query);
+extern Query *dialect_analyze(ParseState *pstate, const Node *query, const EmitClause *emit);
+extern int64 dialect_duration(ParseState *pstate, Node *raw, const char *role);
 extern void dialect_lower_historical(ParseState *pstate, SelectStmt *query, bool is_view);
 
 #endif

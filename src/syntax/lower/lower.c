@@ -40,15 +40,24 @@ dialect_init(void)
 
 /* Analyzes a copy of a SelectStmt from dialect_parse_query(), in a new ParseState. */
 Query *
-dialect_analyze(ParseState *pstate, const Node *query)
+dialect_analyze(ParseState *pstate, const Node *query, const EmitClause *emit)
 {
 	Lowering lowering = {.pstate = pstate};
 	RawStmt *raw = makeNode(RawStmt);
 
 	raw->stmt = copyObjectImpl(query);
 	watch_column_references(pstate, false);
+	closing_begin(&lowering, emit);
 	lower_select(&lowering, castNode(SelectStmt, raw->stmt));
+	closing_end(&lowering);
 	return transformTopLevelStmt(pstate, raw);
+}
+
+/* The microseconds of an expression from dialect_parse_expression(), which must not be negative. */
+int64
+dialect_duration(ParseState *pstate, Node *raw, const char *role)
+{
+	return length_argument(&(Lowering){.pstate = pstate}, raw, role);
 }
 
 /* Lowers a historical query in place, and readies a new ParseState to analyze it. */
@@ -77,6 +86,7 @@ lower_select(Lowering *lowering, SelectStmt *select)
 		lower_ctes(lowering, select->withClause);
 	foreach(cell, select->fromClause)
 		lfirst(cell) = lower_from_item(&level, lfirst(cell));
+	closing_mark_level(&level);
 	level_group_by_windows(&level);
 	lower_condition(&level, select->whereClause, NULL);
 	lower_condition(&level, select->havingClause, NULL);

@@ -11,20 +11,31 @@
 #include "compat/compat.h"
 #include "functions/own.h"
 #include "functions/period.h"
+#include "syntax/syntax.h"
 
 #define TIME_COLUMN "_tp_time"
 #define DELTA_COLUMN "_tp_delta"
 #define WINDOW_START "window_start"
 #define WINDOW_END "window_end"
 
+/* EMIT AFTER WINDOW CLOSE, with its durations in microseconds */
+typedef struct Closing
+{
+	int location;
+	int64 delay;
+	int64 timeout; /* or 0 */
+	bool is_used;
+} Closing;
+
 /* One statement */
 typedef struct Lowering
 {
 	ParseState *pstate;
 	bool is_historical;
-	bool is_view; /* of a historical query; a stream may come to read it */
-	List *scopes; /* WithClauses of the CTEs that are visible, innermost first */
-	int aliases;  /* how many have been made up */
+	bool is_view;	  /* of a historical query; a stream may come to read it */
+	List *scopes;	  /* WithClauses of the CTEs that are visible, innermost first */
+	int aliases;	  /* how many have been made up */
+	Closing *closing; /* or NULL */
 } Lowering;
 
 /* A FROM item that has window_start and window_end */
@@ -34,6 +45,7 @@ typedef struct WindowItem
 	List *bounds;	 /* the names of those two columns, as Strings */
 	List *partition; /* ColumnRefs, for a session */
 	int location;
+	bool closes;
 
 	/* What the joins above it do */
 	List *merged;	  /* the bounds that USING or NATURAL merges with other columns */
@@ -63,6 +75,7 @@ typedef struct Input
 	bool is_streaming;
 	bool shows_all;		/* it has column aliases, so no column may be left out */
 	List *renamed;		/* DefElems: made-up names of columns, and the name that they shared */
+	bool wants_closing; /* the outermost window function of the call is to close */
 	WindowItem *window; /* if it has the bounds of one */
 } Input;
 
@@ -93,8 +106,17 @@ extern void input_name_columns(Lowering *lowering, Input *input, List *aliases);
 extern char *input_written_name(const Input *input, char *name);
 
 /* window.c */
-extern void lower_fixed_window(Level *level, FuncCall *call, Input *input);
-extern void lower_session(Level *level, FuncCall *call, Input *input);
+extern void lower_fixed_window(Level *level, FuncCall *call, Input *input, bool closes);
+extern void lower_session(Level *level, FuncCall *call, Input *input, bool closes);
+
+/* closing.c */
+extern void closing_begin(Lowering *lowering, const EmitClause *emit);
+extern void closing_end(Lowering *lowering);
+extern Node *closing_judge_input(Lowering *lowering, Input *input, List *targets, Node *time,
+								 Node *step, Node *size, const char *alias);
+extern FuncCall *closing_call(Lowering *lowering, OwnFunction function, List *args,
+							  List *partition);
+extern void closing_mark_level(Level *level);
 
 /* group.c */
 extern void note_joined_window(WindowItem *window, const JoinExpr *join, bool is_left);

@@ -56,6 +56,7 @@ lower_table_function(Level *level, RangeFunction *item, const char *mode)
 
 	input.name = item->alias != NULL ? item->alias->aliasname : input.own_name;
 	input.shows_all = aliases != NIL || level->hides_columns;
+	input.wants_closing = level->lowering->closing != NULL && level_is_grouped(level);
 	lower_layer(level, call, mode, &input);
 	input_name_columns(level->lowering, &input, aliases);
 	if (input.window != NULL)
@@ -174,6 +175,8 @@ lower_layer(Level *level, FuncCall *call, const char *mode, Input *input)
 {
 	Lowering *lowering = level->lowering;
 	const char *name = strVal(linitial(call->funcname));
+	bool is_fixed_window = strcmp(name, "tumble") == 0 || strcmp(name, "hop") == 0;
+	bool closes = input->wants_closing && (is_fixed_window || strcmp(name, "session") == 0);
 
 	check_stack_depth();
 	lowering_check_call(lowering, call, 1, FUNC_MAX_ARGS, psprintf("%s(input, ...)", name));
@@ -191,11 +194,12 @@ lower_layer(Level *level, FuncCall *call, const char *mode, Input *input)
 		return;
 	}
 
+	input->wants_closing &= !closes;
 	lower_input(level, linitial(call->args), mode, input);
-	if (strcmp(name, "tumble") == 0 || strcmp(name, "hop") == 0)
-		lower_fixed_window(level, call, input);
+	if (is_fixed_window)
+		lower_fixed_window(level, call, input, closes && input->is_streaming);
 	else if (strcmp(name, "session") == 0)
-		lower_session(level, call, input);
+		lower_session(level, call, input, closes && input->is_streaming);
 	else if (strcmp(name, "dedup") == 0)
 		lower_dedup(level, call, input);
 	else if (strcmp(name, "changelog") == 0)

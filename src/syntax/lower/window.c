@@ -18,6 +18,9 @@
 /* A session's maximum length, unless it is given, in idle times */
 #define DEFAULT_SESSION_LENGTH 5
 
+/* A column that only the layer above sees */
+#define EVENT_TIME_COLUMN "*time*"
+
 #define SESSION_USAGE "session(input [, time], idle [, max_length] [, [start, end]])"
 
 /* The arguments of session() */
@@ -39,13 +42,13 @@ static Period window_period(Lowering *lowering, Node *raw, const char *role,
 							int *fraction_location);
 static Node *window_time(Level *level, const FuncCall *call, const Input *input, List *columns,
 						 Node *time);
-static void note_window(Input *input, const FuncCall *call, List *partition);
+static void note_window(Input *input, const FuncCall *call, List *partition, bool closes);
 static bool has_column(const Input *input, List *columns, const char *name);
 static List *bound_names(void);
 
 /* tumble(input [, time], size) and hop(input [, time], step, size) */
 void
-lower_fixed_window(Level *level, FuncCall *call, Input *input)
+lower_fixed_window(Level *level, FuncCall *call, Input *input, bool closes)
 {
 	Lowering *lowering = level->lowering;
 	bool is_hop = raw_is_call_of((Node *) call, "hop");
@@ -54,8 +57,9 @@ lower_fixed_window(Level *level, FuncCall *call, Input *input)
 	List *columns = input_distinct_columns(lowering, input);
 	char *alias = lowering_new_alias(lowering, "window");
 	int fraction_location = -1;
+	List *targets = input_passed_columns(level, input, columns, bound_names());
 	List *args = NIL;
-	List *targets;
+	Node *is_open = NULL;
 	Period size;
 	Node *time;
 
@@ -75,26 +79,35 @@ lower_fixed_window(Level *level, FuncCall *call, Input *input)
 		args = list_make1(raw_period(step));
 	}
 	time = window_time(level, call, input, columns, count > least ? lsecond(call->args) : NULL);
-	args = lcons(raw_checked_time(time, fraction_location), lappend(args, raw_period(size)));
+	time = raw_checked_time(time, fraction_location);
+	if (closes)
+	{
+		List *passed = lappend(list_copy(targets), raw_target(time, EVENT_TIME_COLUMN));
+
+		is_open = closing_judge_input(lowering, input, passed, time, is_hop ? linitial(args) : NULL,
+									  raw_period(size), alias);
+		time = raw_column(input->name, EVENT_TIME_COLUMN, -1);
+	}
+	args = lcons(time, lappend(args, raw_period(size)));
 
 	input->item = (Node *) raw_join_to_call(
 		input->item, raw_own_call(is_hop ? OWN_HOP : OWN_TUMBLE, args, call->location), alias);
-	note_window(input, call, NIL);
-	if (!has_column(input, columns, WINDOW_START) && !has_column(input, columns, WINDOW_END))
+	note_window(input, call, NIL, closes);
+	if (!closes && !has_column(input, columns, WINDOW_START) &&
+		!has_column(input, columns, WINDOW_END))
 	{
 		((JoinExpr *) input->item)->alias = makeAlias(input->name, NIL);
 		return;
 	}
 
-	targets = input_passed_columns(level, input, columns, bound_names());
 	targets = lappend(targets, raw_target(raw_column(alias, WINDOW_START, -1), NULL));
 	select_from_input(input, lappend(targets, raw_target(raw_column(alias, WINDOW_END, -1), NULL)),
-					  NULL);
+					  is_open);
 }
 
 /* session(input [, time], idle [, max_length] [, start, end, brackets]) */
 void
-lower_session(Level *level, FuncCall *call, Input *input)
+lower_session(Level *level, FuncCall *call, Input *input, bool closes)
 {
 	SessionCall session = read_session_call(level->lowering, call);
 	List *columns = input_distinct_columns(level->lowering, input);
@@ -115,13 +128,18 @@ lower_session(Level *level, FuncCall *call, Input *input)
 
 	foreach(cell, bound_names())
 	{
-		FuncCall *bound =
-			raw_own_call(foreach_current_index(cell) == 0 ? OWN_SESSION_START : OWN_SESSION_END,
-						 copyObject(args), call->location);
+		bool is_start = foreach_current_index(cell) == 0;
+		FuncCall *bound;
 
-		targets =
-			lappend(targets, raw_target(raw_with_window(bound, partition, list_make2(time, rank)),
-										strVal(lfirst(cell))));
+		if (closes)
+			bound = closing_call(level->lowering,
+								 is_start ? OWN_CLOSED_SESSION_START : OWN_CLOSED_SESSION_END, args,
+								 partition);
+		else
+			bound = raw_with_window(raw_own_call(is_start ? OWN_SESSION_START : OWN_SESSION_END,
+												 copyObject(args), call->location),
+									partition, list_make2(time, rank));
+		targets = lappend(targets, raw_target(bound, strVal(lfirst(cell))));
 	}
 	select_from_input(input, targets, NULL);
 
@@ -130,7 +148,7 @@ lower_session(Level *level, FuncCall *call, Input *input)
 	is_member->location = -1;
 	select_from_input(input, list_make1(raw_target(raw_column(input->name, NULL, -1), NULL)),
 					  (Node *) is_member);
-	note_window(input, call, partition);
+	note_window(input, call, partition, closes);
 }
 
 /* Sorts out the arguments of session(), which are told apart by their types. */
@@ -248,13 +266,14 @@ window_time(Level *level, const FuncCall *call, const Input *input, List *column
 
 /* Notes that the input now has the bounds of this call's windows. */
 static void
-note_window(Input *input, const FuncCall *call, List *partition)
+note_window(Input *input, const FuncCall *call, List *partition, bool closes)
 {
 	input->window = palloc(sizeof(WindowItem));
 	*input->window = (WindowItem){.name = input->name,
 								  .bounds = bound_names(),
 								  .partition = partition,
-								  .location = call->location};
+								  .location = call->location,
+								  .closes = closes};
 }
 
 /* Whether one of the input's columns was given this name. */

@@ -10,6 +10,7 @@
 #include "syntax/intercept/token.h"
 #include "syntax/lower/dialect.h"
 #include "syntax/lower/unmarked.h"
+#include "syntax/statement/emit.h"
 #include "syntax/statement/grammar.h"
 #include "syntax/statement/reader.h"
 #include "syntax/syntax.h"
@@ -164,8 +165,8 @@ parse_create(Reader *reader, StreamStmt *stmt)
 }
 
 /*
- * Parses "query [WITH [NO] DATA]", in parentheses or running to the end of the
- * statement.  Returns true if the WITH clause is there.
+ * Parses "query [EMIT ...] [WITH [NO] DATA]", in parentheses or running to the end of the
+ * statement or to its EMIT clause.  Returns true if the WITH clause is there.
  */
 static bool
 parse_query(Reader *reader, StreamStmt *stmt)
@@ -175,12 +176,21 @@ parse_query(Reader *reader, StreamStmt *stmt)
 	Token stop = enclosed ? token_closing(open) : token_at(open.start + strlen(open.start));
 	Token first = enclosed ? token_after(open) : open;
 	const char *end = first.start;
+	int depth = 0;
 	bool saw_data_clause;
 	Token misplaced;
 
 	reader->token = first;
-	while (reader->token.start < stop.start && !at_final_data_clause(reader, stop))
+	while (reader->token.start < stop.start && !at_final_data_clause(reader, stop) &&
+		   !emit_ends_query(reader))
+	{
+		depth += token_nesting(reader->token);
 		end = reader_advance(reader).end;
+	}
+	if (depth > 0 && emit_ends_query(reader))
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("EMIT cannot be part of a subquery"),
+				errhint("Put it after the whole query."),
+				reader_errposition(reader, reader->token));
 	if (end == first.start)
 		reader_syntax_error(reader, "a query");
 
@@ -194,6 +204,7 @@ parse_query(Reader *reader, StreamStmt *stmt)
 	stmt->query_text = pnstrdup(first.start, end - first.start);
 	stmt->query = dialect_parse_query(reader, first, end);
 
+	(void) emit_parse(reader, stmt);
 	saw_data_clause = parse_data_clause(reader, stmt);
 	if (enclosed)
 		reader_expect(reader, ")");
@@ -246,6 +257,8 @@ parse_clauses(Reader *reader, StreamStmt *stmt, bool saw_data_clause)
 		Token first = reader->token;
 		const char *repeated = NULL;
 
+		if (emit_parse(reader, stmt))
+			continue;
 		if (parse_data_clause(reader, stmt))
 		{
 			repeated = saw_data_clause ? "WITH [NO] DATA" : NULL;
@@ -480,6 +493,7 @@ parse_subscribe(Reader *reader, StreamStmt *stmt)
 	else if (token_is(reader->token, "("))
 	{
 		(void) parse_query(reader, stmt);
+		(void) emit_parse(reader, stmt);
 		stmt->query = unmarked_stream_all(reader, stmt->query);
 	}
 	else

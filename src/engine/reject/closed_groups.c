@@ -1,0 +1,51 @@
+/*
+ * closed_groups.c
+ *	  on_error = 'skip' in a stream whose windows close.
+ *
+ * An error in the row of a closed window is not the fault of the event that moved the watermark.
+ * So no window leaves while events are sifted.  The closed groups leave afterwards, in steps that
+ * halve on an error, and a group that fails by itself is rejected.
+ */
+#include "postgres.h"
+
+#include "engine/batch.h"
+#include "engine/reject/rejects.h"
+#include "operators/context.h"
+#include "row/delta.h"
+
+/* Applies a batch as bisect_apply() does, and also rejects the groups that raise a data error. */
+void
+bisect_with_closing(Batch *batch)
+{
+	bool leaves_backlog = batch->context.leaves_backlog;
+	Delta *none = delta_create(((Source *) linitial(batch->runtime->plan->sources))->changes->desc);
+	Rationing rationing = {.groups = 0};
+	int64 groups = PG_INT32_MAX;
+
+	batch->context.rationing = &rationing;
+	batch->context.leaves_backlog = true;
+	bisect_apply(batch);
+	batch->context.leaves_backlog = leaves_backlog;
+
+	do
+	{
+		ErrorData *error;
+
+		rationing = (Rationing){.groups = groups};
+		error = step_try(batch, none, NULL);
+		if (error == NULL)
+			groups = Min(2 * groups, PG_INT32_MAX);
+		else if (groups > 1)
+		{
+			groups = Max((groups - Max(rationing.groups, 0)) / 2, 1);
+			rationing.has_more = true;
+		}
+		else
+		{
+			rationing = (Rationing){.groups = 1, .error = error};
+			step_take(batch, none);
+		}
+	} while (rationing.has_more);
+	batch->context.rationing = NULL;
+	delta_destroy(none);
+}
