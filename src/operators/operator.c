@@ -20,20 +20,15 @@ typedef struct Collector
 } Collector;
 
 static const OperatorMethods *const methods_by_kind[] = {
-	[STAGE_ADMIT] = &admit_operator,		 [STAGE_AGGREGATE] = &aggregate_operator,
-	[STAGE_ASOF] = &asof_operator,			 [STAGE_BOUNDED_WINDOW] = &bounded_window_operator,
-	[STAGE_CHANGELOG] = &changelog_operator, [STAGE_CLOCK] = &clock_operator,
-	[STAGE_DEDUP] = &dedup_operator,		 [STAGE_LAG] = &lag_operator,
-	[STAGE_NEAREST] = &nearest_operator,	 [STAGE_RECOMPUTE] = &recompute_operator,
-	[STAGE_REMEMBER] = &remember_operator,	 [STAGE_SELECT] = &select_operator,
-	[STAGE_SESSION] = &session_operator,	 [STAGE_SUBQUERY] = &subquery_operator,
+	/* in alphabetical order */
 	[STAGE_ADMIT] = &admit_operator,
 	[STAGE_AGGREGATE] = &aggregate_operator,
 	[STAGE_ASOF] = &asof_operator,
 	[STAGE_BOUNDED_WINDOW] = &bounded_window_operator,
 	[STAGE_CHANGELOG] = &changelog_operator,
-	[STAGE_CLOSE] = &close_operator,
+	[STAGE_CLOCK] = &clock_operator,
 	[STAGE_CLOSED_SESSION] = &closed_session_operator,
+	[STAGE_CLOSE] = &close_operator,
 	[STAGE_DEDUP] = &dedup_operator,
 	[STAGE_LAG] = &lag_operator,
 	[STAGE_NEAREST] = &nearest_operator,
