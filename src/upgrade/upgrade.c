@@ -38,6 +38,7 @@
 #include "mars3/mars3.h"
 #include "plan/choices.h"
 #include "plan/expiry.h"
+#include "upgrade/changed_meaning.h"
 #include "upgrade/convert_state.h"
 #include "upgrade/upgrade.h"
 #include "util/subtransaction.h"
@@ -132,6 +133,8 @@ upgrade_contents(int32 stream_id)
 	RetentionState *retention;
 
 	PushActiveSnapshot(GetLatestSnapshot());
+	if (!stream_is_temporary(stream))
+		warn_of_changed_meaning(stream);
 	retention = retention_state_read(stream->id, NULL);
 	if (retention != NULL)
 	{

@@ -17,6 +17,7 @@ from harness import (
 )
 from harness.releases import CHECKOUT
 from support.contents import states
+from support.dumps import load
 from support.menagerie import internal_relations, rows
 from support.update_streams import (
     BY_FORMER_RULES, MENDED, SCHEMA, STREAMS, TABLES, Writer, create_statement,
@@ -366,6 +367,31 @@ def test_only_the_update_is_needed(installation, old_db):
                 conn.execute("SET session_replication_role = replica; DELETE FROM secret")
             conn.execute("SET ROLE stranger")
             assert not rows(conn, "TABLE secret_1_prt_1")
+
+
+def test_clock_stays_a_stamp_until_refresh(installation, old_db):
+    cluster, db = old_db
+    db.psql("""
+        CREATE TABLE t (id int PRIMARY KEY, at timestamptz);
+        INSERT INTO t VALUES (1, '2090-01-01');
+        CREATE STREAM coming AS SELECT id FROM STREAMING t WHERE at > now();
+        CREATE STREAM events AS SELECT id FROM STREAMING INSERT t WHERE at > now();
+        CREATE STREAM stamped AS SELECT id, now() FROM STREAMING t""")
+    script = db.run("pg_dump")
+    install(cluster, installation)
+    restored = create_database(cluster, "restored", extension=False)
+    hints = ["REFRESH STREAM public.coming;", "REFRESH STREAM public.events FORCE;"]
+    assert sorted(re.findall("REFRESH STREAM .*", load(restored, script))) == hints
+    assert sorted(re.findall("REFRESH STREAM .*", load(db, UPDATE))) == hints
+
+    for database in db, restored:
+        with database.connect() as conn:
+            conn.execute(f"ALTER DATABASE {database.name} SET streamext.test_clock = '2091-01-01'")
+            conn.execute("INSERT INTO t VALUES (2, '2092-01-01')")
+            sync(conn)
+            assert rows(conn, "TABLE coming") == rows(conn, "TABLE events") == {"(1)": 1, "(2)": 1}
+            conn.execute(" ".join(hints))
+            assert rows(conn, "TABLE coming") == rows(conn, "TABLE events") == {"(2)": 1}
 
 
 def test_key_without_a_valid_index_is_given_up(installation, old_db):

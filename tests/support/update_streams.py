@@ -107,6 +107,9 @@ QUERIES = {
         SELECT id FROM $u WHERE k = t.k AND ts <= t.ts ORDER BY ts DESC, id LIMIT 1) x""",
     "exceeded": "SELECT k, v FROM $t WHERE EXISTS (SELECT FROM $u WHERE k = t.k AND v > t.v)",
 
+    # CHOICE_STAMPED_CLOCK
+    "on_the_clock": "SELECT k, v FROM $t WHERE ts > now() - interval '20 days 12 hours'",
+
     # CHOICE_REEVALUATED_CONVERSIONS, and other expressions that are steady only in part
     "as_xml": "SELECT k, xmlelement(NAME m, mood)::text, xmlforest(v)::text AS v FROM $bag",
     "from_xml": """SELECT k, x.* FROM $bag,

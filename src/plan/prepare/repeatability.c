@@ -21,6 +21,7 @@
 #include "compat/compat.h"
 #include "functions/own.h"
 #include "plan/choices.h"
+#include "plan/clock.h"
 #include "plan/plan.h"
 #include "plan/prepare/conversions.h"
 #include "plan/prepare/prepare.h"
@@ -110,6 +111,8 @@ node_repeatability(Node *node)
 	Repeatability worst = REPEATABLE_ALWAYS;
 	TextConversions conversions;
 
+	if (is_clock_call(node))
+		return REPEATABLE_NEVER;
 	if (node_text_conversions(node, &conversions))
 		return IsA(node, CoerceViaIO) || !plan_follows_choice(CHOICE_REEVALUATED_CONVERSIONS)
 				   ? conversion_repeatability(&conversions)
