@@ -11,7 +11,9 @@ import psycopg
 import pytest
 
 from harness import ServerFault
-from support.query_batches import QUERIES, SEED, Failure, Outcome, batches, exercise, report
+from support.query_batches import (
+    QUERIES, SEED, Failure, Outcome, batches, clock_batches, exercise, report,
+)
 
 MAX_REFUSED = 0.05
 
@@ -47,8 +49,9 @@ def run(cluster, batch):
     return outcome
 
 
-def test_streams_equal_their_queries(private_cluster):
-    outcomes = [run(private_cluster, batch) for batch in batches()]
+@pytest.mark.parametrize("generate", [batches, clock_batches])
+def test_streams_equal_their_queries(private_cluster, generate):
+    outcomes = [run(private_cluster, batch) for batch in generate()]
     failures = [failure for outcome in outcomes for failure in outcome.failures]
     refusals = [refusal for outcome in outcomes for refusal in outcome.refusals]
 

@@ -7,6 +7,7 @@ from random import Random
 
 import psycopg
 
+from support.clock_generator import ClockChanges, ClockGenerator, at_test_clock
 from support.join_generator import JoinGenerator
 from support.query_generator import ChangeGenerator, QueryGenerator, plain, random_tables
 
@@ -45,7 +46,7 @@ class Failure:
         for changes in self.case.rounds:
             statements += changes + [f"SELECT streamext.sync('{name}')" for name, _ in named]
         for name, query in named:
-            held, due = text_rows(f"TABLE {name}"), text_rows(plain(query))
+            held, due = text_rows(f"TABLE {name}"), text_rows(at_test_clock(plain(query)))
             statements.append(
                 f"WITH held AS ({held}),\n  due AS ({due})\n"
                 "SELECT 'extra', * FROM (TABLE held EXCEPT ALL TABLE due) AS d UNION ALL\n"
@@ -73,6 +74,16 @@ def batches():
         yield Batch(setup, [queries.query() for _ in range(count)], rounds)
 
 
+def clock_batches():
+    """A quarter as many queries again, which compare rows with the clock."""
+    for start in range(0, QUERIES // 4, BATCH_SIZE):
+        rng = Random(f"{SEED}/clock/{start}")
+        tables = random_tables(rng)
+        changes, queries = ClockChanges(rng, tables), ClockGenerator(rng, tables)
+        setup, rounds = changes.setup(), [changes.round() for _ in range(ROUNDS)]
+        yield Batch(setup, [queries.query() for _ in range(BATCH_SIZE)], rounds)
+
+
 def create_stream(name, query):
     return f"CREATE STREAM {name} AS ({query})"
 
@@ -85,7 +96,7 @@ def difference(conn, name, query):
     """Describe how the stream differs from the plain query; empty if it does not."""
     held, due = (
         Counter(row for (row,) in conn.execute(text_rows(source)))
-        for source in (f"TABLE {name}", plain(query))
+        for source in (f"TABLE {name}", at_test_clock(plain(query)))
     )
     return "\n".join(
         f"{label}: {' '.join(sorted(rows.elements()))[:300]}"

@@ -123,7 +123,7 @@ pull_into_comparisons(Node *node, const Place *place)
 }
 
 /*
- * Expands the columns of a comparison, if that leaves the clock on exactly one side.  In
+ * Expands the columns of a comparison, if that leaves it with both a clock and a row.  In
  * "seen > now() - '1h'", a column that is a stamp must stay one.
  */
 static void
@@ -134,7 +134,7 @@ pull_into_comparison(Node *comparison, Node *left, Node *right, const Place *pla
 
 	wanted.for_constant = clock_calls_in(left) != NIL || clock_calls_in(right) != NIL;
 	expanded = expression_tree_mutator(comparison, expand_columns, &wanted);
-	if (clock_calls_in(expanded) == NIL)
+	if (clock_calls_in(expanded) == NIL || !depends_on_row(expanded))
 		return;
 
 	if (IsA(comparison, RowCompareExpr))
