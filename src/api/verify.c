@@ -159,7 +159,7 @@ find_differences(const Stream *stream, const StreamPlan *plan, Query *query)
 	PlannedStmt *statement;
 	ListCell *cell;
 
-	if (plan->clocks[CLOCK_FOLLOWED] != NULL || plan->clocks[CLOCK_REFRESHED] != NULL)
+	if (plan_reads_clock(plan))
 		query = query_at_clock(query, rewinds ? &progress : NULL);
 	foreach(cell, plan->sources)
 	{

@@ -17,6 +17,7 @@
 
 #include "catalog/setting_defaults.h"
 #include "engine/clock.h"
+#include "plan/clock.h"
 
 #define TEST_CLOCK "streamext.test_clock"
 
@@ -34,7 +35,6 @@ static char *test_clock = NULL;
 
 static void read_as_of(TimestampTz system_time);
 static TimestampTz time_at(TimestampTz system_time);
-static bool reads_clock(const StreamPlan *plan);
 static bool check_test_clock(char **value, void **extra, GucSource source);
 static TimestampTz parse_time(const char *text);
 
@@ -78,7 +78,7 @@ clock_share(List *group, const BatchResult *results)
 									 : NULL;
 		Progress progress;
 
-		if (runtime == NULL || !reads_clock(runtime->plan))
+		if (runtime == NULL || !plan_reads_clock(runtime->plan))
 			continue;
 		progress = (Progress){.stream_id = runtime->stream->id, .tid = runtime->progress_tid};
 		if (progress_read(&progress, GetActiveSnapshot()))
@@ -96,7 +96,7 @@ clock_begin(Batch *batch, const Progress *progress)
 		read_as_of(GetCurrentStatementStartTimestamp());
 
 	batch->context.now = reading.time;
-	if (reads_clock(batch->runtime->plan))
+	if (plan_reads_clock(batch->runtime->plan))
 		batch->context.now = Max(reading.time, Max(reading.group_time, progress->clock));
 }
 
@@ -130,7 +130,7 @@ clock_bind(Batch *batch)
 void
 clock_record(const Batch *batch, Progress *progress)
 {
-	progress->clock = reads_clock(batch->runtime->plan) ? batch->context.now : DT_NOBEGIN;
+	progress->clock = plan_reads_clock(batch->runtime->plan) ? batch->context.now : DT_NOBEGIN;
 	if (batch->refreshes || batch_is_filling(batch))
 		progress->refreshed_at = batch->context.now;
 }
@@ -166,13 +166,6 @@ time_at(TimestampTz system_time)
 	const char *fixed = setting_stored_default(TEST_CLOCK, MyDatabaseId, InvalidOid);
 
 	return fixed != NULL && fixed[0] != '\0' ? parse_time(fixed) : system_time;
-}
-
-/* Whether a plan has either clock as an input. */
-static bool
-reads_clock(const StreamPlan *plan)
-{
-	return plan->clocks[CLOCK_FOLLOWED] != NULL || plan->clocks[CLOCK_REFRESHED] != NULL;
 }
 
 /* The check hook of streamext.test_clock.  ALTER DATABASE calls it with PGC_S_TEST. */

@@ -28,7 +28,11 @@ extern Query *clock_classify(Query *prepared, ClockUses *uses);
 extern Query *clock_make_input(Planner *planner, Query *prepared);
 extern Query *clock_make_constant(Query *prepared, const TimestampTz moments[CLOCK_KINDS]);
 extern void clock_finish_plan(StreamPlan *plan);
+extern bool plan_reads_clock(const StreamPlan *plan);
 extern bool is_clock_subquery(const Query *query);
+
+/* clock/keep.c */
+extern Query *clock_keep_unrepeatable(Planner *planner, Query *block);
 
 /* stages/clock.c */
 extern Collection *clock_value(Planner *planner, Query *subquery);

@@ -15,8 +15,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
-#include "plan/clock.h"
-#include "plan/clock/calls.h"
+#include "plan/clock/internal.h"
 #include "querytree/querytree.h"
 
 /* A word that the input functions of dates and times take from the clock. */
@@ -39,6 +38,7 @@ static const ClockWord *cast_clock_word(const Node *node);
 static bool is_word(const Node *node, const char *word);
 static const char *keyword_of_type(Oid type);
 static bool collect_calls(Node *node, List **calls);
+static bool condition_walker(Node *node, void *context);
 static Node *cast_to(Node *value, Oid type, int32 typmod);
 
 /* Whether a node is now(), current_date, age(x), 'now'::text::date or one of their kin. */
@@ -61,6 +61,13 @@ clock_calls_in(Node *node)
 
 	collect_calls(node, &calls);
 	return calls;
+}
+
+/* Whether a WHERE, ON or HAVING clause reads the clock, at any level. */
+bool
+has_clock_in_condition(Node *node)
+{
+	return condition_walker(node, NULL);
 }
 
 /* What to call a clock call in a message. */
@@ -236,6 +243,18 @@ collect_calls(Node *node, List **calls)
 	if (is_clock_call(node))
 		*calls = lappend(*calls, node);
 	return expression_tree_walker(node, collect_calls, calls);
+}
+
+/* The tree walker behind has_clock_in_condition(). */
+static bool
+condition_walker(Node *node, void *context)
+{
+	Query *query = (Query *) node;
+
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, condition_walker, context);
+	return clock_calls_in((Node *) list_make2(query->jointree, query->havingQual)) != NIL ||
+		   query_tree_walker(query, condition_walker, context, 0);
 }
 
 /* A cast from one type of date or time to another. */

@@ -18,8 +18,7 @@
 #include "utils/timestamp.h"
 
 #include "compat/compat.h"
-#include "plan/clock.h"
-#include "plan/clock/calls.h"
+#include "plan/clock/internal.h"
 #include "plan/prepare/prepare.h"
 #include "plan/tags.h"
 #include "querytree/querytree.h"
@@ -79,6 +78,13 @@ clock_finish_plan(StreamPlan *plan)
 	}
 	if (plan->clocks[CLOCK_REFRESHED] == NULL)
 		plan->refreshed_uses = NIL;
+}
+
+/* Whether a plan has either clock as an input. */
+bool
+plan_reads_clock(const StreamPlan *plan)
+{
+	return plan->clocks[CLOCK_FOLLOWED] != NULL || plan->clocks[CLOCK_REFRESHED] != NULL;
 }
 
 /* Whether a query selects from a clock.  As a subquery in an expression, it has exactly one row. */

@@ -19,7 +19,7 @@
 
 #include "compat/compat.h"
 #include "plan/choices.h"
-#include "plan/clock/calls.h"
+#include "plan/clock/internal.h"
 #include "plan/prepare/prepare.h"
 #include "plan/tags.h"
 #include "querytree/querytree.h"
@@ -364,7 +364,7 @@ is_empty_item(Query *query, Node *item)
 	Query *subquery = varno != 0 ? rt_fetch(varno, query->rtable)->subquery : NULL;
 
 	return subquery != NULL && subquery->rtable == NIL && subquery->jointree->quals == NULL &&
-		   query_selects_events(subquery) && !subquery->hasTargetSRFs &&
+		   query_keeps_rows(subquery) && !subquery->hasTargetSRFs &&
 		   !plan_contains_volatile((Node *) subquery) &&
 		   !bms_is_member((int) varno, referenced_varnos((Node *) query));
 }

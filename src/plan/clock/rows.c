@@ -13,7 +13,7 @@
 
 #include "functions/own.h"
 #include "plan/choices.h"
-#include "plan/clock/calls.h"
+#include "plan/clock/internal.h"
 #include "plan/prepare/prepare.h"
 #include "querytree/querytree.h"
 
@@ -99,13 +99,42 @@ query_reads_events(Query *query)
 	return found;
 }
 
-/* Whether a query has one row for each row of its FROM clause that passes WHERE, whatever follows.
- */
+/* Whether a query neither groups its rows nor chooses among them, by DISTINCT or LIMIT. */
 bool
-query_selects_events(Query *query)
+query_keeps_rows(Query *query)
 {
 	return !is_grouped(query) && query->distinctClause == NIL && query->limitCount == NULL &&
 		   query->limitOffset == NULL;
+}
+
+/* Whether a join is an outer one to a lookup, whose ON clause is then part of reading that. */
+bool
+attaches_lookup(Query *query, const JoinExpr *join)
+{
+	Bitmapset *varnos = item_varnos(join->jointype == JOIN_LEFT ? join->rarg : join->larg);
+	bool found = false;
+	int varno = -1;
+
+	if ((join->jointype != JOIN_LEFT && join->jointype != JOIN_RIGHT) || is_streaming(join->quals))
+		return false;
+	while ((varno = bms_next_member(varnos, varno)) >= 0)
+	{
+		RangeTblEntry *rte = rt_fetch(varno, query->rtable);
+
+		if (is_input(rte) || is_streaming(entry_contents(rte)))
+			return false;
+		found |= rte->rtekind == RTE_RELATION || reads_lookup(entry_contents(rte));
+	}
+	return found;
+}
+
+/* Whether a function places rows in windows of time.  As that time, the clock is a stamp. */
+bool
+is_window_time(Oid function)
+{
+	return is_own_function(function, OWN_TUMBLE) || is_own_function(function, OWN_HOP) ||
+		   is_own_function(function, OWN_SESSION_START) ||
+		   is_own_function(function, OWN_SESSION_END);
 }
 
 /* A tree walker that finds a value which the query around an expression gives it. */
@@ -177,7 +206,7 @@ lookup_walker(Node *node, void *context)
 static bool
 query_yields_events(Query *query)
 {
-	return query_selects_events(query) && is_union_all(query->setOperations) &&
+	return query_keeps_rows(query) && is_union_all(query->setOperations) &&
 		   !has_revising_window((Node *) query->targetList, NULL) && query_reads_events(query);
 }
 
