@@ -109,6 +109,101 @@ FROM streamext_internal.stream s, streamext_internal.statistics(s.target) t;
 DROP FUNCTION streamext_internal.former_statistics;
 
 --
+-- Functions that any query can call without a schema
+--
+
+-- pg_catalog comes first in every search path.
+DO $$
+DECLARE
+	hidden regprocedure;
+BEGIN
+	FOR hidden IN
+		SELECT oid FROM pg_proc
+		WHERE proname = 'now64' AND pronargs = pronargdefaults
+		   OR proname IN ('earliest', 'latest') AND pronargs = 1
+			  AND proargtypes[0] IN ('anyelement'::regtype, 'anycompatible'::regtype)
+		ORDER BY oid
+	LOOP
+		RAISE WARNING 'function % is hidden by one of streamext', hidden
+			USING HINT = 'Call it with its schema, or rename it.';
+	END LOOP;
+END $$;
+
+CREATE FUNCTION pg_catalog.now64() RETURNS timestamptz
+	LANGUAGE sql STABLE PARALLEL SAFE RETURN pg_catalog.date_trunc('milliseconds', pg_catalog.now());
+COMMENT ON FUNCTION pg_catalog.now64() IS 'now(), truncated to milliseconds';
+
+CREATE FUNCTION streamext.keep_last_value(anyelement, anyelement) RETURNS anyelement
+	LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'streamext_keep_last_value';
+CREATE AGGREGATE pg_catalog.earliest(anyelement) (
+	sfunc = streamext.keep_value, stype = anyelement, parallel = safe);
+COMMENT ON AGGREGATE pg_catalog.earliest(anyelement) IS 'the first non-null value in an order';
+CREATE AGGREGATE pg_catalog.latest(anyelement) (
+	sfunc = streamext.keep_last_value, stype = anyelement, parallel = safe);
+COMMENT ON AGGREGATE pg_catalog.latest(anyelement) IS 'the last non-null value in an order';
+
+--
+-- Input streams.  src/catalog/inputs.c says how they are recorded.
+--
+
+CREATE FUNCTION streamext.input() RETURNS trigger
+	LANGUAGE c AS 'MODULE_PATHNAME', 'streamext_input';
+COMMENT ON FUNCTION streamext.input IS 'makes a table an input stream';
+
+-- Take back PUBLIC's privilege, and what the installing role's default privileges have granted.
+DO $$
+DECLARE
+	grantee text;
+BEGIN
+	REVOKE ALL ON FUNCTION streamext.input FROM PUBLIC;
+	FOR grantee IN
+		SELECT a.grantee::regrole::text FROM pg_proc p, aclexplode(p.proacl) a
+		WHERE p.oid = 'streamext.input()'::regprocedure AND a.grantee <> a.grantor
+	LOOP
+		EXECUTE 'REVOKE ALL ON FUNCTION streamext.input FROM ' || grantee;
+	END LOOP;
+END $$;
+
+CREATE FUNCTION streamext_internal.unstored_handler(internal) RETURNS table_am_handler
+	LANGUAGE c AS 'MODULE_PATHNAME', 'streamext_unstored_handler';
+CREATE ACCESS METHOD streamext_unstored TYPE TABLE HANDLER streamext_internal.unstored_handler;
+COMMENT ON ACCESS METHOD streamext_unstored IS 'input streams that only feed their streams';
+
+CREATE OR REPLACE VIEW streamext.streams AS
+SELECT s.target AS stream,
+	s.query_text AS definition,
+	ARRAY(SELECT o.source FROM streamext_internal.source o
+		  WHERE o.stream_id = s.id ORDER BY o.source::text) AS sources,
+	CASE s.decoded_since WHEN '0/0' THEN 'trigger' ELSE 'logical' END AS capture,
+	s.options,
+	ARRAY(SELECT a.attname::text FROM unnest(s.distributed_by) WITH ORDINALITY c (attnum, n)
+		  JOIN pg_attribute a ON a.attrelid = s.target AND a.attnum = c.attnum
+		  ORDER BY c.n) AS distributed_by,
+	ARRAY(SELECT a.attname::text FROM unnest(s.order_by) WITH ORDINALITY c (attnum, n)
+		  JOIN pg_attribute a ON a.attrelid = s.target AND a.attnum = c.attnum
+		  ORDER BY c.n) AS order_by,
+	t.state,
+	t.last_error
+FROM streamext_internal.stream s, streamext_internal.status(s.target) t
+WHERE NOT EXISTS (SELECT FROM pg_class c
+				  WHERE c.oid = s.target AND c.relnamespace = 'streamext_internal'::regnamespace)
+UNION ALL
+SELECT c.oid::regclass, NULL, '{}', NULL,
+	array_remove(ARRAY[CASE m.amname WHEN 'mars3' THEN 'access_method=mars3'
+									 WHEN 'streamext_unstored' THEN 'retention=0' END,
+					   'retention=' || split_part(encode(r.tgargs, 'escape'), E'\\000', 1),
+					   'time_column=' || a.attname::text COLLATE "default"], NULL)
+		|| c.reloptions COLLATE "default",
+	'{}', '{}', 'running', NULL
+FROM pg_trigger i
+JOIN pg_class c ON c.oid = i.tgrelid
+LEFT JOIN pg_am m ON m.oid = c.relam
+LEFT JOIN pg_trigger r
+	ON r.tgrelid = c.oid AND r.tgname = 'streamext_retention' AND r.tgfoid = i.tgfoid
+LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = r.tgattr[0]
+WHERE i.tgname = 'streamext_input' AND i.tgfoid = 'streamext.input()'::regprocedure;
+
+--
 -- The mars3 access method
 --
 

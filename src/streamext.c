@@ -10,10 +10,12 @@
 
 #include "build/join_indexes.h"
 #include "build/options.h"
+#include "catalog/inputs.h"
 #include "citus/citus.h"
 #include "commands/commands.h"
 #include "ddl/hook.h"
 #include "engine/clock.h"
+#include "functions/ordered_pick.h"
 #include "mars3/mars3.h"
 #include "syntax/syntax.h"
 #include "worker/worker.h"
@@ -46,8 +48,10 @@ _PG_init(void)
 	workers_init();			  /* shared memory, the launcher, and waking workers at commit */
 	mars3_init();			  /* sealing, scans and DDL of mars3 tables */
 	citus_init(command_run);  /* conversions of tables, and orders from the coordinator */
+	ordered_pick_init();	  /* ties in earliest() and latest() with ORDER BY */
 	ddl_hook_init();		  /* DDL that concerns streams, and access to their parts */
 	syntax_init(command_run); /* stream statements, and the streaming functions */
+	input_stream_hook = is_input_stream;
 
 	MarkGUCPrefixReserved("streamext");
 }

@@ -18,6 +18,7 @@
 
 #include "catalog/graph.h"
 #include "catalog/history.h"
+#include "catalog/inputs.h"
 #include "catalog/streams.h"
 #include "catalog/temporary.h"
 #include "catalog/version.h"
@@ -60,6 +61,10 @@ streamext_sync(PG_FUNCTION_ARGS)
 				errmsg("cannot call streamext.sync() within a security-restricted operation"),
 				errhint("A stream's query and triggers cannot wait for streams."));
 	catalog_require_current();
+
+	/* An input stream shows each event as it commits. */
+	if (!PG_ARGISNULL(0) && is_input_stream(PG_GETARG_OID(0)))
+		PG_RETURN_VOID();
 	if (!PG_ARGISNULL(0))
 		named = catalog_require_stream(PG_GETARG_OID(0));
 	if (!PG_ARGISNULL(1))

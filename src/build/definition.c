@@ -53,6 +53,8 @@ definition_analyze(ParseState *pstate, const StreamStmt *stmt, const Stream *rep
 				errmsg("the query of a stream must be a SELECT, without INTO"),
 				errhint("A stream holds the rows that its query returns."));
 
+	plan_check_input_marks(pstate, query);
+
 	/* A view would refuse some of the same things, in terms of rules. */
 	copy = copyObject(query);
 	checked = plan_check(pstate, linitial(QueryRewrite(copy)));

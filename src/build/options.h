@@ -29,6 +29,7 @@ extern void options_alter(ParseState *pstate, Stream *stream, const StreamStmt *
 
 /* retention.c */
 extern void configure_retention(ParseState *pstate, const Stream *stream, List *changes);
+extern void check_retention_period(ParseState *pstate, const DefElem *option, const char *text);
 extern void give_retention_notice(const Stream *stream, List *changes);
 
 #endif

@@ -24,7 +24,6 @@
 #define LONGEST_RETENTION_YEARS 1000
 
 static const DefElem *find_option(List *options, const char *name);
-static void check_period(ParseState *pstate, const DefElem *option, const Stream *stream);
 static void restart_purging(const Stream *stream);
 static bool is_ambiguous(const char *period);
 static AttrNumber find_time_column(ParseState *pstate, const DefElem *option, const Stream *stream);
@@ -50,7 +49,7 @@ configure_retention(ParseState *pstate, const Stream *stream, List *changes)
 				parser_errposition(pstate, (time_column != NULL ? time_column : period)->location));
 	if (period != NULL && has_period)
 	{
-		check_period(pstate, period, stream);
+		check_retention_period(pstate, period, stream_option(stream, "retention"));
 		restart_purging(stream);
 	}
 	if (time_column == NULL || !has_column)
@@ -105,17 +104,16 @@ find_option(List *options, const char *name)
 	return NULL;
 }
 
-/* Raises unless the stream's retention is a sensible length of time. */
-static void
-check_period(ParseState *pstate, const DefElem *option, const Stream *stream)
+/* Raises unless the text of a retention is a sensible length of time. */
+void
+check_retention_period(ParseState *pstate, const DefElem *option, const char *text)
 {
-	const char *text = stream_option(stream, "retention");
 	ParseCallbackState position;
 	Interval *period;
 	double days;
 
 	setup_parser_errposition_callback(&position, pstate, option->location);
-	period = stream_retention(stream);
+	period = parse_interval(text);
 	cancel_parser_errposition_callback(&position);
 
 	days = period->month * DAYS_PER_YEAR / MONTHS_PER_YEAR + period->day +

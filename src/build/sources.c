@@ -14,6 +14,7 @@
 
 #include "build/sources.h"
 #include "capture/capture.h"
+#include "catalog/inputs.h"
 #include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
@@ -102,7 +103,10 @@ sources_need_more_logged(const Stream *stream, const Stream *former)
 	return false;
 }
 
-/* Resumes a broken stream from the present moment, with its contents and state as they are. */
+/*
+ * Resumes a broken stream from the present moment, with its contents and state as they are.  One
+ * whose backlog has been kept, since it has events that are stored nowhere else, starts with that.
+ */
 void
 resume_after_gap(Stream *stream)
 {
@@ -120,7 +124,8 @@ resume_after_gap(Stream *stream)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("stream \"%s\" has never been filled", stream->name),
 				errhint("Run: REFRESH STREAM %s FORCE;", qualified_relation_name(stream->target)));
-	progress.frontier = frontier_from_snapshot(snapshot);
+	if (!stream_reads_unstored_input(stream))
+		progress.frontier = frontier_from_snapshot(snapshot);
 	progress_store(&progress);
 	stream->broken = NULL;
 

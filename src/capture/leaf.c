@@ -13,6 +13,7 @@
 #include "capture/capture.h"
 #include "capture/leaf.h"
 #include "capture/logical/claim.h"
+#include "catalog/inputs.h"
 #include "catalog/names.h"
 #include "catalog/trigger_rows.h"
 #include "compat/compat.h"
@@ -31,6 +32,7 @@ static const char *const prefixes[ROLES] = {"streamext_capture_", "~streamext_ca
 
 static TriggerDesc *copy_triggers(Relation leaf);
 static void create_trigger(Oid leaf, int32 log_id, TriggerRole role);
+static int16 row_events(Oid leaf);
 static void drop_trigger(Oid leaf, int32 log_id, TriggerRole role);
 static int32 log_id_as(const Trigger *trigger, TriggerRole role);
 static int32 log_id_in_name(const char *name, TriggerRole role);
@@ -148,9 +150,22 @@ create_trigger(Oid leaf, int32 log_id, TriggerRole role)
 	trigger->args = list_make1(makeString(psprintf("%d", log_id)));
 	trigger->row = role == ROLE_ROWS;
 	trigger->timing = trigger->row ? TRIGGER_TYPE_AFTER : TRIGGER_TYPE_BEFORE;
-	trigger->events = trigger->row ? TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE
-								   : TRIGGER_TYPE_TRUNCATE;
+	trigger->events = trigger->row ? row_events(leaf) : TRIGGER_TYPE_TRUNCATE;
 	ddl_add_trigger(leaf, trigger, "capture");
+}
+
+/*
+ * The events of a leaf's row trigger.  An input stream that stores nothing logs its inserts by
+ * itself, so its trigger gets an event that cannot happen.
+ */
+static int16
+row_events(Oid leaf)
+{
+	if (is_unstored_input(leaf))
+		return TRIGGER_TYPE_UPDATE;
+	if (is_input_stream(leaf))
+		return TRIGGER_TYPE_INSERT;
+	return TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE;
 }
 
 /* Drops a leaf's capture trigger for one role, if it exists. */

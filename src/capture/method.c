@@ -18,6 +18,7 @@
 #include "capture/logical/slot.h"
 #include "capture/method.h"
 #include "catalog/ddl.h"
+#include "catalog/inputs.h"
 #include "catalog/options.h"
 #include "catalog/streams.h"
 #include "catalog/temporary.h"
@@ -180,7 +181,7 @@ others_are_logical(Oid source, int32 stream_id)
 		if (reader != NULL && reader->id != stream_id && !stream_is_logical(reader))
 			return false;
 	}
-	return catalog_stream_by_target(source) == NULL;
+	return catalog_stream_by_target(source) == NULL && !is_unstored_input(source);
 }
 
 /* The StreamSources of the streams with logical capture that read a table. */
@@ -236,7 +237,7 @@ find_obstacle(List *readers, Oid *leaf)
 
 /*
  * Returns what keeps decoding from serving these StreamSources in one locked leaf.  A stream's
- * own table has no obstacle, since it is never decoded.
+ * own table has no obstacle, since it is never decoded.  Nor is a table that stores nothing.
  */
 static Obstacle
 obstacle_in(Oid leaf, List *readers)
@@ -245,7 +246,7 @@ obstacle_in(Oid leaf, List *readers)
 	Relation rel;
 	ListCell *cell;
 
-	if (readers == NIL || catalog_stream_holding(leaf) != NULL)
+	if (readers == NIL || catalog_stream_holding(leaf) != NULL || is_unstored_input(leaf))
 		return OBSTACLE_NONE;
 	rel = table_open(leaf, NoLock);
 	foreach(cell, readers)

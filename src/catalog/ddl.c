@@ -45,6 +45,13 @@ static void resume_user(SavedUser saved);
 void
 ddl_run(Node *statement)
 {
+	ddl_run_written(statement, "");
+}
+
+/* Does ddl_run() for a statement whose locations point into this text. */
+void
+ddl_run_written(Node *statement, const char *text)
+{
 	PlannedStmt *wrapper = makeNode(PlannedStmt);
 
 	wrapper->commandType = CMD_UTILITY;
@@ -53,7 +60,7 @@ ddl_run(Node *statement)
 	run_depth++;
 	PG_TRY();
 	{
-		mars3_run_utility(standard_ProcessUtility, wrapper, "", false, PROCESS_UTILITY_SUBCOMMAND,
+		mars3_run_utility(standard_ProcessUtility, wrapper, text, false, PROCESS_UTILITY_SUBCOMMAND,
 						  NULL, NULL, None_Receiver, NULL);
 	}
 	PG_FINALLY();
@@ -102,6 +109,30 @@ ddl_alter_by_oid(Oid relid, AlterTableType type, Node *definition)
 	AlterTableInternal(relid, statement->cmds, false);
 	EventTriggerAlterTableEnd();
 	CommandCounterIncrement();
+}
+
+/* Renames a table as the current user. */
+void
+ddl_rename_table(Oid relid, const char *name)
+{
+	RenameStmt *rename = makeNode(RenameStmt);
+
+	rename->renameType = OBJECT_TABLE;
+	rename->relation = ddl_relation_name(relid);
+	rename->newname = pstrdup(name);
+	ddl_run((Node *) rename);
+}
+
+/* Moves a table to another schema as the current user. */
+void
+ddl_move_table(Oid relid, const char *schema)
+{
+	AlterObjectSchemaStmt *move = makeNode(AlterObjectSchemaStmt);
+
+	move->objectType = OBJECT_TABLE;
+	move->relation = ddl_relation_name(relid);
+	move->newschema = pstrdup(schema);
+	ddl_run((Node *) move);
 }
 
 /* The qualified name of a locked relation. */
@@ -298,6 +329,13 @@ ddl_dependents(Oid relid, Oid classid)
 			objects = list_append_unique_oid(objects, object->objectId);
 	}
 	return objects;
+}
+
+/* The ObjectAddresses of what depends on an object. */
+List *
+ddl_dependent_objects(Oid classid, Oid objid)
+{
+	return follow_dependencies(classid, objid, false);
 }
 
 /* The ObjectAddresses of what an object depends on. */

@@ -15,10 +15,13 @@
 #define GUARD_TRIGGER "streamext_guard"
 
 extern void ddl_run(Node *statement);
+extern void ddl_run_written(Node *statement, const char *text);
 extern int ddl_run_depth(void);
 extern void ddl_run_own(const char *text);
 extern void ddl_alter_table(Oid relid, AlterTableType type, Node *definition);
 extern void ddl_alter_by_oid(Oid relid, AlterTableType type, Node *definition);
+extern void ddl_rename_table(Oid relid, const char *name);
+extern void ddl_move_table(Oid relid, const char *schema);
 extern RangeVar *ddl_relation_name(Oid relid);
 extern List *ddl_column_definitions(TupleDesc desc);
 extern Oid ddl_create_table(CreateStmt *statement);
@@ -34,6 +37,7 @@ extern List *internal_relations(char relkind);
 extern void ddl_depend(Oid classid, Oid objid, Oid relid, DependencyType type);
 extern bool ddl_depends_on(Oid classid, Oid objid, Oid relid);
 extern List *ddl_dependents(Oid relid, Oid classid);
+extern List *ddl_dependent_objects(Oid classid, Oid objid);
 extern List *ddl_dependencies(Oid classid, Oid objid);
 extern void ddl_drop(Oid classid, Oid objid);
 

@@ -26,8 +26,6 @@ static const char *const option_names[STREAM_OPTION_STORAGE] = {
 	[STREAM_OPTION_TIME_COLUMN] = "time_column",
 };
 
-static Interval *parse_interval(const char *text);
-
 /* The text of an option, or NULL if it is not set. */
 const char *
 stream_option(const Stream *stream, const char *name)
@@ -134,7 +132,7 @@ parse_duration(const char *text)
 }
 
 /* The value of an interval literal. */
-static Interval *
+Interval *
 parse_interval(const char *text)
 {
 	return DatumGetIntervalP(DirectFunctionCall3(interval_in, CStringGetDatum(text),

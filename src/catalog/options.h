@@ -34,5 +34,6 @@ extern int64 stream_refresh_interval(const Stream *stream);
 extern Interval *stream_retention(const Stream *stream);
 extern bool stream_skips_errors(const Stream *stream);
 extern int64 parse_duration(const char *text);
+extern Interval *parse_interval(const char *text);
 
 #endif

@@ -30,6 +30,7 @@
 
 #include "catalog/arrays.h"
 #include "catalog/history.h"
+#include "catalog/inputs.h"
 #include "catalog/manifest.h"
 #include "catalog/names.h"
 #include "catalog/stream_fields.h"
@@ -147,6 +148,10 @@ catalog_require_stream(Oid relid)
 	if (name == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation with OID %u does not exist", relid));
+	if (stream == NULL && is_input_stream(relid))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("input stream \"%s\" has no query", name),
+				errhint("Name one of the streams that read it."));
 	if (stream == NULL)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is not a stream", name),
 				errhint("The view streamext.streams lists the streams of this database."));

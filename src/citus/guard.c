@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "build/cluster.h"
+#include "catalog/inputs.h"
 #include "catalog/names.h"
 #include "catalog/streams.h"
 #include "citus/citus.h"
@@ -48,6 +49,7 @@ static void check_drop(const Stream *stream);
 static bool needs_watching(Oid function);
 static bool is_conversion(Oid function);
 static void watch_call(FmgrHookEventType event, FmgrInfo *function, Datum *arg);
+static void check_input(Oid relid);
 static void check_stream(const Stream *stream);
 
 static const ClusterMethods citus_methods = {
@@ -152,7 +154,19 @@ watch_call(FmgrHookEventType event, FmgrInfo *function, Datum *arg)
 		CommandCounterIncrement();
 		foreach(cell, list_concat(catalog_all_streams(), catalog_distributed_streams()))
 			check_stream(lfirst(cell));
+		foreach(cell, catalog_input_streams())
+			check_input(lfirst_oid(cell));
 	}
+}
+
+/* Raises if Citus holds an input stream. */
+static void
+check_input(Oid relid)
+{
+	if (citus_distribution_of(relid).kind != TABLE_LOCAL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot distribute input stream \"%s\"", get_rel_name(relid)),
+				errhint("Create a distributed table, and read it with STREAMING INSERT."));
 }
 
 /* Raises unless a stream's tables are still held as it needs them. */

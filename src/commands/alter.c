@@ -23,13 +23,13 @@
 #include "commands/methods.h"
 #include "compat/compat.h"
 #include "engine/engine.h"
+#include "inputs/inputs.h"
 #include "syntax/syntax.h"
 #include "util/relation.h"
 #include "worker/worker.h"
 
 static void resume(Stream *stream, bool force);
 static void rename_stream(const Stream *stream, const char *name);
-static void rename_table(Oid relid, const char *name);
 static void move_stream(const Stream *stream, const char *schema);
 static void change_owner(const Stream *stream, RoleSpec *owner);
 
@@ -37,8 +37,11 @@ static void change_owner(const Stream *stream, RoleSpec *owner);
 void
 alter_stream(ParseState *pstate, const StreamStmt *stmt)
 {
-	Stream *stream = find_own_stream(linitial(stmt->names), stmt->missing_ok);
+	Stream *stream;
 
+	if (input_try_alter(pstate, stmt))
+		return;
+	stream = find_own_stream(linitial(stmt->names), stmt->missing_ok);
 	if (stream == NULL)
 		return;
 	refuse_temporary(stream);
@@ -91,29 +94,17 @@ rename_stream(const Stream *stream, const char *name)
 {
 	ListCell *cell;
 
-	rename_table(stream->target, name);
+	ddl_rename_table(stream->target, name);
 	foreach(cell, find_inheritance_children(stream->target, AccessExclusiveLock))
 	{
 		const char *old = get_rel_name(lfirst_oid(cell));
 		const char *label = partition_name_label(old);
 
 		if (label != NULL && strncmp(old, stream->name, label - 1 - old) == 0)
-			rename_table(
+			ddl_rename_table(
 				lfirst_oid(cell),
 				ChooseRelationName(name, NULL, label, get_rel_namespace(lfirst_oid(cell)), false));
 	}
-}
-
-/* Renames one table. */
-static void
-rename_table(Oid relid, const char *name)
-{
-	RenameStmt *rename = makeNode(RenameStmt);
-
-	rename->renameType = OBJECT_TABLE;
-	rename->relation = ddl_relation_name(relid);
-	rename->newname = pstrdup(name);
-	ddl_run((Node *) rename);
 }
 
 /* SET SCHEMA, for the partitions too. */
@@ -124,14 +115,7 @@ move_stream(const Stream *stream, const char *schema)
 
 	LockRelationOid(stream->target, AccessExclusiveLock);
 	foreach(cell, find_all_inheritors(stream->target, AccessExclusiveLock, NULL))
-	{
-		AlterObjectSchemaStmt *move = makeNode(AlterObjectSchemaStmt);
-
-		move->objectType = OBJECT_TABLE;
-		move->relation = ddl_relation_name(lfirst_oid(cell));
-		move->newschema = pstrdup(schema);
-		ddl_run((Node *) move);
-	}
+		ddl_move_table(lfirst_oid(cell), schema);
 }
 
 /* OWNER TO */

@@ -38,6 +38,7 @@
 #include "engine/engine.h"
 #include "engine/owner/fixed_settings.h"
 #include "engine/owner/owner.h"
+#include "inputs/inputs.h"
 #include "syntax/syntax.h"
 #include "table/partition.h"
 #include "util/refusal.h"
@@ -67,6 +68,11 @@ create_stream(ParseState *pstate, const StreamStmt *stmt)
 	name = choose_name(stmt, &replaced);
 	if (name == NULL)
 		return;
+	if (stmt->is_input)
+	{
+		input_create(pstate, stmt, name);
+		return;
+	}
 
 	query = definition_analyze(pstate, stmt, replaced);
 	columns = definition_columns(query, stmt->columns);

@@ -19,6 +19,7 @@
 #include "commands/commands.h"
 #include "compat/compat.h"
 #include "ddl/meaning/meaning.h"
+#include "inputs/inputs.h"
 #include "subscribe/subscribe.h"
 #include "syntax/syntax.h"
 #include "table/fill_progress.h"
@@ -59,7 +60,7 @@ command_run(ParseState *pstate, const StreamStmt *stmt)
 	if (stmt->kind == STREAM_STMT_CREATE || stmt->kind == STREAM_STMT_REFRESH)
 		run_fill(pstate, stmt);
 	else if (stmt->kind == STREAM_STMT_SUBSCRIBE)
-		subscribe_run(pstate, stmt);
+		subscribe_run(pstate, input_expand_subscription(stmt));
 	else if (stmt->kind == STREAM_STMT_DROP)
 		drop_streams(stmt);
 	else if (stmt->kind == STREAM_STMT_RENAME || stmt->kind == STREAM_STMT_SET_SCHEMA)

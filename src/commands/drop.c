@@ -18,6 +18,7 @@
 #include "commands/commands.h"
 #include "compat/compat.h"
 #include "ddl/hook.h"
+#include "inputs/inputs.h"
 #include "syntax/syntax.h"
 
 /* DROP STREAM */
@@ -33,14 +34,20 @@ drop_streams(const StreamStmt *stmt)
 	drop->behavior = stmt->behavior;
 	foreach(cell, stmt->names)
 	{
-		Stream *stream = find_own_stream(lfirst(cell), stmt->missing_ok);
+		Oid target = input_find_own(lfirst(cell), AccessExclusiveLock);
 		RangeVar *name;
 
-		if (stream == NULL)
-			continue;
-		targets = lappend_oid(targets, stream->target);
-		has_distributed |= stream_is_distributed(stream);
-		name = ddl_relation_name(stream->target);
+		if (!OidIsValid(target))
+		{
+			Stream *stream = find_own_stream(lfirst(cell), stmt->missing_ok);
+
+			if (stream == NULL)
+				continue;
+			target = stream->target;
+			has_distributed |= stream_is_distributed(stream);
+		}
+		targets = lappend_oid(targets, target);
+		name = ddl_relation_name(target);
 		drop->objects = lappend(
 			drop->objects, list_make2(makeString(name->schemaname), makeString(name->relname)));
 	}

@@ -35,6 +35,7 @@
 #include "ddl/published_partitions.h"
 #include "ddl/subscriptions.h"
 #include "ddl/tables.h"
+#include "inputs/inputs.h"
 #include "restore/restore.h"
 #include "worker/worker.h"
 
@@ -174,6 +175,8 @@ may_concern_streams(Node *statement)
 		case T_AlterObjectDependsStmt:
 		case T_AlterTableStmt:
 		case T_CreateEventTrigStmt:
+		case T_CreateTrigStmt:
+		case T_IndexStmt:
 			return !XactReadOnly && !IsInParallelMode();
 		case T_TransactionStmt:
 			return ((TransactionStmt *) statement)->kind == TRANS_STMT_COMMIT_PREPARED;
@@ -196,6 +199,9 @@ before_statement(Node *statement)
 		case T_CreateEventTrigStmt:
 			marker_before_create((CreateEventTrigStmt *) statement);
 			break;
+		case T_IndexStmt:
+			input_before_create_index((IndexStmt *) statement);
+			return watch;
 		case T_AlterObjectDependsStmt:
 			before_alter_depends((AlterObjectDependsStmt *) statement);
 			return watch;
@@ -221,12 +227,15 @@ after_statement(const Watch *watch)
 	CommandCounterIncrement();
 	if (IsA(watch->statement, CreateEventTrigStmt))
 		marker_after_create((CreateEventTrigStmt *) watch->statement);
+	else if (IsA(watch->statement, CreateTrigStmt))
+		input_after_create_trigger((CreateTrigStmt *) watch->statement);
 	else if (IsA(watch->statement, AlterTableStmt) && OidIsValid(watch->relid))
 	{
 		foreach(cell, ((AlterTableStmt *) watch->statement)->cmds)
 		{
 			source_after_alter(watch->relid, lfirst(cell));
 			target_after_alter(watch->relid, lfirst(cell));
+			input_after_alter(watch->relid, lfirst(cell));
 		}
 	}
 }
@@ -249,6 +258,7 @@ before_alter_table(AlterTableStmt *statement)
 	foreach(cell, statement->cmds)
 	{
 		target_before_alter(relid, lfirst(cell));
+		input_before_alter(relid, lfirst(cell));
 		source_before_alter(relid, lfirst(cell));
 	}
 	return relid;
@@ -267,6 +277,7 @@ before_alter_depends(const AlterObjectDependsStmt *statement)
 	relid = RangeVarGetRelid(statement->relation, AccessShareLock, false);
 	source_protect_trigger(relid, name);
 	target_protect_trigger(relid, name);
+	input_protect_trigger(relid, name);
 }
 
 /* Clears the way for a statement that needs a database to itself. */

@@ -25,6 +25,7 @@
 #include "compat/compat.h"
 #include "ddl/objects.h"
 #include "ddl/tables.h"
+#include "inputs/inputs.h"
 
 static ProcessUtility_hook_type next_utility_hook;
 static object_access_hook_type next_access_hook;
@@ -184,6 +185,7 @@ follow_links(const RunningStatement *statement)
 		if (get_rel_name(lfirst_oid(child)) == NULL || get_rel_name(lfirst_oid(parent)) == NULL)
 			continue;
 		target_check_relatives(lfirst_oid(child), lfirst_oid(parent));
+		input_check_relatives(lfirst_oid(child), lfirst_oid(parent));
 		source_follow_link(lfirst_oid(child), lfirst_oid(parent));
 	}
 }
@@ -272,6 +274,7 @@ protect_trigger(Oid trigger)
 		return;
 	source_protect_trigger(row->tgrelid, NameStr(row->tgname));
 	target_protect_trigger(row->tgrelid, NameStr(row->tgname));
+	input_protect_trigger(row->tgrelid, NameStr(row->tgname));
 }
 
 /* A copy of a trigger's catalog row; NULL if the present command has created the trigger. */

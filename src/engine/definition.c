@@ -12,8 +12,10 @@
 #include "utils/rls.h"
 
 #include "catalog/arrays.h"
+#include "catalog/inputs.h"
 #include "catalog/names.h"
 #include "catalog/streams.h"
+#include "catalog/temporary.h"
 #include "compat/compat.h"
 #include "engine/engine.h"
 #include "engine/owner/owner.h"
@@ -27,7 +29,7 @@
 static Query *rewrite_locked(Query *query);
 static Query *prepare_with_choices(const Stream *stream, Query *query);
 static bool check_relations(Node *node, List **relations);
-static void check_streamed_table(Oid relid);
+static void check_streamed_table(const Stream *stream, Oid relid);
 
 /* The prepared query of a stream.  *relations gets the OIDs of all that it reads, now locked. */
 Query *
@@ -68,7 +70,7 @@ engine_prepare(const Stream *stream, Query *query, List **relations)
 	check_relations((Node *) query, relations);
 	prepared = prepare_with_choices(stream, query);
 	foreach(cell, plan_streamed_tables(prepared))
-		check_streamed_table(lfirst_oid(cell));
+		check_streamed_table(stream, lfirst_oid(cell));
 	return prepared;
 }
 
@@ -164,7 +166,7 @@ engine_check_sources(const Stream *stream)
 	ListCell *cell;
 
 	foreach(cell, stream->sources)
-		check_streamed_table(((StreamSource *) lfirst(cell))->relid);
+		check_streamed_table(stream, ((StreamSource *) lfirst(cell))->relid);
 	engine_leave_owner(owner);
 }
 
@@ -234,11 +236,15 @@ check_relations(Node *node, List **relations)
 	return expression_tree_walker(node, check_relations, relations);
 }
 
-/* Raises unless the current user may see all changes to a table. */
+/*
+ * Raises unless the current user may see all changes to a stream's source.  Whoever may read an
+ * input stream may subscribe to it, as to any other stream.
+ */
 static void
-check_streamed_table(Oid relid)
+check_streamed_table(const Stream *stream, Oid relid)
 {
-	if (pg_class_aclcheck(relid, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
+	if (pg_class_aclcheck(relid, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK &&
+		!(stream_is_temporary(stream) && is_input_stream(relid)))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for table %s", get_rel_name(relid)),
 				errhint("Reading a table with STREAMING needs the TRIGGER privilege on it."));

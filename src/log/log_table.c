@@ -24,8 +24,10 @@
 #include "utils/timestamp.h"
 
 #include "catalog/ddl.h"
+#include "catalog/inputs.h"
 #include "catalog/names.h"
 #include "catalog/streams.h"
+#include "catalog/temporary.h"
 #include "compat/compat.h"
 #include "log/frontier.h"
 #include "log/log.h"
@@ -270,7 +272,7 @@ log_allow_trimming(Oid log)
 
 /*
  * Deletes the chunks of a source that every stream on it has passed.  Broken
- * streams do not count: they start afresh.  *trimmed is how far an earlier call
+ * streams generally do not count: they start afresh.  *trimmed is how far an earlier call
  * got, or all zeroes; it is advanced, and holds once this transaction commits.
  * Returns false if another process is trimming.
  *
@@ -381,8 +383,8 @@ try_trim_lock(Oid log)
 }
 
 /*
- * Returns the frontiers of the StreamSources' streams, broken ones aside.  A stream that is too
- * new for the snapshot has passed nothing.
+ * Returns the frontiers of the StreamSources' streams.  Broken ones count only if the log has the
+ * sole copy of their events.  A stream that is too new for the snapshot has passed nothing.
  */
 static List *
 read_frontiers(List *readers, Snapshot snapshot, ProgressReader read_progress)
@@ -393,11 +395,16 @@ read_frontiers(List *readers, Snapshot snapshot, ProgressReader read_progress)
 	foreach(cell, readers)
 	{
 		Progress *progress = palloc0(sizeof(Progress));
-		Stream *stream = catalog_stream_by_id(((StreamSource *) lfirst(cell))->stream_id);
+		const StreamSource *source = lfirst(cell);
+		Stream *stream = catalog_stream_by_id(source->stream_id);
+		bool has_frontier;
 
-		if (stream == NULL || stream->name == NULL || stream->broken != NULL)
+		if (stream == NULL || stream->name == NULL)
 			continue;
-		(void) read_progress(stream, progress, snapshot);
+		has_frontier = read_progress(stream, progress, snapshot);
+		if (stream->broken != NULL &&
+			(!has_frontier || stream_is_temporary(stream) || !is_unstored_input(source->relid)))
+			continue;
 		frontiers = lappend(frontiers, &progress->frontier);
 	}
 	return frontiers;

@@ -28,7 +28,6 @@
 
 /* handler.c */
 extern bool is_mars3(Relation table);
-extern bool is_mars3_oid(Oid relid);
 extern Oid mars3_access_method_of(Oid relid);
 extern void mars3_ensure_toast(Relation table);
 extern void mars3_ensure_first_page(Relation table);

@@ -16,6 +16,7 @@ extern void mars3_run_utility(ProcessUtility_hook_type next, PlannedStmt *planne
 							  bool read_only, ProcessUtilityContext context, ParamListInfo params,
 							  QueryEnvironment *environment, DestReceiver *dest,
 							  QueryCompletion *completion);
+extern bool is_mars3_oid(Oid relid);
 extern DefElem *mars3_sort_key_option(List *column_names);
 extern void mars3_store_options_again(Oid relid);
 

@@ -13,7 +13,7 @@
 /* What to do instead of applying a function of arrival to rows that can be revised. */
 #define REVISED_ROWS_HINT                                                                          \
 	"Apply the function to the events themselves, or state an order, as in lag(x) OVER (ORDER BY " \
-	"t), DISTINCT ON or (array_agg(x ORDER BY t))[1]."
+	"t), DISTINCT ON or latest(x ORDER BY t)."
 
 /* A bare STREAMING table that is read as STREAMING INSERT, because a call depends on arrival. */
 typedef struct InferredEvents
@@ -33,6 +33,7 @@ extern CheckedQuery plan_check(ParseState *pstate, Query *rewritten);
 
 /* marks.c */
 extern List *plan_tables_in_mode(Query *prepared, SourceMode mode);
+extern void plan_check_input_marks(ParseState *pstate, Query *query);
 extern List *plan_windowed_tables(Query *prepared);
 
 /* appends.c */

@@ -184,8 +184,9 @@ compile_grouping_set(Planner *planner, Query *query, List *set)
 		spreads |= needs_inner_grouping(lfirst(cell));
 	foreach(cell, grouping.calls)
 		folds &= !IsA(lfirst(cell), Aggref) || aggregate_can_fold(lfirst(cell)) ||
-				 (!spreads && (percentile_call(lfirst(cell)) != NULL ||
-							   folds_by_arrival(planner, query, grouping.calls, lfirst(cell))));
+				 (!spreads &&
+				  (percentile_call(lfirst(cell)) != NULL || pick_call(lfirst(cell)) != NULL ||
+				   folds_by_arrival(planner, query, grouping.calls, lfirst(cell))));
 	if (folds && spreads)
 		query = spread_distinct_calls(planner, query, grouping.keys, grouping.calls);
 	if (folds)
@@ -390,7 +391,8 @@ folds_as_events(Planner *planner, List *blocks, List *calls)
 
 		if (needs_inner_grouping((Node *) call) ||
 			!(aggregate_can_fold(call) || is_arrival_aggregate(call) ||
-			  percentile_call(call) != NULL || transition_call(call) != NULL))
+			  percentile_call(call) != NULL || pick_call(call) != NULL ||
+			  transition_call(call) != NULL))
 			return false;
 	}
 	return true;

@@ -16,6 +16,7 @@
 #include "build/build.h"
 #include "capture/capture.h"
 #include "catalog/ddl.h"
+#include "catalog/inputs.h"
 #include "catalog/names.h"
 #include "catalog/streams.h"
 #include "catalog/temporary.h"
@@ -71,7 +72,8 @@ empties_definition(const ViewStmt *statement)
 
 /*
  * Dissolves a stream whose guard is being dropped.  Returns true for a capture trigger,
- * which stays until the last stream on its table has gone.
+ * which stays until the last stream on its table has gone, and for the triggers of an
+ * input stream, which go with its table.
  */
 static bool
 take_over_drop(const DropStmt *statement)
@@ -88,6 +90,8 @@ take_over_drop(const DropStmt *statement)
 		RangeVarGetRelid(makeRangeVarFromNameList(list_delete_last(list_copy(name))), NoLock, true);
 	if (capture_trigger_log_id(trigger) != 0)
 		return is_captured(relid);
+	if (strcmp(trigger, INPUT_TRIGGER) == 0 || strcmp(trigger, INPUT_RETENTION_TRIGGER) == 0)
+		return is_input_stream(relid);
 
 	stream = strcmp(trigger, GUARD_TRIGGER) == 0 ? catalog_stream_holding(relid) : NULL;
 	if (stream != NULL && !stream_is_temporary(stream))

@@ -62,6 +62,11 @@ typedef struct StreamStmt
 	bool concurrently;
 	List *columns; /* Strings */
 
+	/* CREATE of an input stream, which has no query */
+	bool is_input;
+	List *table_elements; /* as in a CreateStmt */
+	int access_method_location;
+
 	/* The raw query, usually a SelectStmt, for dialect_analyze() */
 	Node *query;
 	char *query_text; /* as written, without WITH [NO] DATA */
@@ -87,6 +92,9 @@ typedef struct StreamStmt
  * NIL for the rest.
  */
 typedef List *(*StreamStmtHandler)(ParseState *pstate, const StreamStmt *stmt);
+
+/* Whether a relation is an input stream, which only a higher layer can tell. */
+extern bool (*input_stream_hook)(Oid relid);
 
 extern void syntax_init(StreamStmtHandler handler);
 

@@ -18,6 +18,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/graph.h"
+#include "catalog/inputs.h"
 #include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
@@ -64,7 +65,8 @@ backlog_measure(const Stream *stream, Backlog *backlog)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	Progress progress = {0};
-	bool known = stream->broken == NULL && status_read_progress(stream, &progress, snapshot);
+	bool is_kept = stream->broken == NULL || stream_reads_unstored_input(stream);
+	bool known = is_kept && status_read_progress(stream, &progress, snapshot);
 	ListCell *cell;
 
 	foreach(cell, stream->sources)

@@ -12,6 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/graph.h"
+#include "catalog/inputs.h"
 #include "catalog/names.h"
 #include "catalog/streams.h"
 #include "catalog/temporary.h"
@@ -19,6 +20,7 @@
 #include "compat/compat.h"
 #include "worker/backlog.h"
 #include "worker/housekeeping.h"
+#include "worker/input_backlog.h"
 #include "worker/status.h"
 #include "worker/trim.h"
 #include "worker/worker.h"
@@ -26,7 +28,7 @@
 /* A warning comes at this many tenths of streamext.max_backlog, and at each further one. */
 #define FIRST_WARNING 5
 
-static int max_backlog_kb = 10 * 1024 * 1024;
+int max_backlog_kb = 10 * 1024 * 1024;
 
 static bool waits_for_other_version(const Stream *stream);
 static int64 size_of_logs(const Stream *stream);
@@ -62,6 +64,11 @@ backlog_limit_enforce(Stream *stream)
 	if (stream->broken != NULL || waits_for_other_version(stream))
 		return true;
 
+	if (input_backlog_has_subscriber(stream))
+	{
+		reason = "its backlog exceeded half of streamext.max_backlog";
+		limit /= 2;
+	}
 	if (size_of_logs(stream) >= limit / 10 * FIRST_WARNING)
 		bytes = stream_backlog_bytes(stream);
 	tenths = (int) Min(bytes * 10 / limit, 10);
@@ -73,8 +80,10 @@ backlog_limit_enforce(Stream *stream)
 		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("backlog of stream \"%s\" is at %d%% of streamext.max_backlog", stream->name,
 					   (int) Min(bytes * 100 / limit, INT_MAX)),
-				errdetail("Beyond that, its changes are no longer kept."));
-	if (bytes <= limit)
+				stream_reads_unstored_input(stream)
+					? errdetail("Beyond that, the input stream that it reads takes no more events.")
+					: errdetail("Beyond that, its changes are no longer kept."));
+	if (bytes <= limit || input_backlog_droppable_bytes(stream, bytes) <= limit)
 		return true;
 
 	/* It may have been resumed, or have healed, while it was measured. */

@@ -211,11 +211,12 @@ group_changes(const ScheduledGroup *group)
 	return changes;
 }
 
-/* A number that grows when any log of this database is written. */
+/* A number that grows when any log of this database, or an input stream that expires, is written.
+ */
 static uint64
 log_changes(void)
 {
-	uint64 changes = 0;
+	uint64 changes = workers_change_count(EXPIRING_INPUTS);
 	ListCell *cell;
 
 	foreach(cell, groups)

@@ -23,6 +23,9 @@
 /* In place of a log's number: anything in the database may have changed. */
 #define ANY_LOG 0
 
+/* In place of a log's number: an input stream that has a retention has new rows. */
+#define EXPIRING_INPUTS (-1)
+
 typedef struct WorkerSlot
 {
 	/* The database that the worker serves; invalid once it has decided to exit. */

@@ -42,6 +42,12 @@ typedef struct StreamStatus
 	char error_hint[256];
 	int backlog_tenths; /* of streamext.max_backlog, when last measured */
 
+	/* A backlog from an input stream that took long to measure; see input_backlog.c. */
+	Oid measured_input;
+	int64 measured_bytes;
+	int64 measured_at_batches;
+	TimestampTz measured_until;
+
 	int64 rows_in;
 	int64 rows_out;
 	int64 batches;

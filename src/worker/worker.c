@@ -22,6 +22,7 @@
 #include "utils/timestamp.h"
 
 #include "worker/housekeeping.h"
+#include "worker/input_purge.h"
 #include "worker/schedule.h"
 #include "worker/scheduled_group.h"
 #include "worker/shared.h"
@@ -90,6 +91,9 @@ streamext_worker_main(Datum arg)
 		pass = schedule_run_pass();
 		next_due = housekeeping_run(pass.saw_changes);
 		pass.next_due = Min(pass.next_due, next_due);
+		next_due = input_purge_run();
+		pass.next_due = Min(pass.next_due, next_due);
+		pass.has_streams |= next_due != NEVER;
 		trim_due = trim_run(false);
 		now = GetCurrentTimestamp();
 		if (pg_atomic_read_u64(&my_slot->ready_at) == NEVER)

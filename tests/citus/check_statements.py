@@ -261,3 +261,15 @@ def test_examples_of_the_page_run(citus, conn, schema):
     examples = re.findall(r"```sql\n(.*?)```", PAGE.read_text(), re.DOTALL)
     printed = citus.database().psql("".join([f"SET search_path = {schema};", *examples]))
     assert printed.split() == ["3|22"]
+
+
+def test_an_input_stream_stays_on_the_coordinator(conn):
+    run(conn, """CREATE STREAM feed (k int) WITH (retention = '0'); CREATE STREAM kept (k int);
+        CREATE STREAM counted AS SELECT count(*), latest(k ORDER BY k) FROM STREAMING feed""")
+    refusal(conn, "CREATE STREAM spread (k int) DISTRIBUTED BY (k)", "0A000")
+    conn.execute("SET citus.enable_unsafe_triggers = on")
+    for call in "create_distributed_table('kept', 'k')", "create_reference_table('kept')":
+        refusal(conn, f"SELECT {call}", "0A000")
+    conn.execute("INSERT INTO feed VALUES (1), (2)")
+    conn.execute("SELECT streamext.sync('counted')")
+    assert conn.execute("TABLE counted").fetchall() == [(2, 2)]

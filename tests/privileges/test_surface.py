@@ -20,8 +20,8 @@ CALLS = int(os.environ.get("SURFACE_CALLS", "18"))
 # Anyone may call these: they compute from their arguments alone, or only raise an error.
 HARMLESS = """
     arrival arrival_time asof_join change_sign changelog dedup earliest emit_version hop hop_end
-    hop_starts image_hash keep_value key_hash lag lag_behind lags latest only_value session_end
-    session_rank session_start some_value streaming tumble tumble_bound
+    hop_starts image_hash keep_last_value keep_value key_hash lag lag_behind lags latest only_value
+    session_end session_rank session_start some_value streaming tumble tumble_bound
     closed_session_end closed_session_start watermark window_closes window_is_open
 """.split()
 
@@ -34,12 +34,12 @@ CHECKING = """
 UNCALLABLE = "keep_earliest keep_latest kept_value".split()
 
 # With these in a trigger of its own, a role could forge changes.
-REVOKED = "capture guard".split()
+REVOKED = "capture guard input".split()
 
 # PostgreSQL or our views call these, and only a database's owner can name them.
 INTERNAL_FUNCTIONS = """
     block_in block_out chunk_in chunk_out fills is_internal manifest_in manifest_out mars3_handler
-    rejections restore_marker statistics status watch_ddl
+    rejections restore_marker statistics status unstored_handler watch_ddl
 """.split()
 
 VIEWS = "rejected_rows stat_progress_fill stat_streams streams".split()

@@ -44,6 +44,11 @@ PLAIN = {
     "by_mood": ("SELECT mood, moods, count(*), max(mood) FROM STREAMING t GROUP BY 1, 2", ""),
     "below": ("SELECT max, sum(count) FROM STREAMING by_mood GROUP BY 1", ""),
     "latest": ("SELECT DISTINCT ON (n) n, mood, place FROM STREAMING t ORDER BY n, id DESC", ""),
+    "ends": (
+        """SELECT n, earliest(doc ORDER BY mood), latest(mood ORDER BY moods, x)
+        FROM STREAMING t GROUP BY n""",
+        "",
+    ),
     "tied": (
         """SELECT n, rank FROM (SELECT *, row_number() OVER (PARTITION BY n) AS rank, place::text
         AS label FROM STREAMING t) r WHERE rank <= 3 AND label <> ''""",
@@ -85,6 +90,9 @@ CREATE STREAM placed AS SELECT name, count(*) FROM STREAMING t JOIN region USING
 CREATE STREAM deleted AS SELECT id, n, place FROM STREAMING DELETE t;
 CREATE STREAM recent AS (SELECT id, ts FROM STREAMING t)
     WITH (retention = '1 year', time_column = ts, batch_interval = '7 ms');
+CREATE STREAM feed (mood mood) WITH (retention = '0');
+CREATE STREAM kept (mood mood) WITH (retention = '1 year');
+CREATE STREAM fed AS SELECT mood FROM STREAMING feed UNION ALL SELECT mood FROM STREAMING kept;
 CREATE STREAM spared AS SELECT sum(spare) FROM STREAMING "Odd ""Tablé";
 """
 
@@ -109,7 +117,7 @@ def connect(db, schema="public"):
 def alter_streams(conn, action, condition="true"):
     names = conn.execute(f"""
         SELECT stream::text FROM streamext.streams
-        WHERE pg_table_is_visible(stream) AND {condition}""").fetchall()
+        WHERE pg_table_is_visible(stream) AND definition IS NOT NULL AND {condition}""").fetchall()
     conn.execute("".join(f"ALTER STREAM {name} {action};" for (name,) in names))
 
 
@@ -160,6 +168,7 @@ class Menagerie:
         conn.execute("SELECT streamext.compact('columnar')")
         alter_streams(conn, "PAUSE")
         conn.execute(INSERT, [61, 90])
+        conn.execute("INSERT INTO feed VALUES ('sad'); INSERT INTO kept VALUES ('calm')")
         conn.execute("""
             UPDATE "Odd ""Tablé" SET x = 'NaN', spare = id WHERE id % 10 = 0;
             DELETE FROM t WHERE n = 4""")
@@ -173,11 +182,13 @@ class Menagerie:
     def after_types(self, conn):
         conn.execute(INSERT.replace("::mood", "::feeling"), [91, 120])
         conn.execute("DELETE FROM t WHERE id IN (3, 6, 33, 63) OR n = 4")
+        conn.execute("INSERT INTO feed VALUES ('happy'); DELETE FROM kept")
         alter_streams(conn, "RESUME")
         sync(conn)
         conn.execute("DELETE FROM t WHERE id % 7 = 1")
         sync(conn)
         due = {name: query.replace("STREAMING", "") for name, (query, _) in PLAIN.items()} | {
+            "fed": "SELECT unnest(enum_range(NULL::feeling))",
             "fresh": "SELECT id, mood FROM t WHERE id > 30",
             "placed": """SELECT CASE WHEN mood = 'happy' THEN 'south'
                 WHEN mood = 'sad' AND id > 30 THEN 'east' ELSE 'north' END, count(*)

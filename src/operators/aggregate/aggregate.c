@@ -51,7 +51,7 @@ typedef struct Aggregator
 	MemoryContext memory;
 	GroupLayout layout;
 	GroupValues *spellings;
-	List *group_values; /* those of the arguments, and the spellings */
+	List *group_values; /* those of the picks and arguments, and the spellings */
 	List *distinct_values;
 	RowKey *key;
 	RowKey *whole_output;
@@ -105,6 +105,7 @@ aggregate_begin(OperatorContext *context, const Stage *stage)
 	aggregator->output->form = DELTA_PAIRED;
 
 	group_layout_init(&aggregator->layout, context, spec);
+	aggregator->group_values = list_copy(aggregator->layout.candidates);
 	for (int i = 0; i < aggregator->layout.narguments; i++)
 	{
 		if (aggregator->layout.arguments[i].values != NULL)
@@ -221,6 +222,7 @@ fold_row(Aggregator *aggregator, Row row, uint64 hash, int64 weight)
 	}
 
 	layout->position.row = row;
+	layout->position.group = group->serial;
 	for (int i = 0; i < layout->narguments; i++)
 	{
 		int position = layout->arguments[i].position;

@@ -15,7 +15,7 @@
 typedef struct FoldPosition
 {
 	MemoryContext memory; /* of the groups; a state may keep memory only here */
-	int64 group;		  /* its serial number, while it is resolved */
+	int64 group;		  /* its serial number, while a value is added or it is resolved */
 	Row row;			  /* of the input, while a value is added */
 } FoldPosition;
 
@@ -27,9 +27,10 @@ typedef struct Aggregate
 	const FoldCall *call;	/* NULL unless it serves just that one */
 	Form_pg_attribute attr; /* of the argument */
 	const FoldPosition *position;
-	MultisetCursor *values; /* on the argument's values, if the plan keeps them */
-	Size offset;			/* of its state, within a group's */
-	void *shared;			/* the methods' own; see "begin" */
+	MultisetCursor *values;			/* on the argument's values, if the plan keeps them */
+	struct GroupValues *candidates; /* of a pick, if the plan keeps them */
+	Size offset;					/* of its state, within a group's */
+	void *shared;					/* the methods' own; see "begin" */
 } Aggregate;
 
 /* A group as the groups table has it.  An aggregate keeps its state in either part. */
@@ -121,6 +122,9 @@ extern const AggregateMethods latest_aggregate;
 
 /* percentile.c */
 extern const AggregateMethods percentile_aggregate;
+
+/* pick.c */
+extern const AggregateMethods pick_aggregate;
 
 /* transition.c */
 extern const AggregateMethods transition_aggregate;

@@ -19,6 +19,8 @@
 #include "util/broken.h"
 
 static void begin_argument(GroupLayout *layout, OperatorContext *context, int index);
+static GroupValues *open_candidates(GroupLayout *layout, OperatorContext *context,
+									const FoldCall *call);
 static void begin_aggregate(GroupLayout *layout, int index, Aggregate *aggregate,
 							const Aggregate *model);
 
@@ -86,9 +88,29 @@ begin_argument(GroupLayout *layout, OperatorContext *context, int index)
 	{
 		model.call = lfirst(cell);
 		model.methods = aggregate_of_call(model.call);
+		model.candidates = open_candidates(layout, context, model.call);
 		begin_aggregate(layout, index, end++, &model);
 	}
 	argument->end = end;
+}
+
+/* Returns the multiset of a call's candidates, which is opened only once; NULL if it has none. */
+static GroupValues *
+open_candidates(GroupLayout *layout, OperatorContext *context, const FoldCall *call)
+{
+	ListCell *cell;
+
+	if (call->candidates == NULL)
+		return NULL;
+	foreach(cell, layout->aggregates)
+	{
+		const Aggregate *other = lfirst(cell);
+
+		if (other->call != NULL && other->call->candidates == call->candidates)
+			return other->candidates;
+	}
+	layout->candidates = lappend(layout->candidates, group_values_open(context, call->candidates));
+	return llast(layout->candidates);
 }
 
 /* Sets up an aggregate of an argument as a copy of a model, and notes which outputs it produces. */

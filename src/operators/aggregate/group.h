@@ -49,6 +49,7 @@ typedef struct GroupLayout
 	int narguments;
 	Argument *arguments;
 	List *aggregates;			 /* of all arguments */
+	List *candidates;			 /* the GroupValues of picks */
 	const Aggregate **producers; /* for each output column; NULL for a key or count(*) */
 	Size size;					 /* of a TouchedGroup with its states */
 	FoldPosition position;

@@ -41,6 +41,8 @@ aggregates_of_argument(const FoldArgument *argument)
 const AggregateMethods *
 aggregate_of_call(const FoldCall *call)
 {
+	if (fold_call_is_pick(call))
+		return &pick_aggregate;
 	return call->kind == FOLD_TRANSITION ? &transition_aggregate : &percentile_aggregate;
 }
 

@@ -9,6 +9,7 @@
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 
+#include "catalog/inputs.h"
 #include "compat/compat.h"
 #include "functions/mark.h"
 #include "functions/own.h"
@@ -26,11 +27,19 @@ typedef struct WindowSearch
 	List *entries;
 } WindowSearch;
 
+typedef struct MarkCheck
+{
+	ParseState *pstate;
+	Query *query; /* the level that is being walked */
+} MarkCheck;
+
 static const char *const mode_names[] = {
 	[SOURCE_ALL] = MODE_ALL,	 [SOURCE_INSERTS] = "insert",	[SOURCE_UPDATES] = "update",
 	[SOURCE_DELETES] = "delete", [SOURCE_LEDGER] = MODE_LEDGER,
 };
 
+static bool check_input_marks(Node *node, MarkCheck *check);
+static const char *mode_of_input(ParseState *pstate, int location, Oid relid, const char *mode);
 static const char *mode_of_call(Node *node);
 static Node *function_of_item(Query *query, Node *item);
 static bool has_mark(Node *node, void *context);
@@ -79,8 +88,54 @@ rte_effective_mode_word(const RangeTblEntry *rte, const char *inherited)
 		mode = inherited;
 	else if (strcmp(mode, MODE_IMPLIED) == 0)
 		mode = inherited != NULL || has_mark((Node *) rte->subquery, NULL) ? inherited : MODE_BARE;
-	return rte->rtekind == RTE_RELATION && mode != NULL && strcmp(mode, MODE_NONE) == 0 ? NULL
-																						: mode;
+	if (rte->rtekind != RTE_RELATION || mode == NULL)
+		return mode;
+	if (strcmp(mode, MODE_NONE) == 0)
+		return NULL;
+	return is_input_stream(rte->relid) ? mode_of_input(NULL, -1, rte->relid, mode) : mode;
+}
+
+/* Refuses the marks in an analyzed query that ask an input stream for more than its inserts. */
+void
+plan_check_input_marks(ParseState *pstate, Query *query)
+{
+	(void) check_input_marks((Node *) query, &(MarkCheck){.pstate = pstate});
+}
+
+/* The tree walker of plan_check_input_marks(). */
+static bool
+check_input_marks(Node *node, MarkCheck *check)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, check_input_marks,
+								 &((MarkCheck){.pstate = check->pstate, .query = (Query *) node}),
+								 0);
+	if (IsA(node, JoinExpr) && IsA(((JoinExpr *) node)->larg, RangeTblRef))
+	{
+		const JoinExpr *join = (JoinExpr *) node;
+		Node *call = function_of_item(check->query, join->rarg);
+		const char *mode = mode_of_call(call);
+		Oid relid = rt_fetch(((RangeTblRef *) join->larg)->rtindex, check->query->rtable)->relid;
+
+		if (mode != NULL && strcmp(mode, MODE_NONE) != 0 && strcmp(mode, MODE_IMPLIED) != 0 &&
+			is_input_stream(relid))
+			(void) mode_of_input(check->pstate, exprLocation(call), relid, mode);
+	}
+	return expression_tree_walker(node, check_input_marks, check);
+}
+
+/* Returns the mode in which an input stream is read under a mark, or refuses the mark. */
+static const char *
+mode_of_input(ParseState *pstate, int location, Oid relid, const char *mode)
+{
+	if (strcmp(mode, MODE_BARE) != 0 && strcmp(mode, mode_names[SOURCE_INSERTS]) != 0)
+		refuse_at(pstate, location,
+				  psprintf("input stream \"%s\" has only inserts to follow", get_rel_name(relid)),
+				  "Its rows are events, and deleting one only purges it.  Write STREAMING without "
+				  "a mode.");
+	return mode_names[SOURCE_INSERTS];
 }
 
 /* The mode of a STREAMING table. */

@@ -71,6 +71,8 @@ static const char *const fold_names[] = {
 	[FOLD_MAX] = "max",
 	[FOLD_PERCENTILE_CONT] = "percentile_cont",
 	[FOLD_PERCENTILE_DISC] = "percentile_disc",
+	[FOLD_EARLIEST] = "earliest",
+	[FOLD_LATEST] = "latest",
 	[FOLD_TRANSITION] = "transition",
 };
 
@@ -185,8 +187,7 @@ add_aggregate(Folding *folding, Aggref *call)
 	FoldKind kind;
 
 	if (!find_fold_kind(call, &kind))
-		add_call(folding,
-				 call->aggkind == AGGKIND_NORMAL ? transition_call(call) : percentile_call(call));
+		add_call(folding, fold_call_create(call));
 	else if (is_distinct_call((Node *) call))
 		add_distinct_aggregate(folding, call, kind);
 	else if (call->aggstar && call->aggfilter == NULL)
@@ -232,7 +233,7 @@ add_distinct_aggregate(Folding *folding, Aggref *call, FoldKind kind)
 	add_output(folding, (Expr *) call, kind, index);
 }
 
-/* Adds the output column of a percentile, or of an aggregate that keeps its transition state. */
+/* Adds the output column of an aggregate that has a state to itself. */
 static void
 add_call(Folding *folding, FoldCall *call)
 {
@@ -335,7 +336,11 @@ create_tables(Planner *planner, Folding *folding, bool append_only)
 		if (argument->max_column != 0)
 			argument->max_column = list_length(columns = lappend(columns, expr));
 		foreach(call, argument->calls)
+		{
 			fold_call_add_columns(lfirst(call), &columns);
+			if (fold_call_is_pick(lfirst(call)) && !append_only)
+				pick_call_keep_candidates(planner, &stage->stage, argument, lfirst(call));
+		}
 		if (has_percentile(argument) ||
 			((argument->min_column != 0 || argument->max_column != 0) && !append_only))
 		{
@@ -371,7 +376,7 @@ has_percentile(const FoldArgument *argument)
 
 	foreach(cell, argument->calls)
 	{
-		if (((const FoldCall *) lfirst(cell))->kind != FOLD_TRANSITION)
+		if (((const FoldCall *) lfirst(cell))->fraction != NULL)
 			return true;
 	}
 	return false;

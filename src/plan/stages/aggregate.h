@@ -58,10 +58,15 @@ typedef enum FoldKind
 	FOLD_MAX,
 	FOLD_PERCENTILE_CONT,
 	FOLD_PERCENTILE_DISC,
+	FOLD_EARLIEST, /* with ORDER BY */
+	FOLD_LATEST,
 	FOLD_TRANSITION /* any aggregate, by its own transition function */
 } FoldKind;
 
-/* A percentile, or an aggregate that keeps its transition state.  A group stores its result. */
+/*
+ * A percentile, a pick by earliest() or latest(), or an aggregate that keeps its transition state.
+ * A group stores its result.
+ */
 typedef struct FoldCall
 {
 	FoldKind kind;
@@ -76,7 +81,21 @@ typedef struct FoldCall
 	List *columns;	  /* of the input, with the call's arguments */
 	Oid state_type;	  /* if that is "internal", the state is stored serialized */
 	int state_column; /* of the groups table */
+
+	/* A pick, which also has "columns".  Its sort keys follow its result in the groups table. */
+	List *candidate_columns; /* null Consts; see pick_call.c */
+	TupleDesc candidate_desc;
+	List *order;			/* OrderKeys of a candidate */
+	StateTable *candidates; /* NULL if no row is ever retracted */
+	bool shares_candidates; /* an earlier call of its argument adds them */
 } FoldCall;
+
+/* Whether a call is earliest() or latest() with ORDER BY. */
+static inline bool
+fold_call_is_pick(const FoldCall *call)
+{
+	return call->kind == FOLD_EARLIEST || call->kind == FOLD_LATEST;
+}
 
 typedef struct FoldOutput
 {

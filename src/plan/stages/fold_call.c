@@ -39,6 +39,15 @@ static bool can_store_serialized(const Aggref *aggref, const FormData_pg_aggrega
 static Const *column_for(Oid type, Oid collation);
 static void sign_serialization(const Aggref *aggref, StringInfo line);
 
+/* The FoldCall of an aggregate for which one of percentile_call() and its kin has one. */
+FoldCall *
+fold_call_create(Aggref *aggref)
+{
+	if (aggref->aggkind != AGGKIND_NORMAL)
+		return percentile_call(aggref);
+	return aggref->aggorder != NIL ? pick_call(aggref) : transition_call(aggref);
+}
+
 /* The FoldCall of a percentile that can be found by rank; NULL for any other aggregate. */
 FoldCall *
 percentile_call(Aggref *aggref)
@@ -99,12 +108,14 @@ transition_call(Aggref *aggref)
 	return memcpy(palloc(sizeof(FoldCall)), &call, sizeof(FoldCall));
 }
 
-/* Adds the arguments of a transition function to its stage's input. */
+/* Adds the arguments of a pick or a transition function to its stage's input. */
 void
 fold_call_add_inputs(FoldCall *call, List **columns)
 {
 	ListCell *cell;
 
+	if (fold_call_is_pick(call))
+		pick_call_add_inputs(call, columns);
 	if (call->kind != FOLD_TRANSITION)
 		return;
 	foreach(cell, call->aggref->args)
@@ -118,6 +129,11 @@ fold_call_add_columns(FoldCall *call, List **columns)
 {
 	Oid state_type = call->state_type == INTERNALOID ? BYTEAOID : call->state_type;
 
+	if (fold_call_is_pick(call))
+	{
+		pick_call_add_columns(call, columns);
+		return;
+	}
 	*columns = lappend(*columns, column_for(call->aggref->aggtype, call->aggref->aggcollid));
 	call->result_column = list_length(*columns);
 	if (call->kind != FOLD_TRANSITION)
@@ -131,6 +147,8 @@ void
 fold_call_sign(const FoldCall *call, StringInfo line)
 {
 	signature_append_columns(line, "of", call->columns);
+	if (fold_call_is_pick(call))
+		pick_call_sign(call, line);
 	if (call->state_type == INTERNALOID)
 		sign_serialization(call->aggref, line);
 }

@@ -115,7 +115,7 @@ find_causes(Planner *planner, Query *query, List *blocks)
 static bool
 is_maintainable(Aggref *call, bool is_over_events)
 {
-	return aggregate_can_fold(call) || percentile_call(call) != NULL ||
+	return aggregate_can_fold(call) || percentile_call(call) != NULL || pick_call(call) != NULL ||
 		   is_own_function(call->aggfnoid, OWN_SOME_VALUE) ||
 		   (is_over_events && (is_arrival_aggregate(call) || transition_call(call) != NULL));
 }

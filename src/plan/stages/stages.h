@@ -49,6 +49,7 @@ extern Datum streaming_argument_value(Node *expr);
 extern bool rewrite_event_window(Planner *planner, Query *query);
 
 /* fold_call.c */
+extern FoldCall *fold_call_create(Aggref *aggref);
 extern FoldCall *percentile_call(Aggref *aggref);
 extern FoldCall *transition_call(Aggref *aggref);
 extern void fold_call_add_inputs(FoldCall *call, List **columns);
@@ -64,6 +65,14 @@ extern bool find_fold_kind(const Aggref *call, FoldKind *kind);
 extern bool is_arrival_aggregate(const Aggref *call);
 extern void store_input_of_latest(Planner *planner, Query *query);
 extern bool folds_by_arrival(Planner *planner, const Query *query, List *calls, const Aggref *call);
+
+/* pick_call.c */
+extern FoldCall *pick_call(Aggref *aggref);
+extern void pick_call_add_inputs(FoldCall *call, List **columns);
+extern void pick_call_add_columns(FoldCall *call, List **columns);
+extern void pick_call_keep_candidates(Planner *planner, Stage *stage, const FoldArgument *argument,
+									  FoldCall *call);
+extern void pick_call_sign(const FoldCall *call, StringInfo line);
 
 /* ranking.c */
 extern RankLimit rank_limit_on(Query *query, Index varno);

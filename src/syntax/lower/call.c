@@ -26,6 +26,7 @@ typedef struct Site
 
 static bool lower_walker(Node *node, Site *site);
 static void lower_call(const Site *site, FuncCall *call);
+static void lower_latest(Lowering *lowering, FuncCall *call, const char *name);
 static void lower_lag(Level *level, FuncCall *call);
 static WindowDef *resolve_window(const SelectStmt *select, WindowDef *window);
 static void lower_emit_version(const Site *site, FuncCall *call);
@@ -97,12 +98,7 @@ lower_call(const Site *site, FuncCall *call)
 	if (strcmp(name, "lag") == 0 || strcmp(name, "lags") == 0)
 		lower_lag(site->level, call);
 	else if (strcmp(name, "latest") == 0 || strcmp(name, "earliest") == 0)
-	{
-		require_stream(lowering, call, "Use array_agg() with ORDER BY, or DISTINCT ON.");
-		lowering_check_call(lowering, call, 1, 1, psprintf("%s(value)", name));
-		rename_call(call, strcmp(name, "latest") == 0 ? OWN_LATEST : OWN_EARLIEST,
-					lappend(call->args, raw_own_call(OWN_ARRIVAL, NIL, call->location)));
-	}
+		lower_latest(lowering, call, name);
 	else if (strcmp(name, "now64") == 0)
 	{
 		lowering_check_call(lowering, call, 0, 0, "now64()");
@@ -122,6 +118,25 @@ lower_call(const Site *site, FuncCall *call)
 			lowering, call->location,
 			psprintf("%s() can only be an item of FROM, or the input of one", name),
 			"To call a function of your own by this name, qualify it with its schema.");
+}
+
+/* latest(value [ORDER BY ...]) and earliest().  Without an order they go by arrival. */
+static void
+lower_latest(Lowering *lowering, FuncCall *call, const char *name)
+{
+	FuncCall unordered = *call;
+
+	if (!call->agg_within_group)
+		unordered.agg_order = NIL;
+	lowering_check_call(lowering, &unordered, 1, 1, psprintf("%s(value [ORDER BY ...])", name));
+	if (call->agg_order != NIL)
+	{
+		call->funcname = SystemFuncName(pstrdup(name));
+		return;
+	}
+	require_stream(lowering, call, psprintf("Give it an order: %s(value ORDER BY time).", name));
+	rename_call(call, strcmp(name, "latest") == 0 ? OWN_LATEST : OWN_EARLIEST,
+				lappend(call->args, raw_own_call(OWN_ARRIVAL, NIL, call->location)));
 }
 
 /* lag(value [, offset [, default]]) and lags(value, from, to [, default]), in arrival order */

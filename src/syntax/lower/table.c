@@ -18,6 +18,7 @@
 #include "functions/mark.h"
 #include "functions/own.h"
 #include "syntax/lower/lowering.h"
+#include "syntax/syntax.h"
 
 #define DEFAULT_DEDUP_LIMIT 100000
 
@@ -28,6 +29,8 @@
 const char *const table_function_names[] = {"table", "tumble",	  "hop", "session",
 											"dedup", "changelog", NULL};
 
+bool (*input_stream_hook)(Oid relid) = NULL;
+
 static char *innermost_name(Node *argument);
 static void lower_input(Level *level, Node *argument, const char *mode, Input *input);
 static void lower_layer(Level *level, FuncCall *call, const char *mode, Input *input);
@@ -35,6 +38,7 @@ static void lower_dedup(Level *level, FuncCall *call, Input *input);
 static void keep_first_rows(Input *input, List *targets, List *keys);
 static void lower_changelog(Level *level, FuncCall *call, Input *input);
 static void lower_keyed_table(Level *level, FuncCall *call, const char *mode, Input *input);
+static bool names_input_stream(const ColumnRef *name);
 static bool has_primary_key(const Lowering *lowering, const RangeVar *table);
 static bool names_cte(const Lowering *lowering, const char *name);
 static List *key_arguments(Level *level, const FuncCall *call, const Input *input, List *columns);
@@ -332,24 +336,39 @@ lower_keyed_table(Level *level, FuncCall *call, const char *mode, Input *input)
 
 	if (IsA(argument, ColumnRef))
 	{
-		lower_input(level, argument, is_ledger ? MODE_LEDGER : MODE_ALL, input);
+		Node *sign = (Node *) raw_own_call(OWN_CHANGE_SIGN, NIL, call->location);
+
+		mode = is_ledger ? MODE_LEDGER : MODE_ALL;
+		if (names_input_stream((ColumnRef *) argument))
+		{
+			mode = MODE_BARE;
+			sign = raw_number(1, "int4");
+		}
+		lower_input(level, argument, mode, input);
 		columns = input_columns(lowering, input);
 		if (has_primary_key(lowering, (RangeVar *) ((JoinExpr *) input->item)->larg))
 		{
 			columns =
 				input_passed_columns(level, input, columns, list_make1(makeString(DELTA_COLUMN)));
 			if (is_ledger)
-				select_from_input(
-					input,
-					lappend(columns, raw_target(raw_own_call(OWN_CHANGE_SIGN, NIL, call->location),
-												DELTA_COLUMN)),
-					NULL);
+				select_from_input(input, lappend(columns, raw_target(sign, DELTA_COLUMN)), NULL);
 			return;
 		}
 	}
 	lowering_refuse_call(lowering, exprLocation(argument),
 						 "changelog() without a key needs a table that has a primary key",
 						 "Name the key: changelog(input, key, ...).");
+}
+
+/* Whether a name is that of an input stream, all of whose changes are inserts. */
+static bool
+names_input_stream(const ColumnRef *name)
+{
+	if (input_stream_hook == NULL || !IsA(llast(name->fields), String) ||
+		list_length(name->fields) > 3)
+		return false;
+	return input_stream_hook(
+		RangeVarGetRelid(makeRangeVarFromNameList(name->fields), AccessShareLock, true));
 }
 
 /* Whether a name is that of a table with a primary key, and of no CTE. */

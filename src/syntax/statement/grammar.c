@@ -12,6 +12,7 @@
 #include "syntax/lower/unmarked.h"
 #include "syntax/statement/emit.h"
 #include "syntax/statement/grammar.h"
+#include "syntax/statement/input_grammar.h"
 #include "syntax/statement/reader.h"
 #include "syntax/syntax.h"
 
@@ -140,6 +141,7 @@ check_tokens(const Reader *reader)
 static void
 parse_create(Reader *reader, StreamStmt *stmt)
 {
+	Token after_create = reader->token;
 	bool saw_data_clause;
 
 	stmt->kind = STREAM_STMT_CREATE;
@@ -151,6 +153,11 @@ parse_create(Reader *reader, StreamStmt *stmt)
 	stmt->missing_ok = reader_accept(reader, "IF NOT EXISTS");
 	stmt->names = list_make1(reader_relation(reader));
 
+	if (input_grammar_parse_columns(reader, stmt, after_create))
+	{
+		parse_clauses(reader, stmt, false);
+		return;
+	}
 	if (reader_accept(reader, "("))
 	{
 		do
@@ -257,6 +264,8 @@ parse_clauses(Reader *reader, StreamStmt *stmt, bool saw_data_clause)
 		Token first = reader->token;
 		const char *repeated = NULL;
 
+		if (stmt->is_input)
+			input_grammar_check_clause(reader);
 		if (emit_parse(reader, stmt))
 			continue;
 		if (parse_data_clause(reader, stmt))
@@ -272,6 +281,7 @@ parse_clauses(Reader *reader, StreamStmt *stmt, bool saw_data_clause)
 		else if (reader_accept(reader, "USING"))
 		{
 			repeated = stmt->access_method != NULL ? "USING" : NULL;
+			stmt->access_method_location = reader_location(reader, reader->token);
 			stmt->access_method = reader_name(reader);
 		}
 		else if (reader_accept(reader, "TABLESPACE"))
