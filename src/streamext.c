@@ -15,6 +15,7 @@
 #include "commands/commands.h"
 #include "ddl/hook.h"
 #include "engine/clock.h"
+#include "engine/recursion.h"
 #include "functions/ordered_pick.h"
 #include "mars3/mars3.h"
 #include "syntax/syntax.h"
@@ -37,9 +38,10 @@ _PG_init(void)
 		return;
 
 	/* Settings that need no hook */
-	join_indexes_define();	 /* join_skip_index_check */
-	capture_option_define(); /* default_capture, keep_slot */
-	clock_define();			 /* test_clock */
+	join_indexes_define();	   /* join_skip_index_check */
+	recursion_limits_define(); /* max_recursion, max_recursion_rows */
+	capture_option_define();   /* default_capture, keep_slot */
+	clock_define();			   /* test_clock */
 
 	/*
 	 * Each of these defines its module's settings and installs its hooks.  The order matters:

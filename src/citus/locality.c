@@ -92,6 +92,15 @@ trace_query(const Scope *outer, Query *query, List *given)
 
 	check_stack_depth();
 	compat_flatten_group_references(query);
+	foreach(cell, query->cteList)
+	{
+		Node *body = lfirst_node(CommonTableExpr, cell)->ctequery;
+
+		if (trace_query(&scope, castNode(Query, body), given).is_spread)
+			refuse_across("a recursion over a distributed table",
+						  "Recurse over a reference table, or in a subquery that ties each "
+						  "distributed table to the outer query's distribution column.");
+	}
 	if (query->setOperations != NULL)
 		result = trace_set_operation(&scope, query->setOperations, given);
 	else

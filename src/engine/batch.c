@@ -18,6 +18,7 @@
 #include "engine/batch.h"
 #include "engine/clock.h"
 #include "engine/engine.h"
+#include "engine/recursion.h"
 #include "engine/refill.h"
 #include "engine/reject/rejects.h"
 #include "engine/retention/expiry.h"
@@ -333,9 +334,16 @@ run_stages(Batch *batch)
 		const Collection *output = stage->output;
 		Delta **delta = batch_delta(batch, output);
 
+		if (stage->loop != NULL)
+			continue;
 		if (batch_is_filling(batch))
 			fill_progress_stage(foreach_current_index(cell) + 1,
 								list_length(batch->runtime->plan->stages));
+		if (stage->kind == STAGE_RECURSION)
+		{
+			*delta = recursion_run(&batch->context, stage);
+			continue;
+		}
 		*delta = batch_is_filling(batch) || stage->is_timed || has_changed_input(batch, stage)
 					 ? run_stage(batch, stage)
 					 : delta_create(output->desc);

@@ -143,8 +143,14 @@ tables_unsearched_by_fill(const Stream *stream, const StreamPlan *plan)
 	if (stream_skips_errors(stream) || stream_retention(stream) != NULL)
 		return NIL;
 
+	/* So do the rounds of a recursion. */
 	foreach(cell, plan->stages)
-		tables = list_concat(tables, stage_methods(lfirst(cell))->unsearched_by_fill(lfirst(cell)));
+	{
+		const Stage *stage = lfirst(cell);
+
+		if (stage->loop == NULL)
+			tables = list_concat(tables, stage_methods(stage)->unsearched_by_fill(stage));
+	}
 	return tables;
 }
 

@@ -33,6 +33,7 @@ static const OperatorMethods *const methods_by_kind[] = {
 	[STAGE_LAG] = &lag_operator,
 	[STAGE_NEAREST] = &nearest_operator,
 	[STAGE_RECOMPUTE] = &recompute_operator,
+	[STAGE_RECURSION] = &select_operator, /* engine/recursion.c does the rest */
 	[STAGE_REMEMBER] = &remember_operator,
 	[STAGE_SELECT] = &select_operator,
 	[STAGE_SESSION] = &session_operator,

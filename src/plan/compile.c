@@ -18,6 +18,7 @@
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
+#include "plan/recursion/recursion.h"
 #include "plan/rewrite/session_end.h"
 #include "plan/stages/stages.h"
 #include "plan/tags.h"
@@ -43,7 +44,7 @@ plan_compile(Query *prepared, List *facts, bool partitioned_target)
 	plan->lookups = lookup_tables(prepared);
 	prepared = clock_make_input(&planner, prepared);
 	plan->repeatability = repeatability((Node *) prepared);
-	prepared = forget_nulling(prepared);
+	prepared = forget_nulling(recursions_mark_streaming(prepared));
 	simplify_subqueries(prepared);
 	plan->result = collect_blocks(&planner, compile_query(&planner, prepared));
 	plan_finish(&planner);
@@ -132,6 +133,8 @@ compile_clauses(Planner *planner, Query *query, RankLimit limit)
 		return list_make1(query_select_from(query));
 	if (is_clock_subquery(query))
 		return compile_clock_rows(planner, query);
+	if (query->cteList != NIL)
+		return compile_recursion(planner, query);
 
 	query = lower_row_limits(query);
 	if (query->setOperations != NULL)

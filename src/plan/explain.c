@@ -77,6 +77,9 @@ explain_stage(Explanation *out, const Stage *stage, int number)
 	ListCell *cell;
 
 	out->lines = lappend(out->lines, psprintf("Stage %d: %s", number, stage_label(methods->name)));
+	if (stage->loop != NULL)
+		out->lines = lappend(out->lines, psprintf("  Runs in each round of %s",
+												  collection_name(out->plan, stage->loop->output)));
 	foreach(cell, stage->blocks)
 		joins |= explain_block(out, lfirst(cell));
 	if (own != NULL && !own->is_unweighted)

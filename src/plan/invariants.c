@@ -153,6 +153,13 @@ assert_stages(const StreamPlan *plan)
 		const Stage *stage = lfirst(cell);
 		const SelectBlock *own = stage_methods(stage)->operator_block(stage);
 
+		/* Only a recursion and the stages of its loop read rows that are yet to be computed. */
+		StreamAssert(!bms_is_member(stage->output->id, computed) || stage->kind == STAGE_RECURSION);
+		if (stage->kind == STAGE_RECURSION)
+			computed = bms_add_member(computed, stage->output->id);
+		for (const Stage *loop = stage->loop; loop != NULL; loop = loop->loop)
+			computed = bms_add_member(computed, loop->output->id);
+
 		StreamAssert(stage->blocks != NIL);
 		foreach(block, stage->blocks)
 		{
@@ -164,7 +171,6 @@ assert_stages(const StreamPlan *plan)
 			StreamAssert(list_length(own->inputs) == 1);
 			assert_block_id(plan, own, &block_ids);
 		}
-		StreamAssert(!bms_is_member(stage->output->id, computed));
 		computed = bms_add_member(computed, stage->output->id);
 	}
 	StreamAssert(plan->result->source == NULL && bms_is_member(plan->result->id, computed));

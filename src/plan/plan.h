@@ -152,6 +152,7 @@ typedef enum StageKind
 	STAGE_WATERMARK,	  /* drops the events whose windows have closed */
 	STAGE_CLOSED_SESSION, /* session(), for sessions that close */
 	STAGE_CLOSE,		  /* holds groups until their window has closed */
+	STAGE_RECURSION,	  /* WITH RECURSIVE */
 	STAGE_KINDS
 } StageKind;
 
@@ -165,6 +166,9 @@ typedef struct Stage
 	List *aggregates; /* the Aggrefs whose transition states those hold */
 	bool is_timed;	  /* it may have work when nothing has changed */
 	const char *cost; /* for EXPLAIN, in place of its kind's; or NULL */
+
+	/* The recursion that runs this stage in each of its rounds; NULL if the batch runs it. */
+	const struct Stage *loop;
 } Stage;
 
 /*

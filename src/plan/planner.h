@@ -86,6 +86,7 @@ extern bool is_join_condition(Node *condition, Expr **left, Expr **right, bool *
 /* set_operation.c */
 extern List *compile_distinct(Planner *planner, Query *query);
 extern List *compile_set_operation(Planner *planner, Query *query);
+extern Query *set_operation_operand(Query *query, Node *node, const SetOperationStmt *parent);
 
 /* storage.c */
 extern StateTable *state_table_create(Planner *planner, const char *purpose, TupleDesc desc);

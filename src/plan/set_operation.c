@@ -24,7 +24,6 @@
 
 static List *compile_branches(Planner *planner, Query *query, Node *node,
 							  const SetOperationStmt *top);
-static Query *operand(Query *query, Node *node, const SetOperationStmt *parent);
 static Query *count_sides(Planner *planner, const SetOperationStmt *operation, Query *left,
 						  Query *right);
 static Expr *count_where(Expr *condition);
@@ -68,8 +67,8 @@ compile_set_operation(Planner *planner, Query *query)
 
 	if (operation->op == SETOP_UNION && operation->all)
 		return compile_branches(planner, query, query->setOperations, operation);
-	left = operand(query, operation->larg, operation);
-	right = operand(query, operation->rarg, operation);
+	left = set_operation_operand(query, operation->larg, operation);
+	right = set_operation_operand(query, operation->rarg, operation);
 	if (operation->op != SETOP_UNION)
 		return compile_query(planner, count_sides(planner, operation, left, right));
 	return compile_distinct(planner, query_union_all(left, right));
@@ -89,14 +88,14 @@ compile_branches(Planner *planner, Query *query, Node *node, const SetOperationS
 	if (!IsA(node, SetOperationStmt) || operation->op != SETOP_UNION || !operation->all ||
 		!equal(operation->colTypes, top->colTypes) ||
 		!equal(operation->colCollations, top->colCollations))
-		return compile_select(planner, operand(query, node, top));
+		return compile_select(planner, set_operation_operand(query, node, top));
 	blocks = compile_branches(planner, query, operation->larg, top);
 	return list_concat(blocks, compile_branches(planner, query, operation->rarg, top));
 }
 
 /* One side of a set operation as a query, with the column types that the operation resolved. */
-static Query *
-operand(Query *query, Node *node, const SetOperationStmt *parent)
+Query *
+set_operation_operand(Query *query, Node *node, const SetOperationStmt *parent)
 {
 	Query *side;
 	ListCell *cell;
@@ -108,8 +107,8 @@ operand(Query *query, Node *node, const SetOperationStmt *parent)
 		SetOperationStmt *operation = castNode(SetOperationStmt, node);
 
 		check_stack_depth();
-		side = query_union_all(operand(query, operation->larg, operation),
-							   operand(query, operation->rarg, operation));
+		side = query_union_all(set_operation_operand(query, operation->larg, operation),
+							   set_operation_operand(query, operation->rarg, operation));
 		castNode(SetOperationStmt, side->setOperations)->op = operation->op;
 		castNode(SetOperationStmt, side->setOperations)->all = operation->all;
 		castNode(SetOperationStmt, side->setOperations)->groupClauses = operation->groupClauses;

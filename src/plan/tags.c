@@ -16,6 +16,9 @@
 
 /* Longer than an identifier can be, so that nothing of a user's has this name. */
 #define OLD_FORM_NAME "streamext ------------------------------------------------------ old"
+#define RECURSION_NAME "streamext ------------------------------------------------------ recursion"
+#define WORKING_NAME                                                                               \
+	"streamext ------------------------------------------------------ working table"
 #define PROBE_NAME "streamext ------------------------------------------------------ probe "
 #define CLOCK_NAME "streamext ------------------------------------------------------ clock"
 
@@ -65,6 +68,38 @@ rte_set_old_form(RangeTblEntry *rte)
 {
 	StreamAssert(rte->rtekind == RTE_SUBQUERY);
 	rte->enrname = OLD_FORM_NAME;
+}
+
+/* Whether an entry is the one by which a recursion selects the rows of its CTE. */
+bool
+rte_is_recursion(const RangeTblEntry *rte)
+{
+	return rte->rtekind == RTE_CTE && rte->enrname != NULL &&
+		   strcmp(rte->enrname, RECURSION_NAME) == 0;
+}
+
+/* Notes that a recursion selects the rows of its CTE by this entry. */
+void
+rte_set_recursion(RangeTblEntry *rte)
+{
+	StreamAssert(rte->rtekind == RTE_CTE);
+	rte->enrname = RECURSION_NAME;
+}
+
+/* Whether an entry is the reference of a recursive CTE to itself, and that CTE streams. */
+bool
+rte_is_working_table(const RangeTblEntry *rte)
+{
+	return rte->rtekind == RTE_CTE && rte->enrname != NULL &&
+		   strcmp(rte->enrname, WORKING_NAME) == 0;
+}
+
+/* Notes that the recursive CTE which refers to itself by this entry streams. */
+void
+rte_set_working_table(RangeTblEntry *rte)
+{
+	StreamAssert(rte->rtekind == RTE_CTE && rte->self_reference);
+	rte->enrname = WORKING_NAME;
 }
 
 /* Whether an entry of a term has at most one row for each key, and this is a column of the key. */

@@ -59,6 +59,7 @@ extern List *conjuncts(Node *condition);
 extern Node *conjunction(List *conditions);
 extern Bitmapset *referenced_varnos(Node *node);
 extern Bitmapset *item_varnos(Node *item);
+extern Bitmapset *inner_joined_varnos(Node *item);
 extern Bitmapset *item_references(Query *query, Node *item);
 extern List *entry_vars(RangeTblEntry *rte);
 extern List *entry_columns(Query *query, Index varno);

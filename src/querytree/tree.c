@@ -257,6 +257,28 @@ item_varnos(Node *item)
 	return varnos;
 }
 
+/* The entries in a FROM item that no outer join fills up with NULLs. */
+Bitmapset *
+inner_joined_varnos(Node *item)
+{
+	JoinExpr *join = (JoinExpr *) item;
+	Bitmapset *varnos = NULL;
+	ListCell *cell;
+
+	if (IsA(item, RangeTblRef))
+		return item_varnos(item);
+	if (IsA(item, JoinExpr))
+		return bms_union(join->jointype == JOIN_INNER || join->jointype == JOIN_LEFT
+							 ? inner_joined_varnos(join->larg)
+							 : NULL,
+						 join->jointype == JOIN_INNER || join->jointype == JOIN_RIGHT
+							 ? inner_joined_varnos(join->rarg)
+							 : NULL);
+	foreach(cell, castNode(FromExpr, item)->fromlist)
+		varnos = bms_add_members(varnos, inner_joined_varnos(lfirst(cell)));
+	return varnos;
+}
+
 /* The entries outside a FROM item that it refers to, in ON clauses or laterally. */
 Bitmapset *
 item_references(Query *query, Node *item)

@@ -78,6 +78,14 @@ term_evaluate_block(TermContext *context, const SelectBlock *block, RowSink *sin
 	return DELTA_NET;
 }
 
+/* Sends the changes of a join's first step, which cannot fail, to a sink.  They are raw. */
+void
+term_evaluate_safe_join(TermContext *context, const SelectBlock *block, RowSink *sink)
+{
+	consolidate_inputs(context, block);
+	term_evaluate_changes(context, block->safe_join, sink);
+}
+
 /* Cancels out the rows that never existed among the changes to a block's inputs. */
 static void
 consolidate_inputs(TermContext *context, const SelectBlock *block)

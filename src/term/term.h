@@ -15,6 +15,7 @@
 
 /* join.c */
 extern DeltaForm term_evaluate_block(TermContext *context, const SelectBlock *block, RowSink *sink);
+extern void term_evaluate_safe_join(TermContext *context, const SelectBlock *block, RowSink *sink);
 extern void term_evaluate_changes(TermContext *context, const SelectBlock *block, RowSink *sink);
 
 /* plan_cache.c */

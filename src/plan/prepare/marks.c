@@ -66,6 +66,9 @@ resolve_marks(Query *query, Node *item)
 		{
 			RangeTblEntry *rte = rt_fetch(((RangeTblRef *) join->larg)->rtindex, query->rtable);
 
+			/* A recursion's working table streams just if the recursion does. */
+			if (rte->rtekind == RTE_CTE && rte->self_reference)
+				return join->larg;
 			if (rte->rtekind != RTE_RELATION && rte->rtekind != RTE_SUBQUERY)
 				refuse_construct("STREAMING on anything but a table, stream, view or CTE",
 								 "Write STREAMING directly before a table's name.");

@@ -2,7 +2,7 @@
  * prepare.c
  *	  Brings a rewritten definition into the form that the compiler takes.
  *
- * Afterwards there are no CTEs and no calls of streamext.streaming(): a
+ * Afterwards only recursions have CTEs, and nothing calls streamext.streaming(): a
  * STREAMING table has its mode noted on its range table entry; see tags.c.  In
  * queries that hold such a table, no column reference goes through a join.  What
  * depends on arrival refers to columns that the sources of events are given.
@@ -19,6 +19,7 @@
 #include "plan/event_sources.h"
 #include "plan/plan.h"
 #include "plan/prepare/prepare.h"
+#include "plan/recursion/recursion.h"
 #include "plan/stages/events.h"
 #include "plan/stages/stages.h"
 #include "plan/tags.h"
@@ -45,7 +46,6 @@ static void prepare_query(Query *query, Preparation *preparation);
 static bool prepare_sublinks(Node *node, Preparation *preparation);
 static void check_query(Query *query);
 static void check_entry(const RangeTblEntry *rte);
-static void inline_ctes(Query *query, int *copied);
 static bool inline_cte(Node *node, CteUse *use);
 static bool count_copies(Node *node, int *copied);
 static void flatten_joins(Query *query);
@@ -177,7 +177,7 @@ prepare_query(Query *query, Preparation *preparation)
 
 	check_stack_depth();
 	check_query(query);
-	inline_ctes(query, preparation->copied);
+	query_inline_ctes(query, preparation->copied);
 	query->jointree = (FromExpr *) resolve_marks(query, (Node *) query->jointree);
 
 	foreach(cell, query->rtable)
@@ -226,8 +226,6 @@ prepare_sublinks(Node *node, Preparation *preparation)
 static void
 check_query(Query *query)
 {
-	if (query->hasRecursive)
-		refuse_construct("WITH RECURSIVE", "Use a materialized view for a recursive query.");
 	if (query->hasModifyingCTE)
 		refuse_construct("a data-modifying statement in WITH", "A stream's query can only read.");
 	if (query->rowMarks != NIL)
@@ -257,21 +255,26 @@ check_entry(const RangeTblEntry *rte)
  * Turns references to this level's CTEs into subqueries.  The copies of one
  * CTE have one query_shared_id(), so that a volatile one is still evaluated once.
  */
-static void
-inline_ctes(Query *query, int *copied)
+void
+query_inline_ctes(Query *query, int *copied)
 {
 	static uint32 last_id = 0;
+	CommonTableExpr *cte;
 
-	while (query->cteList != NIL)
+	while ((cte = next_cte_to_inline(query)) != NULL)
 	{
-		CteUse use = {.cte = linitial(query->cteList), .depth = -1, .copied = copied};
-		Query *body = (Query *) use.cte->ctequery;
+		CteUse use = {.cte = cte, .depth = -1, .copied = copied};
+		Query *body;
 
+		if (cte->cterecursive)
+			recursion_enclose(cte);
+		body = (Query *) cte->ctequery;
 		if (use.cte->cterefcount > 1 && plan_contains_volatile((Node *) body))
 			query_set_shared_id(body, ++last_id);
-		query->cteList = list_delete_first(query->cteList);
+		query->cteList = list_delete_ptr(query->cteList, cte);
 		inline_cte((Node *) query, &use);
 	}
+	query->hasRecursive &= query->cteList != NIL;
 }
 
 /* A tree walker that replaces each reference to one CTE by a copy of its query. */
@@ -453,7 +456,7 @@ contains_input(Node *node, void *context)
 	if (node == NULL)
 		return false;
 	if (IsA(node, RangeTblEntry))
-		return is_input((RangeTblEntry *) node);
+		return is_input((RangeTblEntry *) node) || rte_is_working_table((RangeTblEntry *) node);
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, contains_input, context, QTW_EXAMINE_RTES_BEFORE);
 	return expression_tree_walker(node, contains_input, context);

@@ -24,6 +24,7 @@ extern List *streaming_entries(Query *query);
 extern List *lookup_tables(Query *query);
 extern void query_flatten_references(Query *query);
 extern Query *forget_nulling(Query *prepared);
+extern void query_inline_ctes(Query *query, int *copied);
 extern bool is_streaming(Node *node);
 extern bool is_input(const RangeTblEntry *rte);
 

@@ -25,7 +25,6 @@
 #include "querytree/querytree.h"
 
 static bool simplify_walker(Node *node, List *unordered);
-static Bitmapset *inner_joined(Node *item);
 static Node *expand_whole_row(Var *var, void *arg);
 static bool is_open(const RangeTblEntry *rte);
 static void drop_unused_outputs(Query *query, Index varno);
@@ -69,33 +68,12 @@ simplify_walker(Node *node, List *unordered)
 		if (!is_open(rt_fetch(varno, query->rtable)))
 			continue;
 		drop_unused_outputs(query, varno);
-		if (bms_is_member(varno, inner_joined((Node *) query->jointree)))
+		if (bms_is_member(varno, inner_joined_varnos((Node *) query->jointree)))
 			push_conditions(query, varno);
 	}
 	query_tree_walker(query, simplify_walker, unordered_subqueries(query, order_is_used), 0);
 	query_spell_out_order(query, order_is_used);
 	return false;
-}
-
-/* The entries in a FROM item that no outer join fills up with NULLs. */
-static Bitmapset *
-inner_joined(Node *item)
-{
-	JoinExpr *join = (JoinExpr *) item;
-	Bitmapset *varnos = NULL;
-	ListCell *cell;
-
-	if (IsA(item, RangeTblRef))
-		return item_varnos(item);
-	if (IsA(item, JoinExpr))
-		return bms_union(
-			join->jointype == JOIN_INNER || join->jointype == JOIN_LEFT ? inner_joined(join->larg)
-																		: NULL,
-			join->jointype == JOIN_INNER || join->jointype == JOIN_RIGHT ? inner_joined(join->rarg)
-																		 : NULL);
-	foreach(cell, castNode(FromExpr, item)->fromlist)
-		varnos = bms_add_members(varnos, inner_joined(lfirst(cell)));
-	return varnos;
 }
 
 /* A VarReplacer that spells a subquery's row as its fields, which unlike the row can be stored. */
@@ -107,7 +85,7 @@ expand_whole_row(Var *var, void *arg)
 
 	if (var->varattno != InvalidAttrNumber || var->vartype != RECORDOID ||
 		rte->rtekind != RTE_SUBQUERY ||
-		!bms_is_member(var->varno, inner_joined((Node *) query->jointree)))
+		!bms_is_member(var->varno, inner_joined_varnos((Node *) query->jointree)))
 		return NULL;
 	return row_of(entry_columns(query, var->varno), rte->eref->colnames, RECORDOID);
 }

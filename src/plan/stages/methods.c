@@ -27,6 +27,7 @@ static const StageMethods *const methods_by_kind[] = {
 	[STAGE_CHANGELOG] = &changelog_stage_methods,
 	[STAGE_ASOF] = &asof_stage_methods,
 	[STAGE_VERSION] = &version_stage_methods,
+	[STAGE_RECURSION] = &recursion_stage_methods,
 	[STAGE_WATERMARK] = &watermark_stage_methods,
 	[STAGE_CLOSED_SESSION] = &closed_session_stage_methods,
 	[STAGE_CLOSE] = &close_stage_methods,
