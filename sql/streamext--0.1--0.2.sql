@@ -56,6 +56,11 @@ ALTER TABLE streamext_internal.progress ALTER stream_id DROP NOT NULL,
 -- Retention
 --
 
+ALTER TABLE streamext_internal.horizon
+	ADD final_before timestamp NOT NULL DEFAULT '-infinity',
+	ADD oldest_open timestamp NOT NULL DEFAULT '-infinity',
+	ADD final_since timestamptz NOT NULL DEFAULT '-infinity';
+
 --
 -- Query operators
 --

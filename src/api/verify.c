@@ -124,6 +124,8 @@ check_verifiable(const Stream *stream, const StreamPlan *plan)
 		reason = "It reads lookups, which may have changed since.";
 	else if (plan->repeatability == REPEATABLE_NEVER)
 		reason = "It calls functions that may not give the same result again.";
+	else if (stream_has_final_rows(stream))
+		reason = "Its final rows no longer follow their sources.";
 	else if (stream_outlives_sources(stream))
 		reason = "It keeps what it derived from rows that retention has removed.";
 	foreach(cell, plan->sources)
@@ -211,9 +213,10 @@ rewind_source(const Stream *stream, const StreamPlan *plan, const Source *source
 	{
 		int32 log_id = stream_source(stream, source->facts.relid)->log_id;
 		bool found_chunks = false;
-		Delta *backlog = delta_consolidate(
-			source_read(source, internal_relid(log_table_name(log_id)), frontier, &found_chunks),
-			NULL);
+		Delta *backlog =
+			delta_consolidate(source_read(source, internal_relid(log_table_name(log_id)), frontier,
+										  NULL, &found_chunks),
+							  NULL);
 
 		delta_replay(backlog, &reweigher.sink);
 		delta_destroy(backlog);

@@ -67,6 +67,7 @@ static const OptionMethods option_methods[] = {
 								.is_per_shard = true},
 	[STREAM_OPTION_REFRESH_INTERVAL] = {.check = check_refresh_interval},
 	[STREAM_OPTION_RETENTION] = {.on_change = change_retention},
+	[STREAM_OPTION_FINAL_AFTER] = {.on_change = change_retention},
 	[STREAM_OPTION_TIME_COLUMN] = {.on_change = change_retention},
 };
 
@@ -219,7 +220,7 @@ change_on_error(ParseState *pstate, Stream *stream, List *changes)
 	switch_error_policy(stream);
 }
 
-/* The OptionChange of retention and time_column, which are checked together. */
+/* The OptionChange of retention, final_after and time_column, which are checked together. */
 static void
 change_retention(ParseState *pstate, Stream *stream, List *changes)
 {

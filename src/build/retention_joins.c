@@ -4,7 +4,8 @@
  *
  * A join finds the partners of a changed row in the other input's table.  If that is a stream
  * whose rows expire unseen, the results made from them would stay as they were for ever.  That
- * is harmless only if the joining stream's own retention has removed those results by then.
+ * is harmless only if the joining stream's own retention has removed those results by then,
+ * or they are final.
  */
 #include "postgres.h"
 
@@ -68,7 +69,8 @@ retention_check_altered_joins(const Stream *stream, List *changes)
 
 	foreach(cell, changes)
 	{
-		names_period |= strcmp(lfirst_node(DefElem, cell)->defname, "retention") == 0;
+		names_period |= strcmp(lfirst_node(DefElem, cell)->defname, "retention") == 0 ||
+						strcmp(lfirst_node(DefElem, cell)->defname, "final_after") == 0;
 		names_column |= strcmp(lfirst_node(DefElem, cell)->defname, "time_column") == 0;
 	}
 
@@ -177,7 +179,7 @@ outlasts(Side joiner, Side joined)
 	if (joined.expiry == NULL || joined.expiry->is_captured ||
 		stream_retention(joined.stream) == NULL)
 		return false;
-	if (joiner.expiry == NULL || stream_retention(joiner.stream) == NULL)
+	if (joiner.expiry == NULL || stream_change_period(joiner.stream) == NULL)
 		return true;
 	stay = longest_stay(joiner, joined);
 	foreach(cell, joiner.expiry->joined_tables)
@@ -192,15 +194,17 @@ outlasts(Side joiner, Side joined)
 	return false;
 }
 
-/* The joiner's retention, plus all by which its horizon can trail that of the stream it joins. */
+/* How long the joiner's rows change, plus all by which its horizon can trail that of the stream it
+ * joins. */
 static Interval
 longest_stay(Side joiner, Side joined)
 {
 	const char *zone = stream_option(&(Stream){.options = joiner.stream->settings}, "TimeZone");
 	const char *other = stream_option(&(Stream){.options = joined.stream->settings}, "TimeZone");
-	Datum stay = IntervalPGetDatum(stream_retention(joiner.stream));
+	Datum stay = IntervalPGetDatum(stream_change_period(joiner.stream));
 
-	if (purge_goes_by_partitions(joiner.stream, joiner.expiry))
+	if (stream_final_after(joiner.stream) == NULL &&
+		purge_goes_by_partitions(joiner.stream, joiner.expiry))
 	{
 		Datum every =
 			DirectFunctionCall3(interval_in, CStringGetDatum(llast(joiner.stream->partitioning)),

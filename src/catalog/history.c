@@ -23,13 +23,16 @@ stream_is_recomputable(const Stream *stream)
 bool
 stream_holds_history(const Stream *stream)
 {
-	return !stream->with_data || stream_reads_events(stream) || is_below_retention(stream);
+	return !stream->with_data || stream_reads_events(stream) || stream_has_final_rows(stream) ||
+		   is_below_retention(stream);
 }
 
 /* A sentence that says why a stream holds history. */
 const char *
 stream_history_detail(const Stream *stream)
 {
+	if (stream_has_final_rows(stream))
+		return "Its final rows outlive the rows that they came from.";
 	if (is_below_retention(stream))
 		return "It keeps what it derives from rows that retention removes.";
 	return "It reads events or was created WITH NO DATA, so it holds what its sources cannot give "
@@ -51,7 +54,8 @@ errhint_broken_stream(const Stream *stream)
 				   name);
 }
 
-/* Whether a stream reads another stream that has retention, or has lost rows to it. */
+/* Whether a stream reads another stream that has retention or final_after, or has lost rows to it.
+ */
 static bool
 is_below_retention(const Stream *stream)
 {
@@ -61,7 +65,7 @@ is_below_retention(const Stream *stream)
 	{
 		Stream *above = catalog_stream_by_target(((StreamSource *) lfirst(cell))->relid);
 
-		if (above != NULL && stream_option(above, "retention") != NULL)
+		if (above != NULL && stream_change_period(above) != NULL)
 			return true;
 	}
 	return stream_outlives_sources(stream);

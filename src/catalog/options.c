@@ -23,6 +23,7 @@ static const char *const option_names[STREAM_OPTION_STORAGE] = {
 	[STREAM_OPTION_ON_ERROR] = "on_error",
 	[STREAM_OPTION_REFRESH_INTERVAL] = "refresh_interval",
 	[STREAM_OPTION_RETENTION] = "retention",
+	[STREAM_OPTION_FINAL_AFTER] = "final_after",
 	[STREAM_OPTION_TIME_COLUMN] = "time_column",
 };
 
@@ -106,6 +107,24 @@ stream_retention(const Stream *stream)
 	const char *value = stream_option(stream, "retention");
 
 	return value != NULL ? parse_interval(value) : NULL;
+}
+
+/* The age at which the stream's rows become final, or NULL. */
+Interval *
+stream_final_after(const Stream *stream)
+{
+	const char *value = stream_option(stream, "final_after");
+
+	return value != NULL ? parse_interval(value) : NULL;
+}
+
+/* How long the stream's rows follow their sources, or NULL for ever. */
+Interval *
+stream_change_period(const Stream *stream)
+{
+	Interval *period = stream_final_after(stream);
+
+	return period != NULL ? period : stream_retention(stream);
 }
 
 /* Whether rows that raise a data error are to be rejected, rather than tried again. */

@@ -19,6 +19,7 @@ typedef enum StreamOption
 	STREAM_OPTION_ON_ERROR,
 	STREAM_OPTION_REFRESH_INTERVAL,
 	STREAM_OPTION_RETENTION,
+	STREAM_OPTION_FINAL_AFTER,
 	STREAM_OPTION_TIME_COLUMN,
 	STREAM_OPTION_STORAGE /* any other, which is the table's; also the number of ours */
 } StreamOption;
@@ -32,6 +33,8 @@ extern List *stream_storage_options(const Stream *stream);
 extern int64 stream_batch_interval(const Stream *stream);
 extern int64 stream_refresh_interval(const Stream *stream);
 extern Interval *stream_retention(const Stream *stream);
+extern Interval *stream_final_after(const Stream *stream);
+extern Interval *stream_change_period(const Stream *stream);
 extern bool stream_skips_errors(const Stream *stream);
 extern int64 parse_duration(const char *text);
 extern Interval *parse_interval(const char *text);

@@ -15,6 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/names.h"
+#include "catalog/options.h"
 #include "catalog/retention_state.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
@@ -26,6 +27,9 @@ enum RetentionColumn
 	RETENTION_EXPIRED_BEFORE,
 	RETENTION_OLDEST,
 	RETENTION_ROWS_DROPPED,
+	RETENTION_FINAL_BEFORE,
+	RETENTION_OLDEST_OPEN,
+	RETENTION_FINAL_SINCE,
 	RETENTION_NATTS
 };
 
@@ -57,12 +61,28 @@ retention_state_read(int32 stream_id, Snapshot snapshot)
 							 .expired_before = DatumGetTimestamp(values[RETENTION_EXPIRED_BEFORE]),
 							 .oldest = DatumGetTimestamp(values[RETENTION_OLDEST]),
 							 .rows_dropped = DatumGetInt64(values[RETENTION_ROWS_DROPPED]),
+							 .final_before = DatumGetTimestamp(values[RETENTION_FINAL_BEFORE]),
+							 .oldest_open = DatumGetTimestamp(values[RETENTION_OLDEST_OPEN]),
+							 .final_since = DatumGetTimestampTz(values[RETENTION_FINAL_SINCE]),
 							 .tid = tuple->t_self};
 	}
 	systable_endscan(scan);
 	UnregisterSnapshot(snapshot);
 	table_close(rel, AccessShareLock);
 	return retention;
+}
+
+/* Gives a stream, which has no retention state, one in which nothing has expired. */
+void
+retention_state_create(int32 stream_id, AttrNumber column)
+{
+	retention_state_store(&(RetentionState){.stream_id = stream_id,
+											.column = column,
+											.expired_before = DT_NOBEGIN,
+											.oldest = DT_NOBEGIN,
+											.final_before = DT_NOBEGIN,
+											.oldest_open = DT_NOBEGIN,
+											.final_since = DT_NOBEGIN});
 }
 
 /* Stores a new retention state, or updates one that was read in this transaction. */
@@ -79,6 +99,9 @@ retention_state_store(RetentionState *retention)
 	values[RETENTION_EXPIRED_BEFORE] = TimestampGetDatum(retention->expired_before);
 	values[RETENTION_OLDEST] = TimestampGetDatum(retention->oldest);
 	values[RETENTION_ROWS_DROPPED] = Int64GetDatum(retention->rows_dropped);
+	values[RETENTION_FINAL_BEFORE] = TimestampGetDatum(retention->final_before);
+	values[RETENTION_OLDEST_OPEN] = TimestampGetDatum(retention->oldest_open);
+	values[RETENTION_FINAL_SINCE] = TimestampTzGetDatum(retention->final_since);
 	tuple = heap_form_tuple(RelationGetDescr(rel), values, nulls);
 
 	if (ItemPointerIsValid(&retention->tid))
@@ -103,6 +126,18 @@ retention_state_delete(int32 stream_id)
 	CatalogTupleDelete(rel, &retention->tid);
 	table_close(rel, NoLock);
 	CommandCounterIncrement();
+}
+
+/* Whether a stream has final_after, or rows that became final while it had. */
+bool
+stream_has_final_rows(const Stream *stream)
+{
+	RetentionState *retention;
+
+	if (stream_option(stream, "final_after") != NULL)
+		return true;
+	retention = retention_state_read(stream->id, NULL);
+	return retention != NULL && !TIMESTAMP_IS_NOBEGIN(retention->final_before);
 }
 
 /*

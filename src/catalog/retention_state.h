@@ -28,12 +28,20 @@ typedef struct RetentionState
 	 */
 	Timestamp oldest;
 	int64 rows_dropped;
+
+	/* For final_after: the same two times for the state, and when the option was last set */
+	Timestamp final_before;
+	Timestamp oldest_open;
+	TimestampTz final_since;
+
 	ItemPointerData tid; /* invalid if it has not been stored */
 } RetentionState;
 
 extern RetentionState *retention_state_read(int32 stream_id, Snapshot snapshot);
+extern void retention_state_create(int32 stream_id, AttrNumber column);
 extern void retention_state_store(RetentionState *retention);
 extern void retention_state_delete(int32 stream_id);
+extern bool stream_has_final_rows(const Stream *stream);
 extern bool stream_outlives_sources(const Stream *stream);
 
 #endif

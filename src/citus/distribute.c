@@ -310,7 +310,7 @@ name_subqueries(Node *node, void *context)
 static List *
 options_for_nodes(const Stream *stream)
 {
-	static const char *const names[] = {"batch_interval", "on_error", "retention"};
+	static const char *const names[] = {"batch_interval", "on_error", "retention", "final_after"};
 	List *options = NIL;
 
 	for (size_t i = 0; i < lengthof(names); i++)
@@ -319,7 +319,7 @@ options_for_nodes(const Stream *stream)
 			options =
 				lappend(options, psprintf("%s=%s", names[i], stream_option(stream, names[i])));
 	}
-	if (stream_option(stream, "retention") != NULL)
+	if (stream_change_period(stream) != NULL)
 		options = lappend(
 			options, psprintf("time_column=%s",
 							  get_attname(stream->target,

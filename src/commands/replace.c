@@ -80,7 +80,7 @@ replace_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *old, St
 		new->distributed_by = old->distributed_by;
 	if (stmt->order_by == NIL)
 		new->order_by = old->order_by;
-	new->options = options_set(pstate, NIL, stmt->options);
+	new->options = options_of_statement(pstate, stmt);
 	if (stream_uses_mars3(old))
 		new->options =
 			lcons(psprintf("%s=%s", ACCESS_METHOD_OPTION, stream_option(old, ACCESS_METHOD_OPTION)),

@@ -12,7 +12,6 @@
 #include "common/int.h"
 
 #include "engine/batch.h"
-#include "engine/retention/expiry.h"
 #include "engine/source.h"
 #include "operators/events.h"
 #include "plan/plan.h"
@@ -98,19 +97,12 @@ run_attempt(void *arg)
 	const Attempt *attempt = arg;
 	Batch *batch = attempt->batch;
 	List *collections = batch->runtime->plan->collections;
-	Batch copy = *batch;
-	Expiry expiry;
+	Batch copy = batch_copy(batch);
 	int64 least = attempt->step > ARRIVAL_STEP ? least_number(batch) : 0;
 	int64 origin = (batch->context.next_serial * ARRIVAL_STEP / attempt->step + 1) * attempt->step;
 	ListCell *cell;
 
 	copy.context.arrival_step = attempt->step;
-	copy.context.terms.deltas = palloc0(list_length(collections) * sizeof(Delta *));
-	if (batch->expiry != NULL)
-	{
-		expiry = *batch->expiry;
-		copy.expiry = &expiry;
-	}
 	foreach(cell, collections)
 	{
 		Delta *delta = *batch_delta(batch, lfirst(cell));
@@ -126,14 +118,7 @@ run_attempt(void *arg)
 	}
 
 	attempt->apply(&copy);
-	batch_end(&copy);
-
-	batch->context.terms.filling = copy.context.terms.filling;
-	batch->context.next_serial = copy.context.next_serial;
-	batch->context.due_at = copy.context.due_at;
-	batch->rows_out = copy.rows_out;
-	if (batch->expiry != NULL)
-		*batch->expiry = expiry;
+	batch_take_over(batch, &copy);
 }
 
 /* The number of a batch's first event. */

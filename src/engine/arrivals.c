@@ -72,7 +72,7 @@ arrivals_read(Batch *batch, const Frontier *after, bool *found_chunks)
 
 		*queue = begin_queue(batch, list_nth(runtime->plan->sources, lfirst_int(cell)));
 		queue->placed = source_read_placed(queue->source, runtime->logs[lfirst_int(cell)], logs,
-										   after, found_chunks);
+										   after, batch->commits, found_chunks);
 		delta_rewind(&queue->cursor, queue->placed);
 		queue->has_event = delta_next(&queue->cursor);
 	}

@@ -61,6 +61,7 @@ batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result)
 	Snapshot before = GetActiveSnapshot();
 	BatchOutcome outcome = BATCH_IDLE;
 	CommandId first_command;
+	const Frontier *after;
 	Frontier reached;
 	bool is_resumed;
 	bool found_chunks;
@@ -77,12 +78,14 @@ batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result)
 	clock_begin(&batch, &progress);
 	expiry_begin(&batch, before);
 
-	is_resumed = deferred_frontier_is_valid(deferred, &progress.frontier);
-	found_chunks = read_backlog(&batch, is_resumed ? &deferred->reached : &progress.frontier);
-	result->rows_in = batch.rows_in + (is_resumed ? deferred->rows_in : 0);
-
 	/* What triggers on the target write from here on belongs to the next batch. */
 	reached = frontier_without_new_xid(GetActiveSnapshot());
+	is_resumed = deferred_frontier_is_valid(deferred, &progress.frontier);
+	after = is_resumed ? &deferred->reached : &progress.frontier;
+	finality_apply_backlog(&batch, after);
+	found_chunks = read_backlog(&batch, after);
+	result->rows_in = batch.rows_in + (is_resumed ? deferred->rows_in : 0);
+
 	has_ticked = !found_chunks && !batch.refreshes && tick_has_effect(&batch, !result->is_awaited);
 	runs_stages = found_chunks || has_ticked || batch.refreshes || runtime->plan->is_timed;
 	if (runs_stages)
@@ -168,6 +171,15 @@ engine_fill(const Stream *stream, FormerRows former)
 	MemoryContextDelete(context);
 }
 
+/* Reads and applies the part of a backlog that a copy of a batch is for. */
+void
+batch_apply_backlog(Batch *batch, const Frontier *after)
+{
+	(void) read_backlog(batch, after);
+	rejects_absorb(batch);
+	arrivals_apply(batch, apply_with_error_policy);
+}
+
 /* Runs the stages over the changes that a batch has, and writes the result. */
 void
 batch_apply(Batch *batch)
@@ -206,9 +218,11 @@ batch_end(Batch *batch)
 {
 	StreamAssert(batch->context.open_states == NULL);
 	for (int i = 0; i < list_length(batch->runtime->plan->collections); i++)
+	{
 		delta_destroy(batch->context.terms.deltas[i]);
-	for (int i = 0; i < WITHHELD_KINDS; i++)
-		delta_destroy(batch->context.terms.withheld[i]);
+		for (int kind = 0; batch->context.terms.withheld != NULL && kind < WITHHELD_KINDS; kind++)
+			delta_destroy(batch->context.terms.withheld[i][kind]);
+	}
 }
 
 /* A batch with no changes and no clock yet. */
@@ -240,7 +254,7 @@ read_backlog(Batch *batch, const Frontier *after)
 
 		if (*delta == NULL)
 			*delta = source_read(source, runtime->logs[foreach_current_index(cell)], after,
-								 &found_chunks);
+								 batch->commits, &found_chunks);
 		StreamAssert(!source->changes->append_only || (*delta)->retractions == 0);
 		batch->rows_in += (*delta)->magnitude;
 	}
@@ -281,7 +295,7 @@ apply_with_error_policy(Batch *batch)
 		return;
 	}
 
-	rejects_withhold(batch, NULL);
+	batch_withhold(batch, NULL);
 	if (batch->context.terms.consolidate_first && list_length(plan->sources) == 1 &&
 		((Source *) linitial(plan->sources))->mode != SOURCE_ALL)
 		apply_or_suggest_skipping(batch);

@@ -7,6 +7,7 @@
 
 #include "engine/engine.h"
 #include "engine/runtime.h"
+#include "log/frontier.h"
 #include "operators/context.h"
 #include "plan/plan.h"
 #include "plan/state.h"
@@ -21,13 +22,23 @@ typedef struct Batch
 	bool refreshes;			 /* it evaluates again what refresh_interval serves */
 	int64 rows_in;
 	int64 rows_out;
+
+	/* If it applies only part of the backlog; otherwise NULL */
+	struct CommitRange *commits;
+	Delta **later_changes; /* by position, of the sources whose tables it joins */
 } Batch;
 
 /* batch.c */
 extern BatchOutcome batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result);
+extern void batch_apply_backlog(Batch *batch, const Frontier *after);
 extern void batch_apply(Batch *batch);
 extern void batch_write_target(Batch *batch, const Locator *locator, bool keyed, Delta **delta);
 extern void batch_end(Batch *batch);
+
+/* batch_part.c */
+extern Batch batch_copy(const Batch *batch);
+extern void batch_take_over(Batch *batch, Batch *copy);
+extern void batch_withhold(Batch *batch, Delta *unapplied);
 
 /* fill.c */
 extern void fill_write_target(Batch *batch);

@@ -17,6 +17,7 @@
 #include "catalog/ddl.h"
 #include "catalog/names.h"
 #include "catalog/options.h"
+#include "catalog/retention_state.h"
 #include "catalog/streams.h"
 #include "catalog/target_storage.h"
 #include "engine/build_tables.h"
@@ -140,7 +141,8 @@ tables_unsearched_by_fill(const Stream *stream, const StreamPlan *plan)
 	ListCell *cell;
 
 	/* A fill that rejects or purges rows searches its state as a batch does. */
-	if (stream_skips_errors(stream) || stream_retention(stream) != NULL)
+	if (stream_skips_errors(stream) || stream_option(stream, "time_column") != NULL ||
+		stream_has_final_rows(stream) || plan->closes != NIL)
 		return NIL;
 
 	/* So do the rounds of a recursion. */

@@ -20,18 +20,11 @@
 #include "row/sort.h"
 #include "util/broken.h"
 
-/* A scan that runs ahead to the last chunk of each transaction. */
-typedef struct StampCursor
-{
-	LogScan *scan;
-	LogEntry entry;
-	bool has_entry;
-} StampCursor;
-
 typedef struct SourceReader
 {
 	const Source *source;
 	List *stamped_logs; /* if rows get their places: the logs whose stamps date a transaction */
+	const CommitRange *commits; /* that are to be read; NULL for all */
 	int ncolumns;
 	RowKey *whole;
 	int *positions; /* of our columns in the present chunk */
@@ -45,22 +38,23 @@ typedef struct SourceReader
 } SourceReader;
 
 static Delta *read_changes(const Source *source, Oid log, List *stamped_logs, const Frontier *after,
-						   bool *found_chunks);
+						   const CommitRange *commits, bool *found_chunks);
 static bool read_chunks(SourceReader *reader, Oid log, const Frontier *after);
-static TimestampTz commit_stamp(StampCursor *cursors, int count, uint64 xid);
 static void locate_columns(SourceReader *reader, const ChunkReader *chunk);
 static void read_change(SourceReader *reader, const ChunkReader *chunk);
 static Row pick_columns(SourceReader *reader, const ChunkRow *logged, int which);
 static void emit(SourceReader *reader, Row row, int sign, CommandId command);
 
 /*
- * The changes that the active snapshot sees beyond a frontier.  *found_chunks is
- * set if there were any chunks, even with nothing in them for this source.
+ * The changes that the active snapshot sees beyond a frontier, and in a range of commits unless
+ * that is NULL.  *found_chunks is set if there were any chunks, even with nothing in them for this
+ * source.
  */
 Delta *
-source_read(const Source *source, Oid log, const Frontier *after, bool *found_chunks)
+source_read(const Source *source, Oid log, const Frontier *after, const CommitRange *commits,
+			bool *found_chunks)
 {
-	Delta *delta = read_changes(source, log, NIL, after, found_chunks);
+	Delta *delta = read_changes(source, log, NIL, after, commits, found_chunks);
 	Delta *placed;
 	int64 magnitude;
 	int first;
@@ -77,9 +71,10 @@ source_read(const Source *source, Oid log, const Frontier *after, bool *found_ch
 
 	/* Within a command the retractions come first: it cannot change a row that it wrote itself. */
 	first = source->changes->desc->natts + 1;
-	placed = delta_sort(read_changes(source, log, list_make1_oid(log), after, found_chunks),
-						list_make4_int(first + PLACE_STAMP, first + PLACE_XID,
-									   first + PLACE_COMMAND, first + PLACE_SIGN));
+	placed =
+		delta_sort(read_changes(source, log, list_make1_oid(log), after, commits, found_chunks),
+				   list_make4_int(first + PLACE_STAMP, first + PLACE_XID, first + PLACE_COMMAND,
+								  first + PLACE_SIGN));
 	delta = delta_create(source->changes->desc);
 	delta_replay(placed, &delta->sink);
 	delta_destroy(placed);
@@ -93,9 +88,9 @@ source_read(const Source *source, Oid log, const Frontier *after, bool *found_ch
  */
 Delta *
 source_read_placed(const Source *source, Oid log, List *stamped_logs, const Frontier *after,
-				   bool *found_chunks)
+				   const CommitRange *commits, bool *found_chunks)
 {
-	Delta *delta = read_changes(source, log, stamped_logs, after, found_chunks);
+	Delta *delta = read_changes(source, log, stamped_logs, after, commits, found_chunks);
 	int first = delta->desc->natts - PLACE_COLUMNS + 1;
 
 	return delta_sort(delta, list_make4_int(first + PLACE_STAMP, first + PLACE_XID,
@@ -105,10 +100,11 @@ source_read_placed(const Source *source, Oid log, List *stamped_logs, const Fron
 /* Reads a source's changes in the log's order, with their places if there are stamped_logs. */
 static Delta *
 read_changes(const Source *source, Oid log, List *stamped_logs, const Frontier *after,
-			 bool *found_chunks)
+			 const CommitRange *commits, bool *found_chunks)
 {
 	SourceReader reader = {.source = source,
 						   .stamped_logs = stamped_logs,
+						   .commits = commits,
 						   .ncolumns = bms_num_members(source_table_columns(source))};
 	TupleDesc desc = source->changes->desc;
 
@@ -128,18 +124,13 @@ static bool
 read_chunks(SourceReader *reader, Oid log, const Frontier *after)
 {
 	SharedScan *scan = shared_scan_begin(log, after, GetActiveSnapshot());
-	int ncursors = list_length(reader->stamped_logs);
-	StampCursor *cursors = palloc(ncursors * sizeof(StampCursor));
+	const CommitRange *range = reader->commits;
+	CommitCursor *stamps = commit_cursor_open(reader->stamped_logs, after);
+	CommitCursor *commits = commit_cursor_open(range != NULL ? range->logs : NIL, after);
+	TimestampTz commit = DT_NOBEGIN;
 	MemoryContext scratch = scratch_create();
 	LogEntry entry;
 	bool found = false;
-
-	for (int i = 0; i < ncursors; i++)
-	{
-		cursors[i].scan =
-			log_scan_begin(list_nth_oid(reader->stamped_logs, i), after, GetActiveSnapshot());
-		cursors[i].has_entry = log_scan_next(cursors[i].scan, &cursors[i].entry);
-	}
 
 	while (shared_scan_next(scan, &entry))
 	{
@@ -149,9 +140,13 @@ read_chunks(SourceReader *reader, Oid log, const Frontier *after)
 		if (entry.xid != reader->xid)
 		{
 			reader->xid = entry.xid;
-			reader->commit_stamp = commit_stamp(cursors, ncursors, entry.xid);
+			reader->commit_stamp = commit_cursor_pass(stamps, entry.xid);
 			reader->position = 0;
+			commit = commit_cursor_pass(commits, entry.xid);
 		}
+		found = true;
+		if (range != NULL && (commit < range->first || commit > range->last))
+			continue;
 
 		previous = MemoryContextSwitchTo(scratch);
 		chunk_reader_open(&chunk, entry.chunk);
@@ -160,35 +155,13 @@ read_chunks(SourceReader *reader, Oid log, const Frontier *after)
 			read_change(reader, &chunk);
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(scratch);
-		found = true;
 	}
 
 	MemoryContextDelete(scratch);
-	for (int i = 0; i < ncursors; i++)
-		log_scan_end(cursors[i].scan);
+	commit_cursor_close(stamps);
+	commit_cursor_close(commits);
 	shared_scan_end(scan);
 	return found;
-}
-
-/*
- * Moves the cursors past a transaction, and returns the stamp of its last chunk.  That
- * is later than the commit of any transaction that it waited for.
- */
-static TimestampTz
-commit_stamp(StampCursor *cursors, int count, uint64 xid)
-{
-	TimestampTz stamp = DT_NOBEGIN;
-
-	for (StampCursor *cursor = cursors; cursor < cursors + count; cursor++)
-	{
-		while (cursor->has_entry && cursor->entry.xid <= xid)
-		{
-			if (cursor->entry.xid == xid)
-				stamp = Max(stamp, cursor->entry.stamp);
-			cursor->has_entry = log_scan_next(cursor->scan, &cursor->entry);
-		}
-	}
-	return stamp;
 }
 
 /* Finds our columns among those of a chunk.  Both are in the order of their numbers. */

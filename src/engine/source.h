@@ -6,6 +6,7 @@
 #define STREAMEXT_ENGINE_SOURCE_H
 
 #include "engine/batch.h"
+#include "engine/commits.h"
 #include "log/frontier.h"
 #include "plan/plan.h"
 #include "row/delta.h"
@@ -29,8 +30,10 @@ extern void arrivals_fill(Batch *batch);
 extern void arrivals_apply(Batch *batch, void (*apply)(Batch *));
 
 /* source.c */
-extern Delta *source_read(const Source *source, Oid log, const Frontier *after, bool *found_chunks);
+extern Delta *source_read(const Source *source, Oid log, const Frontier *after,
+						  const CommitRange *commits, bool *found_chunks);
 extern Delta *source_read_placed(const Source *source, Oid log, List *stamped_logs,
-								 const Frontier *after, bool *found_chunks);
+								 const Frontier *after, const CommitRange *commits,
+								 bool *found_chunks);
 
 #endif

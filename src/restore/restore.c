@@ -149,10 +149,7 @@ adopt(void *arg)
 	adoption->written = restore_written_table(stream);
 	check_restored_rows(adoption);
 	if (manifest->time_column != 0 && retention_state_read(stream->id, NULL) == NULL)
-		retention_state_store(&(RetentionState){.stream_id = stream->id,
-												.column = manifest->time_column,
-												.expired_before = DT_NOBEGIN,
-												.oldest = DT_NOBEGIN});
+		retention_state_create(stream->id, manifest->time_column);
 	pass_on_ownership(stream);
 	pass_on_row_security(stream);
 	stream->broken = "its restore has not finished";

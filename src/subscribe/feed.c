@@ -112,7 +112,7 @@ send_batch(const Feed *feed, Oid log, uint64 xid, RowSink *sink)
 	Collection changes = {.desc = feed->desc, .attnums = all_columns(feed)};
 	Source source = {.facts.relid = feed->table, .mode = SOURCE_ALL, .changes = &changes};
 	bool found_chunks = false;
-	Delta *delta = source_read(&source, log, &all_others, &found_chunks);
+	Delta *delta = source_read(&source, log, &all_others, NULL, &found_chunks);
 
 	delta_replay(delta, sink);
 	delta_destroy(delta);

@@ -37,7 +37,7 @@ typedef struct TermCache
 	List *hinted_indexes;
 } TermCache;
 
-/* What is taken from a source's table to give the rows that count; see rejects_withhold(). */
+/* What is taken from a source's table to give the rows that count; see batch_withhold(). */
 enum Withheld
 {
 	WITHHELD_FROM_NEW,
@@ -49,10 +49,12 @@ enum Withheld
 typedef struct TermContext
 {
 	TermCache *cache;
-	bool filling;					 /* the state is empty, and sources count with all their rows */
-	bool consolidate_first;			 /* evaluate nothing on rows that never existed */
-	Delta **deltas;					 /* by collection */
-	Delta *withheld[WITHHELD_KINDS]; /* NULL if the table has just the rows that count */
+	bool filling;			/* the state is empty, and sources count with all their rows */
+	bool consolidate_first; /* evaluate nothing on rows that never existed */
+	Delta **deltas;			/* by collection */
+
+	/* By collection; NULL where a table has just the rows that count, and if all do */
+	Delta *(*withheld)[WITHHELD_KINDS];
 } TermContext;
 
 #endif

@@ -188,7 +188,7 @@ find_grown(TermContext *context, const SelectBlock *block)
 {
 	ListCell *cell;
 
-	if (context->withheld[0] != NULL)
+	if (context->withheld != NULL)
 		return -1;
 	foreach(cell, block->inputs)
 	{

@@ -35,7 +35,7 @@ typedef struct SinkReceiver
 } SinkReceiver;
 
 static void bind_withheld(const TermContext *context, QueryEnvironment *environment,
-						  TermInput *input);
+						  const Collection *collection, TermInput *input);
 static PlannedStmt *get_plan(const TermContext *context, const SelectBlock *block,
 							 const TermInput *inputs, const RowSink *sink);
 static PlannedStmt *make_plan(Query *query, bool is_one_search);
@@ -67,8 +67,9 @@ term_run(TermContext *context, const SelectBlock *block, const InputForm *forms,
 			input->table = collection->source->facts.relid;
 		else if (collection->table != NULL)
 			input->table = cache->tables[collection->table->number];
-		if (collection->source != NULL && input->form != FORM_DELTA && context->withheld[0] != NULL)
-			bind_withheld(context, environment, input);
+		if (input->form != FORM_DELTA && context->withheld != NULL &&
+			context->withheld[collection->id][WITHHELD_FROM_NEW] != NULL)
+			bind_withheld(context, environment, collection, input);
 		else if (input->form != FORM_NEW)
 		{
 			input->delta_rows =
@@ -233,12 +234,14 @@ receiver_stop(DestReceiver *self)
 
 /* Has a term read the source's table, as it is or was, less the rows that are withheld. */
 static void
-bind_withheld(const TermContext *context, QueryEnvironment *environment, TermInput *input)
+bind_withheld(const TermContext *context, QueryEnvironment *environment,
+			  const Collection *collection, TermInput *input)
 {
 	int kind = input->form == FORM_NEW ? WITHHELD_FROM_NEW : WITHHELD_FROM_OLD;
+	Delta *withheld = context->withheld[collection->id][kind];
 
 	input->form = FORM_OLD;
-	input->withheld = kind + 1;
-	input->delta_rows = (double) context->withheld[kind]->rows;
-	term_bind_delta(environment, -input->withheld, context->withheld[kind]);
+	input->withheld = collection->id * WITHHELD_KINDS + kind + 1;
+	input->delta_rows = (double) withheld->rows;
+	term_bind_delta(environment, -input->withheld, withheld);
 }

@@ -175,7 +175,7 @@ describe_group(List *streams)
 		if (!stream->paused || list_length(streams) == 1)
 			group->interval = Max(group->interval, interval);
 		group->is_logical |= stream_is_logical(stream);
-		group->has_retention |= stream_option(stream, "retention") != NULL;
+		group->has_retention |= stream_change_period(stream) != NULL;
 		group->nlocks += 1 + LOCKS_PER_TABLE * (1 + list_length(stream_state_tables(stream->id)));
 		foreach(source, stream->sources)
 			group->log_ids =

@@ -8,8 +8,6 @@
  */
 #include "postgres.h"
 
-#include "utils/snapmgr.h"
-
 #include "catalog/names.h"
 #include "catalog/options.h"
 #include "catalog/streams.h"
@@ -24,9 +22,7 @@
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "table/scan.h"
-#include "term/context.h"
 #include "util/relation.h"
-#include "util/snapshot.h"
 
 typedef struct Absorption
 {
@@ -122,40 +118,6 @@ rejects_scan(const Stream *stream, const StreamPlan *plan, RowSink *sink, int64 
 	check_table_columns(relid, plan->rejects->desc);
 	scan_table(relid, bms_add_range(NULL, 1, plan->rejects->desc->natts - REJECT_COLUMNS), sink,
 			   weight);
-}
-
-/*
- * Works out what a batch's joins must take from the source's table to get the rows that
- * count.  "unapplied", which may be NULL, has the changes that are in the table but left
- * to a later step.
- */
-void
-rejects_withhold(Batch *batch, Delta *unapplied)
-{
-	const Runtime *runtime = batch->runtime;
-	const Source *source = linitial(runtime->plan->sources);
-	Delta *withheld;
-
-	if (runtime->plan->rejects == NULL || !source->table_is_joined || batch_is_filling(batch))
-		return;
-	withheld = delta_create(source->changes->desc);
-	push_batch_snapshot();
-	rejects_scan(runtime->stream, runtime->plan, &withheld->sink, 1);
-	PopActiveSnapshot();
-	if (unapplied != NULL)
-		delta_replay(unapplied, &withheld->sink);
-	if (withheld->retractions > 0)
-		withheld = delta_consolidate(withheld, NULL);
-	if (withheld->rows == 0)
-	{
-		delta_destroy(withheld);
-		return;
-	}
-
-	batch->context.terms.withheld[WITHHELD_FROM_NEW] = withheld;
-	batch->context.terms.withheld[WITHHELD_FROM_OLD] = delta_copy(withheld, withheld->desc);
-	delta_replay(*rejects_source_changes(batch),
-				 &batch->context.terms.withheld[WITHHELD_FROM_OLD]->sink);
 }
 
 /* Where a batch keeps the changes of its only source. */

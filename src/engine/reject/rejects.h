@@ -16,7 +16,6 @@ extern StreamPlan *rejects_extend_plan(const Stream *stream, StreamPlan *plan);
 extern void rejects_absorb(Batch *batch);
 extern void rejects_record(Batch *batch, Delta *rejected);
 extern void rejects_scan(const Stream *stream, const StreamPlan *plan, RowSink *sink, int64 weight);
-extern void rejects_withhold(Batch *batch, Delta *unapplied);
 extern Delta **rejects_source_changes(const Batch *batch);
 
 /* bisect.c */

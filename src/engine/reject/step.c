@@ -10,7 +10,6 @@
 #include "compat/compat.h"
 #include "engine/batch.h"
 #include "engine/reject/rejects.h"
-#include "engine/retention/expiry.h"
 #include "row/delta.h"
 #include "util/subtransaction.h"
 
@@ -26,7 +25,7 @@ static void run_step(void *arg);
 /*
  * Applies changes in a subtransaction, and returns NULL, or the data error that undid it.
  * Others are raised.  With NULL changes, a fill reads the source's table.  For
- * "unapplied", see rejects_withhold().  Neither delta is consumed.
+ * "unapplied", see batch_withhold().  Neither delta is consumed.
  */
 ErrorData *
 step_try(Batch *batch, Delta *changes, Delta *unapplied)
@@ -83,31 +82,17 @@ run_step(void *arg)
 {
 	Batch *batch = ((Step *) arg)->batch;
 	Delta *changes = ((Step *) arg)->changes;
-	Batch step = *batch;
-	Expiry expiry;
+	Batch step = batch_copy(batch);
 
 	step.context.terms.consolidate_first = !batch_is_filling(batch);
-	step.context.terms.deltas =
-		palloc0(list_length(batch->runtime->plan->collections) * sizeof(Delta *));
-	if (batch->expiry != NULL)
-	{
-		expiry = *batch->expiry;
-		step.expiry = &expiry;
-	}
 	if (changes != NULL)
 	{
 		*rejects_source_changes(&step) = delta_copy(changes, changes->desc);
 		(*rejects_source_changes(&step))->form = DELTA_NET;
 	}
 
-	rejects_withhold(&step, ((Step *) arg)->unapplied);
+	batch_withhold(&step, ((Step *) arg)->unapplied);
 	batch_apply(&step);
-	batch_end(&step);
-
+	batch_take_over(batch, &step);
 	batch->context.terms.filling = false;
-	batch->context.next_serial = step.context.next_serial;
-	batch->rows_out = step.rows_out;
-	batch->context.due_at = step.context.due_at;
-	if (batch->expiry != NULL)
-		*batch->expiry = expiry;
 }

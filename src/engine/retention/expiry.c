@@ -7,6 +7,9 @@
  * for a row that has been purged.  Only then does the cutoff move up to the present, for the
  * purge.  A cutoff that has had any effect is stored, and no later one is earlier, whatever
  * happens to the clock or the retention.
+ *
+ * With final_after, that cutoff is the one for final rows, and only the state is purged by it.  A
+ * retention then has a second horizon, for the stream's table alone.
  */
 #include "postgres.h"
 
@@ -49,9 +52,13 @@ typedef struct Filter
 
 static bool filters_stages(const Batch *batch);
 static TimestampTz changes_moment(const Batch *batch, Snapshot before);
-static Timestamp cutoff_for(const Batch *batch, Timestamp clock, Timestamp *step);
+static void begin_finality(Batch *batch, Snapshot before);
+static Expiry expiry_of_rows(const Batch *batch);
+static void advance_horizon(Batch *batch, Expiry *expiry, TimestampTz moment);
+static Timestamp cutoff_for(const Batch *batch, const Expiry *expiry, Timestamp clock,
+							Timestamp *step);
 static Timestamp joined_horizon(const Expiry *expiry);
-static Timestamp clock_less(const Batch *batch, TimestampTz moment);
+static Timestamp clock_less(const Expiry *expiry, TimestampTz moment);
 static Delta *filter_delta(Expiry *expiry, TimeColumn time, Delta *delta);
 static void filter_row(RowSink *sink, Row row, int64 weight);
 static void track_row(RowSink *sink, Row row, int64 weight);
@@ -91,19 +98,37 @@ expiry_begin(Batch *batch, Snapshot before)
 	if (stored == NULL)
 		report_broken("its record of expired rows is gone");
 
+	/* A fill gives all rows their state again. */
+	if (batch_is_filling(batch) && !TIMESTAMP_IS_NOBEGIN(stored->final_before))
+	{
+		stored->final_before = DT_NOBEGIN;
+		retention_state_store(stored);
+	}
+
 	batch->expiry = expiry = palloc(sizeof(Expiry));
-	*expiry = (Expiry){.plan = runtime->expiry, .stored = *stored, .horizon = *stored};
+	*expiry =
+		(Expiry){.plan = runtime->expiry,
+				 .kind = EXPIRY_OF_ALL,
+				 .period = stream_change_period(runtime->stream),
+				 .stored = *stored,
+				 .horizon = {.expired_before = stored->expired_before, .oldest = stored->oldest},
+				 .undecided_before = DT_NOBEGIN};
 	expiry->moment = expiry->plan->is_captured
 						 ? batch->context.now
 						 : expiry_latest_moment(runtime->stream, before, batch->context.now);
+	if (stream_final_after(runtime->stream) != NULL || !TIMESTAMP_IS_NOBEGIN(stored->final_before))
+	{
+		begin_finality(batch, before);
+		return;
+	}
 
 	/* The horizon has not passed a row that is still stored, whatever the clock said. */
-	clock = clock_less(batch, changes_moment(batch, before));
+	clock = clock_less(expiry, changes_moment(batch, before));
 	if (!batch_is_filling(batch))
 		clock = Min(clock, stored->oldest);
-	expiry->cutoff = cutoff_for(batch, clock, &step);
+	expiry->cutoff = cutoff_for(batch, expiry, clock, &step);
 	expiry->cutoff = Max(expiry->cutoff, joined_horizon(expiry));
-	reached = cutoff_for(batch, clock_less(batch, expiry->moment), &step);
+	reached = cutoff_for(batch, expiry, clock_less(expiry, expiry->moment), &step);
 	expiry->cutoff = Min(expiry->cutoff, reached);
 	expiry->cutoff = Max(expiry->cutoff, stored->expired_before);
 	if (batch_is_filling(batch))
@@ -145,8 +170,15 @@ expiry_filter_output(Batch *batch, const Stage *stage, Delta *delta)
 Delta *
 expiry_filter_result(Batch *batch, Delta *delta)
 {
+	Expiry rows;
+
 	if (batch->expiry == NULL)
 		return delta;
+	if (batch->expiry->kind == EXPIRY_OF_STATE && batch_is_filling(batch))
+	{
+		rows = expiry_of_rows(batch);
+		return filter_delta(&rows, rows.plan->result, delta);
+	}
 	return filter_delta(batch->expiry, batch->expiry->plan->result, delta);
 }
 
@@ -155,36 +187,37 @@ void
 expiry_finish(Batch *batch)
 {
 	Expiry *expiry = batch->expiry;
-	RetentionState *horizon;
-	Timestamp clock;
-	Timestamp reached;
-	Timestamp step;
-	Timestamp next;
+	const RetentionState *stored;
+	RetentionState record;
+	Expiry rows;
 
 	if (expiry == NULL)
 		return;
-	horizon = &expiry->horizon;
-	reached = cutoff_for(batch, clock_less(batch, expiry->moment), &step);
-	expiry->cutoff = Max(expiry->cutoff, reached);
-	if (horizon->oldest < expiry->cutoff)
-		purge_expired(batch);
-	if (horizon->expired_before != expiry->stored.expired_before ||
-		horizon->oldest != expiry->stored.oldest ||
-		horizon->rows_dropped != expiry->stored.rows_dropped)
-		retention_state_store(horizon);
+	stored = &expiry->stored;
+	record = *stored;
+	rows = expiry->kind == EXPIRY_OF_STATE ? expiry_of_rows(batch) : *expiry;
+	if (expiry->kind == EXPIRY_OF_STATE)
+	{
+		advance_horizon(batch, expiry, batch->context.now);
+		record.final_before = expiry->horizon.expired_before;
 
-	/*
-	 * What has expired and is still there is a partition that could not be locked.  The wait for
-	 * the next try counts from the end of this batch, however long that took.
-	 */
-	next = horizon->oldest < expiry->cutoff ? DT_NOBEGIN : Max(horizon->oldest, step);
-	clock = clock_less(batch, batch->context.now);
-	if (TIMESTAMP_IS_NOBEGIN(next))
-		operator_request_batch(&batch->context, clock_with_elapsed_time(batch) + SHORTEST_WAIT);
-	else if (!TIMESTAMP_IS_NOEND(next) && !TIMESTAMP_IS_NOBEGIN(clock))
-		operator_request_batch(&batch->context,
-							   batch->context.now +
-								   Max(Min(next, clock + LONGEST_WAIT) - clock, SHORTEST_WAIT));
+		/* Rows with no state become final unseen, and must stay so if the option changes. */
+		if (expiry->period != NULL && record.final_before < expiry->cutoff - finality_step(expiry))
+			record.final_before = expiry->cutoff;
+		record.oldest_open = expiry->horizon.oldest;
+	}
+	if (rows.kind == EXPIRY_OF_ALL || rows.period != NULL)
+	{
+		advance_horizon(batch, &rows, expiry->moment);
+		record.expired_before = rows.horizon.expired_before;
+		record.oldest = rows.horizon.oldest;
+	}
+
+	record.rows_dropped += expiry->rows_dropped;
+	if (record.expired_before != stored->expired_before || record.oldest != stored->oldest ||
+		record.final_before != stored->final_before || record.oldest_open != stored->oldest_open ||
+		expiry->rows_dropped > 0)
+		retention_state_store(&record);
 }
 
 /* Rows like a stream's, less those that had expired as of the active snapshot.  Consumes them. */
@@ -192,7 +225,7 @@ Delta *
 expiry_filter_stored(const Stream *stream, const StreamPlan *plan, Delta *delta)
 {
 	RetentionState *horizon = retention_state_read(stream->id, GetActiveSnapshot());
-	Expiry expiry = {0};
+	Expiry expiry = {.undecided_before = DT_NOBEGIN};
 
 	if (horizon == NULL)
 		return delta;
@@ -236,15 +269,88 @@ expiry_time(const Expiry *expiry, Datum value, int64 slack)
 	return time < END_TIMESTAMP - slack ? time + slack : DT_NOEND;
 }
 
+/* The cutoff for final rows by which a change that committed at this time is judged. */
+Timestamp
+finality_cutoff(const Batch *batch, TimestampTz commit)
+{
+	const Expiry *expiry = batch->expiry;
+	Timestamp cutoff = commit >= expiry->stored.final_since
+						   ? clock_less(expiry, Min(commit, batch->context.now))
+						   : DT_NOBEGIN;
+
+	return Max(cutoff, expiry->cutoff);
+}
+
+/* Makes a batch's expiry that of final rows.  finality.c moves the cutoff with the backlog. */
+static void
+begin_finality(Batch *batch, Snapshot before)
+{
+	Expiry *expiry = batch->expiry;
+	const RetentionState *stored = &expiry->stored;
+
+	expiry->kind = EXPIRY_OF_STATE;
+	expiry->horizon =
+		(Horizon){.expired_before = stored->final_before,
+				  .oldest = batch_is_filling(batch) ? DT_NOBEGIN : stored->oldest_open};
+	expiry->backlog_start = changes_moment(batch, before);
+	expiry->cutoff = joined_horizon(expiry);
+	expiry->cutoff = Max(expiry->cutoff, Max(stored->final_before, stored->expired_before));
+}
+
+/* The retention of a stream with final rows, once a batch has applied its changes. */
+static Expiry
+expiry_of_rows(const Batch *batch)
+{
+	const Expiry *state = batch->expiry;
+
+	return (Expiry){.plan = state->plan,
+					.kind = EXPIRY_OF_ROWS,
+					.period = stream_retention(batch->runtime->stream),
+					.horizon = {.expired_before = state->stored.expired_before,
+								.oldest = Min(state->stored.oldest, state->horizon.oldest)},
+					.cutoff = state->stored.expired_before,
+					.undecided_before = DT_NOBEGIN};
+}
+
+/* Moves a cutoff up to a moment, purges if anything stored has expired, and asks for the next. */
+static void
+advance_horizon(Batch *batch, Expiry *expiry, TimestampTz moment)
+{
+	const Horizon *horizon = &expiry->horizon;
+	Timestamp clock = clock_less(expiry, batch->context.now);
+	Timestamp step;
+	Timestamp reached = cutoff_for(batch, expiry, clock_less(expiry, moment), &step);
+	Timestamp next;
+
+	expiry->cutoff = Max(expiry->cutoff, reached);
+	if (horizon->oldest < expiry->cutoff)
+		purge_expired(batch, expiry);
+
+	/*
+	 * What has expired and is still there is a partition that could not be locked.  The wait for
+	 * the next try counts from the end of this batch, however long that took.
+	 */
+	next = horizon->oldest < expiry->cutoff ? DT_NOBEGIN : Max(horizon->oldest, step);
+	if (TIMESTAMP_IS_NOBEGIN(next))
+		operator_request_batch(&batch->context, clock_with_elapsed_time(batch) + SHORTEST_WAIT);
+	else if (!TIMESTAMP_IS_NOEND(next) && !TIMESTAMP_IS_NOBEGIN(clock))
+		operator_request_batch(&batch->context,
+							   batch->context.now +
+								   Max(Min(next, clock + LONGEST_WAIT) - clock, SHORTEST_WAIT));
+}
+
 /*
  * Whether a batch drops expired rows before they reach its result.  A fill of sessions takes
  * all rows, since the oldest can decide where every later session starts, and purges afterwards.
+ * So does a fill of final rows.
  */
 static bool
 filters_stages(const Batch *batch)
 {
-	return batch->expiry != NULL &&
-		   !(batch_is_filling(batch) && batch->expiry->plan->cuts_sessions);
+	const Expiry *expiry = batch->expiry;
+
+	return expiry != NULL && !(batch_is_filling(batch) &&
+							   (expiry->plan->cuts_sessions || expiry->kind == EXPIRY_OF_STATE));
 }
 
 /* The moment by whose horizon a batch's changes are judged; DT_NOBEGIN for the stored horizon. */
@@ -264,11 +370,12 @@ changes_moment(const Batch *batch, Snapshot before)
  * whole ranges, and stays until that result reaches *step.
  */
 static Timestamp
-cutoff_for(const Batch *batch, Timestamp clock, Timestamp *step)
+cutoff_for(const Batch *batch, const Expiry *expiry, Timestamp clock, Timestamp *step)
 {
 	Timestamp lower;
 
-	if (purge_range_around(batch->runtime, batch->expiry, clock, &lower, step))
+	if (expiry->kind != EXPIRY_OF_STATE &&
+		purge_range_around(batch->runtime, expiry, clock, &lower, step))
 		return lower;
 	*step = clock;
 	return clock;
@@ -294,17 +401,17 @@ joined_horizon(const Expiry *expiry)
 	return latest;
 }
 
-/* A moment less the retention, as a value of the time column; DT_NOBEGIN without a retention. */
+/* A moment less the period, as a value of the time column; DT_NOBEGIN without a period. */
 static Timestamp
-clock_less(const Batch *batch, TimestampTz moment)
+clock_less(const Expiry *expiry, TimestampTz moment)
 {
-	const Interval *retention = stream_retention(batch->runtime->stream);
 	Datum time = TimestampTzGetDatum(moment);
 
-	if (retention == NULL)
+	if (expiry->period == NULL)
 		return DT_NOBEGIN;
-	time = DirectFunctionCall2(timestamptz_mi_interval, time, IntervalPGetDatum(retention));
-	if (batch->expiry->plan->type != TIMESTAMPTZOID)
+	time = DirectFunctionCall2(timestamptz_mi_interval, time,
+							   IntervalPGetDatum(unconstify(Interval *, expiry->period)));
+	if (expiry->plan->type != TIMESTAMPTZOID)
 		time = DirectFunctionCall1(timestamptz_timestamp, time);
 	return DatumGetTimestamp(time);
 }
@@ -336,17 +443,24 @@ filter_row(RowSink *sink, Row row, int64 weight)
 	Filter *filter = (Filter *) sink;
 	Expiry *expiry = filter->expiry;
 	int position = filter->time.column - 1;
-	bool has_expired = !row.nulls[position] &&
-					   expiry_test_and_track(
-						   expiry, expiry_time(expiry, row.values[position], filter->time.slack));
+	bool has_expired = false;
 
+	if (!row.nulls[position])
+	{
+		Timestamp time = expiry_time(expiry, row.values[position], filter->time.slack);
+
+		has_expired = expiry_test_and_track(expiry, time);
+		if (!has_expired && time < expiry->undecided_before)
+			ereport(ERROR, errcode(ERRCODE_ROW_MAY_BE_FINAL),
+					errmsg_internal("a row became final during the backlog"));
+	}
 	filter->found_expired |= has_expired;
 	if (filter->output == NULL)
 		return;
 	if (!has_expired)
 		filter->output->put(filter->output, row, weight);
 	else if (weight > 0)
-		expiry->horizon.rows_dropped += weight;
+		expiry->rows_dropped += weight;
 }
 
 /* A RowSink that passes on all rows, and lets the horizon know of those that will be stored. */
@@ -354,7 +468,7 @@ static void
 track_row(RowSink *sink, Row row, int64 weight)
 {
 	Filter *filter = (Filter *) sink;
-	RetentionState *horizon = &filter->expiry->horizon;
+	Horizon *horizon = &filter->expiry->horizon;
 	int position = filter->time.column - 1;
 
 	if (DatumGetBool(row.values[filter->stored_flag - 1]) && !row.nulls[position])

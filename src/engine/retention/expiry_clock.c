@@ -57,6 +57,7 @@ expiry_backlog_start(const Stream *stream, Snapshot snapshot, TimestampTz now)
 /*
  * The latest moment to whose horizon a stream may purge without capture.  A stream below with a
  * retention of its own may join its rows, and needs them for its backlog if it is to pass that on.
+ * So does one whose rows become final.
  */
 TimestampTz
 expiry_latest_moment(const Stream *stream, Snapshot snapshot, TimestampTz now)
@@ -71,8 +72,10 @@ expiry_latest_moment(const Stream *stream, Snapshot snapshot, TimestampTz now)
 		TimestampTz start;
 		TimestampTz further;
 
-		if (below == NULL || below->broken != NULL || (source->needs & NEEDS_ROWS) == 0 ||
-			stream_option(below, "retention") == NULL || catalog_readers_of(below->target) == NIL)
+		if (below == NULL || below->broken != NULL || (source->needs & NEEDS_ROWS) == 0)
+			continue;
+		if (stream_final_after(below) == NULL &&
+			(stream_retention(below) == NULL || catalog_readers_of(below->target) == NIL))
 			continue;
 		if (below->paused)
 			return DT_NOBEGIN;

@@ -98,16 +98,18 @@ purge_range_around(const Runtime *runtime, const Expiry *expiry, Timestamp time,
 	return found;
 }
 
-/* Deletes all that is before the batch's cutoff, and finds the oldest time that is left. */
+/* Deletes all that is before a cutoff, and finds the oldest time that is left. */
 void
-purge_expired(Batch *batch)
+purge_expired(Batch *batch, Expiry *expiry)
 {
 	const Runtime *runtime = batch->runtime;
-	Expiry *expiry = batch->expiry;
 	Purge purge = {.batch = batch, .expiry = expiry, .oldest = expiry->horizon.oldest};
 
 	expiry->horizon.oldest = DT_NOEND;
-	purge_state(&purge);
+	if (expiry->kind != EXPIRY_OF_ROWS)
+		purge_state(&purge);
+	if (expiry->kind == EXPIRY_OF_STATE)
+		return;
 	if (purge_goes_by_partitions(runtime->stream, expiry->plan))
 		purge_partitions(&purge);
 	else
@@ -125,7 +127,7 @@ purge_closed_windows(Batch *batch)
 	foreach(cell, plan->closes)
 	{
 		const CloseStage *close = lfirst(cell);
-		Expiry expiry = {.cutoff = DT_NOBEGIN};
+		Expiry expiry = {.kind = EXPIRY_OF_STATE};
 		Purge purge = {.batch = batch, .expiry = &expiry, .oldest = DT_NOBEGIN};
 
 		/* Rejected groups are not in the output, which otherwise starts with the oldest. */
