@@ -30,6 +30,10 @@ AFTERWARDS = {
     "capture.md": ("INSERT INTO orders VALUES (1, 2), (1, 3)", "SELECT sum FROM totals", 5),
     "retention.md": ("ALTER STREAM hourly RESET (retention)", "SELECT sum FROM monthly", 2),
     "inputs.md": ("INSERT INTO readings VALUES (1, 1)", "SELECT max FROM peaks", 1),
+    "closing-windows.md": (
+        "INSERT INTO requests VALUES ('/', 1, '2025-01-01 12:05')",
+        "SELECT sum(ms) FROM slow_minutes", 1450,
+    ),
     "mars3.md": ("INSERT INTO raw VALUES (now(), 2)", "SELECT value FROM readings", 2),
     "native-syntax.md": (
         "INSERT INTO sales VALUES (5)", "SELECT state FROM streamext.streams", "paused",
