@@ -76,6 +76,10 @@ citus_prepare(ParseState *pstate, const StreamStmt *stmt, Stream *stream, const 
 	if (stmt->partition_by != NULL)
 		not_supported(pstate, stmt->partition_by->location, "PARTITION BY for a distributed stream",
 					  "Leave it out.  Retention works without partitions too.");
+	if (stmt->emit != NULL && stmt->emit->closes_windows)
+		not_supported(pstate, stmt->emit->location, "closing the windows of a distributed stream",
+					  "Its shards cannot share a watermark.  Leave out the clause, or use "
+					  "final_after.");
 	refuse_logical_capture(pstate, stream);
 	if (replaced != NULL)
 		citus_refuse_replace(pstate);
