@@ -71,6 +71,7 @@ CREATE STREAM as_of AS
     SELECT t.id, u.v FROM t ASOF JOIN u ON t.k = u.k AND t.ts >= u.ts AND lag_behind(3s, t.ts, u.ts);
 CREATE STREAM versioned AS SELECT k, count(*), emit_version() FROM STREAMING t GROUP BY k;
 CREATE STREAM nearest AS SELECT id, (SELECT max(id) FROM STREAMING u WHERE id < t.id) FROM STREAMING t;
+CREATE STREAM above AS SELECT id FROM STREAMING t WHERE id > (SELECT max(id) FROM STREAMING u);
 CREATE STREAM aged AS SELECT id, age(ts) FROM STREAMING t;
 
 SELECT target || E'\n    ' || array_to_string(signature, E'\n    ')

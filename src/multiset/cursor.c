@@ -34,6 +34,7 @@ typedef struct CursorLevel
 
 static void seek(MultisetCursor *cursor, Row key, int nkeys, bool after);
 static int child_for_key(const RowOrder *order, List *children, Row key, int nkeys, bool after);
+static int child_for_test(List *children, MultisetTest test, void *arg);
 static int child_for_rank(const RowOrder *order, const CursorLevel *level, int64 rank);
 static bool step_to_neighbor(MultisetCursor *cursor, int direction);
 static CursorLevel *enter_root(MultisetCursor *cursor);
@@ -71,6 +72,34 @@ multiset_seek_after(MultisetCursor *cursor, Row key, int nkeys)
 	seek(cursor, key, nkeys, true);
 }
 
+/*
+ * Puts a cursor before the first row that passes a test, or at the end.  Every later key must pass
+ * it too.  The test may be shown keys that the multiset no longer has.
+ */
+void
+multiset_seek_first(MultisetCursor *cursor, MultisetTest test, void *arg)
+{
+	CursorLevel *level = enter_root(cursor);
+	int low = 0;
+	int high;
+
+	for (int depth = 0; level->children != NIL; depth++)
+		level = enter_child(cursor, depth, child_for_test(level->children, test, arg));
+
+	high = level->rows.count;
+	while (low < high)
+	{
+		int middle = low + (high - low) / 2;
+
+		if (test(level->rows.rows[middle].row, arg))
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	cursor->leaf = level->rows;
+	cursor->position = low;
+}
+
 /* Puts a cursor before the row of which one copy has this many rows before it, or at the end. */
 void
 multiset_seek_rank(MultisetCursor *cursor, int64 rank)
@@ -89,6 +118,20 @@ multiset_seek_rank(MultisetCursor *cursor, int64 rank)
 		if (reached > rank)
 			break;
 	}
+}
+
+/* Whether a multiset has no rows.  This reads only the root, and the cursor must seek afterwards.
+ */
+bool
+multiset_is_empty(MultisetCursor *cursor)
+{
+	const CursorLevel *root = enter_root(cursor);
+	int64 total = run_total(root->rows);
+	ListCell *cell;
+
+	foreach(cell, root->children)
+		total += ((const BlockChild *) lfirst(cell))->total;
+	return total == 0;
 }
 
 /* How many rows come before a cursor, counting each copy. */
@@ -196,6 +239,25 @@ child_for_key(const RowOrder *order, List *children, Row key, int nkeys, bool af
 			low = middle + 1;
 		else
 			high = middle;
+	}
+	return low - 1;
+}
+
+/* The last child whose fence fails a test, or else the first child. */
+static int
+child_for_test(List *children, MultisetTest test, void *arg)
+{
+	int low = 1;
+	int high = list_length(children);
+
+	while (low < high)
+	{
+		int middle = low + (high - low) / 2;
+
+		if (test(((const BlockChild *) list_nth(children, middle))->fence, arg))
+			high = middle;
+		else
+			low = middle + 1;
 	}
 	return low - 1;
 }

@@ -47,6 +47,9 @@ typedef struct MultisetExpiry
 	bool (*keeps)(struct MultisetExpiry *self, Row row);
 } MultisetExpiry;
 
+/* A test of a row that reads only the column of the order's first key. */
+typedef bool (*MultisetTest)(Row row, void *arg);
+
 /* multiset.c */
 extern Multiset *multiset_open(Oid relid, const StateTable *table, RowHints *hints);
 extern void multiset_close(Multiset *set);
@@ -63,7 +66,9 @@ extern void multiset_expire(Multiset *set, MultisetExpiry *expiry);
 extern MultisetCursor *multiset_cursor(Multiset *set);
 extern void multiset_seek_before(MultisetCursor *cursor, Row key, int nkeys);
 extern void multiset_seek_after(MultisetCursor *cursor, Row key, int nkeys);
+extern void multiset_seek_first(MultisetCursor *cursor, MultisetTest test, void *arg);
 extern void multiset_seek_rank(MultisetCursor *cursor, int64 rank);
+extern bool multiset_is_empty(MultisetCursor *cursor);
 extern int64 multiset_rank(const MultisetCursor *cursor);
 extern bool multiset_next(MultisetCursor *cursor);
 extern bool multiset_previous(MultisetCursor *cursor);

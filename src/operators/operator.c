@@ -38,6 +38,7 @@ static const OperatorMethods *const methods_by_kind[] = {
 	[STAGE_SELECT] = &select_operator,
 	[STAGE_SESSION] = &session_operator,
 	[STAGE_SUBQUERY] = &subquery_operator,
+	[STAGE_THRESHOLD] = &threshold_operator,
 	[STAGE_VERSION] = &version_operator,
 	[STAGE_WATERMARK] = &watermark_operator,
 };

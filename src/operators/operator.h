@@ -54,6 +54,7 @@ extern const OperatorMethods remember_operator;
 extern const OperatorMethods select_operator;
 extern const OperatorMethods session_operator;
 extern const OperatorMethods subquery_operator;
+extern const OperatorMethods threshold_operator;
 extern const OperatorMethods version_operator;
 extern const OperatorMethods watermark_operator;
 

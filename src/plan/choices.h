@@ -34,6 +34,9 @@
 /* A subquery that compares by an inequality is joined to each outer value, whatever it selects. */
 #define CHOICE_JOINED_INEQUALITIES "joined_inequalities"
 
+/* A comparison with an uncorrelated subquery is a join, and has no threshold stage. */
+#define CHOICE_JOINED_COMPARISONS "joined_comparisons"
+
 /* The first fill may have seen other values in current_setting() than a rebuild would. */
 #define CHOICE_UNFIXED_SETTINGS "unfixed_settings"
 

@@ -18,6 +18,7 @@
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
+#include "plan/rewrite/comparisons.h"
 #include "plan/rewrite/rewrite.h"
 #include "plan/stages/stages.h"
 #include "querytree/querytree.h"
@@ -71,7 +72,7 @@ compile_select(Planner *planner, Query *query)
 		blocks = merged;
 	}
 	foreach(cell, blocks)
-		lfirst(cell) = compile_sublinks(planner, lfirst(cell));
+		lfirst(cell) = compile_sublinks(planner, compile_thresholds(planner, lfirst(cell)));
 	return blocks;
 }
 

@@ -141,6 +141,7 @@ typedef enum StageKind
 	STAGE_CLOCK,		  /* evaluates a subquery of the clock, and passes on what has changed */
 	STAGE_SUBQUERY,		  /* stores a subquery's result, for blocks to left-join */
 	STAGE_NEAREST,		  /* finds the values of a subquery that are nearest to outer ones */
+	STAGE_THRESHOLD,	  /* compares rows with an uncorrelated subquery or the clock */
 	STAGE_RECOMPUTE,	  /* evaluates touched groups or partitions afresh */
 	STAGE_BOUNDED_WINDOW, /* evaluates a window near the changes, or on its first rows */
 	STAGE_SESSION,		  /* session() */

@@ -105,6 +105,7 @@ QUERIES = {
     # CHOICE_JOINED_INEQUALITIES
     "nearest": """SELECT t.v, x.id FROM $t, LATERAL (
         SELECT id FROM $u WHERE k = t.k AND ts <= t.ts ORDER BY ts DESC, id LIMIT 1) x""",
+    "above_mean": "SELECT id FROM $t WHERE v > (SELECT avg(v) FROM $INSERT u)",
     "exceeded": "SELECT k, v FROM $t WHERE EXISTS (SELECT FROM $u WHERE k = t.k AND v > t.v)",
 
     # CHOICE_STAMPED_CLOCK

@@ -18,6 +18,7 @@ static const StageMethods *const methods_by_kind[] = {
 	[STAGE_AGGREGATE] = &aggregate_stage_methods,
 	[STAGE_SUBQUERY] = &subquery_stage_methods,
 	[STAGE_NEAREST] = &nearest_stage_methods,
+	[STAGE_THRESHOLD] = &threshold_stage_methods,
 	[STAGE_RECOMPUTE] = &recompute_stage_methods,
 	[STAGE_BOUNDED_WINDOW] = &bounded_window_stage_methods,
 	[STAGE_SESSION] = &session_stage_methods,

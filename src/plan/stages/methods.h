@@ -84,6 +84,7 @@ extern const StageMethods remember_stage_methods;
 extern const StageMethods select_stage_methods;
 extern const StageMethods session_stage_methods;
 extern const StageMethods subquery_stage_methods;
+extern const StageMethods threshold_stage_methods;
 extern const StageMethods version_stage_methods;
 extern const StageMethods watermark_stage_methods;
 
