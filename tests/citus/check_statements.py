@@ -153,6 +153,16 @@ def test_ordinary_roles_have_their_own_streams_only(citus, connect, conn, schema
             bob.execute("SELECT streamext.sync('totals')")
 
 
+def test_final_rows(conn):
+    run(conn, TABLES)
+    conn.execute("""CREATE STREAM daily AS (
+        SELECT k, at::date, count(*) FROM STREAMING orders GROUP BY 1, 2
+    ) WITH (final_after = '7 days', time_column = at) DISTRIBUTED BY (k)""")
+    run(conn, """INSERT INTO orders VALUES (1, 1000, 1, 1, now()), (1, 1001, 1, 1, now());
+        DELETE FROM orders WHERE id <= 1000; SELECT streamext.sync()""")
+    assert value(conn, "SELECT sum(count) FROM daily") == 201
+
+
 def test_settings_views_events_and_retention(connect, conn):
     run(conn, f"""{TABLES}
         CREATE VIEW cheap AS SELECT k, at, amount FROM orders WHERE amount < 3.1::float8""")
@@ -209,6 +219,8 @@ def test_what_cannot_be_distributed_is_refused(citus, connect, conn):
         "SUBSCRIBE totals": "SUBSCRIBE to a distributed stream",
         f"CREATE STREAM s {select} JOIN here USING (k)) DISTRIBUTED BY (k)": "cannot read table",
         f"CREATE STREAM s {select} JOIN apart USING (k)) DISTRIBUTED BY (k)": "not colocated",
+        "CREATE STREAM s AS (SELECT k, count(*) FROM session(orders, at, 1m) PARTITION BY k"
+        " GROUP BY window_end EMIT AFTER WINDOW CLOSE) DISTRIBUTED BY (k)": "closing the windows",
         f"CREATE STREAM CONCURRENTLY s {select}) DISTRIBUTED BY (k)": "CONCURRENTLY",
         f"CREATE STREAM s {select}) DISTRIBUTED BY (k) WITH (capture = logical)": "logical",
         f"CREATE STREAM s {select}) DISTRIBUTED BY (k)"
