@@ -173,7 +173,9 @@ spill_add(Spill *spill, uint64 hash, Row row, int64 weight)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(spill->context);
 
-		*part = delta_create_in_file(spill->desc);
+		/* The parts of the first division share work_mem. */
+		*part = delta_create(spill->desc);
+		(*part)->memory_left = spill->depth == 0 ? (*part)->memory_left / SPILL_PARTS : 0;
 		MemoryContextSwitchTo(previous);
 	}
 	delta_add(*part, row, weight);

@@ -116,6 +116,19 @@ row_key_whole(TupleDesc desc)
 	return row_key_create(desc, first_columns(desc->natts), MATCH_IMAGE);
 }
 
+/* Whether each column of a key bears on its hash.  That of a type without a hash function does not.
+ */
+bool
+row_key_has_hash(const RowKey *key)
+{
+	for (int i = 0; i < key->ncolumns; i++)
+	{
+		if (key->columns[i].class == VALUE_OPERATOR && !OidIsValid(key->columns[i].type->hash_proc))
+			return false;
+	}
+	return true;
+}
+
 /* The hash of a row's key. */
 uint64
 row_key_hash(const RowKey *key, Row row)

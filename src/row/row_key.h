@@ -28,6 +28,7 @@ typedef struct RowKey RowKey;
 
 extern RowKey *row_key_create(TupleDesc desc, List *columns, KeyMatch match);
 extern RowKey *row_key_whole(TupleDesc desc);
+extern bool row_key_has_hash(const RowKey *key);
 extern uint64 row_key_hash(const RowKey *key, Row row);
 extern bool row_key_equal(const RowKey *key, Row a, Row b);
 extern int row_key_compare_images(const RowKey *key, Row a, Row b);

@@ -7,6 +7,9 @@
  * over a row's old versions while some snapshot keeps them from being pruned.
  * A hint is only ever a guess; the row it leads to is checked like any other.
  *
+ * Once the index has been searched for a good share of the table's rows, further
+ * searches by key go through a directory of all of them instead.
+ *
  * An ordinary index scan prunes each heap page that it visits, which costs more
  * than all the rest when changes are scattered.  Only an update gains from the
  * room, so only keyed_find() prunes, and the rest is left to vacuum.
@@ -16,6 +19,7 @@
 #include "access/heapam.h"
 #include "access/nbtree.h"
 #include "miscadmin.h"
+#include "optimizer/plancat.h"
 #include "pgstat.h"
 #include "storage/bufmgr.h"
 #include "utils/memutils.h"
@@ -25,12 +29,22 @@
 #include "plan/state.h"
 #include "row/delta.h"
 #include "row/row_key.h"
+#include "table/directory.h"
 #include "table/index_spec.h"
 #include "table/table.h"
 #include "util/broken.h"
 
+/* Fewer searches than this are not worth a look at the table's size. */
+#define LEAST_SEARCHES_TO_SCAN 256
+
+/* A search through an index takes about as long as a scan takes for this many rows. */
+#define SCANNED_ROWS_PER_SEARCH 12
+
+static void consider_directory(KeyedTable *table);
+static bool next_in_directory(KeyedTable *table);
 static void learn_hints(KeyedTable *table);
 static bool follow_hint(KeyedTable *table, Row row);
+static bool fetch_row(KeyedTable *table, ItemPointer tid);
 static BlockNumber count_pages(KeyedTable *table);
 static bool next_in_heap(KeyedTable *table);
 static void pin_page(KeyedTable *table, BlockNumber block);
@@ -48,10 +62,11 @@ keyed_find(KeyedTable *table, Row row, const RowKey *match)
 	bool is_hinted;
 	bool found;
 
-	if (table->is_due_for_hints)
+	if (table->is_due_for_hints && table->directory == NULL)
 		learn_hints(table);
 	table->makes_room = true;
-	found = is_hinted = follow_hint(table, row) && row_key_equal(match, row, table->found);
+	found = is_hinted = table->directory == NULL && follow_hint(table, row) &&
+						row_key_equal(match, row, table->found);
 	if (!is_hinted)
 	{
 		keyed_search(table, row);
@@ -74,6 +89,14 @@ keyed_search(KeyedTable *table, Row row)
 	if (table->locator->index == NULL)
 	{
 		keyed_search_all(table);
+		return;
+	}
+	if (++table->searches >= Max(table->searches_to_scan, LEAST_SEARCHES_TO_SCAN))
+		consider_directory(table);
+	if (table->directory != NULL)
+	{
+		directory_search(table->directory, row);
+		table->in_directory = true;
 		return;
 	}
 
@@ -138,7 +161,9 @@ keyed_next(KeyedTable *table)
 	bool found;
 
 	CHECK_FOR_INTERRUPTS();
-	if (table->index_scan == NULL)
+	if (table->in_directory)
+		found = next_in_directory(table);
+	else if (table->index_scan == NULL)
 		found = table_scan_getnextslot(table->table_scan, ForwardScanDirection, found_slot(table));
 	else if (table->is_heap)
 		found = next_in_heap(table);
@@ -177,7 +202,55 @@ keyed_end_search(KeyedTable *table)
 		ReleaseBuffer(table->page);
 	table->table_scan = NULL;
 	table->index_scan = NULL;
+	table->in_directory = false;
 	table->page = InvalidBuffer;
+}
+
+/*
+ * Builds the table's directory if the searches so far have cost as much as that will, and if it
+ * fits in memory.  Otherwise notes when to ask again.
+ */
+static void
+consider_directory(KeyedTable *table)
+{
+	Size limit = get_hash_memory_limit();
+	Size memory = limit - Min(table->root->directory_memory, limit);
+	MemoryContext previous;
+	BlockNumber pages;
+	double rows;
+	double all_visible;
+	int64 scan_cost;
+
+	table->searches_to_scan = PG_INT64_MAX;
+	if (!table->is_heap || !row_key_has_hash(table->key))
+		return;
+	estimate_rel_size(table->rel, NULL, &pages, &rows, &all_visible);
+	if (directory_size(rows) > memory)
+		return;
+	scan_cost = (int64) pages + (int64) rows / SCANNED_ROWS_PER_SEARCH;
+	if (table->searches < scan_cost)
+	{
+		table->searches_to_scan = scan_cost;
+		return;
+	}
+
+	previous = MemoryContextSwitchTo(table->estate->es_query_cxt);
+	table->directory = directory_build(table->rel, table->estate->es_snapshot, table->key, &memory);
+	table->root->directory_memory = limit - memory;
+	MemoryContextSwitchTo(previous);
+}
+
+/* Fetches the next row that a search of the directory yields. */
+static bool
+next_in_directory(KeyedTable *table)
+{
+	ItemPointer tid = directory_next(table->directory);
+
+	if (tid == NULL)
+		return false;
+	if (!fetch_row(table, tid))
+		elog(ERROR, "a row of \"%s\" is no longer visible", RelationGetRelationName(table->rel));
+	return true;
 }
 
 /* Gives a hint to each row that has none.  One that exists may be newer than what we see. */
@@ -217,13 +290,20 @@ follow_hint(KeyedTable *table, Row row)
 	/* Vacuum may have shortened the table since. */
 	if (ItemPointerGetBlockNumber(tid) >= count_pages(table))
 		return false;
-	if (table->is_heap)
-		pin_page(table, ItemPointerGetBlockNumber(tid));
-	if (!table_tuple_fetch_row_version(table->rel, tid, table->estate->es_snapshot,
-									   found_slot(table)))
+	if (!fetch_row(table, tid))
 		return false;
 	expose_found(table);
 	return true;
+}
+
+/* Fetches the row version at a place, if it is visible. */
+static bool
+fetch_row(KeyedTable *table, ItemPointer tid)
+{
+	if (table->is_heap)
+		pin_page(table, ItemPointerGetBlockNumber(tid));
+	return table_tuple_fetch_row_version(table->rel, tid, table->estate->es_snapshot,
+										 found_slot(table));
 }
 
 /* The table's number of pages, as it was when first asked for since the table was opened. */
@@ -358,6 +438,7 @@ start_index_scan(KeyedTable *table, ScanKey keys, int nkeys, ScanDirection direc
 			compat_index_beginscan(table->rel, table->index, table->estate->es_snapshot, nkeys);
 	}
 	index_rescan(table->index_scan, keys, nkeys, NULL, 0);
+	table->in_directory = false;
 	table->direction = direction;
 	MemoryContextSwitchTo(previous);
 }

@@ -15,6 +15,7 @@
 #include "compat/compat.h"
 #include "plan/state.h"
 #include "row/delta.h"
+#include "row/pairing.h"
 #include "row/row_key.h"
 #include "table/fill_progress.h"
 #include "table/partition.h"
@@ -65,9 +66,10 @@ store_changes(const StoreRequest *request, Delta **delta)
 		.inserter.put = insert_rows, .request = request, .context = CurrentMemoryContext};
 	TupleDesc desc = (*delta)->desc;
 
-	if ((*delta)->retractions > 0 && (!keyed || (*delta)->form != DELTA_PAIRED))
-		*delta = delta_consolidate(
-			*delta, keyed ? row_key_create(desc, locator->columns, MATCH_IMAGE) : NULL);
+	if ((*delta)->retractions > 0 && !keyed)
+		*delta = delta_consolidate(*delta, NULL);
+	else if ((*delta)->retractions > 0 && (*delta)->form != DELTA_PAIRED)
+		*delta = delta_pair(*delta, row_key_create(desc, locator->columns, MATCH_IMAGE));
 	if ((*delta)->rows == 0)
 		return 0;
 
@@ -154,7 +156,7 @@ replace_row(Store *store, Row old, Row new)
 
 	if (!keyed_find(table, old, store->whole))
 		report_missing_row(store);
-	keyed_update(table, &table->found_tid, new);
+	keyed_replace_found(table, new);
 	count_written(store, 1);
 }
 

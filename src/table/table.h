@@ -56,6 +56,11 @@ typedef struct KeyedTable
 	ScanKey scan_keys; /* by index key, then by strategy; made on need */
 	RowKey **hashers;  /* for each index key that is a hash */
 	ScanDirection direction;
+	int64 searches;			/* by key, through the index */
+	int64 searches_to_scan; /* at which a directory is next considered */
+	struct Directory *directory;
+	bool in_directory;	   /* the present search is */
+	Size directory_memory; /* of a root: how much its partitions and itself have taken */
 
 	/* write.c */
 	struct KeyedTable *root; /* whose statement triggers fire: itself, or the partitioned table */
@@ -64,7 +69,9 @@ typedef struct KeyedTable
 	Size buffered_bytes;
 	struct BulkInsertStateData *bulk; /* lets a column store write whole groups */
 	bool has_triggers;
-	bool in_query; /* AFTER triggers are being queued */
+	bool knows_if_watched;
+	bool is_watched; /* someone could tell an update from a delete and an insert */
+	bool in_query;	 /* AFTER triggers are being queued */
 	bool began[CMD_DELETE + 1];
 	TransitionCaptureState *transitions[CMD_DELETE + 1];
 	EPQState epq;
@@ -75,6 +82,7 @@ extern KeyedTable *keyed_open(Oid relid, const Locator *locator, RowHints *hints
 extern void keyed_close(KeyedTable *table);
 extern void keyed_insert(KeyedTable *table, Row row);
 extern void keyed_update(KeyedTable *table, ItemPointer tid, Row row);
+extern void keyed_replace_found(KeyedTable *table, Row row);
 extern void keyed_delete(KeyedTable *table, ItemPointer tid);
 extern bool keyed_has_unique_index(const KeyedTable *table);
 

@@ -12,7 +12,10 @@
 #include "access/heapam.h"
 #include "access/sysattr.h"
 #include "access/xact.h"
+#include "catalog/catalog.h"
 #include "catalog/pg_trigger.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/ddl.h"
@@ -25,6 +28,8 @@
 #define MAX_BUFFERED_BYTES ((Size) 64 * 1024)
 
 static bool adapt_triggers(TriggerDesc *triggers);
+static bool has_room_for_found(KeyedTable *table);
+static bool is_watched(KeyedTable *table);
 static void flush_inserts(KeyedTable *table);
 static TupleTableSlot *fill_slot(KeyedTable *table, int number, Row row);
 static void begin_write(KeyedTable *table, CmdType command);
@@ -159,6 +164,22 @@ keyed_update(KeyedTable *table, ItemPointer tid, Row row)
 	ResetPerTupleExprContext(table->estate);
 }
 
+/*
+ * Replaces the row that keyed_find() has just found.  Among many, one that must leave its page is
+ * deleted and inserted if no one can tell, which costs less than half of such an update.
+ */
+void
+keyed_replace_found(KeyedTable *table, Row row)
+{
+	if (table->directory != NULL && !has_room_for_found(table) && !is_watched(table))
+	{
+		keyed_delete(table, &table->found_tid);
+		keyed_insert(table, row);
+	}
+	else
+		keyed_update(table, &table->found_tid, row);
+}
+
 /* Deletes a row. */
 void
 keyed_delete(KeyedTable *table, ItemPointer tid)
@@ -212,6 +233,30 @@ adapt_triggers(TriggerDesc *triggers)
 			others = true;
 	}
 	return others;
+}
+
+/* Whether the page of a heap's found row has room for another of its size.  This is only a guide.
+ */
+static bool
+has_room_for_found(KeyedTable *table)
+{
+	return PageGetFreeSpace(BufferGetPage(table->page)) >=
+		   MAXALIGN(ExecFetchSlotHeapTuple(table->found_slot, false, NULL)->t_len);
+}
+
+/*
+ * Whether anyone could tell an update from a delete and an insert: a trigger, logical decoding, or
+ * a query that locks rows and follows them to their new versions.  If not, the table is locked
+ * against such queries, which then take their snapshots after this transaction.
+ */
+static bool
+is_watched(KeyedTable *table)
+{
+	if (!table->knows_if_watched)
+		table->is_watched = table->has_triggers || RelationIsLogicallyLogged(table->rel) ||
+							!ConditionalLockRelation(table->rel, ExclusiveLock);
+	table->knows_if_watched = true;
+	return table->is_watched;
 }
 
 /* Writes the buffered rows. */
