@@ -15,8 +15,6 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
-#include "catalog/pg_inherits.h"
-#include "optimizer/plancat.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/history.h"
@@ -24,6 +22,7 @@
 #include "engine/build_tables.h"
 #include "engine/refill.h"
 #include "table/scan.h"
+#include "util/relation.h"
 #include "util/snapshot.h"
 
 /* With fewer retractions than this, either way is quick. */
@@ -58,7 +57,6 @@ static bool can_be_cheaper(const Batch *batch);
 static bool is_cheaper_by_volume(Batch *batch, bool is_exact);
 static Volume source_volume(Batch *batch, const Source *source, bool is_exact);
 static Volume block_volume(const SelectBlock *block, const Volume *volumes);
-static double estimate_rows(Oid relid);
 static void count_row(RowSink *sink, Row row, int64 weight);
 static void delete_all_rows(Oid relid);
 
@@ -176,7 +174,7 @@ source_volume(Batch *batch, const Source *source, bool is_exact)
 {
 	Delta **delta = batch_delta(batch, source->changes);
 	RowCounter counter = {.sink.put = count_row};
-	double present = estimate_rows(source->facts.relid);
+	double present = relation_estimate_rows(source->facts.relid);
 	double growth;
 
 	/* Many updates of a few rows say nothing of how much of a join has changed. */
@@ -217,28 +215,6 @@ block_volume(const SelectBlock *block, const Volume *volumes)
 	}
 	volume.changes = share * Max(volume.larger, 1);
 	return volume;
-}
-
-/* The planner's estimate of the rows of a locked table and its partitions. */
-static double
-estimate_rows(Oid relid)
-{
-	double total = 0;
-	ListCell *cell;
-
-	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
-	{
-		Relation rel = table_open(lfirst_oid(cell), AccessShareLock);
-		BlockNumber pages;
-		double rows = 0;
-		double all_visible;
-
-		if (rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
-			estimate_rel_size(rel, NULL, &pages, &rows, &all_visible);
-		total += rows;
-		table_close(rel, NoLock);
-	}
-	return total;
 }
 
 /* The RowSink of a RowCounter. */

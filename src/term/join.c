@@ -131,6 +131,11 @@ term_evaluate_changes(TermContext *context, const SelectBlock *block, RowSink *s
 		probes_evaluate_split(context, block, sink);
 		return;
 	}
+	if (grown < 0 && whole_join_is_cheaper(context, block))
+	{
+		whole_join_evaluate(context, block, sink);
+		return;
+	}
 
 	for (int i = 0; i < ninputs; i++)
 	{

@@ -39,4 +39,8 @@ extern void term_bind_delta(QueryEnvironment *environment, int collection_id, De
 extern void term_execute(PlannedStmt *statement, QueryEnvironment *environment, int sign,
 						 RowSink *sink);
 
+/* whole_join.c */
+extern bool whole_join_is_cheaper(const TermContext *context, const SelectBlock *block);
+extern void whole_join_evaluate(TermContext *context, const SelectBlock *block, RowSink *sink);
+
 #endif

@@ -9,6 +9,7 @@
 #include "access/tableam.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
+#include "optimizer/plancat.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "storage/bufmgr.h"
@@ -94,4 +95,26 @@ relation_try_lock(Oid relid)
 {
 	return OidIsValid(relid) && ConditionalLockRelationOid(relid, AccessShareLock) &&
 		   get_rel_name(relid) != NULL;
+}
+
+/* The planner's estimate of the rows of a locked table and its partitions. */
+double
+relation_estimate_rows(Oid relid)
+{
+	double total = 0;
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
+	{
+		Relation rel = table_open(lfirst_oid(cell), AccessShareLock);
+		BlockNumber pages;
+		double rows = 0;
+		double all_visible;
+
+		if (rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
+			estimate_rel_size(rel, NULL, &pages, &rows, &all_visible);
+		total += rows;
+		table_close(rel, NoLock);
+	}
+	return total;
 }

@@ -10,6 +10,7 @@
 extern bool relation_has_rows(Oid relid, int count);
 extern int relation_count_rows(Oid relid, Snapshot snapshot, int limit);
 extern bool relation_has_pages(Oid relid);
+extern double relation_estimate_rows(Oid relid);
 extern Oid relation_owner(Oid relid);
 extern char *qualified_relation_name(Oid relid);
 extern bool relation_try_lock(Oid relid);

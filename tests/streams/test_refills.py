@@ -101,3 +101,42 @@ def test_random_large_and_small_changes(conn, seed):
         conn.execute(f"DELETE FROM {table} WHERE id % 100 = {step}")
         sync(conn)
         assert value(conn, "SELECT max(streamext.verify(stream)) FROM streamext.streams") == 0
+
+
+def test_a_join_whose_sides_all_change_is_evaluated_before_and_after(conn):
+    """The terms of the changes would evaluate eight pairs for each one."""
+    conn.execute(SCHEMA + """
+        CREATE TABLE a (v int) WITH (autovacuum_enabled = off, fillfactor = 10);
+        INSERT INTO a SELECT generate_series(1, 100);
+        ANALYZE a;
+        CREATE STREAM s AS
+        SELECT sum(a.v * b.v) FROM STREAMING a, STREAMING a b WHERE counted(a.v + b.v)""")
+    assert calls_for(conn, "UPDATE a SET v = -v") == 2 * 100 * 100
+    assert calls_for(conn, "UPDATE a SET v = 0 WHERE v = -1") < 500
+    assert value(conn, "SELECT streamext.verify('s')") == 0
+
+
+def test_random_changes_to_all_sides_of_joins(conn, seed):
+    choose = random.Random(seed)
+    joins = [
+        "SELECT a.k, b.v FROM $a JOIN $b USING (k)",
+        "SELECT a.v, b.v AS other FROM $a FULL JOIN $b ON a.k = b.k AND a.v + b.v > 9",
+        "SELECT count(*), sum(100 / (a.v - b.v)) FROM $a JOIN $b ON a.v <> b.v JOIN $a c ON c.k = b.k",
+        "SELECT v, (SELECT max(v) FROM $b WHERE k = a.k), k IN (SELECT v FROM $b) AS found FROM $a",
+    ]
+    conn.execute("""
+        CREATE TABLE a (k int, v int); CREATE TABLE b (k int, v int);
+        SET streamext.join_skip_index_check = on""")
+    for number, query in enumerate(joins):
+        conn.execute(f"CREATE STREAM s{number} AS {query.replace('$', 'STREAMING ')}")
+    fill = "INSERT INTO {0} SELECT nullif(i * {1} % 97, 0), i % 11 FROM generate_series(1, 120) i"
+    conn.execute(f"{fill.format('a', 3)}; {fill.format('b', 5)}")
+    for _ in range(6):
+        sync(conn)
+        conn.execute("VACUUM FULL ANALYZE a, b")
+        conn.execute("; ".join(choose.choice([
+            "UPDATE {0} SET v = (v + {1}) % 13",
+            "UPDATE {0} SET k = k + {1} WHERE v > 0",
+            "DELETE FROM {0}; " + fill,
+        ]).format(table, choose.randrange(1, 9)) for table in "ab"))
+        assert value(conn, "SELECT max(streamext.verify(stream)) FROM streamext.streams") == 0
