@@ -7,6 +7,7 @@
 #include "lib/stringinfo.h"
 #include "utils/lsyscache.h"
 
+#include "build/join_notices.h"
 #include "build/notices.h"
 #include "plan/stages/recompute.h"
 #include "util/relation.h"
@@ -33,6 +34,7 @@ give_creation_notices(const Stream *stream, const StreamPlan *plan)
 							  list_length(plan->lookups), stream->name, names.data),
 				errhint("Changes to a lookup revise nothing.  Mark it STREAMING if they should."));
 	report_recomputations(stream, plan);
+	report_wide_joins(stream, plan);
 	if (plan->stamps_condition)
 		ereport(NOTICE,
 				errmsg("a condition of stream \"%s\" reads the clock only when a row is processed",

@@ -37,6 +37,9 @@
 /* A comparison with an uncorrelated subquery is a join, and has no threshold stage. */
 #define CHOICE_JOINED_COMPARISONS "joined_comparisons"
 
+/* An outer join stays one, even if a condition above it removes all its unmatched rows. */
+#define CHOICE_UNREDUCED_OUTER_JOINS "unreduced_outer_joins"
+
 /* The first fill may have seen other values in current_setting() than a rebuild would. */
 #define CHOICE_UNFIXED_SETTINGS "unfixed_settings"
 

@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat/compat.h"
+#include "plan/join_reach.h"
 #include "plan/plan.h"
 #include "plan/prepare/prepare.h"
 #include "plan/stages/methods.h"
@@ -27,6 +28,12 @@ static const char *const mode_words[] = {
 	[SOURCE_UPDATES] = "UPDATE ",
 	[SOURCE_DELETES] = "DELETE ",
 	[SOURCE_LEDGER] = "changes of ",
+};
+
+static const char *const reach_costs[] = {
+	[REACH_MATCHES] = "its matches",
+	[REACH_KEY] = "all rows that have its key",
+	[REACH_ALL] = "all rows of another input",
 };
 
 static void explain_stage(Explanation *out, const Stage *stage, int number);
@@ -86,9 +93,9 @@ explain_stage(Explanation *out, const Stage *stage, int number)
 		joins |= explain_lookups(out, own->query);
 
 	if (cost == NULL)
-		cost = joins ? "its matches" : "its own rows";
+		cost = joins ? reach_costs[stage_join_reach(stage)] : "its own rows";
 	else if (joins)
-		cost = psprintf("its matches, and %s", cost);
+		cost = psprintf("%s, and %s", reach_costs[stage_join_reach(stage)], cost);
 	out->lines = lappend(out->lines, psprintf("  A change costs: %s", cost));
 
 	foreach(cell, stage->tables)

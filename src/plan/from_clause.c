@@ -19,8 +19,10 @@
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
 #include "plan/rewrite/comparisons.h"
+#include "plan/rewrite/join_reduction.h"
 #include "plan/rewrite/rewrite.h"
 #include "plan/stages/stages.h"
+#include "plan/tags.h"
 #include "querytree/querytree.h"
 #include "util/refusal.h"
 
@@ -45,6 +47,7 @@ compile_select(Planner *planner, Query *query)
 
 	query_set_outputs(query, query_outputs(query));
 	check_entries(query);
+	reduce_join_types(query);
 	rewrite_outer_joins(planner, query);
 	normalize(query, (Node *) query->jointree, &items, &conditions);
 	query->jointree = makeFromExpr(items, conjunction(conditions));
@@ -196,6 +199,10 @@ subquery_blocks(Planner *planner, Query *query, Index varno, int copies)
 	ListCell *cell;
 
 	blocks = compile_limited(planner, rte->subquery, rank_limit_on(query, varno));
+
+	/* A domain is a grouping, so its one block reads one stage. */
+	if (rte_is_domain(rte))
+		rte_set_domain(linitial(linitial_node(Query, blocks)->rtable));
 	foreach(cell, blocks)
 		needs_stage |= lfirst_node(Query, cell)->hasTargetSRFs ||
 					   plan_contains_volatile(lfirst(cell)) ||

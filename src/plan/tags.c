@@ -19,6 +19,7 @@
 #define RECURSION_NAME "streamext ------------------------------------------------------ recursion"
 #define WORKING_NAME                                                                               \
 	"streamext ------------------------------------------------------ working table"
+#define DOMAIN_NAME "streamext ------------------------------------------------------ domain"
 #define PROBE_NAME "streamext ------------------------------------------------------ probe "
 #define CLOCK_NAME "streamext ------------------------------------------------------ clock"
 
@@ -133,6 +134,20 @@ rte_set_clock(RangeTblEntry *rte)
 {
 	StreamAssert(rte->rtekind == RTE_NAMEDTUPLESTORE);
 	rte->eref->aliasname = CLOCK_NAME;
+}
+
+/* Whether an entry has the distinct outer values that a correlated subquery is joined to. */
+bool
+rte_is_domain(const RangeTblEntry *rte)
+{
+	return strcmp(rte->eref->aliasname, DOMAIN_NAME) == 0;
+}
+
+/* Notes that an entry has the distinct outer values that a correlated subquery is joined to. */
+void
+rte_set_domain(RangeTblEntry *rte)
+{
+	rte->eref->aliasname = DOMAIN_NAME;
 }
 
 /* The number shared by the copies of a subquery that must be evaluated only once; otherwise 0. */

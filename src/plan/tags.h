@@ -21,6 +21,8 @@ extern bool rte_is_probe_key(const RangeTblEntry *rte, AttrNumber attnum);
 extern void rte_set_probe_key(RangeTblEntry *rte, AttrNumber first_key_column);
 extern bool rte_is_clock(const RangeTblEntry *rte);
 extern void rte_set_clock(RangeTblEntry *rte);
+extern bool rte_is_domain(const RangeTblEntry *rte);
+extern void rte_set_domain(RangeTblEntry *rte);
 extern int64 query_shared_id(const Query *query);
 extern void query_set_shared_id(Query *query, int64 id);
 

@@ -111,6 +111,9 @@ QUERIES = {
     # CHOICE_STAMPED_CLOCK
     "on_the_clock": "SELECT k, v FROM $t WHERE ts > now() - interval '20 days 12 hours'",
 
+    # CHOICE_UNREDUCED_OUTER_JOINS
+    "matched": "SELECT t.id, u.v FROM $t LEFT JOIN $u USING (k) WHERE u.v > 2",
+
     # CHOICE_REEVALUATED_CONVERSIONS, and other expressions that are steady only in part
     "as_xml": "SELECT k, xmlelement(NAME m, mood)::text, xmlforest(v)::text AS v FROM $bag",
     "from_xml": """SELECT k, x.* FROM $bag,

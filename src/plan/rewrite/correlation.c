@@ -27,6 +27,7 @@
 #include "plan/prepare/prepare.h"
 #include "plan/rewrite/rewrite.h"
 #include "plan/stages/stages.h"
+#include "plan/tags.h"
 #include "querytree/querytree.h"
 #include "row/row_key.h"
 #include "util/refusal.h"
@@ -286,6 +287,7 @@ key_by_domain(Query *query, bool may_drop_empty, List *outer_vars, Query *domain
 	}
 
 	varno = query_add_entry(query, subquery_entry(copyObject(domain), "domain"));
+	rte_set_domain(rt_fetch(varno, query->rtable));
 	keys = walk.replacements = entry_columns(query, varno);
 	query = query_tree_mutator(query, refer_to_domain, &walk, 0);
 	add_to_from_clause(query, varno);
