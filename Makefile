@@ -19,6 +19,7 @@
 #   make bench-quick       every measure on tiny tables: a check that they work, not figures
 #   make bench-citus       how the work divides among 1, 2 and 4 nodes, if the server has Citus
 #   make soak              kills the server 200 times under load; SOAK_ARGS=--help lists the options
+#   make soak-clients      kills clients that resume by number 50 times, and the server 10 times
 #   make soak-scale        500 streams in 5 databases for 30 minutes, then idle; takes SOAK_ARGS=
 #   make soak-tpcb         streams under pgbench's TPC-B load; takes SOAK_ARGS=
 #   make cliffs            searches random queries for cost cliffs; CLIFF_ARGS=--help has more
@@ -52,7 +53,7 @@ ROOT := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 # These goals must start on a machine that has no PGXS yet.
 DEV_GOALS = build test test-all test-upgrade test-packages dist deb demo bench fuzz psql lint format
 DEV_GOALS += bench-quick soak soak-scale soak-tpcb test-sanitized sqlsmith test-citus bench-citus
-DEV_GOALS += cliffs
+DEV_GOALS += cliffs soak-clients
 ifneq ($(filter $(DEV_GOALS),$(MAKECMDGOALS)),)
 include $(ROOT)/scripts/dev.mk
 else

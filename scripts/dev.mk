@@ -64,6 +64,10 @@ bench-citus: packages-run build
 soak: packages-run build
 	@$(WITH_ENV) $(PYTHON) -m tests.soak.kill $(SOAK_ARGS)
 
+soak-clients:
+	@CLIENT_KILLS=50 SERVER_KILLS=10 \
+		$(MAKE) --no-print-directory test TESTS=tests/operations/test_resuming_clients.py
+
 soak-scale: packages-run build
 	@$(WITH_ENV) $(PYTHON) -m tests.soak.scale $(SOAK_ARGS)
 

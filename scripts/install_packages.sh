@@ -66,7 +66,8 @@ case ${1-} in
     smith) wanted=(sqlsmith) ;;
     deb) wanted=(dpkg-dev) ;;
     run) wanted=(python3-psycopg) ;;
-    test) wanted=(python3-psycopg python3-pytest default-jdk-headless libpostgresql-jdbc-java git) ;;
+    test) wanted=(python3-psycopg python3-pytest default-jdk-headless libpostgresql-jdbc-java git
+        python3-asyncpg pgbouncer) ;;
     lint) wanted=(python3-psycopg python3-pytest clang-format clang-tidy shellcheck flake8 mypy
         checkstyle) ;;
     *) die "usage: $0 build|deb|fuzz|smith|run|test|lint" ;;

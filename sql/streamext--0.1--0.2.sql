@@ -209,6 +209,19 @@ LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = r.tgattr[0]
 WHERE i.tgname = 'streamext_input' AND i.tgfoid = 'streamext.input()'::regprocedure;
 
 --
+-- Kept changes
+--
+
+CREATE FUNCTION streamext.last_batch(stream regclass) RETURNS bigint
+	LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'streamext_last_batch';
+COMMENT ON FUNCTION streamext.last_batch IS 'the last batch of a stream that the snapshot sees';
+
+CREATE FUNCTION streamext.changes(stream anyelement, since bigint, wait interval DEFAULT '0')
+	RETURNS TABLE (batch bigint, _tp_delta integer, data anyelement)
+	LANGUAGE c AS 'MODULE_PATHNAME', 'streamext_changes';
+COMMENT ON FUNCTION streamext.changes IS 'the changes that a stream has kept, after some batch';
+
+--
 -- The mars3 access method
 --
 

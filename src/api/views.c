@@ -230,13 +230,13 @@ is_below_rebuild(const Stream *stream)
 	return false;
 }
 
-/* Adds up the sizes of a stream's state tables; false if that cannot be done now. */
+/* Adds up the sizes of a stream's state and kept changes; false if that cannot be done now. */
 static bool
 measure_state(const Stream *stream, int64 *bytes)
 {
 	ListCell *cell;
 
-	foreach(cell, stream_state_tables(stream->id))
+	foreach(cell, stream_internal_tables(stream->id))
 	{
 		if (!relation_try_lock(lfirst_oid(cell)))
 			return false;

@@ -16,6 +16,7 @@
 #include "catalog/streams.h"
 #include "catalog/target_storage.h"
 #include "compat/compat.h"
+#include "engine/changes/keeping.h"
 #include "mars3/mars3.h"
 #include "syntax/lower/dialect.h"
 #include "syntax/syntax.h"
@@ -39,9 +40,11 @@ typedef struct OptionMethods
 
 static void check_batch_interval(ParseState *pstate, const DefElem *option, const char *value);
 static void check_capture(ParseState *pstate, const DefElem *option, const char *value);
+static void check_keep_changes(ParseState *pstate, const DefElem *option, const char *value);
 static void check_on_error(ParseState *pstate, const DefElem *option, const char *value);
 static void check_refresh_interval(ParseState *pstate, const DefElem *option, const char *value);
 static void change_capture(ParseState *pstate, Stream *stream, List *changes);
+static void change_keep_changes(ParseState *pstate, Stream *stream, List *changes);
 static void change_on_error(ParseState *pstate, Stream *stream, List *changes);
 static void change_retention(ParseState *pstate, Stream *stream, List *changes);
 static List *options_reset(List *options, List *changes);
@@ -62,6 +65,9 @@ static const OptionMethods option_methods[] = {
 	[STREAM_OPTION_CAPTURE] = {.check = check_capture,
 							   .on_change = change_capture,
 							   .is_per_shard = true},
+	[STREAM_OPTION_KEEP_CHANGES] = {.check = check_keep_changes,
+									.on_change = change_keep_changes,
+									.is_per_shard = true},
 	[STREAM_OPTION_ON_ERROR] = {.check = check_on_error,
 								.on_change = change_on_error,
 								.is_per_shard = true},
@@ -179,6 +185,19 @@ check_capture(ParseState *pstate, const DefElem *option, const char *value)
 	check_choice(pstate, option, value, "trigger", "logical");
 }
 
+/* The OptionCheck of keep_changes. */
+static void
+check_keep_changes(ParseState *pstate, const DefElem *option, const char *value)
+{
+	/* A bare number would be taken for seconds. */
+	if (value[strspn(value, "0123456789.+ ")] == '\0' || parse_keep_duration(value) < 0)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("invalid value for option \"%s\": \"%s\"", option->defname, value),
+			errhint("Give a positive interval of up to 100 years, with its unit, such as '1 day'."),
+			parser_errposition(pstate, option->location));
+}
+
 /* The OptionCheck of on_error. */
 static void
 check_on_error(ParseState *pstate, const DefElem *option, const char *value)
@@ -211,6 +230,16 @@ static void
 change_capture(ParseState *pstate, Stream *stream, List *changes)
 {
 	switch_capture(stream);
+}
+
+/* The OptionChange of keep_changes. */
+static void
+change_keep_changes(ParseState *pstate, Stream *stream, List *changes)
+{
+	if (stream_keeps_changes(stream))
+		keeping_start(stream);
+	else
+		keeping_stop(stream);
 }
 
 /* The OptionChange of on_error. */

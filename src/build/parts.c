@@ -16,11 +16,11 @@
 #include "compat/compat.h"
 #include "util/relation.h"
 
-/* Gives the stream's view, state and partitions the owner that its table has. */
+/* Gives the stream's view, internal tables and partitions the owner that its table has. */
 void
 pass_on_ownership(const Stream *stream)
 {
-	List *parts = list_concat(stream_state_tables(stream->id),
+	List *parts = list_concat(stream_internal_tables(stream->id),
 							  find_inheritance_children(stream->target, NoLock));
 	ListCell *cell;
 

@@ -12,11 +12,14 @@
 
 static bool is_below_retention(const Stream *stream);
 
-/* Whether a stream's rows follow from the present rows of its sources alone. */
+/*
+ * Whether a stream's rows follow from the present rows of its sources alone, and it has its former
+ * rows to compare those with.
+ */
 bool
 stream_is_recomputable(const Stream *stream)
 {
-	return stream->is_repeatable && !stream_holds_history(stream);
+	return stream->is_repeatable && !stream_holds_history(stream) && !stream_is_log_only(stream);
 }
 
 /* Whether a stream holds, or is meant to hold, rows that its sources cannot produce again. */

@@ -80,6 +80,13 @@ is_state_table(Oid relid)
 	return strncmp(name, "state_", strlen("state_")) == 0 && internal_relid(name) == relid;
 }
 
+/* The name of the table in which a stream keeps its changes. */
+char *
+kept_table_name(int32 stream_id)
+{
+	return psprintf("changes_%d", stream_id);
+}
+
 /* The name of a change log. */
 char *
 log_table_name(int32 log_id)
@@ -116,6 +123,16 @@ stream_state_tables_with(int32 stream_id, const char *column)
 			tables = foreach_delete_current(tables, cell);
 	}
 	return tables;
+}
+
+/* The OIDs of a stream's state tables, and of its table of kept changes if it has one. */
+List *
+stream_internal_tables(int32 stream_id)
+{
+	List *tables = stream_state_tables(stream_id);
+	Oid kept = internal_relid(kept_table_name(stream_id));
+
+	return OidIsValid(kept) ? lappend_oid(tables, kept) : tables;
 }
 
 /* The end of a name like those of a stream's partitions, from "1_prt_" on; NULL for any other. */

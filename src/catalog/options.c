@@ -14,12 +14,15 @@
 #include "catalog/streams.h"
 
 #define DEFAULT_BATCH_INTERVAL_USECS 5000
+#define LONGEST_MONTH_DAYS 31
+#define LONGEST_KEEP_DAYS (100 * MONTHS_PER_YEAR * LONGEST_MONTH_DAYS)
 #define DEFAULT_REFRESH_INTERVAL_USECS USECS_PER_MINUTE
 
 static const char *const option_names[STREAM_OPTION_STORAGE] = {
 	[STREAM_OPTION_ACCESS_METHOD] = "access_method",
 	[STREAM_OPTION_BATCH_INTERVAL] = "batch_interval",
 	[STREAM_OPTION_CAPTURE] = "capture",
+	[STREAM_OPTION_KEEP_CHANGES] = "keep_changes",
 	[STREAM_OPTION_ON_ERROR] = "on_error",
 	[STREAM_OPTION_REFRESH_INTERVAL] = "refresh_interval",
 	[STREAM_OPTION_RETENTION] = "retention",
@@ -125,6 +128,38 @@ stream_change_period(const Stream *stream)
 	Interval *period = stream_final_after(stream);
 
 	return period != NULL ? period : stream_retention(stream);
+}
+
+/* Whether the stream numbers its batches and keeps their changes. */
+bool
+stream_keeps_changes(const Stream *stream)
+{
+	return stream_option(stream, "keep_changes") != NULL;
+}
+
+/* How long a stream that keeps its changes does so, in microseconds. */
+int64
+stream_keep_duration(const Stream *stream)
+{
+	return parse_keep_duration(stream_option(stream, "keep_changes"));
+}
+
+/* The most microseconds that a value of keep_changes can span, or -1 if it is out of range. */
+int64
+parse_keep_duration(const char *text)
+{
+	Interval *interval = parse_interval(text);
+	double days = (double) interval->month * LONGEST_MONTH_DAYS + interval->day;
+	double usecs = days * (double) USECS_PER_DAY + (double) interval->time;
+
+	return usecs > 0 && usecs <= LONGEST_KEEP_DAYS * (double) USECS_PER_DAY ? (int64) usecs : -1;
+}
+
+/* Whether the stream's changes only go to its change log, so that its table stays empty. */
+bool
+stream_is_log_only(const Stream *stream)
+{
+	return stream_option(stream, LOG_ONLY_OPTION) != NULL;
 }
 
 /* Whether rows that raise a data error are to be rejected, rather than tried again. */

@@ -10,12 +10,16 @@
 
 #include "catalog/streams.h"
 
+/* Marks a temporary stream whose table stays empty.  No statement can set it. */
+#define LOG_ONLY_OPTION "log_only"
+
 /* The options that are ours.  Each has a name in options.c, and methods in build/options.c. */
 typedef enum StreamOption
 {
 	STREAM_OPTION_ACCESS_METHOD,
 	STREAM_OPTION_BATCH_INTERVAL,
 	STREAM_OPTION_CAPTURE,
+	STREAM_OPTION_KEEP_CHANGES,
 	STREAM_OPTION_ON_ERROR,
 	STREAM_OPTION_REFRESH_INTERVAL,
 	STREAM_OPTION_RETENTION,
@@ -35,6 +39,10 @@ extern int64 stream_refresh_interval(const Stream *stream);
 extern Interval *stream_retention(const Stream *stream);
 extern Interval *stream_final_after(const Stream *stream);
 extern Interval *stream_change_period(const Stream *stream);
+extern bool stream_keeps_changes(const Stream *stream);
+extern int64 stream_keep_duration(const Stream *stream);
+extern int64 parse_keep_duration(const char *text);
+extern bool stream_is_log_only(const Stream *stream);
 extern bool stream_skips_errors(const Stream *stream);
 extern int64 parse_duration(const char *text);
 extern Interval *parse_interval(const char *text);

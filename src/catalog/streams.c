@@ -189,6 +189,7 @@ catalog_next_id(void)
 
 		if (!OidIsValid(internal_relid(definition_name(id))) &&
 			!OidIsValid(internal_relid(state_table_name(id, 1))) &&
+			!OidIsValid(internal_relid(kept_table_name(id))) &&
 			!OidIsValid(internal_relid(log_table_name(id))) &&
 			read_rows(&progress_by_stream, &value, NULL, note_row) == NIL)
 			return id;

@@ -80,7 +80,7 @@ change_options(ParseState *pstate, Stream *stream, const StreamStmt *stmt)
 	ListCell *cell;
 
 	options_alter(pstate, stream, stmt);
-	refuse_logical_capture(pstate, stream);
+	refuse_local_options(pstate, stream);
 
 	foreach(cell, stmt->options)
 	{

@@ -80,7 +80,7 @@ citus_prepare(ParseState *pstate, const StreamStmt *stmt, Stream *stream, const 
 		not_supported(pstate, stmt->emit->location, "closing the windows of a distributed stream",
 					  "Its shards cannot share a watermark.  Leave out the clause, or use "
 					  "final_after.");
-	refuse_logical_capture(pstate, stream);
+	refuse_local_options(pstate, stream);
 	if (replaced != NULL)
 		citus_refuse_replace(pstate);
 }
@@ -93,12 +93,15 @@ citus_refuse_replace(ParseState *pstate)
 				  "Drop the stream and create it again, in one transaction.");
 }
 
-/* Raises if a distributed stream's options ask for logical capture. */
+/* Raises if a distributed stream's options ask for logical capture, or to keep changes. */
 void
-refuse_logical_capture(ParseState *pstate, const Stream *stream)
+refuse_local_options(ParseState *pstate, const Stream *stream)
 {
 	const char *kind = stream_option(stream, "capture");
 
+	if (stream_keeps_changes(stream))
+		not_supported(pstate, -1, "keep_changes for a distributed stream",
+					  "Its shards run their batches apart, so those have no common numbers.");
 	if (kind != NULL && pg_strcasecmp(kind, "logical") == 0)
 		not_supported(pstate, -1, "logical capture for a distributed stream",
 					  "Use capture = 'trigger'.");

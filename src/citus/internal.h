@@ -91,7 +91,7 @@ extern void sync_local_shards(Oid table, List *arguments);
 
 /* distribute.c */
 extern void citus_follow_change(Stream *stream, const char *rebuild, bool replaces_view);
-extern void refuse_logical_capture(ParseState *pstate, const Stream *stream);
+extern void refuse_local_options(ParseState *pstate, const Stream *stream);
 
 /* Runs a stream statement on this node. */
 extern StreamStmtHandler citus_run_statement;

@@ -44,7 +44,10 @@ command_run(ParseState *pstate, const StreamStmt *stmt)
 		PreventCommandIfParallelMode(command_name(stmt));
 		return explain_stream(stmt);
 	}
-	check_may_change_streams(command_name(stmt));
+
+	/* A subscriber to kept changes writes nothing; any other checks this itself. */
+	if (stmt->kind != STREAM_STMT_SUBSCRIBE)
+		check_may_change_streams(command_name(stmt));
 	if (stmt->kind != STREAM_STMT_DROP && stmt->kind != STREAM_STMT_PAUSE)
 		catalog_require_current();
 
@@ -56,11 +59,12 @@ command_run(ParseState *pstate, const StreamStmt *stmt)
 		PushActiveSnapshot(GetTransactionSnapshot());
 	}
 
+	if (stmt->kind == STREAM_STMT_SUBSCRIBE)
+		subscribe_run(pstate, input_expand_subscription(stmt));
+
 	workers_wake_at_commit();
 	if (stmt->kind == STREAM_STMT_CREATE || stmt->kind == STREAM_STMT_REFRESH)
 		run_fill(pstate, stmt);
-	else if (stmt->kind == STREAM_STMT_SUBSCRIBE)
-		subscribe_run(pstate, input_expand_subscription(stmt));
 	else if (stmt->kind == STREAM_STMT_DROP)
 		drop_streams(stmt);
 	else if (stmt->kind == STREAM_STMT_RENAME || stmt->kind == STREAM_STMT_SET_SCHEMA)

@@ -29,6 +29,7 @@
 #include "commands/commands.h"
 #include "compat/compat.h"
 #include "engine/build_tables.h"
+#include "engine/changes/keeping.h"
 #include "engine/owner/fixed_settings.h"
 #include "syntax/syntax.h"
 
@@ -98,6 +99,8 @@ replace_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *old, St
 	if (!equal(new->order_by, old->order_by))
 		create_order_index(new);
 	configure_retention(pstate, new, stmt->options);
+	if (stream_keeps_changes(old) && !stream_keeps_changes(new))
+		keeping_stop(new);
 
 	if (stmt->concurrently)
 		build_concurrently(new, BUILD_REPLACE, nformer);

@@ -16,6 +16,7 @@
 #include "catalog/options.h"
 #include "catalog/streams.h"
 #include "engine/batch.h"
+#include "engine/changes/log_only.h"
 #include "engine/clock.h"
 #include "engine/engine.h"
 #include "engine/recursion.h"
@@ -209,7 +210,14 @@ batch_write_target(Batch *batch, const Locator *locator, bool keyed, Delta **del
 							.may_swap_values = batch->context.terms.consolidate_first,
 							.reports_progress = batch_is_filling(batch)};
 
+	if (stream_is_log_only(runtime->stream))
+	{
+		batch->rows_out += log_only_write(&request, delta);
+		return;
+	}
+	request.observer = recorder_begin(runtime->stream, &batch->kept);
 	batch->rows_out += store_changes(&request, delta);
+	recorder_end(request.observer);
 }
 
 /* Closes the batch's temporary files. */

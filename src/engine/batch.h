@@ -5,6 +5,7 @@
 #ifndef STREAMEXT_ENGINE_BATCH_H
 #define STREAMEXT_ENGINE_BATCH_H
 
+#include "engine/changes/recorder.h"
 #include "engine/engine.h"
 #include "engine/runtime.h"
 #include "log/frontier.h"
@@ -20,6 +21,7 @@ typedef struct Batch
 	struct Expiry *expiry;	 /* NULL if the stream has no time column */
 	FormerRows former;		 /* if it is a fill */
 	bool refreshes;			 /* it evaluates again what refresh_interval serves */
+	KeptPosition kept;		 /* if the stream keeps its changes */
 	int64 rows_in;
 	int64 rows_out;
 

@@ -21,6 +21,7 @@
 #include "catalog/streams.h"
 #include "catalog/target_storage.h"
 #include "engine/build_tables.h"
+#include "engine/changes/keeping.h"
 #include "engine/engine.h"
 #include "multiset/multiset.h"
 #include "operators/state.h"
@@ -75,6 +76,7 @@ fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer)
 	if (kind != BUILD_REBUILD)
 		catalog_store_stream(stream);
 	engine_fill(stream, former);
+	keeping_start(stream);
 	PopActiveSnapshot();
 
 	fill_progress_phase(FILL_INDEXING);

@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/options.h"
 #include "compat/compat.h"
 #include "engine/batch.h"
 #include "engine/reject/rejects.h"
@@ -24,6 +25,7 @@
 #include "table/fill_progress.h"
 #include "table/scan.h"
 #include "table/table.h"
+#include "util/broken.h"
 #include "util/snapshot.h"
 
 /* A new row that waits for a stored one which agrees with it in the former columns. */
@@ -66,6 +68,8 @@ fill_write_target(Batch *batch)
 		batch->former.ncolumns < plan->result->desc->natts && !(is_indexed && plan->result->unique);
 	int guc_level = NewGUCNestLevel();
 
+	if (stream_is_log_only(batch->runtime->stream))
+		report_broken("it would have to be computed again, and has not kept its rows");
 	if ((widens || !is_indexed) && maintenance_work_mem > work_mem)
 		set_config_option("work_mem", psprintf("%d", maintenance_work_mem), PGC_USERSET,
 						  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
@@ -192,8 +196,11 @@ widen_pending_rows(Widening *widening)
 {
 	Oid target = widening->batch->runtime->stream->target;
 	Locator locator = {.columns = first_columns(widening->nformer)};
+	RowSink *observer = recorder_begin(widening->batch->runtime->stream, &widening->batch->kept);
 	KeyedTable *root = keyed_open(target, &locator, NULL, NULL);
 	ListCell *cell;
+
+	root->observer = observer;
 
 	/* The partition column is a former one, so no row moves. */
 	foreach(cell, find_inheritance_children(target, RowExclusiveLock))
@@ -206,6 +213,7 @@ widen_pending_rows(Widening *widening)
 	if (get_rel_relkind(target) != RELKIND_PARTITIONED_TABLE)
 		widen_in_table(widening, root);
 	keyed_close(root);
+	recorder_end(observer);
 	row_map_destroy(widening->waiting);
 	widening->waiting = NULL;
 }

@@ -208,7 +208,8 @@ typedef struct StreamPlan
 	List *tables;
 	int nblocks;
 	Collection *result;
-	Locator target; /* of the result's rows in the stream's table */
+	Locator target;	   /* of the result's rows in the stream's table */
+	bool reads_target; /* a stage finds its earlier output there */
 
 	StateTable *arrival_clock; /* the latest time of arrival, if a source needs those */
 	StateTable *rejects;	   /* the source rows that raised an error; see rejects.h */

@@ -21,7 +21,6 @@
 #include "catalog/streams.h"
 #include "catalog/temporary.h"
 #include "compat/compat.h"
-#include "engine/build_tables.h"
 #include "engine/engine.h"
 #include "restore/restore.h"
 
@@ -103,10 +102,13 @@ take_over_drop(const DropStmt *statement)
 static void
 dissolve_stream(Stream *stream)
 {
+	ListCell *cell;
+
 	engine_lock_stream(stream, true);
 	LockRelationOid(stream->target, AccessExclusiveLock);
 	ddl_drop(RelationRelationId, internal_relid(definition_name(stream->id)));
-	drop_state_tables(stream);
+	foreach(cell, stream_internal_tables(stream->id))
+		ddl_drop(RelationRelationId, lfirst_oid(cell));
 	forget_dropped_stream(stream);
 }
 

@@ -33,6 +33,7 @@
 #include "catalog/unpublished.h"
 #include "compat/compat.h"
 #include "engine/build_tables.h"
+#include "engine/changes/keeping.h"
 #include "engine/engine.h"
 #include "engine/owner/fixed_settings.h"
 #include "log/frontier.h"
@@ -143,7 +144,10 @@ adopt(void *arg)
 			adopt_log(adoption, lfirst(cell));
 	}
 	if (IsBinaryUpgrade)
+	{
+		keeping_adopt(stream, true);
 		return;
+	}
 
 	adoption->manifest = manifest;
 	adoption->written = restore_written_table(stream);
@@ -226,6 +230,8 @@ check_restored_rows(Adoption *adoption)
 		adoption->trouble = "it was restored into a database that had streams";
 	else if (!has_own_rows || !all_have_rows(manifest->filled_inputs, snapshot))
 		adoption->trouble = "some of the rows that it needs were not restored";
+
+	keeping_adopt(stream, has_own_rows && adoption->written != stream->target);
 
 	/* Without a frontier, not even RESUME FORCE will trust its state. */
 	if (has_own_rows)

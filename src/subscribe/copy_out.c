@@ -34,6 +34,7 @@
 #define MOST_BYTES_IN_MEMORY ((int64) 64 * 1024 * 1024)
 
 static void add_row(RowSink *sink, Row row, int64 weight);
+static void end_line(CopyOut *out);
 static void append_escaped(StringInfo line, const char *text);
 static void spill_lines(CopyOut *out);
 static void send_file(const CopyOut *out);
@@ -69,6 +70,18 @@ copy_out_begin(const CopyOut *out)
 	for (int i = 0; i < ncolumns; i++)
 		pq_sendint16(&message, 0);
 	pq_endmessage(&message);
+}
+
+/* Adds to a collector the line that ends a batch: its _tp_delta is 0, and its columns are NULL. */
+void
+copy_out_add_progress(RowSink *sink)
+{
+	CopyOut *out = (CopyOut *) sink;
+
+	appendStringInfo(&out->lines, INT64_FORMAT "\t0", out->feed->batch);
+	for (int i = 0; i < out->feed->desc->natts; i++)
+		appendStringInfoString(&out->lines, "\t\\N");
+	end_line(out);
 }
 
 /* Sends all that has been collected, waiting for the client if need be. */
@@ -122,10 +135,17 @@ add_row(RowSink *sink, Row row, int64 weight)
 				append_escaped(&out->lines,
 							   OutputFunctionCall(&out->output_functions[i], row.values[i]));
 		}
-		appendStringInfoCharMacro(&out->lines, '\n');
-		if (out->lines.len >= Min(work_mem * (int64) 1024, MOST_BYTES_IN_MEMORY))
-			spill_lines(out);
+		end_line(out);
 	}
+}
+
+/* Completes the line being collected, and spills if memory is full. */
+static void
+end_line(CopyOut *out)
+{
+	appendStringInfoCharMacro(&out->lines, '\n');
+	if (out->lines.len >= Min(work_mem * (int64) 1024, MOST_BYTES_IN_MEMORY))
+		spill_lines(out);
 }
 
 /* Appends a value as COPY writes it.  In a server encoding, an ASCII byte is a whole character. */

@@ -25,6 +25,7 @@ typedef struct CopyOut
 
 extern void copy_out_init(CopyOut *out, const Feed *feed);
 extern void copy_out_begin(const CopyOut *out);
+extern void copy_out_add_progress(RowSink *sink);
 extern void copy_out_send(CopyOut *out);
 extern void copy_out_discard(CopyOut *out);
 extern void copy_out_check_client(void);

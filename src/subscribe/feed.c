@@ -32,6 +32,22 @@ static int compare_stamps(const ListCell *a, const ListCell *b);
 static void send_batch(const Feed *feed, Oid log, uint64 xid, RowSink *sink);
 static Bitmapset *all_columns(const Feed *feed);
 
+/* Sends the present rows. */
+void
+feed_send_rows(const Feed *feed, RowSink *sink)
+{
+	scan_table(feed->table, all_columns(feed), sink, 1);
+	feed_end_batch(feed, sink);
+}
+
+/* Tells a sink that it has all of a batch, if it wants to know. */
+void
+feed_end_batch(const Feed *feed, RowSink *sink)
+{
+	if (feed->on_batch_end != NULL)
+		feed->on_batch_end(sink);
+}
+
 /* Sends the present rows, and stores the frontier from which changes follow. */
 void
 feed_start(Feed *feed, RowSink *sink)
@@ -39,7 +55,7 @@ feed_start(Feed *feed, RowSink *sink)
 	Progress progress = {.stream_id = feed->reader_id};
 
 	(void) progress_read(&progress, GetActiveSnapshot());
-	scan_table(feed->table, all_columns(feed), sink, 1);
+	feed_send_rows(feed, sink);
 	progress.frontier = frontier_from_snapshot(GetActiveSnapshot());
 	progress_store(&progress);
 	feed->frontier = frontier_copy(&progress.frontier, feed->context);
@@ -61,6 +77,7 @@ feed_advance(Feed *feed, RowSink *sink)
 	{
 		feed->batch++;
 		send_batch(feed, log, ((LoggedBatch *) lfirst(cell))->xid, sink);
+		feed_end_batch(feed, sink);
 	}
 	reached = frontier_without_new_xid(GetActiveSnapshot());
 	pfree(feed->frontier.running);

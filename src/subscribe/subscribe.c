@@ -2,9 +2,10 @@
  * subscribe.c
  *	  SUBSCRIBE: sends a stream's rows, and then its changes until it is cancelled.
  *
- * The catalog has a subscriber as a paused, temporary stream that reads the
- * followed one.  So the followed stream's changes are logged and kept for it, up
- * to streamext.max_backlog, and a worker removes all of that afterwards.
+ * This file follows a stream's change log; kept_feed.c serves a stream that keeps its changes.
+ * The catalog has such a subscriber as a paused, temporary stream that reads the followed one.
+ * So the followed stream's changes are logged and kept for it, up to streamext.max_backlog, and a
+ * worker removes all of that afterwards.
  *
  * The statement only ever ends by an abort.  It reads in short transactions, and
  * waits, for changes or for the client, in ones that hold no snapshot and no lock
@@ -21,22 +22,24 @@
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
-#include "utils/rls.h"
 #include "utils/snapmgr.h"
 
 #include "build/build.h"
 #include "build/lookup.h"
 #include "capture/capture.h"
 #include "catalog/ddl.h"
-#include "catalog/history.h"
 #include "catalog/names.h"
+#include "catalog/options.h"
 #include "catalog/streams.h"
 #include "catalog/temporary.h"
 #include "compat/compat.h"
+#include "engine/changes/log_only.h"
 #include "engine/engine.h"
 #include "row/delta.h"
+#include "subscribe/access.h"
 #include "subscribe/copy_out.h"
 #include "subscribe/feed.h"
+#include "subscribe/kept_feed.h"
 #include "subscribe/subscribe.h"
 #include "syntax/syntax.h"
 #include "util/refusal.h"
@@ -59,16 +62,15 @@ typedef struct Subscription
 } Subscription;
 
 /*
- * Whether SUBSCRIBE is running, and its output.  on_resource_release() needs both after the
- * statement's memory is gone.
+ * Whether SUBSCRIBE may have made temporary streams, and its output.  on_resource_release() needs
+ * both after the statement's memory is gone.
  */
-static bool is_subscribing = false;
+static bool has_claims = false;
 static CopyOut output;
 
 static Oid stream_for_query(ParseState *pstate, const StreamStmt *stmt);
-static Oid named_stream(const RangeVar *name);
-static void check_may_read(const Stream *stream);
 static void register_subscriber(Subscription *subscription, Oid table);
+static void start_log_only(Subscription *subscription, Stream *stream);
 static void collect(Subscription *subscription, void (*read)(Feed *, RowSink *));
 static Oid try_locks(const Subscription *subscription);
 static void check_subscription(const Subscription *subscription);
@@ -83,19 +85,41 @@ subscribe_run(ParseState *pstate, const StreamStmt *stmt)
 {
 	static bool registered = false;
 	Subscription subscription = {.is_query = stmt->query != NULL};
+	Stream *stream = NULL;
 
 	if (whereToSendOutput != DestRemote)
 		not_supported(pstate, -1, "SUBSCRIBE without a client", "Connect to a running server.");
+	if (subscription.is_query && stmt->has_since)
+		not_supported(pstate, -1, "SINCE for a query or an input stream",
+					  "Create a stream WITH (keep_changes = '1 day'), and subscribe to that.");
 	if (!registered)
 		RegisterResourceReleaseCallback(on_resource_release, NULL);
-	registered = is_subscribing = true;
+	registered = true;
+	subscription.feed.on_batch_end = stmt->progress ? copy_out_add_progress : NULL;
 
-	register_subscriber(&subscription, subscription.is_query ? stream_for_query(pstate, stmt)
-															 : named_stream(linitial(stmt->names)));
+	if (!subscription.is_query)
+	{
+		stream = find_stream(linitial(stmt->names), false);
+		follower_check_stream(stream);
+		if (stmt->has_since || stream_keeps_changes(stream))
+			kept_feed_run(stmt, stream, &subscription.feed, &output);
+	}
+
+	check_may_change_streams("SUBSCRIBE");
+	has_claims = true;
+	workers_wake_at_commit();
+	if (subscription.is_query)
+		stream = catalog_require_stream(stream_for_query(pstate, stmt));
+	register_subscriber(&subscription, stream->target);
 	copy_out_init(&output, &subscription.feed);
-	next_transaction();
+	if (subscription.is_query && log_only_is_possible(stream))
+		start_log_only(&subscription, stream);
+	else
+	{
+		next_transaction();
+		collect(&subscription, feed_start);
+	}
 
-	collect(&subscription, feed_start);
 	copy_out_begin(&output);
 	for (;;)
 	{
@@ -115,37 +139,6 @@ stream_for_query(ParseState *pstate, const StreamStmt *stmt)
 				errmsg("permission denied to create a temporary stream"),
 				errhint("Subscribing to a query needs the TEMPORARY privilege on the database."));
 	return subscribe_create_stream(pstate, stmt);
-}
-
-/* The table of the stream with this name, which the user must be allowed to read. */
-static Oid
-named_stream(const RangeVar *name)
-{
-	Stream *stream = find_stream(name, false);
-
-	if (stream_is_temporary(stream))
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("\"%s\" belongs to another subscriber", stream->name),
-				errhint("The view streamext.streams lists the streams of this database."));
-	check_may_read(stream);
-	if (stream_is_distributed(stream))
-		not_supported(NULL, -1, "SUBSCRIBE to a distributed stream",
-					  "Subscribe to each of its shards, on their nodes.");
-	return stream->target;
-}
-
-/* Raises unless the user may see all rows of a stream. */
-static void
-check_may_read(const Stream *stream)
-{
-	if (pg_class_aclcheck(stream->target, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("permission denied for stream %s", stream->name),
-				errhint("Subscribing needs the SELECT privilege on the whole stream."));
-	if (check_enable_rls(stream->target, InvalidOid, true) == RLS_ENABLED)
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("row security applies to stream \"%s\"", stream->name),
-				errhint("A subscriber must be exempt from the stream's policies."));
 }
 
 /*
@@ -192,6 +185,21 @@ register_subscriber(Subscription *subscription, Oid table)
 	feed->context = CurrentMemoryContext;
 	feed->log_id = source.log_id;
 	subscription->record_table = record.target;
+}
+
+/*
+ * Reads the present rows of a query's stream, empties its table for good, and commits.  This
+ * transaction has filled the stream and still holds its lock, so no batch comes in between.
+ */
+static void
+start_log_only(Subscription *subscription, Stream *stream)
+{
+	subscription->changes = workers_change_count(subscription->feed.log_id);
+	CommandCounterIncrement();
+	PushActiveSnapshot(GetLatestSnapshot());
+	feed_start(&subscription->feed, &output.sink);
+	log_only_begin(stream);
+	next_transaction();
 }
 
 /* Reads from the feed into the output, and commits. */
@@ -256,17 +264,12 @@ check_subscription(const Subscription *subscription)
 
 	if (record == NULL || record->name == NULL || followed == NULL || followed->name == NULL)
 		report_dropped(subscription);
-	check_may_read(followed);
+	follower_check_privileges(followed);
 	if (record->broken != NULL)
 		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("subscriber has missed changes"), errdetail("Reason: %s.", record->broken),
 				errhint("Subscribe again, and read the rows faster."));
-	if (followed->broken != NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("stream \"%s\" is broken", followed->name),
-				errdetail("Reason: %s.", followed->broken),
-				subscription->is_query ? errhint("Subscribe again.")
-									   : errhint_broken_stream(followed));
+	follower_check_unbroken(followed);
 }
 
 /* Waits until the log or the catalog may have changed.  A query that fails raises its error. */
@@ -298,9 +301,10 @@ report_dropped(const Subscription *subscription)
 static void
 on_resource_release(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *arg)
 {
-	if (!is_subscribing || is_commit || !is_top_level || phase != RESOURCE_RELEASE_AFTER_LOCKS)
+	if (is_commit || !is_top_level || phase != RESOURCE_RELEASE_AFTER_LOCKS)
 		return;
-	is_subscribing = false;
-	workers_wake_all();
+	if (has_claims)
+		workers_wake_all();
+	has_claims = false;
 	copy_out_discard(&output);
 }

@@ -82,6 +82,11 @@ typedef struct StreamStmt
 	char *new_name; /* RENAME TO and SET SCHEMA */
 	RoleSpec *new_owner;
 
+	/* SUBSCRIBE */
+	bool has_since;
+	int64 since;
+	bool progress;
+
 	/* DROP */
 	DropBehavior behavior;
 } StreamStmt;

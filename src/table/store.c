@@ -83,6 +83,7 @@ store_changes(const StoreRequest *request, Delta **delta)
 									   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	}
 	store.root = keyed_open(request->relid, locator, keyed ? request->hints : NULL, NULL);
+	store.root->observer = request->observer;
 
 	if ((*delta)->retractions == 0)
 		delta_replay(*delta, &store.inserter);

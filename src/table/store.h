@@ -20,6 +20,7 @@ typedef struct StoreRequest
 	const Stream *partitioned; /* the stream, if this is its table and has partitions */
 	bool may_swap_values;	   /* under a unique index, delete and insert in place of updating */
 	bool reports_progress;	   /* count the rows as those of a fill */
+	RowSink *observer;		   /* is given each row that is written; may be NULL */
 } StoreRequest;
 
 extern int64 store_changes(const StoreRequest *request, Delta **delta);

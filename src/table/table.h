@@ -36,6 +36,9 @@ typedef struct KeyedTable
 	ItemPointerData found_tid;
 	RowKey *key; /* of the locator */
 
+	/* May be set in the root: is given each written row, and then the found one must be the old. */
+	struct RowSink *observer;
+
 	/* private to table/ */
 	Relation rel;
 	EState *estate;

@@ -21,8 +21,10 @@
 #include "catalog/ddl.h"
 #include "compat/compat.h"
 #include "plan/state.h"
+#include "row/delta.h"
 #include "row/row_key.h"
 #include "table/table.h"
+#include "util/assertions.h"
 #include "util/snapshot.h"
 
 #define MAX_BUFFERED_BYTES ((Size) 64 * 1024)
@@ -30,6 +32,7 @@
 static bool adapt_triggers(TriggerDesc *triggers);
 static bool has_room_for_found(KeyedTable *table);
 static bool is_watched(KeyedTable *table);
+static void tell_observer(const KeyedTable *table, ItemPointer old, const Row *new);
 static void flush_inserts(KeyedTable *table);
 static TupleTableSlot *fill_slot(KeyedTable *table, int number, Row row);
 static void begin_write(KeyedTable *table, CmdType command);
@@ -123,6 +126,7 @@ keyed_insert(KeyedTable *table, Row row)
 	TriggerDesc *triggers = table->info->ri_TrigDesc;
 	TupleTableSlot *slot = fill_slot(table, table->nbuffered, row);
 
+	tell_observer(table, NULL, &row);
 	begin_write(table, CMD_INSERT);
 	if (triggers != NULL && triggers->trig_insert_before_row)
 		check_trigger_result(table, ExecBRInsertTriggers(table->estate, table->info, slot), slot,
@@ -147,6 +151,7 @@ keyed_update(KeyedTable *table, ItemPointer tid, Row row)
 	TupleTableSlot *slot = fill_slot(table, MAX_BUFFERED_ROWS, row);
 	List *recheck;
 
+	tell_observer(table, tid, &row);
 	begin_write(table, CMD_UPDATE);
 	if (triggers != NULL && triggers->trig_update_before_row)
 		check_trigger_result(
@@ -186,6 +191,7 @@ keyed_delete(KeyedTable *table, ItemPointer tid)
 {
 	TriggerDesc *triggers = table->info->ri_TrigDesc;
 
+	tell_observer(table, tid, NULL);
 	begin_write(table, CMD_DELETE);
 	if (triggers != NULL && triggers->trig_delete_before_row)
 		check_trigger_result(table,
@@ -257,6 +263,21 @@ is_watched(KeyedTable *table)
 							!ConditionalLockRelation(table->rel, ExclusiveLock);
 	table->knows_if_watched = true;
 	return table->is_watched;
+}
+
+/* Gives a write to the table's observer, if it has one.  Either side may be NULL. */
+static void
+tell_observer(const KeyedTable *table, ItemPointer old, const Row *new)
+{
+	RowSink *observer = table->root->observer;
+
+	if (observer == NULL)
+		return;
+	StreamAssert(old == NULL || old == &table->found_tid);
+	if (old != NULL)
+		observer->put(observer, table->found, -1);
+	if (new != NULL)
+		observer->put(observer, *new, 1);
 }
 
 /* Writes the buffered rows. */

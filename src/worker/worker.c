@@ -28,6 +28,7 @@
 #include "worker/shared.h"
 #include "worker/transaction.h"
 #include "worker/trim.h"
+#include "worker/trim_changes.h"
 
 #define LONGEST_BUSY_SLEEP MILLISECONDS(5)
 #define EXIT_WHEN_IDLE_FOR MILLISECONDS(60000)
@@ -94,6 +95,8 @@ streamext_worker_main(Datum arg)
 		next_due = input_purge_run();
 		pass.next_due = Min(pass.next_due, next_due);
 		pass.has_streams |= next_due != NEVER;
+		next_due = trim_changes_run();
+		pass.next_due = Min(pass.next_due, next_due);
 		trim_due = trim_run(false);
 		now = GetCurrentTimestamp();
 		if (pg_atomic_read_u64(&my_slot->ready_at) == NEVER)

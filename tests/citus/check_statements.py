@@ -110,6 +110,7 @@ def test_options_names_and_owners_reach_the_shards(citus, connect, conn, schema)
     conn.execute("ALTER STREAM totals RESET (batch_interval, capture)")
     assert shard_streams(citus, "options = '{fillfactor=70}'") == [2, 2]
     refusal(conn, "ALTER STREAM totals SET (capture = logical)")
+    refusal(conn, "ALTER STREAM totals SET (keep_changes = '1 day')")
 
     odd = '"It\'s ""ö"" \\ %s"'
     conn.execute(f"CREATE SCHEMA {odd}; ALTER STREAM totals RENAME TO {odd}")
@@ -223,6 +224,7 @@ def test_what_cannot_be_distributed_is_refused(citus, connect, conn):
         " GROUP BY window_end EMIT AFTER WINDOW CLOSE) DISTRIBUTED BY (k)": "closing the windows",
         f"CREATE STREAM CONCURRENTLY s {select}) DISTRIBUTED BY (k)": "CONCURRENTLY",
         f"CREATE STREAM s {select}) DISTRIBUTED BY (k) WITH (capture = logical)": "logical",
+        f"CREATE STREAM s {select}) DISTRIBUTED BY (k) WITH (keep_changes = '1 h')": "keep_changes",
         f"CREATE STREAM s {select}) DISTRIBUTED BY (k)"
         " PARTITION BY RANGE (k) (START (0) END (9) EVERY (3))": "PARTITION BY",
         TOTALS.replace("CREATE", "CREATE OR REPLACE"): "OR REPLACE",

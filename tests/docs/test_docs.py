@@ -35,6 +35,7 @@ AFTERWARDS = {
         "SELECT sum(ms) FROM slow_minutes", 1450,
     ),
     "mars3.md": ("INSERT INTO raw VALUES (now(), 2)", "SELECT value FROM readings", 2),
+    "subscribe.md": ("DELETE FROM sales", "SELECT streamext.last_batch('totals')", 2),
     "native-syntax.md": (
         "INSERT INTO sales VALUES (5)", "SELECT state FROM streamext.streams", "paused",
     ),

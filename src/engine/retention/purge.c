@@ -280,11 +280,15 @@ purge_table(const Purge *purge, Oid relid, const ExpiringTable *spec)
 	IndexKey key = {.kind = INDEX_KEY_VALUE, .columns = list_make1_int(spec->time.column)};
 	IndexSpec index = {.keys = list_make1(&key)};
 	Locator locator = {.columns = key.columns, .index = &index};
+	RowSink *observer = NULL;
 	KeyedTable *root;
 	ListCell *cell;
 
 	(void) index_spec_ensure(relid, &index);
+	if (spec->table == NULL && purge->expiry->plan->is_captured)
+		observer = recorder_begin(purge->batch->runtime->stream, &purge->batch->kept);
 	root = keyed_open(relid, &locator, NULL, NULL);
+	root->observer = observer;
 	if (root->rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
 		purge_rows(purge, root, spec);
 	foreach(cell, find_inheritance_children(relid, RowExclusiveLock))
@@ -295,6 +299,7 @@ purge_table(const Purge *purge, Oid relid, const ExpiringTable *spec)
 		keyed_close(partition);
 	}
 	keyed_close(root);
+	recorder_end(observer);
 }
 
 /* Deletes the expired rows of an open table, with their values if they are groups. */

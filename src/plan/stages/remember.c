@@ -272,9 +272,14 @@ remember_finish(Planner *planner, Stage *stage)
 	RememberStage *remember = (RememberStage *) stage;
 
 	remember->block = block_finish(planner, remember->query);
-	if (stage->output->append_only || (stage->output == planner->plan->result &&
-									   remember->target_key != NIL && !planner->partitioned_target))
+	if (stage->output->append_only)
 		return;
+	if (stage->output == planner->plan->result && remember->target_key != NIL &&
+		!planner->partitioned_target)
+	{
+		planner->plan->reads_target = true;
+		return;
+	}
 
 	/* Without keys, rows are in the order of their columns: by identity, and then oldest first. */
 	remember->memory = packed_table_create(planner, "what each row produced",

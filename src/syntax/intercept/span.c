@@ -94,7 +94,8 @@ span_stream_kind(Token first)
 	static const char *const ddl_verbs[] = {"create", "alter", "refresh", "drop", NULL};
 	Token second = token_after(first);
 
-	if (token_is(first, "subscribe"))
+	if (token_is(first, "subscribe") || (token_is(first, "copy") && token_is(second, "(") &&
+										 token_is(token_after(second), "subscribe")))
 		return SPAN_SUBSCRIBE;
 	if (token_is(first, "explain") && token_is(second, "stream"))
 		return SPAN_EXPLAIN_STREAM;
@@ -148,7 +149,8 @@ may_start_ours(const char *p)
 	{
 		case 'a': /* ALTER */
 			return (p[1] | lower) == 'l';
-		case 'c': /* CREATE */
+		case 'c': /* CREATE, COPY */
+			return (p[1] | lower) == 'r' || ((p[1] | lower) == 'o' && (p[2] | lower) == 'p');
 		case 'd': /* DROP */
 			return (p[1] | lower) == 'r';
 		case 'e': /* EXPLAIN */

@@ -14,6 +14,7 @@
 #include "syntax/statement/grammar.h"
 #include "syntax/statement/input_grammar.h"
 #include "syntax/statement/reader.h"
+#include "syntax/statement/subscribe_grammar.h"
 #include "syntax/syntax.h"
 
 /*
@@ -496,6 +497,7 @@ parse_subscribe(Reader *reader, StreamStmt *stmt)
 {
 	stmt->kind = STREAM_STMT_SUBSCRIBE;
 	stmt->with_data = true;
+	subscribe_strip_copy(reader);
 	reader_expect(reader, "SUBSCRIBE");
 
 	if (token_is_name(reader->token))
@@ -508,4 +510,5 @@ parse_subscribe(Reader *reader, StreamStmt *stmt)
 	}
 	else
 		reader_syntax_error(reader, "a stream's name, or a query in parentheses");
+	subscribe_parse_clauses(reader, stmt);
 }
