@@ -73,6 +73,11 @@ CREATE STREAM versioned AS SELECT k, count(*), emit_version() FROM STREAMING t G
 CREATE STREAM nearest AS SELECT id, (SELECT max(id) FROM STREAMING u WHERE id < t.id) FROM STREAMING t;
 CREATE STREAM above AS SELECT id FROM STREAMING t WHERE id > (SELECT max(id) FROM STREAMING u);
 CREATE STREAM aged AS SELECT id, age(ts) FROM STREAMING t;
+CREATE STREAM walked AS WITH RECURSIVE r AS (
+    SELECT 1 AS n UNION ALL SELECT id FROM r JOIN STREAMING t ON k = r.n) CYCLE n SET looped USING path
+    SELECT n FROM r;
+CREATE STREAM reached AS WITH RECURSIVE r AS (
+    SELECT 1 AS n UNION SELECT id FROM r JOIN STREAMING t ON k = r.n) TABLE r;
 
 SELECT target || E'\n    ' || array_to_string(signature, E'\n    ')
 FROM streamext_internal.stream ORDER BY id;

@@ -138,6 +138,10 @@ WITH RECURSIVE r AS (
     SELECT max(b), max(hops) + 1 FROM (SELECT * FROM r JOIN STREAMING edge ON a = n) s HAVING max(hops) < 5)
 TABLE r;
 
+CREATE STREAM without_a_start AS
+WITH RECURSIVE r AS (SELECT a FROM STREAMING edge WHERE b = 2 UNION SELECT count(*)::int FROM (TABLE r) last)
+TABLE r;
+
 CREATE STREAM both_ways AS
 WITH RECURSIVE r AS (
     SELECT 4 AS n

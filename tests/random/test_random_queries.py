@@ -12,7 +12,7 @@ import pytest
 
 from harness import ServerFault
 from support.query_batches import (
-    QUERIES, SEED, Failure, Outcome, batches, clock_batches, exercise, report,
+    QUERIES, SEED, Failure, Outcome, batches, clock_batches, exercise, recursion_batches, report,
 )
 
 MAX_REFUSED = 0.05
@@ -49,7 +49,7 @@ def run(cluster, batch):
     return outcome
 
 
-@pytest.mark.parametrize("generate", [batches, clock_batches])
+@pytest.mark.parametrize("generate", [batches, clock_batches, recursion_batches])
 def test_streams_equal_their_queries(private_cluster, generate):
     outcomes = [run(private_cluster, batch) for batch in generate()]
     failures = [failure for outcome in outcomes for failure in outcome.failures]

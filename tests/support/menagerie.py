@@ -54,6 +54,11 @@ PLAIN = {
         AS label FROM STREAMING t) r WHERE rank <= 3 AND label <> ''""",
         "",
     ),
+    "reached": (
+        """WITH RECURSIVE r AS (SELECT n::int, mood FROM STREAMING t WHERE id < 3
+        UNION SELECT t.id % 5, t.mood FROM r JOIN STREAMING t ON t.n = r.n) TABLE r""",
+        "",
+    ),
     "running": (
         """SELECT id, sum(x::numeric) OVER w, max(mood) OVER w, dense_rank() OVER w,
         count(*) OVER (w RANGE 3 PRECEDING) FROM STREAMING t WINDOW w AS (ORDER BY id)""",

@@ -10,6 +10,7 @@ import psycopg
 from support.clock_generator import ClockChanges, ClockGenerator, at_test_clock
 from support.join_generator import JoinGenerator
 from support.query_generator import ChangeGenerator, QueryGenerator, plain, random_tables
+from support.recursion_generator import RecursionGenerator
 
 QUERIES = int(os.environ.get("STREAMEXT_QUERIES", "300"))
 SEED = os.environ.get("STREAMEXT_SEED", "1")
@@ -80,6 +81,16 @@ def clock_batches():
         rng = Random(f"{SEED}/clock/{start}")
         tables = random_tables(rng)
         changes, queries = ClockChanges(rng, tables), ClockGenerator(rng, tables)
+        setup, rounds = changes.setup(), [changes.round() for _ in range(ROUNDS)]
+        yield Batch(setup, [queries.query() for _ in range(BATCH_SIZE)], rounds)
+
+
+def recursion_batches():
+    """A sixteenth as many queries again, with recursions over cyclic data."""
+    for start in range(0, QUERIES // 16, BATCH_SIZE):
+        rng = Random(f"{SEED}/recursion/{start}")
+        tables = random_tables(rng)
+        changes, queries = ChangeGenerator(rng, tables), RecursionGenerator(rng, tables)
         setup, rounds = changes.setup(), [changes.round() for _ in range(ROUNDS)]
         yield Batch(setup, [queries.query() for _ in range(BATCH_SIZE)], rounds)
 

@@ -41,6 +41,7 @@ typedef struct Recursion
 	int ncolumns;	  /* of the CTE */
 	List *shapes;	  /* of those columns; see records.h */
 	Collection *rows; /* those columns as they are stored, the domain's, and the round */
+	Query *domain;	  /* NULL if it is not correlated */
 	int ncarried;	  /* the domain's columns and the round */
 } Recursion;
 
@@ -53,6 +54,7 @@ static Query *carry_through(const Recursion *recursion, Query *query);
 static bool is_select_of_rows(const Recursion *recursion, const Query *query);
 static bool reads_rows(Node *node, Recursion *recursion);
 static Query *step_for_each_round(const Recursion *recursion, Query *step);
+static Query *select_rounds(const Recursion *recursion);
 static void bind_reference(RangeTblEntry *rte, Query *rows);
 static Query *keep_earliest(Query *query);
 static Query *read_result(const Recursion *recursion, Query *query);
@@ -74,7 +76,10 @@ compile_recursion(Planner *planner, Query *query)
 
 	StreamAssert(list_length(query->cteList) == 1 && list_length(query->rtable) <= DOMAIN_VARNO);
 	if (list_length(query->rtable) == DOMAIN_VARNO)
-		base = join_to_domain(base, rt_fetch(DOMAIN_VARNO, query->rtable)->subquery);
+	{
+		recursion.domain = rt_fetch(DOMAIN_VARNO, query->rtable)->subquery;
+		base = join_to_domain(base, recursion.domain);
+	}
 	query_add_output(base, bigint_constant(FIRST_ROUND));
 	recursion.ncarried = list_length(query_outputs(base)) - recursion.ncolumns;
 	query_set_outputs(base, records_split(recursion.shapes, query_outputs(base)));
@@ -226,18 +231,15 @@ reads_rows(Node *node, Recursion *recursion)
 }
 
 /*
- * The recursive term as a LATERAL subquery, which is evaluated for each round that has rows and
- * reads just those.  That is what SQL defines, so it serves any term.
+ * The recursive term as a LATERAL subquery, which is evaluated for each round and reads the rows of
+ * just that.  This is what PostgreSQL does, so it serves any term.
  */
 static Query *
 step_for_each_round(const Recursion *recursion, Query *step)
 {
-	Query *rounds = select_rows(recursion);
 	ListCell *cell;
 	ListCell *column;
 
-	query_set_outputs(rounds, carried_columns(recursion, rounds));
-	query_group_by(rounds, query_outputs(rounds));
 	foreach(cell, self_references_in(step, recursion->name))
 	{
 		const SelfReference *reference = lfirst(cell);
@@ -256,7 +258,23 @@ step_for_each_round(const Recursion *recursion, Query *step)
 		query_add_condition(rows, correlation_condition(&same_round, carried));
 		bind_reference(reference->rte, rows);
 	}
-	return join_to_domain(step, rounds);
+	return join_to_domain(step, select_rounds(recursion));
+}
+
+/* The carried columns of each round that has rows, and of the first even if it has none. */
+static Query *
+select_rounds(const Recursion *recursion)
+{
+	Query *stored = select_rows(recursion);
+	Query *first = recursion->domain != NULL ? query_select_from(copyObject(recursion->domain))
+											 : query_create();
+	Query *rounds;
+
+	query_set_outputs(stored, carried_columns(recursion, stored));
+	query_add_output(first, bigint_constant(FIRST_ROUND));
+	rounds = query_select_from(query_union_all(stored, first));
+	query_group_by(rounds, query_outputs(rounds));
+	return rounds;
 }
 
 /* Makes a reference to the working table read this query instead. */
@@ -296,10 +314,19 @@ keep_earliest(Query *query)
 		return query;
 	}
 
-	foreach(cell, columns)
-		query->distinctClause =
-			lappend(query->distinctClause, grouping_clause(query, lfirst(cell)));
-	query->sortClause = list_make1(grouping_clause(query, round));
+	foreach(cell, list_copy(query->targetList))
+	{
+		TargetEntry *entry = lfirst(cell);
+		SortGroupClause *clause = grouping_clause(query, entry->expr);
+
+		/* The clause refers to the column itself, or a copy of each would be stored too. */
+		query->targetList = list_delete_last(query->targetList);
+		entry->ressortgroupref = clause->tleSortGroupRef;
+		if (entry->expr == round)
+			query->sortClause = list_make1(clause);
+		else
+			query->distinctClause = lappend(query->distinctClause, clause);
+	}
 	query->hasDistinctOn = true;
 	return query;
 }
@@ -311,7 +338,7 @@ read_result(const Recursion *recursion, Query *query)
 	query->cteList = NIL;
 	query->hasRecursive = false;
 	bind_reference(rt_fetch(ROWS_VARNO, query->rtable), select_rows(recursion));
-	if (list_length(query->rtable) < DOMAIN_VARNO)
+	if (recursion->domain == NULL)
 		return query;
 
 	query = query_substitute(query, DOMAIN_VARNO,
