@@ -9,7 +9,9 @@ CREATE TABLE t (id int PRIMARY KEY, k int, v int, n numeric, s varchar(8), m moo
 CREATE TABLE u (k int, w bigint);
 CREATE TABLE dial (x int, y bigint, s text, m mood, f float8);
 CREATE INDEX ON t (k);
+CREATE INDEX ON t (v);
 CREATE INDEX ON u (k);
+CREATE INDEX ON dial (x);
 INSERT INTO dial VALUES (5, 12, 'c', 'fine', 1);
 
 -- How many threshold stages each stream has.
@@ -48,6 +50,14 @@ CREATE STREAM r_key_is_subquery AS SELECT id FROM STREAMING t
     WHERE (SELECT max(w) FROM STREAMING u WHERE u.k = t.k) > (SELECT y FROM STREAMING dial);
 CREATE STREAM r_not_exists AS SELECT id FROM STREAMING t WHERE v > (SELECT x FROM STREAMING dial)
     AND NOT EXISTS (SELECT FROM STREAMING u WHERE u.k = t.k);
+CREATE STREAM r_any AS SELECT id FROM STREAMING t WHERE v > ANY (SELECT w FROM STREAMING u WHERE k < 2);
+CREATE STREAM r_all AS SELECT id, v <= ALL (SELECT w FROM STREAMING u WHERE k < 2) FROM STREAMING t;
+
+-- A join on an inequality needs no such stage. It reads the rows between the old and new value.
+CREATE STREAM r_one_row AS SELECT id FROM STREAMING t JOIN STREAMING dial ON v <= x;
+CREATE STREAM r_unread AS SELECT k, count(*) FROM STREAMING t JOIN STREAMING u USING (k)
+    WHERE v > w GROUP BY k;
+CREATE STREAM r_pairs AS SELECT a.k, count(*) FROM STREAMING t a JOIN STREAMING t b ON a.v < b.v GROUP BY 1;
 
 -- v and x are often zero.
 CREATE STREAM r_guarded_key AS SELECT id,
@@ -92,7 +102,7 @@ SELECT compare('r\_%');
 DROP TABLE t, u, dial CASCADE;
 
 -- A bound that fails stops the stream only while a row needs it.
-CREATE TABLE t (id int, v int);
+CREATE TABLE t (id int, v int) USING heap;
 CREATE TABLE dial (x int);
 INSERT INTO dial VALUES (1), (2);
 CREATE STREAM e_two_rows AS SELECT id FROM STREAMING t WHERE v > (SELECT x FROM STREAMING dial);
@@ -123,6 +133,19 @@ UPDATE dial SET x = 160;
 COMMIT;
 SELECT compare('l\_%', false);
 DROP STREAM l_count, l_equal;
+
+-- When the one row of a joined table moves, only the rows that it passes are read.
+CREATE INDEX ON t (v);
+CREATE INDEX ON dial (x);
+ANALYZE t, dial;
+BEGIN;
+CREATE STREAM l_joined AS SELECT count(*) FROM STREAMING t JOIN STREAMING dial ON v <= x;
+SELECT seq_tup_read + idx_tup_fetch AS before FROM pg_stat_xact_user_tables WHERE relid = 't'::regclass \gset
+UPDATE dial SET x = 702;
+CALL sync('l_joined');
+SELECT seq_tup_read + idx_tup_fetch - :before < 20 AS reads_few, (TABLE l_joined)
+FROM pg_stat_xact_user_tables WHERE relid = 't'::regclass;
+ROLLBACK;
 
 -- A lookup and a volatile call keep their values when a flag of their row changes.
 TRUNCATE t;

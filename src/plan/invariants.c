@@ -8,6 +8,7 @@
 
 #include "compat/compat.h"
 #include "plan/choices.h"
+#include "plan/open_end.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
@@ -191,6 +192,11 @@ assert_block_id(const StreamPlan *plan, const SelectBlock *block, Bitmapset **id
 		assert_block_id(plan, block->probe_split->probed, ids);
 		foreach(cell, block->probe_split->finders)
 			assert_block_id(plan, lfirst(cell), ids);
+	}
+	foreach(cell, block->open_ends)
+	{
+		assert_block_id(plan, ((const OpenEnd *) lfirst(cell))->between, ids);
+		assert_block_id(plan, ((const OpenEnd *) lfirst(cell))->beyond, ids);
 	}
 	if (block->safe_join == NULL)
 		return;

@@ -111,6 +111,7 @@ typedef struct SelectBlock
 	struct SelectBlock *rest;
 
 	struct ProbeSplit *probe_split; /* NULL unless it has many probes */
+	List *open_ends;				/* of a join; see open_end.h */
 } SelectBlock;
 
 /* A block with more probes than this has a ProbeSplit. */

@@ -12,6 +12,7 @@
 #include "utils/builtins.h"
 
 #include "compat/compat.h"
+#include "plan/open_end.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
@@ -348,6 +349,7 @@ finish_join(Planner *planner, SelectBlock *block)
 	block->joined = collection_create(planner, desc_of_exprs(query_outputs(safe_join)));
 	block_bind_extracted(rest, block->joined);
 	block->rest = block_finish(planner, rest);
+	block_find_open_ends(planner, block);
 	block_split_probes(planner, block);
 	block_split_probes(planner, block->safe_join);
 }

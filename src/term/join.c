@@ -160,7 +160,7 @@ term_evaluate_changes(TermContext *context, const SelectBlock *block, RowSink *s
 	for (int i = 0; i < nchanged; i++)
 	{
 		forms[changed[i].position] = FORM_DELTA;
-		term_run(context, block, forms, 1, sink);
+		term_run_join(context, block, forms, 1, sink);
 		forms[changed[i].position] = FORM_NEW;
 	}
 }
@@ -181,7 +181,7 @@ multiply_out(TermContext *context, const SelectBlock *block, const ChangedInput 
 			forms[changed[i].position] = included ? FORM_DELTA : FORM_NEW;
 			sign = included ? -sign : sign;
 		}
-		term_run(context, block, forms, sign, sink);
+		term_run_join(context, block, forms, sign, sink);
 	}
 	for (int i = 0; i < nchanged; i++)
 		forms[changed[i].position] = FORM_NEW;

@@ -18,6 +18,10 @@ extern DeltaForm term_evaluate_block(TermContext *context, const SelectBlock *bl
 extern void term_evaluate_safe_join(TermContext *context, const SelectBlock *block, RowSink *sink);
 extern void term_evaluate_changes(TermContext *context, const SelectBlock *block, RowSink *sink);
 
+/* open_end.c */
+extern void term_run_join(TermContext *context, const SelectBlock *block, const InputForm *forms,
+						  int sign, RowSink *sink);
+
 /* plan_cache.c */
 extern void term_cache_init(TermCache *cache);
 extern void term_check_sizes(TermCache *cache);

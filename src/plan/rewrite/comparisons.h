@@ -25,8 +25,11 @@ extern bool is_moving_bound(Node *expr);
 extern bool describe_comparison(Oid opno, Oid key_type, ThresholdTest *test);
 extern bool expression_can_fail(Node *expr);
 
+/* quantifier.c */
+extern Expr *quantifier_as_comparison(SubLink *sublink, bool null_is_false);
+
 /* rearrange.c */
-extern Node *rearrange_comparisons(Node *expr);
+extern void rearrange_comparisons(Query *block);
 
 /* rising_bound.c */
 extern Expr *bound_floor(Expr *bound);

@@ -79,7 +79,7 @@ static const TimeType time_types[] = {
 static const Arithmetic seconds = {
 	.type = NUMERICOID, .add = F_NUMERIC_ADD, .subtract = F_NUMERIC_SUB};
 
-static Node *rearrange_mutator(Node *node, void *context);
+static Node *rearrange_mutator(Node *node, Node *condition);
 static bool match_difference(Oid opno, Node *left, Node *right, Difference *difference);
 static Expr *rearrange_difference(const Difference *difference);
 static Expr *small_constant_offset(const Difference *difference);
@@ -94,17 +94,27 @@ static Expr *comparison_of(Expr *left, int strategy, bool is_negated, Expr *righ
 static Expr *unary_call(Oid function, Oid type, Expr *argument);
 static Expr *if_then_else(Expr *condition, Expr *result, Expr *otherwise);
 
-/* An equivalent of an expression, with its comparisons in the form that find_comparisons() takes.
- */
-Node *
-rearrange_comparisons(Node *expr)
+/* Brings the comparisons of a block into the form that find_comparisons() takes. */
+void
+rearrange_comparisons(Query *block)
 {
-	return rearrange_mutator(expr, NULL);
+	List *conditions = NIL;
+	ListCell *cell;
+
+	foreach(cell, conjuncts(block->jointree->quals))
+		conditions = lappend(conditions, rearrange_mutator(lfirst(cell), lfirst(cell)));
+
+	/* Comparisons are told apart by their addresses, so no two places may share a node. */
+	block->jointree->quals = copyObject(conjunction(conditions));
+	block->targetList = (List *) copyObject(rearrange_mutator((Node *) block->targetList, NULL));
 }
 
-/* A mutator that rewrites the differences and range tests outside subqueries. */
+/*
+ * A mutator that rewrites the differences, range tests and quantifiers outside subqueries.  It is
+ * given the condition of WHERE that it is in, or NULL.
+ */
 static Node *
-rearrange_mutator(Node *node, void *context)
+rearrange_mutator(Node *node, Node *condition)
 {
 	const OpExpr *call;
 	Difference difference;
@@ -112,9 +122,14 @@ rearrange_mutator(Node *node, void *context)
 	Node *left;
 	Node *right;
 
-	if (node == NULL || IsA(node, SubLink))
-		return node;
-	node = expression_tree_mutator(node, rearrange_mutator, context);
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, SubLink))
+	{
+		result = quantifier_as_comparison((SubLink *) node, node == condition);
+		return result != NULL ? (Node *) result : node;
+	}
+	node = expression_tree_mutator(node, rearrange_mutator, condition);
 	call = (const OpExpr *) node;
 	if (!IsA(node, OpExpr) || list_length(call->args) != 2 || !is_streaming(node) ||
 		plan_contains_volatile(node) || expression_returns_set(node))

@@ -60,10 +60,7 @@ compile_thresholds(Planner *planner, Query *block)
 		(!is_streaming((Node *) block->targetList) && !is_streaming(block->jointree->quals)))
 		return block;
 
-	/* Comparisons are told apart by their addresses, so no two places may share a node. */
-	block->jointree->quals = copyObject(rearrange_comparisons(block->jointree->quals));
-	block->targetList = (List *) copyObject(rearrange_comparisons((Node *) block->targetList));
-
+	rearrange_comparisons(block);
 	while ((comparisons = find_comparisons(block)) != NIL)
 	{
 		const Comparison *first = linitial(comparisons);
