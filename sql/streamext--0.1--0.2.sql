@@ -105,7 +105,7 @@ CREATE FUNCTION streamext_internal.statistics(
 	OUT rows_out bigint, OUT batches bigint, OUT last_batch_at timestamptz,
 	OUT last_batch_time interval, OUT max_batch_time interval, OUT total_batch_time interval,
 	OUT state_bytes bigint, OUT retained_wal_bytes bigint, OUT rows_too_old bigint,
-	OUT watermark timestamptz)
+	OUT watermark timestamptz, OUT refreshed_at timestamptz)
 	LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'streamext_statistics';
 GRANT EXECUTE ON FUNCTION streamext_internal.statistics TO PUBLIC;
 CREATE OR REPLACE VIEW streamext.stat_streams AS

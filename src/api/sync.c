@@ -248,8 +248,9 @@ first_unfinished(List *streams, uint64 ticket)
 		if (status.failed_ticket >= ticket)
 			report_failure(stream, &status);
 		if (status.wanted_ticket < ticket)
-			logs =
-				list_append_unique_int(logs, ((StreamSource *) linitial(stream->sources))->log_id);
+			logs = list_append_unique_int(
+				logs, stream->sources != NIL ? ((StreamSource *) linitial(stream->sources))->log_id
+											 : ANY_LOG);
 		if (unfinished == NULL)
 			unfinished = stream;
 	}

@@ -27,6 +27,7 @@
 #include "catalog/streams.h"
 #include "catalog/version.h"
 #include "compat/compat.h"
+#include "log/progress.h"
 #include "plan/closing/closing.h"
 #include "table/scan.h"
 #include "util/relation.h"
@@ -49,6 +50,7 @@ enum StatisticsColumn
 	STAT_RETAINED_WAL_BYTES,
 	STAT_ROWS_TOO_OLD,
 	STAT_WATERMARK,
+	STAT_REFRESHED_AT,
 	STAT_COLUMNS
 };
 
@@ -160,6 +162,7 @@ local_statistics(const Stream *stream, TupleDesc desc)
 	int64 state_bytes = 0;
 	XLogRecPtr oldest_wal;
 	RetentionState *retention;
+	Progress progress = {.stream_id = stream->id};
 	Watermarks watermarks = {.sink.put = add_watermark, .least = DT_NOEND};
 	ListCell *cell;
 
@@ -207,6 +210,10 @@ local_statistics(const Stream *stream, TupleDesc desc)
 	nulls[STAT_ROWS_TOO_OLD] = !read_watermarks(stream, &watermarks);
 	values[STAT_ROWS_TOO_OLD] =
 		Int64GetDatum((retention != NULL ? retention->rows_dropped : 0) + watermarks.late_events);
+
+	nulls[STAT_REFRESHED_AT] = !progress_read(&progress, GetActiveSnapshot()) ||
+							   TIMESTAMP_IS_NOBEGIN(progress.refreshed_at);
+	values[STAT_REFRESHED_AT] = TimestampTzGetDatum(progress.refreshed_at);
 
 	/* A watermark comes from the data. */
 	values[STAT_WATERMARK] = TimestampTzGetDatum(watermarks.least);

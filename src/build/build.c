@@ -31,6 +31,7 @@
 #include "log/log.h"
 #include "log/progress.h"
 #include "plan/plan.h"
+#include "plan/prepare/prepare.h"
 #include "table/fill_progress.h"
 #include "util/lock_table.h"
 #include "util/relation.h"
@@ -61,6 +62,7 @@ static void take_snapshot(const Build *build);
 static List *lock_connected_streams(const Stream *stream, List *tables);
 static void check_plan(const Stream *stream, const StreamPlan *plan);
 static void check_state_tables(const StreamPlan *plan);
+static bool reads_expanded_tables(const Stream *stream);
 
 /*
  * Builds a stream whose table and view exist, in place of whatever it had.  The table's
@@ -177,6 +179,11 @@ plan_distributed_stream(Stream *stream, Query *definition, BuildKind kind)
 		((StreamSource *) llast(stream->sources))->log_id = NO_LOG;
 	}
 	plan = plan_stream(stream, definition, kind);
+	if (plan->refresh.polls || reads_expanded_tables(stream))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a distributed stream cannot follow tables that are behind a function, or "
+					   "that it must read at intervals"),
+				errhint("Name the tables in the query, and use only what can be captured."));
 	stream->key_columns = plan->result->keyed ? plan->result->key : NIL;
 	stream->broken = NULL;
 	note_plan(stream, plan);
@@ -266,7 +273,7 @@ static StreamPlan *
 plan_stream(Stream *stream, Query *definition, BuildKind kind)
 {
 	bool is_new_query = kind == BUILD_CREATE || kind == BUILD_REPLACE;
-	StreamPlan *plan = engine_compile(stream, definition);
+	StreamPlan *plan = compile_or_suggest_refresh(stream, definition);
 
 	check_plan(stream, plan);
 	if (is_new_query)
@@ -275,6 +282,8 @@ plan_stream(Stream *stream, Query *definition, BuildKind kind)
 		retention_check_new_joins(stream, plan);
 	}
 	join_indexes_provide(stream, plan, is_new_query);
+	if (plan->refresh.expanded != NIL || kind == BUILD_REBUILD)
+		sources_renew_dependencies(stream);
 	sources_note_needs(stream, plan);
 	return plan;
 }
@@ -341,7 +350,7 @@ check_plan(const Stream *stream, const StreamPlan *plan)
 {
 	ListCell *cell;
 
-	foreach(cell, plan->lookups)
+	foreach(cell, list_union_oid(plan->lookups, plan->refresh.polled_tables))
 	{
 		Stream *holder = catalog_stream_holding(lfirst_oid(cell));
 
@@ -366,4 +375,18 @@ check_state_tables(const StreamPlan *plan)
 				errdetail("It needs %d.  Each grouping set takes at least one.", count),
 				errhint("%s.", advice));
 	lock_table_require(count * LOCKS_PER_STATE_TABLE, psprintf("%d state tables", count), advice);
+}
+
+/* Whether a function that a stream has expanded reads a table. */
+static bool
+reads_expanded_tables(const Stream *stream)
+{
+	ListCell *cell;
+
+	foreach(cell, engine_expanded_bodies(stream))
+	{
+		if (lookup_tables(lfirst(cell)) != NIL)
+			return true;
+	}
+	return false;
 }

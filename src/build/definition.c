@@ -24,16 +24,18 @@
 
 #include "build/definition.h"
 #include "build/event_sources.h"
+#include "build/options.h"
 #include "catalog/ddl.h"
 #include "catalog/names.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
+#include "engine/refresh.h"
 #include "plan/event_sources.h"
 #include "plan/plan.h"
 #include "syntax/lower/dialect.h"
 #include "syntax/syntax.h"
 
-static Node *refuse_system_column(ParseState *pstate, ColumnRef *reference, Node *var);
+static Node *find_system_column(ParseState *pstate, ColumnRef *reference, Node *var);
 
 /* The analyzed query, once it is known to be of a kind that a stream can have. */
 Query *
@@ -41,11 +43,13 @@ definition_analyze(ParseState *pstate, const StreamStmt *stmt, const Stream *rep
 {
 	ParseState *own = make_parsestate(NULL);
 	Query *query = NULL;
+	RefreshRules rules =
+		refresh_rules(&(Stream){.options = options_set(pstate, NIL, stmt->options)});
 	Query *copy;
 	CheckedQuery checked;
 
 	own->p_sourcetext = pstate->p_sourcetext;
-	own->p_post_columnref_hook = refuse_system_column;
+	own->p_post_columnref_hook = find_system_column;
 	if (IsA(stmt->query, SelectStmt))
 		query = dialect_analyze(own, stmt->query, stmt->emit);
 	if (query == NULL || query->commandType != CMD_SELECT)
@@ -57,7 +61,7 @@ definition_analyze(ParseState *pstate, const StreamStmt *stmt, const Stream *rep
 
 	/* A view would refuse some of the same things, in terms of rules. */
 	copy = copyObject(query);
-	checked = plan_check(pstate, linitial(QueryRewrite(copy)));
+	checked = plan_check(pstate, linitial(QueryRewrite(copy)), &rules);
 	check_event_sources(pstate, checked, replaced);
 	if (stmt->emit != NULL && stmt->emit->closes_windows)
 		check_closing(pstate, checked.prepared, stmt->emit->location);
@@ -132,18 +136,40 @@ store_definition(Oid view, Query *query, bool replace)
 }
 
 /*
- * p_post_columnref_hook: says why a system column, which the join with a STREAMING mark hides,
- * cannot be used.
+ * p_post_columnref_hook: finds an unqualified system column, which the join with a STREAMING mark
+ * hides, in the nearest query level that has a table.
  */
 static Node *
-refuse_system_column(ParseState *pstate, ColumnRef *reference, Node *var)
+find_system_column(ParseState *pstate, ColumnRef *reference, Node *var)
 {
 	Node *field = linitial(reference->fields);
+	int levels_up = 0;
+	ListCell *cell;
 
-	if (var == NULL && list_length(reference->fields) == 1 && IsA(field, String) &&
-		SystemAttributeByName(strVal(field)) != NULL)
-		plan_refuse_system_column(strVal(field));
-	return NULL;
+	if (var != NULL || list_length(reference->fields) != 1 || !IsA(field, String) ||
+		SystemAttributeByName(strVal(field)) == NULL)
+		return NULL;
+
+	for (ParseState *level = pstate; level != NULL && var == NULL; level = level->parentParseState)
+	{
+		foreach(cell, level->p_namespace)
+		{
+			ParseNamespaceItem *item = lfirst(cell);
+			Node *column = NULL;
+
+			if (item->p_rel_visible && (!item->p_lateral_only || level->p_lateral_active))
+				column = scanNSItemForColumn(pstate, item, levels_up, strVal(field),
+											 reference->location);
+			if (column != NULL && var != NULL)
+				ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
+						errmsg("column reference \"%s\" is ambiguous", strVal(field)),
+						parser_errposition(pstate, reference->location));
+			if (column != NULL)
+				var = column;
+		}
+		levels_up++;
+	}
+	return var;
 }
 
 /* Stores the query in the stream's view, which has not followed renames of the table's columns. */

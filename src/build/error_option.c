@@ -34,8 +34,10 @@ check_error_policy(const Stream *stream, const StreamPlan *plan)
 	if (stream_skips_errors(stream) && plan->rejects == NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("on_error = 'skip' needs a stream with one streaming source"),
-				errdetail("Stream \"%s\" streams several tables, or one in several modes.",
-						  stream->name),
+				plan->sources == NIL
+					? errdetail("Stream \"%s\" has no table that is captured.", stream->name)
+					: errdetail("Stream \"%s\" streams several tables, or one in several modes.",
+								stream->name),
 				errhint("Skip the bad rows of each source in a stream of its own, and combine "
 						"those."));
 	if (stream_skips_errors(stream) && plan_can_fail_on_table(plan))

@@ -46,6 +46,7 @@ static void check_refresh_interval(ParseState *pstate, const DefElem *option, co
 static void change_capture(ParseState *pstate, Stream *stream, List *changes);
 static void change_keep_changes(ParseState *pstate, Stream *stream, List *changes);
 static void change_on_error(ParseState *pstate, Stream *stream, List *changes);
+static void change_refresh_interval(ParseState *pstate, Stream *stream, List *changes);
 static void change_retention(ParseState *pstate, Stream *stream, List *changes);
 static List *options_reset(List *options, List *changes);
 static List *changes_of_kind(List *changes, StreamOption kind);
@@ -71,7 +72,9 @@ static const OptionMethods option_methods[] = {
 	[STREAM_OPTION_ON_ERROR] = {.check = check_on_error,
 								.on_change = change_on_error,
 								.is_per_shard = true},
-	[STREAM_OPTION_REFRESH_INTERVAL] = {.check = check_refresh_interval},
+	[STREAM_OPTION_REFRESH_INTERVAL] = {.check = check_refresh_interval,
+										.on_change = change_refresh_interval,
+										.is_per_shard = true},
 	[STREAM_OPTION_RETENTION] = {.on_change = change_retention},
 	[STREAM_OPTION_FINAL_AFTER] = {.on_change = change_retention},
 	[STREAM_OPTION_TIME_COLUMN] = {.on_change = change_retention},
@@ -247,6 +250,13 @@ static void
 change_on_error(ParseState *pstate, Stream *stream, List *changes)
 {
 	switch_error_policy(stream);
+}
+
+/* The OptionChange of refresh_interval. */
+static void
+change_refresh_interval(ParseState *pstate, Stream *stream, List *changes)
+{
+	switch_refresh_interval(stream);
 }
 
 /* The OptionChange of retention, final_after and time_column, which are checked together. */

@@ -27,6 +27,10 @@ extern List *options_of_statement(ParseState *pstate, const StreamStmt *stmt);
 extern List *options_set(ParseState *pstate, List *options, List *changes);
 extern void options_alter(ParseState *pstate, Stream *stream, const StreamStmt *stmt);
 
+/* refresh_option.c */
+extern StreamPlan *compile_or_suggest_refresh(const Stream *stream, Query *definition);
+extern void switch_refresh_interval(Stream *stream);
+
 /* retention.c */
 extern void configure_retention(ParseState *pstate, const Stream *stream, List *changes);
 extern void check_retention_period(ParseState *pstate, const DefElem *option, const char *text);

@@ -14,6 +14,7 @@
 
 #include "build/sources.h"
 #include "capture/capture.h"
+#include "catalog/ddl.h"
 #include "catalog/inputs.h"
 #include "catalog/names.h"
 #include "catalog/streams.h"
@@ -27,6 +28,7 @@
 #include "util/relation.h"
 
 static void protect_key(const Stream *stream, Oid relid);
+static ObjectAddress definition_rule(const Stream *stream);
 
 /* Locks a source and its partitions, and checks that it can be captured. */
 void
@@ -65,6 +67,33 @@ source_describe(Oid relid, bool has_uncounted_rows)
 	if (key == NULL && above != NULL)
 		source->key_columns = above->key_columns;
 	return source;
+}
+
+/*
+ * Makes a stream depend on what the bodies of its expanded functions use, since PostgreSQL records
+ * nothing for a body that is text.  Call it as the owner.
+ */
+void
+sources_protect_expanded(const Stream *stream)
+{
+	ObjectAddress rule = definition_rule(stream);
+
+	recordDependencyOnExpr(&rule, (Node *) engine_expanded_bodies(stream), NIL, DEPENDENCY_NORMAL);
+	CommandCounterIncrement();
+}
+
+/* Records anew what a stream's query depends on, which drops what former bodies and plans used. */
+void
+sources_renew_dependencies(const Stream *stream)
+{
+	ObjectAddress rule = definition_rule(stream);
+	Query *query = engine_stored_query(stream);
+
+	deleteDependencyRecordsFor(rule.classId, rule.objectId, true);
+	ddl_depend(rule.classId, rule.objectId, internal_relid(definition_name(stream->id)),
+			   DEPENDENCY_INTERNAL);
+	recordDependencyOnExpr(&rule, (Node *) query, NIL, DEPENDENCY_NORMAL);
+	sources_protect_expanded(stream);
 }
 
 /* Notes in the stream's sources what the plan needs of them. */
@@ -141,14 +170,22 @@ resume_after_gap(Stream *stream)
 static void
 protect_key(const Stream *stream, Oid relid)
 {
-	Oid view = internal_relid(definition_name(stream->id));
-	ObjectAddress rule;
+	ObjectAddress rule = definition_rule(stream);
 	ObjectAddress constraint = {.classId = ConstraintRelationId};
 
 	get_primary_key_attnos(relid, false, &constraint.objectId);
-	ObjectAddressSet(rule, RewriteRelationId, get_rewrite_oid(view, ViewSelectRuleName, false));
 	deleteDependencyRecordsForSpecific(rule.classId, rule.objectId, DEPENDENCY_NORMAL,
 									   constraint.classId, constraint.objectId);
 	recordDependencyOn(&rule, &constraint, DEPENDENCY_NORMAL);
 	CommandCounterIncrement();
+}
+
+/* The rule that holds a stream's query. */
+static ObjectAddress
+definition_rule(const Stream *stream)
+{
+	Oid view = internal_relid(definition_name(stream->id));
+
+	return (ObjectAddress){.classId = RewriteRelationId,
+						   .objectId = get_rewrite_oid(view, ViewSelectRuleName, false)};
 }

@@ -20,6 +20,7 @@
 #include "capture/method.h"
 #include "capture/spec.h"
 #include "capture/trigger.h"
+#include "catalog/capturable.h"
 #include "catalog/ddl.h"
 #include "catalog/names.h"
 #include "catalog/streams.h"
@@ -37,13 +38,6 @@ void
 capture_check_source(Oid source, LOCKMODE lockmode)
 {
 	ListCell *cell;
-
-	if (get_rel_relkind(source) == RELKIND_RELATION &&
-		find_inheritance_children(source, NoLock) != NIL)
-		ereport(
-			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-			errmsg("inheritance parent \"%s\" cannot be a STREAMING source", get_rel_name(source)),
-			errhint("Read it as a lookup, without STREAMING, or use a partitioned table."));
 
 	foreach(cell, find_all_inheritors(source, lockmode, NULL))
 		check_table(source, lfirst_oid(cell));
@@ -228,36 +222,18 @@ capture_leaves(Oid relid, LOCKMODE lockmode)
 static void
 check_table(Oid source, Oid relid)
 {
-	char relkind = get_rel_relkind(relid);
-	const char *what = NULL;
+	Uncapturable obstacle = {.kind = uncapturable_kind(relid), .relid = relid};
 
-	if (relkind == RELKIND_MATVIEW)
-		what = "materialized view";
-	else if (relkind == RELKIND_FOREIGN_TABLE)
-		what = "foreign table";
-	else if (relkind != RELKIND_RELATION && relkind != RELKIND_PARTITIONED_TABLE)
-		what = "relation";
-	else if (get_rel_persistence(relid) == RELPERSISTENCE_UNLOGGED)
-		what = "unlogged table";
-	else if (get_rel_persistence(relid) == RELPERSISTENCE_TEMP)
-		what = "temporary table";
-	else if (relid < FirstNormalObjectId ||
-			 strcmp(get_namespace_name(get_rel_namespace(relid)), INTERNAL_SCHEMA) == 0)
-		what = "system table";
-	else if (relid == source && get_rel_relispartition(relid) &&
-			 catalog_stream_holding(relid) != NULL)
+	if (obstacle.kind != NULL)
+		refuse_uncapturable(
+			source, obstacle,
+			"Only the changes to permanent tables without inheritance children are captured.");
+	if (relid == source && get_rel_relispartition(relid) && catalog_stream_holding(relid) != NULL)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("partition \"%s\" of a stream cannot be a STREAMING source",
 					   get_rel_name(relid)),
 				errhint("Read the stream itself, with a condition on its partition column."));
-
-	if (what != NULL)
-		ereport(
-			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-			errmsg("%s \"%s\" cannot be a STREAMING source", what, get_rel_name(relid)),
-			relid != source ? errdetail("It is a partition of \"%s\".", get_rel_name(source)) : 0,
-			errhint("Only permanent tables can be read with STREAMING; others can be lookups."));
-	if (relkind == RELKIND_PARTITIONED_TABLE)
+	if (get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
 		check_none_detaching(relid);
 }
 

@@ -88,7 +88,7 @@ manifest_read(const char *text)
 			dump_text_error(&words, psprintf("Key \"%s\" is not known.", key));
 	}
 
-	is_whole = stream->query_text != NULL && stream->sources != NIL;
+	is_whole = stream->query_text != NULL;
 	foreach(cell, stream->sources)
 		is_whole &= OidIsValid(((StreamSource *) lfirst(cell))->relid);
 	if (!is_whole)

@@ -16,7 +16,6 @@
 #define DEFAULT_BATCH_INTERVAL_USECS 5000
 #define LONGEST_MONTH_DAYS 31
 #define LONGEST_KEEP_DAYS (100 * MONTHS_PER_YEAR * LONGEST_MONTH_DAYS)
-#define DEFAULT_REFRESH_INTERVAL_USECS USECS_PER_MINUTE
 
 static const char *const option_names[STREAM_OPTION_STORAGE] = {
 	[STREAM_OPTION_ACCESS_METHOD] = "access_method",
@@ -99,7 +98,7 @@ stream_refresh_interval(const Stream *stream)
 	const char *value = stream_option(stream, "refresh_interval");
 
 	if (value == NULL)
-		return DEFAULT_REFRESH_INTERVAL_USECS;
+		value = DEFAULT_REFRESH_INTERVAL;
 	return pg_strcasecmp(value, "off") == 0 ? REFRESH_OFF : parse_duration(value);
 }
 

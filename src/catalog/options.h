@@ -28,6 +28,8 @@ typedef enum StreamOption
 	STREAM_OPTION_STORAGE /* any other, which is the table's; also the number of ours */
 } StreamOption;
 
+#define DEFAULT_REFRESH_INTERVAL "1 min"
+
 /* The value of stream_refresh_interval() for 'off' */
 #define REFRESH_OFF 0
 

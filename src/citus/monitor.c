@@ -29,7 +29,8 @@ static const char *const statistics_sql =
 	"	sum(rows_in), sum(rows_out), sum(batches), max(last_batch_at),"
 	"	(array_agg(last_batch_time ORDER BY last_batch_at DESC NULLS LAST))[1],"
 	"	max(max_batch_time), sum(total_batch_time),"
-	"	CASE count(state_bytes) WHEN count(*) THEN sum(state_bytes) END, NULL, sum(rows_too_old)"
+	"	CASE count(state_bytes) WHEN count(*) THEN sum(state_bytes) END, NULL, sum(rows_too_old),"
+	"	NULL, min(refreshed_at)"
 	" FROM json_populate_recordset(NULL::streamext.stat_streams, $1::json)";
 
 static HeapTuple form_tuple(TupleDesc desc, List *row);
@@ -81,13 +82,13 @@ citus_statistics(const Stream *stream, TupleDesc desc)
 	char *shards = NULL;
 
 	if (citus_is_present())
-		shards =
-			citus_ask_shards(stream,
-							 "SELECT lag, pending_bytes, rows_in, rows_out, batches, last_batch_at,"
-							 " last_batch_time, max_batch_time, total_batch_time, state_bytes,"
-							 " rows_too_old FROM (SELECT) one LEFT JOIN (SELECT * FROM"
-							 " streamext.stat_streams WHERE stream = shard OFFSET 0) s ON true",
-							 &trouble);
+		shards = citus_ask_shards(
+			stream,
+			"SELECT lag, pending_bytes, rows_in, rows_out, batches, last_batch_at,"
+			" last_batch_time, max_batch_time, total_batch_time, state_bytes,"
+			" rows_too_old, refreshed_at FROM (SELECT) one LEFT JOIN (SELECT * FROM"
+			" streamext.stat_streams WHERE stream = shard OFFSET 0) s ON true",
+			&trouble);
 	if (shards == NULL || trouble != NULL)
 		return form_tuple(desc, NIL);
 	return form_tuple(desc, linitial(citus_run_sql(statistics_sql, list_make1(shards))));

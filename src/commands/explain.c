@@ -16,6 +16,7 @@
 #include "compat/compat.h"
 #include "engine/engine.h"
 #include "engine/owner/owner.h"
+#include "engine/refresh.h"
 #include "plan/plan.h"
 #include "syntax/syntax.h"
 #include "table/index_spec.h"
@@ -46,6 +47,9 @@ explain_stream(const StreamStmt *stmt)
 	engine_leave_owner(owner);
 
 	lines = plan_explain(plan, psprintf(INTERNAL_SCHEMA ".state_%d_", stream->id));
+	if (refresh_is_needed(plan))
+		lines = lappend(lines, psprintf("Refresh interval: %s, for %s",
+										refresh_interval_text(stream), refresh_parts_text(plan)));
 	return lappend(lines, psprintf("Target: %s, %s", qualified_relation_name(stream->target),
 								   statement_methods(stream)->describe_target(stream, plan)));
 }

@@ -21,6 +21,7 @@
 #include "engine/engine.h"
 #include "engine/recursion.h"
 #include "engine/refill.h"
+#include "engine/refresh_schedule.h"
 #include "engine/reject/rejects.h"
 #include "engine/retention/expiry.h"
 #include "engine/runtime.h"
@@ -87,6 +88,7 @@ batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result)
 	found_chunks = read_backlog(&batch, after);
 	result->rows_in = batch.rows_in + (is_resumed ? deferred->rows_in : 0);
 
+	refresh_schedule_batch(&batch, &progress, result);
 	has_ticked = !found_chunks && !batch.refreshes && tick_has_effect(&batch, !result->is_awaited);
 	runs_stages = found_chunks || has_ticked || batch.refreshes || runtime->plan->is_timed;
 	if (runs_stages)
@@ -113,11 +115,13 @@ batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result)
 		clock_record(&batch, &progress);
 		progress_store(&progress);
 		deferred_frontier_clear(deferred);
-		outcome = found_chunks || is_resumed || has_ticked ? BATCH_APPLIED : BATCH_IDLE;
+		outcome = found_chunks || is_resumed || has_ticked || batch.refreshes ? BATCH_APPLIED
+																			  : BATCH_IDLE;
 	}
 	expiry_finish(&batch);
 	runtime->progress_tid = progress.tid;
 	result->rows_out = batch.rows_out;
+	result->has_refreshed = batch.context.refreshes;
 	result->due_at = clock_to_system_time(&batch, batch.context.due_at);
 	batch_end(&batch);
 	PopActiveSnapshot();
@@ -366,7 +370,9 @@ run_stages(Batch *batch)
 			*delta = recursion_run(&batch->context, stage);
 			continue;
 		}
-		*delta = batch_is_filling(batch) || stage->is_timed || has_changed_input(batch, stage)
+		*delta = batch_is_filling(batch) || stage->is_timed ||
+						 (stage->is_refreshed && batch->context.refreshes) ||
+						 has_changed_input(batch, stage)
 					 ? run_stage(batch, stage)
 					 : delta_create(output->desc);
 

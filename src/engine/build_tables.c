@@ -23,6 +23,7 @@
 #include "engine/build_tables.h"
 #include "engine/changes/keeping.h"
 #include "engine/engine.h"
+#include "engine/refresh.h"
 #include "multiset/multiset.h"
 #include "operators/state.h"
 #include "plan/plan.h"
@@ -94,6 +95,7 @@ note_plan(Stream *stream, const StreamPlan *plan)
 {
 	stream->signature = plan_signature(plan);
 	stream->is_repeatable = plan->repeatability != REPEATABLE_NEVER;
+	refresh_note_plan(stream, plan);
 }
 
 /*

@@ -17,6 +17,7 @@
 
 #include "catalog/setting_defaults.h"
 #include "engine/clock.h"
+#include "engine/refresh.h"
 #include "plan/clock.h"
 
 #define TEST_CLOCK "streamext.test_clock"
@@ -131,7 +132,9 @@ void
 clock_record(const Batch *batch, Progress *progress)
 {
 	progress->clock = plan_reads_clock(batch->runtime->plan) ? batch->context.now : DT_NOBEGIN;
-	if (batch->refreshes || batch_is_filling(batch))
+	if (!refresh_is_needed(batch->runtime->plan))
+		progress->refreshed_at = DT_NOBEGIN;
+	else if (batch->refreshes || batch_is_filling(batch))
 		progress->refreshed_at = batch->context.now;
 }
 

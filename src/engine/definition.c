@@ -7,6 +7,7 @@
 
 #include "catalog/objectaddress.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/rls.h"
@@ -20,6 +21,7 @@
 #include "engine/engine.h"
 #include "engine/owner/owner.h"
 #include "engine/owner/privileges.h"
+#include "engine/refresh.h"
 #include "engine/reject/rejects.h"
 #include "plan/choices.h"
 #include "plan/plan.h"
@@ -27,7 +29,8 @@
 #include "util/broken.h"
 
 static Query *rewrite_locked(Query *query);
-static Query *prepare_with_choices(const Stream *stream, Query *query);
+static Query *prepare_with_choices(const Stream *stream, Query *query, RefreshRules *rules);
+static void check_executable(Oid function);
 static bool check_relations(Node *node, List **relations);
 static void check_streamed_table(const Stream *stream, Oid relid);
 
@@ -61,6 +64,7 @@ engine_stored_query(const Stream *stream)
 Query *
 engine_prepare(const Stream *stream, Query *query, List **relations)
 {
+	RefreshRules rules;
 	Query *prepared;
 	ListCell *cell;
 
@@ -68,7 +72,10 @@ engine_prepare(const Stream *stream, Query *query, List **relations)
 	*relations = list_make1_oid(internal_relid(definition_name(stream->id)));
 	check_schemas_under(linitial_oid(*relations));
 	check_relations((Node *) query, relations);
-	prepared = prepare_with_choices(stream, query);
+	prepared = prepare_with_choices(stream, query, &rules);
+	check_relations((Node *) rules.bodies, relations);
+	foreach(cell, rules.expanded)
+		check_executable(lfirst_oid(cell));
 	foreach(cell, plan_streamed_tables(prepared))
 		check_streamed_table(stream, lfirst_oid(cell));
 	return prepared;
@@ -82,8 +89,19 @@ StreamPlan *
 engine_plan_unchecked(const Stream *stream)
 {
 	Query *query = rewrite_locked(engine_stored_query(stream));
+	RefreshRules rules;
 
-	return engine_compile(stream, prepare_with_choices(stream, query));
+	return engine_compile(stream, prepare_with_choices(stream, query, &rules));
+}
+
+/* The queries of the functions that a stream has expanded. */
+List *
+engine_expanded_bodies(const Stream *stream)
+{
+	RefreshRules rules;
+
+	(void) prepare_with_choices(stream, rewrite_locked(engine_stored_query(stream)), &rules);
+	return rules.bodies;
 }
 
 /* Plans a definition, with the choices that the catalog records for it and its sources. */
@@ -142,7 +160,7 @@ engine_source_is_logged(const Stream *stream, const Source *source)
 List *
 engine_tables_read(const StreamPlan *plan)
 {
-	List *roots = list_copy(plan->lookups);
+	List *roots = list_union_oid(plan->lookups, plan->refresh.polled_tables);
 	List *tables = NIL;
 	ListCell *cell;
 
@@ -193,16 +211,18 @@ rewrite_locked(Query *query)
 	return linitial_node(Query, QueryRewrite(query));
 }
 
-/* Prepares a rewritten query by the rules that a stream has recorded. */
+/* Prepares a rewritten query by the rules that a stream has recorded, and fills in *rules. */
 static Query *
-prepare_with_choices(const Stream *stream, Query *query)
+prepare_with_choices(const Stream *stream, Query *query, RefreshRules *rules)
 {
-	List *outer_choices = plan_set_choices(stream->choices);
+	List *outer_choices;
 	Query *prepared;
 
+	*rules = refresh_rules(stream);
+	outer_choices = plan_set_choices(stream->choices);
 	PG_TRY();
 	{
-		prepared = plan_prepare(query);
+		prepared = plan_prepare(query, rules);
 	}
 	PG_FINALLY();
 	{
@@ -250,4 +270,14 @@ check_streamed_table(const Stream *stream, Oid relid)
 				errhint("Reading a table with STREAMING needs the TRIGGER privilege on it."));
 	if (check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED)
 		refuse_row_security(relid);
+}
+
+/* Raises unless the current user may call a function, which the executor will not see. */
+static void
+check_executable(Oid function)
+{
+	AclResult result = pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE);
+
+	if (result != ACLCHECK_OK)
+		aclcheck_error(result, OBJECT_FUNCTION, get_func_name(function));
 }

@@ -32,9 +32,12 @@ typedef struct BatchResult
 	bool is_awaited;		  /* someone waits for it, so it does not look for its next tick */
 	bool is_unprotected;	  /* it gets no subtransaction, so its error is raised */
 	bool skips_first_attempt; /* that has failed, in a transaction that was rolled back */
+	bool may_refresh;		  /* it runs in a worker */
+	int64 refresh_spacing;	  /* the least microseconds from its last refresh to the next */
 
 	BatchOutcome outcome;
 	bool is_interrupted; /* an attempt has started and not succeeded */
+	bool has_refreshed;
 	int64 rows_in;
 	int64 rows_out;
 	int64 microseconds;
@@ -65,6 +68,7 @@ extern Query *engine_definition(const Stream *stream, List **relations);
 extern Query *engine_stored_query(const Stream *stream);
 extern Query *engine_prepare(const Stream *stream, Query *query, List **relations);
 extern StreamPlan *engine_plan_unchecked(const Stream *stream);
+extern List *engine_expanded_bodies(const Stream *stream);
 extern StreamPlan *engine_compile(const Stream *stream, Query *definition);
 extern bool engine_plan_fits_state(const Stream *stream, const StreamPlan *plan);
 extern bool engine_source_is_logged(const Stream *stream, const Source *source);

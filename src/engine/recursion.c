@@ -130,6 +130,7 @@ run_rounds(Loop *loop)
 	const Collection *rows = loop->recursion->stage.output;
 	int ncollections = list_length(plan->collections);
 	TermContext outer = *terms;
+	bool refreshes = loop->context->refreshes;
 	MemoryContext memory = scratch_create();
 	MemoryContext previous = MemoryContextSwitchTo(memory);
 	Delta **idle = create_idle_deltas(plan);
@@ -137,6 +138,7 @@ run_rounds(Loop *loop)
 
 	terms->deltas = palloc(ncollections * sizeof(Delta *));
 	terms->filling = false;
+	loop->context->refreshes = false;
 	MemoryContextSwitchTo(scratch_create());
 	while ((loop->round = next_round(loop)) != NO_ROUND)
 	{
@@ -166,6 +168,7 @@ run_rounds(Loop *loop)
 	}
 	terms->deltas = outer.deltas;
 	terms->filling = outer.filling;
+	loop->context->refreshes = refreshes;
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(memory);
 }
@@ -268,7 +271,7 @@ run_member(Loop *loop, const Stage *stage)
 	check_stack_depth();
 	if (stage->kind == STAGE_RECURSION)
 		return recursion_run(loop->context, stage);
-	if (!has_work(loop, stage))
+	if (!has_work(loop, stage) && !(stage->is_refreshed && loop->context->refreshes))
 		return delta_create(stage->output->desc);
 
 	running = operator_methods(stage)->begin(loop->context, stage);

@@ -29,6 +29,7 @@ typedef struct OperatorContext
 	 */
 	TimestampTz now;
 	TimestampTz due_at; /* see operator_request_batch(); 0 for never */
+	bool refreshes;		/* refresh_interval has passed */
 	int64 next_serial;	/* a number that the stream has not used yet */
 	int64 arrival_step; /* between the numbers of this batch's events; a power of two */
 

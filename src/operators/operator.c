@@ -34,6 +34,7 @@ static const OperatorMethods *const methods_by_kind[] = {
 	[STAGE_NEAREST] = &nearest_operator,
 	[STAGE_RECOMPUTE] = &recompute_operator,
 	[STAGE_RECURSION] = &select_operator, /* engine/recursion.c does the rest */
+	[STAGE_REFRESH] = &refresh_operator,
 	[STAGE_REMEMBER] = &remember_operator,
 	[STAGE_SELECT] = &select_operator,
 	[STAGE_SESSION] = &session_operator,

@@ -50,6 +50,7 @@ extern const OperatorMethods dedup_operator;
 extern const OperatorMethods lag_operator;
 extern const OperatorMethods nearest_operator;
 extern const OperatorMethods recompute_operator;
+extern const OperatorMethods refresh_operator;
 extern const OperatorMethods remember_operator;
 extern const OperatorMethods select_operator;
 extern const OperatorMethods session_operator;

@@ -114,7 +114,7 @@ block_is_append_only(Planner *planner, const Query *block)
 		if (is_input(lfirst(cell)) && !input_collection(planner, lfirst(cell))->append_only)
 			return false;
 	}
-	return true;
+	return !contains_refreshed_call((Node *) block);
 }
 
 /*

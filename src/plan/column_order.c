@@ -58,7 +58,7 @@ plan_column_orders(Query *prepared)
 	return query_orders(query, NULL);
 }
 
-/* The ColumnOrders of a query at any level; NIL if it does not stream. */
+/* The ColumnOrders of a query at any level; NIL for a subquery that does not stream. */
 static List *
 query_orders(Query *query, Level *outer)
 {
@@ -67,7 +67,7 @@ query_orders(Query *query, Level *outer)
 	ListCell *cell;
 
 	check_stack_depth();
-	if (query == NULL || !is_streaming((Node *) query))
+	if (query == NULL || (outer != NULL && !is_streaming((Node *) query)))
 		return NIL;
 	foreach(cell, query->rtable)
 		level.entries = lappend(level.entries,

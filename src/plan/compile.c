@@ -20,6 +20,7 @@
 #include "plan/prepare/prepare.h"
 #include "plan/recursion/recursion.h"
 #include "plan/rewrite/session_end.h"
+#include "plan/stages/refresh.h"
 #include "plan/stages/stages.h"
 #include "plan/tags.h"
 #include "querytree/querytree.h"
@@ -40,10 +41,13 @@ plan_compile(Query *prepared, List *facts, bool partitioned_target)
 {
 	StreamPlan *plan = palloc0(sizeof(StreamPlan));
 	Planner planner = {.plan = plan, .facts = facts, .partitioned_target = partitioned_target};
+	Repeatability own;
 
+	prepared = compile_polled(&planner, prepared);
 	plan->lookups = lookup_tables(prepared);
 	prepared = clock_make_input(&planner, prepared);
-	plan->repeatability = repeatability((Node *) prepared);
+	own = repeatability((Node *) prepared);
+	plan->repeatability = Max(plan->repeatability, own);
 	prepared = forget_nulling(recursions_mark_streaming(prepared));
 	simplify_subqueries(prepared);
 	plan->result = collect_blocks(&planner, compile_query(&planner, prepared));

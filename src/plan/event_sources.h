@@ -28,8 +28,11 @@ typedef struct CheckedQuery
 	List *inferred; /* InferredEvents */
 } CheckedQuery;
 
+/* fallback.c */
+extern CheckedQuery plan_check(ParseState *pstate, Query *rewritten, RefreshRules *rules);
+
 /* prepare.c */
-extern CheckedQuery plan_check(ParseState *pstate, Query *rewritten);
+extern CheckedQuery prepare_definition(ParseState *pstate, Query *rewritten, RefreshRules *rules);
 
 /* marks.c */
 extern List *plan_tables_in_mode(Query *prepared, SourceMode mode);

@@ -7,6 +7,7 @@
 #include "lib/stringinfo.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/regproc.h"
 
 #include "compat/compat.h"
 #include "plan/join_reach.h"
@@ -40,6 +41,7 @@ static void explain_stage(Explanation *out, const Stage *stage, int number);
 static char *stage_label(const char *name);
 static bool explain_block(Explanation *out, const SelectBlock *block);
 static bool explain_lookups(Explanation *out, Query *query);
+static void explain_refreshed(Explanation *out, Query *query);
 static void explain_table(Explanation *out, const StateTable *table);
 static char *collection_name(const StreamPlan *plan, const Collection *collection);
 static const char *relation_name(Oid relid);
@@ -88,8 +90,13 @@ explain_stage(Explanation *out, const Stage *stage, int number)
 		out->lines = lappend(out->lines, psprintf("  Runs in each round of %s",
 												  collection_name(out->plan, stage->loop->output)));
 	foreach(cell, stage->blocks)
-		joins |= explain_block(out, lfirst(cell));
-	if (own != NULL && !own->is_unweighted)
+	{
+		if (!stage->is_refreshed || ((SelectBlock *) lfirst(cell))->inputs != NIL)
+			joins |= explain_block(out, lfirst(cell));
+	}
+	if (stage->is_refreshed)
+		explain_refreshed(out, own->query);
+	else if (own != NULL && !own->is_unweighted)
 		joins |= explain_lookups(out, own->query);
 
 	if (cost == NULL)
@@ -147,6 +154,20 @@ explain_lookups(Explanation *out, Query *query)
 	foreach(cell, lookups)
 		out->lines = lappend(out->lines, psprintf("  Lookup: %s", relation_name(lfirst_oid(cell))));
 	return lookups != NIL;
+}
+
+/* Lists the tables and functions that a query reads again at each refresh. */
+static void
+explain_refreshed(Explanation *out, Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, lookup_tables(query))
+		out->lines =
+			lappend(out->lines, psprintf("  Reads again: %s", relation_name(lfirst_oid(cell))));
+	foreach(cell, refreshed_functions((Node *) query))
+		out->lines =
+			lappend(out->lines, psprintf("  Calls again: %s", format_procedure(lfirst_oid(cell))));
 }
 
 /* Describes one state table. */

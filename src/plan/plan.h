@@ -14,6 +14,7 @@
 #include "nodes/parsenodes.h"
 
 #include "compat/compat.h"
+#include "plan/refresh.h"
 #include "plan/state.h"
 
 /* Of a query's subqueries in expressions, only the largest counts toward the first limit. */
@@ -138,6 +139,7 @@ typedef enum StageKind
 	STAGE_SELECT,		  /* passes rows on */
 	STAGE_ADMIT,		  /* passes on all but retractions of rows that it never saw */
 	STAGE_REMEMBER,		  /* evaluates what cannot be evaluated again, and keeps the result */
+	STAGE_REFRESH,		  /* evaluates something for all its rows every refresh_interval */
 	STAGE_AGGREGATE,	  /* GROUP BY */
 	STAGE_CLOCK,		  /* evaluates a subquery of the clock, and passes on what has changed */
 	STAGE_SUBQUERY,		  /* stores a subquery's result, for blocks to left-join */
@@ -164,10 +166,11 @@ typedef struct Stage
 	List *blocks; /* Queries until the plan is finished, then SelectBlocks */
 	TupleDesc input_desc;
 	Collection *output;
-	List *tables;	  /* the StateTables of its operator */
-	List *aggregates; /* the Aggrefs whose transition states those hold */
-	bool is_timed;	  /* it may have work when nothing has changed */
-	const char *cost; /* for EXPLAIN, in place of its kind's; or NULL */
+	List *tables;	   /* the StateTables of its operator */
+	List *aggregates;  /* the Aggrefs whose transition states those hold */
+	bool is_timed;	   /* it may have work when nothing has changed */
+	bool is_refreshed; /* it has work at each refresh */
+	const char *cost;  /* for EXPLAIN, in place of its kind's; or NULL */
 
 	/* The recursion that runs this stage in each of its rounds; NULL if the batch runs it. */
 	const struct Stage *loop;
@@ -219,6 +222,7 @@ typedef struct StreamPlan
 	List *lookups; /* OIDs of the tables that are read without STREAMING */
 	List *join_needs;
 	List *closes; /* the CloseStages */
+	RefreshSummary refresh;
 	Repeatability repeatability;
 	Collection *clocks[CLOCK_KINDS]; /* inputs of one row, if it reads them; see clock.h */
 	List *refreshed_uses;			 /* the names of the calls that read CLOCK_REFRESHED */
@@ -226,10 +230,11 @@ typedef struct StreamPlan
 	List *recomputations; /* the stages that cost a whole group or partition; see recompute.h */
 } StreamPlan;
 
+/* fallback.c */
+extern Query *plan_prepare(Query *rewritten, RefreshRules *rules);
+
 /* prepare.c */
-extern Query *plan_prepare(Query *rewritten);
 extern List *plan_streamed_tables(Query *prepared);
-pg_noreturn extern void plan_refuse_system_column(const char *name);
 pg_noreturn extern void refuse_row_security(Oid relid);
 
 /* compile.c */

@@ -4,12 +4,13 @@
  *
  * An extension cannot add fields to a node, and a note must survive copyObject() and every
  * tree mutator.  So the notes go into fields that are otherwise unused where we put them:
- * "enrname" and the alias of a range table entry, and "queryId" of a subquery.  Only this file
- * knows that.
+ * "enrname" and the alias of a range table entry, "queryId" of a subquery, "constraintDeps" of
+ * the whole query, and "location" of a call.  Only this file knows that.
  */
 #include "postgres.h"
 
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "plan/tags.h"
 #include "util/assertions.h"
@@ -22,6 +23,12 @@
 #define DOMAIN_NAME "streamext ------------------------------------------------------ domain"
 #define PROBE_NAME "streamext ------------------------------------------------------ probe "
 #define CLOCK_NAME "streamext ------------------------------------------------------ clock"
+#define POLLED_NAME "streamext ------------------------------------------------------ polled "
+
+/* A location in the text is at least -1.  Those below this one stand for a CallKind. */
+#define PLAIN_LOCATION (-1)
+
+static int *call_location(const Node *node);
 
 /* The argument of streamext.streaming() that marks a table or subquery; NULL if none does. */
 const char *
@@ -162,4 +169,86 @@ void
 query_set_shared_id(Query *query, int64 id)
 {
 	query->queryId = id;
+}
+
+/* What a polled subquery is called in messages; NULL for any other entry. */
+const char *
+rte_polled_part(const RangeTblEntry *rte)
+{
+	if (rte->rtekind != RTE_SUBQUERY || rte->enrname == NULL ||
+		strncmp(rte->enrname, POLLED_NAME, strlen(POLLED_NAME)) != 0)
+		return NULL;
+	return rte->enrname + strlen(POLLED_NAME);
+}
+
+/* Notes that a subquery is evaluated whole at each refresh, or clears that with NULL. */
+void
+rte_set_polled_part(RangeTblEntry *rte, const char *part)
+{
+	StreamAssert(rte->rtekind == RTE_SUBQUERY);
+	rte->enrname = part != NULL ? psprintf(POLLED_NAME "%s", part) : NULL;
+}
+
+/* The OIDs of the functions whose bodies have replaced their calls in a prepared query. */
+List *
+query_expanded_functions(const Query *query)
+{
+	return query->constraintDeps;
+}
+
+/* Sets what query_expanded_functions() returns. */
+void
+query_set_expanded_functions(Query *query, List *functions)
+{
+	query->constraintDeps = functions;
+}
+
+/* The function that a node calls by name, or through an operator or a cast; else InvalidOid. */
+Oid
+called_function(const Node *node)
+{
+	if (call_location(node) == NULL)
+		return InvalidOid;
+	if (IsA(node, FuncExpr))
+		return ((const FuncExpr *) node)->funcid;
+	if (IsA(node, ScalarArrayOpExpr))
+		return get_opcode(((const ScalarArrayOpExpr *) node)->opno);
+	return get_opcode(((const OpExpr *) node)->opno);
+}
+
+/* What has been noted of a call; CALL_PLAIN for any other node. */
+CallKind
+call_kind(const Node *node)
+{
+	const int *location = call_location(node);
+
+	if (location == NULL || *location >= PLAIN_LOCATION)
+		return CALL_PLAIN;
+	return (CallKind) (PLAIN_LOCATION - *location);
+}
+
+/* Sets what call_kind() returns. */
+void
+call_set_kind(Node *call, CallKind kind)
+{
+	*call_location(call) = PLAIN_LOCATION - (int) kind;
+}
+
+/* The field with a call's location, or NULL if the node is no call. */
+static int *
+call_location(const Node *node)
+{
+	switch (nodeTag(node))
+	{
+		case T_FuncExpr:
+			return &((FuncExpr *) node)->location;
+		case T_DistinctExpr:
+		case T_NullIfExpr:
+		case T_OpExpr:
+			return &((OpExpr *) node)->location;
+		case T_ScalarArrayOpExpr:
+			return &((ScalarArrayOpExpr *) node)->location;
+		default:
+			return NULL;
+	}
 }

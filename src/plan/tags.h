@@ -7,6 +7,21 @@
 
 #include "nodes/parsenodes.h"
 
+/* What the planner does with a call of a user's function; see prepare/calls.c. */
+typedef enum CallKind
+{
+	CALL_PLAIN, /* nothing is noted */
+	CALL_LOOKUP,
+	CALL_REFRESHED
+} CallKind;
+
+extern Oid called_function(const Node *node);
+extern CallKind call_kind(const Node *node);
+extern void call_set_kind(Node *call, CallKind kind);
+extern const char *rte_polled_part(const RangeTblEntry *rte);
+extern void rte_set_polled_part(RangeTblEntry *rte, const char *part);
+extern List *query_expanded_functions(const Query *query);
+extern void query_set_expanded_functions(Query *query, List *functions);
 extern const char *rte_mode_word(const RangeTblEntry *rte);
 extern void rte_set_mode_word(RangeTblEntry *rte, const char *word);
 extern int rte_collection_id(const RangeTblEntry *rte);

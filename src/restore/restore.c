@@ -20,6 +20,7 @@
 
 #include "build/build.h"
 #include "build/row_security.h"
+#include "build/sources.h"
 #include "catalog/ddl.h"
 #include "catalog/dump_snapshot.h"
 #include "catalog/graph.h"
@@ -36,6 +37,7 @@
 #include "engine/changes/keeping.h"
 #include "engine/engine.h"
 #include "engine/owner/fixed_settings.h"
+#include "engine/owner/owner.h"
 #include "log/frontier.h"
 #include "log/log.h"
 #include "log/progress.h"
@@ -59,6 +61,7 @@ typedef struct Adoption
 
 static void adopt(void *arg);
 static void record_dependencies(const Manifest *manifest, Oid view);
+static void protect_expanded(void *arg);
 static void adopt_log(const Adoption *adoption, StreamSource *source);
 static void check_restored_rows(Adoption *adoption);
 static bool all_have_rows(List *tables, Snapshot snapshot);
@@ -146,6 +149,7 @@ adopt(void *arg)
 	if (IsBinaryUpgrade)
 	{
 		keeping_adopt(stream, true);
+		(void) subtransaction_try(protect_expanded, stream);
 		return;
 	}
 
@@ -159,6 +163,21 @@ adopt(void *arg)
 	stream->broken = "its restore has not finished";
 	catalog_store_stream(stream);
 	adoption->was_upgraded = upgrade_record(stream);
+	(void) subtransaction_try(protect_expanded, stream);
+}
+
+/* Protects what a Stream's expanded functions read.  If that fails, its first batch says why. */
+static void
+protect_expanded(void *arg)
+{
+	const Stream *stream = arg;
+	OwnerContext owner;
+
+	if (stream->format != STREAM_FORMAT)
+		return;
+	owner = engine_become_owner(stream);
+	sources_protect_expanded(stream);
+	engine_leave_owner(owner);
 }
 
 /* Records what CREATE STREAM did, and no statement of a dump can. */

@@ -16,7 +16,7 @@
 #include "util/subtransaction.h"
 
 /* The choices that keep what a query means, rather than how it is maintained. */
-static const char *const choices_of_meaning[] = {CHOICE_STAMPED_CLOCK};
+static const char *const choices_of_meaning[] = {CHOICE_LOOKUP_FUNCTIONS, CHOICE_STAMPED_CLOCK};
 
 typedef struct Comparison
 {

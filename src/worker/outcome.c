@@ -6,6 +6,7 @@
 
 #include "utils/timestamp.h"
 
+#include "worker/refresh_share.h"
 #include "worker/scheduled_group.h"
 #include "worker/status.h"
 #include "worker/trim.h"
@@ -160,8 +161,12 @@ record_stream(ScheduledGroup *group, int position, TimestampTz now, TimestampTz 
 {
 	const Stream *stream = list_nth(group->streams, position);
 	const BatchResult *result = &group->results[position];
+	bool has_refreshed = result->outcome == BATCH_APPLIED && result->has_refreshed;
+	int64 spacing = has_refreshed ? refresh_share_record(stream, result->microseconds) : 0;
 	StreamStatus *status = status_lock(stream->target);
 
+	if (has_refreshed)
+		status->refresh_spacing = spacing;
 	switch (result->outcome)
 	{
 		case BATCH_SKIPPED:

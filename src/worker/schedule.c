@@ -342,6 +342,8 @@ plan_batch(const ScheduledGroup *group, const Stream *stream, const StreamStatus
 	BatchResult result = {0};
 
 	result.is_awaited = is_awaited(status);
+	result.may_refresh = true;
+	result.refresh_spacing = status->refresh_spacing;
 	result.held_back =
 		is_failing && !group->is_new && !is_awaited(status) && now < status->retry_at;
 	result.blame_locks = group->lock_failures >= LOCK_FAILURES_TO_BLAME ||

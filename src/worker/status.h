@@ -25,6 +25,7 @@ typedef struct StreamStatus
 	uint64 done_ticket;
 	uint64 failed_ticket;
 	TimestampTz not_before; /* its next batch */
+	int64 refresh_spacing;	/* see refresh_share_record() */
 
 	/* The count of changes up to which its group has nothing left to do; 0 if there is none. */
 	uint64 idle_at_changes;

@@ -34,7 +34,7 @@ BROKEN = ["broken", "broken_kept"]
 FAILING = ["failing", "failing_kept"]
 
 # The kinds of stage that 0.1 did not have.
-LATER_STAGE_KINDS = {"clock", "nearest", "threshold"}
+LATER_STAGE_KINDS = {"clock", "nearest", "refresh", "threshold"}
 
 # Streams with other choices have other state tables, so numbered relations are compared by kind.
 DEFINITIONS = [

@@ -32,7 +32,7 @@ typedef struct PlanQueries
 	List *evaluated_again;
 } PlanQueries;
 
-/* The plan that a stream had before some views were replaced. */
+/* The plan that a stream had before some views or functions were replaced. */
 typedef struct FormerPlan
 {
 	const Stream *stream;
@@ -45,7 +45,8 @@ static PlanQueries queries_of_plan(const StreamPlan *plan);
 static RelianceSet *reliances_of_state(const Stream *stream, const StreamPlan *plan, List *queries);
 static bool stages_use_collation(const Stream *stream, Oid collation);
 static bool compares_rows_walker(Node *node, Oid *collation);
-static ChangeEffect effect_of_views(const Stream *stream, List *changes, const PlanQueries *now);
+static ChangeEffect effect_of_replacing(const Stream *stream, List *changes,
+										const PlanQueries *now);
 static void compile_former_plan(void *arg);
 
 /* What some Changes that a locked stream relies on do to it.  Raises if it cannot be planned. */
@@ -54,10 +55,11 @@ effect_of_changes(const Stream *stream, List *changes)
 {
 	StreamPlan *plan = compile(stream);
 	RelianceSet once = {.stream = stream};
+	RelianceSet expanded = {.stream = stream};
 	RelianceSet *state;
 	PlanQueries queries;
 	ChangeEffect effect = EFFECT_NONE;
-	List *replaced_views = NIL;
+	List *replaced = NIL;
 	ListCell *cell;
 
 	if (!plan_fits_stream(stream, plan))
@@ -65,6 +67,8 @@ effect_of_changes(const Stream *stream, List *changes)
 	queries = queries_of_plan(plan);
 	state = reliances_of_state(stream, plan, queries.evaluated_again);
 	reliances_add_tree(&once, (Node *) queries.evaluated_once);
+	foreach(cell, plan->refresh.expanded)
+		reliances_add_function(&expanded, lfirst_oid(cell));
 
 	foreach(cell, changes)
 	{
@@ -80,15 +84,20 @@ effect_of_changes(const Stream *stream, List *changes)
 		/* A view is among a plan's reliances only if a function reads it; others are expanded. */
 		if (!replaces_view || reliances_include(&once, &change->aspect))
 			effect = EFFECT_ON_NEW_ROWS;
-		if (replaces_view)
-			replaced_views = lappend(replaced_views, change);
+
+		/* An expanded function shows only in the plan, and the former one may have had others. */
+		if (replaces_view ||
+			(change->aspect.kind == RELIES_ON_FUNCTION && change->former_row != NULL))
+			replaced = lappend(replaced, change);
+		else if (queries.evaluated_again != NIL && reliances_include(&expanded, &change->aspect))
+			return EFFECT_ON_STATE;
 	}
 
-	if (replaced_views != NIL)
+	if (replaced != NIL)
 	{
-		ChangeEffect of_views = effect_of_views(stream, replaced_views, &queries);
+		ChangeEffect of_replacing = effect_of_replacing(stream, replaced, &queries);
 
-		return Max(effect, of_views);
+		return Max(effect, of_replacing);
 	}
 	return effect;
 }
@@ -219,9 +228,10 @@ compares_rows_walker(Node *node, Oid *collation)
 	return expression_tree_walker(node, compares_rows_walker, collation);
 }
 
-/* The effect of replacing some views, from the queries in which the two plans differ. */
+/* The effect of replacing some views or functions, from the queries in which the two plans differ.
+ */
 static ChangeEffect
-effect_of_views(const Stream *stream, List *changes, const PlanQueries *now)
+effect_of_replacing(const Stream *stream, List *changes, const PlanQueries *now)
 {
 	FormerPlan former = {.stream = stream};
 	PlanQueries before;
@@ -236,7 +246,7 @@ effect_of_views(const Stream *stream, List *changes, const PlanQueries *now)
 	return EFFECT_NONE;
 }
 
-/* The SubtransactionAction that fills in a FormerPlan, while the former views are in place. */
+/* The SubtransactionAction that fills in a FormerPlan, with the former definitions in place. */
 static void
 compile_former_plan(void *arg)
 {

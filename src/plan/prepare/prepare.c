@@ -15,6 +15,7 @@
 #include "parser/parsetree.h"
 
 #include "compat/compat.h"
+#include "functions/mark.h"
 #include "plan/choices.h"
 #include "plan/event_sources.h"
 #include "plan/plan.h"
@@ -40,6 +41,8 @@ typedef struct Preparation
 	const char *mode;	/* of the nearest mark above, or NULL */
 	int *copied;		/* counts the FROM items that inlining has made, at all levels */
 	List **inferred;	/* collects the InferredEvents of all levels */
+	RefreshRules *rules;
+	bool is_followed; /* the user has marked a view or CTE that it is part of */
 } Preparation;
 
 static void prepare_query(Query *query, Preparation *preparation);
@@ -56,29 +59,18 @@ static bool collect_tables(Node *node, List **entries);
 static List *tables_in(Query *query, bool streaming);
 static bool contains_input(Node *node, void *context);
 
-/* Prepares a copy of a definition whose views are expanded, or refuses it. */
-Query *
-plan_prepare(Query *rewritten)
-{
-	return plan_check(NULL, rewritten).prepared;
-}
-
-/* Prepares a new stream's query, with errors that point into its text, which pstate may have. */
+/* Prepares a copy of a definition whose views are expanded.  Errors may point into pstate's text.
+ */
 CheckedQuery
-plan_check(ParseState *pstate, Query *rewritten)
+prepare_definition(ParseState *pstate, Query *rewritten, RefreshRules *rules)
 {
 	Query *query = copyObject(rewritten);
 	List *inferred = NIL;
 	int copied = 0;
 
-	prepare_query(query,
-				  &(Preparation){.pstate = pstate, .copied = &copied, .inferred = &inferred});
-
-	if (streaming_entries(query) == NIL)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-			errmsg("a stream needs at least one STREAMING source"),
-			errhint("Write STREAMING before each table whose changes the stream should follow."));
+	prepare_query(
+		query,
+		&(Preparation){.pstate = pstate, .copied = &copied, .inferred = &inferred, .rules = rules});
 	check_reference_limits(query);
 	return (CheckedQuery){.prepared = query, .inferred = inferred};
 }
@@ -162,13 +154,6 @@ refuse_row_security(Oid relid)
 			errhint("The stream's owner must be exempt from the table's policies."));
 }
 
-/* Refuses a column that is not part of a row's changes. */
-void
-plan_refuse_system_column(const char *name)
-{
-	refuse_construct(psprintf("system column \"%s\"", name), "Use the table's own columns.");
-}
-
 /* Prepares one query level and those below. */
 static void
 prepare_query(Query *query, Preparation *preparation)
@@ -179,6 +164,9 @@ prepare_query(Query *query, Preparation *preparation)
 	check_query(query);
 	query_inline_ctes(query, preparation->copied);
 	query->jointree = (FromExpr *) resolve_marks(query, (Node *) query->jointree);
+	if (!plan_follows_choice(CHOICE_LOOKUP_FUNCTIONS) &&
+		(preparation->mode == NULL || strcmp(preparation->mode, MODE_NONE) != 0))
+		resolve_calls(query, preparation->is_followed, preparation->rules);
 
 	foreach(cell, query->rtable)
 	{
@@ -189,6 +177,8 @@ prepare_query(Query *query, Preparation *preparation)
 			Preparation inner = *preparation;
 
 			inner.mode = rte_effective_mode_word(rte, preparation->mode);
+			if (rte_mode_word(rte) != NULL && strcmp(rte_mode_word(rte), MODE_IMPLIED) != 0)
+				inner.is_followed = true;
 			prepare_query(rte->subquery, &inner);
 			rte_set_mode_word(rte, NULL);
 		}
@@ -236,8 +226,6 @@ check_query(Query *query)
 static void
 check_entry(const RangeTblEntry *rte)
 {
-	if (rte->tablesample != NULL)
-		refuse_construct("TABLESAMPLE", "Filter on a hash of the key, or on random(), instead.");
 	if (get_rel_persistence(rte->relid) == RELPERSISTENCE_TEMP)
 		refuse_construct(psprintf("temporary table \"%s\"", get_rel_name(rte->relid)),
 						 "Background workers cannot read it.  Use a permanent or unlogged table.");
@@ -245,8 +233,6 @@ check_entry(const RangeTblEntry *rte)
 		return;
 
 	rte_source_mode(rte);
-	if (!rte->inh && rte->relkind == RELKIND_PARTITIONED_TABLE)
-		refuse_construct("ONLY on a partitioned STREAMING table", "Leave out ONLY.");
 	if (rte->securityQuals != NIL)
 		refuse_row_security(rte->relid);
 }
@@ -356,11 +342,8 @@ check_column(Var *var, void *arg)
 	RangeTblEntry *rte = rt_fetch(var->varno, ((Query *) arg)->rtable);
 	Relation rel;
 	Node *expr;
-	ListCell *cell;
 
-	if (var->varattno < 0)
-		plan_refuse_system_column(get_rte_attribute_name(rte, var->varattno));
-	if (!is_input(rte) || var->varattno >= ARRIVAL_NUMBER_ATTNUM)
+	if (!is_input(rte) || var->varattno < 0 || var->varattno >= ARRIVAL_NUMBER_ATTNUM)
 		return NULL;
 	if (var->varattno == 0)
 		refuse_construct(
@@ -373,16 +356,6 @@ check_column(Var *var, void *arg)
 	table_close(rel, NoLock);
 	if (expr == NULL)
 		return NULL;
-	foreach(cell, pull_vars_of_level(expr, 0))
-	{
-		AttrNumber attnum = lfirst_node(Var, cell)->varattno;
-
-		if (attnum < 0)
-			refuse_construct(psprintf("virtual column \"%s\", which uses system column \"%s\",",
-									  get_rte_attribute_name(rte, var->varattno),
-									  get_rte_attribute_name(rte, attnum)),
-							 "Make it a STORED column.");
-	}
 	if (compat_is_nulled(var))
 		refuse_construct(
 			"a virtual column of a STREAMING table on the nullable side of an outer join",

@@ -25,6 +25,7 @@
 #include "plan/plan.h"
 #include "plan/prepare/conversions.h"
 #include "plan/prepare/prepare.h"
+#include "plan/tags.h"
 
 /*
  * Built-in functions that depend on their arguments and on fixed settings.  "*" matches the
@@ -113,6 +114,11 @@ node_repeatability(Node *node)
 
 	if (is_clock_call(node))
 		return REPEATABLE_NEVER;
+
+	/* A refresh brings all results of a STABLE call up to date, so they follow from the present. */
+	if (call_kind(node) == CALL_REFRESHED &&
+		plan_volatility(called_function(node)) == PROVOLATILE_STABLE)
+		return REPEATABLE_UNLESS_DDL;
 	if (node_text_conversions(node, &conversions))
 		return IsA(node, CoerceViaIO) || !plan_follows_choice(CHOICE_REEVALUATED_CONVERSIONS)
 				   ? conversion_repeatability(&conversions)

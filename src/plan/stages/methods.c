@@ -15,6 +15,7 @@ static const StageMethods *const methods_by_kind[] = {
 	[STAGE_SELECT] = &select_stage_methods,
 	[STAGE_ADMIT] = &admit_stage_methods,
 	[STAGE_REMEMBER] = &remember_stage_methods,
+	[STAGE_REFRESH] = &refresh_stage_methods,
 	[STAGE_AGGREGATE] = &aggregate_stage_methods,
 	[STAGE_SUBQUERY] = &subquery_stage_methods,
 	[STAGE_NEAREST] = &nearest_stage_methods,

@@ -80,6 +80,7 @@ extern const StageMethods lag_stage_methods;
 extern const StageMethods nearest_stage_methods;
 extern const StageMethods recompute_stage_methods;
 extern const StageMethods recursion_stage_methods;
+extern const StageMethods refresh_stage_methods;
 extern const StageMethods remember_stage_methods;
 extern const StageMethods select_stage_methods;
 extern const StageMethods session_stage_methods;

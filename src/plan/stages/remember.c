@@ -22,6 +22,7 @@
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
 #include "plan/stages/methods.h"
+#include "plan/stages/refresh.h"
 #include "plan/stages/remember.h"
 #include "plan/stages/stages.h"
 #include "plan/state.h"
@@ -110,6 +111,7 @@ make_block_retractable(Planner *planner, Query *block)
 	Bitmapset *part;
 	int ninputs;
 
+	block = isolate_refreshed_calls(planner, block);
 	while ((part = detachable_part(block)) != NULL)
 	{
 		List *keys = repeatability((Node *) block) != REPEATABLE_ALWAYS
