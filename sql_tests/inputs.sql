@@ -171,6 +171,19 @@ RESET client_min_messages;
 DROP OWNED BY regress_inputs;
 DROP ROLE regress_inputs;
 
+-- Any query can call now64(), and under STREAMING it is the clock
 SELECT now64() = date_trunc('milliseconds', now());
+\i :tests/sql/include/clock.psql
+CALL set_clock('2030-01-01 12:00:00.0009');
+CREATE STREAM pings (id int);
+CREATE VIEW recent AS SELECT id FROM pings WHERE _tp_time >= now64();
+CREATE STREAM followed AS SELECT id FROM STREAMING recent;
+INSERT INTO pings VALUES (1, '2030-01-01 12:00'), (2, '2030-01-01 13:00');
+CALL sync();
+SELECT array_agg(id ORDER BY id) FROM followed;
+CALL set_clock('2030-01-01 12:30');
+CALL sync();
+SELECT array_agg(id ORDER BY id) FROM followed;
+CALL set_clock(NULL);
 
 \i :tests/sql/include/teardown.psql

@@ -8,8 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
-#include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -48,15 +46,9 @@ ordered_pick_init(void)
 OrderedPick
 ordered_pick_of(const Aggref *call)
 {
-	const char *name;
-
-	if (call->aggfnoid < FirstNormalObjectId ||
-		get_func_namespace(call->aggfnoid) != PG_CATALOG_NAMESPACE)
-		return PICK_NONE;
-	name = get_func_name(call->aggfnoid);
-	if (strcmp(name, "earliest") == 0)
+	if (is_catalog_function(call->aggfnoid, "earliest"))
 		return PICK_EARLIEST;
-	return strcmp(name, "latest") == 0 ? PICK_LATEST : PICK_NONE;
+	return is_catalog_function(call->aggfnoid, "latest") ? PICK_LATEST : PICK_NONE;
 }
 
 /*

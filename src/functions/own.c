@@ -8,6 +8,7 @@
 
 #include "access/transam.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_namespace.h"
 #include "nodes/value.h"
 #include "utils/lsyscache.h"
 
@@ -72,6 +73,14 @@ is_extension_function(Oid oid)
 {
 	return oid >= FirstNormalObjectId &&
 		   strcmp(get_namespace_name(get_func_namespace(oid)), OWN_SCHEMA) == 0;
+}
+
+/* Whether an OID is that of a function that the extension adds to pg_catalog under this name. */
+bool
+is_catalog_function(Oid oid, const char *name)
+{
+	return oid >= FirstNormalObjectId && get_func_namespace(oid) == PG_CATALOG_NAMESPACE &&
+		   strcmp(get_func_name(oid), name) == 0;
 }
 
 /* Whether an OID is that of this function of the extension. */

@@ -42,6 +42,7 @@ typedef enum OwnFunction
 extern List *own_function_name(OwnFunction function);
 extern Oid own_function_oid(OwnFunction function);
 extern bool is_extension_function(Oid oid);
+extern bool is_catalog_function(Oid oid, const char *name);
 extern bool is_own_function(Oid oid, OwnFunction function);
 extern FuncExpr *own_call_of(Node *node, OwnFunction function);
 

@@ -20,6 +20,7 @@ extern void restore_adopt_streams(void);
 extern bool in_restore_session(void);
 extern void restore_after_statement(const Node *statement);
 extern void restore_note_write(Oid relid);
+extern void restore_note_delete(Oid relid);
 extern Oid restore_written_table(const Stream *stream);
 
 /* clean.c */

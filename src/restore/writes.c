@@ -27,6 +27,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/ddl.h"
+#include "catalog/inputs.h"
 #include "catalog/names.h"
 #include "catalog/streams.h"
 #include "catalog/unpublished.h"
@@ -104,6 +105,14 @@ restore_note_write(Oid relid)
 
 	/* The restore drops this table at its end, and need not wait for writers of other tables. */
 	table_close(notes, RowExclusiveLock);
+}
+
+/* Does restore_note_write() for a DELETE.  No stream follows the purge of an input stream. */
+void
+restore_note_delete(Oid relid)
+{
+	if (OidIsValid(find_written_table()) && !is_input_stream(relid))
+		restore_note_write(relid);
 }
 
 /* Locks out the writers of a restored stream's tables, and returns one that was written, if any. */

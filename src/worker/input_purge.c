@@ -22,7 +22,6 @@
 #include "compat/compat.h"
 #include "engine/owner/owner.h"
 #include "mars3/mars3.h"
-#include "util/relation.h"
 #include "worker/input_purge.h"
 #include "worker/shared.h"
 #include "worker/transaction.h"
@@ -191,7 +190,8 @@ purge_input(Oid relid)
 	if (retention == NULL)
 		return NEVER;
 	input = (PurgedInput){
-		.table = qualified_relation_name(relid),
+		.table = quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
+											get_rel_name(relid)),
 		.column = quote_identifier(get_attname(relid, retention->column, false)),
 		.time_type = getBaseType(get_atttype(relid, retention->column)) == TIMESTAMPTZOID
 						 ? "pg_catalog.timestamptz"

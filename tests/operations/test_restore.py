@@ -157,8 +157,9 @@ def test_schema_only_dump_gives_empty_working_streams(origin, copy):
         assert rows(conn, "TABLE joined") == {}
         assert value(conn, "SELECT count FROM ungrouped") == 0
         conn.execute("INSERT INTO label VALUES (1, 'one'); INSERT INTO debit VALUES (1, 0)")
-        for name, *_ in origin.catalog:
-            conn.execute(f"ALTER STREAM {name} RESUME")
+        for name, definition, *_ in origin.catalog:
+            if definition is not None:
+                conn.execute(f"ALTER STREAM {name} RESUME")
         origin.after_shapes(conn)
 
 

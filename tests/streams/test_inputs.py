@@ -1,5 +1,7 @@
 """Input streams: retention, the backlog of those that store nothing, SUBSCRIBE and dumps."""
 
+import re
+
 import pytest
 from psycopg import errors
 
@@ -47,6 +49,15 @@ def test_retention_purges_the_input_and_not_its_streams(conn, alice, method, col
     assert value(alice, "SELECT sum FROM total") == 11
 
 
+def test_the_purge_finds_its_table_on_any_search_path(conn, alice):
+    conn.execute("CREATE SCHEMA AUTHORIZATION alice")
+    alice.execute("""CREATE STREAM public.feed (v int) WITH (retention = '1 day');
+                     CREATE TABLE alice.feed AS SELECT timestamptz '2000-01-01' AS _tp_time;
+                     INSERT INTO public.feed VALUES (1, '2000-01-01')""")
+    wait_for(conn, "SELECT count(*) = 0 FROM public.feed")
+    assert value(conn, "SELECT count(*) FROM alice.feed") == 1
+
+
 def test_an_event_expires_while_nothing_is_written(conn):
     conn.execute("CREATE STREAM feed (v int) WITH (retention = '1 s')")
     conn.execute("INSERT INTO feed VALUES (1)")
@@ -86,6 +97,18 @@ def test_a_broken_stream_keeps_its_events(conn):
     conn.execute("ALTER STREAM total RESUME FORCE")
     sync(conn)
     assert value(conn, "SELECT count FROM total") == value(conn, "TABLE running") == taken
+
+
+def test_a_decoded_input_stream_stops_storing(conn):
+    conn.execute("CREATE STREAM feed (v int, note text) USING heap WITH (fillfactor = 70)")
+    conn.execute("SET streamext.default_capture = logical")
+    conn.execute(TOTAL)
+    conn.execute("INSERT INTO feed VALUES (1)")
+    conn.execute("""INSERT INTO feed VALUES (2); ALTER STREAM feed SET (retention = '0');
+                    INSERT INTO feed VALUES (4)""")
+    conn.execute("INSERT INTO feed VALUES (8)")
+    sync(conn)
+    assert conn.execute("SELECT count, sum FROM total").fetchall() == [(4, 15)]
 
 
 def test_a_stream_takes_events_only_once_its_concurrent_build_has_ended(db, conn):
@@ -163,6 +186,23 @@ def test_dump_and_restore(cluster, db, conn, tmp_path):
                 sync(restored)
                 results = "SELECT sum, closes.*, revised.* FROM total, closes, revised"
                 assert restored.execute(results).fetchall() == [(3, 1, 2, 2)]
+    finally:
+        cluster.drop_database(copy.name)
+
+
+def test_a_purge_during_a_restore_breaks_no_stream(cluster, db, conn):
+    conn.execute(f"CREATE STREAM feed (v int, note text); {TOTAL}")
+    conn.execute("INSERT INTO feed VALUES (1)")
+    script = db.run("pg_dump")
+    end = script.index("CREATE EVENT TRIGGER streamext_restore")
+    preamble = "SET check_function_bodies = false; SET search_path = '';"
+
+    copy = cluster.create_database("purged_inputs", extension=False)
+    try:
+        copy.psql(script[:end])
+        copy.psql("DELETE FROM feed")
+        copy.psql(preamble + re.sub(r"\\unrestrict.*", "", script[end:]))
+        assert copy.psql("SELECT streamext.sync('total'); SELECT sum FROM total").split() == ["1"]
     finally:
         cluster.drop_database(copy.name)
 

@@ -55,7 +55,9 @@ on_permissions(PERMISSION_HOOK_PARAMS)
 		check_internal_access(entry->relid,
 							  OidIsValid(entry->checkAsUser) ? entry->checkAsUser : GetUserId(),
 							  entry->requiredPerms, entry->selectedCols);
-		if (entry->requiredPerms != ACL_SELECT)
+		if ((entry->requiredPerms & ~ACL_SELECT) == ACL_DELETE)
+			restore_note_delete(entry->relid);
+		else if (entry->requiredPerms != ACL_SELECT)
 			restore_note_write(entry->relid);
 	}
 	return next_permission_hook == NULL || next_permission_hook(PERMISSION_HOOK_ARGS);

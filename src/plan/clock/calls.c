@@ -15,6 +15,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "functions/own.h"
 #include "plan/clock/internal.h"
 #include "querytree/querytree.h"
 
@@ -50,7 +51,8 @@ is_clock_call(const Node *node)
 	if (IsA(node, SQLValueFunction))
 		return keyword_of_type(exprType(node)) != NULL;
 	return function == F_NOW || function == F_TRANSACTION_TIMESTAMP ||
-		   function == F_STATEMENT_TIMESTAMP || is_age_call(node) || cast_clock_word(node) != NULL;
+		   function == F_STATEMENT_TIMESTAMP || is_age_call(node) ||
+		   is_catalog_function(function, "now64") || cast_clock_word(node) != NULL;
 }
 
 /* The clock calls in an expression or query, at all levels. */
@@ -96,6 +98,13 @@ clock_call_at(Node *call, Node *moment)
 											 : F_AGE_TIMESTAMP_TIMESTAMP,
 									INTERVALOID, midnight, since);
 	}
+	if (IsA(call, FuncExpr) && is_catalog_function(((FuncExpr *) call)->funcid, "now64"))
+		return (Node *) makeFuncExpr(
+			F_DATE_TRUNC_TEXT_TIMESTAMPTZ, TIMESTAMPTZOID,
+			list_make2(makeConst(TEXTOID, -1, InvalidOid, -1, CStringGetTextDatum("milliseconds"),
+								 false, false),
+					   moment),
+			InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
 	if (word != NULL && word->is_midnight)
 		moment = (Node *) binary_call(F_DATE_PLI, DATEOID, cast_to(moment, DATEOID, -1),
 									  makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
