@@ -18,8 +18,8 @@ RETURN (SELECT format('WITH c0 AS (%s), %s TABLE c%s', first,
 -- Streaming references, through views and CTEs
 SELECT 'CREATE VIEW eleven AS ' || repeat('SELECT id FROM t UNION ALL ', 10) || 'SELECT id FROM t' AS view \gset
 :view;
-SELECT refusal('SELECT 1 FROM STREAMING eleven a, STREAMING eleven b, STREAMING eleven c');
-SELECT refusal(chain('SELECT id FROM STREAMING t', 'TABLE @ UNION ALL TABLE @', 6));
+SELECT refusal(repeat('SELECT 1 FROM STREAMING eleven UNION ALL ', 24) || 'SELECT 1');
+SELECT refusal(chain('SELECT id FROM STREAMING t', 'TABLE @ UNION ALL TABLE @', 9));
 
 -- Spelled out, these would have 2^60 tables
 SELECT refusal(chain('SELECT id FROM STREAMING t', 'TABLE @ UNION ALL TABLE @', 60));

@@ -16,8 +16,6 @@ CREATE STREAM s AS SELECT ctid AS place FROM STREAMING t;
 \echo :SQLSTATE
 CREATE STREAM s AS SELECT id FROM STREAMING t WHERE xmin::text <> '0';
 CREATE STREAM s AS SELECT count(*) FROM STREAMING t GROUP BY t.tableoid;
-CREATE STREAM s AS SELECT to_jsonb(t) FROM STREAMING t;
-\echo :SQLSTATE
 CREATE VIEW sampled AS SELECT id FROM t TABLESAMPLE bernoulli (50);
 CREATE STREAM s AS SELECT id FROM STREAMING sampled;
 
@@ -28,8 +26,8 @@ CREATE TABLE b (id int PRIMARY KEY, v int);
 \pset tuples_only on
 
 SELECT outcome('CREATE STREAM s AS ' || query) FROM unnest(ARRAY[
-    'SELECT id FROM STREAMING a, generate_series(1, (SELECT max(v) FROM STREAMING b))',
-    'SELECT id FROM STREAMING a WHERE v + random() IN (SELECT v FROM STREAMING b)',
+    'SELECT id FROM STREAMING a
+        WHERE setseed((SELECT max(v) FROM STREAMING b))::text IN (SELECT v::text FROM STREAMING b)',
     'SELECT (SELECT count(*) FROM STREAMING b FULL JOIN b c ON b.id = c.id AND b.v = a.v)
         FROM STREAMING a',
     'SELECT id FROM STREAMING a ORDER BY id LIMIT (SELECT count(*) FROM b)',
@@ -83,9 +81,9 @@ DROP FOREIGN DATA WRAPPER regress_wrapper CASCADE;
 CREATE STREAM s AS SELECT id FROM STREAMING t JOIN temporary_table USING (id);
 CREATE STREAM pg_temp.s AS SELECT id FROM STREAMING t;
 
--- More than 32 streaming references
+-- More than 256 streaming references
 SELECT outcome('CREATE STREAM s AS '
-    || string_agg('SELECT id FROM STREAMING t', ' UNION ALL ')) FROM generate_series(1, 33);
+    || string_agg('SELECT id FROM STREAMING t', ' UNION ALL ')) FROM generate_series(1, 257);
 
 -- An error in the first fill
 CREATE STREAM s AS SELECT id / v AS ratio FROM STREAMING t;
@@ -93,9 +91,9 @@ CREATE STREAM s AS SELECT id / v AS ratio FROM STREAMING t;
 TABLE footprint;
 SELECT to_regclass('s') AS stream, to_regclass('copied') AS copied, count(*) AS source_rows FROM t;
 
--- 32 references are within the limit
+-- 256 references are within the limit
 SELECT outcome('CREATE STREAM s AS '
-    || string_agg('SELECT id FROM STREAMING t', ' UNION ALL ')) FROM generate_series(1, 32);
+    || string_agg('SELECT id FROM STREAMING t', ' UNION ALL ')) FROM generate_series(1, 256);
 INSERT INTO t VALUES (2, 0);
 SELECT compare();
 

@@ -56,6 +56,6 @@ TABLE stopped;
 -- The limit on all references
 SELECT outcome(format('CREATE STREAM s AS SELECT %s FROM STREAMING post', string_agg(
     format('(SELECT count(*) FROM STREAMING vote) AS s%s', i), ', ')))
-FROM generate_series(1, 128) i;
+FROM generate_series(1, 256) i;
 
 \i :tests/sql/include/teardown.psql

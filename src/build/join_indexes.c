@@ -20,6 +20,9 @@
 static bool join_skip_index_check = false;
 static bool domino_skip_index_check = false;
 
+static List *distinct_needs(List *needs);
+pg_noreturn static void refuse_without_indexes(List *needs);
+static char *create_index_statement(const JoinNeed *need);
 static bool may_index(const JoinNeed *need);
 
 /* Defines the settings that allow a join without an index. */
@@ -38,11 +41,13 @@ join_indexes_define(void)
 void
 join_indexes_provide(const Stream *stream, const StreamPlan *plan, bool may_refuse)
 {
+	List *required = NIL;
+	List *optional = NIL;
 	ListCell *cell;
 
 	foreach(cell, plan->join_needs)
 	{
-		const JoinNeed *need = lfirst(cell);
+		JoinNeed *need = lfirst(cell);
 		IndexSpec *spec = join_index_spec(need->exprs);
 
 		if (OidIsValid(join_need_index(need)))
@@ -54,20 +59,90 @@ join_indexes_provide(const Stream *stream, const StreamPlan *plan, bool may_refu
 		if (spec != NULL && catalog_stream_by_target(need->relid) != NULL && may_index(need) &&
 			!stream_is_temporary(stream))
 			index_spec_ensure(need->relid, spec);
-		else if (may_refuse && need->is_optional)
-			ereport(NOTICE,
-					errmsg("a change to a subquery's result will scan table \"%s\"",
-						   get_rel_name(need->relid)),
-					errhint("Run: CREATE INDEX ON %s (%s);", qualified_relation_name(need->relid),
-							join_need_columns(need)));
-		else if (may_refuse && !join_skip_index_check && !domino_skip_index_check)
-			ereport(
-				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("streaming join needs an index on table \"%s\"", get_rel_name(need->relid)),
-				errdetail("Without one, every batch would scan the whole table."),
-				errhint("Run: CREATE INDEX ON %s (%s);", qualified_relation_name(need->relid),
-						join_need_columns(need)));
+		else if (need->is_optional)
+			optional = lappend(optional, need);
+		else
+			required = lappend(required, need);
 	}
+	if (!may_refuse)
+		return;
+
+	if (required != NIL && !join_skip_index_check && !domino_skip_index_check)
+		refuse_without_indexes(distinct_needs(required));
+	foreach(cell, distinct_needs(optional))
+	{
+		const JoinNeed *need = lfirst(cell);
+
+		ereport(
+			NOTICE,
+			need->serves_demand
+				? errmsg(
+					  "a subquery that can raise an error will scan table \"%s\" for new outer rows",
+					  get_rel_name(need->relid))
+				: errmsg("a change to a subquery's result will scan table \"%s\"",
+						 get_rel_name(need->relid)),
+			errhint("Run: %s", create_index_statement(need)));
+	}
+}
+
+/* Some JoinNeeds, less those that the index for an earlier one would meet too. */
+static List *
+distinct_needs(List *needs)
+{
+	List *distinct = NIL;
+	ListCell *cell;
+	ListCell *earlier;
+
+	foreach(cell, needs)
+	{
+		const JoinNeed *need = lfirst(cell);
+		bool is_met = false;
+
+		foreach(earlier, distinct)
+		{
+			const JoinNeed *other = lfirst(earlier);
+
+			is_met |=
+				other->relid == need->relid && list_member(need->exprs, linitial(other->exprs));
+		}
+		if (!is_met)
+			distinct = lappend(distinct, lfirst(cell));
+	}
+	return distinct;
+}
+
+/* Refuses a stream, with the statements that meet all these JoinNeeds. */
+static void
+refuse_without_indexes(List *needs)
+{
+	const JoinNeed *first = linitial(needs);
+	StringInfoData statements;
+	ListCell *cell;
+
+	if (list_length(needs) == 1)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("streaming join needs an index on table \"%s\"", get_rel_name(first->relid)),
+				errdetail("Without one, every batch would scan the whole table."),
+				errhint("Run: %s", create_index_statement(first)));
+
+	initStringInfo(&statements);
+	foreach(cell, needs)
+		appendStringInfo(&statements, "\n%s", create_index_statement(lfirst(cell)));
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg_plural("streaming join needs an index on table \"%s\", and %d other index",
+						  "streaming join needs an index on table \"%s\", and %d other indexes",
+						  list_length(needs) - 1, get_rel_name(first->relid),
+						  list_length(needs) - 1),
+			errdetail("Without them, every batch would scan whole tables."),
+			errhint("Run:%s", statements.data));
+}
+
+/* The CREATE INDEX that meets a need. */
+static char *
+create_index_statement(const JoinNeed *need)
+{
+	return psprintf("CREATE INDEX ON %s (%s);", qualified_relation_name(need->relid),
+					join_need_columns(need));
 }
 
 /*

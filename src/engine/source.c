@@ -164,7 +164,10 @@ read_chunks(SourceReader *reader, Oid log, const Frontier *after)
 	return found;
 }
 
-/* Finds our columns among those of a chunk.  Both are in the order of their numbers. */
+/*
+ * Finds our columns among those of a chunk.  Both are in the order of their numbers.  An event can
+ * be older than the last columns of a whole row, which then get position -1 and read as null.
+ */
 static void
 locate_columns(SourceReader *reader, const ChunkReader *chunk)
 {
@@ -177,6 +180,11 @@ locate_columns(SourceReader *reader, const ChunkReader *chunk)
 		attnum = bms_next_member(changes->attnums, attnum);
 		while (position < chunk->ncolumns && chunk->columns[position].attnum < attnum)
 			position++;
+		if (position == chunk->ncolumns && reader->source->mode != SOURCE_ALL)
+		{
+			reader->positions[i] = -1;
+			continue;
+		}
 		if (position == chunk->ncolumns || chunk->columns[position].attnum != attnum ||
 			chunk->columns[position].length != TupleDescAttr(changes->desc, i)->attlen)
 			report_broken(psprintf("the change log of \"%s\" lacks a column that the stream reads",
@@ -220,8 +228,10 @@ pick_columns(SourceReader *reader, const ChunkRow *logged, int which)
 
 	for (int i = 0; i < reader->ncolumns; i++)
 	{
-		row.values[i] = logged->values[reader->positions[i]];
-		row.nulls[i] = logged->nulls[reader->positions[i]];
+		int position = reader->positions[i];
+
+		row.nulls[i] = position < 0 || logged->nulls[position];
+		row.values[i] = position < 0 ? (Datum) 0 : logged->values[position];
 	}
 	return row;
 }

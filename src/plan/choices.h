@@ -13,6 +13,12 @@
 /* XML and SQL/JSON expressions are evaluated again for a retraction, whatever they convert. */
 #define CHOICE_REEVALUATED_CONVERSIONS "reevaluated_conversions"
 
+/*
+ * Each subquery is computed by itself and for all its keys, and each expression where it is
+ * written, even if they can fail.
+ */
+#define CHOICE_EAGER_EVALUATION "eager_evaluation"
+
 /* Groups go by their types' default equality, and may show or filter on any of equal keys. */
 #define CHOICE_ANY_EQUAL_VALUE "any_equal_value"
 

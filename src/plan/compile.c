@@ -17,6 +17,7 @@
 #include "plan/clock.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
+#include "plan/prepare/postpone.h"
 #include "plan/prepare/prepare.h"
 #include "plan/recursion/recursion.h"
 #include "plan/rewrite/session_end.h"
@@ -140,7 +141,7 @@ compile_clauses(Planner *planner, Query *query, RankLimit limit)
 	if (query->cteList != NIL)
 		return compile_recursion(planner, query);
 
-	query = lower_row_limits(query);
+	query = lower_row_limits(postpone_past_limit(query));
 	if (query->setOperations != NULL)
 		return compile_set_operation(planner, query);
 	if (query->distinctClause != NIL)

@@ -18,20 +18,18 @@
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
+#include "plan/prepare/whole_rows.h"
 #include "plan/rewrite/comparisons.h"
 #include "plan/rewrite/join_reduction.h"
 #include "plan/rewrite/rewrite.h"
 #include "plan/stages/stages.h"
 #include "plan/tags.h"
 #include "querytree/querytree.h"
-#include "util/refusal.h"
 
 /* Beyond this many, storing a union's rows is cheaper than running a join for each branch. */
 #define MAX_BLOCKS 64
 
 static void normalize(Query *query, Node *item, List **items, List **conditions);
-static void check_entries(Query *query);
-static bool streaming_walker(Node *node, void *context);
 static Query *decorrelate_laterals(Planner *planner, Query *query);
 static List *subquery_blocks(Planner *planner, Query *query, Index varno, int copies);
 static Query *merge_subquery(Query *block, Index varno, Query *subquery);
@@ -46,9 +44,10 @@ compile_select(Planner *planner, Query *query)
 	ListCell *cell;
 
 	query_set_outputs(query, query_outputs(query));
-	check_entries(query);
+	move_sublinks_out_of_entries(query);
 	reduce_join_types(query);
 	rewrite_outer_joins(planner, query);
+	resolve_whole_rows(query);
 	normalize(query, (Node *) query->jointree, &items, &conditions);
 	query->jointree = makeFromExpr(items, conjunction(conditions));
 	query_clear_unused_entries(query);
@@ -75,7 +74,10 @@ compile_select(Planner *planner, Query *query)
 		blocks = merged;
 	}
 	foreach(cell, blocks)
+	{
 		lfirst(cell) = compile_sublinks(planner, compile_thresholds(planner, lfirst(cell)));
+		guard_by_demand(planner, lfirst(cell));
+	}
 	return blocks;
 }
 
@@ -138,22 +140,6 @@ normalize(Query *query, Node *item, List **items, List **conditions)
 		join->rarg = nullable;
 		*items = lappend(*items, join);
 	}
-}
-
-/* Refuses a streaming subquery in the arguments of a FROM item. */
-static void
-check_entries(Query *query)
-{
-	if (range_table_walker(query->rtable, streaming_walker, NULL, QTW_IGNORE_RT_SUBQUERIES))
-		refuse_construct("a streaming subquery in VALUES, or in an argument of a function in FROM",
-						 "Select the subquery's value in a subquery in FROM, and refer to that.");
-}
-
-/* is_streaming(), as a walker. */
-static bool
-streaming_walker(Node *node, void *context)
-{
-	return is_streaming(node);
 }
 
 /*
@@ -243,9 +229,10 @@ merge_subquery(Query *block, Index varno, Query *subquery)
 		else
 			items = lappend(items, item);
 	}
-	block->jointree =
-		makeFromExpr(items, conjunction(list_concat(conjuncts(subquery->jointree->quals),
-													conjuncts(block->jointree->quals))));
+	block->jointree = makeFromExpr(
+		items,
+		conjunction(list_concat(conjuncts(subquery->jointree->quals),
+								guard_by_subquery(conjuncts(block->jointree->quals), subquery))));
 	block->hasSubLinks |= subquery->hasSubLinks;
 	block->hasRowSecurity |= subquery->hasRowSecurity;
 	return block;

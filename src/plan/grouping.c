@@ -24,6 +24,7 @@
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
+#include "plan/prepare/whole_rows.h"
 #include "plan/rewrite/rewrite.h"
 #include "plan/stages/recompute.h"
 #include "plan/stages/stages.h"
@@ -426,10 +427,17 @@ group_recomputed(RecomputeStage *stage, const Grouping *grouping, List *columns)
 static Expr *
 stored_argument(List **inputs, const Aggref *call, Expr *argument)
 {
+	CaseWhen *nullable_row = nullable_row_parts(argument);
 	ListCell *cell;
 
 	if (IsA(argument, Const))
 		return argument;
+	if (nullable_row != NULL)
+	{
+		nullable_row->expr = input_column(inputs, nullable_row->expr);
+		nullable_row->result = stored_argument(inputs, call, nullable_row->result);
+		return argument;
+	}
 	if (!IsA(argument, RowExpr))
 		return input_column(inputs, guarded_argument(call, argument));
 	foreach(cell, ((RowExpr *) argument)->args)

@@ -57,6 +57,7 @@ plan_join_indexes(StreamPlan *plan, const SelectBlock *block)
 		{
 			bool is_probed = is_keyed_probe(input) || is_keyed_probe(lfirst(other));
 			List *exprs = linking_exprs(is_probed ? of_probes : in_where, input, lfirst(other));
+			const Collection *searcher = ((BlockInput *) lfirst(other))->collection;
 			JoinNeed *need;
 
 			if (exprs == NIL)
@@ -69,7 +70,8 @@ plan_join_indexes(StreamPlan *plan, const SelectBlock *block)
 			need = palloc(sizeof(JoinNeed));
 			*need = (JoinNeed){.relid = input->collection->source->facts.relid,
 							   .exprs = exprs,
-							   .is_optional = ((BlockInput *) lfirst(other))->collection->is_probe};
+							   .is_optional = searcher->is_probe || searcher->is_demand,
+							   .serves_demand = searcher->is_demand};
 			plan->join_needs = lappend(plan->join_needs, need);
 		}
 	}

@@ -17,9 +17,7 @@
 #include "plan/refresh.h"
 #include "plan/state.h"
 
-/* Of a query's subqueries in expressions, only the largest counts toward the first limit. */
-#define MAX_STREAMING_REFERENCES 32
-#define MAX_REFERENCES_WITH_SUBQUERIES 128
+#define MAX_STREAMING_REFERENCES 256
 #define MAX_COPIED_REFERENCES 50000
 
 /*
@@ -73,6 +71,7 @@ typedef struct Collection
 	bool append_only;
 	bool is_folded; /* its rows are groups, with results that change */
 	bool is_probe;	/* blocks left-join it on its key, which is its last columns */
+	bool is_demand; /* it has the outer values for which a subquery that can fail is evaluated */
 
 	/* The attnums that tell rows apart, if known.  Only if unique may results depend on them. */
 	bool keyed;
@@ -200,8 +199,9 @@ typedef enum ClockKind
 typedef struct JoinNeed
 {
 	Oid relid;
-	List *exprs;	  /* over range table entry 1 */
-	bool is_optional; /* it serves a subquery, so its lack is no reason to refuse */
+	List *exprs;		/* over range table entry 1 */
+	bool is_optional;	/* it serves a subquery, so its lack is no reason to refuse */
+	bool serves_demand; /* it finds a subquery's rows for a new outer value */
 } JoinNeed;
 
 typedef struct StreamPlan

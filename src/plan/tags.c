@@ -4,8 +4,9 @@
  *
  * An extension cannot add fields to a node, and a note must survive copyObject() and every
  * tree mutator.  So the notes go into fields that are otherwise unused where we put them:
- * "enrname" and the alias of a range table entry, "queryId" of a subquery, "constraintDeps" of
- * the whole query, and "location" of a call.  Only this file knows that.
+ * "enrname", "self_reference" and the alias of a range table entry, "queryId" of a subquery,
+ * "constraintDeps" of the whole query, "location" of a call, and "subLinkId".  Only this file knows
+ * that.
  */
 #include "postgres.h"
 
@@ -251,4 +252,34 @@ call_location(const Node *node)
 		default:
 			return NULL;
 	}
+}
+
+/* Whether a subquery in FROM is one of several copies of a CTE. */
+bool
+rte_is_cte_copy(const RangeTblEntry *rte)
+{
+	return rte->rtekind == RTE_SUBQUERY && rte->self_reference;
+}
+
+/* Notes that a subquery in FROM is one of several copies of a CTE. */
+void
+rte_set_cte_copy(RangeTblEntry *rte)
+{
+	StreamAssert(rte->rtekind == RTE_SUBQUERY);
+	rte->self_reference = true;
+}
+
+/* Whether an EXISTS asks only what a join in the same plan evaluates anyway. */
+bool
+sublink_repeats_join(const SubLink *sublink)
+{
+	return sublink->subLinkType == EXISTS_SUBLINK && sublink->subLinkId != 0;
+}
+
+/* Notes that an EXISTS asks only what a join in the same plan evaluates anyway. */
+void
+sublink_set_repeats_join(SubLink *sublink)
+{
+	StreamAssert(sublink->subLinkType == EXISTS_SUBLINK);
+	sublink->subLinkId = 1;
 }

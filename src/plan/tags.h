@@ -40,5 +40,9 @@ extern bool rte_is_domain(const RangeTblEntry *rte);
 extern void rte_set_domain(RangeTblEntry *rte);
 extern int64 query_shared_id(const Query *query);
 extern void query_set_shared_id(Query *query, int64 id);
+extern bool rte_is_cte_copy(const RangeTblEntry *rte);
+extern void rte_set_cte_copy(RangeTblEntry *rte);
+extern bool sublink_repeats_join(const SubLink *sublink);
+extern void sublink_set_repeats_join(SubLink *sublink);
 
 #endif

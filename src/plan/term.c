@@ -37,6 +37,7 @@ typedef struct Renumbering
 	Bitmapset *attnums;
 } Renumbering;
 
+static Node *refer_to_column(Var *var, void *exprs);
 static Expr *bind_input(Query **query, const BlockInput *input, const TermInput *term);
 static void exclude_changed_keys(Query *query, const BlockInput *input, const TermInput *term);
 static Node *renumber_var(Var *var, void *arg);
@@ -106,6 +107,13 @@ plan_replace_source(Query *prepared, const Source *source, double rows)
 								   : makeNullConst(attr->attisdropped ? INT4OID : attr->atttypid,
 												   attr->atttypmod, attr->attcollation));
 	}
+	foreach(cell, outputs)
+	{
+		Node *virtual = compat_virtual_column(rel, (AttrNumber) (foreach_current_index(cell) + 1));
+
+		if (virtual != NULL)
+			lfirst(cell) = expression_replace_vars(virtual, refer_to_column, outputs);
+	}
 	query_set_outputs(query, outputs);
 	table_close(rel, NoLock);
 
@@ -151,6 +159,14 @@ table_under_old_form(const RangeTblEntry *rte, AttrNumber *attnum)
 		return NULL;
 	*attnum = var->varattno;
 	return linitial(present->rtable);
+}
+
+/* A VarReplacer that puts an expression from a list in place of a table's column. */
+static Node *
+refer_to_column(Var *var, void *exprs)
+{
+	return var->varattno > 0 ? list_nth((List *) exprs, var->varattno - 1)
+							 : (Node *) null_like((Node *) var);
 }
 
 /* Puts one input into the form that the term wants, and returns its weight, or NULL for 1. */

@@ -18,6 +18,7 @@
 #include "plan/choices.h"
 #include "plan/equality.h"
 #include "plan/planner.h"
+#include "plan/prepare/fallibility.h"
 #include "plan/prepare/order.h"
 #include "plan/stages/recompute.h"
 #include "plan/stages/stages.h"
@@ -356,7 +357,11 @@ call_over_inputs(Windowing *windowing, const WindowFunc *call, Index winref)
 														  : (Expr **) &lfirst(cell);
 
 		if (!IsA(*argument, Const))
-			*argument = input_column(windowing, (Node *) *argument);
+			*argument = input_column(
+				windowing, (Node *) (can_fail((Node *) *argument) &&
+											 !plan_contains_volatile((Node *) call->aggfilter)
+										 ? filtered_expr(*argument, call->aggfilter)
+										 : *argument));
 	}
 	copy->winref = winref;
 	if (copy->aggfilter != NULL)

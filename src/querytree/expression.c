@@ -13,6 +13,7 @@
 #include "functions/own.h"
 #include "querytree/querytree.h"
 
+static bool find_parameter(Node *node, void *context);
 static bool collect_aggregates(Node *node, List **calls);
 
 /* A call of an aggregate, on one argument or on "*" if that is NULL. */
@@ -169,6 +170,22 @@ aggregates_in(Node *node)
 
 	collect_aggregates(node, &calls);
 	return calls;
+}
+
+/* Whether a part of a subquery's test, as of IN, refers to the subquery's columns. */
+bool
+has_parameter(Node *node)
+{
+	return find_parameter(node, NULL);
+}
+
+/* A tree walker that finds a parameter outside subqueries. */
+static bool
+find_parameter(Node *node, void *context)
+{
+	if (node == NULL || IsA(node, SubLink))
+		return false;
+	return IsA(node, Param) || expression_tree_walker(node, find_parameter, context);
 }
 
 /* A tree walker that collects the Aggrefs outside subqueries. */

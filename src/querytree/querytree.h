@@ -26,6 +26,7 @@ extern Expr *sublink_create(SubLinkType type, Query *subquery);
 extern Expr *hash_call(OwnFunction function, List *args);
 extern bool belongs_to_level(Node *node, int depth);
 extern List *aggregates_in(Node *node);
+extern bool has_parameter(Node *node);
 
 /* reshape.c */
 extern Query *subquery_over_item(const Query *query, Node *item, Node *condition, List *outputs);
@@ -65,6 +66,7 @@ extern List *entry_vars(RangeTblEntry *rte);
 extern List *entry_columns(Query *query, Index varno);
 extern Var *column_like(Index varno, int column, Node *expr);
 extern bool is_grouped(const Query *query);
+extern bool is_plain(const Query *query);
 extern TupleDesc desc_of_exprs(List *exprs);
 extern int position_in(List **list, void *node);
 

@@ -345,6 +345,15 @@ is_grouped(const Query *query)
 		   query->havingQual != NULL;
 }
 
+/* Whether a query has a row for each row of its FROM clause that passes WHERE. */
+bool
+is_plain(const Query *query)
+{
+	return !is_grouped(query) && !query->hasWindowFuncs && !query->hasTargetSRFs &&
+		   query->setOperations == NULL && query->distinctClause == NIL &&
+		   query->limitCount == NULL && query->limitOffset == NULL;
+}
+
 /* A descriptor for rows of these expressions. */
 TupleDesc
 desc_of_exprs(List *exprs)

@@ -189,12 +189,15 @@ class QueryGenerator:
         self.references = 0
         self.budget = 0
         self.unsteadiness = 0.0
+        # The aliases of the FROM items whose whole rows can be referred to.
+        self.whole_rows: set[str] = set()
         # The CTEs in scope, each with the number of table references it expands to.
         self.ctes: list[tuple[Relation, int]] = []
 
     def query(self) -> str:
         while True:
             self.names = self.references = 0
+            self.whole_rows.clear()
             self.budget = self.rng.choice([2, 3, 3, 4, 4, 5, 6, 8])
             depth = self.rng.choice([1, 2, 2, MAX_DEPTH, MAX_DEPTH])
             self.unsteadiness = self.rng.choice([0, 0, 0.25])
@@ -313,6 +316,12 @@ class QueryGenerator:
     def projected(self, block: Block) -> None:
         scope = block.source.columns + self.some(block.outer, 0, 1)
         block.targets = [self.target(scope, kind, block.depth) for kind in block.types]
+        row = self.whole_row(block.source.columns)
+        if row and block.types[-1] != DECIMAL:
+            calls = [f"{row}::text", f"to_jsonb({row})::text"]
+            if block.types[-1] == INT:
+                calls = [f"({row} IS NULL)::int", f"({row} IS NOT NULL)::int", f"num_nulls({row})"]
+            block.targets[-1] = Expr(self.rng.choice(calls), block.types[-1])
 
     def ungrouped(self, block: Block) -> None:
         block.targets = [self.aggregate(block.source.columns, kind) for kind in block.types]
@@ -449,8 +458,19 @@ class QueryGenerator:
         self.references += 1
         if self.chance(self.unsteadiness):
             return self.aliased(LOOKUP.name, LOOKUP.all_columns, TABLE_ROWS)
+        if self.may_nest(depth, 0.03):
+            return self.subquery_arguments(depth, outer)
         table = self.rng.choice(self.tables)
-        return self.aliased(f"STREAMING {table.name}", table.all_columns, TABLE_ROWS)
+        item = self.aliased(f"STREAMING {table.name}", table.all_columns, TABLE_ROWS)
+        self.whole_rows.add(item.columns[0].sql.partition(".")[0])
+        return item
+
+    def subquery_arguments(self, depth: int, outer: Scope) -> Relation:
+        """VALUES or a function, with a subquery in it."""
+        value = self.scalar_subquery(outer, INT, depth).sql
+        sql = self.rng.choice([f"(VALUES (1), ({value}))", f"generate_series(1, {value} % 4)"])
+        alias = self.name("r")
+        return Relation(f"{sql} AS {alias} (c1)", [Expr(f"{alias}.c1", INT)], 3)
 
     def read_cte(self, cte: Relation, references: int) -> Relation:
         self.references += references
@@ -535,6 +555,11 @@ class QueryGenerator:
             return Expr(cast.format(self.rng.choice(integers).sql), kind)
         return self.constant(kind)
 
+    def whole_row(self, scope: Scope) -> str:
+        """Now and then, the alias of a STREAMING table in the scope; otherwise nothing."""
+        aliases = sorted({column.sql.partition(".")[0] for column in scope} & self.whole_rows)
+        return self.rng.choice(aliases) if aliases and self.chance(0.1) else ""
+
     def expression(self, scope: Scope, kind: str) -> Expr:
         if self.chance(self.unsteadiness / 3):
             return Expr(f"same({self.column(scope, kind).sql})", kind)
@@ -581,6 +606,11 @@ class QueryGenerator:
         value = self.expression(scope, kind).sql
         number = self.expression(scope, rng.choice([INT, DECIMAL])).sql
         anything = rng.choice(scope).sql
+        row = self.whole_row(scope)
+        if row and kind == INT:
+            return Expr(f"count({distinct}{row}.*){only}", kind)
+        if row and kind == TEXT:
+            return Expr(f"(jsonb_agg({row} ORDER BY {row}::text){only})::text", kind)
         calls = [f"{name}({distinct}{value}){only}" for name in ("min", "max")]
         fraction = rng.choice(["0", "0.25", "0.5", "0.9", "1"])
         direction = rng.choice(DIRECTIONS)

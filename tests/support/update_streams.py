@@ -57,6 +57,8 @@ QUERIES = {
     "gathered": "SELECT k, array_agg(v ORDER BY id), json_agg(f ORDER BY id) FROM $t GROUP BY k",
     "median": "SELECT k, percentile_disc(0.5) WITHIN GROUP (ORDER BY v) FROM $u GROUP BY k",
     "joined": "SELECT t.id, b.v, p.word FROM $t JOIN $bag b USING (k) JOIN $parted p ON p.id = b.k",
+    "fallible": "SELECT id, (SELECT sum(v + 1) FROM $u WHERE k = t.k) FROM $t WHERE v > 1",
+    "fallible_top": "SELECT * FROM (SELECT id, v + k AS w FROM $t ORDER BY id LIMIT 5) top",
     "outer_joined": "SELECT t.id, u.id AS other FROM $t FULL JOIN $u ON t.k = u.k AND t.v < u.v",
     "to_groups": "SELECT id, max FROM $t JOIN (SELECT k, max(v) FROM $u GROUP BY k) g USING (k)",
     "probed": "SELECT id, (SELECT sum(v) FROM $u WHERE k = t.k) FROM $t",

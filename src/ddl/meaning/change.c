@@ -71,6 +71,7 @@ static bool function_differs(const Versions *function, Snapshot before);
 static List *changes_to_rule(Oid rule, Snapshot before);
 static List *changes_to_type(Oid type, Snapshot before);
 static List *changes_to_fields(Oid relid, Snapshot before);
+static Change *change_to_columns(Oid type, const Versions *columns);
 static List *changes_to_constraint(Oid constraint, Snapshot before);
 static List *changes_to_cast(Oid cast, Snapshot before);
 static List *changes_to_configuration(Oid configuration, Snapshot before);
@@ -210,11 +211,34 @@ changes_to_fields(Oid relid, Snapshot before)
 	if (versions_differ(&rows,
 						list_make3_int(Anum_pg_attribute_atttypid, Anum_pg_attribute_atttypmod,
 									   Anum_pg_attribute_attcollation)))
-		return list_make1(new_change(RELIES_ON_TYPE_FIELDS, TypeRelationId, type));
+		return list_make1(change_to_columns(type, &rows));
 	if (versions_differ(&rows, list_make1_int(Anum_pg_attribute_attname)))
 		return list_make2(new_change(RELIES_ON_TYPE_OUTPUT, TypeRelationId, type),
 						  new_change(RELIES_ON_TYPE_INPUT, TypeRelationId, type));
 	return NIL;
+}
+
+/* The Change to a row type whose rows of pg_attribute differ.  No row ever leaves that list. */
+static Change *
+change_to_columns(Oid type, const Versions *columns)
+{
+	Change *change = new_change(RELIES_ON_TYPE_FIELDS, TypeRelationId, type);
+	ListCell *cell;
+
+	foreach(cell, columns->now)
+	{
+		Form_pg_attribute now = (Form_pg_attribute) GETSTRUCT((HeapTuple) lfirst(cell));
+		int position = foreach_current_index(cell);
+
+		if (position >= list_length(columns->before))
+			change->added_columns = bms_add_member(change->added_columns, now->attnum);
+		else if (!now->attisdropped &&
+				 now->atttypid != ((Form_pg_attribute) GETSTRUCT(
+									   (HeapTuple) list_nth(columns->before, position)))
+									  ->atttypid)
+			change->retyped_columns = bms_add_member(change->retyped_columns, now->attnum);
+	}
+	return change;
 }
 
 /* A domain that gains or loses a constraint accepts other values. */

@@ -25,6 +25,11 @@ typedef struct Change
 	/* Of a view or function that was replaced: its former row of pg_rewrite or pg_proc. */
 	HeapTuple former_row;
 
+	/* Of a table's row type: the numbers of the columns that are new, and that have another type.
+	 */
+	Bitmapset *added_columns;
+	Bitmapset *retyped_columns;
+
 	/* Of an operator's name: the OIDs of the users' types without which it cannot be called. */
 	List *operand_types;
 } Change;
@@ -56,6 +61,7 @@ typedef enum ChangeEffect
 } ChangeEffect;
 
 extern ChangeEffect effect_of_changes(const Stream *stream, List *changes);
+extern void follow_source_columns(Stream *stream);
 
 /* renames.c */
 extern List *renames_find_labelled_functions(void);

@@ -13,6 +13,8 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "build/sources.h"
+#include "capture/capture.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "ddl/meaning/change.h"
@@ -40,7 +42,9 @@ typedef struct FormerPlan
 } FormerPlan;
 
 static StreamPlan *compile(const Stream *stream);
-static bool plan_fits_stream(const Stream *stream, const StreamPlan *plan);
+static bool plan_fits_stream(const Stream *stream, const StreamPlan *plan, List *changes);
+static bool log_serves_source(const Stream *stream, const StreamPlan *plan, const Source *source,
+							  List *changes);
 static PlanQueries queries_of_plan(const StreamPlan *plan);
 static RelianceSet *reliances_of_state(const Stream *stream, const StreamPlan *plan, List *queries);
 static bool stages_use_collation(const Stream *stream, Oid collation);
@@ -62,7 +66,7 @@ effect_of_changes(const Stream *stream, List *changes)
 	List *replaced = NIL;
 	ListCell *cell;
 
-	if (!plan_fits_stream(stream, plan))
+	if (!plan_fits_stream(stream, plan, changes))
 		return EFFECT_ON_STATE;
 	queries = queries_of_plan(plan);
 	state = reliances_of_state(stream, plan, queries.evaluated_again);
@@ -102,6 +106,20 @@ effect_of_changes(const Stream *stream, List *changes)
 	return effect;
 }
 
+/* Has a stream that goes on log the columns that its sources' whole rows have now. */
+void
+follow_source_columns(Stream *stream)
+{
+	StreamPlan *plan = compile(stream);
+	ListCell *cell;
+
+	foreach(cell, stream->sources)
+		((StreamSource *) lfirst(cell))->read_columns = NULL;
+	sources_note_needs(stream, plan);
+	if (!stream_is_distributed(stream))
+		capture_start(stream);
+}
+
 /* A stream's plan by the present catalogs; NULL if it would stream a table that is no source. */
 static StreamPlan *
 compile(const Stream *stream)
@@ -120,7 +138,7 @@ compile(const Stream *stream)
 
 /* Whether a plan has the stream's layout, and reads all its sources and only what they log. */
 static bool
-plan_fits_stream(const Stream *stream, const StreamPlan *plan)
+plan_fits_stream(const Stream *stream, const StreamPlan *plan, List *changes)
 {
 	List *tables = NIL;
 	ListCell *cell;
@@ -131,11 +149,40 @@ plan_fits_stream(const Stream *stream, const StreamPlan *plan)
 	{
 		const Source *source = lfirst(cell);
 
-		if (!engine_source_is_logged(stream, source))
+		if (!log_serves_source(stream, plan, source, changes))
 			return false;
 		tables = list_append_unique_oid(tables, source->facts.relid);
 	}
 	return list_length(tables) == list_length(stream->sources);
+}
+
+/*
+ * Whether a plan can go on from the changes that are logged for a source.  A whole-row reference
+ * reads columns that nothing keeps from being altered.  Logged events can do without a column that
+ * is newer than they are, but rejected rows are stored with the columns that they had.
+ */
+static bool
+log_serves_source(const Stream *stream, const StreamPlan *plan, const Source *source, List *changes)
+{
+	const StreamSource *record = stream_source(stream, source->facts.relid);
+	Bitmapset *unlogged = bms_difference(source_table_columns(source), record->read_columns);
+	ListCell *cell;
+
+	foreach(cell, changes)
+	{
+		const Change *change = lfirst(cell);
+
+		if (change->aspect.kind != RELIES_ON_TYPE_FIELDS ||
+			change->aspect.object != get_rel_type_id(record->relid))
+			continue;
+		if (bms_overlap(change->retyped_columns, record->read_columns) ||
+			(plan->rejects != NULL &&
+			 !bms_equal(source_table_columns(source), record->read_columns)))
+			return false;
+		if (source->mode != SOURCE_ALL)
+			unlogged = bms_del_members(unlogged, change->added_columns);
+	}
+	return (record->needs & source_needs(source)) == source_needs(source) && bms_is_empty(unlogged);
 }
 
 /* Sorts a plan's queries by whether they are ever evaluated for a row that is already counted. */

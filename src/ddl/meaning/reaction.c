@@ -58,6 +58,7 @@ typedef struct Reaction
 	const char *reason; /* the description of one of them */
 	ChangeEffect effect;
 	bool replaces_view;
+	bool changes_source_columns;
 	Oid collation; /* whose version the statement has refreshed, if any */
 } Reaction;
 
@@ -201,6 +202,9 @@ react(int32 stream_id, List *changes)
 
 		is_weakened |= keep_volatility(stream, change);
 		reaction.replaces_view |= change->aspect.kind == RELIES_ON_VIEW;
+		reaction.changes_source_columns |=
+			change->aspect.kind == RELIES_ON_TYPE_FIELDS &&
+			stream_source(stream, get_typ_typrelid(change->aspect.object)) != NULL;
 		if (!change->is_volatility_only)
 			reaction.changes = lappend(reaction.changes, change);
 	}
@@ -362,6 +366,13 @@ go_on(const Reaction *reaction)
 	Stream *stream = reaction->stream;
 	const ErrorData *error = NULL;
 
+	if (reaction->changes_source_columns)
+	{
+		OwnerContext owner = engine_become_owner(stream);
+
+		follow_source_columns(stream);
+		engine_leave_owner(owner);
+	}
 	catalog_store_stream(stream);
 	if (reaction->effect == EFFECT_NONE)
 		return;

@@ -288,6 +288,8 @@ inline_cte(Node *node, CteUse *use)
 			rte->rtekind = RTE_SUBQUERY;
 			rte->subquery = copyObject((Query *) use->cte->ctequery);
 			IncrementVarSublevelsUp((Node *) rte->subquery, use->depth, 1);
+			if (use->cte->cterefcount > 1)
+				rte_set_cte_copy(rte);
 			rte->ctename = NULL;
 			rte->ctelevelsup = 0;
 			rte->coltypes = rte->coltypmods = rte->colcollations = NIL;
@@ -343,13 +345,8 @@ check_column(Var *var, void *arg)
 	Relation rel;
 	Node *expr;
 
-	if (!is_input(rte) || var->varattno < 0 || var->varattno >= ARRIVAL_NUMBER_ATTNUM)
+	if (!is_input(rte) || var->varattno <= 0 || var->varattno >= ARRIVAL_NUMBER_ATTNUM)
 		return NULL;
-	if (var->varattno == 0)
-		refuse_construct(
-			psprintf("a whole-row reference to STREAMING table \"%s\"", get_rel_name(rte->relid)),
-			"Its value would change when a column is added.  Name the columns, or refer to a "
-			"subquery that selects them.");
 
 	rel = table_open(rte->relid, NoLock);
 	expr = compat_virtual_column(rel, var->varattno);

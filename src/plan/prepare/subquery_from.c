@@ -20,12 +20,13 @@
 #include "plan/equality.h"
 #include "plan/plan.h"
 #include "plan/prepare/order.h"
+#include "plan/prepare/postpone.h"
 #include "plan/prepare/prepare.h"
+#include "plan/prepare/whole_rows.h"
 #include "plan/tags.h"
 #include "querytree/querytree.h"
 
 static bool simplify_walker(Node *node, List *unordered);
-static Node *expand_whole_row(Var *var, void *arg);
 static bool is_open(const RangeTblEntry *rte);
 static void drop_unused_outputs(Query *query, Index varno);
 static void push_conditions(Query *query, Index varno);
@@ -38,6 +39,8 @@ void
 simplify_subqueries(Query *query)
 {
 	simplify_walker((Node *) query, list_make1(query));
+	postpone_outputs(query);
+	push_down_conditions(query);
 }
 
 /*
@@ -60,7 +63,7 @@ simplify_walker(Node *node, List *unordered)
 	if (query->setOperations != NULL)
 		return query_tree_walker(query, simplify_walker, unordered_subqueries(query, false), 0);
 
-	*query = *query_replace_vars(query, expand_whole_row, query);
+	expand_whole_rows(query);
 	filter_before_grouping(query);
 	varnos = item_varnos((Node *) query->jointree);
 	while ((varno = bms_next_member(varnos, varno)) >= 0)
@@ -74,20 +77,6 @@ simplify_walker(Node *node, List *unordered)
 	query_tree_walker(query, simplify_walker, unordered_subqueries(query, order_is_used), 0);
 	query_spell_out_order(query, order_is_used);
 	return false;
-}
-
-/* A VarReplacer that spells a subquery's row as its fields, which unlike the row can be stored. */
-static Node *
-expand_whole_row(Var *var, void *arg)
-{
-	Query *query = arg;
-	RangeTblEntry *rte = rt_fetch(var->varno, query->rtable);
-
-	if (var->varattno != InvalidAttrNumber || var->vartype != RECORDOID ||
-		rte->rtekind != RTE_SUBQUERY ||
-		!bms_is_member(var->varno, inner_joined_varnos((Node *) query->jointree)))
-		return NULL;
-	return row_of(entry_columns(query, var->varno), rte->eref->colnames, RECORDOID);
 }
 
 /* Whether an entry is a streaming subquery whose rows do not depend on each other's columns. */

@@ -27,6 +27,7 @@
 
 #include "compat/compat.h"
 #include "plan/choices.h"
+#include "plan/prepare/fallibility.h"
 #include "plan/prepare/prepare.h"
 #include "plan/rewrite/rewrite.h"
 #include "plan/stages/nearest.h"
@@ -53,6 +54,7 @@ typedef struct Leading
 	int64 count;
 } Leading;
 
+static void restrict_to_demand(Planner *planner, Demand *demand, Query *rows, List *outer);
 static bool read_limit(Query *subquery, Leading *leading);
 static bool read_extreme(Query *subquery, Leading *leading);
 static List *nearest_comparisons(List *comparisons, const Leading *leading);
@@ -69,10 +71,11 @@ static bool is_same_value(Expr *a, Expr *b);
 
 /*
  * If only the rows of a subquery count that are nearest to an outer value, returns a subquery that
- * finds those by equalities.  Otherwise returns it as it is.  "query" is the outer one.
+ * finds those by equalities.  Otherwise returns it as it is.  "query" is the outer one, and
+ * "demand" is NULL unless the subquery can fail.
  */
 Query *
-restrict_to_nearest(Planner *planner, Query *query, Query *subquery)
+restrict_to_nearest(Planner *planner, Query *query, Demand *demand, Query *subquery)
 {
 	Leading leading;
 	List *all;
@@ -104,10 +107,13 @@ restrict_to_nearest(Planner *planner, Query *query, Query *subquery)
 	}
 	IncrementVarSublevelsUp((Node *) outer, -1, 1);
 	query_set_outputs(rows, inner);
-	nearest =
-		nearest_stage_add(planner, rows, correlation_domain(query, outer),
-						  (NearestRule){.strategy = ((Comparison *) llast(comparisons))->strategy,
-										.count = leading.count});
+	if (demand != NULL && needs_demand(rows))
+		restrict_to_demand(planner, demand, rows, list_delete_last(list_copy(outer)));
+	nearest = nearest_stage_add(
+		planner, rows,
+		demand != NULL ? demand_domain(planner, demand, outer) : correlation_domain(query, outer),
+		(NearestRule){.strategy = ((Comparison *) llast(comparisons))->strategy,
+					  .count = leading.count});
 
 	/* Each comparison becomes two equalities, by way of the stage's output. */
 	columns = query_outputs(block_over(nearest, nearest->desc->natts));
@@ -176,6 +182,19 @@ exists_by_extremes(Query *subquery)
 					  list_make1(list_length(tests) > 1 ? make_orclause(tests) : linitial(tests)));
 	subquery->hasAggs = true;
 	return subquery;
+}
+
+/* Joins a query's first columns to the values that some outer expressions have in a demand. */
+static void
+restrict_to_demand(Planner *planner, Demand *demand, Query *rows, List *outer)
+{
+	Index varno =
+		query_add_entry(rows, subquery_entry(demand_domain(planner, demand, outer), "demand"));
+
+	rows->jointree->fromlist = lcons(table_reference(varno), rows->jointree->fromlist);
+	for (int i = 0; i < list_length(outer); i++)
+		query_add_condition(rows, equality(list_nth(query_outputs(rows), i),
+										   list_nth(entry_columns(rows, varno), i)));
 }
 
 /* Reads the ORDER BY and LIMIT of a subquery that has nothing else but FROM and WHERE. */

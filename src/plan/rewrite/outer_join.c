@@ -17,6 +17,7 @@
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
 #include "plan/rewrite/rewrite.h"
+#include "plan/tags.h"
 #include "querytree/querytree.h"
 #include "util/refusal.h"
 
@@ -188,6 +189,7 @@ unmatched_rows(const Query *pairs, int kept)
 								 subquery_over_item(pairs, other, pairs->jointree->quals, NIL));
 	ListCell *cell;
 
+	sublink_set_repeats_join((SubLink *) match);
 	foreach(cell, query->targetList)
 	{
 		TargetEntry *entry = lfirst(cell);

@@ -23,9 +23,11 @@
 #include "plan/clock.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
+#include "plan/prepare/fallibility.h"
 #include "plan/prepare/prepare.h"
 #include "plan/rewrite/rewrite.h"
 #include "plan/stages/stages.h"
+#include "plan/tags.h"
 #include "querytree/querytree.h"
 #include "row/row_key.h"
 #include "util/refusal.h"
@@ -34,44 +36,56 @@ typedef struct Probing
 {
 	Planner *planner;
 	Query *block;
+	Demand demand;	   /* the rows for which the expression at hand is evaluated */
+	bool has_one_row;  /* the block has no FROM clause */
+	bool repeats_join; /* the subquery at hand is an outer join's test for a match */
+	List *probes;	   /* SharedProbes */
 } Probing;
 
+/* A probe that an equal subquery of the same block can read too. */
+typedef struct SharedProbe
+{
+	Query *rows;
+	Correlation correlation;
+	List *columns;
+} SharedProbe;
+
 static Query *join_inputs_only(Planner *planner, Query *block);
+static List *replace_in_conditions(Probing *probing);
 static Node *replace_in_condition(Node *condition, Probing *probing);
-static Node *replace_sublinks(Node *node, Probing *probing);
+static Node *replace_sublinks(Node *node, void *context);
 static Expr *compile_exists(Probing *probing, Query *subquery);
 static Expr *probe_for_row(Probing *probing, Query *subquery);
 static Node *take_outer_conditions(Query *subquery);
 static Expr *compile_any(Probing *probing, Node *test, Query *subquery, bool null_is_false);
 static Expr *exists_where(Probing *probing, Query *subquery, Node *test);
 static Node *refer_to_outputs(Node *node, List *outputs);
-static bool has_parameter(Node *node, void *context);
 static Expr *compile_array(Probing *probing, Query *subquery, Oid type);
 static Expr *compile_scalar(Probing *probing, Query *subquery);
 static List *compile_row(Probing *probing, Query *subquery);
 static bool is_null_on_empty_input(Query *subquery, List **aggregates);
 static Node *refer_to_probe(Node *node, List *aggregates_and_columns);
+static Query *decorrelate_probe(Probing *probing, Query *subquery, bool may_drop_empty,
+								Correlation *correlation);
 static List *add_probe(Probing *probing, Query *rows, const Correlation *correlation);
+static List *create_probe(Probing *probing, Query *rows, const Correlation *correlation);
 static List *join_probe(Query *block, const Collection *probe, const Correlation *correlation);
-static bool is_plain(const Query *query);
 
 /* The block, in normal form, with its streaming subqueries in expressions replaced. */
 Query *
 compile_sublinks(Planner *planner, Query *block)
 {
 	Probing probing = {.planner = planner};
-	List *conditions = NIL;
 	List *outputs;
-	ListCell *cell;
 
 	if (!is_streaming((Node *) block->targetList) && !is_streaming(block->jointree->quals))
 		return block;
 
-	probing.block = block = join_inputs_only(planner, block);
-	foreach(cell, conjuncts(block->jointree->quals))
-		conditions = lappend(conditions, replace_in_condition(lfirst(cell), &probing));
+	probing.has_one_row = block->jointree->fromlist == NIL;
+	probing.block = block = join_inputs_only(planner, store_unrepeatable_parts(planner, block));
+	probing.demand = (Demand){.query = block, .varnos = block_inputs(block)};
+	block->jointree->quals = conjunction(replace_in_conditions(&probing));
 	outputs = (List *) replace_sublinks((Node *) query_outputs(block), &probing);
-	block->jointree->quals = conjunction(conditions);
 	query_set_outputs(block, outputs);
 	return block;
 }
@@ -86,18 +100,26 @@ is_probe(const Query *block, Node *item)
 		   is_input(rt_fetch(((RangeTblRef *) join->rarg)->rtindex, block->rtable));
 }
 
-/* Whether a block has a probe. */
-bool
-block_has_probes(const Query *block)
+/* The numbers of a block's probes. */
+Bitmapset *
+block_probes(const Query *block)
 {
+	Bitmapset *varnos = NULL;
 	ListCell *cell;
 
 	foreach(cell, block->jointree->fromlist)
 	{
 		if (is_probe(block, lfirst(cell)))
-			return true;
+			varnos = bms_add_members(varnos, item_varnos(lfirst(cell)));
 	}
-	return false;
+	return varnos;
+}
+
+/* Whether a block has a probe. */
+bool
+block_has_probes(const Query *block)
+{
+	return !bms_is_empty(block_probes(block));
 }
 
 /*
@@ -112,6 +134,52 @@ join_inputs_only(Planner *planner, Query *block)
 	if (!bms_is_empty(all) && bms_equal(all, block_inputs(block)) && !block_has_probes(block))
 		return block;
 	return block_store_items(planner, block, all);
+}
+
+/*
+ * The conditions of the block's WHERE clause, with their subqueries replaced.  Those with a
+ * subquery that can fail come last, and each is evaluated only for the rows that have passed so
+ * far.
+ */
+static List *
+replace_in_conditions(Probing *probing)
+{
+	Demand *demand = &probing->demand;
+	List *all = conjuncts(probing->block->jointree->quals);
+	List *replaced = NIL;
+	List *fallible = NIL;
+	ListCell *cell;
+
+	foreach(cell, all)
+	{
+		if (!is_streaming(lfirst(cell)))
+			demand->conditions = lappend(demand->conditions, lfirst(cell));
+		else if (can_fail(lfirst(cell)))
+			fallible = lappend(fallible, lfirst(cell));
+	}
+	foreach(cell, list_difference_ptr(all, fallible))
+	{
+		replaced = lappend(replaced, replace_in_condition(lfirst(cell), probing));
+		if (is_streaming(lfirst(cell)))
+			demand->conditions = lappend(demand->conditions, llast(replaced));
+	}
+
+	foreach(cell, fallible)
+	{
+		bool follows_probe = block_has_probes(probing->block);
+		Node *condition;
+
+		demand->is_used = false;
+		condition = replace_in_condition(lfirst(cell), probing);
+		if ((demand->is_used || follows_probe) && can_fail(condition))
+			replaced = lappend(
+				replaced,
+				guarded_condition(list_concat_copy(demand->conditions, demand->guards), condition));
+		else
+			replaced = lappend(replaced, condition);
+		demand->guards = lappend(demand->guards, condition);
+	}
+	return replaced;
 }
 
 /* Replaces the subqueries of a condition, for which NULL is as good as false. */
@@ -129,23 +197,29 @@ replace_in_condition(Node *condition, Probing *probing)
 
 /* A mutator that replaces streaming subqueries. */
 static Node *
-replace_sublinks(Node *node, Probing *probing)
+replace_sublinks(Node *node, void *context)
 {
+	Probing *probing = context;
 	SubLink *sublink = (SubLink *) node;
 	Query *subquery;
 	Node *test;
 
 	if (node == NULL || IsA(node, Query))
 		return node;
+	if (!is_streaming(node))
+		return copyObject(node);
 	if (!IsA(node, SubLink) || !is_streaming(sublink->subselect))
-		return expression_tree_mutator(node, replace_sublinks, probing);
+		return mutate_under_guards(node, &probing->demand.guards, replace_sublinks, probing);
 
 	subquery = copyObject((Query *) sublink->subselect);
 	test = replace_sublinks(sublink->testexpr, probing);
 	switch (sublink->subLinkType)
 	{
 		case EXISTS_SUBLINK:
-			return (Node *) compile_exists(probing, subquery);
+			probing->repeats_join = sublink_repeats_join(sublink);
+			node = (Node *) compile_exists(probing, subquery);
+			probing->repeats_join = false;
+			return node;
 		case ANY_SUBLINK:
 			return (Node *) compile_any(probing, test, subquery, false);
 		case ALL_SUBLINK:
@@ -166,6 +240,7 @@ replace_sublinks(Node *node, Probing *probing)
 static Expr *
 compile_exists(Probing *probing, Query *subquery)
 {
+	List *guards = probing->demand.guards;
 	Node *outer_condition;
 	Query *scalar;
 	Expr *exists;
@@ -174,6 +249,7 @@ compile_exists(Probing *probing, Query *subquery)
 		subquery = query_select_from(subquery);
 	query_set_outputs(subquery, NIL);
 	outer_condition = take_outer_conditions(subquery);
+	probing->demand.guards = list_concat_copy(guards, conjuncts(outer_condition));
 
 	scalar = exists_by_extremes(subquery);
 	if (scalar != NULL)
@@ -181,6 +257,7 @@ compile_exists(Probing *probing, Query *subquery)
 			coalesce_expr(compile_scalar(probing, scalar), (Expr *) makeBoolConst(false, false));
 	else
 		exists = probe_for_row(probing, subquery);
+	probing->demand.guards = guards;
 	if (outer_condition == NULL)
 		return exists;
 	return make_andclause(list_make2(
@@ -192,8 +269,7 @@ static Expr *
 probe_for_row(Probing *probing, Query *subquery)
 {
 	Correlation correlation = {0};
-	Query *rows = query_select_from(
-		decorrelate(probing->planner, probing->block, subquery, false, &correlation));
+	Query *rows = query_select_from(decorrelate_probe(probing, subquery, false, &correlation));
 	List *keys = query_outputs(rows);
 
 	query_set_outputs(rows, lcons(makeBoolConst(true, false), list_copy(keys)));
@@ -241,7 +317,7 @@ compile_any(Probing *probing, Node *test, Query *subquery, bool null_is_false)
 	/* A comparison is NULL just if a side is, which can be asked of each side alone. */
 	if (IsA(test, OpExpr) && list_length(comparison->args) == 2 &&
 		get_op_btree_interpretation(comparison->opno) != NIL && op_strict(comparison->opno) &&
-		!has_parameter(linitial(comparison->args), NULL))
+		!has_parameter(linitial(comparison->args)))
 		unknown = make_orclause(list_make2(
 			exists_where(probing, subquery, (Node *) null_test(lsecond(comparison->args), IS_NULL)),
 			make_andclause(list_make2(null_test(linitial(comparison->args), IS_NULL),
@@ -256,9 +332,10 @@ compile_any(Probing *probing, Node *test, Query *subquery, bool null_is_false)
 static Expr *
 exists_where(Probing *probing, Query *subquery, Node *test)
 {
+	/* What could be evaluated beforehand has been; see stored_parts.c. */
 	if (plan_contains_volatile(test))
 		refuse_construct(
-			"a volatile function to the left of IN, ANY or ALL with a streaming subquery",
+			"a volatile operator, or a volatile function of a streaming subquery, in the test of IN, ANY or ALL",
 			"Call the function in a subquery in FROM.");
 
 	subquery = is_plain(subquery) ? copyObject(subquery) : query_select_from(copyObject(subquery));
@@ -277,15 +354,6 @@ refer_to_outputs(Node *node, List *outputs)
 	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_SUBLINK)
 		return copyObject((Node *) list_nth(outputs, ((Param *) node)->paramid - 1));
 	return expression_tree_mutator(node, refer_to_outputs, outputs);
-}
-
-/* Whether a part of a test refers to the subquery's columns. */
-static bool
-has_parameter(Node *node, void *context)
-{
-	if (node == NULL || IsA(node, SubLink))
-		return false;
-	return IsA(node, Param) || expression_tree_walker(node, has_parameter, context);
 }
 
 /* ARRAY(subquery) */
@@ -330,9 +398,8 @@ compile_scalar(Probing *probing, Query *subquery)
 		return linitial(compile_row(probing, subquery));
 	query_set_outputs(subquery, aggregates);
 	subquery->hasAggs = true;
-	columns = add_probe(probing,
-						decorrelate(probing->planner, probing->block, subquery, true, &correlation),
-						&correlation);
+	columns =
+		add_probe(probing, decorrelate_probe(probing, subquery, true, &correlation), &correlation);
 	return (Expr *) refer_to_probe(value, list_make2(aggregates, columns));
 }
 
@@ -342,8 +409,7 @@ compile_row(Probing *probing, Query *subquery)
 {
 	Correlation correlation = {0};
 	List *values = query_outputs(subquery);
-	Query *rows = query_select_from(
-		decorrelate(probing->planner, probing->block, subquery, false, &correlation));
+	Query *rows = query_select_from(decorrelate_probe(probing, subquery, false, &correlation));
 	List *keys = list_copy_tail(query_outputs(rows), list_length(values));
 	List *columns = list_truncate(query_outputs(rows), list_length(values));
 	ListCell *cell;
@@ -423,9 +489,47 @@ refer_to_probe(Node *node, List *aggregates_and_columns)
 	return node;
 }
 
-/* Left-joins a query whose last columns are its unique key to the block, and returns the others. */
+/* Decorrelates a subquery of the block, for the rows that need the expression at hand. */
+static Query *
+decorrelate_probe(Probing *probing, Query *subquery, bool may_drop_empty, Correlation *correlation)
+{
+	Demand *demand = &probing->demand;
+	bool is_always_needed =
+		probing->has_one_row && demand->conditions == NIL && demand->guards == NIL;
+
+	return decorrelate(probing->planner, probing->block,
+					   is_always_needed || probing->repeats_join ? NULL : demand, subquery,
+					   may_drop_empty, correlation);
+}
+
+/* Returns the columns of a probe for a query, which is added unless the block has its like. */
 static List *
 add_probe(Probing *probing, Query *rows, const Correlation *correlation)
+{
+	SharedProbe *probe;
+	ListCell *cell;
+
+	foreach(cell, probing->probes)
+	{
+		probe = lfirst(cell);
+		if (equal(probe->correlation.outer, correlation->outer) &&
+			equal(probe->correlation.operators, correlation->operators) &&
+			bms_equal(probe->correlation.not_null, correlation->not_null) &&
+			equal(probe->rows, rows))
+			return copyObject(probe->columns);
+	}
+	probe = palloc(sizeof(SharedProbe));
+	*probe = (SharedProbe){.rows = rows,
+						   .correlation = *correlation,
+						   .columns = create_probe(probing, rows, correlation)};
+	if (!plan_contains_volatile((Node *) rows) && !plan_follows_choice(CHOICE_EAGER_EVALUATION))
+		probing->probes = lappend(probing->probes, probe);
+	return copyObject(probe->columns);
+}
+
+/* Left-joins a query whose last columns are its unique key to the block, and returns the others. */
+static List *
+create_probe(Probing *probing, Query *rows, const Correlation *correlation)
 {
 	Planner *planner = probing->planner;
 	TupleDesc desc = desc_of_exprs(query_outputs(rows));
@@ -463,13 +567,4 @@ join_probe(Query *block, const Collection *probe, const Correlation *correlation
 	join->quals = correlation_condition(correlation, list_copy_tail(columns, nvalues));
 	block->jointree->fromlist = lappend(block->jointree->fromlist, join);
 	return list_truncate(columns, nvalues);
-}
-
-/* Whether a query has a row for each row of its FROM clause that passes WHERE. */
-static bool
-is_plain(const Query *query)
-{
-	return !is_grouped(query) && !query->hasWindowFuncs && !query->hasTargetSRFs &&
-		   query->setOperations == NULL && query->distinctClause == NIL &&
-		   query->limitCount == NULL && query->limitOffset == NULL;
 }

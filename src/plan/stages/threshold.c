@@ -12,6 +12,8 @@
 #include "parser/parsetree.h"
 
 #include "compat/compat.h"
+#include "plan/prepare/fallibility.h"
+#include "plan/prepare/prepare.h"
 #include "plan/stages/methods.h"
 #include "plan/stages/stages.h"
 #include "plan/stages/threshold.h"
@@ -19,7 +21,8 @@
 #include "row/row_order.h"
 #include "util/assertions.h"
 
-static Query *compile_bounds(Planner *planner, ThresholdStage *stage);
+static Query *compile_bounds(Planner *planner, ThresholdStage *stage, Query *rows);
+static Expr *only_if_needed(Expr *bound, const ThresholdStage *stage, Query *rows);
 static Node *refer_to_parameters(Node *node, List **parameters);
 static Query *compile_block(Planner *planner, Query *query);
 static Collection *create_output(Planner *planner, const ThresholdStage *stage, Query *rows,
@@ -72,7 +75,7 @@ threshold_stage_add(Planner *planner, Query *rows, Expr *key, List *tests)
 	stage->key_column = position_in(&columns, key);
 	query_set_outputs(rows, columns);
 	rows = linitial(make_blocks_retractable(planner, list_make1(compile_block(planner, rows))));
-	bounds = compile_bounds(planner, stage);
+	bounds = compile_bounds(planner, stage, rows);
 
 	columns = query_outputs(rows);
 	parameters = query_outputs(bounds);
@@ -93,10 +96,11 @@ threshold_stage_add(Planner *planner, Query *rows, Expr *key, List *tests)
  * operator computes the bounds from those only if a row needs them, since that can raise an error.
  */
 static Query *
-compile_bounds(Planner *planner, ThresholdStage *stage)
+compile_bounds(Planner *planner, ThresholdStage *stage, Query *rows)
 {
 	Query *block = query_create();
 	List *exprs = NIL;
+	List *bounds = NIL;
 	List *parameters = NIL;
 	Collection *row;
 	ListCell *cell;
@@ -109,7 +113,9 @@ compile_bounds(Planner *planner, ThresholdStage *stage)
 		if (test->floor != NULL)
 			exprs = list_append_unique(exprs, test->floor);
 	}
-	query_set_outputs(block, copyObject(exprs));
+	foreach(cell, exprs)
+		bounds = lappend(bounds, only_if_needed(copyObject((Expr *) lfirst(cell)), stage, rows));
+	query_set_outputs(block, bounds);
 	block = compile_block(planner, block);
 
 	foreach(cell, stage->tests)
@@ -142,6 +148,21 @@ compile_bounds(Planner *planner, ThresholdStage *stage)
 		query_add_output(stage->query, ((ThresholdTest *) lfirst(cell))->bound);
 	query_set_outputs(block, parameters);
 	return block;
+}
+
+/* A bound whose subqueries, if they can fail, are computed only while one of the rows has a key. */
+static Expr *
+only_if_needed(Expr *bound, const ThresholdStage *stage, Query *rows)
+{
+	Query *keyed;
+
+	if (!has_demanded_sublink((Node *) bound) || repeatability((Node *) rows) != REPEATABLE_ALWAYS)
+		return bound;
+	keyed = copyObject(rows);
+	query_add_condition(
+		keyed,
+		(Node *) null_test(list_nth(query_outputs(keyed), stage->key_column - 1), IS_NOT_NULL));
+	return filtered_expr(bound, sublink_create(EXISTS_SUBLINK, keyed));
 }
 
 /* A mutator that moves columns and subqueries into a list, and refers to their positions there. */
