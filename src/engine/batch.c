@@ -352,7 +352,8 @@ run_stages(Batch *batch)
 {
 	ListCell *cell;
 
-	term_check_sizes(&batch->runtime->terms);
+	if (!batch->runtime->lacks_polled)
+		term_check_sizes(&batch->runtime->terms);
 	clock_bind(batch);
 	foreach(cell, batch->runtime->plan->stages)
 	{

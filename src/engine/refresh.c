@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
 #include "lib/stringinfo.h"
 
 #include "catalog/options.h"
@@ -17,7 +18,7 @@ RefreshRules
 refresh_rules(const Stream *stream)
 {
 	const char *value = stream_option(stream, "refresh_interval");
-	RefreshRules rules = {0};
+	RefreshRules rules = {.with_data = stream->with_data};
 	ListCell *cell;
 
 	if (has_choice(stream->choices, CHOICE_REFRESH_GIVEN))
@@ -62,6 +63,25 @@ bool
 refresh_is_needed(const StreamPlan *plan)
 {
 	return plan->refresh.parts != NIL || plan->clocks[CLOCK_REFRESHED] != NULL;
+}
+
+/* The OIDs of the tables that a plan polls and does not otherwise read, with their children. */
+List *
+refresh_only_tables(const StreamPlan *plan)
+{
+	List *others = list_copy(plan->lookups);
+	List *tables = NIL;
+	ListCell *cell;
+
+	if (!plan->refresh.polls)
+		return NIL;
+	foreach(cell, plan->sources)
+		others = lappend_oid(others, ((Source *) lfirst(cell))->facts.relid);
+	foreach(cell, plan->refresh.polled_tables)
+		tables = list_concat(tables, find_all_inheritors(lfirst_oid(cell), NoLock, NULL));
+	foreach(cell, others)
+		tables = list_difference_oid(tables, find_all_inheritors(lfirst_oid(cell), NoLock, NULL));
+	return tables;
 }
 
 /* The names of what a plan evaluates at each refresh, with commas between them. */

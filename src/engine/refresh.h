@@ -13,6 +13,7 @@ extern RefreshRules refresh_rules(const Stream *stream);
 extern void refresh_note_plan(Stream *stream, const StreamPlan *plan);
 extern List *refresh_choices_for(List *choices, RefreshOption option);
 extern bool refresh_is_needed(const StreamPlan *plan);
+extern List *refresh_only_tables(const StreamPlan *plan);
 extern char *refresh_parts_text(const StreamPlan *plan);
 extern const char *refresh_interval_text(const Stream *stream);
 

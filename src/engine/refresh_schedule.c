@@ -10,6 +10,9 @@
 #include "engine/refresh.h"
 #include "engine/refresh_schedule.h"
 
+/* How soon a refresh is tried again if one of its tables is locked */
+#define LOCK_RETRY_USECS 100000
+
 /*
  * Sets batch->refreshes if a refresh is due, given the stream's stored progress.  Call it when the
  * batch has its clock and its backlog.
@@ -32,6 +35,8 @@ refresh_schedule_batch(Batch *batch, const Progress *progress, const BatchResult
 	/* If the system's clock has been set back, the wait would be longer than the interval. */
 	if (last <= now && last > now - interval)
 		operator_request_batch(&batch->context, last + interval);
+	else if (batch->runtime->lacks_polled)
+		operator_request_batch(&batch->context, now + LOCK_RETRY_USECS);
 	else if (batch->context.terms.consolidate_first && batch->rows_in > 0 &&
 			 stream_skips_errors(stream))
 	{

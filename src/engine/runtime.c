@@ -23,6 +23,7 @@
 #include "catalog/version.h"
 #include "compat/compat.h"
 #include "engine/engine.h"
+#include "engine/refresh.h"
 #include "engine/retention/retention.h"
 #include "engine/runtime.h"
 #include "operators/state.h"
@@ -132,10 +133,16 @@ runtime_lock(Runtime *runtime, bool wait)
 				return false;
 		}
 	}
+
+	/* Captured changes need not wait for REFRESH MATERIALIZED VIEW. */
+	runtime->lacks_polled = false;
 	foreach(cell, runtime->dependencies.relations)
 	{
-		if (!lock_all(&lfirst_oid(cell), 1, AccessShareLock, wait))
+		if (lock_all(&lfirst_oid(cell), 1, AccessShareLock, wait))
+			continue;
+		if (!list_member_oid(runtime->polled_only, lfirst_oid(cell)))
 			return false;
+		runtime->lacks_polled = true;
 	}
 	return true;
 }
@@ -202,6 +209,7 @@ compile_runtime(const Stream *stream, bool is_cached)
 	runtime->terms.tables_read = engine_tables_read(runtime->plan);
 	runtime->dependencies.relations =
 		list_concat(runtime->dependencies.relations, runtime->terms.tables_read);
+	runtime->polled_only = refresh_only_tables(runtime->plan);
 	find_logs(runtime);
 	find_tables(runtime);
 	runtime->expiry = expiry_compile(stream, runtime->plan);

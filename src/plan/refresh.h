@@ -35,6 +35,7 @@ typedef struct RefreshRules
 {
 	/* set by the caller */
 	RefreshOption option;
+	bool with_data;
 	List *sources; /* the OIDs of the tables that are being captured for the stream */
 
 	bool expands_tables; /* functions that read tables may be expanded */

@@ -24,6 +24,7 @@ AFTERWARDS = {
         "DELETE FROM orders WHERE id = 1",
         "SELECT array_agg(price) FROM (TABLE billed UNION ALL TABLE repriced) s", [4, 4],
     ),
+    "refresh.md": ("INSERT INTO things VALUES (11, 1)", "SELECT count(*) FROM ranked", 2),
     "schema-changes.md": ("INSERT INTO sales VALUES ('north', 100)", "SELECT sum FROM tax", 42),
     "bad-rows.md": ("UPDATE t SET v = 10 WHERE id = 2", "SELECT sum(ratio) FROM ratios", 35),
     "privileges.md": ("INSERT INTO sales VALUES ('north', 5)", "SELECT sum FROM revenue", 5),

@@ -394,6 +394,29 @@ def test_clock_stays_a_stamp_until_refresh(installation, old_db):
             assert rows(conn, "TABLE coming") == rows(conn, "TABLE events") == {"(2)": 1}
 
 
+def test_functions_stay_lookups_until_refresh(installation, old_db):
+    cluster, db = old_db
+    db.psql("""
+        CREATE TABLE t AS SELECT 1 AS id;
+        CREATE TABLE label AS SELECT 'old' AS name;
+        CREATE FUNCTION named() RETURNS text STABLE LANGUAGE sql AS 'TABLE label';
+        CREATE VIEW v AS SELECT named() FROM t;
+        CREATE STREAM under_view AS SELECT * FROM STREAMING v;
+        CREATE STREAM direct AS SELECT named() FROM STREAMING t""")
+    install(cluster, installation)
+    hints = re.findall("REFRESH STREAM .*", load(db, UPDATE))
+    assert hints == ["REFRESH STREAM public.under_view;"]
+
+    with db.connect() as conn:
+        conn.execute("UPDATE label SET name = 'new'; INSERT INTO t VALUES (2)")
+        sync(conn)
+        assert rows(conn, "TABLE under_view") == {"(old)": 1, "(new)": 1}
+        conn.execute(hints[0])
+        conn.execute("UPDATE label SET name = 'newest'")
+        sync(conn)
+        assert rows(conn, "TABLE under_view") == {"(newest)": 2}
+
+
 def test_key_without_a_valid_index_is_given_up(installation, old_db):
     cluster, db = old_db
     db.psql("""

@@ -38,6 +38,7 @@ CREATE VIEW odd AS SELECT * FROM t WHERE v % 2 = 1;
 CREATE FUNCTION doubled(int) RETURNS int IMMUTABLE LANGUAGE sql RETURN 2 * $1;
 CREATE FUNCTION label_of(int) RETURNS text STABLE LANGUAGE sql
     RETURN (SELECT label FROM label WHERE k = $1);
+CREATE VIEW labelled AS SELECT label_of(k), v FROM t;
 CREATE TABLE faulty (v int);
 CREATE TABLE lost (v int);
 CREATE VIEW replaced AS TABLE lost;
@@ -109,6 +110,9 @@ QUERIES = {
         SELECT id FROM $u WHERE k = t.k AND ts <= t.ts ORDER BY ts DESC, id LIMIT 1) x""",
     "above_mean": "SELECT id FROM $t WHERE v > (SELECT avg(v) FROM $INSERT u)",
     "exceeded": "SELECT k, v FROM $t WHERE EXISTS (SELECT FROM $u WHERE k = t.k AND v > t.v)",
+
+    # CHOICE_LOOKUP_FUNCTIONS
+    "under_view": "SELECT label_of, sum(v) FROM $labelled GROUP BY 1",
 
     # CHOICE_STAMPED_CLOCK
     "on_the_clock": "SELECT k, v FROM $t WHERE ts > now() - interval '20 days 12 hours'",

@@ -18,6 +18,7 @@
 #include "plan/prepare/prepare.h"
 #include "plan/refresh.h"
 #include "plan/tags.h"
+#include "util/refusal.h"
 #include "util/subtransaction.h"
 
 static CheckedQuery prepare_with(ParseState *pstate, Query *rewritten, RefreshRules *rules,
@@ -38,7 +39,8 @@ plan_prepare(Query *rewritten, RefreshRules *rules)
 CheckedQuery
 plan_check(ParseState *pstate, Query *rewritten, RefreshRules *rules)
 {
-	CheckedQuery checked = prepare_with(pstate, rewritten, rules, true);
+	/* WITH NO DATA would hide the present rows of a function's tables from it. */
+	CheckedQuery checked = prepare_with(pstate, rewritten, rules, rules->with_data);
 
 	if (rules->bodies != NIL && planner_refuses(checked.prepared))
 		checked = prepare_with(pstate, rewritten, rules, false);
@@ -46,6 +48,10 @@ plan_check(ParseState *pstate, Query *rewritten, RefreshRules *rules)
 		planner_refuses(checked.prepared))
 		poll_whole_query(checked.prepared);
 
+	if (!rules->with_data && polled_entries(checked.prepared) != NIL)
+		refuse_construct(psprintf("WITH NO DATA together with %s",
+								  rte_polled_part(linitial(polled_entries(checked.prepared)))),
+						 "That is evaluated whole, with its present rows.  Leave out WITH NO DATA.");
 	if (streaming_entries(checked.prepared) == NIL && polled_entries(checked.prepared) == NIL &&
 		!contains_refreshed_call((Node *) checked.prepared))
 		ereport(

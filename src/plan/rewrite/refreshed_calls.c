@@ -31,10 +31,12 @@ typedef bool (*ExpressionTest)(Node *node);
 typedef struct Hoisting
 {
 	ExpressionTest is_wanted;
+	bool is_only_from_where;
+
 	Query *part;
 	Index varno; /* of the part, in the remainder */
 	int depth;
-	int count;
+	int count; /* of the expressions that have moved */
 } Hoisting;
 
 static Query *refresh_before_joining(Planner *planner, Query *block);
@@ -44,12 +46,12 @@ static Bitmapset *with_attached_items(Query *block, Bitmapset *part, bool is_ref
 static bool is_joined_only_by_refresh(Query *block, Node *item, Bitmapset *part);
 static bool item_is_refreshed(Query *block, Node *item);
 static List *plain_conditions_within(Query *block, Bitmapset *varnos);
-static Query *split_off(Planner *planner, Query **block, Bitmapset *varnos,
-						ExpressionTest is_wanted, int *count);
+static Query *split_off(Planner *planner, Query **block, Bitmapset *varnos, Hoisting *hoisting);
 static Node *hoist(Node *node, Hoisting *hoisting);
 static bool can_hoist(Node *node, const Hoisting *hoisting);
-static bool is_refreshed_call(Node *node);
+static bool is_refreshed_value(Node *node);
 static bool is_evaluated_once(Node *node);
+static bool is_computed(Node *node);
 static bool keeps_results(Node *node, void *context);
 static Node *refer_to_part(Var *var, void *arg);
 
@@ -59,7 +61,6 @@ isolate_refreshed_calls(Planner *planner, Query *block)
 {
 	Query *rest;
 	Query *part;
-	int count;
 
 	if (!contains_refreshed_call((Node *) block))
 		return block;
@@ -74,8 +75,7 @@ isolate_refreshed_calls(Planner *planner, Query *block)
 	/* The lookups that are left depend on refreshed calls.  Those may not depend on them in turn.
 	 */
 	rest = block;
-	part = split_off(planner, &rest, with_attached_items(block, block_inputs(block), true),
-					 is_refreshed_call, &count);
+	part = split_off(planner, &rest, with_attached_items(block, block_inputs(block), true), &(Hoisting){.is_wanted = is_refreshed_value});
 	if (contains_refreshed_call((Node *) rest))
 		return refresh_block(planner, block);
 	block_bind_extracted(rest, collect_blocks(planner, list_make1(refresh_block(planner, part))));
@@ -95,13 +95,13 @@ refresh_before_joining(Planner *planner, Query *block)
 	while ((varno = bms_next_member(inputs, varno)) >= 0)
 	{
 		Query *rest = block;
+		Hoisting hoisting = {.is_wanted = is_refreshed_value, .is_only_from_where = true};
 		Query *part;
-		int count;
 
 		if (!links_inputs(block, varno))
 			continue;
-		part = split_off(planner, &rest, bms_make_singleton(varno), is_refreshed_call, &count);
-		if (count == 0)
+		part = split_off(planner, &rest, bms_make_singleton(varno), &hoisting);
+		if (hoisting.count == 0)
 			continue;
 		block_bind_extracted(rest, collect_blocks(planner, list_make1(part)));
 		block = rest;
@@ -133,9 +133,8 @@ static Query *
 remember_first(Planner *planner, Query *block)
 {
 	Query *rest = block;
-	int count;
 	Query *part = split_off(planner, &rest, with_attached_items(block, block_inputs(block), false),
-							is_evaluated_once, &count);
+							&(Hoisting){.is_wanted = is_evaluated_once});
 
 	if (!keeps_results((Node *) part, NULL))
 		return block;
@@ -219,28 +218,26 @@ plain_conditions_within(Query *block, Bitmapset *varnos)
 	return conditions;
 }
 
-/*
- * Like block_extract(), but the part also computes the wanted expressions that need nothing else.
- * *count is set to their number.
- */
+/* Like block_extract(), but the part also computes the wanted expressions that need nothing else. */
 static Query *
-split_off(Planner *planner, Query **block, Bitmapset *varnos, ExpressionTest is_wanted, int *count)
+split_off(Planner *planner, Query **block, Bitmapset *varnos, Hoisting *hoisting)
 {
 	List *keys = input_key_vars(planner, *block, bms_intersect(varnos, block_inputs(*block)));
 	List *conditions = plain_conditions_within(*block, varnos);
-	Hoisting hoisting = {.is_wanted = is_wanted};
 	ListCell *cell;
 
 	foreach(cell, conditions)
 	{
-		if (is_wanted == is_refreshed_call && keeps_results(lfirst(cell), NULL))
+		if (hoisting->is_wanted == is_refreshed_value && keeps_results(lfirst(cell), NULL))
 			conditions = foreach_delete_current(conditions, cell);
 	}
-	hoisting.part = block_extract(block, varnos, conditions, keys);
-	hoisting.varno = list_length((*block)->rtable) + 1;
-	*block = query_tree_mutator(*block, hoist, &hoisting, 0);
-	*count = hoisting.count;
-	return hoisting.part;
+	hoisting->part = block_extract(block, varnos, conditions, keys);
+	hoisting->varno = list_length((*block)->rtable) + 1;
+	if (hoisting->is_only_from_where)
+		(*block)->jointree->quals = hoist((*block)->jointree->quals, hoisting);
+	else
+		*block = query_tree_mutator(*block, hoist, hoisting, 0);
+	return hoisting->part;
 }
 
 /* A mutator that replaces each wanted expression by a new column of the part. */
@@ -303,22 +300,28 @@ can_hoist(Node *node, const Hoisting *hoisting)
 	return true;
 }
 
-/* The ExpressionTest for refreshed calls. */
+/* The ExpressionTest for refreshed calls, with the conditions around them that may guard them. */
 static bool
-is_refreshed_call(Node *node)
+is_refreshed_value(Node *node)
 {
-	return call_kind(node) == CALL_REFRESHED;
+	return call_kind(node) == CALL_REFRESHED ||
+		   (is_computed(node) && contains_refreshed_call(node) && !keeps_results(node, NULL));
 }
 
 /* The ExpressionTest for lookups, stamps and volatile calls that have no refreshed call in them. */
 static bool
 is_evaluated_once(Node *node)
 {
-	bool is_value = OidIsValid(called_function(node)) || IsA(node, SubLink) ||
-					IsA(node, SQLValueFunction) || IsA(node, CoerceViaIO) || IsA(node, CaseExpr) ||
-					IsA(node, CoalesceExpr);
+	return is_computed(node) && !contains_refreshed_call(node) &&
+		   repeatability(node) == REPEATABLE_NEVER;
+}
 
-	return is_value && !contains_refreshed_call(node) && repeatability(node) == REPEATABLE_NEVER;
+/* Whether a node is a call, a subquery or a conditional expression. */
+static bool
+is_computed(Node *node)
+{
+	return OidIsValid(called_function(node)) || IsA(node, SubLink) || IsA(node, SQLValueFunction) ||
+		   IsA(node, CoerceViaIO) || IsA(node, CaseExpr) || IsA(node, CoalesceExpr);
 }
 
 /* A tree walker that finds a lookup, stamp or volatile call that is not to be refreshed. */
