@@ -33,10 +33,14 @@ CREATE STREAM again AS (SELECT * FROM STREAMING unsure) WITH (refresh_interval =
 CREATE STREAM once AS (SELECT * FROM STREAMING unsure) WITH (refresh_interval = 'off');
 SELECT outcome('ALTER STREAM again RESET (refresh_interval)');
 
+-- A function of arrival cannot follow one that is called again
+CREATE STREAM refused AS (SELECT lag(label_of(id)) FROM STREAMING thing) WITH (refresh_interval = '1 min');
+
 -- All changes to a function's tables are followed, also under a mode. table() follows none.
 SET client_min_messages = warning;
 CREATE STREAM inserted AS SELECT * FROM STREAMING INSERT labelled;
 RESET client_min_messages;
+CREATE STREAM started AS SELECT * FROM STREAMING labelled WITH NO DATA;
 CREATE STREAM historical AS SELECT id, label_of FROM STREAMING thing JOIN table(labelled) l USING (id);
 
 -- Lookups and stamps keep what they gave. One that a function's result leads to follows that.
@@ -69,6 +73,7 @@ UPDATE price SET amount = 0;
 CALL pass();
 SELECT label_of, own, asked, led FROM mixed WHERE id = 1;
 DROP VIEW firsts;
+TABLE started;
 
 -- ALTER STREAM changes which functions are called again, unless that would lose something
 CREATE STREAM later AS SELECT id, label_of(id) FROM STREAMING thing;
@@ -84,7 +89,7 @@ SELECT (SELECT label_of FROM later WHERE id = 1) AS later, (SELECT max(label_of)
 ALTER STREAM events SET (refresh_interval = '1 min');
 CALL sync();
 SELECT max(label_of) FROM events;
-DROP STREAM direct, given, events, again, once, historical, mixed, later, later_events;
+DROP STREAM direct, given, events, again, once, started, historical, mixed, later, later_events;
 
 -- The tables of an expanded function are protected, though its body is only text
 SET client_min_messages = warning;

@@ -34,6 +34,7 @@ SELECT outcome(format('CREATE STREAM s AS (%s) WITH (refresh_interval = ''1 min'
 FROM unnest(ARRAY[
     'SELECT latest(note) FROM STREAMING scratch',
     'SELECT * FROM STREAMING INSERT item LIMIT (TABLE config)',
+    'SELECT * FROM STREAMING scratch WITH NO DATA',
     'SELECT ctid FROM STREAMING item, STREAMING config',
     'SELECT * FROM STREAMING item FOR UPDATE']) query;
 SELECT value, left(outcome(format('CREATE STREAM s AS (TABLE kinds) WITH (refresh_interval = %L)',

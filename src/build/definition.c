@@ -43,7 +43,8 @@ definition_analyze(ParseState *pstate, const StreamStmt *stmt, const Stream *rep
 {
 	ParseState *own = make_parsestate(NULL);
 	Query *query = NULL;
-	Stream planned = {.with_data = stmt->with_data, .options = options_set(pstate, NIL, stmt->options)};
+	Stream planned = {.with_data = stmt->with_data,
+					  .options = options_set(pstate, NIL, stmt->options)};
 	RefreshRules rules = refresh_rules(&planned);
 	Query *copy;
 	CheckedQuery checked;

@@ -15,15 +15,15 @@
 #include "engine/owner/owner.h"
 #include "engine/refresh.h"
 
+static const char *refusal_advice(Query *definition);
+
 /* Like engine_compile(), but a refusal that the option would avoid gets a hint to give it. */
 StreamPlan *
 compile_or_suggest_refresh(const Stream *stream, Query *definition)
 {
 	MemoryContext context = CurrentMemoryContext;
+	const char *advice = refusal_advice(definition);
 	StreamPlan *plan;
-
-	if (!can_poll_whole(definition))
-		return engine_compile(stream, definition);
 
 	PG_TRY();
 	{
@@ -37,9 +37,7 @@ compile_or_suggest_refresh(const Stream *stream, Query *definition)
 		error = CopyErrorData();
 		FlushErrorState();
 		if (error->sqlerrcode == ERRCODE_FEATURE_NOT_SUPPORTED && error->hint != NULL)
-			error->hint = psprintf("%s  Or give WITH (refresh_interval = '1 min'), to evaluate the "
-								   "whole query at intervals.",
-								   error->hint);
+			error->hint = psprintf("%s%s", error->hint, advice);
 		ReThrowError(error);
 	}
 	PG_END_TRY();
@@ -83,4 +81,17 @@ switch_refresh_interval(Stream *stream)
 				errhint("Give the option in CREATE OR REPLACE STREAM, or in a new stream."));
 	if (stream->broken == NULL)
 		schedule_rebuild(stream, "its refresh_interval has changed");
+}
+
+/* What to add to the hint if the planner refuses a prepared query; perhaps nothing. */
+static const char *
+refusal_advice(Query *definition)
+{
+	if (can_poll_whole(definition))
+		return "  Or give WITH (refresh_interval = '1 min'), to evaluate the whole query at "
+			   "intervals.";
+	if (contains_refreshed_call((Node *) definition))
+		return "  A function that is called again revises rows; WITH (refresh_interval = 'off') "
+			   "makes it a lookup.";
+	return "";
 }

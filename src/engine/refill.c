@@ -66,7 +66,8 @@ static void delete_all_rows(Oid relid);
 bool
 refill_is_cheaper(Batch *batch)
 {
-	return !batch->runtime->lacks_polled && can_be_cheaper(batch) && stream_is_recomputable(batch->runtime->stream) &&
+	return !batch->runtime->lacks_polled && can_be_cheaper(batch) &&
+		   stream_is_recomputable(batch->runtime->stream) &&
 		   runtime_lock_source_partitions(batch->runtime) && is_cheaper_by_volume(batch, false) &&
 		   is_cheaper_by_volume(batch, true);
 }

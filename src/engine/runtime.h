@@ -30,7 +30,7 @@ typedef struct Runtime
 	Oid *tables;		/* the target, then the state tables by number */
 	RowHints **hints;	/* parallel to tables */
 	List *polled_only;	/* OIDs of the tables that only a refresh or a fill reads */
-	bool lacks_polled; /* runtime_lock() has found one of those locked, and gone on without it */
+	bool lacks_polled;	/* runtime_lock() has found one of those locked, and gone on without it */
 	TermCache terms;
 	ItemPointerData progress_tid;
 	DeferredFrontier deferred;

@@ -49,9 +49,10 @@ plan_check(ParseState *pstate, Query *rewritten, RefreshRules *rules)
 		poll_whole_query(checked.prepared);
 
 	if (!rules->with_data && polled_entries(checked.prepared) != NIL)
-		refuse_construct(psprintf("WITH NO DATA together with %s",
-								  rte_polled_part(linitial(polled_entries(checked.prepared)))),
-						 "That is evaluated whole, with its present rows.  Leave out WITH NO DATA.");
+		refuse_construct(
+			psprintf("WITH NO DATA together with %s",
+					 rte_polled_part(linitial(polled_entries(checked.prepared)))),
+			"That is evaluated whole, with its present rows.  Leave out WITH NO DATA.");
 	if (streaming_entries(checked.prepared) == NIL && polled_entries(checked.prepared) == NIL &&
 		!contains_refreshed_call((Node *) checked.prepared))
 		ereport(

@@ -75,7 +75,8 @@ isolate_refreshed_calls(Planner *planner, Query *block)
 	/* The lookups that are left depend on refreshed calls.  Those may not depend on them in turn.
 	 */
 	rest = block;
-	part = split_off(planner, &rest, with_attached_items(block, block_inputs(block), true), &(Hoisting){.is_wanted = is_refreshed_value});
+	part = split_off(planner, &rest, with_attached_items(block, block_inputs(block), true),
+					 &(Hoisting){.is_wanted = is_refreshed_value});
 	if (contains_refreshed_call((Node *) rest))
 		return refresh_block(planner, block);
 	block_bind_extracted(rest, collect_blocks(planner, list_make1(refresh_block(planner, part))));
@@ -218,7 +219,8 @@ plain_conditions_within(Query *block, Bitmapset *varnos)
 	return conditions;
 }
 
-/* Like block_extract(), but the part also computes the wanted expressions that need nothing else. */
+/* Like block_extract(), but the part also computes the wanted expressions that need nothing else.
+ */
 static Query *
 split_off(Planner *planner, Query **block, Bitmapset *varnos, Hoisting *hoisting)
 {
