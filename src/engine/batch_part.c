@@ -57,7 +57,10 @@ batch_withhold(Batch *batch, Delta *unapplied)
 	TermContext *terms = &batch->context.terms;
 	ListCell *cell;
 
-	if (batch_is_filling(batch) || (runtime->plan->rejects == NULL && batch->later_changes == NULL))
+	/* A partial fill reads its rows from a delta, except in the later rounds of a recursion. */
+	if (batch_is_filling(batch) && unapplied == NULL)
+		return;
+	if (runtime->plan->rejects == NULL && batch->later_changes == NULL)
 		return;
 	foreach(cell, runtime->plan->sources)
 	{
