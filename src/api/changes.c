@@ -140,7 +140,6 @@ list_changes(ChangeListing *listing)
 	const Stream *stream = lock_followed_stream(listing->feed.table);
 	Relation rel = table_open(stream->target, NoLock);
 
-	follower_check_unbroken(stream);
 	listing->feed.desc = RelationGetDescr(rel);
 	(void) kept_send_batches(stream, &listing->feed, &listing->sink, PG_INT64_MAX);
 	table_close(rel, NoLock);

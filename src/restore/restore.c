@@ -250,7 +250,7 @@ check_restored_rows(Adoption *adoption)
 	else if (!has_own_rows || !all_have_rows(manifest->filled_inputs, snapshot))
 		adoption->trouble = "some of the rows that it needs were not restored";
 
-	keeping_adopt(stream, has_own_rows && adoption->written != stream->target);
+	keeping_adopt(stream, has_own_rows && !OidIsValid(adoption->written));
 
 	/* Without a frontier, not even RESUME FORCE will trust its state. */
 	if (has_own_rows)

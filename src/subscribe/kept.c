@@ -14,9 +14,11 @@
 #include "utils/timestamp.h"
 
 #include "catalog/options.h"
+#include "catalog/version.h"
 #include "compat/compat.h"
 #include "engine/changes/kept_table.h"
 #include "log/chunk.h"
+#include "subscribe/access.h"
 #include "subscribe/copy_out.h"
 #include "subscribe/kept.h"
 #include "util/relation.h"
@@ -46,6 +48,7 @@ kept_last_batch(const Stream *stream)
 /*
  * Sends the batches after feed->batch that the active snapshot sees, and moves that number on.
  * Once it has sent enough bytes it stops at the end of a batch, and returns whether more follow.
+ * A broken stream raises an error only once its last batch has been sent.
  */
 bool
 kept_send_batches(const Stream *stream, Feed *feed, RowSink *sink, int64 enough_bytes)
@@ -60,6 +63,8 @@ kept_send_batches(const Stream *stream, Feed *feed, RowSink *sink, int64 enough_
 		report_unknown_batch(stream, kept, since);
 	while (more && scan->found.batch == since)
 		more = kept_scan_next(scan);
+	if (!more)
+		follower_check_unbroken(stream);
 
 	while (more && bytes < enough_bytes)
 	{
@@ -99,9 +104,17 @@ kept_await_batch(int32 stream_id, uint64 seen, TimestampTz deadline)
 static Relation
 open_kept_changes(const Stream *stream)
 {
-	Relation kept =
-		stream_keeps_changes(stream) ? kept_table_open(stream->id, AccessShareLock) : NULL;
+	Relation kept = NULL;
 
+	stream_check_format(stream);
+	if (stream_keeps_changes(stream))
+	{
+		kept = kept_table_open(stream->id, AccessShareLock);
+
+		/* It gets the table with its first fill. */
+		if (kept == NULL)
+			follower_check_unbroken(stream);
+	}
 	if (kept == NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("stream \"%s\" does not keep its changes", stream->name),

@@ -45,7 +45,10 @@ kept_feed_run(const StreamStmt *stmt, const Stream *stream, Feed *feed, CopyOut 
 	if (stmt->has_since)
 		has_more = kept_send_batches(current, feed, &output->sink, BYTES_PER_READ);
 	else
+	{
+		follower_check_unbroken(current);
 		feed_send_rows(feed, &output->sink);
+	}
 	next_transaction();
 	copy_out_begin(output);
 
@@ -81,6 +84,5 @@ begin_read(const Stream *named)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("stream \"%s\" was dropped", named->name));
 	follower_check_privileges(stream);
-	follower_check_unbroken(stream);
 	return stream;
 }

@@ -7,6 +7,7 @@ import pytest
 from psycopg import errors
 
 from harness import value
+from support.kept_copy import KeptCopy
 from support.subscriber import Subscriber
 from support.waiting import server_setting, sync, wait_for
 
@@ -118,6 +119,34 @@ def test_waiting_clients_block_no_ddl_and_notice_it(roles, db, conn, statement, 
         with pytest.raises(psycopg.Error) as caught:
             subscriber.take(1)
         assert caught.value.sqlstate == poll.exception().sqlstate == sqlstate
+
+
+def test_a_client_resumes_after_its_stream_was_broken(db, conn):
+    client = KeptCopy(conn, "totals")
+    write(conn, "INSERT INTO t VALUES ('b', 2)")
+    with server_setting(conn, "streamext.max_backlog", "1MB"):
+        conn.execute("ALTER STREAM totals PAUSE")
+        conn.execute("""INSERT INTO t SELECT string_agg(md5(n || '/' || i), ''), n
+            FROM generate_series(1, 100) n, generate_series(1, 1000) i GROUP BY n""")
+        wait_for(conn, "SELECT state = 'broken' FROM streamext.streams")
+    client.follow(conn)
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="broken"):
+        client.follow(conn)
+    conn.execute("REFRESH STREAM totals")
+    client.follow(conn)
+    assert client.batch == 2
+
+
+def test_the_option_takes_effect_between_two_batches(conn):
+    conn.execute(f"CREATE STREAM plain AS {TOTALS}")
+    for _ in range(2):
+        write(conn, "INSERT INTO t VALUES ('a', 1)")
+        conn.execute("INSERT INTO t VALUES ('a', 1)")
+        conn.execute("ALTER STREAM plain SET (keep_changes = '1 h')")
+        client = KeptCopy(conn, "plain")
+        write(conn, "INSERT INTO t VALUES ('a', 1)")
+        client.follow(conn)
+        conn.execute("ALTER STREAM plain RESET (keep_changes)")
 
 
 def test_only_a_call_that_waits_sees_past_its_snapshot(db, conn):

@@ -8,12 +8,13 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/dependency.h"
 #include "catalog/heap.h"
+#include "catalog/pg_type.h"
 
 #include "capture/buffer.h"
 #include "capture/spec.h"
 #include "catalog/history.h"
-#include "catalog/names.h"
 #include "catalog/options.h"
 #include "compat/compat.h"
 #include "engine/changes/log_only.h"
@@ -30,6 +31,7 @@ typedef struct ChangeLogger
 } ChangeLogger;
 
 static bool may_be_rebuilt(const Stream *stream);
+static bool may_change(const Reliance *reliance);
 static void log_row(RowSink *sink, Row row, int64 weight);
 
 /* Whether a locked stream could be maintained without the rows of its table. */
@@ -92,26 +94,34 @@ log_only_write(const StoreRequest *request, Delta **delta)
 
 /*
  * Whether DDL on a view, function or type would have a stream computed again, which takes its
- * former rows to tell the difference.  A collation changes too seldom to keep them for.
+ * former rows to tell the difference.
  */
 static bool
 may_be_rebuilt(const Stream *stream)
 {
-	Oid definition = internal_relid(definition_name(stream->id));
 	ListCell *cell;
 
 	if (!stream_is_recomputable(stream))
 		return false;
 	foreach(cell, reliances_of_stream(stream)->members)
 	{
-		const Reliance *reliance = lfirst(cell);
-
-		/* On PostgreSQL 15 a view's query names the view itself. */
-		if (reliance->kind != RELIES_ON_COLLATION &&
-			!(reliance->kind == RELIES_ON_VIEW && reliance->object == definition))
+		if (may_change(lfirst(cell)))
 			return true;
 	}
 	return false;
+}
+
+/*
+ * Whether a change to something is likely enough to keep rows for.  Only a composite type can gain
+ * or lose fields, and one of an extension, such as the mark of STREAMING, seldom does.
+ */
+static bool
+may_change(const Reliance *reliance)
+{
+	if (reliance->kind == RELIES_ON_TYPE_FIELDS)
+		return get_typtype(reliance->object) == TYPTYPE_COMPOSITE &&
+			   !OidIsValid(getExtensionOfObject(TypeRelationId, reliance->object));
+	return reliance->kind != RELIES_ON_COLLATION;
 }
 
 /* The RowSink of a ChangeLogger: a change for each copy of the row. */

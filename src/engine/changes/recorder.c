@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -35,7 +36,7 @@ static List *changed_streams = NIL;
 static ChunkWriter *create_writer(Oid target);
 static void record_row(RowSink *sink, Row row, int64 weight);
 static void write_part(Recorder *recorder);
-static void announce_at_commit(int32 stream_id);
+static void note_for_commit(int32 stream_id);
 static void on_transaction(XactEvent event, void *arg);
 
 /*
@@ -122,10 +123,7 @@ write_part(Recorder *recorder)
 	if (position->parts == 0)
 	{
 		position->batch = keeping_next_number(recorder->kept);
-		announce_at_commit(recorder->stream_id);
-
-		/* Then the commit is on disk before any snapshot sees the number. */
-		ForceSyncCommit();
+		note_for_commit(recorder->stream_id);
 	}
 	part.batch = position->batch;
 	part.part = position->parts++;
@@ -135,9 +133,9 @@ write_part(Recorder *recorder)
 	MemoryContextDelete(scratch);
 }
 
-/* Has the commit reported as a change to the log whose number is the stream's.  No log has that. */
+/* Notes that this transaction has numbered a batch of a stream. */
 static void
-announce_at_commit(int32 stream_id)
+note_for_commit(int32 stream_id)
 {
 	static bool registered = false;
 	MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
@@ -149,12 +147,20 @@ announce_at_commit(int32 stream_id)
 	MemoryContextSwitchTo(previous);
 }
 
-/* Transaction callback: carries out announce_at_commit(). */
+/*
+ * Transaction callback.  A commit with a numbered batch reaches the disk before any snapshot sees
+ * it; ForceSyncCommit() would also make standbys write their control file each time.  It is then
+ * reported as a change to the log with the stream's number, which no real log has.
+ */
 static void
 on_transaction(XactEvent event, void *arg)
 {
 	ListCell *cell;
 
+	if (event == XACT_EVENT_PRE_COMMIT && changed_streams != NIL &&
+		synchronous_commit == SYNCHRONOUS_COMMIT_OFF)
+		(void) set_config_option("synchronous_commit", "local", PGC_USERSET, PGC_S_SESSION,
+								 GUC_ACTION_LOCAL, true, 0, false);
 	if (event == XACT_EVENT_COMMIT && capture_commit_hook != NULL)
 	{
 		foreach(cell, changed_streams)
