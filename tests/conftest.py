@@ -111,3 +111,11 @@ def seed():
     chosen = int(os.environ.get("STREAMEXT_SEED") or random.randrange(10**9))
     print(f"STREAMEXT_SEED={chosen}")
     return chosen
+
+
+@pytest.fixture
+def restored(cluster, db):
+    """An empty Database beside db, without the extension, to restore a dump into."""
+    database = cluster.create_database(f"{db.name}_copy", extension=False)
+    yield database
+    cluster.drop_database(database.name)

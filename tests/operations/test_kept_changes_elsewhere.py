@@ -43,13 +43,6 @@ def check_fork(conn, behind, ahead):
     assert behind.batch == last + 1
 
 
-@pytest.fixture
-def restored(cluster, db):
-    database = cluster.create_database(f"{db.name}_copy", extension=False)
-    yield database
-    cluster.drop_database(database.name)
-
-
 def test_dump_and_restore(db, conn, restored):
     db.psql(SCHEMA)
     behind = KeptCopy(conn, "totals")
