@@ -89,7 +89,7 @@ batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result)
 	result->rows_in = batch.rows_in + (is_resumed ? deferred->rows_in : 0);
 
 	refresh_schedule_batch(&batch, &progress, result);
-	has_ticked = !found_chunks && !batch.refreshes && tick_has_effect(&batch, !result->is_awaited);
+	has_ticked = !found_chunks && !batch.refreshes && tick_has_effect(&batch, result->looks_ahead);
 	runs_stages = found_chunks || has_ticked || batch.refreshes || runtime->plan->is_timed;
 	if (runs_stages)
 	{

@@ -111,7 +111,6 @@ engine_catch_up(List *streams, Oid held_back)
 	{
 		const Stream *stream = lfirst(cell);
 
-		results[foreach_current_index(cell)].is_awaited = true;
 		results[foreach_current_index(cell)].held_back =
 			stream->target == held_back || stream->name == NULL ||
 			!pg_class_ownercheck(stream->target, GetUserId());

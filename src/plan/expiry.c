@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "compat/compat.h"
+#include "plan/clock.h"
 #include "plan/expiry.h"
 #include "plan/plan.h"
 #include "plan/stages/methods.h"
@@ -43,6 +44,14 @@ plan_expiry(const StreamPlan *plan, int time_column)
 
 		if (table->role == STATE_OF_STAGE && !table->is_freed_by_watermark)
 			expiry->kept_tables = lappend(expiry->kept_tables, table);
+	}
+	foreach(cell, plan->stages)
+	{
+		const Stage *stage = lfirst(cell);
+
+		/* The rows of the clock do not pile up. */
+		if (stage_reads_clock(plan, stage, CLOCK_FOLLOWED) || stage_reads_clock(plan, stage, CLOCK_REFRESHED))
+			expiry->kept_tables = list_delete_ptr(expiry->kept_tables, stage->output->table);
 	}
 	trace_time(expiry, plan, NULL);
 	return expiry;

@@ -15,6 +15,7 @@
 
 #include "compat/compat.h"
 #include "plan/choices.h"
+#include "plan/clock.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
@@ -75,7 +76,9 @@ compile_select(Planner *planner, Query *query)
 	}
 	foreach(cell, blocks)
 	{
-		lfirst(cell) = compile_sublinks(planner, compile_thresholds(planner, lfirst(cell)));
+		Query *block = clock_keep_unrepeatable(planner, lfirst(cell));
+
+		lfirst(cell) = compile_sublinks(planner, compile_thresholds(planner, block));
 		guard_by_demand(planner, lfirst(cell));
 	}
 	return blocks;
@@ -178,11 +181,14 @@ static List *
 subquery_blocks(Planner *planner, Query *query, Index varno, int copies)
 {
 	const RangeTblEntry *rte = rt_fetch(varno, query->rtable);
-	bool is_joined = list_length(query->jointree->fromlist) > 1;
+	bool stores_probed = list_length(query->jointree->fromlist) > 1;
 	int ncolumns = list_length(query_outputs(rte->subquery));
 	bool needs_stage = rte->security_barrier;
 	List *blocks;
 	ListCell *cell;
+
+	/* Merged with a probe of the clock, stamps and lookups would be evaluated at each tick. */
+	stores_probed |= plan_reads_clock(planner->plan) && repeatability((Node *) query) == REPEATABLE_NEVER;
 
 	blocks = compile_limited(planner, rte->subquery, rank_limit_on(query, varno));
 
@@ -192,7 +198,7 @@ subquery_blocks(Planner *planner, Query *query, Index varno, int copies)
 	foreach(cell, blocks)
 		needs_stage |= lfirst_node(Query, cell)->hasTargetSRFs ||
 					   plan_contains_volatile(lfirst(cell)) ||
-					   (is_joined && block_has_probes(lfirst(cell)));
+					   (stores_probed && block_has_probes(lfirst(cell)));
 	if (!needs_stage && (copies == 1 || copies * list_length(blocks) <= MAX_BLOCKS))
 		return blocks;
 

@@ -341,7 +341,7 @@ plan_batch(const ScheduledGroup *group, const Stream *stream, const StreamStatus
 	bool is_failing = status->failures > 0;
 	BatchResult result = {0};
 
-	result.is_awaited = is_awaited(status);
+	result.looks_ahead = group->due_changes == group->changes && !is_awaited(status);
 	result.may_refresh = true;
 	result.refresh_spacing = status->refresh_spacing;
 	result.held_back =

@@ -55,10 +55,12 @@ compile_clock_rows(Planner *planner, Query *query)
 bool
 stage_reads_clock(const StreamPlan *plan, const Stage *stage, ClockKind kind)
 {
-	const SelectBlock *block = linitial(stage->blocks);
+	const SelectBlock *block;
 
-	return stage->kind == STAGE_CLOCK &&
-		   ((const BlockInput *) linitial(block->inputs))->collection == plan->clocks[kind];
+	if (stage->kind != STAGE_CLOCK)
+		return false;
+	block = linitial(stage->blocks);
+	return ((const BlockInput *) linitial(block->inputs))->collection == plan->clocks[kind];
 }
 
 /* The output of the stage for a clock subquery, which is added unless the plan has it. */
