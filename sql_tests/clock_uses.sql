@@ -38,7 +38,16 @@ INSERT INTO uses VALUES
     ('SELECT now() - max(at) FROM $INSERT t', 'refreshed'),
     ('SELECT now() - at FROM $t WHERE at < now()', 'followed, refreshed'),
     ('WITH p AS (SELECT now() AS since) SELECT since FROM $t, p WHERE at > since', 'followed, refreshed'),
-    ('SELECT id FROM (SELECT id, age(at) FROM $t) s', '');
+    ('SELECT id FROM (SELECT id, age(at) FROM $t) s', ''),
+    ('SELECT id FROM $t WHERE day IN (SELECT d::date FROM generate_series(date ''2030-01-01'', ''2030-02-01'', 1d) d
+        WHERE d < now())', 'followed'),
+    ('WITH RECURSIVE r AS (SELECT id, now() FROM $t UNION SELECT id / 2, now FROM r) TABLE r', 'once'),
+    ('WITH RECURSIVE r AS (SELECT id FROM $t
+        UNION SELECT l.id / 2 FROM r JOIN lookup l USING (id) WHERE until > now()) TABLE r', 'followed, once'),
+    ('WITH RECURSIVE r AS (SELECT id FROM lookup WHERE until > now() UNION SELECT id / 2 FROM r)
+        SELECT id FROM $t JOIN r USING (id)', 'once'),
+    ('WITH RECURSIVE r AS (SELECT id FROM $INSERT t
+        UNION SELECT id / 2 FROM r JOIN $t USING (id) WHERE age(at) < 1d) TABLE r', 'refreshed');
 CREATE FUNCTION uses_of(query text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     found text;
@@ -57,6 +66,13 @@ CREATE STREAM unfollowed AS SELECT id FROM STREAMING INSERT t WHERE age(at) < 1d
 SET client_min_messages = warning;
 CREATE STREAM refused AS SELECT lag(id) FROM STREAMING INSERT t WHERE at > now();
 DROP STREAM unfollowed;
+
+-- Retention bounds all state that grows, so this gives no notice.
+RESET client_min_messages;
+CREATE STREAM retained AS (SELECT id, at FROM STREAMING t WHERE at < now())
+    WITH (retention = '1 year', time_column = at);
+SET client_min_messages = warning;
+DROP STREAM retained;
 
 -- A tick changes no stamp, and reads no lookup again.
 CREATE STREAM beside AS SELECT id, now() AS seen, (SELECT label FROM lookup WHERE id = t.id),

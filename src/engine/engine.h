@@ -29,7 +29,7 @@ typedef struct BatchResult
 	bool held_back;
 	bool blame_locks;		  /* a lock that it meets while running is its own failure */
 	bool may_defer;			  /* if it writes nothing, it need not store its frontier */
-	bool looks_ahead; /* if it has nothing to do, it finds out how long that will last */
+	bool looks_ahead;		  /* if it has nothing to do, it finds out how long that will last */
 	bool is_unprotected;	  /* it gets no subtransaction, so its error is raised */
 	bool skips_first_attempt; /* that has failed, in a transaction that was rolled back */
 	bool may_refresh;		  /* it runs in a worker */

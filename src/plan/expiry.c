@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "compat/compat.h"
-#include "plan/clock.h"
 #include "plan/expiry.h"
 #include "plan/plan.h"
 #include "plan/stages/methods.h"
@@ -23,6 +22,7 @@ typedef struct Demand
 	TimeColumn time;
 } Demand;
 
+static bool reads_only_clocks(const StreamPlan *plan, const Stage *stage);
 static void trace_time(ExpiryPlan *expiry, const StreamPlan *plan, const CloseStage *close);
 static void add_reader(Demand *demand, TimeColumn time);
 static void note_joined_tables(ExpiryPlan *expiry, const SelectBlock *block,
@@ -49,8 +49,7 @@ plan_expiry(const StreamPlan *plan, int time_column)
 	{
 		const Stage *stage = lfirst(cell);
 
-		/* The rows of the clock do not pile up. */
-		if (stage_reads_clock(plan, stage, CLOCK_FOLLOWED) || stage_reads_clock(plan, stage, CLOCK_REFRESHED))
+		if (reads_only_clocks(plan, stage))
 			expiry->kept_tables = list_delete_ptr(expiry->kept_tables, stage->output->table);
 	}
 	trace_time(expiry, plan, NULL);
@@ -81,6 +80,27 @@ expiry_add_table(ExpiryPlan *expiry, const StateTable *table, TimeColumn time)
 	expiry->expiring_tables = lappend(expiry->expiring_tables, entry);
 	expiry->kept_tables = list_delete_ptr(expiry->kept_tables, unconstify(StateTable *, table));
 	return entry;
+}
+
+/* Whether a stage has no input other than a clock, so that its rows do not pile up. */
+static bool
+reads_only_clocks(const StreamPlan *plan, const Stage *stage)
+{
+	ListCell *block;
+	ListCell *input;
+
+	foreach(block, stage->blocks)
+	{
+		foreach(input, ((SelectBlock *) lfirst(block))->inputs)
+		{
+			const Collection *collection = ((BlockInput *) lfirst(input))->collection;
+
+			if (collection != plan->clocks[CLOCK_FOLLOWED] &&
+				collection != plan->clocks[CLOCK_REFRESHED])
+				return false;
+		}
+	}
+	return true;
 }
 
 /* Follows the time from the result, or else the end of the windows that a stage closes. */

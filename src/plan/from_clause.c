@@ -188,7 +188,8 @@ subquery_blocks(Planner *planner, Query *query, Index varno, int copies)
 	ListCell *cell;
 
 	/* Merged with a probe of the clock, stamps and lookups would be evaluated at each tick. */
-	stores_probed |= plan_reads_clock(planner->plan) && repeatability((Node *) query) == REPEATABLE_NEVER;
+	stores_probed |=
+		plan_reads_clock(planner->plan) && repeatability((Node *) query) == REPEATABLE_NEVER;
 
 	blocks = compile_limited(planner, rte->subquery, rank_limit_on(query, varno));
 

@@ -3,7 +3,7 @@
 from harness import value
 from support.contents import rows
 from support.subscriber import Subscriber
-from support.waiting import sync, wait_for, worker_at
+from support.waiting import sync, wait_for
 
 SETUP = """
 CREATE TABLE job (id int PRIMARY KEY, due timestamptz);
@@ -65,19 +65,23 @@ def test_database_without_a_worker_gets_one_in_time(private_cluster):
 
 
 def test_crash_undoes_a_tick_whole(private_cluster):
+    """The batch stalls after it has written both streams. The crash empties the unlogged table."""
     db = private_cluster.create_database("crashed")
     with db.connect() as conn:
         set_clock(conn, 2)
         conn.execute(f"{SETUP} {HOURLY_JOBS}")
         assert_ready(conn, 2)
-        conn.execute("ALTER STREAM ready PAUSE")
+        conn.execute("""
+            CREATE UNLOGGED TABLE stall AS SELECT 600 AS seconds;
+            CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql
+                AS 'BEGIN PERFORM pg_sleep(seconds) FROM stall; RETURN NULL; END';
+            CREATE TRIGGER stall AFTER INSERT OR UPDATE ON ever_ready
+                FOR EACH ROW EXECUTE FUNCTION stall()""")
         set_clock(conn, 4)
-    private_cluster.restart(settings={"streamext.wait_point": "before_commit"})
-    with db.connect() as conn:
-        conn.execute("ALTER STREAM ready RESUME")
-        worker_at(conn, "before_commit")
+        conn.execute("INSERT INTO job VALUES (9, 'infinity')")
+        wait_for(conn, "SELECT count(*) > 0 FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
         assert value(conn, "SELECT count(*) FROM ready") == 2
-    private_cluster.restart("immediate", {"streamext.wait_point": ""})
+    private_cluster.restart("immediate")
     with db.connect() as conn:
         assert_ready(conn, 4)
 

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from support.query_generator import (
     COMPARISONS, INT, TABLE_ROWS, ChangeGenerator, QueryGenerator, Relation, Scope,
 )
+from support.recursion_generator import RecursionGenerator
 
 ZERO = datetime(2030, 3, 30, 23, tzinfo=UTC)
 STEPS = [timedelta(microseconds=1), *(timedelta(minutes=m) for m in (30, 60, 60, 120, 22 * 60))]
@@ -91,6 +92,10 @@ class ClockGenerator(QueryGenerator):
         ])
         columns = ", ".join(column.sql for column in table.all_columns)
         return self.aliased(f"(SELECT {columns} FROM {rest})", table.all_columns, TABLE_ROWS)
+
+
+class ClockRecursionGenerator(ClockGenerator, RecursionGenerator):
+    """Queries that have both the clock and a recursion."""
 
 
 def time(number: str) -> str:

@@ -7,7 +7,9 @@ from random import Random
 
 import psycopg
 
-from support.clock_generator import ClockChanges, ClockGenerator, at_test_clock
+from support.clock_generator import (
+    ClockChanges, ClockGenerator, ClockRecursionGenerator, at_test_clock,
+)
 from support.join_generator import JoinGenerator
 from support.query_generator import ChangeGenerator, QueryGenerator, plain, random_tables
 from support.recursion_generator import RecursionGenerator
@@ -86,13 +88,14 @@ def clock_batches():
 
 
 def recursion_batches():
-    """A sixteenth as many queries again, with recursions over cyclic data."""
+    """A sixteenth as many queries again, with recursions over cyclic data. Half have the clock."""
     for start in range(0, QUERIES // 16, BATCH_SIZE):
         rng = Random(f"{SEED}/recursion/{start}")
         tables = random_tables(rng)
-        changes, queries = ChangeGenerator(rng, tables), RecursionGenerator(rng, tables)
+        changes = ClockChanges(rng, tables)
+        kinds = [RecursionGenerator(rng, tables), ClockRecursionGenerator(rng, tables)]
         setup, rounds = changes.setup(), [changes.round() for _ in range(ROUNDS)]
-        yield Batch(setup, [queries.query() for _ in range(BATCH_SIZE)], rounds)
+        yield Batch(setup, [kinds[i % 2].query() for i in range(BATCH_SIZE)], rounds)
 
 
 def create_stream(name, query):

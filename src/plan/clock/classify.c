@@ -11,6 +11,7 @@
 #include "plan/choices.h"
 #include "plan/clock/internal.h"
 #include "plan/prepare/prepare.h"
+#include "plan/recursion/recursion.h"
 
 static bool flatten_levels(Node *node, void *context);
 static Node *replace_calls(Node *node, Verdicts *verdicts);
@@ -31,6 +32,7 @@ clock_classify(Query *prepared, ClockUses *uses)
 		return prepared;
 
 	query = copyObject(prepared);
+	recursions_tag_working_tables(query);
 	flatten_levels((Node *) query, NULL);
 	clock_pull_up(query, &verdicts.calls[CLOCK_REFRESHED]);
 	clock_trace(query, &verdicts);

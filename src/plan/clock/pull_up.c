@@ -70,7 +70,7 @@ clock_pull_up(Query *query, List **left_behind)
 		*left_behind = list_concat(*left_behind, clock_calls_in(lfirst(cell)));
 }
 
-/* Rewrites one query level, and then those in its FROM clause. */
+/* Rewrites one query level, and then those in its FROM and WITH clauses. */
 static void
 pull_into_query(Query *query, const Place *around)
 {
@@ -98,6 +98,8 @@ pull_into_query(Query *query, const Place *around)
 		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY)
 			pull_into_query(lfirst_node(RangeTblEntry, cell)->subquery, &rows);
 	}
+	foreach(cell, query->cteList)
+		pull_into_query(castNode(Query, lfirst_node(CommonTableExpr, cell)->ctequery), &rows);
 }
 
 /* A tree walker that rewrites each comparison in an expression, and each subquery. */

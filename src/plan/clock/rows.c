@@ -88,6 +88,8 @@ query_reads_events(Query *query)
 	{
 		RangeTblEntry *rte = lfirst(cell);
 
+		if (rte->rtekind == RTE_CTE)
+			return false;
 		if (!is_input(rte) && !is_streaming((Node *) rte->subquery))
 			continue;
 		if (rte->rtekind == RTE_SUBQUERY
@@ -173,9 +175,13 @@ refers_outside(Node *node, const Bindings *bindings)
 		case T_SubLink:
 			inner.has_subquery_columns = true;
 			break;
+		case T_RangeTblEntry:
+			return ((RangeTblEntry *) node)->rtekind == RTE_CTE &&
+				   (int) ((RangeTblEntry *) node)->ctelevelsup >= bindings->depth;
 		case T_Query:
 			inner.depth++;
-			return query_tree_walker((Query *) node, refers_outside, &inner, 0);
+			return query_tree_walker((Query *) node, refers_outside, &inner,
+									 QTW_EXAMINE_RTES_BEFORE);
 		default:
 			break;
 	}

@@ -34,8 +34,9 @@ typedef struct Level
 	Query *query;
 	struct Level *outer;
 	bool reads_events;
-	bool is_constant; /* its rows follow from constants and the clock */
-	List **columns;	  /* for each range table entry its Flows, once they are known */
+	bool is_constant;	/* its rows follow from constants and the clock */
+	List **columns;		/* for each range table entry its Flows, once they are known */
+	List **cte_columns; /* for each CTE its Flows, as far as they are known */
 } Level;
 
 /* Where an expression stands. */
@@ -57,6 +58,9 @@ typedef struct Gathering
 } Gathering;
 
 static List *trace_query(Query *query, const Scope *around);
+static void trace_ctes(Level *level, Verdicts *verdicts);
+static int count_calls(List *columns);
+static List *columns_of_cte(const Level *level, const RangeTblEntry *rte);
 static List *trace_entry(Level *level, Index varno, Verdicts *verdicts);
 static void trace_from_item(Node *item, const Scope *scope);
 static void trace_condition(Node *condition, const Scope *scope);
@@ -106,6 +110,7 @@ trace_query(Query *query, const Scope *around)
 	outputs.is_event_output = outputs.over_events;
 	outputs.keys = get_sortgrouplist_exprs(query->groupClause, query->targetList);
 
+	trace_ctes(&level, around->verdicts);
 	for (int varno = 1; varno <= list_length(query->rtable); varno++)
 		(void) trace_entry(&level, varno, around->verdicts);
 	trace_from_item((Node *) query->jointree, &rows);
@@ -130,6 +135,69 @@ trace_query(Query *query, const Scope *around)
 	return columns;
 }
 
+/*
+ * Traces the CTEs of a level, which belong to a recursion.  A call can pass from one column to
+ * another in each round, so that is repeated until none reaches a further column.
+ */
+static void
+trace_ctes(Level *level, Verdicts *verdicts)
+{
+	Scope scope = {.verdicts = verdicts, .level = level};
+	bool has_spread;
+	ListCell *cell;
+
+	level->cte_columns = palloc0(list_length(level->query->cteList) * sizeof(List *));
+	do
+	{
+		has_spread = false;
+		foreach(cell, level->query->cteList)
+		{
+			List **known = &level->cte_columns[foreach_current_index(cell)];
+			List *columns =
+				trace_query(castNode(Query, lfirst_node(CommonTableExpr, cell)->ctequery), &scope);
+			ListCell *found;
+			ListCell *earlier;
+
+			forboth(found, columns, earlier, *known)
+				*(Flow *) lfirst(found) = merge(*(Flow *) lfirst(found), *(Flow *) lfirst(earlier));
+			has_spread |= count_calls(columns) > count_calls(*known);
+			*known = columns;
+		}
+	} while (has_spread);
+}
+
+/* How many undecided calls some Flows have, counting a call again for each Flow. */
+static int
+count_calls(List *columns)
+{
+	int count = 0;
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		const Flow *flow = lfirst(cell);
+
+		count += list_length(flow->calls) + list_length(flow->compared);
+	}
+	return count;
+}
+
+/* The Flows that are known so far of the CTE which an entry of a level refers to. */
+static List *
+columns_of_cte(const Level *level, const RangeTblEntry *rte)
+{
+	ListCell *cell;
+
+	for (Index i = 0; i < rte->ctelevelsup; i++)
+		level = level->outer;
+	foreach(cell, level->query->cteList)
+	{
+		if (strcmp(lfirst_node(CommonTableExpr, cell)->ctename, rte->ctename) == 0)
+			return level->cte_columns[foreach_current_index(cell)];
+	}
+	elog(ERROR, "could not find CTE \"%s\"", rte->ctename);
+}
+
 /* The Flows of the columns of a FROM item, or NIL if no clock reaches them. */
 static List *
 trace_entry(Level *level, Index varno, Verdicts *verdicts)
@@ -139,6 +207,8 @@ trace_entry(Level *level, Index varno, Verdicts *verdicts)
 	Scope scope = {.verdicts = verdicts, .level = level, .over_events = level->reads_events};
 	List *columns = NIL;
 
+	if (rte->rtekind == RTE_CTE)
+		return columns_of_cte(level, rte);
 	if (level->columns[varno] != NIL || contents == NULL)
 		return level->columns[varno];
 	if (!is_streaming(contents) && reads_lookup(contents))
@@ -187,7 +257,10 @@ trace_from_item(Node *item, const Scope *scope)
 	}
 }
 
-/* Traces a condition, which decides all calls that reach it. */
+/*
+ * Traces a condition, which decides all calls that reach it.  The columns of a constant table count
+ * as no row, so there the calls of "day < current_date" are still undecided.
+ */
 static void
 trace_condition(Node *condition, const Scope *scope)
 {
@@ -200,7 +273,7 @@ trace_condition(Node *condition, const Scope *scope)
 	if (scope->over_events)
 		scope->verdicts->uses->stamps_condition |= flow.calls != NIL || flow.is_mixed;
 	else
-		decide(scope, flow.calls, CLOCK_REFRESHED);
+		decide(scope, flow.calls, scope->level->is_constant ? CLOCK_FOLLOWED : CLOCK_REFRESHED);
 }
 
 /* The Flow of an expression.  Decides the calls that meet a row within it. */

@@ -32,6 +32,7 @@ typedef struct ReferenceWalk
 static bool is_recursion(const Query *query);
 static bool find_self_references(Node *node, ReferenceWalk *walk);
 static Query *select_from_cte(RangeTblEntry *rte);
+static bool tag_working_tables(Node *node, void *context);
 static bool mark_recursions(Node *node, void *context);
 static bool inline_remaining_ctes(Node *node, void *context);
 static bool flatten_streaming_levels(Node *node, void *context);
@@ -93,6 +94,16 @@ recursion_enclose(CommonTableExpr *cte)
 	query->hasRecursive = true;
 	cte->ctequery = (Node *) query;
 	cte->cterecursive = false;
+}
+
+/*
+ * Makes is_streaming() hold for the working table of each recursion with a streaming input.
+ * PostgreSQL can still run the query.
+ */
+void
+recursions_tag_working_tables(Query *prepared)
+{
+	tag_working_tables((Node *) prepared, NULL);
 }
 
 /*
@@ -179,7 +190,25 @@ select_from_cte(RangeTblEntry *rte)
 	return query;
 }
 
-/* A tree walker that marks the working tables of streaming recursions, outer ones first. */
+/* A tree walker that tags the working tables of streaming recursions, outer ones first. */
+static bool
+tag_working_tables(Node *node, void *context)
+{
+	Query *query = (Query *) node;
+	ListCell *cell;
+
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, tag_working_tables, context);
+	check_stack_depth();
+	if (is_recursion(query) && is_streaming(node))
+	{
+		foreach(cell, self_references(linitial(query->cteList)))
+			rte_set_working_table(((SelfReference *) lfirst(cell))->rte);
+	}
+	return query_tree_walker(query, tag_working_tables, context, 0);
+}
+
+/* A tree walker that gives streaming recursions the form that is compiled, outer ones first. */
 static bool
 mark_recursions(Node *node, void *context)
 {

@@ -31,6 +31,7 @@ extern List *compile_recursion(Planner *planner, Query *query);
 /* cte.c */
 extern CommonTableExpr *next_cte_to_inline(Query *query);
 extern void recursion_enclose(CommonTableExpr *cte);
+extern void recursions_tag_working_tables(Query *prepared);
 extern Query *recursions_mark_streaming(Query *prepared);
 
 /* stage.c */

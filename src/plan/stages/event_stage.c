@@ -25,7 +25,8 @@
 #include "row/row_key.h"
 #include "util/refusal.h"
 
-#define CLOCK_HINT "  A comparison with the clock revises rows; one with clock_timestamp() does not."
+#define CLOCK_HINT                                                                                 \
+	"  A comparison with the clock revises rows; one with clock_timestamp() does not."
 
 static void order_by_values(EventStage *stage, TupleDesc desc);
 
@@ -61,7 +62,8 @@ event_stage_begin(Planner *planner, EventStage *stage, List *blocks, const char 
 	{
 		if (!block_is_append_only(planner, lfirst(cell)))
 			refuse_construct(psprintf("%s over rows that can be revised", name),
-							 plan_reads_clock(planner->plan) ? REVISED_ROWS_HINT CLOCK_HINT : REVISED_ROWS_HINT);
+							 plan_reads_clock(planner->plan) ? REVISED_ROWS_HINT CLOCK_HINT
+															 : REVISED_ROWS_HINT);
 	}
 	if (rows_come_from_join(planner, blocks))
 		order_by_values(stage, desc);

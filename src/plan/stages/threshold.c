@@ -259,6 +259,7 @@ threshold_plan_expiry(ExpiryPlan *expiry, const Stage *stage, TimeColumn output)
 	TimeColumn input = {.column = output.column - threshold->nflags, .slack = output.slack};
 
 	expiry_add_table(expiry, threshold->rows, input);
+	expiry->kept_tables = list_delete_ptr(expiry->kept_tables, threshold->bounds);
 	return (StageExpiry){.input = input};
 }
 
