@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from .report import MISSED, Ratio, Result, figure
+from .report import MISSED, Ratio, Result
 
 ROW, MARGIN, LEGEND_HEIGHT = 15, 12, 52
 LABEL_WIDTH, PLOT_WIDTH, VALUE_WIDTH = 300, 220, 52
@@ -82,7 +82,7 @@ def _bar(ratio: Ratio, y: float) -> Iterator[str]:
         start = f"{_x(ratio.goal.required):.1f} {y - 3:.1f}"
         yield f'<path d="M{start} l3 3 -3 3 -3 -3z" fill="white" stroke="{INK}"/>'
     yield _text(
-        LABEL_WIDTH + PLOT_WIDTH + 6, y, figure(ratio.value),
+        LABEL_WIDTH + PLOT_WIDTH + 6, y, ratio.rounded,
         f'fill="{MISS}" font-weight="bold"' if color == MISS else "",
     )
 

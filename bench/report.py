@@ -8,12 +8,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 
 from harness import Cluster
 
 MISSED = "MISSED"
 UNFINISHED = "did not finish"
+NOISY_SPREAD = 2  # the greatest round against the least
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,18 @@ class Ratio:
     def lower_is_better(self) -> bool:
         return self.goal.at_most if self.goal else self.unit == "ms"
 
+    @property
+    def rounded(self) -> str:
+        """The value, in as many digits as its spread bears."""
+        is_noisy = max(self.rounds) > NOISY_SPREAD * min(self.rounds)
+        return significant(self.value, 1 if is_noisy else 2)
+
+    @property
+    def spread(self) -> str:
+        if len(self.rounds) == 1:
+            return "one round"
+        return f"{significant(min(self.rounds), 2)} to {significant(max(self.rounds), 2)}"
+
     def cells(self) -> list[str]:
         required = aim = ""
         if self.goal:
@@ -71,8 +84,8 @@ class Ratio:
             return [self.label, "", "", required, aim, self.verdict, UNFINISHED]
         return [
             self.label,
-            figure(self.value),
-            f"{figure(min(self.rounds))} to {figure(max(self.rounds))}",
+            self.rounded,
+            self.spread,
             required,
             aim,
             self.verdict,
@@ -89,6 +102,16 @@ class Result:
     options: str
     machine: str
     ratios: Sequence[Ratio]
+
+
+def mean_ratio(label: str, ratios: Sequence[Ratio], goal: Goal | None = None) -> Ratio:
+    """The geometric mean of ratios with one unit, round by round."""
+    return Ratio(
+        label,
+        [geometric_mean(figures) for figures in zip(*(ratio.figures for ratio in ratios))],
+        [geometric_mean(figures) for figures in zip(*(ratio.baselines for ratio in ratios))],
+        ratios[0].unit, goal,
+    )
 
 
 def describe_machine(cluster: Cluster) -> str:
@@ -136,6 +159,14 @@ def ratio_table(results: Sequence[Result]) -> str:
 
 def figure(number: float) -> str:
     return f"{number:,.0f}" if number >= 100 else f"{number:.{3 if number < 0.1 else 2}f}"
+
+
+def significant(number: float, digits: int) -> str:
+    """A number with this many significant digits, and no exponent."""
+    if number == 0 or math.isinf(number):
+        return f"{number:g}"
+    rounded = float(f"{number:.{digits}g}")
+    return f"{rounded:,.{max(digits - 1 - math.floor(math.log10(abs(rounded))), 0)}f}"
 
 
 _HEADER = ["Case", "Ratio", "Spread", "Required", "Aim", "Verdict", "Medians"]

@@ -2,8 +2,8 @@
 
 Each batch brings one window's worth of events: 2,000, of 50 keys, over 10 seconds. The keys change
 from one window to the next, so every session closes too. Each stream has a DISTINCT aggregate and a
-percentile, and sessions have the default max_length, for which a key's last end is remembered.
-The time is the worker's own. The state is the size of its live rows.
+percentile, and sessions have the default max_length, for which a key's last end is remembered. The
+time is the worker's own. The state is the size of its live rows.
 """
 
 from collections.abc import Iterator

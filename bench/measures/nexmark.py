@@ -1,19 +1,21 @@
 """Time to apply Nexmark's events to q0 to q22, against one run of the plain query into a table.
 
 At scale 1 there are 2M events, 10,000 to a second of event time, in batches of 10,000. Each query
-runs alone. Its time is the worker's own, from streamext.stat_streams, and gives the events per
-second and core; the writer pays for capture and for the indexes that joins need. The plain query
-runs without parallel workers and, like a batch, does not wait for its commit to be flushed.
-NEXMARK_QUERIES="q3 q5" in the environment picks queries.
+runs alone. The first ratio has the worker's own time, from streamext.stat_streams, which gives the
+events per second and core. The second is end to end: the writer commits each batch and waits for
+the stream, and so pays for capture and for the indexes that joins need. It is held against loading
+tables that have neither, and then running the plain query once. That runs without parallel workers
+and, like a batch, does not wait for its commit to be flushed. NEXMARK_QUERIES="q3 q5" in the
+environment picks queries.
 """
 
 import os
 from collections.abc import Iterator
-from statistics import geometric_mean, median
+from statistics import median
 
 from ..nexmark.queries import QUERIES
 from ..nexmark.trial import Events
-from ..report import Goal, Ratio
+from ..report import Goal, Ratio, mean_ratio
 from ..run import Run
 
 MEAN_GOAL = Goal(1.5, aim=1, at_most=True)
@@ -27,7 +29,7 @@ def measure(run: Run) -> Iterator[Ratio]:
     if unknown := set(chosen) - {query.name for query in QUERIES}:
         raise ValueError(f"no such query in NEXMARK_QUERIES: {', '.join(sorted(unknown))}")
 
-    ratios = []
+    ratios, end_to_end = [], []
     with run.cluster.create_database("nexmark").connect() as connection:
         connection.execute("SET synchronous_commit = off")
         events.stage(connection)
@@ -40,12 +42,11 @@ def measure(run: Run) -> Iterator[Ratio]:
             plain = [1000 * outcome.plain_seconds for outcome in outcomes]
             label = f"{query.name}, {events.count / median(applied):,.0f}k events/s"
             ratios.append(Ratio(label, applied, plain, "ms", QUERY_GOAL))
-            yield ratios[-1]
+            loaded = [1000 * events.time_load(connection, query) + ms for ms in plain]
+            elapsed = [1000 * outcome.elapsed_seconds for outcome in outcomes]
+            end_to_end.append(Ratio(f"{query.name}, end to end", elapsed, loaded, "ms"))
 
-    yield Ratio(
-        f"geometric mean of {len(ratios)} queries",
-        [geometric_mean(times) for times in zip(*(ratio.figures for ratio in ratios))],
-        [geometric_mean(times) for times in zip(*(ratio.baselines for ratio in ratios))],
-        "ms",
-        MEAN_GOAL,
-    )
+    yield from ratios
+    yield mean_ratio(f"geometric mean of {len(ratios)} queries", ratios, MEAN_GOAL)
+    yield from end_to_end
+    yield mean_ratio("geometric mean, end to end", end_to_end)

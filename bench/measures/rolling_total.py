@@ -1,10 +1,10 @@
-"""A total over the last 90 days: its state, its refill, and the WAL of a minute in which it is idle.
+"""A total over the last 90 days: its state, its refill, and the WAL of an idle minute.
 
-The table e(id bigint primary key, k int, amount int, ts timestamptz) has 500,000 rows of 1,000 keys,
-in time order. They are spread over the last year, or all lie within the 90 days. REFRESH STREAM is
-held against REFRESH MATERIALIZED VIEW, which gets the server's default parallelism. Sizes include
-indexes. No row leaves the 90 days during the measure. The idle minute counts the WAL records that
-belong to a transaction or touch a relation of the database, against one record.
+The table e(id bigint primary key, k int, amount int, ts timestamptz) has 500,000 rows of 1,000
+keys, in time order. They are spread over the last year, or all lie within the 90 days. REFRESH
+STREAM is held against REFRESH MATERIALIZED VIEW, which gets the server's default parallelism. Sizes
+include indexes. No row leaves the 90 days during the measure. The idle minute counts the WAL
+records that belong to a transaction or touch a relation of the database, against one record.
 """
 
 import time

@@ -1,4 +1,4 @@
-"""Time of a 1,000-change batch at 10 times the stored rows, against 1 time, for every operator.
+"""Time of a 1,000-change batch at 10 times the stored rows, against 1 time, for SQL's operators.
 
 A batch is one transaction that inserts, updates and deletes events in equal parts. It draws a new
 sample of as many regions as the smaller tables have, so it touches as many groups at both sizes.
@@ -27,7 +27,7 @@ INSERT = """
     INSERT INTO ev (k, amount, ts) SELECT unnest(%s::int[]), floor(random() * 1000), now()
     RETURNING id, k"""
 READ_INDEXES = """
-    CREATE EXTENSION IF NOT EXISTS pg_prewarm;
+    CREATE EXTENSION IF NOT EXISTS pg_prewarm SCHEMA public;
     SELECT pg_prewarm(oid) FROM pg_class WHERE relkind = 'i'"""
 UPDATE = "UPDATE ev SET amount = amount + 1, ts = now()"
 

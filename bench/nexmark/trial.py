@@ -12,6 +12,7 @@ from .queries import Query
 @dataclass(frozen=True)
 class Outcome:
     apply_seconds: float  # the worker's, over all batches
+    elapsed_seconds: float  # the writer's, who waits for the stream after each batch
     plain_seconds: float
     rows: int
 
@@ -42,19 +43,36 @@ class Events:
         create_tables(connection)
         connection.execute(query.setup or "SELECT")
         connection.execute(f"CREATE STREAM target AS ({query.text})")
-        for number in range(len(self.batches)):
-            connection.execute("; ".join(
-                f"INSERT INTO {table} TABLE staged.{table}_{number}" for table in query.tables
-            ))
-            connection.execute("SELECT streamext.sync('target', '10 min')")
+        elapsed = self._write(connection, query, "SELECT streamext.sync('target', '10 min')")
         applied = value(connection, """
             SELECT extract(epoch FROM total_batch_time)::float8
             FROM streamext.stat_streams WHERE stream = 'target'::regclass""")
 
         connection.execute(f"VACUUM ANALYZE {', '.join(TABLES)}")
-        outcome = Outcome(applied, _time_plain(connection, query), _check(connection, query))
+        plain = _time_plain(connection, query)
+        outcome = Outcome(applied, elapsed, plain, _check(connection, query))
         connection.execute("DROP SCHEMA trial CASCADE")
         return outcome
+
+    def time_load(self, connection: Connection, query: Query) -> float:
+        """The seconds to write a query's events, with no stream and none of the query's indexes."""
+        connection.execute("CREATE SCHEMA trial; SET search_path = trial")
+        create_tables(connection)
+        connection.execute("CHECKPOINT")
+        seconds = self._write(connection, query)
+        connection.execute("DROP SCHEMA trial CASCADE")
+        return seconds
+
+    def _write(self, connection: Connection, query: Query, after_batch: str = "") -> float:
+        """Commits each batch of a query's events, and returns the seconds that it all took."""
+        start = time.perf_counter()
+        for number in range(len(self.batches)):
+            connection.execute("; ".join(
+                f"INSERT INTO {table} TABLE staged.{table}_{number}" for table in query.tables
+            ))
+            if after_batch:
+                connection.execute(after_batch)
+        return time.perf_counter() - start
 
 
 def _time_plain(connection: Connection, query: Query) -> float:

@@ -86,7 +86,8 @@ def test_examples_in_the_manual(conn):
     for example in re.findall(r"```sql\n(.*?)```", MANUAL.read_text(), re.DOTALL):
         conn.execute(example)
     conn.execute("""INSERT INTO r VALUES ('a', 1, now() - interval '2 s'), ('b', 1, now());
-        INSERT INTO l VALUES ('a', 2, now() - interval '1 s'); INSERT INTO ev VALUES ('a', 60, now())""")
+        INSERT INTO l VALUES ('a', 2, now() - interval '1 s');
+        INSERT INTO ev VALUES ('a', 60, now())""")
     sync(conn)
     streams = conn.execute("SELECT stream::text FROM streamext.streams").fetchall()
     assert len(streams) > 10

@@ -34,7 +34,8 @@ def test_a_backlog_also_after_a_restore(db, conn, restored, method):
     conn.execute("""CREATE TABLE orders (day date, amount int);
         ALTER TABLE orders REPLICA IDENTITY FULL;
         INSERT INTO orders VALUES (current_date - 30, 10), (current_date, 5)""")
-    conn.execute(f"""CREATE STREAM daily AS (SELECT day, sum(amount) FROM STREAMING orders GROUP BY 1)
+    conn.execute(f"""CREATE STREAM daily AS
+        (SELECT day, sum(amount) FROM STREAMING orders GROUP BY 1)
         WITH (final_after = '7 days', time_column = day, capture = {method})""")
     write(conn, (1, 3), (2, 12))
     sync(conn)
@@ -52,7 +53,8 @@ def test_a_backlog_also_after_a_restore(db, conn, restored, method):
             write(connection, (16, 8), (2, 19), (32, 22))
             connection.execute("UPDATE orders SET amount = 7")
             sync(connection)
-            assert connection.execute("TABLE closed ORDER BY 1").fetchall() == [(0, 1, 1), (10, 12, 2)]
+            rows = connection.execute("TABLE closed ORDER BY 1").fetchall()
+            assert rows == [(0, 1, 1), (10, 12, 2)]
             assert value(connection, "SELECT array_agg(sum ORDER BY day) FROM daily") == [10, 7]
 
 

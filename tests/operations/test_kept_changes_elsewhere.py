@@ -88,7 +88,8 @@ def test_standby_and_promotion(private_cluster):
         with Subscriber(standby.database("kept"), "SUBSCRIBE totals SINCE 0") as subscriber:
             subscriber.start()
             write(conn, 1)
-            assert value(replica, "SELECT batch FROM streamext.changes(NULL::totals, 0, '1 min')") == 1
+            first = "SELECT batch FROM streamext.changes(NULL::totals, 0, '1 min')"
+            assert value(replica, first) == 1
             assert subscriber.take(1) == [("1", "1", "happy", "1")]
 
             replica.execute("SELECT pg_promote()")

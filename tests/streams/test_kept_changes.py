@@ -153,7 +153,8 @@ def test_only_a_call_that_waits_sees_past_its_snapshot(db, conn):
     with db.connect() as poller, ThreadPoolExecutor(1) as pool:
         poller.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         poll = pool.submit(
-            poller.execute, "SELECT batch, data::text FROM streamext.changes(NULL::totals, 0, '1 min')")
+            poller.execute,
+            "SELECT batch, data::text FROM streamext.changes(NULL::totals, 0, '1 min')")
         wait_until_waiting(conn, poller)
         conn.execute("INSERT INTO t VALUES ('b', 2)")
         assert poll.result().fetchall() == [(1, "(b,2)")]

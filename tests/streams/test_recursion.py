@@ -99,7 +99,8 @@ def test_union_shows_the_earliest_of_equal_values(conn):
     conn.execute("INSERT INTO edge VALUES (0, 1, 1.0), (1, 2, 1.0), (2, 3, 1.0), (3, 1, 1.0)")
     query = """
         WITH RECURSIVE r AS (
-            SELECT 0 AS n, 1::numeric AS v UNION SELECT b, v * cost FROM r JOIN STREAMING edge ON a = n)
+            SELECT 0 AS n, 1::numeric AS v
+            UNION SELECT b, v * cost FROM r JOIN STREAMING edge ON a = n)
         TABLE r"""
     conn.execute(f"CREATE STREAM s AS {query}")
     for change in ["INSERT INTO edge VALUES (0, 3, 1)", "DELETE FROM edge WHERE (a, b) = (0, 1)"]:
@@ -186,7 +187,8 @@ def test_retention_keeps_what_recent_rows_are_derived_from(conn):
     conn.execute("""
         CREATE TABLE post (id int PRIMARY KEY, reply_to int, at timestamptz);
         CREATE INDEX ON post (reply_to);
-        INSERT INTO post VALUES (1, NULL, now() - interval '9 days'), (2, 1, now() - interval '8 days')
+        INSERT INTO post VALUES (1, NULL, now() - interval '9 days'),
+            (2, 1, now() - interval '8 days')
     """)
     conn.execute("""
         CREATE STREAM s AS (WITH RECURSIVE r AS (
@@ -203,7 +205,7 @@ def test_retention_keeps_what_recent_rows_are_derived_from(conn):
 
 @pytest.mark.parametrize("union", ["UNION ALL", "UNION"])
 def test_moving_a_leaf_reads_few_rows(conn, union):
-    """A transaction that has created a stream runs its batches itself, so it can count their reads."""
+    """A transaction that has created a stream runs its batches itself, and can count reads."""
     query = DEPTHS.replace("UNION ALL", union)
     reads = """
         SELECT sum(pg_stat_get_xact_tuples_returned(oid) + pg_stat_get_xact_tuples_fetched(oid))

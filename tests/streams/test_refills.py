@@ -121,7 +121,8 @@ def test_random_changes_to_all_sides_of_joins(conn, seed):
     joins = [
         "SELECT a.k, b.v FROM $a JOIN $b USING (k)",
         "SELECT a.v, b.v AS other FROM $a FULL JOIN $b ON a.k = b.k AND a.v + b.v > 9",
-        "SELECT count(*), sum(100 / (a.v - b.v)) FROM $a JOIN $b ON a.v <> b.v JOIN $a c ON c.k = b.k",
+        "SELECT count(*), sum(100 / (a.v - b.v)) FROM $a JOIN $b ON a.v <> b.v"
+        " JOIN $a c ON c.k = b.k",
         "SELECT v, (SELECT max(v) FROM $b WHERE k = a.k), k IN (SELECT v FROM $b) AS found FROM $a",
     ]
     conn.execute("""

@@ -91,7 +91,8 @@ def test_foreign_server_that_is_down(cluster, db, conn):
             port '{remote.port}', dbname '{remote.name}', keep_connections 'off');
         CREATE USER MAPPING FOR CURRENT_USER SERVER other;
         CREATE FOREIGN TABLE t (v int) SERVER other""")
-    conn.execute("CREATE STREAM s AS (SELECT sum(v) FROM STREAMING t) WITH (refresh_interval = '1 h')")
+    conn.execute("""CREATE STREAM s AS (SELECT sum(v) FROM STREAMING t)
+        WITH (refresh_interval = '1 h')""")
 
     remote.psql("INSERT INTO t VALUES (2)")
     conn.execute(f"ALTER DATABASE {remote.name} ALLOW_CONNECTIONS false")

@@ -37,7 +37,8 @@ def fixed_windows(transactions, step, size, delay, timeout=None):
                 members.setdefault((event.k, start), []).append(event)
             if not starts:
                 late.append(event)
-    return Outcome([(start, start + size, rows) for (_, start), rows in members.items()], late, last)
+    windows = [(start, start + size, rows) for (_, start), rows in members.items()]
+    return Outcome(windows, late, last)
 
 
 def sessions(transactions, rule, delay, timeout=None):

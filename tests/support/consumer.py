@@ -2,8 +2,8 @@
 
 Usage: consumer.py subscribe|changes FILE HOST PORT DATABASE
 
-Each line of the file is one whole batch, as JSON: its number, and its changes as [delta, k, n, sum].
-The process tries again while it cannot reach the server, and exits at any other error.
+Each line of the file is one whole batch, as JSON: its number, and its changes as [delta, k, n,
+sum]. The process tries again while it cannot reach the server, and exits at any other error.
 """
 
 import asyncio

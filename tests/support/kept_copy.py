@@ -17,7 +17,8 @@ class KeptCopy:
 
     def follow(self, connection):
         """Apply the batches since the last call, and check the outcome against the stream."""
-        query = f"SELECT batch, _tp_delta, data::text FROM streamext.changes(NULL::{self.stream}, %s)"
+        query = f"""SELECT batch, _tp_delta, data::text
+            FROM streamext.changes(NULL::{self.stream}, %s)"""
         for batch, delta, line in connection.execute(query, [self.batch]).fetchall():
             assert batch >= self.batch
             self.batch = batch
