@@ -1,7 +1,6 @@
 /*
  * recursion.c
- *	  Runs the stages of a recursion, round by round.  plan/recursion/README.md says why it is
- *right.
+ *	  Runs the stages of a recursion, round by round.  plan/recursion/README.md has an example.
  *
  * To the stages of the loop, each pass is a small batch.  In the first, only the inputs from
  * outside have changed.  In each later one, only the recursion's own rows have, in one round.  What

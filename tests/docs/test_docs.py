@@ -24,6 +24,10 @@ AFTERWARDS = {
         "DELETE FROM orders WHERE id = 1",
         "SELECT array_agg(price) FROM (TABLE billed UNION ALL TABLE repriced) s", [4, 4],
     ),
+    "clock.md": ("INSERT INTO pings VALUES (1, '2020-01-01')", "SELECT count(*) FROM offline", 1),
+    "coming-from.md": (
+        "INSERT INTO readings VALUES (now(), 1, 2)", "SELECT last FROM hourly", 2,
+    ),
     "refresh.md": ("INSERT INTO things VALUES (11, 1)", "SELECT count(*) FROM ranked", 2),
     "schema-changes.md": ("INSERT INTO sales VALUES ('north', 100)", "SELECT sum FROM tax", 42),
     "bad-rows.md": ("UPDATE t SET v = 10 WHERE id = 2", "SELECT sum(ratio) FROM ratios", 35),

@@ -7,8 +7,7 @@
  * an array of records as an array for each field.  That loses nothing if no record is null, all
  * have the same fields, and arrays count from 1, as the expressions that are accepted here ensure.
  *
- * The "shape" of a column is a RowExpr with the fields of its records, or NULL to store it as it
- *is.
+ * The "shape" of a column is a RowExpr with the fields of its records, or NULL if it has none.
  */
 #include "postgres.h"
 
