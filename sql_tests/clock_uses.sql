@@ -39,6 +39,10 @@ INSERT INTO uses VALUES
     ('SELECT now() - at FROM $t WHERE at < now()', 'followed, refreshed'),
     ('WITH p AS (SELECT now() AS since) SELECT since FROM $t, p WHERE at > since', 'followed, refreshed'),
     ('SELECT id FROM (SELECT id, age(at) FROM $t) s', ''),
+    ('SELECT id, d FROM $t, generate_series(current_date - 6, current_date, 1d) d', 'refreshed'),
+    ('SELECT id, d FROM $INSERT t, generate_series(current_date - 6, current_date, 1d) d', 'once'),
+    ('WITH RECURSIVE r (d, i) AS (SELECT current_date, 1 UNION SELECT d - 1, i + 1 FROM r WHERE i < 7)
+        SELECT id, d FROM $t, r', 'refreshed'),
     ('SELECT id FROM $t WHERE day IN (SELECT d::date FROM generate_series(date ''2030-01-01'', ''2030-02-01'', 1d) d
         WHERE d < now())', 'followed'),
     ('WITH RECURSIVE r AS (SELECT id, now() FROM $t UNION SELECT id / 2, now FROM r) TABLE r', 'once'),

@@ -78,6 +78,7 @@ CREATE STREAM walked AS WITH RECURSIVE r AS (
     SELECT n FROM r;
 CREATE STREAM reached AS WITH RECURSIVE r AS (
     SELECT 1 AS n UNION SELECT id FROM r JOIN STREAMING t ON k = r.n) TABLE r;
+CREATE STREAM timed AS SELECT id, id < extract(epoch FROM now()) AS is_past FROM STREAMING t;
 CREATE STREAM polled AS (SELECT id, xmin::text AS made FROM STREAMING t) WITH (refresh_interval = '1 day');
 
 SELECT target || E'\n    ' || array_to_string(signature, E'\n    ')

@@ -114,10 +114,16 @@ CREATE STREAM documents AS SELECT id, (SELECT jsonb_agg(d ORDER BY day) FROM STR
 CREATE STREAM above_average AS SELECT package, day FROM STREAMING downloads
     WHERE day = current_date AND n > (SELECT avg(n) FROM STREAMING downloads WHERE day > current_date - 7);
 
+-- The days of the last week without a download
+CREATE STREAM quiet_days AS SELECT current_date - i AS day FROM generate_series(0, 6) i
+    EXCEPT SELECT day FROM STREAMING downloads;
+
 -- The clock keeps bad rows from subqueries and expressions that would fail on them
 INSERT INTO downloads VALUES (8, '2020-01-01', 0), (8, '2031-01-01', 0);
 CREATE STREAM guarded AS SELECT id, (SELECT sum(100 / n) FROM STREAMING downloads
     WHERE package = p.id AND day BETWEEN current_date - 5 AND current_date) FROM STREAMING packages p;
+CREATE STREAM inverse AS SELECT package, day, 100 / n FROM STREAMING downloads
+    WHERE day BETWEEN current_date - 5 AND current_date;
 CREATE STREAM unneeded AS SELECT id, CASE WHEN published > now() - 8d THEN
     (SELECT sum(100 / n) FROM STREAMING downloads WHERE package = p.id) END FROM STREAMING packages p;
 
@@ -154,6 +160,12 @@ SELECT sum(downloads) FROM recent_downloads WHERE id < 8;
 -- A bad row stops the stream once the clock reaches it, and no longer when the clock has passed.
 CALL set_clock('2031-01-01');
 SELECT outcome('SELECT streamext.sync(''guarded'')');
+
+-- No change is to blame for that, so none is skipped.
+ALTER STREAM inverse SET (on_error = 'skip');
+INSERT INTO downloads VALUES (1, '2031-01-01', 5);
+SELECT outcome('SELECT streamext.sync(''inverse'')');
+SELECT count(*) FROM streamext.rejected_rows;
 CALL set_clock('2031-01-07');
 SELECT compare_at_clock();
 

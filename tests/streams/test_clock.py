@@ -3,7 +3,7 @@
 from harness import value
 from support.contents import rows
 from support.subscriber import Subscriber
-from support.waiting import sync, wait_for
+from support.waiting import sync, wait_for, wait_until
 
 SETUP = """
 CREATE TABLE job (id int PRIMARY KEY, due timestamptz);
@@ -51,6 +51,20 @@ def test_sync_reaches_the_moment_of_its_call(conn):
         conn.execute("REFRESH STREAM ready")
         conn.execute(f"{wait}; SELECT streamext.sync()")
         assert value(conn, "SELECT count(*) FROM ready") == 2
+
+
+def test_time_that_passes_no_row_writes_no_wal(conn):
+    """Autovacuum and the like do write, so one quiet period of two ticks is enough."""
+    conn.execute(f"{SETUP} {HOURLY_JOBS}")
+
+    def is_quiet():
+        before = value(conn, "SELECT pg_current_wal_insert_lsn()")
+        conn.execute("SELECT pg_sleep(1.1)")
+        sync(conn)
+        return value(conn, "SELECT pg_current_wal_insert_lsn()") == before
+
+    sync(conn)
+    wait_until(is_quiet, "no WAL is written")
 
 
 def test_database_without_a_worker_gets_one_in_time(private_cluster):

@@ -58,6 +58,7 @@ typedef struct Gathering
 } Gathering;
 
 static List *trace_query(Query *query, const Scope *around);
+static bool compares_operands(const Node *operation);
 static void trace_ctes(Level *level, Verdicts *verdicts);
 static int count_calls(List *columns);
 static List *columns_of_cte(const Level *level, const RangeTblEntry *rte);
@@ -77,6 +78,7 @@ static Scope scope_of_rows(const Scope *scope);
 static Flow merge(Flow a, Flow b);
 static Flow mix(Flow flow, const Scope *scope);
 static Flow leave_events(Flow flow, const Scope *scope);
+static void decide_row_source(const Scope *scope, List *calls);
 static void decide(const Scope *scope, List *calls, ClockKind kind);
 
 /* Adds the calls of a query that are not stamps to the verdicts. */
@@ -128,11 +130,26 @@ trace_query(Query *query, const Scope *around)
 				*flow =
 					merge(*flow, *(Flow *) list_nth(level.columns[varno], list_length(columns)));
 		}
+		if (has_sources && compares_operands(query->setOperations))
+		{
+			decide(&rows, flow->calls, CLOCK_REFRESHED);
+			flow->calls = NIL;
+		}
 		if (!lfirst_node(TargetEntry, cell)->resjunk)
 			columns = lappend(columns, flow);
 	}
 	trace_condition(query->havingQual, &outputs);
 	return columns;
+}
+
+/* Whether a tree of set operations, which may be NULL, has an INTERSECT or EXCEPT. */
+static bool
+compares_operands(const Node *operation)
+{
+	const SetOperationStmt *set = (const SetOperationStmt *) operation;
+
+	return operation != NULL && IsA(operation, SetOperationStmt) &&
+		   (set->op != SETOP_UNION || compares_operands(set->larg) || compares_operands(set->rarg));
 }
 
 /*
@@ -160,6 +177,8 @@ trace_ctes(Level *level, Verdicts *verdicts)
 
 			forboth(found, columns, earlier, *known)
 				*(Flow *) lfirst(found) = merge(*(Flow *) lfirst(found), *(Flow *) lfirst(earlier));
+			foreach(found, level->is_constant ? columns : NIL)
+				decide_row_source(&scope, ((Flow *) lfirst(found))->calls);
 			has_spread |= count_calls(columns) > count_calls(*known);
 			*known = columns;
 		}
@@ -333,7 +352,9 @@ trace(Node *node, const Scope *scope)
 	flow = trace_children(node, scope);
 	if (is_clock_call(node))
 		flow.calls = lappend(list_copy(flow.calls), node);
-	else if (IsA(node, FuncExpr))
+	else if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcretset && !flow.has_row)
+		decide_row_source(scope, flow.calls);
+	if (IsA(node, FuncExpr))
 		flow.has_row |= plan_volatility(((FuncExpr *) node)->funcid) == PROVOLATILE_VOLATILE;
 	return IsA(node, TargetEntry) ? flow : mix(flow, scope);
 }
@@ -536,6 +557,21 @@ leave_events(Flow flow, const Scope *scope)
 	if (!scope->over_events || !is_streaming((Node *) scope->level->query))
 		return flow;
 	return (Flow){.has_row = true, .compared = flow.compared};
+}
+
+/*
+ * Refreshes the calls from which a series or a recursion makes rows, unless they are made for an
+ * event.  As stamps they would freeze a calendar.  A later comparison can still have them followed.
+ */
+static void
+decide_row_source(const Scope *scope, List *calls)
+{
+	const Level *level = scope->level;
+
+	while (level->is_constant && level->outer != NULL)
+		level = level->outer;
+	if (!level->reads_events)
+		decide(scope, calls, CLOCK_REFRESHED);
 }
 
 /* Records that some calls read one of the clocks. */
