@@ -95,6 +95,21 @@ CREATE FUNCTION streamext.window_closes(window_end anyelement) RETURNS boolean
 	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'streamext_stream_only';
 
 --
+-- Reading your own writes
+--
+
+-- sync() gains a parameter.  An overload would make calls ambiguous, and users' functions, views and
+-- grants may keep it from being dropped.  So it is changed in place; stored calls get the default.
+CREATE FUNCTION streamext.new_sync(
+	stream regclass DEFAULT NULL, timeout interval DEFAULT '1 min', own_writes boolean DEFAULT false)
+	RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'streamext_sync';
+UPDATE pg_proc SET (pronargs, pronargdefaults, proargtypes, proargnames, proargdefaults) = (
+	SELECT pronargs, pronargdefaults, proargtypes, proargnames, proargdefaults
+	FROM pg_proc WHERE oid = 'streamext.new_sync(regclass, interval, boolean)'::regprocedure)
+WHERE oid = 'streamext.sync(regclass, interval)'::regprocedure;
+DROP FUNCTION streamext.new_sync(regclass, interval, boolean);
+
+--
 -- Monitoring
 --
 

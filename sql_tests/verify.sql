@@ -90,17 +90,12 @@ SELECT outcome(format('SELECT streamext.verify(%L)', name))
 FROM unnest('{of_events, of_new_rows, of_lookup, of_random, of_now, t}'::text[]) name;
 SELECT streamext.verify(NULL);
 
--- sync does not wait out a batch interval, nor for its own transaction's writes
+-- sync does not wait out a batch interval
 ALTER STREAM keys SET (batch_interval = '1h');
 DELETE FROM t WHERE k = 'c';
 CALL sync('keys');
 DELETE FROM t WHERE id > 1;
 CALL sync('keys');
-BEGIN;
-INSERT INTO t VALUES (2, 'uncommitted');
-CALL sync('keys');
-TABLE keys;
-ROLLBACK;
 SELECT streamext.sync('keys', '-1 s');
 
 \i :tests/sql/include/teardown.psql

@@ -2,20 +2,24 @@
  * sync.c
  *	  streamext.sync(): waits for streams to catch up.
  *
- * The caller draws a ticket and asks for a batch.  A worker notes the latest
- * ticket before it takes a snapshot, and publishes it with the batch's outcome.
+ * The caller draws a ticket and asks for a batch; see worker/await.c.  It returns only if its
+ * next query will see every captured change, and raises an error where that cannot be.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "access/xlog.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "tcop/pquery.h"
+#include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "api/methods.h"
+#include "api/sync.h"
 #include "catalog/graph.h"
 #include "catalog/history.h"
 #include "catalog/inputs.h"
@@ -23,28 +27,30 @@
 #include "catalog/temporary.h"
 #include "catalog/version.h"
 #include "citus/citus.h"
-#include "api/methods.h"
 #include "compat/compat.h"
 #include "engine/engine.h"
 #include "util/relation.h"
+#include "worker/await.h"
 #include "worker/backlog.h"
 #include "worker/bgworker_slots.h"
-#include "worker/shared.h"
-#include "worker/status.h"
 #include "worker/worker.h"
 
-/* How often to look for a stream that has been paused or dropped meanwhile. */
-#define RECHECK_MS 100
+/* Nothing tells a standby's sessions that a batch has been replayed, so they poll. */
+#define REPLAY_RECHECK_MS 5
 
 PG_FUNCTION_INFO_V1(streamext_sync);
 
+static bool is_last_under_snapshot(FunctionCallInfo fcinfo);
+static void check_callers_snapshot(const Stream *named);
 static List *streams_to_wait_for(Oid target);
-static List *catch_up_own(List *streams);
 static const Stream *first_unfinished(List *streams, uint64 ticket);
+static void report_timeout(const char *name);
 static void report_stopped(const Stream *stream, const Stream *cause);
-static void report_failure(const Stream *stream, const StreamStatus *status);
 
-/* streamext.sync(stream, timeout).  A null stream means all, and a null timeout no limit. */
+/*
+ * streamext.sync(stream, timeout, own_writes).  A null stream means all, and a null timeout no
+ * limit.
+ */
 Datum
 streamext_sync(PG_FUNCTION_ARGS)
 {
@@ -52,10 +58,6 @@ streamext_sync(PG_FUNCTION_ARGS)
 	const Stream *named = NULL;
 
 	workers_require();
-	if (RecoveryInProgress())
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("recovery is in progress"),
-				errhint("Streams are maintained on the primary; call streamext.sync() there."));
 	if (InSecurityRestrictedOperation())
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("cannot call streamext.sync() within a security-restricted operation"),
@@ -72,13 +74,23 @@ streamext_sync(PG_FUNCTION_ARGS)
 			DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(GetCurrentTimestamp()),
 								PG_GETARG_DATUM(1)));
 
+	if (!PG_ARGISNULL(2) && PG_GETARG_BOOL(2))
+	{
+		PreventCommandIfReadOnly("streamext.sync() with own_writes");
+		sync_lock_for_own_writes(streams_to_wait_for(named != NULL ? named->target : InvalidOid),
+								 named == NULL, deadline);
+	}
+
 	if (named != NULL)
 		monitor_methods(named)->sync(named, deadline);
 	else
 	{
+		sync_check_no_writes(catalog_distributed_streams());
 		citus_sync(NULL, deadline);
 		local_sync(NULL, deadline);
 	}
+	if (IsolationUsesXactSnapshot() && !is_last_under_snapshot(fcinfo))
+		check_callers_snapshot(named);
 	PG_RETURN_VOID();
 }
 
@@ -86,8 +98,7 @@ streamext_sync(PG_FUNCTION_ARGS)
 void
 distributed_sync(const Stream *stream, TimestampTz deadline)
 {
-	/* This raises if the stream is paused or broken. */
-	(void) streams_to_wait_for(stream->target);
+	sync_check_no_writes(streams_to_wait_for(stream->target));
 	citus_sync(stream, deadline);
 }
 
@@ -99,46 +110,93 @@ local_sync(const Stream *stream, TimestampTz deadline)
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "streamext sync", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = CurrentMemoryContext;
-	uint64 ticket = pg_atomic_add_fetch_u64(&worker_shared->tickets, 1);
+	ReplayWait *replay = RecoveryInProgress() ? sync_replay_begin() : NULL;
+	uint64 ticket = await_draw_ticket();
 	uint64 generation = 0;
 	List *streams = NIL;
-	const Stream *unfinished;
 
 	MemoryContextSwitchTo(scratch);
 	for (;;)
 	{
+		bool is_standby = RecoveryInProgress();
+		const Stream *unfinished;
+		TimestampTz now;
+
 		AcceptInvalidationMessages();
 		if (generation != catalog_generation())
 		{
 			generation = catalog_generation();
 			MemoryContextReset(scratch);
-			streams = catch_up_own(streams_to_wait_for(target));
+			streams = sync_catch_up_locked(streams_to_wait_for(target), deadline);
+			sync_check_no_writes(streams);
 		}
 
 		ConditionVariablePrepareToSleep(&worker_shared->batch_done);
-		unfinished = first_unfinished(streams, ticket);
+		unfinished = is_standby ? sync_replay_first_unfinished(replay, streams)
+								: first_unfinished(streams, ticket);
 		if (unfinished == NULL)
 			break;
-		if (GetCurrentTimestamp() >= deadline)
-			ereport(
-				ERROR, errcode(ERRCODE_QUERY_CANCELED),
-				errmsg("timed out waiting for stream \"%s\"",
-					   OidIsValid(target) ? get_rel_name(target) : unfinished->name),
-				workers_problem() != NULL
-					? errhint("No batch can run: %s.", workers_problem())
-					: errhint(
-						  "Its batch may be long, or a transaction, perhaps this one, may hold a "
-						  "lock on a table that it uses."));
-		(void) ConditionVariableTimedSleep(&worker_shared->batch_done,
-										   Min(worker_timeout_until(deadline), RECHECK_MS),
-										   PG_WAIT_EXTENSION);
+		now = GetCurrentTimestamp();
+		if (now >= deadline)
+			report_timeout(OidIsValid(target) ? get_rel_name(target) : unfinished->name);
+		if (is_standby)
+			sync_pause(REPLAY_RECHECK_MS);
+		else
+			(void) ConditionVariableTimedSleep(
+				&worker_shared->batch_done,
+				worker_timeout_until(Min(deadline, now + AWAIT_RECHECK)), PG_WAIT_EXTENSION);
 	}
 	ConditionVariableCancelSleep();
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(scratch);
+	if (replay != NULL)
+		sync_replay_end(replay);
 }
 
-/* The named stream and those above it, farthest first; or all that run, if none is named. */
+/* Sleeps between two attempts, or less if the process is signalled. */
+void
+sync_pause(long milliseconds)
+{
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
+					 PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+}
+
+/* Whether a call is made by the client's own query, outside any transaction block. */
+static bool
+is_last_under_snapshot(FunctionCallInfo fcinfo)
+{
+	const QueryDesc *query = ActivePortal != NULL ? ActivePortal->queryDesc : NULL;
+
+	/* A function's cursor has a name, and its other queries have no portal. */
+	return !IsTransactionBlock() && query != NULL && ActivePortal->name[0] == '\0' &&
+		   query->estate->es_query_cxt == fcinfo->flinfo->fn_mcxt;
+}
+
+/*
+ * Raises an error unless the transaction's snapshot shows the named stream, or all, as they have
+ * just become.  It does show the batches that the transaction has run itself.
+ */
+static void
+check_callers_snapshot(const Stream *named)
+{
+	List *streams =
+		named != NULL ? list_make1(unconstify(Stream *, named)) : streams_to_wait_for(InvalidOid);
+	ListCell *cell;
+
+	foreach(cell, streams)
+	{
+		if (engine_holds_stream(lfirst(cell)))
+			streams = foreach_delete_current(streams, cell);
+	}
+	sync_check_snapshot(streams);
+}
+
+/*
+ * The named stream and those above it; or all that run, if none is named.  Each follows those that
+ * it reads.
+ */
 static List *
 streams_to_wait_for(Oid target)
 {
@@ -165,65 +223,7 @@ streams_to_wait_for(Oid target)
 	cause = stream_holding_back(stream, false);
 	if (cause != NULL)
 		report_stopped(stream, cause);
-	foreach(cell, catalog_with_streams_above(stream))
-		streams = lcons(lfirst(cell), streams);
-	return streams;
-}
-
-/*
- * No worker can run a group that this transaction has created or altered, so
- * that is done here.  Returns the other streams.
- */
-static List *
-catch_up_own(List *streams)
-{
-	List *locked = NIL;
-	ListCell *cell;
-	ListCell *member;
-
-	foreach(cell, streams)
-	{
-		if (engine_holds_stream(lfirst(cell)))
-			locked = lappend_int(locked, ((Stream *) lfirst(cell))->id);
-	}
-	while (locked != NIL)
-	{
-		List *group = engine_lock_group(linitial_int(locked));
-		BatchResult *results = engine_catch_up(group, InvalidOid);
-
-		PopActiveSnapshot();
-		locked = list_delete_first(locked);
-		foreach(member, group)
-		{
-			const BatchResult *result = &results[foreach_current_index(member)];
-			const Stream *stream = lfirst(member);
-			StreamStatus status = {0};
-
-			locked = list_delete_int(locked, stream->id);
-			foreach(cell, streams)
-			{
-				if (((Stream *) lfirst(cell))->id != stream->id)
-					continue;
-
-				/* Its rebuild has just been asked for, and the caller comes round again. */
-				if (result->outcome == BATCH_POSTPONED)
-					continue;
-				streams = foreach_delete_current(streams, cell);
-				if (result->outcome == BATCH_SKIPPED)
-					ereport(
-						ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-						errmsg("cannot wait for stream \"%s\", which this transaction has locked",
-							   stream->name),
-						errdetail("It, or a stream above it, belongs to another role."),
-						errhint("Commit first."));
-				if (result->outcome != BATCH_FAILED)
-					continue;
-				status_set_error(&status, result->error);
-				report_failure(stream, &status);
-			}
-		}
-	}
-	return streams;
+	return linitial(catalog_stream_groups(catalog_with_streams_above(stream)));
 }
 
 /* A stream that has yet to pass the ticket, or NULL.  Asks for the batches that are missing. */
@@ -240,24 +240,34 @@ first_unfinished(List *streams, uint64 ticket)
 		StreamStatus *entry = status_lock(stream->target);
 		StreamStatus status = *entry;
 
-		entry->wanted_ticket = Max(entry->wanted_ticket, ticket);
+		if (await_want_ticket(entry, ticket))
+			logs = list_append_unique_int(logs, await_log_of(stream));
 		status_unlock(entry);
 
 		if (status.done_ticket >= ticket)
 			continue;
 		if (status.failed_ticket >= ticket)
-			report_failure(stream, &status);
-		if (status.wanted_ticket < ticket)
-			logs = list_append_unique_int(
-				logs, stream->sources != NIL ? ((StreamSource *) linitial(stream->sources))->log_id
-											 : ANY_LOG);
+			sync_report_failure(stream, &status);
 		if (unfinished == NULL)
 			unfinished = stream;
 	}
 
-	foreach(cell, logs)
-		workers_note_change(lfirst_int(cell), true);
+	await_wake_workers(logs);
 	return unfinished;
+}
+
+/* Raises the error for a wait that has reached its deadline. */
+static void
+report_timeout(const char *name)
+{
+	ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
+			errmsg("timed out waiting for stream \"%s\"", name),
+			RecoveryInProgress() ? errhint("Its batches run on the primary.  Check its state and "
+										   "batch_interval there, and that replay goes on.")
+			: workers_problem() != NULL
+				? errhint("No batch can run: %s.", workers_problem())
+				: errhint("Its batch may be long, or a transaction, perhaps this one, may hold a "
+						  "lock on a table that it uses."));
 }
 
 /* Raises the error for a stream that is stopped, or below one that is. */
@@ -279,8 +289,8 @@ report_stopped(const Stream *stream, const Stream *cause)
 }
 
 /* Raises a stream's error.  That may show rows, so only its owner gets the text. */
-static void
-report_failure(const Stream *stream, const StreamStatus *status)
+void
+sync_report_failure(const Stream *stream, const StreamStatus *status)
 {
 	if (!pg_class_ownercheck(stream->target, GetUserId()))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

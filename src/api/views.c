@@ -119,7 +119,7 @@ local_status(Stream *stream, TupleDesc desc)
 		error = workers_problem();
 	}
 	else if (status.failures > 0)
-		state = status.error_code == ERRCODE_STREAM_FORMAT_MISMATCH ? "waiting" : "failing";
+		state = status_failure_state(&status);
 	else if (stream_is_logical(stream) && decoder_problem() != NULL)
 	{
 		state = "waiting";

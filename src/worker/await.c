@@ -1,15 +1,73 @@
 /*
  * await.c
- *	  Lets a subscriber's process wait for what workers do.
+ *	  Lets a session wait for what workers do.
+ *
+ * To wait for all commits so far, it draws a ticket and asks each stream for it.  A worker notes
+ *the latest ticket before it takes a snapshot, and publishes it with the batch's outcome.
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "storage/proc.h"
+#include "storage/procarray.h"
 #include "utils/wait_event.h"
 
 #include "util/subtransaction.h"
-#include "worker/shared.h"
-#include "worker/status.h"
+#include "worker/await.h"
 #include "worker/worker.h"
+
+/* Returns a new ticket. */
+uint64
+await_draw_ticket(void)
+{
+	return pg_atomic_add_fetch_u64(&worker_shared->tickets, 1);
+}
+
+/*
+ * Asks for a ticket in a stream's locked status.  Returns true if that is news, of which the caller
+ * must tell the workers once it has asked all its streams.
+ */
+bool
+await_want_ticket(StreamStatus *status, uint64 ticket)
+{
+	if (Max(status->wanted_ticket, status->done_ticket) >= ticket)
+		return false;
+	status->wanted_ticket = ticket;
+	return true;
+}
+
+/* The number of a log whose counter makes a worker look at a stream. */
+int32
+await_log_of(const Stream *stream)
+{
+	return stream->sources != NIL ? ((StreamSource *) linitial(stream->sources))->log_id : ANY_LOG;
+}
+
+/* Has the workers look at once at the streams on these logs. */
+void
+await_wake_workers(const List *log_ids)
+{
+	ListCell *cell;
+
+	foreach(cell, log_ids)
+		workers_note_change(lfirst_int(cell), true);
+}
+
+/* Whether a worker of this database is in a lock's queue, which it will leave within 10 ms. */
+bool
+await_worker_is_blocked(void)
+{
+	for (WorkerSlot *slot = worker_shared->slots; slot < worker_shared->slots + worker_pool_size;
+		 slot++)
+	{
+		const Latch *latch = slot->latch;
+		const PGPROC *process = latch != NULL ? BackendPidGetProc(latch->owner_pid) : NULL;
+
+		if (process != NULL && process->databaseId == MyDatabaseId && process->waitLock != NULL)
+			return true;
+	}
+	return false;
+}
 
 /*
  * Waits for any batch to end, or for the timeout, and returns whether workers_change_count() of

@@ -201,7 +201,7 @@ store_and_report(XLogRecPtr wanted, TimestampTz now, bool caught_up)
 	bool is_awaited = wanted > report.position && position >= wanted;
 	bool confirms = now >= confirm_due && decoding_should_confirm();
 
-	store_due = spool_is_empty() ? NEVER : Min(store_due, now + STORE_WITHIN);
+	store_due = decoding_should_store() ? Min(store_due, now + STORE_WITHIN) : NEVER;
 	if (confirms || now >= store_due || (is_awaited && !spool_is_empty()))
 	{
 		pass_wait_point("before_store");

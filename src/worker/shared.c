@@ -19,6 +19,7 @@
 #include "capture/capture.h"
 #include "capture/logical/decoder_shmem.h"
 #include "log/log.h"
+#include "worker/commit_wait.h"
 #include "worker/housekeeping.h"
 #include "worker/launcher.h"
 #include "worker/shared.h"
@@ -54,6 +55,7 @@ workers_init(void)
 							&worker_pool_size, 4, 1, 1024, PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	backlog_limit_define();
 	wait_point_define();
+	commit_wait_init();
 
 	next_request_hook = shmem_request_hook;
 	shmem_request_hook = request_shared_memory;

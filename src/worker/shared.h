@@ -26,6 +26,9 @@
 /* In place of a log's number: an input stream that has a retention has new rows. */
 #define EXPIRING_INPUTS (-1)
 
+/* In place of a log's number: a commit that waits asks whether its streams still run. */
+#define STATE_INQUIRIES (-2)
+
 typedef struct WorkerSlot
 {
 	/* The database that the worker serves; invalid once it has decided to exit. */

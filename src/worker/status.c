@@ -13,6 +13,7 @@
 
 #include "catalog/streams.h"
 #include "catalog/temporary.h"
+#include "catalog/version.h"
 #include "compat/compat.h"
 #include "table/fill_progress.h"
 #include "util/assertions.h"
@@ -120,6 +121,33 @@ status_set_error(StreamStatus *status, const ErrorData *error)
 	copy_clipped(status->error_message, sizeof(status->error_message), error->message);
 	copy_clipped(status->error_detail, sizeof(status->error_detail), error->detail);
 	copy_clipped(status->error_hint, sizeof(status->error_hint), error->hint);
+}
+
+/* The state of a stream whose last batch has failed. */
+const char *
+status_failure_state(const StreamStatus *status)
+{
+	return status->error_code == ERRCODE_STREAM_FORMAT_MISMATCH ? "waiting" : "failing";
+}
+
+/* Returns the targets of this database's entries that have is_inquired set, and clears that. */
+List *
+status_take_inquiries(void)
+{
+	List *targets = NIL;
+	dshash_seq_status scan;
+	StreamStatus *status;
+
+	dshash_seq_init(&scan, attach_table(), true);
+	while ((status = dshash_seq_next(&scan)) != NULL)
+	{
+		if (status->key.database != MyDatabaseId || !status->is_inquired)
+			continue;
+		status->is_inquired = false;
+		targets = lappend_oid(targets, status->key.target);
+	}
+	dshash_seq_term(&scan);
+	return targets;
 }
 
 /* Forgets that a stream has been failing. */

@@ -30,6 +30,11 @@ typedef struct StreamStatus
 	/* The count of changes up to which its group has nothing left to do; 0 if there is none. */
 	uint64 idle_at_changes;
 
+	/* A commit's question whether it still runs, and the answer; see commit_wait_streams.c. */
+	bool is_inquired;
+	uint64 stopped_ticket; /* it has been in stopped_state since this ticket was drawn */
+	char stopped_state[16];
+
 	/* How far a subscriber has read.  Its "running" is at running_xids, if that is valid. */
 	Frontier frontier;
 	dsa_pointer running_xids;
@@ -64,6 +69,8 @@ extern StreamStatus *status_lock(Oid target);
 extern void status_unlock(StreamStatus *status);
 extern void status_read(Oid target, StreamStatus *copy);
 extern void status_set_error(StreamStatus *status, const ErrorData *error);
+extern const char *status_failure_state(const StreamStatus *status);
+extern List *status_take_inquiries(void);
 extern bool status_read_progress(const Stream *stream, Progress *progress, Snapshot snapshot);
 extern void status_forget_others(Oid database, List *streams);
 

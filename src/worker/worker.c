@@ -21,6 +21,7 @@
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
+#include "worker/commit_wait.h"
 #include "worker/housekeeping.h"
 #include "worker/input_purge.h"
 #include "worker/schedule.h"
@@ -90,6 +91,7 @@ streamext_worker_main(Datum arg)
 			ProcessCatchupInterrupt();
 
 		pass = schedule_run_pass();
+		commit_wait_answer_inquiries();
 		next_due = housekeeping_run(pass.saw_changes);
 		pass.next_due = Min(pass.next_due, next_due);
 		next_due = input_purge_run();

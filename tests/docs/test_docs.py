@@ -28,6 +28,7 @@ AFTERWARDS = {
     "coming-from.md": (
         "INSERT INTO readings VALUES (now(), 1, 2)", "SELECT last FROM hourly", 2,
     ),
+    "own-writes.md": ("INSERT INTO orders VALUES ('ada', 1)", "SELECT sum FROM totals", 6),
     "refresh.md": ("INSERT INTO things VALUES (11, 1)", "SELECT count(*) FROM ranked", 2),
     "schema-changes.md": ("INSERT INTO sales VALUES ('north', 100)", "SELECT sum FROM tax", 42),
     "bad-rows.md": ("UPDATE t SET v = 10 WHERE id = 2", "SELECT sum(ratio) FROM ratios", 35),

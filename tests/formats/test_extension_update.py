@@ -369,6 +369,22 @@ def test_only_the_update_is_needed(installation, old_db):
             assert not rows(conn, "TABLE secret_1_prt_1")
 
 
+def test_sync_keeps_its_callers_and_privileges(installation, old_db):
+    cluster, db = old_db
+    with connect(db) as conn:
+        conn.execute("""
+            CREATE TABLE t (id int);
+            CREATE STREAM s AS SELECT count(*) FROM STREAMING t;
+            CREATE PROCEDURE catch_up() BEGIN ATOMIC SELECT streamext.sync('s', '1 min'); END""")
+    db.psql("REVOKE ALL ON FUNCTION streamext.sync FROM PUBLIC")
+    install(cluster, installation)
+
+    db.psql(UPDATE)
+    assert db.psql("INSERT INTO t VALUES (1); CALL catch_up(); TABLE s") == "1\n"
+    with connect(db) as conn, pytest.raises(psycopg.errors.InsufficientPrivilege):
+        conn.execute("SELECT streamext.sync(own_writes => true)")
+
+
 def test_clock_stays_a_stamp_until_refresh(installation, old_db):
     cluster, db = old_db
     db.psql("""

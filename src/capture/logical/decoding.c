@@ -28,6 +28,7 @@
 #include "capture/logical/decoding.h"
 #include "capture/logical/slot.h"
 #include "capture/logical/spool.h"
+#include "capture/logical/stored_position.h"
 #include "capture/logical/wal_filter.h"
 #include "catalog/names.h"
 #include "compat/logical.h"
@@ -36,21 +37,15 @@
 /* The most WAL that one call of decoding_read() reads. */
 #define ROUND_BYTES ((uint64) 2 * 1024 * 1024)
 
-/* Confirming writes WAL itself, so less than this is left to the slot. */
-#define NEGLIGIBLE_BYTES ((uint64) 64 * 1024)
-
-enum DecoderColumn
-{
-	DECODER_WHOLE_SINCE,
-	DECODER_POSITION,
-	DECODER_NATTS
-};
-
 static LogicalDecodingContext *context = NULL;
 static XLogRecPtr whole_since = InvalidXLogRecPtr;
 static XLogRecPtr start_position = InvalidXLogRecPtr;
 static XLogRecPtr stored_position = InvalidXLogRecPtr;
 static ItemPointerData row_hint;
+
+/* The transaction that stored the position, and the end of the last other commit that was read. */
+static TransactionId stored_by = InvalidTransactionId;
+static XLogRecPtr last_commit_end = InvalidXLogRecPtr;
 
 /* No catalog change that this process has heard of was committed beyond this. */
 static XLogRecPtr catalog_changed_at = PG_UINT64_MAX;
@@ -124,6 +119,8 @@ decoding_read(void)
 			ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 					errmsg("could not read WAL at %X/%X: %s", LSN_FORMAT_ARGS(reader->EndRecPtr),
 						   error != NULL ? error : "no record"));
+		if (stored_position_must_pass(reader, stored_by))
+			last_commit_end = reader->EndRecPtr;
 		if (!wal_filter_skips_record(context))
 			LogicalDecodingProcessRecord(context, reader);
 		CurrentResourceOwner = resources;
@@ -146,6 +143,13 @@ decoding_position(void)
 	return Max(start_position, context->reader->EndRecPtr);
 }
 
+/* Whether there are chunks to store, or a commit that a standby cannot know to have none. */
+bool
+decoding_should_store(void)
+{
+	return !spool_is_empty() || last_commit_end > Max(start_position, stored_position);
+}
+
 /* Moves the spool's chunks to their logs, and records the position, in one transaction. */
 void
 decoding_store(void)
@@ -163,6 +167,7 @@ decoding_store(void)
 	PushActiveSnapshot(GetTransactionSnapshot());
 	spool_write();
 	store_position(decoding_position());
+	stored_by = GetTopTransactionIdIfAny();
 	PopActiveSnapshot();
 	commit_present_transaction();
 	stored_position = decoding_position();

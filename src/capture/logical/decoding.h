@@ -10,6 +10,7 @@
 extern XLogRecPtr decoding_start(void);
 extern bool decoding_read(void);
 extern XLogRecPtr decoding_position(void);
+extern bool decoding_should_store(void);
 extern void decoding_store(void);
 extern bool decoding_should_confirm(void);
 extern void decoding_confirm(void);
