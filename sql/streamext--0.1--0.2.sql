@@ -128,6 +128,45 @@ SELECT s.target AS stream, t.*
 FROM streamext_internal.stream s, streamext_internal.statistics(s.target) t;
 DROP FUNCTION streamext_internal.former_statistics;
 
+-- The former function goes once streamext.streams has been replaced, below.
+ALTER FUNCTION streamext_internal.status RENAME TO former_status;
+CREATE FUNCTION streamext_internal.status(
+	stream regclass, OUT state text, OUT last_error text, OUT sqlstate text,
+	OUT error_source regclass, OUT error_row jsonb)
+	LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'streamext_status';
+GRANT EXECUTE ON FUNCTION streamext_internal.status TO PUBLIC;
+
+-- The bits of "needs" are in src/catalog/streams.h.  Any other table that a stream's view reads,
+-- through however many views, is a lookup.
+CREATE VIEW streamext.dependencies AS
+WITH RECURSIVE listed AS (
+	SELECT s.id, s.target FROM streamext_internal.stream s JOIN pg_class c ON c.oid = s.target
+	WHERE c.relnamespace <> 'streamext_internal'::regnamespace
+), named (id, relid, kind) AS (
+	SELECT s.id, c.oid, c.relkind FROM listed s JOIN pg_class c
+		ON c.relname = ('definition_' || s.id)::name
+		AND c.relnamespace = 'streamext_internal'::regnamespace
+	UNION
+	SELECT n.id, c.oid, c.relkind
+	FROM named n
+	JOIN pg_rewrite r ON r.ev_class = n.relid AND r.rulename = '_RETURN'
+	JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+	JOIN pg_class c ON d.refclassid = 'pg_class'::regclass AND d.refobjid = c.oid
+	WHERE n.kind = 'v'
+)
+SELECT s.target AS stream, o.source, m.mode
+FROM listed s
+JOIN streamext_internal.source o ON o.stream_id = s.id
+JOIN (VALUES (1, 'all'), (2, 'insert'), (4, 'update'), (8, 'delete')) m (flag, mode)
+	ON o.needs & m.flag <> 0
+UNION ALL
+SELECT s.target, n.relid::regclass, 'lookup'
+FROM listed s JOIN named n USING (id)
+WHERE n.kind IN ('r', 'p', 'm', 'f') AND NOT EXISTS (
+	SELECT FROM streamext_internal.source o WHERE o.stream_id = s.id AND o.source = n.relid);
+COMMENT ON VIEW streamext.dependencies IS 'the tables and streams that each stream reads';
+GRANT SELECT ON streamext.dependencies TO PUBLIC;
+
 --
 -- Functions that any query can call without a schema
 --
@@ -203,7 +242,10 @@ SELECT s.target AS stream,
 		  JOIN pg_attribute a ON a.attrelid = s.target AND a.attnum = c.attnum
 		  ORDER BY c.n) AS order_by,
 	t.state,
-	t.last_error
+	t.last_error,
+	t.sqlstate,
+	t.error_source,
+	t.error_row
 FROM streamext_internal.stream s, streamext_internal.status(s.target) t
 WHERE NOT EXISTS (SELECT FROM pg_class c
 				  WHERE c.oid = s.target AND c.relnamespace = 'streamext_internal'::regnamespace)
@@ -214,7 +256,7 @@ SELECT c.oid::regclass, NULL, '{}', NULL,
 					   'retention=' || split_part(encode(r.tgargs, 'escape'), E'\\000', 1),
 					   'time_column=' || a.attname::text COLLATE "default"], NULL)
 		|| c.reloptions COLLATE "default",
-	'{}', '{}', 'running', NULL
+	'{}', '{}', 'running', NULL, NULL, NULL, NULL
 FROM pg_trigger i
 JOIN pg_class c ON c.oid = i.tgrelid
 LEFT JOIN pg_am m ON m.oid = c.relam
@@ -222,6 +264,7 @@ LEFT JOIN pg_trigger r
 	ON r.tgrelid = c.oid AND r.tgname = 'streamext_retention' AND r.tgfoid = i.tgfoid
 LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = r.tgattr[0]
 WHERE i.tgname = 'streamext_input' AND i.tgfoid = 'streamext.input()'::regprocedure;
+DROP FUNCTION streamext_internal.former_status;
 
 --
 -- Kept changes

@@ -9,20 +9,17 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/pg_rewrite.h"
 #include "funcapi.h"
-#include "rewrite/rewriteSupport.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
-#include "utils/rls.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "api/methods.h"
-#include "catalog/ddl.h"
 #include "catalog/names.h"
+#include "catalog/readable.h"
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "engine/engine.h"
@@ -57,8 +54,6 @@ static List *record_tables(const Stream *stream);
 static List *lock_record_tables(const Stream **stream);
 static void list_table(const Listing *listing, Oid relid);
 static int64 forget_in_table(Oid relid, TimestampTz before);
-static bool may_read_source(const StreamSource *source);
-static bool may_read_others(const Stream *stream);
 static void list_row(const Listing *listing, TupleTableSlot *slot);
 static Datum source_row_as_json(const StreamSource *source, TupleTableSlot *slot);
 
@@ -81,19 +76,17 @@ local_list_rejected_rows(const Stream *stream, ReturnSetInfo *result)
 {
 	List *tables = lock_record_tables(&stream);
 	Listing listing = {.result = result};
-	bool reads_sources = true;
 	ListCell *cell;
 
 	if (tables == NIL)
 		return;
-	foreach(cell, stream->sources)
-		reads_sources &= may_read_source(lfirst(cell));
 	listing.source = list_length(stream->sources) == 1 ? linitial(stream->sources) : NULL;
-	listing.shows_message = reads_sources && may_read_others(stream);
+	listing.shows_message = may_read_inputs(stream);
 	foreach(cell, tables)
 	{
 		listing.is_of_watermark = lfirst_oid(cell) != rejects_table(stream);
-		listing.shows_data = listing.is_of_watermark ? listing.shows_message : reads_sources;
+		listing.shows_data =
+			listing.is_of_watermark ? listing.shows_message : may_read_sources(stream);
 		list_table(&listing, lfirst_oid(cell));
 		UnlockRelationOid(lfirst_oid(cell), AccessShareLock);
 	}
@@ -226,51 +219,6 @@ forget_in_table(Oid relid, TimestampTz before)
 	UnregisterSnapshot(snapshot);
 	table_close(rel, NoLock);
 	return count;
-}
-
-/* Whether the user may read, in all rows of a source, the columns that a stream does. */
-static bool
-may_read_source(const StreamSource *source)
-{
-	int column = -1;
-
-	if (check_enable_rls(source->relid, InvalidOid, true) == RLS_ENABLED)
-		return false;
-	if (pg_class_aclcheck(source->relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK)
-		return true;
-	while ((column = bms_next_member(source->read_columns, column)) >= 0)
-	{
-		if (pg_attribute_aclcheck(source->relid, (AttrNumber) column, GetUserId(), ACL_SELECT) !=
-			ACLCHECK_OK)
-			return false;
-	}
-	return true;
-}
-
-/* Whether the user may read all of the other relations that a stream names.  Errors quote them. */
-static bool
-may_read_others(const Stream *stream)
-{
-	Oid view = internal_relid(definition_name(stream->id));
-	List *sources = NIL;
-	ListCell *cell;
-
-	foreach(cell, stream->sources)
-		sources = lappend_oid(sources, ((const StreamSource *) lfirst(cell))->relid);
-	foreach(cell,
-			ddl_dependencies(RewriteRelationId, get_rewrite_oid(view, ViewSelectRuleName, true)))
-	{
-		const ObjectAddress *object = lfirst(cell);
-
-		if (object->classId != RelationRelationId || object->objectId == view ||
-			list_member_oid(sources, object->objectId) ||
-			get_rel_relkind(object->objectId) == RELKIND_COMPOSITE_TYPE)
-			continue;
-		if (pg_class_aclcheck(object->objectId, GetUserId(), ACL_SELECT) != ACLCHECK_OK ||
-			check_enable_rls(object->objectId, InvalidOid, true) == RLS_ENABLED)
-			return false;
-	}
-	return true;
 }
 
 /* Adds a rejected row to the function's result. */

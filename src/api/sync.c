@@ -292,6 +292,8 @@ report_stopped(const Stream *stream, const Stream *cause)
 void
 sync_report_failure(const Stream *stream, const StreamStatus *status)
 {
+	const char *detail = status_error_detail(status, stream);
+
 	if (!pg_class_ownercheck(stream->target, GetUserId()))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("stream \"%s\" is failing", stream->name),
@@ -299,7 +301,7 @@ sync_report_failure(const Stream *stream, const StreamStatus *status)
 
 	ereport(
 		ERROR, errcode(status->error_code), errmsg_internal("%s", status->error_message),
-		status->error_detail[0] != '\0' ? errdetail_internal("%s", status->error_detail) : 0,
+		detail[0] != '\0' ? errdetail_internal("%s", detail) : 0,
 		status->error_hint[0] != '\0' ? errhint("%s", status->error_hint)
 		: stream_reads_events(stream)
 			? errhint("The stream keeps its backlog, and retries.  An event cannot be corrected; "

@@ -177,7 +177,7 @@ find_differences(const Stream *stream, const StreamPlan *plan, Query *query)
 
 	statement = plan_for_snapshot(query, stream->query_text);
 	statement->jitFlags = 0;
-	term_execute(statement, environment, 0, &differences->sink);
+	(void) term_execute(statement, stream->query_text, environment, 0, &differences->sink);
 	foreach(cell, rewound)
 		delta_destroy(lfirst(cell));
 

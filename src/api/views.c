@@ -35,6 +35,16 @@
 #include "worker/bgworker_slots.h"
 #include "worker/status.h"
 
+enum StatusColumn
+{
+	STATUS_STATE,
+	STATUS_LAST_ERROR,
+	STATUS_SQLSTATE,
+	STATUS_ERROR_SOURCE,
+	STATUS_ERROR_ROW,
+	STATUS_COLUMNS
+};
+
 enum StatisticsColumn
 {
 	STAT_LAG,
@@ -72,7 +82,7 @@ static void add_watermark(RowSink *sink, Row row, int64 weight);
 static Datum interval_of(int64 microseconds);
 static TupleDesc result_type(FunctionCallInfo fcinfo);
 
-/* streamext_internal.status(stream): its state, and its error or for monitors the SQLSTATE. */
+/* streamext_internal.status(stream): its state, and what the user may know of its error. */
 Datum
 streamext_status(PG_FUNCTION_ARGS)
 {
@@ -89,15 +99,19 @@ local_status(Stream *stream, TupleDesc desc)
 {
 	const char *error = NULL;
 	const char *state = "running";
-	Datum values[2] = {0};
-	bool nulls[2] = {0};
+	bool is_owner = pg_class_ownercheck(stream->target, GetUserId());
+	bool shows_code;
+	bool shows_row;
+	Datum values[STATUS_COLUMNS] = {0};
+	bool nulls[STATUS_COLUMNS] = {0};
 	StreamStatus status;
 
 	status_read(stream->target, &status);
-	if (status.failures > 0 && pg_class_ownercheck(stream->target, GetUserId()))
-		error = status.error_message;
-	else if (status.failures > 0 && has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS))
-		error = pstrdup(unpack_sql_state(status.error_code));
+	shows_code =
+		status.failures > 0 && (is_owner || has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS));
+	shows_row = status.failures > 0 && culprit_is_visible(&status.culprit, stream);
+	if (shows_code)
+		error = is_owner ? status.error_message : pstrdup(unpack_sql_state(status.error_code));
 
 	if (stream->broken == NULL)
 		stream->broken = unconstify(char *, capture_known_gap(stream));
@@ -133,9 +147,18 @@ local_status(Stream *stream, TupleDesc desc)
 	else if (stream_holding_back(stream, true) != NULL || is_below_rebuild(stream))
 		state = "waiting";
 
-	values[0] = CStringGetTextDatum(state);
-	values[1] = CStringGetTextDatum(error != NULL ? error : "");
-	nulls[1] = error == NULL;
+	values[STATUS_STATE] = CStringGetTextDatum(state);
+	values[STATUS_LAST_ERROR] = CStringGetTextDatum(error != NULL ? error : "");
+	nulls[STATUS_LAST_ERROR] = error == NULL;
+	values[STATUS_SQLSTATE] = CStringGetTextDatum(unpack_sql_state(status.error_code));
+	nulls[STATUS_SQLSTATE] = !shows_code;
+	nulls[STATUS_ERROR_SOURCE] = nulls[STATUS_ERROR_ROW] = !shows_row;
+	if (shows_row)
+	{
+		values[STATUS_ERROR_SOURCE] = ObjectIdGetDatum(status.culprit.source);
+		values[STATUS_ERROR_ROW] =
+			DirectFunctionCall1(jsonb_in, CStringGetDatum(status.culprit.row));
+	}
 	return heap_form_tuple(desc, values, nulls);
 }
 

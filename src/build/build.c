@@ -35,6 +35,7 @@
 #include "table/fill_progress.h"
 #include "util/lock_table.h"
 #include "util/relation.h"
+#include "worker/status.h"
 #include "worker/worker.h"
 
 #define MAX_STATE_TABLES 512
@@ -159,6 +160,7 @@ schedule_rebuild(Stream *stream, const char *reason)
 	stream->rebuild = pstrdup(reason);
 	replan_captured_stream(stream);
 	status_clear_error(stream->target);
+	status_reset_profile(stream->target);
 	workers_wake_at_commit();
 }
 
@@ -197,6 +199,7 @@ void
 finish_refill(const Stream *stream)
 {
 	status_clear_error(stream->target);
+	status_reset_profile(stream->target);
 	if (catalog_readers_of(stream->target) == NIL)
 		return;
 	fill_progress_phase(FILL_CATCHING_UP_BELOW);

@@ -18,8 +18,11 @@
 
 static const char *const status_sql =
 	"SELECT coalesce(state, 'broken'), CASE WHEN state IS NULL THEN format($2, shard)"
-	"		ELSE 'shard ' || shard || ': ' || last_error END"
-	" FROM json_to_recordset($1::json) r (shard text, state text, last_error text)"
+	"		ELSE 'shard ' || shard || ': ' || last_error END, sqlstate,"
+	"	(SELECT logicalrelid::oid FROM pg_dist_shard"
+	"	 WHERE shardid = substring(error_source FROM '_([0-9]+)\"?$')::bigint), error_row"
+	" FROM json_to_recordset($1::json) r (shard text, state text, last_error text, sqlstate text,"
+	"	error_source text, error_row jsonb)"
 	" ORDER BY array_position('{NULL,broken,paused,failing,waiting,rebuilding}', state), shard LIMIT 1";
 
 /* The columns of streamext_internal.statistics(), which are known only if every shard's are. */
@@ -45,7 +48,7 @@ citus_status(Stream *stream, TupleDesc desc)
 	return form_tuple(desc, citus_worst_shard_status(stream));
 }
 
-/* Returns a stream's state, which is that of its worst shard, and its error, as two C strings. */
+/* The first columns of streamext_internal.status(), as C strings: those of the worst shard. */
 List *
 citus_worst_shard_status(const Stream *stream)
 {
@@ -60,7 +63,8 @@ citus_worst_shard_status(const Stream *stream)
 
 	shards = citus_ask_shards(
 		stream,
-		"SELECT shard, state, last_error FROM (SELECT) one LEFT JOIN"
+		"SELECT shard, state, last_error, sqlstate, error_source, error_row"
+		" FROM (SELECT) one LEFT JOIN"
 		" (SELECT * FROM streamext.streams WHERE stream = shard OFFSET 0) s ON true",
 		&trouble);
 	worst = citus_run_sql(status_sql, list_make2(shards, MOVED_REASON));

@@ -23,7 +23,7 @@ extern void create_order_index(const Stream *stream);
 extern void drop_streams(const StreamStmt *stmt);
 
 /* explain.c */
-extern List *explain_stream(const StreamStmt *stmt);
+extern List *explain_stream(ParseState *pstate, const StreamStmt *stmt);
 
 /* refresh.c */
 extern void refresh_stream(const StreamStmt *stmt);

@@ -42,7 +42,7 @@ command_run(ParseState *pstate, const StreamStmt *stmt)
 	if (stmt->kind == STREAM_STMT_EXPLAIN)
 	{
 		PreventCommandIfParallelMode(command_name(stmt));
-		return explain_stream(stmt);
+		return explain_stream(pstate, stmt);
 	}
 
 	/* A subscriber to kept changes writes nothing; any other checks this itself. */

@@ -19,9 +19,11 @@
 #include "engine/changes/log_only.h"
 #include "engine/clock.h"
 #include "engine/engine.h"
+#include "engine/profile.h"
 #include "engine/recursion.h"
 #include "engine/refill.h"
 #include "engine/refresh_schedule.h"
+#include "engine/reject/culprit.h"
 #include "engine/reject/rejects.h"
 #include "engine/retention/expiry.h"
 #include "engine/runtime.h"
@@ -75,6 +77,8 @@ batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result)
 	first_command = GetCurrentCommandId(false);
 	if (!progress_read(&progress, GetActiveSnapshot()))
 		report_broken("its position in the change log is gone");
+	result->profile = profile_create(result->memory, runtime->plan, runtime->plan_id);
+	batch.context.profile = result->profile;
 	batch.context.terms.consolidate_first = consolidate_first;
 	batch.context.next_serial = progress.next_serial;
 	clock_begin(&batch, &progress);
@@ -96,6 +100,8 @@ batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result)
 		tick_request_next(&batch);
 		if (refill_is_cheaper(&batch))
 			refill_begin(&batch);
+		result->profile->batches = 1;
+		result->profile->refills = batch_is_filling(&batch);
 		rejects_absorb(&batch);
 		arrivals_apply(&batch, apply_with_error_policy);
 	}
@@ -189,12 +195,21 @@ batch_apply_backlog(Batch *batch, const Frontier *after)
 void
 batch_apply(Batch *batch)
 {
+	int64 rows_written = batch->rows_out;
+	ProfileTimer timer;
+
 	run_stages(batch);
 	purge_closed_windows(batch);
+	if (batch->skips_target)
+		return;
+
+	timer = profile_start(&batch->context, PROFILE_TARGET,
+						  (*batch_delta(batch, batch->runtime->plan->result))->magnitude);
 	if (batch_is_filling(batch))
 		fill_write_target(batch);
 	else
 		write_result(batch);
+	profile_stop(&timer, batch->rows_out - rows_written);
 }
 
 /*
@@ -255,6 +270,8 @@ static bool
 read_backlog(Batch *batch, const Frontier *after)
 {
 	const Runtime *runtime = batch->runtime;
+	ProfileTimer timer = profile_start(&batch->context, PROFILE_BACKLOG, 0);
+	int64 rows_read = batch->rows_in;
 	bool found_chunks = false;
 	ListCell *cell;
 
@@ -270,6 +287,7 @@ read_backlog(Batch *batch, const Frontier *after)
 		StreamAssert(!source->changes->append_only || (*delta)->retractions == 0);
 		batch->rows_in += (*delta)->magnitude;
 	}
+	profile_stop(&timer, batch->rows_in - rows_read);
 	return found_chunks;
 }
 
@@ -297,6 +315,11 @@ apply_with_error_policy(Batch *batch)
 {
 	const StreamPlan *plan = batch->runtime->plan;
 
+	if (culprit_search_is_running())
+	{
+		culprit_search_batch(batch);
+		return;
+	}
 	if ((batch->context.terms.consolidate_first || batch_is_filling(batch)) &&
 		plan->rejects != NULL && stream_skips_errors(batch->runtime->stream))
 	{
@@ -360,15 +383,18 @@ run_stages(Batch *batch)
 		const Stage *stage = lfirst(cell);
 		const Collection *output = stage->output;
 		Delta **delta = batch_delta(batch, output);
+		ProfileTimer timer;
 
 		if (stage->loop != NULL)
 			continue;
 		if (batch_is_filling(batch))
 			fill_progress_stage(foreach_current_index(cell) + 1,
 								list_length(batch->runtime->plan->stages));
+		timer = profile_start_stage(&batch->context, stage);
 		if (stage->kind == STAGE_RECURSION)
 		{
 			*delta = recursion_run(&batch->context, stage);
+			profile_stop(&timer, (*delta)->magnitude);
 			continue;
 		}
 		*delta = batch_is_filling(batch) || stage->is_timed ||
@@ -385,6 +411,7 @@ run_stages(Batch *batch)
 
 		if (output->table != NULL && !stage_methods(stage)->stores_own_output)
 			state_apply(&batch->context, output->table, output->keyed, delta);
+		profile_stop(&timer, (*delta)->magnitude);
 	}
 }
 

@@ -21,6 +21,7 @@ typedef struct Batch
 	struct Expiry *expiry;	 /* NULL if the stream has no time column */
 	FormerRows former;		 /* if it is a fill */
 	bool refreshes;			 /* it evaluates again what refresh_interval serves */
+	bool skips_target;		 /* it is a trial of the stages alone */
 	KeptPosition kept;		 /* if the stream keeps its changes */
 	int64 rows_in;
 	int64 rows_out;

@@ -58,7 +58,7 @@ batch_withhold(Batch *batch, Delta *unapplied)
 	ListCell *cell;
 
 	/* A partial fill reads its rows from a delta, except in the later rounds of a recursion. */
-	if (batch_is_filling(batch) && unapplied == NULL)
+	if (batch_is_filling(batch) && unapplied == NULL && batch->later_changes == NULL)
 		return;
 	if (runtime->plan->rejects == NULL && batch->later_changes == NULL)
 		return;

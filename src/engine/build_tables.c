@@ -23,6 +23,7 @@
 #include "engine/build_tables.h"
 #include "engine/changes/keeping.h"
 #include "engine/engine.h"
+#include "engine/reject/culprit.h"
 #include "engine/refresh.h"
 #include "multiset/multiset.h"
 #include "operators/state.h"
@@ -144,9 +145,10 @@ tables_unsearched_by_fill(const Stream *stream, const StreamPlan *plan)
 	List *tables = NIL;
 	ListCell *cell;
 
-	/* A fill that rejects or purges rows searches its state as a batch does. */
-	if (stream_skips_errors(stream) || stream_option(stream, "time_column") != NULL ||
-		stream_has_final_rows(stream) || plan->closes != NIL)
+	/* A fill that tries or purges rows searches its state as a batch does. */
+	if (culprit_search_is_running() || stream_skips_errors(stream) ||
+		stream_option(stream, "time_column") != NULL || stream_has_final_rows(stream) ||
+		plan->closes != NIL)
 		return NIL;
 
 	/* So do the rounds of a recursion. */

@@ -43,6 +43,9 @@ typedef struct BatchResult
 	int64 microseconds;
 	TimestampTz due_at; /* when it needs a batch even if nothing changes; 0 for never */
 	ErrorData *error;
+	struct Culprit *culprit; /* a row that causes the error, or NULL */
+	struct Profile *profile; /* NULL for a rebuild */
+	MemoryContext memory;	 /* holds those three */
 } BatchResult;
 
 extern bool engine_lock_stream(const Stream *stream, bool wait);

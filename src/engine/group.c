@@ -29,6 +29,7 @@
 #include "engine/engine.h"
 #include "engine/owner/owner.h"
 #include "engine/rebuild.h"
+#include "engine/reject/culprit.h"
 #include "engine/runtime.h"
 #include "util/broken.h"
 #include "util/subtransaction.h"
@@ -51,6 +52,7 @@ static void run_stream(Attempt *attempt);
 static bool try_as_owner(Attempt *attempt, bool blame_locks);
 static void act_as_owner(void *arg);
 static void note_failure(Attempt *attempt);
+static void find_culprit(const Attempt *attempt);
 
 /*
  * Takes the lock that lets one process at a time maintain or alter a stream: a
@@ -142,6 +144,8 @@ engine_prepare_group(List *group, BatchResult *results, bool wait)
 
 		results[i].is_interrupted = false;
 		results[i].microseconds = 0;
+		results[i].culprit = NULL;
+		results[i].profile = NULL;
 		results[i].outcome = outcome_so_far(group, results, i);
 		if (results[i].outcome != BATCH_IDLE)
 			continue;
@@ -187,6 +191,7 @@ engine_run_group(List *group, BatchResult *results, XLogRecPtr wal_position)
 			continue;
 
 		INSTR_TIME_SET_CURRENT(start);
+		results[i].memory = CurrentMemoryContext;
 		attempt.consolidate_first = results[i].skips_first_attempt;
 		if (!try_as_owner(&attempt, results[i].blame_locks))
 		{
@@ -196,6 +201,8 @@ engine_run_group(List *group, BatchResult *results, XLogRecPtr wal_position)
 			if (is_decided || !try_as_owner(&attempt, results[i].blame_locks))
 				note_failure(&attempt);
 		}
+		if (results[i].outcome == BATCH_FAILED && IsBackgroundWorker)
+			find_culprit(&attempt);
 		INSTR_TIME_SET_CURRENT(elapsed);
 		INSTR_TIME_SUBTRACT(elapsed, start);
 		results[i].microseconds = (int64) INSTR_TIME_GET_MICROSEC(elapsed);
@@ -330,4 +337,18 @@ note_failure(Attempt *attempt)
 		result->outcome = BATCH_POSTPONED;
 	}
 	PopActiveSnapshot();
+}
+
+/* Looks for a source row that causes the error of a failed attempt, if a row can. */
+static void
+find_culprit(const Attempt *attempt)
+{
+	BatchResult *result = attempt->result;
+	BatchResult discarded = {.memory = CurrentMemoryContext};
+	Attempt search = *attempt;
+
+	if (!culprit_may_exist(result->error))
+		return;
+	search.result = &discarded;
+	result->culprit = culprit_find(attempt->stream, result->error, act_as_owner, &search);
 }

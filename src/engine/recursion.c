@@ -14,6 +14,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "engine/profile.h"
 #include "engine/recursion.h"
 #include "operators/operator.h"
 #include "operators/state.h"
@@ -249,11 +250,13 @@ run_pass(Loop *loop)
 	{
 		const Stage *stage = lfirst(cell);
 		const Collection *output = stage->output;
+		ProfileTimer timer = profile_start_stage(loop->context, stage);
 		Delta *changes = run_member(loop, stage);
 
 		if (output->table != NULL && !stage_methods(stage)->stores_own_output)
 			state_apply(loop->context, output->table, output->keyed, &changes);
 		loop->context->terms.deltas[output->id] = changes;
+		profile_stop(&timer, changes->magnitude);
 	}
 	foreach(cell, own->blocks)
 		(void) evaluate_block(loop, lfirst(cell), round_queue_sink(loop->derived));

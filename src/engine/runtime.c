@@ -23,6 +23,7 @@
 #include "catalog/version.h"
 #include "compat/compat.h"
 #include "engine/engine.h"
+#include "engine/profile.h"
 #include "engine/refresh.h"
 #include "engine/retention/retention.h"
 #include "engine/runtime.h"
@@ -206,6 +207,7 @@ compile_runtime(const Stream *stream, bool is_cached)
 	runtime->plan = engine_compile(runtime->stream, definition);
 	if (!engine_plan_fits_state(runtime->stream, runtime->plan))
 		report_plan_mismatch();
+	runtime->plan_id = profile_plan_id(runtime->stream);
 	runtime->terms.tables_read = engine_tables_read(runtime->plan);
 	runtime->dependencies.relations =
 		list_concat(runtime->dependencies.relations, runtime->terms.tables_read);

@@ -25,6 +25,7 @@ typedef struct Runtime
 	uint64 locked_at;		  /* the count of invalidations when runtime_lock() last began */
 	Stream *stream;
 	StreamPlan *plan;
+	uint64 plan_id;		/* see profile_plan_id() */
 	ExpiryPlan *expiry; /* NULL if it has no time column */
 	Oid *logs;			/* parallel to plan->sources */
 	Oid *tables;		/* the target, then the state tables by number */

@@ -33,6 +33,8 @@ typedef struct OperatorContext
 	int64 next_serial;	/* a number that the stream has not used yet */
 	int64 arrival_step; /* between the numbers of this batch's events; a power of two */
 
+	struct Profile *profile; /* where the engine counts; NULL in a fill */
+
 	/* For a run that applies only part of a batch */
 	bool leaves_backlog;  /* so the time up to "now" is no silence */
 	Rationing *rationing; /* or NULL */

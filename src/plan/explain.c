@@ -1,6 +1,8 @@
 /*
  * explain.c
  *	  Describes a plan, for EXPLAIN STREAM.
+ *
+ * As text, a list has a line for each of its members.  The other formats get arrays and objects.
  */
 #include "postgres.h"
 
@@ -10,18 +12,12 @@
 #include "utils/regproc.h"
 
 #include "compat/compat.h"
+#include "plan/explain.h"
 #include "plan/join_reach.h"
 #include "plan/plan.h"
 #include "plan/prepare/prepare.h"
 #include "plan/stages/methods.h"
 #include "plan/state.h"
-
-typedef struct Explanation
-{
-	const StreamPlan *plan;
-	const char *table_prefix;
-	List *lines;
-} Explanation;
 
 static const char *const mode_words[] = {
 	[SOURCE_ALL] = "",
@@ -42,58 +38,119 @@ static char *stage_label(const char *name);
 static bool explain_block(Explanation *out, const SelectBlock *block);
 static bool explain_lookups(Explanation *out, Query *query);
 static void explain_refreshed(Explanation *out, Query *query);
-static void explain_table(Explanation *out, const StateTable *table);
-static char *collection_name(const StreamPlan *plan, const Collection *collection);
+static void explain_tables(Explanation *out, List *tables);
+static void explain_join_indexes(Explanation *out);
+static void explain_names(ExplainState *output, const char *text_label, const char *label,
+						  List *names);
+static List *relation_names(List *relids);
 static const char *relation_name(Oid relid);
 
-/* The lines that describe a plan.  A state table's name is the prefix and its number. */
-List *
-plan_explain(const StreamPlan *plan, const char *table_prefix)
+/* Describes the stages of a plan, and the indexes that its joins use. */
+void
+plan_explain(Explanation *out)
 {
-	Explanation out = {.plan = plan, .table_prefix = table_prefix};
-	List *indexes = NIL;
 	ListCell *cell;
 
-	foreach(cell, plan->stages)
-		explain_stage(&out, lfirst(cell), foreach_current_index(cell) + 1);
-	if (plan->arrival_clock != NULL)
-		explain_table(&out, plan->arrival_clock);
+	ExplainOpenGroup("Stages", "Stages", false, out->output);
+	foreach(cell, out->plan->stages)
+		explain_stage(out, lfirst(cell), foreach_current_index(cell) + 1);
+	ExplainCloseGroup("Stages", "Stages", false, out->output);
 
-	foreach(cell, plan->join_needs)
+	if (out->plan->arrival_clock != NULL)
 	{
-		JoinNeed *need = lfirst(cell);
-		Oid index = join_need_index(need);
+		int indent = out->output->indent;
 
-		indexes = list_append_unique(
-			indexes,
-			makeString(psprintf(
-				"Join index on %s (%s): %s", relation_name(need->relid), join_need_columns(need),
-				OidIsValid(index) ? relation_name(index) : "none, so the table is scanned")));
+		out->output->indent += out->output->format == EXPLAIN_FORMAT_TEXT;
+		explain_tables(out, list_make1(out->plan->arrival_clock));
+		out->output->indent = indent;
 	}
-	foreach(cell, indexes)
-		out.lines = lappend(out.lines, strVal(lfirst(cell)));
-	return out.lines;
+	explain_join_indexes(out);
+}
+
+/* The StateTables of a stage: those of its operator, and that of its output. */
+List *
+plan_stage_tables(const Stage *stage)
+{
+	List *tables = list_copy(stage->tables);
+
+	return stage->output->table != NULL ? lappend(tables, stage->output->table) : tables;
+}
+
+/* What to call a collection. */
+char *
+plan_collection_name(const StreamPlan *plan, const Collection *collection)
+{
+	ListCell *cell;
+
+	if (collection->source != NULL)
+		return psprintf("STREAMING %s%s", mode_words[collection->source->mode],
+						relation_name(collection->source->facts.relid));
+	if (collection == plan->clocks[CLOCK_FOLLOWED])
+		return pstrdup("the clock");
+	if (collection == plan->clocks[CLOCK_REFRESHED])
+		return pstrdup("the clock, at each refresh");
+	foreach(cell, plan->stages)
+	{
+		if (((Stage *) lfirst(cell))->output == collection)
+			return psprintf("stage %d", foreach_current_index(cell) + 1);
+	}
+	elog(ERROR, "collection %d has no stage", collection->id);
+}
+
+/* Opens an object, whose label is NULL in an array.  As text, it is indented under a heading. */
+void
+explain_begin_item(ExplainState *output, const char *type, const char *label, const char *heading)
+{
+	ExplainOpenGroup(type, label, true, output);
+	if (output->format != EXPLAIN_FORMAT_TEXT)
+		return;
+	appendStringInfoSpaces(output->str, 2 * output->indent);
+	appendStringInfo(output->str, "%s\n", heading);
+	output->indent++;
+}
+
+/* Closes what explain_begin_item() has opened. */
+void
+explain_end_item(ExplainState *output, const char *type, const char *label)
+{
+	if (output->format == EXPLAIN_FORMAT_TEXT)
+		output->indent--;
+	ExplainCloseGroup(type, label, true, output);
 }
 
 /* Describes one stage. */
 static void
 explain_stage(Explanation *out, const Stage *stage, int number)
 {
+	ExplainState *output = out->output;
+	bool is_text = output->format == EXPLAIN_FORMAT_TEXT;
 	const StageMethods *methods = stage_methods(stage);
 	const SelectBlock *own = methods->operator_block(stage);
 	const char *cost = stage->cost != NULL ? stage->cost : methods->cost;
+	const char *kind = stage_label(methods->name);
 	bool joins = false;
 	ListCell *cell;
 
-	out->lines = lappend(out->lines, psprintf("Stage %d: %s", number, stage_label(methods->name)));
-	if (stage->loop != NULL)
-		out->lines = lappend(out->lines, psprintf("  Runs in each round of %s",
-												  collection_name(out->plan, stage->loop->output)));
+	explain_begin_item(output, "Stage", NULL, psprintf("Stage %d: %s", number, kind));
+	if (!is_text)
+	{
+		ExplainPropertyInteger("Stage", NULL, number, output);
+		ExplainPropertyText("Kind", kind, output);
+	}
+	if (stage->loop != NULL && is_text)
+		appendStringInfo(output->str, "  Runs in each round of %s\n",
+						 plan_collection_name(out->plan, stage->loop->output));
+	else if (stage->loop != NULL)
+		ExplainPropertyText("Recursion", plan_collection_name(out->plan, stage->loop->output),
+							output);
+
+	ExplainOpenGroup("Queries", "Queries", false, output);
 	foreach(cell, stage->blocks)
 	{
 		if (!stage->is_refreshed || ((SelectBlock *) lfirst(cell))->inputs != NIL)
 			joins |= explain_block(out, lfirst(cell));
 	}
+	ExplainCloseGroup("Queries", "Queries", false, output);
 	if (stage->is_refreshed)
 		explain_refreshed(out, own->query);
 	else if (own != NULL && !own->is_unweighted)
@@ -103,12 +160,11 @@ explain_stage(Explanation *out, const Stage *stage, int number)
 		cost = joins ? reach_costs[stage_join_reach(stage)] : "its own rows";
 	else if (joins)
 		cost = psprintf("%s, and %s", reach_costs[stage_join_reach(stage)], cost);
-	out->lines = lappend(out->lines, psprintf("  A change costs: %s", cost));
+	ExplainPropertyText(is_text ? "A change costs" : "Change Cost", cost, output);
 
-	foreach(cell, stage->tables)
-		explain_table(out, lfirst(cell));
-	if (stage->output->table != NULL)
-		explain_table(out, stage->output->table);
+	explain_tables(out, plan_stage_tables(stage));
+	out->extend_stage(out, stage);
+	explain_end_item(output, "Stage", NULL);
 }
 
 /* A stage kind's name as a label: "Bounded window" for "bounded_window". */
@@ -130,18 +186,25 @@ stage_label(const char *name)
 static bool
 explain_block(Explanation *out, const SelectBlock *block)
 {
-	StringInfoData line;
+	ExplainState *output = out->output;
+	bool joins = list_length(block->inputs) > 1;
+	List *inputs = NIL;
 	ListCell *cell;
 
-	initStringInfo(&line);
-	appendStringInfoString(&line, list_length(block->inputs) > 1 ? "  Joins: " : "  Reads: ");
 	foreach(cell, block->inputs)
-		appendStringInfo(&line, "%s%s", foreach_current_index(cell) > 0 ? ", " : "",
-						 collection_name(out->plan, ((BlockInput *) lfirst(cell))->collection));
-	if (block->inputs == NIL)
-		appendStringInfoString(&line, "rows that are evaluated once");
-	out->lines = lappend(out->lines, line.data);
-	return explain_lookups(out, block->query) || list_length(block->inputs) > 1;
+		inputs = lappend(
+			inputs, plan_collection_name(out->plan, ((BlockInput *) lfirst(cell))->collection));
+
+	ExplainOpenGroup("Query", NULL, true, output);
+	if (output->format != EXPLAIN_FORMAT_TEXT)
+		ExplainPropertyList("Inputs", inputs, output);
+	else if (inputs == NIL)
+		ExplainPropertyText("Reads", "rows that are evaluated once", output);
+	else
+		ExplainPropertyList(joins ? "Joins" : "Reads", inputs, output);
+	joins |= explain_lookups(out, block->query);
+	ExplainCloseGroup("Query", NULL, true, output);
+	return joins;
 }
 
 /* Lists the lookups of a query, and returns whether it has any. */
@@ -149,10 +212,8 @@ static bool
 explain_lookups(Explanation *out, Query *query)
 {
 	List *lookups = lookup_tables(query);
-	ListCell *cell;
 
-	foreach(cell, lookups)
-		out->lines = lappend(out->lines, psprintf("  Lookup: %s", relation_name(lfirst_oid(cell))));
+	explain_names(out->output, "Lookup", "Lookups", relation_names(lookups));
 	return lookups != NIL;
 }
 
@@ -160,43 +221,104 @@ explain_lookups(Explanation *out, Query *query)
 static void
 explain_refreshed(Explanation *out, Query *query)
 {
+	List *functions = NIL;
 	ListCell *cell;
 
-	foreach(cell, lookup_tables(query))
-		out->lines =
-			lappend(out->lines, psprintf("  Reads again: %s", relation_name(lfirst_oid(cell))));
 	foreach(cell, refreshed_functions((Node *) query))
-		out->lines =
-			lappend(out->lines, psprintf("  Calls again: %s", format_procedure(lfirst_oid(cell))));
+		functions = lappend(functions, format_procedure(lfirst_oid(cell)));
+	explain_names(out->output, "Reads again", "Refreshed Tables",
+				  relation_names(lookup_tables(query)));
+	explain_names(out->output, "Calls again", "Refreshed Functions", functions);
 }
 
-/* Describes one state table. */
+/* Lists some StateTables. */
 static void
-explain_table(Explanation *out, const StateTable *table)
+explain_tables(Explanation *out, List *tables)
 {
-	out->lines = lappend(out->lines, psprintf("  State: %s%d (%s)", out->table_prefix,
-											  table->number, table->purpose));
+	ExplainState *output = out->output;
+	ListCell *cell;
+
+	ExplainOpenGroup("State", "State", false, output);
+	foreach(cell, tables)
+	{
+		const StateTable *table = lfirst(cell);
+		const char *name = psprintf("%s%d", out->table_prefix, table->number);
+
+		if (output->format == EXPLAIN_FORMAT_TEXT)
+		{
+			ExplainPropertyText("State", psprintf("%s (%s)", name, table->purpose), output);
+			continue;
+		}
+		ExplainOpenGroup("State Table", NULL, true, output);
+		ExplainPropertyText("Table", name, output);
+		ExplainPropertyText("Purpose", table->purpose, output);
+		ExplainCloseGroup("State Table", NULL, true, output);
+	}
+	ExplainCloseGroup("State", "State", false, output);
 }
 
-/* What to call a collection. */
-static char *
-collection_name(const StreamPlan *plan, const Collection *collection)
+/* Lists, once each, the columns by which joins look rows up, with their indexes. */
+static void
+explain_join_indexes(Explanation *out)
+{
+	ExplainState *output = out->output;
+	List *listed = NIL;
+	ListCell *cell;
+
+	ExplainOpenGroup("Join Indexes", "Join Indexes", false, output);
+	foreach(cell, out->plan->join_needs)
+	{
+		JoinNeed *need = lfirst(cell);
+		Oid index = join_need_index(need);
+		const char *table = relation_name(need->relid);
+		const char *columns = join_need_columns(need);
+		String *line = makeString(
+			psprintf("Join index on %s (%s): %s\n", table, columns,
+					 OidIsValid(index) ? relation_name(index) : "none, so the table is scanned"));
+
+		if (list_member(listed, line))
+			continue;
+		listed = lappend(listed, line);
+		if (output->format == EXPLAIN_FORMAT_TEXT)
+		{
+			appendStringInfoString(output->str, strVal(line));
+			continue;
+		}
+		ExplainOpenGroup("Join Index", NULL, true, output);
+		ExplainPropertyText("Table", table, output);
+		ExplainPropertyText("Columns", columns, output);
+		if (OidIsValid(index))
+			ExplainPropertyText("Index", relation_name(index), output);
+		ExplainCloseGroup("Join Index", NULL, true, output);
+	}
+	ExplainCloseGroup("Join Indexes", "Join Indexes", false, output);
+}
+
+/* Lists some C strings: as text on a line each, and otherwise as an array. */
+static void
+explain_names(ExplainState *output, const char *text_label, const char *label, List *names)
 {
 	ListCell *cell;
 
-	if (collection->source != NULL)
-		return psprintf("STREAMING %s%s", mode_words[collection->source->mode],
-						relation_name(collection->source->facts.relid));
-	if (collection == plan->clocks[CLOCK_FOLLOWED])
-		return pstrdup("the clock");
-	if (collection == plan->clocks[CLOCK_REFRESHED])
-		return pstrdup("the clock, at each refresh");
-	foreach(cell, plan->stages)
+	if (output->format != EXPLAIN_FORMAT_TEXT)
 	{
-		if (((Stage *) lfirst(cell))->output == collection)
-			return psprintf("stage %d", foreach_current_index(cell) + 1);
+		ExplainPropertyList(label, names, output);
+		return;
 	}
-	elog(ERROR, "collection %d has no stage", collection->id);
+	foreach(cell, names)
+		ExplainPropertyText(text_label, lfirst(cell), output);
+}
+
+/* The relation_name() of each OID in a list. */
+static List *
+relation_names(List *relids)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, relids)
+		names = lappend(names, unconstify(char *, relation_name(lfirst_oid(cell))));
+	return names;
 }
 
 /* A relation's name, qualified if search_path requires. */

@@ -8,13 +8,13 @@
 
 #include "compat/compat.h"
 #include "plan/choices.h"
-#include "plan/open_end.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
 #include "plan/rewrite/rewrite.h"
 #include "plan/stages/methods.h"
 #include "plan/state.h"
+#include "plan/term.h"
 #include "querytree/querytree.h"
 #include "util/assertions.h"
 
@@ -184,24 +184,13 @@ assert_block_id(const StreamPlan *plan, const SelectBlock *block, Bitmapset **id
 {
 	ListCell *cell;
 
-	StreamAssert(block->id >= 0 && block->id < plan->nblocks && !bms_is_member(block->id, *ids));
-	*ids = bms_add_member(*ids, block->id);
-	if (block->probe_split != NULL)
+	foreach(cell, block_with_steps(block))
 	{
-		assert_block_id(plan, block->probe_split->outer, ids);
-		assert_block_id(plan, block->probe_split->probed, ids);
-		foreach(cell, block->probe_split->finders)
-			assert_block_id(plan, lfirst(cell), ids);
+		int id = ((const SelectBlock *) lfirst(cell))->id;
+
+		StreamAssert(id >= 0 && id < plan->nblocks && !bms_is_member(id, *ids));
+		*ids = bms_add_member(*ids, id);
 	}
-	foreach(cell, block->open_ends)
-	{
-		assert_block_id(plan, ((const OpenEnd *) lfirst(cell))->between, ids);
-		assert_block_id(plan, ((const OpenEnd *) lfirst(cell))->beyond, ids);
-	}
-	if (block->safe_join == NULL)
-		return;
-	assert_block_id(plan, block->safe_join, ids);
-	assert_block_id(plan, block->rest, ids);
 }
 
 /* Asserts that a block can feed a stage, given the collections that are computed before that. */

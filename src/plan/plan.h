@@ -248,7 +248,4 @@ extern char *join_need_columns(const JoinNeed *need);
 /* signature.c */
 extern List *plan_signature(const StreamPlan *plan);
 
-/* explain.c */
-extern List *plan_explain(const StreamPlan *plan, const char *table_prefix);
-
 #endif

@@ -18,6 +18,7 @@
 
 #include "compat/compat.h"
 #include "plan/bounds.h"
+#include "plan/open_end.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
 #include "plan/prepare/prepare.h"
@@ -80,6 +81,36 @@ plan_term(const SelectBlock *block, const TermInput *inputs)
 	attach_left_joins(query);
 	query_mark_nulled_vars(query);
 	return query;
+}
+
+/* A block, and all the blocks that may run in its place or as steps of it.  NIL for NULL. */
+List *
+block_with_steps(const SelectBlock *block)
+{
+	List *steps;
+	List *blocks;
+	ListCell *cell;
+
+	if (block == NULL)
+		return NIL;
+	steps = list_make2(block->safe_join, block->rest);
+	if (block->probe_split != NULL)
+	{
+		steps =
+			list_concat(steps, list_make2(block->probe_split->outer, block->probe_split->probed));
+		steps = list_concat(steps, block->probe_split->finders);
+	}
+	foreach(cell, block->open_ends)
+	{
+		const OpenEnd *end = lfirst(cell);
+
+		steps = list_concat(steps, list_make2(end->between, end->beyond));
+	}
+
+	blocks = list_make1(unconstify(SelectBlock *, block));
+	foreach(cell, steps)
+		blocks = list_concat(blocks, block_with_steps(lfirst(cell)));
+	return blocks;
 }
 
 /*

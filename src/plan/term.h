@@ -29,6 +29,7 @@ typedef struct TermInput
 } TermInput;
 
 extern Query *plan_term(const SelectBlock *block, const TermInput *inputs);
+extern List *block_with_steps(const SelectBlock *block);
 extern void plan_replace_source(Query *prepared, const Source *source, double rows);
 extern char *delta_scan_name(int collection_id);
 extern bool is_delta_scan(const RangeTblEntry *rte);

@@ -55,7 +55,7 @@ typedef struct StreamStmt
 	List *names;	 /* RangeVars; only DROP has more than one */
 	bool missing_ok; /* IF EXISTS, or IF NOT EXISTS */
 	bool force;		 /* RESUME and REFRESH */
-	List *options;	 /* DefElems of WITH, SET or RESET */
+	List *options;	 /* DefElems of WITH, SET, RESET or EXPLAIN */
 
 	/* CREATE */
 	bool replace;

@@ -27,6 +27,8 @@ typedef struct TermCache
 	Bitmapset *keyed_sources; /* collections that have all columns of their table's primary key */
 	PlanDependencies *dependencies; /* gains the relations that planning adds */
 
+	int64 rows_returned; /* by all terms so far */
+
 	/* private to term/ */
 	MemoryContext context;		/* lasts as long as the cache */
 	MemoryContext term_context; /* has a child for each plan */
@@ -35,6 +37,7 @@ typedef struct TermCache
 	int nterms;
 	uint64 table_sizes;
 	List *hinted_indexes;
+	const char **query_texts; /* by block; NULL until term_query_text() is asked */
 } TermCache;
 
 /* What is taken from a source's table to give the rows that count; see batch_withhold(). */
@@ -55,6 +58,8 @@ typedef struct TermContext
 
 	/* By collection; NULL where a table has just the rows that count, and if all do */
 	Delta *(*withheld)[WITHHELD_KINDS];
+
+	struct ExplainState *explain; /* if not NULL, terms print their plans here and do not run */
 } TermContext;
 
 #endif

@@ -49,6 +49,7 @@ term_cache_init(TermCache *cache)
 	for (int i = 0; i < cache->plan->nblocks; i++)
 		dlist_init(&cache->terms[i]);
 	dlist_init(&cache->by_use);
+	cache->query_texts = palloc0(cache->plan->nblocks * sizeof(char *));
 }
 
 /* Forgets the cached plans if a table has grown or shrunk much since they were made. */

@@ -17,6 +17,7 @@
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "term/context.h"
+#include "term/report.h"
 #include "term/scans.h"
 #include "term/term.h"
 #include "util/assertions.h"
@@ -24,7 +25,6 @@
 
 #define CACHED_PAGE_COST 0.25 /* of seq_page_cost */
 #define LEAST_PLANNED_ROWS 4  /* or a join of many small deltas would keep meeting new sizes */
-#define TERM_TEXT "stream maintenance"
 
 typedef struct SinkReceiver
 {
@@ -38,7 +38,7 @@ static void bind_withheld(const TermContext *context, QueryEnvironment *environm
 						  const Collection *collection, TermInput *input);
 static PlannedStmt *get_plan(const TermContext *context, const SelectBlock *block,
 							 const TermInput *inputs, const RowSink *sink);
-static PlannedStmt *make_plan(Query *query, bool is_one_search);
+static PlannedStmt *make_plan(Query *query, const char *text, bool is_one_search);
 static void set_planner_option(const char *name, double value);
 static bool receive_row(TupleTableSlot *slot, DestReceiver *self);
 static void receiver_start(DestReceiver *self, int operation, TupleDesc desc);
@@ -55,6 +55,7 @@ term_run(TermContext *context, const SelectBlock *block, const InputForm *forms,
 	TermInput *inputs = palloc0(list_length(block->inputs) * sizeof(TermInput));
 	QueryEnvironment *environment = create_queryEnv();
 	double most_old_keys = 0;
+	PlannedStmt *statement;
 	ListCell *cell;
 
 	foreach(cell, block->inputs)
@@ -89,8 +90,12 @@ term_run(TermContext *context, const SelectBlock *block, const InputForm *forms,
 			input->delta_rows = most_old_keys;
 	}
 
-	term_execute(get_plan(context, block, inputs, sink), environment,
-				 block->is_unweighted ? 0 : sign, sink);
+	statement = get_plan(context, block, inputs, sink);
+	if (context->explain != NULL)
+		term_print_plan(context->explain, statement, environment);
+	else
+		cache->rows_returned += term_execute(statement, term_query_text(cache, block), environment,
+											 block->is_unweighted ? 0 : sign, sink);
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(scratch);
 }
@@ -121,9 +126,13 @@ term_bind_delta(QueryEnvironment *environment, int collection_id, Delta *delta)
 		register_ENR(environment, relation);
 }
 
-/* Runs a plan into a sink.  Its last column is the weight, unless the sign is 0. */
-void
-term_execute(PlannedStmt *statement, QueryEnvironment *environment, int sign, RowSink *sink)
+/*
+ * Runs a plan into a sink, and returns the number of its rows.  Its last column is the weight,
+ * unless the sign is 0.
+ */
+int64
+term_execute(PlannedStmt *statement, const char *text, QueryEnvironment *environment, int sign,
+			 RowSink *sink)
 {
 	SinkReceiver receiver = {.receiver = {.receiveSlot = receive_row,
 										  .rStartup = receiver_start,
@@ -134,17 +143,20 @@ term_execute(PlannedStmt *statement, QueryEnvironment *environment, int sign, Ro
 							 .sign = sign,
 							 .scratch = scratch_create()};
 	QueryDesc *query;
+	int64 rows;
 
 	push_batch_snapshot();
-	query = CreateQueryDesc(statement, TERM_TEXT, GetActiveSnapshot(), InvalidSnapshot,
+	query = CreateQueryDesc(statement, text, GetActiveSnapshot(), InvalidSnapshot,
 							&receiver.receiver, NULL, environment, 0);
 	ExecutorStart(query, 0);
 	compat_run_executor(query);
+	rows = (int64) query->estate->es_processed;
 	ExecutorFinish(query);
 	ExecutorEnd(query);
 	FreeQueryDesc(query);
 	PopActiveSnapshot();
 	MemoryContextDelete(receiver.scratch);
+	return rows;
 }
 
 /* The plan of a term, from the cache if it is there.  A block always feeds the same operator. */
@@ -157,8 +169,8 @@ get_plan(const TermContext *context, const SelectBlock *block, const TermInput *
 
 	if (statement != NULL)
 		return statement;
-	statement =
-		make_plan(plan_term(block, inputs), !context->filling && list_length(block->inputs) > 2);
+	statement = make_plan(plan_term(block, inputs), term_query_text(cache, block),
+						  !context->filling && list_length(block->inputs) > 2);
 	if (sink->ignores_order && !block->is_unweighted)
 		probe_order_sort_outer(statement->planTree);
 	hinted_scan_replace_probes(cache, statement, statement->planTree);
@@ -175,7 +187,7 @@ get_plan(const TermContext *context, const SelectBlock *block, const TermInput *
  * whole tables of each part that lacks the delta.
  */
 static PlannedStmt *
-make_plan(Query *query, bool is_one_search)
+make_plan(Query *query, const char *text, bool is_one_search)
 {
 	int guc_level = NewGUCNestLevel();
 	PlannedStmt *statement;
@@ -188,7 +200,9 @@ make_plan(Query *query, bool is_one_search)
 		set_planner_option("join_collapse_limit",
 						   Max(join_collapse_limit, 2 * list_length(query->rtable)));
 	}
-	statement = plan_for_snapshot(query, TERM_TEXT);
+	query->queryId = term_query_id(text);
+	query->stmt_location = -1;
+	statement = plan_for_snapshot(query, text);
 	statement->jitFlags = 0;
 	AtEOXact_GUC(true, guc_level);
 	return statement;

@@ -40,8 +40,8 @@ extern void term_run(TermContext *context, const SelectBlock *block, const Input
 extern void term_run_over(TermContext *context, const SelectBlock *block, Delta *rows,
 						  RowSink *sink);
 extern void term_bind_delta(QueryEnvironment *environment, int collection_id, Delta *delta);
-extern void term_execute(PlannedStmt *statement, QueryEnvironment *environment, int sign,
-						 RowSink *sink);
+extern int64 term_execute(PlannedStmt *statement, const char *text, QueryEnvironment *environment,
+						  int sign, RowSink *sink);
 
 /* whole_join.c */
 extern bool whole_join_is_cheaper(const TermContext *context, const SelectBlock *block);

@@ -92,11 +92,13 @@ void
 workers_raise_failure(Oid target)
 {
 	StreamStatus status;
+	const char *detail;
 
 	status_read(target, &status);
 	if (status.failures == 0 || is_lock_error(&(ErrorData){.sqlerrcode = status.error_code}))
 		return;
+	detail = status_error_detail(&status, catalog_stream_by_target(target));
 	ereport(ERROR, errcode(status.error_code), errmsg_internal("%s", status.error_message),
-			status.error_detail[0] != '\0' ? errdetail_internal("%s", status.error_detail) : 0,
+			detail[0] != '\0' ? errdetail_internal("%s", detail) : 0,
 			status.error_hint[0] != '\0' ? errhint("%s", status.error_hint) : 0);
 }

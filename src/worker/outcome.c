@@ -38,7 +38,7 @@ static int64 earn_rest(ScheduledGroup *group, int64 duration);
 static void record_stream(ScheduledGroup *group, int position, TimestampTz now,
 						  TimestampTz not_before);
 static bool has_read_changes(const BatchResult *result);
-static void log_failure(const Stream *stream, const ErrorData *error);
+static void log_failure(const Stream *stream, const BatchResult *result);
 static int64 backoff(int failures, int64 first, int64 longest);
 
 /*
@@ -184,6 +184,8 @@ record_stream(ScheduledGroup *group, int position, TimestampTz now, TimestampTz 
 				now + result->microseconds + backoff(status->failures, FIRST_RETRY, LONGEST_RETRY);
 			group->retry_at = Min(group->retry_at, status->retry_at);
 			status_set_error(status, result->error);
+			if (result->culprit != NULL)
+				status->culprit = *result->culprit;
 			break;
 		case BATCH_DEFERRED:
 			/* No ticket is done until the frontier is stored. */
@@ -204,6 +206,11 @@ record_stream(ScheduledGroup *group, int position, TimestampTz now, TimestampTz 
 		status->max_batch_time = Max(status->max_batch_time, result->microseconds);
 		status->total_batch_time += result->microseconds;
 	}
+	if (has_read_changes(result) && result->profile != NULL)
+	{
+		result->profile->seconds = (double) result->microseconds / USECS_PER_SEC;
+		status_add_profile(status, result->profile, now - result->microseconds);
+	}
 	if (result->outcome == BATCH_APPLIED)
 	{
 		status->rows_in += result->rows_in;
@@ -219,7 +226,7 @@ record_stream(ScheduledGroup *group, int position, TimestampTz now, TimestampTz 
 	if (result->outcome == BATCH_APPLIED)
 		trim_note_consumed(stream);
 	else if (result->outcome == BATCH_FAILED)
-		log_failure(stream, result->error);
+		log_failure(stream, result);
 }
 
 /* Whether a stream's batch found work, and did it. */
@@ -231,11 +238,16 @@ has_read_changes(const BatchResult *result)
 
 /* Writes a stream's error to the server log. */
 static void
-log_failure(const Stream *stream, const ErrorData *error)
+log_failure(const Stream *stream, const BatchResult *result)
 {
+	const ErrorData *error = result->error;
+	const char *detail = result->culprit != NULL
+							 ? culprit_error_detail(result->culprit, error->detail)
+							 : error->detail;
+
 	ereport(LOG, errcode(error->sqlerrcode),
 			errmsg("batch of stream \"%s\" failed: %s", stream->name, error->message),
-			error->detail != NULL ? errdetail_internal("%s", error->detail) : 0,
+			detail != NULL ? errdetail_internal("%s", detail) : 0,
 			error->context != NULL ? errcontext("%s", error->context) : 0);
 }
 

@@ -39,6 +39,7 @@ static dshash_table *table = NULL;
 
 static dshash_parameters table_parameters(void);
 static dshash_table *attach_table(void);
+static void free_profile(StreamStatus *status);
 static void copy_clipped(char *to, size_t size, const char *from);
 
 /* The shared memory that status_shmem_init() takes. */
@@ -118,6 +119,7 @@ void
 status_set_error(StreamStatus *status, const ErrorData *error)
 {
 	status->error_code = error->sqlerrcode;
+	status->culprit.source = InvalidOid;
 	copy_clipped(status->error_message, sizeof(status->error_message), error->message);
 	copy_clipped(status->error_detail, sizeof(status->error_detail), error->detail);
 	copy_clipped(status->error_hint, sizeof(status->error_hint), error->hint);
@@ -150,6 +152,15 @@ status_take_inquiries(void)
 	return targets;
 }
 
+/* The detail of a stream's error, which names the row that causes it if the user may see that. */
+const char *
+status_error_detail(const StreamStatus *status, const Stream *stream)
+{
+	if (stream == NULL || !culprit_is_visible(&status->culprit, stream))
+		return status->error_detail;
+	return culprit_error_detail(&status->culprit, status->error_detail);
+}
+
 /* Forgets that a stream has been failing. */
 void
 status_clear_error(Oid target)
@@ -161,6 +172,62 @@ status_clear_error(Oid target)
 		return;
 	status = status_lock(target);
 	status->failures = 0;
+	status_unlock(status);
+}
+
+/* Adds the profile of a batch that began at "start" to a locked entry, unless memory is short. */
+void
+status_add_profile(StreamStatus *status, const Profile *batch, TimestampTz start)
+{
+	if (DsaPointerIsValid(status->profile))
+	{
+		Profile *sum = dsa_get_address(attached_area, status->profile);
+
+		if (profile_is_of_same_plan(sum, batch))
+		{
+			profile_add(sum, batch);
+			return;
+		}
+		free_profile(status);
+	}
+
+	status->profile_since = start;
+	status->profile =
+		dsa_allocate_extended(attached_area, profile_size(batch->nparts), DSA_ALLOC_NO_OOM);
+	if (DsaPointerIsValid(status->profile))
+		memcpy(dsa_get_address(attached_area, status->profile), batch, profile_size(batch->nparts));
+}
+
+/*
+ * Adds to a profile what a stream's batches have counted for the same plan.  Returns when the first
+ * of them began, or 0 if there is none.
+ */
+TimestampTz
+status_read_profile(Oid target, Profile *sum)
+{
+	StreamStatus *status = status_lock(target);
+	const Profile *shared = dsa_get_address(attached_area, status->profile);
+	TimestampTz since = 0;
+
+	if (shared != NULL && profile_is_of_same_plan(sum, shared))
+	{
+		profile_add(sum, shared);
+		since = status->profile_since;
+	}
+	status_unlock(status);
+	return since;
+}
+
+/* Starts the counts of a stream's stages afresh. */
+void
+status_reset_profile(Oid target)
+{
+	StreamStatus *status;
+
+	if (!workers_are_preloaded())
+		return;
+	status = status_lock(target);
+	free_profile(status);
 	status_unlock(status);
 }
 
@@ -231,6 +298,7 @@ status_forget_others(Oid database, List *streams)
 			continue;
 		if (DsaPointerIsValid(status->running_xids))
 			dsa_free(attached_area, status->running_xids);
+		free_profile(status);
 		dshash_delete_current(&scan);
 	}
 	dshash_seq_term(&scan);
@@ -262,6 +330,15 @@ attach_table(void)
 		MemoryContextSwitchTo(previous);
 	}
 	return table;
+}
+
+/* Frees the profile of a locked entry, if it has one. */
+static void
+free_profile(StreamStatus *status)
+{
+	if (DsaPointerIsValid(status->profile))
+		dsa_free(attached_area, status->profile);
+	status->profile = InvalidDsaPointer;
 }
 
 /* Copies as many whole characters of a string, which may be NULL, as fit. */

@@ -10,6 +10,8 @@
 #include "utils/dsa.h"
 
 #include "catalog/streams.h"
+#include "engine/profile.h"
+#include "engine/reject/culprit.h"
 #include "log/progress.h"
 
 /* What is known of a stream since the server started. */
@@ -46,6 +48,7 @@ typedef struct StreamStatus
 	char error_message[512];
 	char error_detail[512];
 	char error_hint[256];
+	Culprit culprit;
 	int backlog_tenths; /* of streamext.max_backlog, when last measured */
 
 	/* A backlog from an input stream that took long to measure; see input_backlog.c. */
@@ -61,6 +64,9 @@ typedef struct StreamStatus
 	int64 last_batch_time;
 	int64 max_batch_time;
 	int64 total_batch_time;
+
+	dsa_pointer profile; /* the sum of its batches' Profiles, if valid */
+	TimestampTz profile_since;
 } StreamStatus;
 
 extern Size status_shmem_size(void);
@@ -71,6 +77,10 @@ extern void status_read(Oid target, StreamStatus *copy);
 extern void status_set_error(StreamStatus *status, const ErrorData *error);
 extern const char *status_failure_state(const StreamStatus *status);
 extern List *status_take_inquiries(void);
+extern const char *status_error_detail(const StreamStatus *status, const Stream *stream);
+extern void status_add_profile(StreamStatus *status, const Profile *batch, TimestampTz start);
+extern TimestampTz status_read_profile(Oid target, Profile *sum);
+extern void status_reset_profile(Oid target);
 extern bool status_read_progress(const Stream *stream, Progress *progress, Snapshot snapshot);
 extern void status_forget_others(Oid database, List *streams);
 

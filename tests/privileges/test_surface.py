@@ -42,7 +42,7 @@ INTERNAL_FUNCTIONS = """
     rejections restore_marker statistics status unstored_handler watch_ddl
 """.split()
 
-VIEWS = "rejected_rows stat_progress_fill stat_streams streams".split()
+VIEWS = "dependencies rejected_rows stat_progress_fill stat_streams streams".split()
 INTERNAL_RELATIONS = """
     claim decoder definition_N horizon log_N next_id progress setting source state_N stream
 """.split()

@@ -72,9 +72,26 @@ def test_streams_work_and_are_reported(private_cluster, libraries):
         assert value(conn, calls, f"CREATE STREAM s0 AS ({QUERIES[0]})") == 1
         assert value(conn, calls, HISTORICAL) == 1
 
+        # Each stage has one entry for its batches, which also counts those that rolled back.
+        entries = "SELECT rows FROM pg_stat_statements WHERE toplevel AND query = %s"
+        for name in ["s0", "s3", "s7"]:
+            (stream,) = value(conn, f"EXPLAIN (ANALYZE, FORMAT JSON) STREAM {name}")
+            for stage in stream["Stages"]:
+                text = f"STREAM public.{name}, stage {stage['Stage']}"
+                assert value(conn, entries, text) >= stage["Rows Queried"] > 0
+        conn.execute("ALTER STREAM s0 RENAME TO renamed")
+        conn.execute(INSERT, [21, 21])
+        sync(conn)
+        assert value(conn, entries, "STREAM public.renamed, stage 1") >= 1
+
+        for number in range(1, len(QUERIES + UNVERIFIABLE)):
+            (stream,) = value(conn, f"EXPLAIN (VERBOSE, FORMAT JSON) STREAM s{number}")
+            assert all(stage["Plans"] for stage in stream["Stages"])
+
     log = private_cluster.log()
     assert f"Query Text: {HISTORICAL}" in log
-    assert re.search(r"streamext worker \w*: LOG:  duration: .* plan:", log)
+    assert re.search(r"streamext worker \w*: LOG:  duration: .* plan:\s+"
+                     r"Query Text: STREAM public.s1, stage 1\n", log)
     assert "ERROR" not in log
 
 

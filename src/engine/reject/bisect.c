@@ -18,6 +18,7 @@
 
 #include "compat/compat.h"
 #include "engine/batch.h"
+#include "engine/reject/halves.h"
 #include "engine/reject/rejects.h"
 #include "engine/retention/expiry.h"
 #include "plan/plan.h"
@@ -59,11 +60,8 @@ static void bisect_all(void *arg);
 static Delta *force_retractions(ErrorBisection *bisection, Delta *changes);
 static void bisect_changes(ErrorBisection *bisection, Delta *changes);
 static ErrorData *try_changes(ErrorBisection *bisection, Delta *changes);
-static bool halve(const ErrorBisection *bisection, Delta *changes, Delta *halves[2]);
 static void note_failure(ErrorBisection *bisection, Delta *changes, const ErrorData *error);
-static Delta *pair_updates(const ErrorBisection *bisection, Delta *changes);
 static void put_negated(RowSink *sink, Row row, int64 weight);
-static void put_with_sign(RowSink *sink, Row row, int64 weight);
 static void put_extended(RowSink *sink, Row row, int64 weight);
 
 /* Applies a batch as batch_apply() does, but rejects the rows that raise a data error. */
@@ -124,19 +122,10 @@ begin_bisection(Batch *batch)
 	ErrorBisection bisection = {.batch = batch,
 								.source = source,
 								.desc = changes->desc,
+								.key = changes_update_key(source),
 								.failed_desc = desc_with_bigints(changes->desc, REJECT_COLUMNS)};
-	List *key = NIL;
-	ListCell *cell;
 
 	describe_reject_columns(bisection.failed_desc);
-	if (changes->keyed)
-	{
-		foreach(cell, changes->key)
-			key = lappend_int(key, bms_member_index(changes->attnums, lfirst_int(cell)) + 1);
-	}
-	if (key != NIL && !list_member_int(key, 0))
-		bisection.key = row_key_create(bisection.desc, key, MATCH_IMAGE);
-
 	bisection.is_fill = batch_is_filling(batch);
 	bisection.all = *rejects_source_changes(batch);
 	*rejects_source_changes(batch) = NULL;
@@ -145,7 +134,7 @@ begin_bisection(Batch *batch)
 		bisection.all = delta_create(bisection.desc);
 		scan_table(source->facts.relid, changes->attnums, &bisection.all->sink, 1);
 	}
-	bisection.all = pair_updates(&bisection, bisection.all);
+	bisection.all = changes_pair_updates(bisection.all, bisection.key);
 	return bisection;
 }
 
@@ -156,7 +145,7 @@ apply_accepted(ErrorBisection *bisection)
 	Delta *rejected = delta_copy(bisection->failed, bisection->desc);
 	ErrorData *error;
 
-	bisection->accepted = pair_updates(bisection, bisection->accepted);
+	bisection->accepted = changes_pair_updates(bisection->accepted, bisection->key);
 	error = step_try(bisection->batch, bisection->accepted, rejected);
 	delta_destroy(rejected);
 	return error == NULL;
@@ -184,7 +173,7 @@ bisect_all(void *arg)
 			return;
 
 		pending = delta_copy(bisection->failed, bisection->desc);
-		pending = bisection->needs_retry ? pair_updates(bisection, pending)
+		pending = bisection->needs_retry ? changes_pair_updates(pending, bisection->key)
 										 : force_retractions(bisection, pending);
 		delta_destroy(bisection->failed);
 	}
@@ -202,7 +191,7 @@ force_retractions(ErrorBisection *bisection, Delta *changes)
 	delta_rewind(&cursor, changes);
 	while (delta_next(&cursor))
 		delta_add(cursor.weight < 0 ? retractions : additions, cursor.row, cursor.weight);
-	retractions = pair_updates(bisection, retractions);
+	retractions = changes_pair_updates(retractions, bisection->key);
 	error = try_changes(bisection, retractions);
 	if (error != NULL)
 	{
@@ -225,7 +214,7 @@ bisect_changes(ErrorBisection *bisection, Delta *changes)
 	Delta *halves[2];
 
 	check_stack_depth();
-	if (error != NULL && halve(bisection, changes, halves))
+	if (error != NULL && changes_halve(changes, bisection->key, halves))
 	{
 		bisect_changes(bisection, halves[0]);
 		bisect_changes(bisection, halves[1]);
@@ -268,42 +257,6 @@ try_changes(ErrorBisection *bisection, Delta *changes)
 	return error;
 }
 
-/* Divides changes in two; false if they are just one row, or one update. */
-static bool
-halve(const ErrorBisection *bisection, Delta *changes, Delta *halves[2])
-{
-	DeltaCursor cursor = {0};
-	Row previous = {0};
-	int64 previous_weight = 0;
-	int side = 0;
-
-	halves[0] = delta_create(bisection->desc);
-	halves[1] = delta_create(bisection->desc);
-	delta_rewind(&cursor, changes);
-	while (delta_next(&cursor))
-	{
-		int64 weight = cursor.weight;
-
-		if (changes->rows == 1 && weight / 2 != 0)
-		{
-			delta_add(halves[1], cursor.row, weight / 2);
-			weight -= weight / 2;
-		}
-		else if (side == 0 && halves[0]->rows >= Max(changes->rows / 2, 1) &&
-				 !(previous_weight == -1 && weight == 1 && bisection->key != NULL &&
-				   row_key_equal(bisection->key, previous, cursor.row)))
-			side = 1;
-		delta_add(halves[side], cursor.row, weight);
-		previous = cursor.row;
-		previous_weight = weight;
-	}
-	if (halves[1]->rows > 0)
-		return true;
-	delta_destroy(halves[0]);
-	delta_destroy(halves[1]);
-	return false;
-}
-
 /* Adds changes to the failed ones, each with the columns that describe this error. */
 static void
 note_failure(ErrorBisection *bisection, Delta *changes, const ErrorData *error)
@@ -317,44 +270,11 @@ note_failure(ErrorBisection *bisection, Delta *changes, const ErrorData *error)
 	delta_replay(changes, &relay.sink);
 }
 
-/*
- * Replaces a delta by one in which each row is retracted in one place, and the halves of an
- * update are side by side.  A retraction and an addition of one row do not cancel out.
- */
-static Delta *
-pair_updates(const ErrorBisection *bisection, Delta *changes)
-{
-	Relay relay = {.sink.put = put_with_sign, .ncolumns = bisection->desc->natts};
-	Delta *arranged;
-
-	if (changes->retractions == 0)
-		return changes;
-	relay.output = delta_create(desc_with_bigints(bisection->desc, 1));
-	relay.row = row_create(relay.ncolumns + 1);
-	delta_replay(changes, &relay.sink);
-	delta_destroy(changes);
-
-	relay.output = delta_consolidate(relay.output, bisection->key);
-	arranged = delta_copy(relay.output, bisection->desc);
-	delta_destroy(relay.output);
-	return arranged;
-}
-
 /* A RowSink that undoes changes. */
 static void
 put_negated(RowSink *sink, Row row, int64 weight)
 {
 	delta_add(((Relay *) sink)->output, row, -weight);
-}
-
-/* A RowSink that gives each row a further column, which tells retractions from additions. */
-static void
-put_with_sign(RowSink *sink, Row row, int64 weight)
-{
-	Relay *relay = (Relay *) sink;
-
-	row_set(relay->row, relay->ncolumns + 1, Int64GetDatum(weight < 0));
-	put_extended(sink, row, weight);
 }
 
 /* A RowSink that gives each row the further columns that are set in the relay's. */

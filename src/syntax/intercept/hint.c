@@ -41,8 +41,8 @@ hint_add_to_error(ErrorData *error)
 static bool
 is_our_keyword(const char *text, const char *position)
 {
-	static const char *const before_stream[] = {"create", "replace", "alter", "refresh",
-												"drop",	  "explain", NULL};
+	static const char *const before_stream[] = {"create",  "replace", "alter",	 "refresh", "drop",
+												"explain", "analyze", "analyse", "verbose", NULL};
 	Token token = token_at(position);
 
 	if (token_is(token, "stream"))

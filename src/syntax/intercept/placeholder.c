@@ -17,12 +17,12 @@
 #include "syntax/intercept/token.h"
 
 /*
- * The first is logged as DDL, and the second describes its result as EXPLAIN
- * STREAM must.  The third fits over anything.  None would do any harm if
- * PostgreSQL came to run it: a built-in type cannot be dropped.
+ * The first is logged as DDL, and the third fits over anything.  The second
+ * follows EXPLAIN and its options, which so describe the result as they must.  None
+ * would do any harm if PostgreSQL came to run it: a built-in type cannot be dropped.
  */
 #define DDL_PLACEHOLDER "DROP TYPE int"
-#define EXPLAIN_PLACEHOLDER "EXPLAIN SELECT"
+#define EXPLAIN_PLACEHOLDER "SELECT"
 #define SHORT_PLACEHOLDER "DO''"
 
 static void overwrite(char *start, char *end, const char *replacement);
@@ -39,7 +39,8 @@ placeholder_write(char *text, const Span *span)
 		overwrite(text + (span->clause_start - text), text + (span->clause_end - text),
 				  span->kind == SPAN_OTHER ? QUERY_PLACEHOLDER : "");
 	else if (span->kind == SPAN_EXPLAIN_STREAM)
-		overwrite(start, end, EXPLAIN_PLACEHOLDER);
+		overwrite(text + (span_after_explain_options(token_at(start)).start - text), end,
+				  EXPLAIN_PLACEHOLDER);
 	else if (span->kind == SPAN_STREAM_DDL && (size_t) (end - start) >= strlen(DDL_PLACEHOLDER))
 		overwrite(start, end, DDL_PLACEHOLDER);
 	else

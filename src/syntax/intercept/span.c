@@ -97,7 +97,7 @@ span_stream_kind(Token first)
 	if (token_is(first, "subscribe") || (token_is(first, "copy") && token_is(second, "(") &&
 										 token_is(token_after(second), "subscribe")))
 		return SPAN_SUBSCRIBE;
-	if (token_is(first, "explain") && token_is(second, "stream"))
+	if (token_is(first, "explain") && token_is(span_after_explain_options(first), "stream"))
 		return SPAN_EXPLAIN_STREAM;
 
 	if (token_is(first, "create") && token_is(second, "or") &&
@@ -107,6 +107,27 @@ span_stream_kind(Token first)
 		return SPAN_STREAM_DDL;
 
 	return SPAN_OTHER;
+}
+
+/* Given the word EXPLAIN, returns the token after its options, or else the end of the statement. */
+Token
+span_after_explain_options(Token first)
+{
+	Token token = token_after(first);
+	int depth = 0;
+
+	if (!token_is(token, "("))
+	{
+		if (token_is(token, "analyze") || token_is(token, "analyse"))
+			token = token_after(token);
+		return token_is(token, "verbose") ? token_after(token) : token;
+	}
+	do
+	{
+		depth += token_nesting(token);
+		token = token_after(token);
+	} while (depth > 0 && token.kind != TOKEN_END && !token_is(token, ";"));
+	return token;
 }
 
 /*

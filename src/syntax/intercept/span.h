@@ -31,6 +31,7 @@ typedef struct Span
 extern bool span_text_may_be_ours(const char *text);
 extern bool span_next(const char *position, Span *span);
 extern SpanKind span_stream_kind(Token first);
+extern Token span_after_explain_options(Token first);
 extern Token span_find_distributed_by(Token first, const char *end);
 
 #endif

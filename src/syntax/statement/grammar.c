@@ -39,6 +39,7 @@ static List *parse_options(Reader *reader);
 static List *parse_option_names(Reader *reader);
 static RoleSpec *parse_owner(Reader *reader);
 static void parse_drop(Reader *reader, StreamStmt *stmt);
+static void parse_explain(Reader *reader, StreamStmt *stmt);
 static void parse_subscribe(Reader *reader, StreamStmt *stmt);
 
 /*
@@ -72,11 +73,8 @@ grammar_parse(ParseState *pstate, const char *start, const char *end)
 		stmt->names = list_make1(reader_relation(&reader));
 		stmt->force = reader_accept(&reader, "FORCE");
 	}
-	else if (reader_accept(&reader, "EXPLAIN STREAM"))
-	{
-		stmt->kind = STREAM_STMT_EXPLAIN;
-		stmt->names = list_make1(reader_relation(&reader));
-	}
+	else if (token_is(reader.token, "explain"))
+		parse_explain(&reader, stmt);
 	else
 		parse_subscribe(&reader, stmt);
 
@@ -489,6 +487,23 @@ parse_drop(Reader *reader, StreamStmt *stmt)
 		stmt->behavior = DROP_CASCADE;
 	else
 		reader_accept(reader, "RESTRICT");
+}
+
+/* Reads EXPLAIN [options] STREAM name.  PostgreSQL reads the options, as those of a SELECT. */
+static void
+parse_explain(Reader *reader, StreamStmt *stmt)
+{
+	const char *start = reader->token.start;
+	Token keyword = span_after_explain_options(reader->token);
+
+	reader->token = keyword;
+	reader_expect(reader, "STREAM");
+	memcpy(reader->text + reader_location(reader, keyword), "SELECT", keyword.end - keyword.start);
+
+	stmt->kind = STREAM_STMT_EXPLAIN;
+	stmt->options =
+		castNode(ExplainStmt, reader_delegate(reader, "", start, keyword.end)->stmt)->options;
+	stmt->names = list_make1(reader_relation(reader));
 }
 
 /* Parses SUBSCRIBE. */
