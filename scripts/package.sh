@@ -15,7 +15,7 @@ make_archive() {
         --sort=name --owner=0 --group=0 --exclude-from=<(sed -n '/^[^/]/s,/$,,;/^[^/]/p' .gitignore) \
         .ci .clang-format .clang-tidy .gitignore CHANGELOG.md CONTRIBUTING.md LICENSE \
         META.json Makefile README.md setup.cfg \
-        streamext.control bench docs expected scripts specs sql sql_tests src tests
+        streamext.control bench docs expected monitoring scripts specs sql sql_tests src tests
     echo "$PACKAGE_DIR/$name.tar.gz"
 }
 
@@ -39,7 +39,7 @@ make_deb() {
     rm -rf "$root"
     mkdir -p "$root/DEBIAN" "$root/usr/share/doc/$name"
     cp -R "$BUILD_DIR/stage/." "$root"
-    cp -R README.md CHANGELOG.md docs "$root/usr/share/doc/$name"
+    cp -R README.md CHANGELOG.md docs monitoring "$root/usr/share/doc/$name"
     cp LICENSE "$root/usr/share/doc/$name/copyright"
     find "$root" -name '*.so' -exec strip --strip-debug {} +
     chmod -R u=rwX,go=rX "$root"

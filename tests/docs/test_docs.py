@@ -82,7 +82,20 @@ def test_links_lead_to_files_and_headings_and_every_page_is_listed():
 
 def test_examples_of_the_operations_page_run_after_the_first_one(cluster):
     db = cluster.create_database("operated", extension=False)
-    db.psql("".join([examples("README.md")[0], *examples("docs/operations.md")]))
+    db.psql(examples("README.md")[0])
+    page = (ROOT / "docs/operations.md").read_text()
+
+    def without_measures(text):
+        text = re.sub(r"[\d:-]+ [\d:.+]+$|[\d:]+\.\d+|\d+ kB|state_\d+", "N", text, flags=re.M)
+        return re.sub(r" +\n", "\n", text).rstrip()
+
+    for statements, shown in STEP.findall(page):
+        if "error_row" in statements:
+            with pytest.raises(RuntimeError, match="Caused by row") as raised:
+                db.psql("SELECT streamext.sync()")
+            assert str(raised.value).partition("ERROR")[2] in page
+        printed = db.psql(statements, "-q", "-Pfooter=off")
+        assert without_measures(printed).endswith(without_measures(shown)), printed
     assert db.psql("SELECT count(*) FROM pg_trigger") == "0\n"
     cluster.drop_database("operated")
 
