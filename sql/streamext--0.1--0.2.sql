@@ -53,6 +53,20 @@ ALTER TABLE streamext_internal.progress ALTER stream_id DROP NOT NULL,
 	ADD CONSTRAINT progress_pkey UNIQUE (stream_id), REPLICA IDENTITY FULL;
 
 --
+-- Capture.  src/capture/condition.c explains these.
+--
+
+CREATE FUNCTION streamext_internal.capture_subscript(internal) RETURNS internal
+	LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'streamext_capture_subscript';
+ALTER TYPE streamext_internal.chunk SET (subscript = streamext_internal.capture_subscript);
+CREATE FUNCTION streamext_internal.capture_support(internal) RETURNS internal
+	LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'streamext_capture_support';
+CREATE FUNCTION streamext.not_yet_captured() RETURNS boolean
+	LANGUAGE c SUPPORT streamext_internal.capture_support
+	AS 'MODULE_PATHNAME', 'streamext_not_yet_captured';
+COMMENT ON FUNCTION streamext.not_yet_captured IS 'the condition of a capture trigger';
+
+--
 -- Retention
 --
 

@@ -20,6 +20,7 @@ extern void capture_flush(void);
 extern void capture_check_source(Oid source, LOCKMODE lockmode);
 extern void capture_check_not_writing(Oid source);
 extern void capture_install(Oid source, int32 log_id);
+extern void capture_add_conditions(Oid source, int32 log_id);
 extern void capture_uninstall(Oid source, int32 log_id, LOCKMODE lockmode);
 extern bool capture_is_intact(Oid source, int32 log_id);
 extern void capture_add_partition(Oid source, int32 log_id, Oid partition);

@@ -110,6 +110,17 @@ capture_install_as(Oid source, int32 log_id, bool decoded)
 	}
 }
 
+/* Gives the row triggers of a source their condition where they lack it, blocking no writer. */
+void
+capture_add_conditions(Oid source, int32 log_id)
+{
+	ListCell *cell;
+
+	LockRelationOid(source, ShareUpdateExclusiveLock);
+	foreach(cell, capture_leaves(source, ShareUpdateExclusiveLock))
+		leaf_add_condition(lfirst_oid(cell), log_id);
+}
+
 /* Removes the triggers and the log of a source that no stream reads any more. */
 void
 capture_uninstall(Oid source, int32 log_id, LOCKMODE lockmode)

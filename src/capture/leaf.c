@@ -11,6 +11,7 @@
 #include "catalog/pg_trigger.h"
 
 #include "capture/capture.h"
+#include "capture/condition.h"
 #include "capture/leaf.h"
 #include "capture/logical/claim.h"
 #include "catalog/inputs.h"
@@ -77,6 +78,16 @@ leaf_install_triggers(Oid leaf, int32 log_id, bool decoded)
 	}
 	if (decoded && !was_decoded)
 		capture_cut(leaf, log_id);
+}
+
+/* Gives a leaf's row trigger for a log its condition, if the leaf has such a trigger. */
+void
+leaf_add_condition(Oid leaf, int32 log_id)
+{
+	Oid trigger = get_trigger_oid(leaf, psprintf("%s%d", prefixes[ROLE_ROWS], log_id), true);
+
+	if (OidIsValid(trigger))
+		capture_add_condition(leaf, trigger);
 }
 
 /* Drops whichever of a leaf's capture triggers for a log exist. */
@@ -152,6 +163,8 @@ create_trigger(Oid leaf, int32 log_id, TriggerRole role)
 	trigger->timing = trigger->row ? TRIGGER_TYPE_AFTER : TRIGGER_TYPE_BEFORE;
 	trigger->events = trigger->row ? row_events(leaf) : TRIGGER_TYPE_TRUNCATE;
 	ddl_add_trigger(leaf, trigger, "capture");
+	if (trigger->row)
+		leaf_add_condition(leaf, log_id);
 }
 
 /*

@@ -17,6 +17,7 @@ typedef enum LeafCapture
 
 extern LeafCapture leaf_capture(Oid leaf, int32 log_id, bool must_work);
 extern void leaf_install_triggers(Oid leaf, int32 log_id, bool decoded);
+extern void leaf_add_condition(Oid leaf, int32 log_id);
 extern void leaf_remove_triggers(Oid leaf, int32 log_id);
 extern List *capture_decoded_logs(Relation leaf);
 

@@ -30,7 +30,6 @@ typedef struct SpecKey
 typedef struct SpecEntry
 {
 	SpecKey key;
-	uint64 generation; /* of the catalog when it was built; 0 if the table has changed since */
 	CaptureSpec spec;
 } SpecEntry;
 
@@ -41,7 +40,10 @@ static void build_spec(CaptureSpec *spec, Relation leaf, int32 log_id, List *rea
 static List *find_readers(Relation leaf, int32 log_id);
 static void forget_leaf(Datum arg, Oid relid);
 
-/* What to log of this table.  The result lasts until the next call for the same table and log. */
+/*
+ * What to log of this table.  The result stays at its address, and is overwritten by a call for the
+ * same table and log once it is no longer current.
+ */
 const CaptureSpec *
 capture_spec(Relation leaf, int32 log_id)
 {
@@ -61,10 +63,10 @@ capture_spec(Relation leaf, int32 log_id)
 	entry = hash_search(specs, &key, HASH_ENTER, &found);
 	if (!found)
 		*entry = (SpecEntry){.key = key};
-	if (entry->generation != generation)
+	if (entry->spec.generation != generation)
 	{
 		build_spec(&entry->spec, leaf, log_id, find_readers(leaf, log_id), CacheMemoryContext);
-		entry->generation = generation;
+		entry->spec.generation = generation;
 	}
 	return &entry->spec;
 }
@@ -154,6 +156,6 @@ forget_leaf(Datum arg, Oid relid)
 	while ((entry = hash_seq_search(&status)) != NULL)
 	{
 		if (entry->key.leaf == relid)
-			entry->generation = 0;
+			entry->spec.generation = 0;
 	}
 }

@@ -8,6 +8,7 @@
 #include "access/htup_details.h"
 #include "utils/relcache.h"
 
+#include "catalog/streams.h"
 #include "log/chunk.h"
 #include "row/row_format.h"
 
@@ -22,6 +23,7 @@ typedef struct CaptureSpec
 	PackedColumn *columns; /* numbered as in the source */
 	AttrNumber *attnums;   /* the same columns, numbered as in the leaf */
 	AttrNumber last_attnum;
+	uint64 generation; /* of the catalog when it was built; 0 if the table has changed since */
 } CaptureSpec;
 
 /* Room for the columns of one row. */
@@ -33,6 +35,13 @@ typedef struct RowSpace
 
 extern const CaptureSpec *capture_spec(Relation leaf, int32 log_id);
 extern const CaptureSpec *capture_spec_in(Oid source, Relation leaf, int32 log_id);
+
+/* Whether capture_spec() would return a spec of its cache unchanged. */
+static inline bool
+capture_spec_is_current(const CaptureSpec *spec)
+{
+	return spec->generation == catalog_generation_seen();
+}
 
 /* Whether a chunk holds just the columns of a spec. */
 static inline bool

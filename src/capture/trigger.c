@@ -2,9 +2,9 @@
  * trigger.c
  *	  The trigger that reports a table's changes.
  *
- * It runs after each inserted, updated or deleted row, and before TRUNCATE.
- * Its argument is the number of the log.  It calls no user code, checks no
- * privilege, and does not need the library to be preloaded.
+ * It runs before TRUNCATE, and after each inserted, updated or deleted row that its condition has
+ * not already logged (condition.c).  Its argument is the number of the log.  It calls no user code,
+ * checks no privilege, and does not need the library to be preloaded.
  */
 #include "postgres.h"
 
@@ -30,7 +30,6 @@ PG_FUNCTION_INFO_V1(streamext_capture);
 
 static void capture_row(const CaptureSpec *spec, const TriggerData *data);
 static ChunkRow logged_columns(const CaptureSpec *spec, TupleTableSlot *slot, RowSpace *space);
-static CommandId command_that_wrote(HeapTuple tuple);
 static CommandId command_that_deleted(HeapTuple tuple);
 
 /* streamext.capture() */
@@ -124,13 +123,13 @@ static void
 capture_row(const CaptureSpec *spec, const TriggerData *data)
 {
 	if (TRIGGER_FIRED_BY_INSERT(data->tg_event))
-		capture_change(spec, CHANGE_INSERT, command_that_wrote(data->tg_trigtuple),
+		capture_change(spec, CHANGE_INSERT, capture_command_that_wrote(data->tg_trigtuple),
 					   data->tg_trigslot, NULL);
 	else if (TRIGGER_FIRED_BY_DELETE(data->tg_event))
 		capture_change(spec, CHANGE_DELETE, command_that_deleted(data->tg_trigtuple),
 					   data->tg_trigslot, NULL);
 	else
-		capture_change(spec, CHANGE_UPDATE, command_that_wrote(data->tg_newtuple),
+		capture_change(spec, CHANGE_UPDATE, capture_command_that_wrote(data->tg_newtuple),
 					   data->tg_trigslot, data->tg_newslot);
 }
 
@@ -171,8 +170,8 @@ capture_rows_differ(const CaptureSpec *spec, const ChunkRow *a, const ChunkRow *
  * Returns the command that created a row version.  Only heap tuples record it; for others, assume
  * the current command.
  */
-static CommandId
-command_that_wrote(HeapTuple tuple)
+CommandId
+capture_command_that_wrote(HeapTuple tuple)
 {
 	if (TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data)))
 		return HeapTupleHeaderGetCmin(tuple->t_data);

@@ -18,6 +18,7 @@ extern void capture_rows(Relation leaf, const CaptureSpec *spec, Snapshot snapsh
 						 ChangeKind kind, CommandId command);
 extern void capture_change(const CaptureSpec *spec, ChangeKind kind, CommandId command,
 						   TupleTableSlot *slot, TupleTableSlot *new_slot);
+extern CommandId capture_command_that_wrote(HeapTuple tuple);
 extern bool capture_rows_differ(const CaptureSpec *spec, const ChunkRow *a, const ChunkRow *b);
 
 /* Whether any stream cares about an insert, update or delete. */

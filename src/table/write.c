@@ -67,6 +67,7 @@ keyed_open(Oid relid, const Locator *locator, RowHints *hints, KeyedTable *root)
 
 	table->info = makeNode(ResultRelInfo);
 	InitResultRelInfo(table->info, table->rel, 1, NULL, 0);
+	estate->es_opened_result_relations = list_make1(table->info);
 	table->has_triggers = adapt_triggers(table->info->ri_TrigDesc) || table->root->has_triggers;
 
 	/* UPDATE OF triggers fire on every update.  Without triggers, this is just a hint to btree. */
@@ -111,7 +112,6 @@ keyed_close(KeyedTable *table)
 		EvalPlanQualEnd(&table->epq);
 
 	ExecResetTupleTable(estate->es_tupleTable, false);
-	ExecCloseIndices(table->info);
 	ExecCloseResultRelations(estate);
 	ExecCloseRangeTableRelations(estate);
 	UnregisterSnapshot(estate->es_snapshot);

@@ -24,6 +24,7 @@
 
 #include "build/build.h"
 #include "build/row_security.h"
+#include "capture/capture.h"
 #include "catalog/ddl.h"
 #include "catalog/history.h"
 #include "catalog/names.h"
@@ -59,6 +60,7 @@ PG_FUNCTION_INFO_V1(streamext_upgrade_streams);
 
 static void quote_sort_keys(void);
 static void protect_target(const Stream *stream);
+static void convert_capture_triggers(const Stream *stream);
 static void reset_replica_identities(const Stream *stream);
 static void convert_or_refuse(Stream *stream);
 static void record_plan(void *arg);
@@ -110,6 +112,7 @@ upgrade_record(Stream *stream)
 		stream->choices = lappend(stream->choices, pstrdup(choices_of_0_1[i]));
 
 	PushActiveSnapshot(GetLatestSnapshot());
+	convert_capture_triggers(stream);
 	if (!stream_is_temporary(stream))
 	{
 		protect_target(stream);
@@ -195,6 +198,22 @@ protect_target(const Stream *stream)
 	foreach(cell, find_all_inheritors(stream->target, ShareRowExclusiveLock, NULL))
 		ddl_guard(lfirst_oid(cell));
 	pass_on_row_security(stream);
+}
+
+/* The row triggers of 0.1 had no condition, and so queued an event for each row. */
+static void
+convert_capture_triggers(const Stream *stream)
+{
+	ListCell *cell;
+
+	if (stream_is_distributed(stream))
+		return;
+	foreach(cell, stream->sources)
+	{
+		const StreamSource *source = lfirst(cell);
+
+		capture_add_conditions(source->relid, source->log_id);
+	}
 }
 
 /* 0.1 published its state tables, and so had each update write the whole old row to the WAL. */

@@ -50,6 +50,8 @@ DEFINITIONS = [
     "SELECT stream, definition, sources, capture, distributed_by, order_by FROM streamext.streams",
     "SELECT stream, unnest(options) FROM streamext.streams",
     "TABLE streamext_internal.setting",
+    """SELECT DISTINCT tgtype, pg_get_expr(tgqual, tgrelid) FROM pg_trigger
+    WHERE tgfoid = 'streamext.capture'::regproc""",
     "SELECT target, format, with_data, settings, partitioning FROM streamext_internal.stream",
     "SELECT stream_id, source, needs, key_columns, key_is_unique FROM streamext_internal.source",
 ]

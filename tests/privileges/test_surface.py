@@ -23,6 +23,7 @@ HARMLESS = """
     hop_starts image_hash keep_last_value keep_value key_hash lag lag_behind lags latest only_value
     session_end session_rank session_start some_value streaming tumble tumble_bound
     closed_session_end closed_session_start watermark window_closes window_is_open
+    not_yet_captured
 """.split()
 
 # These check their caller, which sql_tests/privileges*.sql and tests/citus/ test.
@@ -38,7 +39,8 @@ REVOKED = "capture guard input".split()
 
 # PostgreSQL or our views call these, and only a database's owner can name them.
 INTERNAL_FUNCTIONS = """
-    block_in block_out chunk_in chunk_out fills is_internal manifest_in manifest_out mars3_handler
+    block_in block_out capture_subscript capture_support
+    chunk_in chunk_out fills is_internal manifest_in manifest_out mars3_handler
     rejections restore_marker statistics status unstored_handler watch_ddl
 """.split()
 
