@@ -70,14 +70,14 @@ def _peak_megabytes(database: Database, connection: Connection) -> float:
             time.sleep(SAMPLE_SECONDS)
             is_done = applying.done()
             for (pid,) in watcher.execute(f"SELECT pid {WORKERS}"):
-                peak = max(peak, _private_kilobytes(pid))
+                peak = max(peak, private_kilobytes(pid))
         applying.result()
     if peak == 0:
         raise RuntimeError("no worker's memory could be read from /proc")
     return peak * 1024 / 1e6
 
 
-def _private_kilobytes(pid: int) -> int:
+def private_kilobytes(pid: int) -> int:
     """0 for a process that has ended."""
     try:
         status = Path(f"/proc/{pid}/status").read_text()

@@ -8,4 +8,4 @@ from ..throughput import compare_rates
 
 
 def measure(run: Run) -> Iterator[Ratio]:
-    return compare_rates(run, rows_per_commit=1, clients=4, goal=Goal(0.75, aim=0.95))
+    return compare_rates(run, rows_per_commit=1, clients=4, goal=Goal(0.85, aim=0.97))
