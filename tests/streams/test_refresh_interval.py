@@ -57,9 +57,8 @@ def test_refreshes_take_a_tenth_of_the_time(conn):
         CREATE STREAM s AS (SELECT slow(id) FROM STREAMING t) WITH (refresh_interval = '1 ms')""")
     times = ["-infinity"]
     for _ in range(3):
-        times.append(wait_for(conn, """
-            SELECT max(refreshed_at) FROM streamext.stat_streams WHERE refreshed_at > %s""",
-            times[-1]))
+        later = "SELECT max(refreshed_at) FROM streamext.stat_streams WHERE refreshed_at > %s"
+        times.append(wait_for(conn, later, times[-1]))
 
     # The first of the three may be the fill's.
     assert (times[3] - times[2]).total_seconds() >= 0.3
