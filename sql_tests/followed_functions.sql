@@ -76,6 +76,8 @@ CREATE FUNCTION from_catalog(int) RETURNS text STABLE LANGUAGE sql
 RETURN (SELECT attname FROM pg_attribute WHERE attrelid = 'label'::regclass AND attnum = $1);
 CREATE FUNCTION by_document(json) RETURNS bigint STABLE LANGUAGE sql
 RETURN (SELECT count(*) FROM label WHERE kind > ($1 ->> 'kind')::int - id);
+CREATE FUNCTION first_labels(int) RETURNS bigint STABLE LANGUAGE sql
+RETURN (SELECT count(*) FROM (SELECT FROM label ORDER BY id LIMIT $1) l);
 
 CALL stream_view('r_procedural', 'SELECT id, procedural(label) FROM thing');
 CALL stream_view('r_filter', $$SELECT count(*), max(id) FROM thing WHERE procedural(label) LIKE '%o%'$$);
@@ -93,7 +95,8 @@ CALL stream_view('r_limit', 'SELECT id, n FROM thing, first_rows(id) n');
 CALL stream_view('r_forms', $$SELECT (whole(label)).txt, from_catalog(label), texts(label),
     label === ANY ('{one,uno}'::text[]) AS any_label FROM thing$$);
 CALL stream_view('r_numbered', 'SELECT count(*), max(ordinality) FROM of_kind(1) WITH ORDINALITY');
-CALL stream_view('r_refused_body', 'SELECT id, by_document(doc) FROM thing');
+CALL stream_view('r_document', 'SELECT id, by_document(doc) FROM thing');
+CALL stream_view('r_refused_body', 'SELECT id, first_labels(id) FROM thing');
 CALL stream_view('r_in_recursion', $$WITH RECURSIVE r (id, path) AS (SELECT id, '' FROM thing WHERE id < 3
     UNION ALL SELECT t.id, path || coalesce(procedural(t.label), '-') FROM r JOIN thing t ON t.id = r.id + 1)
     TABLE r$$);
