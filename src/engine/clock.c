@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_db_role_setting.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -19,6 +20,7 @@
 #include "engine/clock.h"
 #include "engine/refresh.h"
 #include "plan/clock.h"
+#include "util/relcache_watch.h"
 
 #define TEST_CLOCK "streamext.test_clock"
 
@@ -34,8 +36,12 @@ static ClockReading reading = {.system_time = DT_NOBEGIN};
 /* Unused: what counts is the value that is stored for the database, not a process's own. */
 static char *test_clock = NULL;
 
+/* The database has no such value.  Looking that up would be 7% of a small batch. */
+static bool lacks_test_clock = false;
+
 static void read_as_of(TimestampTz system_time);
 static TimestampTz time_at(TimestampTz system_time);
+static void note_invalidation(Datum arg, Oid relid);
 static bool check_test_clock(char **value, void **extra, GucSource source);
 static TimestampTz parse_time(const char *text);
 
@@ -47,6 +53,7 @@ clock_define(void)
 		TEST_CLOCK, "For tests: the time at which the clock of streams stands.",
 		"Only ALTER DATABASE ... SET has an effect, as soon as it commits.", &test_clock, "",
 		PGC_SUSET, GUC_NOT_IN_SAMPLE | GUC_SUPERUSER_ONLY, check_test_clock, NULL, NULL);
+	relcache_watch(note_invalidation);
 }
 
 /* The time that a batch would read if it began at once. */
@@ -166,15 +173,36 @@ read_as_of(TimestampTz system_time)
 static TimestampTz
 time_at(TimestampTz system_time)
 {
-	const char *fixed = setting_stored_default(TEST_CLOCK, MyDatabaseId, InvalidOid);
+	const char *fixed;
 
-	return fixed != NULL && fixed[0] != '\0' ? parse_time(fixed) : system_time;
+	AcceptInvalidationMessages();
+	if (lacks_test_clock)
+		return system_time;
+
+	/* An invalidation that arrives during the lookup must count. */
+	lacks_test_clock = true;
+	fixed = setting_stored_default(TEST_CLOCK, MyDatabaseId, InvalidOid);
+	if (fixed == NULL || fixed[0] == '\0')
+		return system_time;
+	lacks_test_clock = false;
+	return parse_time(fixed);
+}
+
+/* Relcache callback: streamext.test_clock may have been set. */
+static void
+note_invalidation(Datum arg, Oid relid)
+{
+	if (!OidIsValid(relid) || relid == DbRoleSettingRelationId)
+		lacks_test_clock = false;
 }
 
 /* The check hook of streamext.test_clock.  ALTER DATABASE calls it with PGC_S_TEST. */
 static bool
 check_test_clock(char **value, void **extra, GucSource source)
 {
+	/* PostgreSQL caches no stored setting, so it announces no change to one. */
+	if (source == PGC_S_TEST)
+		CacheInvalidateRelcacheByRelid(DbRoleSettingRelationId);
 	if (source != PGC_S_TEST || (*value)[0] == '\0' || !TIMESTAMP_NOT_FINITE(parse_time(*value)))
 		return true;
 	GUC_check_errdetail("The time must be finite.");
