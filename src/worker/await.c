@@ -10,11 +10,33 @@
 #include "miscadmin.h"
 #include "storage/proc.h"
 #include "storage/procarray.h"
+#include "storage/shmem.h"
 #include "utils/wait_event.h"
 
 #include "util/subtransaction.h"
 #include "worker/await.h"
 #include "worker/worker.h"
+
+/* For each backend, the ticket that it wants to be woken for, or 0. */
+static pg_atomic_uint64 *wake_tickets = NULL;
+
+/* The shared memory that await_shmem_init() takes. */
+Size
+await_shmem_size(void)
+{
+	return mul_size(MaxBackends, sizeof(pg_atomic_uint64));
+}
+
+/* Creates the backends' tickets in shared memory, or attaches to them. */
+void
+await_shmem_init(void)
+{
+	bool found;
+
+	wake_tickets = ShmemInitStruct("streamext tickets", await_shmem_size(), &found);
+	for (int i = 0; !found && i < MaxBackends; i++)
+		pg_atomic_init_u64(&wake_tickets[i], 0);
+}
 
 /* Returns a new ticket. */
 uint64
@@ -51,6 +73,30 @@ await_wake_workers(const List *log_ids)
 
 	foreach(cell, log_ids)
 		workers_note_change(lfirst_int(cell), true);
+}
+
+/*
+ * Has this backend's latch set whenever a worker has news about a ticket, until it is called with
+ * 0. A condition variable would also wake all who came too late for the batch, about half of them.
+ */
+void
+await_listen(uint64 ticket)
+{
+	(void) pg_atomic_exchange_u64(&wake_tickets[MyProc - ProcGlobal->allProcs], ticket);
+}
+
+/* Wakes this database's backends that listen for a ticket up to this one.  Publish it first. */
+void
+await_announce(uint64 ticket)
+{
+	pg_memory_barrier();
+	for (int i = 0; i < MaxBackends; i++)
+	{
+		uint64 wanted = pg_atomic_read_u64(&wake_tickets[i]);
+
+		if (wanted != 0 && wanted <= ticket && ProcGlobal->allProcs[i].databaseId == MyDatabaseId)
+			SetLatch(&ProcGlobal->allProcs[i].procLatch);
+	}
 }
 
 /* Whether a worker of this database is in a lock's queue, which it will leave within 10 ms. */

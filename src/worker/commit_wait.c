@@ -134,12 +134,12 @@ wait_for_streams(List *streams)
 
 	/* This leaves out the streams that are known not to run. */
 	(void) first_unfinished(streams, ticket);
+	await_listen(ticket);
 	request_batches(streams, ticket, false);
 	for (;;)
 	{
 		const AwaitedStream *unfinished;
 
-		ConditionVariablePrepareToSleep(&worker_shared->batch_done);
 		unfinished = first_unfinished(streams, ticket);
 		now = GetCurrentTimestamp();
 		if (unfinished == NULL || gives_up(unfinished, now >= deadline))
@@ -151,7 +151,7 @@ wait_for_streams(List *streams)
 		}
 		sleep_until(Min(deadline, recheck_at));
 	}
-	ConditionVariableCancelSleep();
+	await_listen(0);
 
 	foreach(cell, streams)
 	{
@@ -270,10 +270,7 @@ gives_up(const AwaitedStream *stream, bool is_late)
 	return true;
 }
 
-/*
- * Waits for the latch, up to some time.  ConditionVariableTimedSleep() would sleep through a
- * cancellation, and would exit in the middle of the commit if the postmaster died.
- */
+/* Waits for the latch, up to some time.  The process cannot exit in the middle of a commit. */
 static void
 sleep_until(TimestampTz when)
 {

@@ -164,7 +164,7 @@ commit_wait_answer_inquiries(void)
 	}
 	worker_commit();
 	if (has_news)
-		ConditionVariableBroadcast(&worker_shared->batch_done);
+		await_announce(ticket);
 }
 
 /* Reads the streams again, if anything has changed that cached_streams depends on. */

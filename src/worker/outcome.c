@@ -6,6 +6,7 @@
 
 #include "utils/timestamp.h"
 
+#include "worker/await.h"
 #include "worker/refresh_share.h"
 #include "worker/scheduled_group.h"
 #include "worker/status.h"
@@ -52,6 +53,7 @@ outcome_record(List *groups, TimestampTz start)
 	int64 *rests = palloc(list_length(groups) * sizeof(int64));
 	int64 overhead = now - start;
 	int64 common_rest = 0;
+	uint64 ticket = 0;
 	ListCell *cell;
 
 	foreach(cell, groups)
@@ -75,8 +77,10 @@ outcome_record(List *groups, TimestampTz start)
 		for (int i = 0; i < list_length(group->streams); i++)
 			record_stream(group, i, now, Max(start + group->interval, now + rest));
 		outcome_record_idle(group);
+		ticket = Max(ticket, group->ticket);
 	}
 	pfree(rests);
+	await_announce(ticket);
 	ConditionVariableBroadcast(&worker_shared->batch_done);
 }
 

@@ -19,6 +19,7 @@
 #include "capture/capture.h"
 #include "capture/logical/decoder_shmem.h"
 #include "log/log.h"
+#include "worker/await.h"
 #include "worker/commit_wait.h"
 #include "worker/housekeeping.h"
 #include "worker/launcher.h"
@@ -204,6 +205,7 @@ request_shared_memory(void)
 		next_request_hook();
 	RequestAddinShmemSpace(
 		add_size(add_size(shared_size(), status_shmem_size()), decoder_shmem_size()));
+	RequestAddinShmemSpace(await_shmem_size());
 }
 
 /* shmem_startup_hook */
@@ -239,6 +241,7 @@ start_shared_memory(void)
 	}
 	status_shmem_init();
 	decoder_shmem_init();
+	await_shmem_init();
 	LWLockRelease(AddinShmemInitLock);
 }
 
