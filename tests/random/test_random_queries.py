@@ -12,7 +12,7 @@ import pytest
 
 from harness import ServerFault
 from support.query_batches import (
-    QUERIES, SEED, Failure, Outcome, batches, clock_batches, exercise, recursion_batches, report,
+    SEED, Failure, Outcome, batches, clock_batches, exercise, recursion_batches, report,
 )
 
 MAX_REFUSED = 0.05
@@ -51,15 +51,17 @@ def run(cluster, batch):
 
 @pytest.mark.parametrize("generate", [batches, clock_batches, recursion_batches])
 def test_streams_equal_their_queries(private_cluster, generate):
-    outcomes = [run(private_cluster, batch) for batch in generate()]
+    generated = list(generate())
+    total = sum(len(batch.queries) for batch in generated)
+    outcomes = [run(private_cluster, batch) for batch in generated]
     failures = [failure for outcome in outcomes for failure in outcome.failures]
     refusals = [refusal for outcome in outcomes for refusal in outcome.refusals]
 
-    print(f"\n{QUERIES} queries, seed {SEED}: {len(failures)} fail, {len(refusals)} are refused")
+    print(f"\n{total} queries, seed {SEED}: {len(failures)} fail, {len(refusals)} are refused")
     for message, count in Counter(message for message, _ in refusals).most_common():
         shortest = min((query for why, query in refusals if why == message), key=len)
         print(f"{count:6} {message}\n         {shortest}")
     if failures:
         pytest.fail(report(failures), pytrace=False)
     refused = len(refusals)
-    assert refused <= MAX_REFUSED * QUERIES
+    assert refused <= MAX_REFUSED * total

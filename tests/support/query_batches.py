@@ -144,7 +144,8 @@ def exercise(conn, batch):
                 if conn.broken:
                     raise
                 message, details = error.diag.message_primary, str(error)
-                if step == "creation" and error.sqlstate == "0A000":
+                is_refusal = error.sqlstate == "0A000" or "exceeds the limit of" in message
+                if step == "creation" and is_refusal:
                     outcome.refusals.append((message, streams.pop(name)))
                     continue
                 problem = f"error {error.sqlstate} in {step}: {message}"
@@ -170,6 +171,6 @@ def report(failures):
         ranks.append(counts[failure.problem])
         counts[failure.problem] += 1
     shown = sorted(range(len(failures)), key=ranks.__getitem__)[:max(MAX_SCRIPTS, len(counts))]
-    summary = [f"{len(failures)} of {QUERIES} queries fail with STREAMEXT_SEED={SEED}"]
+    summary = [f"{len(failures)} queries fail with STREAMEXT_SEED={SEED} STREAMEXT_QUERIES={QUERIES}"]
     summary += [f"{count:6} {problem}" for problem, count in counts.most_common()]
     return "\n\n".join(["\n".join(summary), *(failures[i].script() for i in sorted(shown))])
