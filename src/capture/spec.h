@@ -47,8 +47,16 @@ capture_spec_is_current(const CaptureSpec *spec)
 static inline bool
 capture_fits_writer(const CaptureSpec *spec, const ChunkWriter *writer)
 {
-	return writer->ncolumns == spec->ncolumns &&
-		   memcmp(writer->columns, spec->columns, spec->ncolumns * sizeof(PackedColumn)) == 0;
+	if (writer->ncolumns != spec->ncolumns)
+		return false;
+
+	/* This runs for each row, and a comparison of a constant size is compiled inline. */
+	for (int i = 0; i < spec->ncolumns; i++)
+	{
+		if (memcmp(&writer->columns[i], &spec->columns[i], sizeof(PackedColumn)) != 0)
+			return false;
+	}
+	return true;
 }
 
 #endif

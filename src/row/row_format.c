@@ -15,7 +15,9 @@
 #include "compat/compat.h"
 #include "row/row_format.h"
 
-static void pack_by_value(StringInfo buffer, Datum value, int length);
+static inline char *reserve(StringInfo buffer, int size);
+static inline char *pack_by_value(char *position, Datum value, int length);
+static pg_noinline void pack_by_reference(StringInfo buffer, const PackedColumn *column, Datum value);
 static void pack_varlena(StringInfo buffer, Datum value, bool may_shorten);
 static void pack_aligned(StringInfo buffer, const void *data, int length);
 static inline Datum unpack_by_value(const char *position, int length);
@@ -39,31 +41,35 @@ packed_column(const FormData_pg_attribute *attr)
 	return column;
 }
 
-/* Appends a row to the buffer. */
+/*
+ * Appends a row to the buffer.  Room is reserved as if each value were a whole Datum, so that
+ * values passed by value need no check, and can be stored by a move of one size.
+ */
 void
 row_pack(StringInfo buffer, int ncolumns, const PackedColumn *columns, const Datum *values,
 		 const bool *nulls)
 {
 	int bitmap = buffer->len;
+	char *position = reserve(buffer, BITMAPLEN(ncolumns) + ncolumns * SIZEOF_DATUM);
 
-	enlargeStringInfo(buffer, BITMAPLEN(ncolumns));
-	for (int i = 0; i < BITMAPLEN(ncolumns); i++)
-		buffer->data[buffer->len++] = 0;
+	for (int i = 0; i < BITMAPLEN(ncolumns); i += sizeof(Datum))
+		memset(position + i, 0, sizeof(Datum));
+	position += BITMAPLEN(ncolumns);
 
 	for (int i = 0; i < ncolumns; i++)
 	{
-		if (nulls[i])
+		if (unlikely(nulls[i]))
 			((uint8 *) buffer->data)[bitmap + i / BITS_PER_BYTE] |= 1 << (i % BITS_PER_BYTE);
 		else if (columns[i].storage == STORED_BY_VALUE)
-			pack_by_value(buffer, values[i], columns[i].length);
-		else if (columns[i].storage == STORED_FIXED)
-			pack_aligned(buffer, DatumGetPointer(values[i]), columns[i].length);
-		else if (columns[i].storage == STORED_CSTRING)
-			appendBinaryStringInfoNT(buffer, DatumGetCString(values[i]),
-									 (int) strlen(DatumGetCString(values[i])) + 1);
+			position = pack_by_value(position, values[i], columns[i].length);
 		else
-			pack_varlena(buffer, values[i], columns[i].storage == STORED_VARLENA);
+		{
+			buffer->len = (int) (position - buffer->data);
+			pack_by_reference(buffer, &columns[i], values[i]);
+			position = reserve(buffer, (ncolumns - i - 1) * SIZEOF_DATUM);
+		}
 	}
+	buffer->len = (int) (position - buffer->data);
 }
 
 /* Reads the row at this position and returns the next.  The values point into the buffer. */
@@ -107,17 +113,37 @@ row_unpack(const char *position, int ncolumns, const PackedColumn *columns, Datu
 	return position;
 }
 
-/* Appends a value that is passed by value. */
-static void
-pack_by_value(StringInfo buffer, Datum value, int length)
+/* Makes room for this many more bytes in a buffer, and returns its end. */
+static inline char *
+reserve(StringInfo buffer, int size)
 {
-	Datum aligned = 0;
+	if (unlikely(buffer->maxlen - buffer->len <= size))
+		enlargeStringInfo(buffer, size);
+	return buffer->data + buffer->len;
+}
 
-	if (unlikely(buffer->maxlen - buffer->len <= (int) sizeof(Datum)))
-		enlargeStringInfo(buffer, sizeof(Datum));
-	store_att_byval(&aligned, value, length);
-	memcpy(buffer->data + buffer->len, &aligned, sizeof(Datum));
-	buffer->len += length;
+/* Stores a value that is passed by value where a Datum fits, and returns the position after it. */
+static inline char *
+pack_by_value(char *position, Datum value, int length)
+{
+#ifdef WORDS_BIGENDIAN
+	value <<= BITS_PER_BYTE * (SIZEOF_DATUM - length);
+#endif
+	memcpy(position, &value, sizeof(Datum));
+	return position + length;
+}
+
+/* Appends a value that is passed by reference. */
+static void
+pack_by_reference(StringInfo buffer, const PackedColumn *column, Datum value)
+{
+	if (column->storage == STORED_FIXED)
+		pack_aligned(buffer, DatumGetPointer(value), column->length);
+	else if (column->storage == STORED_CSTRING)
+		appendBinaryStringInfoNT(buffer, DatumGetCString(value),
+								 (int) strlen(DatumGetCString(value)) + 1);
+	else
+		pack_varlena(buffer, value, column->storage == STORED_VARLENA);
 }
 
 /* Appends a variable-length value. */

@@ -107,7 +107,7 @@ def test_chunk_of_a_later_format_makes_streams_wait(conn):
 
     conn.execute("".join(f"ALTER STREAM {name} PAUSE;" for name in ON_T))
     conn.execute("INSERT INTO t VALUES (2, 10)")
-    set_format(2)
+    set_format(3)
     conn.execute("".join(f"ALTER STREAM {name} RESUME;" for name in ON_T))
     for name in ON_T:
         assert_waiting(conn, name, "later version")
