@@ -66,6 +66,7 @@ bounded_window_finish(Operator *self, DeltaForm form)
 	Window window = {.stage = stage,
 					 .is_filling = self->context->terms.filling,
 					 .rows = state_open_packed(self->context, stage->table)};
+	RowKey *key = NULL;
 
 	if (stage->limit_column != 0)
 		window_first_rows(stage, window.rows, window.is_filling, changes, output);
@@ -77,9 +78,13 @@ bounded_window_finish(Operator *self, DeltaForm form)
 	MemoryContextDelete(memory);
 
 	output->form = DELTA_NET;
-	if (stage->limit_column == 0 && output->retractions > 0)
-		return delta_consolidate(output, NULL);
-	return output;
+	if (stage->limit_column != 0 || output->retractions == 0)
+		return output;
+
+	/* Pairing the rows here saves consolidating them again where they are stored. */
+	if (stage->stage.output->unique)
+		key = row_key_create(output->desc, stage->stage.output->key, MATCH_IMAGE);
+	return delta_consolidate(output, key);
 }
 
 /* Retracts the results of the rows that some changes affect, and adds their new ones. */
