@@ -59,7 +59,7 @@ static void find_times(BlockLayout *layout);
 static void write_rows(StringInfo out, const BlockLayout *layout, Run run);
 static void write_column(StringInfo out, const PackedColumn *column, int position, Run run,
 						 int64 *integers);
-static int64 write_value(StringInfo bytes, const PackedColumn *column, Datum value, int64 previous);
+static int64 write_value(StringInfo bytes, const PackedColumn *column, Datum value);
 static void write_children(StringInfo out, const BlockLayout *layout, List *children);
 static void write_integers(StringInfo out, const int64 *integers, int count);
 static void write_padding(StringInfo out);
@@ -158,6 +158,24 @@ block_value_size(const PackedColumn *column, Datum value)
 	return VARSIZE_ANY(DatumGetPointer(value));
 }
 
+/* Whether two values that are passed by reference are identical, so that a block stores only one.
+ */
+bool
+block_value_repeats(const PackedColumn *column, Datum value, Datum previous)
+{
+	const char *a = DatumGetPointer(value);
+	const char *b = DatumGetPointer(previous);
+
+	if (a == b)
+		return true;
+	if (column->storage == STORED_FIXED)
+		return memcmp(a, b, column->length) == 0;
+	if (column->storage == STORED_CSTRING)
+		return strcmp(a, b) == 0;
+	return VARSIZE_ANY_EXHDR(a) == VARSIZE_ANY_EXHDR(b) &&
+		   memcmp(VARDATA_ANY(a), VARDATA_ANY(b), VARSIZE_ANY_EXHDR(a)) == 0;
+}
+
 /* A value that is passed by value, as a signed integer. */
 int64
 block_value_integer(const PackedColumn *column, Datum value)
@@ -204,6 +222,7 @@ write_column(StringInfo out, const PackedColumn *column, int position, Run run, 
 {
 	StringInfoData bytes = {0};
 	int first = 0; /* the first row that has a value */
+	const Datum *written = NULL;
 	int64 last = 0;
 
 	for (int i = 0; i < run.count; i++)
@@ -220,12 +239,16 @@ write_column(StringInfo out, const PackedColumn *column, int position, Run run, 
 	/* A null repeats a neighbour's integer, so that it does not widen the array. */
 	for (int i = 0; i < run.count; i++)
 	{
-		Row row = run.rows[i].row;
+		const Datum *value = &run.rows[i].row.values[position];
+		bool isnull = run.rows[i].row.nulls[position];
 
-		if (!row.nulls[position])
-			last = column->storage == STORED_BY_VALUE
-					   ? block_value_integer(column, row.values[position])
-					   : write_value(&bytes, column, row.values[position], last);
+		if (!isnull && column->storage == STORED_BY_VALUE)
+			last = block_value_integer(column, *value);
+		else if (!isnull && (written == NULL || !block_value_repeats(column, *value, *written)))
+		{
+			last = write_value(&bytes, column, *value);
+			written = value;
+		}
 		integers[i] = last;
 	}
 	write_integers(out, integers, run.count);
@@ -240,14 +263,13 @@ write_column(StringInfo out, const PackedColumn *column, int position, Run run, 
 	}
 }
 
-/* Appends a value to a column's bytes, unless it is the previous one, and returns its offset. */
+/* Appends a value to a column's bytes, and returns its offset. */
 static int64
-write_value(StringInfo bytes, const PackedColumn *column, Datum value, int64 previous)
+write_value(StringInfo bytes, const PackedColumn *column, Datum value)
 {
 	const char *data = DatumGetPointer(value);
 	int size = (int) block_value_size(column, value);
-	int start = bytes->len;
-	int offset = start;
+	int offset = bytes->len;
 
 	if (column->storage == STORED_VARLENA && VARATT_CAN_MAKE_SHORT(data))
 	{
@@ -264,12 +286,7 @@ write_value(StringInfo bytes, const PackedColumn *column, Datum value, int64 pre
 		offset = bytes->len;
 		appendBinaryStringInfoNT(bytes, data, size);
 	}
-
-	size = bytes->len - offset;
-	if (start - previous != size || memcmp(bytes->data + previous, bytes->data + offset, size) != 0)
-		return offset;
-	bytes->len = start;
-	return previous;
+	return offset;
 }
 
 /* Appends what a block knows of its children. */

@@ -48,6 +48,7 @@ extern BlockLayout block_layout(int ncolumns, const Oid *types);
 extern bytea *block_encode(const BlockLayout *layout, const TreeBlock *block);
 extern TreeBlock block_decode(Datum value, BlockLayout *layout);
 extern Size block_value_size(const PackedColumn *column, Datum value);
+extern bool block_value_repeats(const PackedColumn *column, Datum value, Datum previous);
 extern int64 block_value_integer(const PackedColumn *column, Datum value);
 
 #endif

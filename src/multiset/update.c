@@ -21,14 +21,16 @@
 
 /*
  * Sizes are estimates in bytes, in which a value that is passed by value counts as VALUE_SIZE.
+ * One that is passed by reference adds its bytes, unless it repeats that of the row before.
  * A block may reach BLOCK_SIZE, or more where that is too little for MIN_BLOCK_ROWS.
  */
 #define VALUE_SIZE 4
 #define BLOCK_SIZE 3072
 #define MIN_BLOCK_ROWS 16
 
-/* A seek for one row decodes a whole leaf, so leaves are smaller. */
+/* A seek for one row decodes a whole leaf, so leaves are smaller, unless their rows are wide. */
 #define LEAF_SIZE 1280
+#define WIDE_LEAF_SIZE 3840
 
 /* Every batch rewrites the root, so it holds back only this part of a block's worth of changes. */
 #define ROOT_SHARE 4
@@ -72,7 +74,7 @@ static void set_fence(const TreeUpdate *update, BlockChild *child, Row row, int 
 static void summarize(const TreeUpdate *update, const TreeBlock *block, BlockChild *child);
 static Size item_size(const TreeUpdate *update, const TreeBlock *block, int item);
 static Size run_size(const TreeUpdate *update, Run run);
-static inline Size row_size(const TreeUpdate *update, Row row);
+static inline Size row_size(const TreeUpdate *update, Row row, const Row *previous);
 
 /* Adds a run of changes to a multiset, and removes its expired rows unless "expiry" is NULL. */
 void
@@ -332,6 +334,8 @@ cut_block(const TreeUpdate *update, const TreeBlock *block)
 		return NIL;
 	for (int i = 0; i < count; i++)
 		total += item_size(update, block, i);
+	if (block->children == NIL)
+		limit = Max(limit, Min(total / count * MIN_BLOCK_ROWS, WIDE_LEAF_SIZE));
 	if (total <= limit)
 		return list_make1_int(count);
 
@@ -444,11 +448,12 @@ summarize(const TreeUpdate *update, const TreeBlock *block, BlockChild *child)
 static Size
 item_size(const TreeUpdate *update, const TreeBlock *block, int item)
 {
+	const WeightedRow *rows = block->rows.rows;
 	Size fence_size;
 
 	if (block->children == NIL)
-		return row_size(update, block->rows.rows[item].row);
-	fence_size = row_size(update, ((BlockChild *) list_nth(block->children, item))->fence);
+		return row_size(update, rows[item].row, item > 0 ? &rows[item - 1].row : NULL);
+	fence_size = row_size(update, ((BlockChild *) list_nth(block->children, item))->fence, NULL);
 	return Max(update->block_size / MAX_CHILDREN, fence_size);
 }
 
@@ -459,13 +464,13 @@ run_size(const TreeUpdate *update, Run run)
 	Size size = 0;
 
 	for (int i = 0; i < run.count; i++)
-		size += row_size(update, run.rows[i].row);
+		size += row_size(update, run.rows[i].row, i > 0 ? &run.rows[i - 1].row : NULL);
 	return size;
 }
 
-/* The size of a row. */
+/* The size of a row that is stored after another, or first if that is NULL. */
 static inline Size
-row_size(const TreeUpdate *update, Row row)
+row_size(const TreeUpdate *update, Row row, const Row *previous)
 {
 	Size size = update->row_size;
 
@@ -475,7 +480,10 @@ row_size(const TreeUpdate *update, Row row)
 	{
 		const PackedColumn *column = &update->layout->columns[i];
 
-		if (column->storage != STORED_BY_VALUE && !row.nulls[i])
+		if (column->storage == STORED_BY_VALUE || row.nulls[i])
+			continue;
+		if (previous == NULL || previous->nulls[i] ||
+			!block_value_repeats(column, row.values[i], previous->values[i]))
 			size += block_value_size(column, row.values[i]);
 	}
 	return size;

@@ -11,6 +11,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "compat/compat.h"
 #include "row/delta.h"
 #include "row/prefix_sort.h"
 #include "row/row_key.h"
@@ -65,6 +66,7 @@ struct RowSorter
 	MemoryContext row_context;
 	char *slab;
 	int slab_rows; /* that are free */
+	Row last; /* that was copied; its values are NULL if there is none */
 	SortItem *items;
 	int nitems;
 	int capacity;
@@ -80,6 +82,7 @@ struct RowSorter
 
 static void put_in_sorter(RowSink *sink, Row row, int64 weight);
 static inline Row copy_row(RowSorter *sorter, Row row);
+static inline bool is_same_varlena(Datum value, Datum copied);
 static void forget_rows(RowSorter *sorter);
 static inline bool is_full(const RowSorter *sorter);
 static void sort_in_memory(RowSorter *sorter);
@@ -207,13 +210,17 @@ put_in_sorter(RowSink *sink, Row row, int64 weight)
 	row_sorter_add((RowSorter *) sink, row, weight);
 }
 
-/* A detoasted copy of a row, which lasts until forget_rows(). */
+/*
+ * A detoasted copy of a row, which lasts until forget_rows().  It shares the values of variable
+ * length that repeat those of the row before, as one side's do in the rows of a join.
+ */
 static inline Row
 copy_row(RowSorter *sorter, Row row)
 {
 	int ncolumns = sorter->desc->natts;
 	Size size = MAXALIGN(ncolumns * (sizeof(Datum) + sizeof(bool)));
 	MemoryContext previous = MemoryContextSwitchTo(sorter->row_context);
+	Row last = sorter->last;
 	Row copy;
 
 	if (sorter->slab_rows == 0)
@@ -223,9 +230,36 @@ copy_row(RowSorter *sorter, Row row)
 	}
 	copy.values = (Datum *) (sorter->slab + size * --sorter->slab_rows);
 	copy.nulls = (bool *) (copy.values + ncolumns);
-	row_copy_into(copy, sorter->desc, ncolumns, row);
+	for (int i = 0; i < ncolumns; i++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(sorter->desc, i);
+
+		copy.nulls[i] = row.nulls[i];
+		if (row.nulls[i])
+			continue;
+		if (attr->attbyval)
+			copy.values[i] = row.values[i];
+		else if (attr->attlen == -1 && last.values != NULL && !last.nulls[i] &&
+				 is_same_varlena(row.values[i], last.values[i]))
+			copy.values[i] = last.values[i];
+		else
+			copy.values[i] = value_copy(row.values[i], false, attr->attlen);
+	}
 	MemoryContextSwitchTo(previous);
+	sorter->last = copy;
 	return copy;
+}
+
+/* Whether a value is not toasted, and has the bytes of a copy that value_copy() has made. */
+static inline bool
+is_same_varlena(Datum value, Datum copied)
+{
+	const char *a = DatumGetPointer(value);
+	const char *b = DatumGetPointer(copied);
+
+	return !VARATT_IS_EXTERNAL(a) && !VARATT_IS_COMPRESSED(a) &&
+		   VARSIZE_ANY_EXHDR(a) == VARSIZE(b) - VARHDRSZ &&
+		   memcmp(VARDATA_ANY(a), VARDATA(b), VARSIZE(b) - VARHDRSZ) == 0;
 }
 
 /* Frees the rows that are in memory. */
@@ -234,6 +268,7 @@ forget_rows(RowSorter *sorter)
 {
 	MemoryContextReset(sorter->row_context);
 	sorter->slab_rows = 0;
+	sorter->last = (Row){0};
 	sorter->nitems = 0;
 }
 
