@@ -41,6 +41,8 @@ typedef struct FloatSum
 {
 	int64 specials[SPECIAL_VALUES];
 	int additions;
+	int start; /* the digits outside this range are zero; it is empty while "end" is 0 */
+	int end;
 	int64 digits[NDIGITS];
 } FloatSum;
 
@@ -53,7 +55,8 @@ typedef struct Rounded
 } Rounded;
 
 static void add_double(FloatSum *sum, double value, int64 weight);
-static void carry(int64 *digits);
+static inline void use_digits(FloatSum *sum, int start, int end);
+static void carry(int64 *digits, int start, int end);
 static bool magnitude_of(const FloatSum *sum, int64 *digits);
 static bool is_special(const FloatSum *sum, int64 count, double *result);
 static Rounded leading_bits(const FloatSum *sum);
@@ -79,8 +82,8 @@ save_float(const Aggregate *aggregate, void *state, StoredGroup *stored)
 	FloatSum *sum = state;
 	int64 digits[NDIGITS];
 	int flags = magnitude_of(sum, digits) << SPECIAL_VALUES;
-	int low = 0;
-	int high = NDIGITS;
+	int low = sum->start;
+	int high = Min(sum->end + 1, NDIGITS);
 
 	for (int i = 0; i < SPECIAL_VALUES; i++)
 		flags |= (sum->specials[i] != 0) << i;
@@ -91,7 +94,7 @@ save_float(const Aggregate *aggregate, void *state, StoredGroup *stored)
 			pq_sendint64(&stored->bytes, sum->specials[i]);
 	}
 
-	while (high > 0 && digits[high - 1] == 0)
+	while (high > low && digits[high - 1] == 0)
 		high--;
 	while (low < high && digits[low] == 0)
 		low++;
@@ -120,6 +123,8 @@ load_float(const Aggregate *aggregate, void *state, StoredGroup *stored)
 	high = pq_getmsgbyte(&stored->bytes);
 	if (high > NDIGITS)
 		report_broken("the stream's state is damaged");
+	if (low < high)
+		use_digits(sum, low, high);
 	for (int i = low; i < high; i++)
 		sum->digits[i] = sign * pq_getmsgint(&stored->bytes, sizeof(uint32));
 }
@@ -184,6 +189,7 @@ add_double(FloatSum *sum, double value, int64 weight)
 	uint64 bits;
 	int exponent;
 	int position;
+	int digit;
 	uint128 amount;
 	int64 sign;
 
@@ -205,42 +211,57 @@ add_double(FloatSum *sum, double value, int64 weight)
 	amount *= (uint64) (weight < 0 ? -weight : weight);
 	sign = (value < 0) != (weight < 0) ? -1 : 1;
 
-	for (int digit = position / DIGIT_BITS; amount != 0; digit++, amount >>= DIGIT_BITS)
+	for (digit = position / DIGIT_BITS; amount != 0; digit++, amount >>= DIGIT_BITS)
 	{
 		uint64 piece = (uint64) (amount & DIGIT_MASK) << (position % DIGIT_BITS);
 
 		sum->digits[digit] += sign * (int64) (piece & DIGIT_MASK);
 		sum->digits[digit + 1] += sign * (int64) (piece >> DIGIT_BITS);
 	}
+	use_digits(sum, position / DIGIT_BITS, digit + 1);
 	if (++sum->additions >= ADDITIONS_BETWEEN_CARRIES)
 	{
-		carry(sum->digits);
+		use_digits(sum, sum->start, NDIGITS);
+		carry(sum->digits, sum->start, sum->end);
 		sum->additions = 0;
 	}
 }
 
-/* Brings all digits but the last, which keeps the sign, into [0, 2^32). */
-static void
-carry(int64 *digits)
+/* Extends the range of a sum's digits that may be other than zero. */
+static inline void
+use_digits(FloatSum *sum, int start, int end)
 {
-	for (int i = 0; i < NDIGITS - 1; i++)
+	sum->start = sum->end == 0 ? start : Min(sum->start, start);
+	sum->end = Max(sum->end, end);
+}
+
+/* Brings all digits of a range but the last, which keeps the sign, into [0, 2^32). */
+static void
+carry(int64 *digits, int start, int end)
+{
+	for (int i = start; i < end - 1; i++)
 	{
 		digits[i + 1] += digits[i] >> DIGIT_BITS;
 		digits[i] &= DIGIT_MASK;
 	}
 }
 
-/* Puts the digits of the sum's absolute value into "digits", and returns whether it is negative. */
+/*
+ * Puts the digits of the sum's absolute value into "digits", and returns whether it is negative.
+ * The carries reach at most one digit beyond the sum's range.
+ */
 static bool
 magnitude_of(const FloatSum *sum, int64 *digits)
 {
+	int end = Min(sum->end + 1, NDIGITS);
+
 	memcpy(digits, sum->digits, sizeof(sum->digits));
-	carry(digits);
-	if (digits[NDIGITS - 1] >= 0)
+	carry(digits, sum->start, end);
+	if (digits[end - 1] >= 0)
 		return false;
-	for (int i = 0; i < NDIGITS; i++)
+	for (int i = sum->start; i < end; i++)
 		digits[i] = -digits[i];
-	carry(digits);
+	carry(digits, sum->start, end);
 	return true;
 }
 
@@ -268,7 +289,7 @@ leading_bits(const FloatSum *sum)
 {
 	int64 digits[NDIGITS];
 	Rounded result = {.negative = magnitude_of(sum, digits), .exponent = LOWEST_EXPONENT};
-	int high = NDIGITS - 1;
+	int high = Max(Min(sum->end, NDIGITS - 1), 2);
 	uint128 window = 0;
 	bool sticky = false;
 
@@ -276,7 +297,7 @@ leading_bits(const FloatSum *sum)
 		high--;
 	for (int i = high; i >= high - 2; i--)
 		window = window << DIGIT_BITS | (uint64) digits[i];
-	for (int i = high - 3; i >= 0; i--)
+	for (int i = high - 3; i >= sum->start; i--)
 		sticky |= digits[i] != 0;
 	result.exponent += (high - 2) * DIGIT_BITS;
 
