@@ -1,12 +1,12 @@
 /*
  * pairing.h
- *	  Recognizes a delta that is paired as it stands.
+ *	  Puts each retraction of a delta next to the addition that has its key.
  */
 #ifndef STREAMEXT_ROW_PAIRING_H
 #define STREAMEXT_ROW_PAIRING_H
 
 #include "row/delta.h"
 
-extern Delta *delta_pair(Delta *delta, const RowKey *key);
+extern Delta *delta_pair(Delta *delta, List *columns);
 
 #endif

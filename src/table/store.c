@@ -69,7 +69,7 @@ store_changes(const StoreRequest *request, Delta **delta)
 	if ((*delta)->retractions > 0 && !keyed)
 		*delta = delta_consolidate(*delta, NULL);
 	else if ((*delta)->retractions > 0 && (*delta)->form != DELTA_PAIRED)
-		*delta = delta_pair(*delta, row_key_create(desc, locator->columns, MATCH_IMAGE));
+		*delta = delta_pair(*delta, locator->columns);
 	if ((*delta)->rows == 0)
 		return 0;
 

@@ -14,6 +14,7 @@
 #include "operators/state.h"
 #include "operators/window/window.h"
 #include "row/delta.h"
+#include "row/pairing.h"
 
 typedef struct WindowOperator
 {
@@ -66,7 +67,6 @@ bounded_window_finish(Operator *self, DeltaForm form)
 	Window window = {.stage = stage,
 					 .is_filling = self->context->terms.filling,
 					 .rows = state_open_packed(self->context, stage->table)};
-	RowKey *key = NULL;
 
 	if (stage->limit_column != 0)
 		window_first_rows(stage, window.rows, window.is_filling, changes, output);
@@ -83,8 +83,8 @@ bounded_window_finish(Operator *self, DeltaForm form)
 
 	/* Pairing the rows here saves consolidating them again where they are stored. */
 	if (stage->stage.output->unique)
-		key = row_key_create(output->desc, stage->stage.output->key, MATCH_IMAGE);
-	return delta_consolidate(output, key);
+		return delta_pair(output, stage->stage.output->key);
+	return delta_consolidate(output, NULL);
 }
 
 /* Retracts the results of the rows that some changes affect, and adds their new ones. */
