@@ -24,7 +24,7 @@
 
 /*
  * Percentiles and aggregates over events are recomputed, an aggregate's DISTINCT has an inner
- * grouping, and the distinct rows of events are stored as if they could be retracted.
+ * grouping, distinct events are stored as if retractable, and groups are indexed by keys in order.
  */
 #define CHOICE_GENERAL_AGGREGATES "general_aggregates"
 

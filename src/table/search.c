@@ -8,7 +8,8 @@
  * A hint is only ever a guess; the row it leads to is checked like any other.
  *
  * Once the index has been searched for a good share of the table's rows, further
- * searches by key go through a directory of all of them instead.
+ * searches by key go through a directory of all of them instead.  A key beyond the index's
+ * end needs no search at all.
  *
  * An ordinary index scan prunes each heap page that it visits, which costs more
  * than all the rest when changes are scattered.  Only an update gains from the
@@ -30,9 +31,13 @@
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "table/directory.h"
+#include "table/index_end.h"
 #include "table/index_spec.h"
 #include "table/table.h"
 #include "util/broken.h"
+
+/* Reading the end of an index costs a few searches, so it waits until this many have been made. */
+#define LEAST_SEARCHES_TO_READ_END 16
 
 /* Fewer searches than this are not worth a look at the table's size. */
 #define LEAST_SEARCHES_TO_SCAN 256
@@ -40,6 +45,7 @@
 /* A search through an index takes about as long as a scan takes for this many rows. */
 #define SCANNED_ROWS_PER_SEARCH 12
 
+static bool is_beyond_end(KeyedTable *table, Row row);
 static void consider_directory(KeyedTable *table);
 static bool next_in_directory(KeyedTable *table);
 static void learn_hints(KeyedTable *table);
@@ -91,6 +97,9 @@ keyed_search(KeyedTable *table, Row row)
 		keyed_search_all(table);
 		return;
 	}
+	table->finds_nothing = table->directory == NULL && is_beyond_end(table, row);
+	if (table->finds_nothing)
+		return;
 	if (++table->searches >= Max(table->searches_to_scan, LEAST_SEARCHES_TO_SCAN))
 		consider_directory(table);
 	if (table->directory != NULL)
@@ -161,7 +170,9 @@ keyed_next(KeyedTable *table)
 	bool found;
 
 	CHECK_FOR_INTERRUPTS();
-	if (table->in_directory)
+	if (table->finds_nothing)
+		found = false;
+	else if (table->in_directory)
 		found = next_in_directory(table);
 	else if (table->index_scan == NULL)
 		found = table_scan_getnextslot(table->table_scan, ForwardScanDirection, found_slot(table));
@@ -202,8 +213,27 @@ keyed_end_search(KeyedTable *table)
 		ReleaseBuffer(table->page);
 	table->table_scan = NULL;
 	table->index_scan = NULL;
-	table->in_directory = false;
+	table->in_directory = table->finds_nothing = false;
 	table->page = InvalidBuffer;
+}
+
+/* Whether a row's key is known to sort after all that the locator's index has. */
+static bool
+is_beyond_end(KeyedTable *table, Row row)
+{
+	if (table->end == NULL)
+	{
+		MemoryContext previous;
+
+		if (table->searches < LEAST_SEARCHES_TO_READ_END || !table->is_heap)
+			return false;
+		open_index(table);
+		previous = MemoryContextSwitchTo(table->estate->es_query_cxt);
+		table->end =
+			index_end_read(table->rel, table->index, table->estate->es_snapshot, table->locator);
+		MemoryContextSwitchTo(previous);
+	}
+	return index_end_precedes(table->end, row);
 }
 
 /*
@@ -438,7 +468,7 @@ start_index_scan(KeyedTable *table, ScanKey keys, int nkeys, ScanDirection direc
 			compat_index_beginscan(table->rel, table->index, table->estate->es_snapshot, nkeys);
 	}
 	index_rescan(table->index_scan, keys, nkeys, NULL, 0);
-	table->in_directory = false;
+	table->in_directory = table->finds_nothing = false;
 	table->direction = direction;
 	MemoryContextSwitchTo(previous);
 }

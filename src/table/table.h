@@ -63,11 +63,14 @@ typedef struct KeyedTable
 	int64 searches_to_scan; /* at which a directory is next considered */
 	struct Directory *directory;
 	bool in_directory;	   /* the present search is */
+	bool finds_nothing;	   /* the present search is known to */
+	struct IndexEnd *end;  /* of the index; NULL until enough searches have been made */
 	Size directory_memory; /* of a root: how much its partitions and itself have taken */
 
 	/* write.c */
 	struct KeyedTable *root; /* whose statement triggers fire: itself, or the partitioned table */
 	TupleTableSlot *slots[MAX_BUFFERED_ROWS + 1]; /* the last is for updates */
+	TupleDesc slot_desc; /* not reference-counted, which makes slots cheap */
 	int nbuffered;
 	Size buffered_bytes;
 	struct BulkInsertStateData *bulk; /* lets a column store write whole groups */

@@ -320,7 +320,10 @@ fill_slot(KeyedTable *table, int number, Row row)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(table->estate->es_query_cxt);
 
-		slot = table->slots[number] = table_slot_create(table->rel, &table->estate->es_tupleTable);
+		if (table->slot_desc == NULL)
+			table->slot_desc = CreateTupleDescCopyConstr(RelationGetDescr(table->rel));
+		slot = table->slots[number] = ExecAllocTableSlot(
+			&table->estate->es_tupleTable, table->slot_desc, table_slot_callbacks(table->rel));
 		MemoryContextSwitchTo(previous);
 	}
 	ExecClearTuple(slot);

@@ -47,6 +47,7 @@ static int add_argument(Folding *folding, Expr *expr, FoldKind kind);
 static int enter_argument(Folding *folding, void *identity, Expr *value, FoldKind kind);
 static List *input_columns(Folding *folding);
 static void create_tables(Planner *planner, Folding *folding, bool append_only);
+static Locator groups_locator(TupleDesc desc, int nkeys);
 static bool has_percentile(const FoldArgument *argument);
 static StateTable *create_values_table(Planner *planner, Expr *value);
 static StateTable *create_spellings_table(Planner *planner, const Folding *folding);
@@ -363,9 +364,47 @@ create_tables(Planner *planner, Folding *folding, bool append_only)
 	}
 
 	stage->groups = state_table_create(planner, "groups", desc_of_exprs(columns));
-	stage->groups->locator = locator_create(stage->groups->desc, first_columns(stage->nkeys), true);
+	stage->groups->locator = groups_locator(stage->groups->desc, stage->nkeys);
 	stage->groups->is_updated = stage->groups->is_folded = true;
 	stage->stage.tables = lcons(stage->groups, stage->stage.tables);
+}
+
+/*
+ * The way to find a group.  New groups tend to have a later time or a higher ID than the others.
+ * So the index starts with the times and goes on with the other narrow keys, which puts such groups
+ * at its end.  A hash stands for the remaining keys.
+ */
+static Locator
+groups_locator(TupleDesc desc, int nkeys)
+{
+	Locator locator = locator_create(desc, first_columns(nkeys), true);
+	List *times = NIL;
+	List *narrow = NIL;
+	List *hashed = NIL;
+	ListCell *cell;
+
+	if (nkeys < 2 || nkeys >= INDEX_MAX_KEYS / 4 || plan_follows_choice(CHOICE_GENERAL_AGGREGATES))
+		return locator;
+	for (int column = 1; column <= nkeys; column++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(desc, column - 1);
+		Oid type = getBaseType(attr->atttypid);
+
+		if (type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID)
+			times = lappend_int(times, column);
+		else if (attr->attlen > 0 && fits_btree(attr->atttypid, attr->atttypmod))
+			narrow = lappend_int(narrow, column);
+		else
+			hashed = lappend_int(hashed, column);
+	}
+
+	locator.index->keys = NIL;
+	foreach(cell, list_concat(times, narrow))
+		locator.index->keys = lappend(locator.index->keys,
+									  index_key(INDEX_KEY_VALUE, list_make1_int(lfirst_int(cell))));
+	if (hashed != NIL)
+		locator.index->keys = lappend(locator.index->keys, index_key(INDEX_KEY_EQUAL_HASH, hashed));
+	return locator;
 }
 
 /* Whether a percentile is asked of an argument. */
