@@ -38,7 +38,7 @@ enum Bound
 	BOUNDS
 };
 
-/* The fields of a plan's custom_private; custom_exprs has the bounds, then the keys' values. */
+/* The fields of a plan's custom_private; custom_exprs has the bounds, then what the keys need. */
 enum BandPrivate
 {
 	PRIVATE_NAME,
@@ -200,7 +200,7 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 	plan->custom_private = list_concat(
 		plan->custom_private, list_make3(makeInteger(linitial_node(Var, lower->args)->varattno),
 										 list_make2_oid(lower->opno, upper->opno),
-										 delta_keys_describe(&path->path, &plan->custom_exprs)));
+										 delta_keys_describe(&path->path, clauses, &plan->custom_exprs)));
 	return &plan->scan.plan;
 }
 
@@ -222,7 +222,7 @@ begin_scan(CustomScanState *node, EState *estate, int flags)
 		state->bound_exprs[i] = ExecInitExpr(list_nth(plan->custom_exprs, i), &node->ss.ps);
 	}
 	state->keys = delta_keys_begin(list_nth(private, PRIVATE_KEYS),
-								   list_copy_tail(plan->custom_exprs, BOUNDS), &node->ss.ps);
+								   list_copy_tail(plan->custom_exprs, BOUNDS), &node->ss);
 	state->columns = palloc(desc->natts * sizeof(PackedColumn));
 	for (int i = 0; i < desc->natts; i++)
 		state->columns[i] = packed_column(TupleDescAttr(desc, i));
@@ -345,7 +345,7 @@ sort_rows(BandScanState *state)
 		Row row = row_alias(cursor.row, ncolumns, ncolumns + 1);
 		uint32 hash;
 
-		if (!row.nulls[state->position] && delta_keys_hash_row(state->keys, row, &hash))
+		if (!row.nulls[state->position] && delta_keys_hash_row(state->keys, row, cursor.weight, &hash))
 		{
 			row_set(row, ncolumns + 1, Int64GetDatum(hash));
 			delta_add(hashed, row, cursor.weight);

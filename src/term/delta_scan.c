@@ -41,7 +41,7 @@
 #define FEWEST_TO_HASH 64
 #define HASHED_PATH_COST 0.9
 
-/* The fields of a CustomScan's custom_private; custom_exprs has the values to probe for. */
+/* The fields of a CustomScan's custom_private; custom_exprs has what the keys need. */
 enum ScanPrivate
 {
 	PRIVATE_NAME,
@@ -268,7 +268,7 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 	CustomScan *plan = term_scan_make_plan(root, rel, tlist, clauses, &scan_methods);
 
 	plan->custom_private =
-		lappend(plan->custom_private, delta_keys_describe(&path->path, &plan->custom_exprs));
+		lappend(plan->custom_private, delta_keys_describe(&path->path, clauses, &plan->custom_exprs));
 	return &plan->scan.plan;
 }
 
@@ -284,7 +284,7 @@ begin_scan(CustomScanState *node, EState *estate, int flags)
 	delta_rewind(&state->cursor, state->delta);
 	if (plan->custom_exprs != NIL)
 		state->keys =
-			delta_keys_begin(list_nth(private, PRIVATE_KEYS), plan->custom_exprs, &node->ss.ps);
+			delta_keys_begin(list_nth(private, PRIVATE_KEYS), plan->custom_exprs, &node->ss);
 }
 
 /* Fetches the next row, with its weight as last column. */
@@ -350,7 +350,8 @@ hash_delta(DeltaScanState *state)
 		uint32 hash;
 		HashedRow *hashed;
 
-		if (!delta_keys_hash_row(state->keys, row, &hash))
+		ResetExprContext(state->scan.ss.ps.ps_ExprContext);
+		if (!delta_keys_hash_row(state->keys, row, state->cursor.weight, &hash))
 			continue;
 		hashed = palloc(sizeof(HashedRow));
 		*hashed = (HashedRow){.next = state->buckets[hash & state->mask],

@@ -20,9 +20,9 @@ extern void band_scan_offer_paths(PlannerInfo *root, RelOptInfo *rel);
 
 /* delta_keys.c */
 extern OpExpr *delta_keys_condition(const RelOptInfo *rel, const RestrictInfo *clause);
-extern List *delta_keys_describe(const Path *path, List **exprs);
-extern DeltaKeys *delta_keys_begin(List *description, List *exprs, PlanState *scan);
-extern bool delta_keys_hash_row(DeltaKeys *keys, Row row, uint32 *hash);
+extern List *delta_keys_describe(const Path *path, List *clauses, List **exprs);
+extern DeltaKeys *delta_keys_begin(List *description, List *exprs, ScanState *scan);
+extern bool delta_keys_hash_row(DeltaKeys *keys, Row row, int64 weight, uint32 *hash);
 extern bool delta_keys_hash_outer(DeltaKeys *keys, uint32 *hash);
 
 /* delta_scan.c */

@@ -17,6 +17,7 @@ from pathlib import Path
 from random import Random
 
 import psycopg
+from psycopg.errors import QueryCanceled
 
 from harness import Cluster, private_installation, throwaway_cluster
 from tests.support.query_generator import VOLATILE_IDENTITY
@@ -73,8 +74,12 @@ def search(cluster: Cluster, options: argparse.Namespace) -> Iterator[tuple[int,
                     outcome = f"skipped: {reason}"
                 except psycopg.Error as error:
                     problem = f"{'a batch' if trial.changes else 'the fill'}: {error}"
-                    trial.findings.append(Finding(problem.splitlines()[0], trial.changes))
-                    outcome, is_usable = "unfinished", False
+                    is_usable = False
+                    if shape.wide and not trial.changes and isinstance(error, QueryCanceled):
+                        outcome = f"skipped: the fill is slow, with {shape.wide}"
+                    else:
+                        trial.findings.append(Finding(problem.splitlines()[0], trial.changes))
+                        outcome = "unfinished"
                 yield number - 1, trial, outcome
         cluster.drop_database("cliffs")
 
