@@ -67,7 +67,7 @@ case ${1-} in
     deb) wanted=(dpkg-dev) ;;
     run) wanted=(python3-psycopg) ;;
     test) wanted=(python3-psycopg python3-pytest default-jdk-headless libpostgresql-jdbc-java git
-        python3-asyncpg pgbouncer prometheus-sql-exporter) ;;
+        python3-asyncpg python3-alembic python3-psycopg2 pgbouncer prometheus-sql-exporter) ;;
     lint) wanted=(python3-psycopg python3-pytest clang-format clang-tidy shellcheck flake8 mypy
         checkstyle) ;;
     *) die "usage: $0 build|deb|fuzz|smith|run|test|lint" ;;

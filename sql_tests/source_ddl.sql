@@ -57,7 +57,6 @@ SELECT compare();
 
 -- Used columns are protected
 SELECT outcome('ALTER TABLE t DROP COLUMN v');
-SELECT outcome('ALTER TABLE t ALTER v TYPE bigint');
 SELECT outcome('DROP TABLE t');
 
 -- A source stays a table whose changes can be captured

@@ -35,6 +35,7 @@
 #include "plan/clock.h"
 #include "plan/column_order.h"
 #include "plan/plan.h"
+#include "plan/prepare/appended.h"
 #include "plan/stages/methods.h"
 #include "plan/term.h"
 #include "row/delta.h"
@@ -128,6 +129,8 @@ check_verifiable(const Stream *stream, const StreamPlan *plan)
 		reason = "Its final rows no longer follow their sources.";
 	else if (stream_outlives_sources(stream))
 		reason = "It keeps what it derived from rows that retention has removed.";
+	else if (appended_widths(stream->choices) != NIL)
+		reason = "Its older rows lack the columns that were appended to it.";
 	foreach(cell, plan->sources)
 	{
 		const Source *source = lfirst(cell);

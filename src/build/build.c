@@ -164,6 +164,30 @@ schedule_rebuild(Stream *stream, const char *reason)
 	workers_wake_at_commit();
 }
 
+/*
+ * Plans the changed query of a locked stream by the choices and facts that shaped its state, and
+ * notes what that needs logged.  Returns NULL if it streams another table.  Run as owner.
+ */
+StreamPlan *
+replan_over_state(Stream *stream)
+{
+	List *relations;
+	Query *definition;
+	List *tables;
+	ListCell *cell;
+
+	reliances_lock(stream);
+	definition = engine_definition(stream, &relations);
+	cluster_methods()->check_relations(relations);
+	tables = plan_streamed_tables(definition);
+	foreach(cell, tables)
+	{
+		if (stream_source(stream, lfirst_oid(cell)) == NULL)
+			return NULL;
+	}
+	return plan_stream(stream, definition, BUILD_REFRESH);
+}
+
 /* The part of a build that needs no rows, for a stream whose shards do the rest.  Run as owner. */
 void
 plan_distributed_stream(Stream *stream, Query *definition, BuildKind kind)

@@ -13,6 +13,7 @@ extern void build_stream(Stream *stream, BuildKind kind, int nformer);
 extern void announce_stream(Stream *stream, BuildKind kind);
 extern bool fill_announced_stream(Stream *stream, BuildKind kind, int nformer);
 extern void schedule_rebuild(Stream *stream, const char *reason);
+extern StreamPlan *replan_over_state(Stream *stream);
 extern void plan_distributed_stream(Stream *stream, Query *definition, BuildKind kind);
 extern void finish_refill(const Stream *stream);
 

@@ -29,7 +29,6 @@ extern List *explain_stream(ParseState *pstate, const StreamStmt *stmt);
 extern void refresh_stream(const StreamStmt *stmt);
 
 /* replace.c */
-extern Stream *lock_stream_to_replace(const RangeVar *name);
 extern void replace_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *old,
 						   Stream *new, Query *query, List *columns);
 

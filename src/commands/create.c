@@ -25,6 +25,7 @@
 
 #include "build/build.h"
 #include "build/definition.h"
+#include "build/lookup.h"
 #include "build/options.h"
 #include "build/row_security.h"
 #include "catalog/ddl.h"
@@ -160,7 +161,7 @@ choose_name(const StreamStmt *stmt, Stream **replaced)
 				errhint("Create it in a permanent schema."));
 	name->schemaname = get_namespace_name(schema);
 	if (OidIsValid(existing))
-		*replaced = lock_stream_to_replace(name);
+		*replaced = lock_stream_to_refill(name);
 	return name;
 }
 

@@ -3,7 +3,8 @@
  *	  CREATE OR REPLACE STREAM on a stream that exists.
  *
  * The table and the view stay the objects that they were, and so does all that hangs on
- * them.  They get the new columns and the new query, and the rest is a REFRESH.
+ * them.  They get the new columns and the new query, and the rest is a REFRESH.  A stream
+ * with history keeps its rows and state instead; see build/append.c.
  */
 #include "postgres.h"
 
@@ -14,9 +15,9 @@
 #include "utils/builtins.h"
 #include "utils/partcache.h"
 
+#include "build/append.h"
 #include "build/build.h"
 #include "build/definition.h"
-#include "build/lookup.h"
 #include "build/options.h"
 #include "build/row_security.h"
 #include "capture/logical/slot.h"
@@ -43,20 +44,6 @@ pg_noreturn static void refuse_change(const Stream *stream, const char *what, co
 static void change_storage_options(const Stream *old, const Stream *new);
 static void append_columns(const Stream *stream, List *appended);
 
-/* The stream with this name, locked with all that are connected to it, if it may be replaced. */
-Stream *
-lock_stream_to_replace(const RangeVar *name)
-{
-	Stream *stream = lock_stream_to_refill(name);
-
-	if (stream_holds_history(stream))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("replacing stream \"%s\" would discard its history", stream->name),
-				errdetail_internal("%s", stream_history_detail(stream)),
-				errhint("Create another stream, or drop this one and create it again."));
-	return stream;
-}
-
 /*
  * Turns a locked stream into the one that a statement describes, whose query has these
  * ColumnDefs.  Clauses that the statement lacks stay as they are; options do not.
@@ -68,13 +55,18 @@ replace_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *old, St
 	int nformer = check_columns(old, columns);
 	List *appended = list_copy_tail(columns, nformer);
 	bool read_secured_table = OidIsValid(first_table_with_row_security(old));
+	bool keeps_history = stream_holds_history(old);
+	FormerStream former = {0};
 
+	/* The state of a stream with history was computed under its former settings. */
+	if (keeps_history)
+		new->settings = old->settings;
 	check_storage(old, new, stmt);
 	check_partitioning(old, new, stmt);
 	new->id = old->id;
 	new->target = old->target;
 	new->paused = old->paused;
-	new->sources = old->sources;
+	new->sources = catalog_stream_by_id(old->id)->sources;
 	new->key_columns = old->key_columns;
 	new->partitioning = old->partitioning;
 	if (stmt->distributed_by == NIL)
@@ -90,10 +82,18 @@ replace_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *old, St
 	command_report_fill(new, stmt);
 	if (stream_is_logical(old))
 		(void) decoder_slot_hold();
+	if (keeps_history)
+		former = append_begin(old);
 	append_columns(new, appended);
 	change_storage_options(old, new);
 	replace_definition(new, query, appended);
-	settings_record_all(new);
+	if (keeps_history)
+	{
+		append_check_query(&former, new->with_data);
+		settings_record_missing(new);
+	}
+	else
+		settings_record_all(new);
 	if (!read_secured_table)
 		inherit_row_security(new);
 	if (!equal(new->order_by, old->order_by))
@@ -102,7 +102,9 @@ replace_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *old, St
 	if (stream_keeps_changes(old) && !stream_keeps_changes(new))
 		keeping_stop(new);
 
-	if (stmt->concurrently)
+	if (keeps_history)
+		append_finish(&former, new);
+	else if (stmt->concurrently)
 		build_concurrently(new, BUILD_REPLACE, nformer);
 	else
 		build_stream(new, BUILD_REPLACE, nformer);

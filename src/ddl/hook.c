@@ -29,6 +29,8 @@
 #include "catalog/streams.h"
 #include "compat/compat.h"
 #include "ddl/access/access.h"
+#include "ddl/dependency_errors.h"
+#include "ddl/dropped_indexes.h"
 #include "ddl/hook.h"
 #include "ddl/meaning/meaning.h"
 #include "ddl/objects.h"
@@ -51,6 +53,7 @@ static void watch_utility(PlannedStmt *planned, const char *text, bool read_only
 						  ProcessUtilityContext context, ParamListInfo params,
 						  QueryEnvironment *environment, DestReceiver *dest,
 						  QueryCompletion *completion);
+static bool may_meet_dependents(const Node *statement);
 static bool may_concern_streams(Node *statement);
 static Watch before_statement(Node *statement);
 static void after_statement(const Watch *watch);
@@ -118,6 +121,8 @@ watch_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUti
 			  ParamListInfo params, QueryEnvironment *environment, DestReceiver *dest,
 			  QueryCompletion *completion)
 {
+	ErrorContextCallback naming = {.callback = dependency_errors_rewrite,
+								   .previous = error_context_stack};
 	Node *statement;
 	Watch watch;
 
@@ -126,8 +131,11 @@ watch_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUti
 		planned = copyObject(planned);
 	statement = planned->utilityStmt;
 	watch = watch_begin(statement, context);
+	if (may_meet_dependents(statement))
+		error_context_stack = &naming;
 	(next_utility_hook != NULL ? next_utility_hook : standard_ProcessUtility)(
 		planned, text, read_only, context, params, environment, dest, completion);
+	error_context_stack = naming.previous;
 	watch_end(statement, &watch);
 }
 
@@ -163,7 +171,19 @@ watch_end(const Node *statement, const Watch *watch)
 		 IsA(statement, DiscardStmt)))
 		clean_up_after_drops();
 	if (watch->is_whole)
+	{
 		meaning_end_statement(&watch->meaning);
+		dropped_indexes_warn();
+	}
+}
+
+/* Whether PostgreSQL may refuse this kind of statement because of what depends on an object. */
+static bool
+may_meet_dependents(const Node *statement)
+{
+	return IsA(statement, AlterDomainStmt) || IsA(statement, AlterTableStmt) ||
+		   IsA(statement, DropOwnedStmt) || IsA(statement, DropRoleStmt) ||
+		   IsA(statement, DropStmt);
 }
 
 /* Whether before_statement() has anything to say about this kind of statement. */
@@ -195,6 +215,8 @@ before_statement(Node *statement)
 	{
 		case T_AlterTableStmt:
 			watch.relid = before_alter_table((AlterTableStmt *) statement);
+			if (OidIsValid(watch.relid))
+				watch.retyping = retype_begin(watch.relid, ((AlterTableStmt *) statement)->cmds);
 			break;
 		case T_CreateEventTrigStmt:
 			marker_before_create((CreateEventTrigStmt *) statement);
@@ -237,6 +259,8 @@ after_statement(const Watch *watch)
 			target_after_alter(watch->relid, lfirst(cell));
 			input_after_alter(watch->relid, lfirst(cell));
 		}
+		if (watch->retyping != NULL)
+			retype_finish(watch->retyping);
 	}
 }
 
@@ -341,7 +365,7 @@ vacate_database(const char *name, LOCKMODE lockmode)
 	workers_terminate(database);
 }
 
-/* object_access_hook: notes the permanent tables and capture triggers being dropped. */
+/* object_access_hook: notes the permanent tables, indexes and capture triggers being dropped. */
 static void
 watch_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *arg)
 {
@@ -364,6 +388,9 @@ watch_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *a
 	else if (classid == TriggerRelationId && trigger_name(objid) != NULL &&
 			 !ddl_objects_logged_table_of(objid))
 		log_id = capture_trigger_log_id(trigger_name(objid));
+
+	if (relkind == RELKIND_INDEX || relkind == RELKIND_PARTITIONED_INDEX)
+		dropped_indexes_note(objid);
 
 	previous = MemoryContextSwitchTo(TopMemoryContext);
 	if (relkind == RELKIND_RELATION || relkind == RELKIND_PARTITIONED_TABLE)

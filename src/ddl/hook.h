@@ -8,13 +8,15 @@
 #include "tcop/utility.h"
 
 #include "ddl/meaning/meaning.h"
+#include "ddl/retype/retype.h"
 
 /* What watch_begin() leaves for watch_end(). */
 typedef struct Watch
 {
 	Node *statement; /* a copy, or NULL if there is nothing more to do */
 	Oid relid;
-	bool is_whole; /* it is no part of another statement, and "meaning" is set */
+	Retyping *retyping; /* NULL unless it changes the type of a column that streams depend on */
+	bool is_whole;		/* it is no part of another statement, and "meaning" is set */
 	MeaningWatch meaning;
 } Watch;
 

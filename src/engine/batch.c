@@ -33,6 +33,7 @@
 #include "operators/operator.h"
 #include "operators/state.h"
 #include "plan/plan.h"
+#include "plan/prepare/appended.h"
 #include "plan/stages/methods.h"
 #include "plan/state.h"
 #include "row/delta.h"
@@ -220,14 +221,17 @@ void
 batch_write_target(Batch *batch, const Locator *locator, bool keyed, Delta **delta)
 {
 	const Runtime *runtime = batch->runtime;
-	StoreRequest request = {.relid = runtime->tables[0],
-							.locator = locator,
-							.keyed = keyed,
-							.hints = runtime->hints[0],
-							.partitioned =
-								runtime->stream->partitioning != NIL ? runtime->stream : NULL,
-							.may_swap_values = batch->context.terms.consolidate_first,
-							.reports_progress = batch_is_filling(batch)};
+	StoreRequest request = {
+		.relid = runtime->tables[0],
+		.locator = locator,
+		.keyed = keyed,
+		.hints = runtime->hints[0],
+		.partitioned = runtime->stream->partitioning != NIL ? runtime->stream : NULL,
+		.may_swap_values = batch->context.terms.consolidate_first,
+		.former_widths = batch_is_filling(batch)
+							 ? NIL
+							 : appended_unmasked_widths(runtime->plan, runtime->stream->choices),
+		.reports_progress = batch_is_filling(batch)};
 
 	if (stream_is_log_only(runtime->stream))
 	{

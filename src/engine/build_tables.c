@@ -39,8 +39,6 @@
 #define UPDATED_FILLFACTOR 50
 
 static List *tables_unsearched_by_fill(const Stream *stream, const StreamPlan *plan);
-static void index_state_table(const Stream *stream, const StateTable *table);
-static void analyze_joined_state(const Stream *stream, const StreamPlan *plan);
 static List *state_table_options(const StateTable *table);
 static List *fillfactor_option(void);
 
@@ -163,7 +161,7 @@ tables_unsearched_by_fill(const Stream *stream, const StreamPlan *plan)
 }
 
 /* Gives a state table its indexes. */
-static void
+void
 index_state_table(const Stream *stream, const StateTable *table)
 {
 	Oid relid = internal_relid(state_table_name(stream->id, table->number));
@@ -193,7 +191,7 @@ prepare_target(Stream *stream, const StreamPlan *plan, BuildKind kind)
 }
 
 /* Gathers statistics on the state that joins read; without, the planner would rather scan it. */
-static void
+void
 analyze_joined_state(const Stream *stream, const StreamPlan *plan)
 {
 	ListCell *cell;

@@ -28,6 +28,8 @@ extern void note_plan(Stream *stream, const StreamPlan *plan);
 extern void lock_for_fill(const Stream *stream, List *relations);
 extern void drop_state_tables(const Stream *stream);
 extern void create_state_table(const Stream *stream, const StateTable *table, bool with_indexes);
+extern void index_state_table(const Stream *stream, const StateTable *table);
+extern void analyze_joined_state(const Stream *stream, const StreamPlan *plan);
 
 /* target_index.c */
 extern void provide_target_index(const Stream *stream, const StreamPlan *plan);

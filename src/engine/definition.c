@@ -25,6 +25,7 @@
 #include "engine/reject/rejects.h"
 #include "plan/choices.h"
 #include "plan/plan.h"
+#include "plan/prepare/appended.h"
 #include "plan/stages/events.h"
 #include "util/broken.h"
 
@@ -222,7 +223,7 @@ prepare_with_choices(const Stream *stream, Query *query, RefreshRules *rules)
 	outer_choices = plan_set_choices(stream->choices);
 	PG_TRY();
 	{
-		prepared = plan_prepare(query, rules);
+		prepared = plan_prepare(appended_mask(query, stream->choices), rules);
 	}
 	PG_FINALLY();
 	{

@@ -18,6 +18,7 @@
 #include "row/delta.h"
 #include "row/row_key.h"
 #include "row/sort.h"
+#include "row/widening.h"
 #include "util/broken.h"
 
 typedef struct SourceReader
@@ -27,7 +28,8 @@ typedef struct SourceReader
 	const CommitRange *commits; /* that are to be read; NULL for all */
 	int ncolumns;
 	RowKey *whole;
-	int *positions; /* of our columns in the present chunk */
+	int *positions;			  /* of our columns in the present chunk */
+	ValueWidening *widenings; /* of those, if it is older than a type change; otherwise NULL */
 	Row rows[2];
 	Delta *delta;
 
@@ -167,6 +169,7 @@ read_chunks(SourceReader *reader, Oid log, const Frontier *after)
 /*
  * Finds our columns among those of a chunk.  Both are in the order of their numbers.  An event can
  * be older than the last columns of a whole row, which then get position -1 and read as null.
+ * A column's type may have widened since the chunk was written.
  */
 static void
 locate_columns(SourceReader *reader, const ChunkReader *chunk)
@@ -175,8 +178,12 @@ locate_columns(SourceReader *reader, const ChunkReader *chunk)
 	int position = 0;
 	int attnum = -1;
 
+	reader->widenings = NULL;
 	for (int i = 0; i < reader->ncolumns; i++)
 	{
+		Form_pg_attribute attr = TupleDescAttr(changes->desc, i);
+		ValueWidening widening = {0};
+
 		attnum = bms_next_member(changes->attnums, attnum);
 		while (position < chunk->ncolumns && chunk->columns[position].attnum < attnum)
 			position++;
@@ -185,11 +192,18 @@ locate_columns(SourceReader *reader, const ChunkReader *chunk)
 			reader->positions[i] = -1;
 			continue;
 		}
+		if (position < chunk->ncolumns)
+			widening = widening_to(&chunk->columns[position], attr->atttypid);
 		if (position == chunk->ncolumns || chunk->columns[position].attnum != attnum ||
-			chunk->columns[position].length != TupleDescAttr(changes->desc, i)->attlen)
+			(chunk->columns[position].length != attr->attlen && !widening_converts(&widening)))
 			report_broken(psprintf("the change log of \"%s\" lacks a column that the stream reads",
 								   get_rel_name(reader->source->facts.relid)));
 		reader->positions[i] = position;
+		if (!widening_converts(&widening))
+			continue;
+		if (reader->widenings == NULL)
+			reader->widenings = palloc0(reader->ncolumns * sizeof(ValueWidening));
+		reader->widenings[i] = widening;
 	}
 }
 
@@ -233,6 +247,8 @@ pick_columns(SourceReader *reader, const ChunkRow *logged, int which)
 		row.nulls[i] = position < 0 || logged->nulls[position];
 		row.values[i] = position < 0 ? (Datum) 0 : logged->values[position];
 	}
+	if (unlikely(reader->widenings != NULL))
+		widening_apply_to_row(reader->widenings, reader->ncolumns, row);
 	return row;
 }
 

@@ -23,6 +23,7 @@
 #include "plan/equality.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
+#include "plan/prepare/appended.h"
 #include "plan/prepare/prepare.h"
 #include "plan/prepare/whole_rows.h"
 #include "plan/rewrite/rewrite.h"
@@ -177,6 +178,7 @@ compile_grouping_set(Planner *planner, Query *query, List *set)
 
 	/* The calls' columns follow the keys', and the first pass may find more keys. */
 	(void) refer_to_stage((Node *) lappend(query_outputs(query), query->havingQual), &grouping);
+	grouping.calls = appended_sort_calls(grouping.calls);
 	outputs = (List *) refer_to_stage((Node *) query_outputs(query), &grouping);
 	having = refer_to_stage(query->havingQual, &grouping);
 	key_names = name_keys(query, grouping.keys);

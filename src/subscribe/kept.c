@@ -18,6 +18,7 @@
 #include "compat/compat.h"
 #include "engine/changes/kept_table.h"
 #include "log/chunk.h"
+#include "row/widening.h"
 #include "subscribe/access.h"
 #include "subscribe/copy_out.h"
 #include "subscribe/kept.h"
@@ -127,6 +128,7 @@ open_kept_changes(const Stream *stream)
 /*
  * Sends the changes in a chunk, and returns their size.  Columns that the stream has gained since
  * are NULL, as they became in its rows; those that it has gained since the feed began are left out.
+ * Values are converted to types that have widened since.
  */
 static int64
 send_chunk(const Stream *stream, const Feed *feed, Datum chunk, RowSink *sink)
@@ -135,6 +137,7 @@ send_chunk(const Stream *stream, const Feed *feed, Datum chunk, RowSink *sink)
 	MemoryContext row_context = scratch_create();
 	MemoryContext previous = MemoryContextSwitchTo(scratch);
 	Row row = row_create(feed->desc->natts);
+	ValueWidening *widenings = palloc(feed->desc->natts * sizeof(ValueWidening));
 	ChunkReader reader;
 	int ncolumns;
 	int64 bytes;
@@ -144,12 +147,14 @@ send_chunk(const Stream *stream, const Feed *feed, Datum chunk, RowSink *sink)
 	ncolumns = Min(reader.ncolumns, feed->desc->natts);
 	for (int i = 0; i < ncolumns; i++)
 	{
-		if (reader.columns[i].attnum != i + 1 ||
-			reader.columns[i].type != TupleDescAttr(feed->desc, i)->atttypid)
+		Oid type = TupleDescAttr(feed->desc, i)->atttypid;
+
+		if (reader.columns[i].attnum != i + 1 || !type_widens(reader.columns[i].type, -1, type, -1))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("batch " INT64_FORMAT " of stream \"%s\" has columns of other types",
 						   feed->batch, stream->name),
 					errhint_start_again());
+		widenings[i] = widening_to(&reader.columns[i], type);
 	}
 	for (int i = ncolumns; i < feed->desc->natts; i++)
 		row.nulls[i] = true;
@@ -159,6 +164,7 @@ send_chunk(const Stream *stream, const Feed *feed, Datum chunk, RowSink *sink)
 	{
 		memcpy(row.values, reader.row.values, ncolumns * sizeof(Datum));
 		memcpy(row.nulls, reader.row.nulls, ncolumns * sizeof(bool));
+		widening_apply_to_row(widenings, ncolumns, row);
 		sink->put(sink, row, reader.kind == CHANGE_INSERT ? 1 : -1);
 		MemoryContextReset(row_context);
 	}

@@ -41,6 +41,9 @@ typedef struct Store
 	int64 written;
 } Store;
 
+static bool has_appended_key(const StoreRequest *request);
+static Delta *net_changes(const Store *store, Delta *delta, bool keyed);
+static Delta *narrow_missing_rows(Store *store, Delta *delta, bool keyed, int width);
 static void apply_retractions(Store *store, Delta *delta, bool keyed);
 static void replace_row(Store *store, Row old, Row new);
 static void delete_rows(Store *store, Row row, int64 count);
@@ -61,15 +64,12 @@ int64
 store_changes(const StoreRequest *request, Delta **delta)
 {
 	const Locator *locator = request->locator;
-	bool keyed = request->keyed;
+	bool keyed = request->keyed && !has_appended_key(request);
 	Store store = {
 		.inserter.put = insert_rows, .request = request, .context = CurrentMemoryContext};
 	TupleDesc desc = (*delta)->desc;
 
-	if ((*delta)->retractions > 0 && !keyed)
-		*delta = delta_consolidate(*delta, NULL);
-	else if ((*delta)->retractions > 0 && (*delta)->form != DELTA_PAIRED)
-		*delta = delta_pair(*delta, locator->columns);
+	*delta = net_changes(&store, *delta, keyed);
 	if ((*delta)->rows == 0)
 		return 0;
 
@@ -91,6 +91,9 @@ store_changes(const StoreRequest *request, Delta **delta)
 	{
 		store.whole = row_key_whole(desc);
 		store.postponed = delta_create(desc);
+		for (int i = list_length(request->former_widths) - 1; i >= 0; i--)
+			*delta =
+				narrow_missing_rows(&store, *delta, keyed, list_nth_int(request->former_widths, i));
 		if (keyed || locator->index != NULL)
 			apply_retractions(&store, *delta, keyed);
 		else
@@ -101,6 +104,80 @@ store_changes(const StoreRequest *request, Delta **delta)
 
 	close_tables(&store);
 	return store.written;
+}
+
+/* Whether rows are found by a column that was appended, and that older rows therefore lack. */
+static bool
+has_appended_key(const StoreRequest *request)
+{
+	ListCell *cell;
+
+	foreach(cell, request->locator->columns)
+	{
+		if (request->former_widths != NIL &&
+			lfirst_int(cell) > linitial_int(request->former_widths))
+			return true;
+	}
+	return false;
+}
+
+/* Replaces a delta by one that retracts no row in two places, and is paired if it is keyed. */
+static Delta *
+net_changes(const Store *store, Delta *delta, bool keyed)
+{
+	if (delta->retractions == 0 || (keyed && delta->form == DELTA_PAIRED))
+		return delta;
+	if (!keyed)
+		return delta_consolidate(delta, NULL);
+	return delta_pair(delta, store->request->locator->columns);
+}
+
+/*
+ * Replaces net changes by others, in which each retracted row that the table lacks has NULL after
+ * this many columns, as if it were older than the rest.  So has the row that updates it.
+ */
+static Delta *
+narrow_missing_rows(Store *store, Delta *delta, bool keyed, int width)
+{
+	Delta *narrowed = delta_create(delta->desc);
+	MemoryContext scratch = scratch_create();
+	DeltaCursor cursor = {0};
+	Row missing = {0}; /* the row before, if the table lacks it */
+
+	delta_rewind(&cursor, delta);
+	MemoryContextSwitchTo(scratch);
+	while (delta_next(&cursor))
+	{
+		Row row = cursor.row;
+		int64 whole = Max(cursor.weight, 0);
+
+		if (cursor.weight < 0)
+		{
+			KeyedTable *table = table_for_row(store, row);
+
+			keyed_search(table, row);
+			while (whole > cursor.weight && keyed_next_match(table, row, store->whole))
+				whole--;
+		}
+		else if (keyed && missing.values != NULL && row_key_equal(store->root->key, missing, row))
+			whole = 0;
+		missing = cursor.weight < whole ? row : (Row){0};
+
+		if (whole != 0)
+			delta_add(narrowed, row, whole);
+		if (whole != cursor.weight)
+		{
+			row = row_copy(delta->desc, delta->desc->natts, row);
+			memset(row.nulls + width, true, (delta->desc->natts - width) * sizeof(bool));
+			delta_add(narrowed, row, cursor.weight - whole);
+		}
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(store->context);
+	MemoryContextDelete(scratch);
+	delta_destroy(delta);
+	narrowed->form = DELTA_RAW;
+	return net_changes(store, narrowed, keyed);
 }
 
 /* Does the deletes and updates, and postpones the inserts. */

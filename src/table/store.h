@@ -20,7 +20,8 @@ typedef struct StoreRequest
 	const Stream *partitioned; /* the stream, if this is its table and has partitions */
 	bool may_swap_values;	   /* under a unique index, delete and insert in place of updating */
 	bool reports_progress;	   /* count the rows as those of a fill */
-	RowSink *observer;		   /* is given each row that is written; may be NULL */
+	List *former_widths; /* a row may have NULL after so many columns, as they were appended */
+	RowSink *observer;	 /* is given each row that is written; may be NULL */
 } StoreRequest;
 
 extern int64 store_changes(const StoreRequest *request, Delta **delta);

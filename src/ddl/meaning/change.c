@@ -30,6 +30,7 @@
 #include "ddl/meaning/change.h"
 #include "ddl/meaning/versions.h"
 #include "engine/reliance/reliance.h"
+#include "row/widening.h"
 
 static const CatalogIndex aggregates = {.catalog = AggregateRelationId,
 										.index = AggregateFnoidIndexId,
@@ -233,9 +234,10 @@ change_to_columns(Oid type, const Versions *columns)
 		if (position >= list_length(columns->before))
 			change->added_columns = bms_add_member(change->added_columns, now->attnum);
 		else if (!now->attisdropped &&
-				 now->atttypid != ((Form_pg_attribute) GETSTRUCT(
-									   (HeapTuple) list_nth(columns->before, position)))
-									  ->atttypid)
+				 !type_widens(((Form_pg_attribute) GETSTRUCT(
+								   (HeapTuple) list_nth(columns->before, position)))
+								  ->atttypid,
+							  -1, now->atttypid, -1))
 			change->retyped_columns = bms_add_member(change->retyped_columns, now->attnum);
 	}
 	return change;

@@ -25,7 +25,9 @@ typedef struct Change
 	/* Of a view or function that was replaced: its former row of pg_rewrite or pg_proc. */
 	HeapTuple former_row;
 
-	/* Of a table's row type: the numbers of the columns that are new, and that have another type.
+	/*
+	 * Of a table's row type: the numbers of the columns that are new, and that have a type
+	 * which is neither their former one nor wider.
 	 */
 	Bitmapset *added_columns;
 	Bitmapset *retyped_columns;

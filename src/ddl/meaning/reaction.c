@@ -26,7 +26,6 @@
 #include "catalog/pg_proc.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
-#include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/regproc.h"
 #include "utils/snapmgr.h"
@@ -71,7 +70,6 @@ static bool can_follow_collation(const Stream *stream);
 static bool changes_stored_fields(const Stream *stream, List *changes);
 static bool has_state_to_keep(const Stream *stream);
 static bool keep_volatility(Stream *stream, const Change *change);
-static ErrorData *try_planning(SubtransactionAction action, Reaction *reaction);
 static void find_effect(void *arg);
 static void ask_for_rebuild(void *arg);
 static void go_on(const Reaction *reaction);
@@ -211,13 +209,13 @@ react(int32 stream_id, List *changes)
 	reaction.reason =
 		((Change *) linitial(reaction.changes != NIL ? reaction.changes : changes))->description;
 	if (reaction.changes != NIL && stream->rebuild == NULL)
-		error = try_planning(find_effect, &reaction);
+		error = owner_try_quietly(stream, find_effect, &reaction);
 
 	/* Making a function more volatile may be a correction, which only a new plan can follow. */
 	if (stream->rebuild != NULL ||
 		(stream_is_recomputable(stream) && (reaction.effect != EFFECT_NONE || is_weakened)))
 	{
-		error = try_planning(ask_for_rebuild, &reaction);
+		error = owner_try_quietly(stream, ask_for_rebuild, &reaction);
 		if (error != NULL)
 			refuse_or_break(&reaction, error);
 	}
@@ -306,24 +304,6 @@ keep_volatility(Stream *stream, const Change *change)
 	if (label != planned)
 		stream->choices = choices_set_volatility(stream->choices, identity, planned);
 	return label != planned && (planned == PROVOLATILE_IMMUTABLE || label == PROVOLATILE_VOLATILE);
-}
-
-/*
- * Runs an action that plans a stream, and returns its error.  Planning can call the owner's
- * functions, whose messages may quote data and are not for another role's client.
- */
-static ErrorData *
-try_planning(SubtransactionAction action, Reaction *reaction)
-{
-	int guc_level = NewGUCNestLevel();
-	ErrorData *error;
-
-	if (!pg_class_ownercheck(reaction->stream->target, GetUserId()))
-		(void) set_config_option("client_min_messages", "error", PGC_USERSET, PGC_S_SESSION,
-								 GUC_ACTION_SAVE, true, 0, false);
-	error = subtransaction_try(action, reaction);
-	AtEOXact_GUC(true, guc_level);
-	return error;
 }
 
 /* The SubtransactionAction that sets a Reaction's effect.  An error leaves EFFECT_ON_STATE. */

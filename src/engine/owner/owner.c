@@ -8,11 +8,13 @@
 #include "utils/guc.h"
 
 #include "catalog/streams.h"
+#include "compat/compat.h"
 #include "engine/owner/fixed_settings.h"
 #include "engine/owner/identity.h"
 #include "engine/owner/owner.h"
 #include "engine/owner/unset_settings.h"
 #include "util/relation.h"
+#include "util/subtransaction.h"
 
 /*
  * Starts a restricted operation in which the owner is the current user and the session
@@ -44,4 +46,22 @@ engine_leave_owner(OwnerContext context)
 	unset_settings_pop();
 	identity_pop();
 	SetUserIdAndSecContext(context.saved_user, context.saved_security_context);
+}
+
+/*
+ * Runs an action that may plan or run a stream in a subtransaction, and returns its error.  The
+ * messages of the owner's functions may quote data, and are not for another role's client.
+ */
+ErrorData *
+owner_try_quietly(const Stream *stream, SubtransactionAction action, void *arg)
+{
+	int guc_level = NewGUCNestLevel();
+	ErrorData *error;
+
+	if (!pg_class_ownercheck(stream->target, GetUserId()))
+		(void) set_config_option("client_min_messages", "error", PGC_USERSET, PGC_S_SESSION,
+								 GUC_ACTION_SAVE, true, 0, false);
+	error = subtransaction_try(action, arg);
+	AtEOXact_GUC(true, guc_level);
+	return error;
 }

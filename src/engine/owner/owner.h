@@ -20,5 +20,6 @@ extern List *engine_current_settings(void);
 /* owner.c */
 extern OwnerContext engine_become_owner(const Stream *stream);
 extern void engine_leave_owner(OwnerContext context);
+extern ErrorData *owner_try_quietly(const Stream *stream, void (*action)(void *), void *arg);
 
 #endif

@@ -223,7 +223,7 @@ fold_row(Aggregator *aggregator, Row row, uint64 hash, int64 weight)
 
 	layout->position.row = row;
 	layout->position.group = group->serial;
-	for (int i = 0; i < layout->narguments; i++)
+	for (int i = 0, known = group_arguments(layout, group); i < known; i++)
 	{
 		int position = layout->arguments[i].position;
 

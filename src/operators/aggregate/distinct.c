@@ -100,6 +100,8 @@ distinct_add(DistinctValues *values, const TouchedGroup *group, Row row, int64 w
 	uint64 filters = 0;
 	ListCell *cell;
 
+	if (linitial_int(values->arguments) >= group_arguments(values->layout, group))
+		return;
 	foreach(cell, spec->filter_columns)
 	{
 		int column = lfirst_int(cell);

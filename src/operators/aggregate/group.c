@@ -160,6 +160,12 @@ group_load(const GroupLayout *layout, TouchedGroup *group, Row row)
 	{
 		const Argument *argument = &layout->arguments[i];
 
+		if (stored.bytes.cursor == stored.bytes.len &&
+			((FoldArgument *) list_nth(layout->stage->arguments, i))->generation > 0)
+		{
+			group->lacking = layout->narguments - i;
+			break;
+		}
 		group->counts[i] = pq_getmsgint64(&stored.bytes);
 		for (const Aggregate *aggregate = argument->first; aggregate < argument->end; aggregate++)
 		{
@@ -175,7 +181,7 @@ void
 group_resolve(GroupLayout *layout, TouchedGroup *group)
 {
 	layout->position.group = group->serial;
-	for (int i = 0; i < layout->narguments; i++)
+	for (int i = 0; i < group_arguments(layout, group); i++)
 	{
 		const Argument *argument = &layout->arguments[i];
 
@@ -220,7 +226,7 @@ group_stored_form(const GroupLayout *layout, Row key, TouchedGroup *group)
 
 	pq_begintypsend(&stored.bytes);
 	pq_sendint64(&stored.bytes, group->rows);
-	for (int i = 0; i < layout->narguments; i++)
+	for (int i = 0; i < group_arguments(layout, group); i++)
 	{
 		const Argument *argument = &layout->arguments[i];
 
@@ -259,7 +265,8 @@ group_output(const GroupLayout *layout, Row key, TouchedGroup *group)
 		}
 		else if (output->kind == FOLD_COUNT_ROWS)
 			*value = Int64GetDatum(group->rows);
-		else if (group->counts[output->index] == 0 && !aggregate->methods->has_empty_result)
+		else if (output->index >= group_arguments(layout, group) ||
+				 (group->counts[output->index] == 0 && !aggregate->methods->has_empty_result))
 			*isnull = true;
 		else
 			*value = aggregate->methods->result(aggregate, group_state(group, aggregate),

@@ -20,6 +20,7 @@ typedef struct TouchedGroup
 	int64 serial;
 	StatePosition position; /* invalid if the group is new */
 	bool key_in_doubt;		/* no row may be left that spells the key as the group shows it */
+	int lacking;			/* how many of the last arguments were appended after it began */
 	Row old_output;
 	int64 counts[FLEXIBLE_ARRAY_MEMBER]; /* for each argument, of its values that are not NULL */
 } TouchedGroup;
@@ -71,6 +72,13 @@ extern void spellings_count(GroupValues *spellings, const AggregateStage *stage,
 							Row row, int64 weight);
 extern Row spellings_choose(MultisetCursor *spellings, const AggregateStage *stage, int64 group,
 							Row key);
+
+/* How many arguments a group has states for.  The results of any others are NULL. */
+static inline int
+group_arguments(const GroupLayout *layout, const TouchedGroup *group)
+{
+	return layout->narguments - group->lacking;
+}
 
 /* The state that a group has for an aggregate. */
 static inline void *

@@ -17,6 +17,7 @@
 #include "plan/expiry.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
+#include "plan/prepare/appended.h"
 #include "plan/rewrite/rewrite.h"
 #include "plan/stages/aggregate.h"
 #include "plan/stages/methods.h"
@@ -34,6 +35,11 @@ typedef struct Folding
 	List *arguments; /* parallel to stage->arguments: expressions, or Lists with DISTINCT */
 	Expr *arrival;	 /* the number by which latest() and earliest() go, or NULL */
 	List *outputs;	 /* expressions, parallel to stage->outputs */
+
+	/* Calls share arguments and sets only within their generation. */
+	int generation;
+	int first_argument;
+	List *distinct_sets;
 } Folding;
 
 static void add_keys(Folding *folding);
@@ -112,6 +118,12 @@ fold_groups(Planner *planner, Query *query, List *keys, List *calls, Expr *may_s
 	add_keys(&folding);
 	foreach(cell, calls)
 	{
+		if (appended_generation(lfirst(cell)) != folding.generation)
+		{
+			folding.generation = appended_generation(lfirst(cell));
+			folding.first_argument = list_length(stage->arguments);
+			folding.distinct_sets = NIL;
+		}
 		if (IsA(lfirst(cell), Aggref) && is_arrival_aggregate(lfirst(cell)))
 			add_arrival_aggregate(&folding, lfirst(cell));
 		else if (IsA(lfirst(cell), Aggref))
@@ -191,7 +203,7 @@ add_aggregate(Folding *folding, Aggref *call)
 		add_call(folding, fold_call_create(call));
 	else if (is_distinct_call((Node *) call))
 		add_distinct_aggregate(folding, call, kind);
-	else if (call->aggstar && call->aggfilter == NULL)
+	else if (call->aggstar && call->aggfilter == NULL && folding->generation == 0)
 		add_output(folding, (Expr *) call, FOLD_COUNT_ROWS, 0);
 	else
 		add_output(folding, (Expr *) call, kind,
@@ -224,11 +236,12 @@ static void
 add_distinct_aggregate(Folding *folding, Aggref *call, FoldKind kind)
 {
 	int filter;
-	const DistinctSet *set = distinct_set_enter(&folding->stage->distinct_sets, call, &filter);
+	DistinctSet *set = distinct_set_enter(&folding->distinct_sets, call, &filter);
 	int index = enter_argument(folding, list_make2(set->value, list_nth(set->filters, filter)),
 							   set->value, kind);
 	FoldArgument *argument = list_nth(folding->stage->arguments, index);
 
+	folding->stage->distinct_sets = list_append_unique_ptr(folding->stage->distinct_sets, set);
 	argument->set = set;
 	argument->filter = filter;
 	add_output(folding, (Expr *) call, kind, index);
@@ -274,12 +287,17 @@ static int
 enter_argument(Folding *folding, void *identity, Expr *value, FoldKind kind)
 {
 	AggregateStage *stage = folding->stage;
-	int index = position_in(&folding->arguments, identity) - 1;
+	List *shared = list_copy_tail(folding->arguments, folding->first_argument);
+	int index = folding->first_argument + position_in(&shared, identity) - 1;
 	FoldArgument *argument;
 
 	if (index == list_length(stage->arguments))
+	{
+		folding->arguments = lappend(folding->arguments, identity);
 		stage->arguments = lappend(stage->arguments, palloc0(sizeof(FoldArgument)));
+	}
 	argument = list_nth(stage->arguments, index);
+	argument->generation = folding->generation;
 	argument->type = getBaseType(exprType((Node *) value));
 	argument->summed |= kind == FOLD_SUM || kind == FOLD_AVG;
 	argument->squared |= kind >= FOLD_VAR_POP && kind <= FOLD_STDDEV_SAMP;
@@ -510,6 +528,8 @@ aggregate_sign(const Stage *stage, StringInfo line)
 						 argument->min_column != 0 ? ",min" : "",
 						 argument->max_column != 0 ? ",max" : "",
 						 argument->arrival_column != 0 ? ",arrival" : "");
+		if (argument->generation != 0)
+			appendStringInfo(line, " appended(%d)", argument->generation);
 		if (argument->set != NULL)
 			appendStringInfo(line, " distinct(%d,%d)%s", argument->set->table->number,
 							 argument->filter, argument->set->only_grows ? " uncounted" : "");

@@ -37,6 +37,7 @@ typedef struct FoldArgument
 	bool ties_by_value; /* since the rows of one event come in an order that the batch decides */
 	StateTable *values; /* for percentiles, and for min and max if rows can be retracted */
 	List *calls;		/* the FoldCalls that go by it */
+	int generation;		/* older groups lack it; see plan/prepare/appended.h */
 
 	/* With DISTINCT, its values are those of a set that pass one of its filters, from 0. */
 	const DistinctSet *set;

@@ -1,0 +1,138 @@
+-- ALTER COLUMN ... TYPE on a column that recomputable streams depend on.
+\set topic retype
+\getenv tests PG_ABS_SRCDIR
+\i :tests/sql/include/setup.psql
+
+CREATE FUNCTION types(stream regclass) RETURNS text LANGUAGE sql RETURN (
+    SELECT string_agg(attname || ' ' || format_type(atttypid, atttypmod), ', ' ORDER BY attnum)
+    FROM pg_attribute WHERE attrelid = stream AND attnum > 0);
+
+CREATE TABLE shop (id int PRIMARY KEY, name varchar(20));
+CREATE TABLE sale (id int PRIMARY KEY, shop int, amount int, small smallint, status text);
+CREATE INDEX ON sale (shop);
+INSERT INTO shop VALUES (1, 'north'), (2, 'south');
+INSERT INTO sale SELECT i, i % 2 + 1, i * 10 - 25, i, (ARRAY['new', 'paid', 'void'])[i % 3 + 1]
+FROM generate_series(1, 9) i;
+CREATE STREAM names AS SELECT name, count(*) FROM STREAMING shop GROUP BY 1;
+CREATE STREAM totals AS SELECT name, sum(amount) AS total, sum(amount) / count(*) AS mean
+FROM STREAMING sale JOIN STREAMING shop ON shop.id = sale.shop GROUP BY 1;
+CREATE STREAM below AS SELECT sum(total) AS total, max(name) FROM STREAMING totals;
+SET client_min_messages = warning;
+CREATE STREAM diamond AS SELECT amount, total FROM STREAMING sale, STREAMING below WHERE id = 1;
+CREATE STREAM by_key AS SELECT id, name FROM STREAMING shop GROUP BY id;
+CREATE STREAM inferred AS SELECT coalesce(small, 0) AS small FROM STREAMING sale;
+CREATE STREAM unpaid AS SELECT id, status FROM STREAMING sale WHERE status = 'new' OR status IN ('void', 'new');
+
+-- A longer varchar rewrites nothing, and the streams keep their backlog.
+SELECT pg_relation_filenode('names') AS node \gset
+ALTER STREAM names PAUSE;
+INSERT INTO shop VALUES (3, 'east');
+ALTER TABLE shop ALTER name TYPE varchar(40);
+SELECT types('names'), pg_relation_filenode('names') = :node AS same_file, count(*) FROM names;
+ALTER STREAM names RESUME;
+UPDATE shop SET name = repeat('x', 40) WHERE id = 1;
+SELECT compare();
+
+-- No index is left behind that would reject long values.
+ALTER TABLE shop ALTER name TYPE text;
+UPDATE shop SET name = noise(1, 9000) WHERE id = 1;
+SELECT compare();
+UPDATE shop SET name = 'north' WHERE id = 1;
+
+-- Keys, one table at a time, with writes before and after in the same transaction
+BEGIN;
+INSERT INTO sale VALUES (10, 1, 7, 1, 'new');
+ALTER TABLE shop ALTER id TYPE bigint;
+UPDATE sale SET amount = amount + 1;
+ALTER TABLE sale ALTER shop TYPE bigint, ALTER id TYPE bigint;
+INSERT INTO shop VALUES (5000000000, 'far');
+INSERT INTO sale VALUES (6000000000, 5000000000, 3, 1, 'new');
+COMMIT;
+SELECT types('by_key'), compare();
+SELECT outcome('ALTER TABLE shop DROP CONSTRAINT shop_pkey');
+
+-- The statement itself refills them, from the top down.  Users' objects stay.
+CREATE INDEX users_index ON totals (total);
+COMMENT ON COLUMN totals.total IS 'kept';
+BEGIN;
+ALTER TABLE sale ALTER amount TYPE bigint;
+SELECT types('totals'), types('below'), types('diamond');
+SELECT * FROM totals ORDER BY name;
+TABLE diamond;
+ROLLBACK;
+SELECT types('totals'), compare();
+ALTER TABLE sale ALTER amount TYPE numeric(12, 2) USING amount / 100.0;
+UPDATE sale SET amount = amount * 2 WHERE id < 4;
+SELECT types('diamond'), to_regclass('users_index'), col_description('totals'::regclass, 2), compare();
+
+-- What the parser inferred from the former type does not stick.
+ALTER TABLE sale ALTER small TYPE bigint;
+UPDATE sale SET small = 7000000000 WHERE id = 1;
+CREATE TYPE status AS ENUM ('new', 'paid', 'void');
+ALTER TABLE sale ALTER status TYPE status USING status::status;
+SELECT types('inferred'), types('unpaid'), compare();
+
+-- Old rows that cannot be cast, and keys that become equal
+CREATE TABLE codes (code text, weight numeric);
+INSERT INTO codes VALUES ('a', 1.1), ('bb', 1.2), ('cc', 2.0);
+CREATE STREAM by_code AS SELECT code, count(*) FROM STREAMING codes GROUP BY 1;
+CREATE STREAM by_weight AS (SELECT weight, count(*) FROM STREAMING codes GROUP BY 1)
+WITH (keep_changes = '1 day');
+ALTER TABLE codes ALTER code TYPE int USING length(code), ALTER weight TYPE int;
+INSERT INTO codes VALUES (1, 1);
+SELECT compare('by\_%');
+SELECT outcome($$SELECT streamext.changes(NULL::by_weight, 0)$$);
+
+-- A query that is no longer valid, or fails, and a view on a column that would change
+CREATE STREAM lengths AS SELECT repeat('x', code), 10 / weight AS share FROM STREAMING codes;
+ALTER TABLE codes ALTER code TYPE bigint;
+ALTER TABLE codes ALTER weight TYPE int USING 0;
+DROP STREAM lengths;
+CREATE VIEW over_code AS SELECT code FROM by_code;
+ALTER TABLE codes ALTER code TYPE bigint;
+CREATE VIEW over_below AS SELECT total FROM below;
+SELECT outcome('ALTER TABLE sale ALTER amount TYPE float8');
+DROP VIEW over_code, over_below;
+SELECT outcome('ALTER TABLE codes DROP weight, ALTER code TYPE bigint');
+SELECT compare();
+
+-- Partitioned sources, with a stream on one partition; partitioned and mars3 targets
+CREATE TABLE parted (day int, k smallint, v int) PARTITION BY RANGE (day);
+CREATE TABLE early (v int, k smallint, day int);
+ALTER TABLE parted ATTACH PARTITION early FOR VALUES FROM (0) TO (10);
+CREATE TABLE late PARTITION OF parted FOR VALUES FROM (10) TO (20);
+INSERT INTO parted SELECT i, i % 3, -i FROM generate_series(0, 19) i;
+CREATE STREAM p_leaf AS SELECT k, min(v) FROM STREAMING early GROUP BY k;
+CREATE STREAM p_parts AS (SELECT k, day, v FROM STREAMING parted)
+PARTITION BY RANGE (k) (START (0) END (4) EVERY (2));
+CREATE STREAM p_columns AS (SELECT day, v FROM STREAMING parted)
+USING mars3 ORDER BY (v);
+ALTER TABLE parted ALTER v TYPE bigint;
+UPDATE parted SET v = v * 5000000000 WHERE day % 2 = 0;
+SELECT types('p_leaf'), types('p_parts'), types('p_columns'), compare('p\_%');
+SELECT outcome('ALTER TABLE parted ALTER k TYPE int');
+
+-- The time column of retention
+CREATE TABLE readings (at timestamp, v int);
+INSERT INTO readings VALUES (now(), 1), (now() - interval '3 days', 2);
+CREATE STREAM recent AS (SELECT * FROM STREAMING readings)
+WITH (retention = '1 day', time_column = at);
+ALTER TABLE readings ALTER at TYPE timestamptz;
+SELECT types('recent'), v FROM recent;
+ALTER TABLE readings ALTER at TYPE text;
+
+-- Another role's stream is rebuilt by a worker.
+CREATE ROLE regress_retype_tables;
+GRANT CREATE ON SCHEMA retype TO regress_retype_tables;
+ALTER TABLE codes OWNER TO regress_retype_tables;
+BEGIN;
+SET LOCAL ROLE regress_retype_tables;
+ALTER TABLE codes ALTER code TYPE text USING 'x' || code;
+RESET ROLE;
+SELECT types('by_code'), state FROM streamext.streams WHERE stream = 'by_code'::regclass;
+COMMIT;
+SELECT compare('by\_%');
+TABLE stopped;
+
+\i :tests/sql/include/teardown.psql
+DROP ROLE regress_retype_tables;
