@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/relscan.h"
 #include "access/xact.h"
 #include "lib/ilist.h"
 #include "storage/predicate.h"
@@ -47,6 +48,7 @@ static void reset_index_fetch(IndexFetchTableData *base);
 static void end_index_fetch(IndexFetchTableData *base);
 static bool fetch_for_index(IndexFetchTableData *base, ItemPointer tid, Snapshot snapshot,
 							TupleTableSlot *slot, bool *call_again, bool *all_dead);
+static Tier *tier_of_fetch(IndexFetch *fetch);
 static bool fetch_version(Relation table, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot);
 static bool is_valid_tid(TableScanDesc base, ItemPointer tid);
 static void find_latest_tid(TableScanDesc base, ItemPointer tid);
@@ -66,6 +68,40 @@ mars3_add_fetch_callbacks(TableAmRoutine *routine)
 	routine->tuple_tid_valid = is_valid_tid;
 	routine->tuple_get_latest_tid = find_latest_tid;
 	routine->tuple_satisfies_snapshot = satisfies_snapshot;
+}
+
+/*
+ * Whether an index scan, which this uses up, yields just one visible row, and that is a sealed row
+ * of a mars3 table.  If so, returns its TID.  No group is decoded.
+ */
+bool
+mars3_find_sole_sealed(IndexScanDesc scan, TupleTableSlot *scratch, ItemPointer found)
+{
+	int count = 0;
+	ItemPointer tid;
+
+	if (!is_mars3(scan->heapRelation))
+		return false;
+	PredicateLockRelation(scan->heapRelation, scan->xs_snapshot);
+	while (count < 2 && (tid = index_getnext_tid(scan, ForwardScanDirection)) != NULL)
+	{
+		SealedGroup group;
+		Stamp gone;
+
+		CHECK_FOR_INTERRUPTS();
+		if (!tid_is_sealed(tid))
+		{
+			if (index_fetch_heap(scan, scratch))
+				return false;
+		}
+		else if (sealed_row_find(tier_of_fetch((IndexFetch *) scan->xs_heapfetch),
+								 place_of_tid(tid), scan->xs_snapshot, &group, &gone))
+		{
+			*found = *tid;
+			count++;
+		}
+	}
+	return count == 1;
 }
 
 /* index_fetch_begin */
@@ -111,20 +147,27 @@ fetch_for_index(IndexFetchTableData *base, ItemPointer tid, Snapshot snapshot, T
 	if (!tid_is_sealed(tid))
 		return ROW_TIER->index_fetch_tuple(fetch->rows, tid, snapshot, slot, call_again, all_dead);
 
+	*call_again = false;
+	if (all_dead != NULL)
+		*all_dead = false;
+	return sealed_row_fetch(tier_of_fetch(fetch), place_of_tid(tid), snapshot, slot);
+}
+
+/* The column tier of an index fetch's table, which is opened when it is first needed. */
+static Tier *
+tier_of_fetch(IndexFetch *fetch)
+{
 	if (fetch->tier.table == NULL)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(fetch->context);
 		ResourceOwner owner = CurrentResourceOwner;
 
 		CurrentResourceOwner = fetch->owner;
-		tier_open(&fetch->tier, base->rel, AccessShareLock);
+		tier_open(&fetch->tier, fetch->base.rel, AccessShareLock);
 		CurrentResourceOwner = owner;
 		MemoryContextSwitchTo(previous);
 	}
-	*call_again = false;
-	if (all_dead != NULL)
-		*all_dead = false;
-	return sealed_row_fetch(&fetch->tier, place_of_tid(tid), snapshot, slot);
+	return &fetch->tier;
 }
 
 /* tuple_fetch_row_version */

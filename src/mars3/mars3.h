@@ -6,6 +6,7 @@
 #ifndef STREAMEXT_MARS3_H
 #define STREAMEXT_MARS3_H
 
+#include "access/genam.h"
 #include "tcop/utility.h"
 
 #define MARS3_NAME "mars3"
@@ -17,6 +18,7 @@ extern void mars3_run_utility(ProcessUtility_hook_type next, PlannedStmt *planne
 							  QueryEnvironment *environment, DestReceiver *dest,
 							  QueryCompletion *completion);
 extern bool is_mars3_oid(Oid relid);
+extern bool mars3_find_sole_sealed(IndexScanDesc scan, TupleTableSlot *scratch, ItemPointer found);
 extern DefElem *mars3_sort_key_option(List *column_names);
 extern void mars3_store_options_again(Oid relid);
 

@@ -26,6 +26,7 @@
 #include "utils/memutils.h"
 
 #include "compat/compat.h"
+#include "mars3/mars3.h"
 #include "plan/planner.h"
 #include "plan/state.h"
 #include "row/delta.h"
@@ -82,6 +83,28 @@ keyed_find(KeyedTable *table, Row row, const RowKey *match)
 
 	if (found && !is_hinted && table->hints != NULL && table->is_heap)
 		table->is_due_for_hints = row_hints_note_miss(table->hints, count_pages(table));
+	return found;
+}
+
+/*
+ * Finds a row that the table must have, if the index leads to only one and that is sealed.  Reading
+ * it would decode a whole group of a mars3 table, so the given row stands in for it as the found
+ * one.
+ */
+bool
+keyed_find_unread(KeyedTable *table, Row row)
+{
+	MemoryContext previous;
+	bool found;
+
+	if (table->is_heap || table->locator->index == NULL)
+		return false;
+	keyed_search(table, row);
+	previous = MemoryContextSwitchTo(table->estate->es_query_cxt);
+	found = mars3_find_sole_sealed(table->index_scan, found_slot(table), &table->found_tid);
+	MemoryContextSwitchTo(previous);
+	if (found)
+		table->found = row;
 	return found;
 }
 

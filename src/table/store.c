@@ -232,7 +232,7 @@ replace_row(Store *store, Row old, Row new)
 		return;
 	}
 
-	if (!keyed_find(table, old, store->whole))
+	if (!keyed_find_unread(table, old) && !keyed_find(table, old, store->whole))
 		report_missing_row(store);
 	keyed_replace_found(table, new);
 	count_written(store, 1);
@@ -243,11 +243,13 @@ static void
 delete_rows(Store *store, Row row, int64 count)
 {
 	KeyedTable *table = table_for_row(store, row);
+	bool is_found = count == 1 && keyed_find_unread(table, row);
 
-	keyed_search(table, row);
+	if (!is_found)
+		keyed_search(table, row);
 	for (int64 i = 0; i < count; i++)
 	{
-		if (!keyed_next_match(table, row, store->whole))
+		if (!is_found && !keyed_next_match(table, row, store->whole))
 			report_missing_row(store);
 		keyed_delete(table, &table->found_tid);
 	}

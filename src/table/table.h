@@ -102,6 +102,7 @@ extern bool row_hints_note_miss(RowHints *hints, BlockNumber pages);
 
 /* search.c */
 extern bool keyed_find(KeyedTable *table, Row row, const RowKey *match);
+extern bool keyed_find_unread(KeyedTable *table, Row row);
 extern void keyed_search(KeyedTable *table, Row row);
 extern void keyed_search_range(KeyedTable *table, Row row, int nequal, KeyRange range,
 							   ScanDirection direction);
