@@ -100,6 +100,9 @@ endif
 # stalls the CPU and doubles the cost of comparing rows.  Loops are still vectorized.
 override CFLAGS += -fno-tree-slp-vectorize
 
+# At -O2 alone, GCC vectorizes no loop whose count it does not know.
+$(filter src/mars3/decode.o src/mars3/vector/%,$(OBJS)): override CFLAGS += $(CFLAGS_VECTORIZE)
+
 ifeq ($(PORTNAME),linux)
 SHLIB_LINK += -Wl,--version-script=$(ROOT)/src/exports.map
 $(shlib): $(ROOT)/src/exports.map

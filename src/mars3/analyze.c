@@ -103,7 +103,7 @@ plan_sample(Mars3Scan *scan)
 	mars3_list_groups(scan);
 	ngroups = Min(scan->ngroups, GROUPS_PER_TARGET * default_statistics_target);
 	for (int i = 0; i < ngroups; i++)
-		scan->numbers[i] = scan->numbers[(int64) i * scan->ngroups / ngroups];
+		scan->groups[i] = scan->groups[(int64) i * scan->ngroups / ngroups];
 
 	sample->rows_per_page = sealed / pages;
 	sample->unsealed_rate = rate / page_rate;

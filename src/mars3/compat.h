@@ -31,11 +31,13 @@
 #if PG_VERSION_NUM >= 180000
 #define MARS3_NORETURN pg_noreturn
 #define mars3_analyze_delay() vacuum_delay_point(true)
+#define mars3_pathkey_descends(key) ((key)->pk_cmptype == COMPARE_GT)
 #define mars3_wait_if_free(xid) ConditionalXactLockTableWait(xid, false)
 #define mars3_collates_bytewise(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
 #else
 #define MARS3_NORETURN pg_attribute_noreturn()
 #define mars3_analyze_delay() vacuum_delay_point()
+#define mars3_pathkey_descends(key) ((key)->pk_strategy == BTGreaterStrategyNumber)
 #define mars3_wait_if_free(xid) ConditionalXactLockTableWait(xid)
 #define mars3_collates_bytewise(collation) lc_collate_is_c(collation)
 #endif
@@ -59,7 +61,9 @@ typedef TU_UpdateIndexes IndexesToUpdate;
 #define mars3_next_sorted_datum(sort, value, is_null)                                              \
 	tuplesort_getdatum(sort, true, false, value, is_null, NULL)
 #define mars3_set_vacuumed_table(info, table) ((info)->heaprel = (table))
+#define mars3_group_clauses(root) ((root)->processed_groupClause)
 #define LIVE_TUPLES_FIELD live_tuples
+#define RETURNED_TUPLES_FIELD counts.tuples_returned
 #else
 typedef bool IndexesToUpdate;
 #define UPDATE_ALL_INDEXES true
@@ -69,7 +73,9 @@ typedef bool IndexesToUpdate;
 #define mars3_next_sorted_datum(sort, value, is_null)                                              \
 	tuplesort_getdatum(sort, true, value, is_null, NULL)
 #define mars3_set_vacuumed_table(info, table) ((void) 0)
+#define mars3_group_clauses(root) ((root)->parse->groupClause)
 #define LIVE_TUPLES_FIELD n_live_tuples
+#define RETURNED_TUPLES_FIELD t_counts.t_tuples_returned
 #endif
 
 #define STANDBYS_CAN_DECODE (PG_VERSION_NUM >= 160000)
@@ -101,6 +107,14 @@ mars3_disable_bitmap_scans(TableAmRoutine *routine)
 	routine->scan_bitmap_next_block = NULL;
 #endif
 	routine->scan_bitmap_next_tuple = NULL;
+}
+
+/* Counts many rows as pgstat_count_heap_getnext() does one. */
+static inline void
+mars3_count_rows_read(Relation table, int count)
+{
+	if (pgstat_should_count_relation(table))
+		table->pgstat_info->RETURNED_TUPLES_FIELD += count;
 }
 
 /* Stores a table's number of rows in pg_class and the cumulative statistics, as VACUUM does. */

@@ -5,6 +5,8 @@
  * Everything becomes sequences of integers, stored a byte plane at a time, and
  * the bytes of the distinct values.  Each of these sections gets a zstd block,
  * and so an entropy table, of its own.
+ *
+ * Types are not known here.  Values are stored as decimals if that gives back all their bytes.
  */
 #include "postgres.h"
 
@@ -13,6 +15,7 @@
 #include "common/hashfn.h"
 #include "port/pg_bitutils.h"
 
+#include "mars3/decimal.h"
 #include "mars3/format.h"
 
 /* NULL flags, then at most two sequences of eight planes, then bytes. */
@@ -20,6 +23,11 @@
 
 /* A shorter section would not repay its entropy table. */
 #define MIN_SECTION_BYTES 512
+
+/* A dictionary this small takes one byte for each row, which decimals would not beat. */
+#define SMALL_DICTIONARY 255
+
+#define DOUBLE_DECIMAL_LIMIT 1e15
 
 typedef struct Sections
 {
@@ -34,7 +42,10 @@ typedef struct Bytes
 	int length;
 } Bytes;
 
-static void put_references(Sections *out, int width, uint64 *items, int count);
+static FrameCoding put_by_value(Sections *out, int width, uint64 *items, int count);
+static bool decimal_of_double(uint64 bits, int scale, uint64 *decimal);
+static FrameCoding put_references(Sections *out, int width, uint64 *items, int count);
+static bool put_numerics(Sections *out, const uint64 *items, int count);
 static Bytes bytes_of(int width, uint64 item);
 static void put_integers(Sections *out, uint64 *items, int count);
 static void reduce_integers(IntegersHeader *header, uint64 *items, int count);
@@ -46,10 +57,7 @@ static bool compress_sections(StringInfo out, Sections *sections, int level);
 bool
 frame_encode(StringInfo out, const ColumnValues *column, int nrows, int level)
 {
-	FrameHeader header = {.raw_bytes = 0,
-						  .width = column->width,
-						  .by_value = column->by_value,
-						  .compressed = level > 0};
+	FrameHeader header = {.raw_bytes = 0, .width = column->width, .compressed = level > 0};
 	uint64 *items = palloc(nrows * sizeof(uint64));
 	Sections sections = {0};
 	int count = 0;
@@ -65,10 +73,8 @@ frame_encode(StringInfo out, const ColumnValues *column, int nrows, int level)
 		if (!column->nulls[i])
 			items[count++] = column->values[i];
 	}
-	if (column->by_value)
-		put_integers(&sections, items, count);
-	else
-		put_references(&sections, column->width, items, count);
+	header.coding = column->by_value ? put_by_value(&sections, column->width, items, count)
+									 : put_references(&sections, column->width, items, count);
 
 	header.raw_bytes = sections.bytes.len;
 	appendBinaryStringInfo(out, (char *) &header, sizeof(header));
@@ -81,18 +87,63 @@ frame_encode(StringInfo out, const ColumnValues *column, int nrows, int level)
 	return done;
 }
 
+/* Writes values that are passed by value, and returns how.  Overwrites the items. */
+static FrameCoding
+put_by_value(Sections *out, int width, uint64 *items, int count)
+{
+	uint64 *decimals = palloc(count * sizeof(uint64));
+	int scale = width == sizeof(double) ? 0 : MAX_DECIMAL_SCALE + 1;
+	bool are_decimals;
+
+	/* A value that needs a greater scale starts the search again. */
+	for (int i = 0; i < count && scale <= MAX_DECIMAL_SCALE;)
+	{
+		if (decimal_of_double(items[i], scale, &decimals[i]))
+			i++;
+		else
+		{
+			scale++;
+			i = 0;
+		}
+	}
+
+	are_decimals = scale <= MAX_DECIMAL_SCALE;
+	if (are_decimals)
+		appendStringInfoChar(&out->bytes, (char) scale);
+	put_integers(out, are_decimals ? decimals : items, count);
+	pfree(decimals);
+	return are_decimals ? CODING_DOUBLES : CODING_INTEGERS;
+}
+
+/* Finds the decimal of a scale that stands for exactly these bits of a double, if there is one. */
+static bool
+decimal_of_double(uint64 bits, int scale, uint64 *decimal)
+{
+	double unit = (double) decimal_unit(scale);
+	double value;
+
+	memcpy(&value, &bits, sizeof(value));
+	value *= unit;
+	if (!(value > -DOUBLE_DECIMAL_LIMIT && value < DOUBLE_DECIMAL_LIMIT))
+		return false;
+	*decimal = (uint64) (int64) (value < 0 ? value - 0.5 : value + 0.5);
+	return decimal_to_double(*decimal, unit) == bits;
+}
+
 /*
- * Writes values that are passed by reference: a code for each, which is 0 for a
- * new value and n for a repetition of the nth new one; the lengths of the new
+ * Writes values that are passed by reference, and returns how.  A dictionary has a code for each,
+ * which is 0 for a new value and n for a repetition of the nth new one; the lengths of the new
  * ones; their bytes.  Overwrites the items.
  */
-static void
+static FrameCoding
 put_references(Sections *out, int width, uint64 *items, int count)
 {
 	uint32 mask = pg_nextpower2_32(2 * count + 2) - 1;
 	uint16 *codes = palloc0((mask + 1) * sizeof(uint16));
 	Bytes *distinct = palloc((count + 1) * sizeof(Bytes));
+	uint64 *references = palloc(count * sizeof(uint64));
 	int ndistinct = 0;
+	bool are_decimals;
 
 	for (int i = 0; i < count; i++)
 	{
@@ -103,22 +154,62 @@ put_references(Sections *out, int width, uint64 *items, int count)
 			   (distinct[codes[place] - 1].length != value.length ||
 				memcmp(distinct[codes[place] - 1].data, value.data, value.length) != 0))
 			place = (place + 1) & mask;
-		items[i] = codes[place];
+		references[i] = codes[place];
 		if (codes[place] == 0)
 		{
 			distinct[ndistinct++] = value;
 			codes[place] = ndistinct;
 		}
 	}
-	put_integers(out, items, count);
 
-	for (int i = 0; i < ndistinct; i++)
-		items[i] = distinct[i].length;
-	put_integers(out, items, ndistinct);
-	for (int i = 0; i < ndistinct; i++)
-		appendBinaryStringInfo(&out->bytes, distinct[i].data, distinct[i].length);
+	are_decimals = width < 0 && ndistinct > SMALL_DICTIONARY && put_numerics(out, items, count);
+	if (!are_decimals)
+	{
+		put_integers(out, references, count);
+		for (int i = 0; i < ndistinct; i++)
+			items[i] = distinct[i].length;
+		put_integers(out, items, ndistinct);
+		for (int i = 0; i < ndistinct; i++)
+			appendBinaryStringInfo(&out->bytes, distinct[i].data, distinct[i].length);
+	}
+	pfree(references);
 	pfree(distinct);
 	pfree(codes);
+	return are_decimals ? CODING_NUMERICS : CODING_DICTIONARY;
+}
+
+/* Writes values of variable length as decimals, if all are numerics of one scale that fit those. */
+static bool
+put_numerics(Sections *out, const uint64 *items, int count)
+{
+	uint64 *decimals = palloc(count * sizeof(uint64));
+	int common_scale = 0;
+	bool fits = true;
+
+	for (int i = 0; fits && i < count; i++)
+	{
+		uint64 rebuilt[DECIMAL_NUMERIC_BYTES / sizeof(uint64)];
+		Bytes value = bytes_of(-1, items[i]);
+		int64 decimal;
+		int scale;
+
+		fits = decimal_from_numeric(DatumGetPointer(items[i]), &decimal, &scale) &&
+			   (i == 0 || scale == common_scale);
+		if (!fits)
+			break;
+		common_scale = scale;
+		decimals[i] = (uint64) decimal;
+		decimal_to_numeric(decimal, scale, (char *) rebuilt);
+		fits = (int) VARSIZE(rebuilt) - VARHDRSZ == value.length &&
+			   memcmp(VARDATA(rebuilt), value.data, value.length) == 0;
+	}
+	if (fits)
+	{
+		appendStringInfoChar(&out->bytes, (char) common_scale);
+		put_integers(out, decimals, count);
+	}
+	pfree(decimals);
+	return fits;
 }
 
 /* The bytes that a value points to, less any length word. */

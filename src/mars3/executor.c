@@ -1,25 +1,43 @@
 /*
  * executor.c
  *	  Mars3Scan: a scan that decodes only the columns in use, and skips groups.
+ *
+ * It filters the sealed rows a group at a time.  Below a Mars3Aggregate it also passes them on so.
  */
 #include "postgres.h"
 
 #include "access/sysattr.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 #include "utils/ruleutils.h"
 
 #include "mars3/internal.h"
+#include "mars3/top_rows.h"
+#include "mars3/vector/batch_scan.h"
+#include "mars3/vector/expression.h"
+#include "mars3/vector/vector.h"
 
 typedef struct ScanNode
 {
 	CustomScanState custom;
 	bool *wanted; /* by column */
 	int nwanted;  /* up to the last that is */
+	List *group_clauses;
 	GroupFilter *filter;
-	Mars3Scan *scan; /* begun for the first row */
+	TopRows *top;		   /* may be NULL */
+	BatchMailbox *mailbox; /* NULL unless the node sends batches */
+	BatchScan *batches;	   /* made for the first row */
+	bool filters_fully;	   /* whether that applies all conditions */
+
+	Mars3Scan *scan;	 /* begun for the first row */
+	Selection selection; /* of the present group's rows */
+	int nreturned;		 /* of those */
+	bool goes_backward;	 /* through those */
+	bool is_filtered;	 /* the last row has passed all conditions */
+	bool in_row_tier;
 	TupleTableSlot *heap_slot;
 	ParallelTableScanDesc parallel;
 	GroupCounts *counts; /* own_counts, or in shared memory while workers run */
@@ -32,7 +50,12 @@ static TupleTableSlot *next_result(CustomScanState *custom);
 static TupleTableSlot *next_to_recheck(ScanState *state);
 static bool accept_row(ScanState *state, TupleTableSlot *slot);
 static TupleTableSlot *next_row(ScanState *state);
+static bool send_batch(ScanNode *node);
+static bool next_sealed_row(ScanNode *node, TupleTableSlot *slot);
+static bool next_selection(ScanNode *node);
 static void begin_scan(ScanNode *node);
+static BatchScan *create_batch_scan(ScanNode *node);
+static TopOrder top_order_of(const CustomScan *plan);
 static TupleTableSlot *expose_columns(ScanNode *node, TupleTableSlot *row);
 static void rescan_node(CustomScanState *custom);
 static void end_scan(CustomScanState *custom);
@@ -61,6 +84,16 @@ static const CustomExecMethods exec_methods = {
 	.ExplainCustomScan = explain_node,
 };
 
+/* Has a node send its sealed rows as batches, if it is a Mars3Scan that can compute them so. */
+void
+mars3_scan_send_batches(PlanState *state, BatchMailbox *mailbox)
+{
+	if (IsA(state, CustomScanState) && ((CustomScanState *) state)->methods == &exec_methods &&
+		vector_expr_is_supported((Node *) state->plan->qual) &&
+		vector_expr_is_supported((Node *) state->plan->targetlist))
+		((ScanNode *) state)->mailbox = mailbox;
+}
+
 /* CreateCustomScanState */
 static Node *
 create_node(CustomScan *plan)
@@ -82,6 +115,17 @@ begin_node(CustomScanState *custom, EState *estate, int flags)
 
 	pull_varattnos((Node *) plan->scan.plan.targetlist, plan->scan.scanrelid, &used);
 	pull_varattnos((Node *) plan->scan.plan.qual, plan->scan.scanrelid, &used);
+	node->group_clauses = plan->custom_exprs;
+	if (plan->custom_private != NIL)
+	{
+		TopOrder order = top_order_of(plan);
+		int nclauses = list_length(plan->custom_exprs) - 2;
+
+		node->top = top_rows_create(order, list_nth(plan->custom_exprs, nclauses),
+									llast(plan->custom_exprs), &custom->ss);
+		node->group_clauses = list_truncate(list_copy(plan->custom_exprs), nclauses);
+		used = bms_add_member(used, order.attnum - FirstLowInvalidHeapAttributeNumber);
+	}
 	node->wanted = palloc0(RelationGetNumberOfAttributes(table) * sizeof(bool));
 	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
 	{
@@ -92,7 +136,7 @@ begin_node(CustomScanState *custom, EState *estate, int flags)
 			node->nwanted = i + 1;
 	}
 
-	node->filter = group_filter_create(plan->custom_exprs, &custom->ss.ps);
+	node->filter = group_filter_create(node->group_clauses, &custom->ss.ps);
 	node->heap_slot = table_slot_create(table, &estate->es_tupleTable);
 	node->counts = &node->own_counts;
 	pg_atomic_init_u64(&node->counts->read, 0);
@@ -103,22 +147,38 @@ begin_node(CustomScanState *custom, EState *estate, int flags)
 static TupleTableSlot *
 next_result(CustomScanState *custom)
 {
+	ScanNode *node = (ScanNode *) custom;
 	PlanState *state = &custom->ss.ps;
 	bool is_recheck = state->state->es_epq_active != NULL;
 
+	if (node->mailbox != NULL && !is_recheck && send_batch(node))
+		return ExecStoreAllNullTuple(state->ps_ResultTupleSlot);
 	for (;;)
 	{
 		TupleTableSlot *slot;
+		MemoryContext previous;
+		bool is_wanted = true;
 
 		CHECK_FOR_INTERRUPTS();
 		ResetExprContext(state->ps_ExprContext);
+		node->is_filtered = false;
 		slot = is_recheck ? next_to_recheck(&custom->ss) : next_row(&custom->ss);
 		if (TupIsNull(slot))
 			return NULL;
 		state->ps_ExprContext->ecxt_scantuple = slot;
-		if (ExecQual(state->qual, state->ps_ExprContext))
+		if (!node->is_filtered && !ExecQual(state->qual, state->ps_ExprContext))
+		{
+			InstrCountFiltered1(state, 1);
+			continue;
+		}
+		if (node->top != NULL && !is_recheck)
+		{
+			previous = MemoryContextSwitchTo(state->ps_ExprContext->ecxt_per_tuple_memory);
+			is_wanted = top_rows_offer(node->top, slot);
+			MemoryContextSwitchTo(previous);
+		}
+		if (is_wanted)
 			return state->ps_ProjInfo != NULL ? ExecProject(state->ps_ProjInfo) : slot;
-		InstrCountFiltered1(state, 1);
 	}
 }
 
@@ -163,17 +223,69 @@ next_row(ScanState *state)
 	ScanNode *node = (ScanNode *) state;
 	TupleTableSlot *slot = state->ss_ScanTupleSlot;
 
-	if (node->scan == NULL)
-		begin_scan(node);
-	if (mars3_next_sealed(node->scan, ForwardScanDirection, slot->tts_tupleDescriptor))
+	if (next_sealed_row(node, slot))
 	{
-		sealed_row_values(&node->scan->group, node->scan->row, slot);
 		slot->tts_tableOid = RelationGetRelid(state->ss_currentRelation);
+		node->is_filtered = node->filters_fully;
 		return slot;
 	}
 	if (!heap_getnextslot(node->scan->rows, ForwardScanDirection, node->heap_slot))
 		return ExecClearTuple(slot);
 	return expose_columns(node, node->heap_slot);
+}
+
+/* Leaves the next group's rows in the mailbox; returns false if there are no more groups. */
+static bool
+send_batch(ScanNode *node)
+{
+	if (!next_selection(node))
+		return false;
+	*node->mailbox =
+		(BatchMailbox){.batch = batch_scan_output(node->batches), .sender = &node->custom.ss.ps};
+	return true;
+}
+
+/* Makes a slot point to the next selected row of a group; returns false after the last group. */
+static bool
+next_sealed_row(ScanNode *node, TupleTableSlot *slot)
+{
+	int row;
+
+	do
+	{
+		int position;
+
+		if (node->nreturned == node->selection.count)
+		{
+			if (!next_selection(node))
+				return false;
+			mars3_load_group(node->scan, slot->tts_tupleDescriptor);
+			node->goes_backward =
+				node->top != NULL &&
+				top_rows_prefers_backward(
+					node->top, &node->scan->group, selection_row(node->selection, 0),
+					selection_row(node->selection, node->selection.count - 1));
+		}
+		position = node->nreturned++;
+		row = selection_row(node->selection,
+							node->goes_backward ? node->selection.count - 1 - position : position);
+	} while (node->top != NULL && !top_rows_wants_sealed(node->top, &node->scan->group, row));
+	sealed_row_values(&node->scan->group, row, slot);
+	return true;
+}
+
+/* Moves to the next group that has rows to return; returns false if only the row tier is left. */
+static bool
+next_selection(ScanNode *node)
+{
+	if (node->scan == NULL)
+		begin_scan(node);
+	if (node->in_row_tier)
+		return false;
+	node->selection = batch_scan_next(node->batches, node->scan);
+	node->nreturned = 0;
+	node->in_row_tier = node->selection.count == 0;
+	return !node->in_row_tier;
 }
 
 /* Begins the scan of the table, with the present values of any parameters. */
@@ -183,14 +295,52 @@ begin_scan(ScanNode *node)
 	ScanState *state = &node->custom.ss;
 	Relation table = state->ss_currentRelation;
 
+	if (node->batches == NULL)
+		node->batches = create_batch_scan(node);
 	group_filter_evaluate(node->filter, state->ps.ps_ExprContext);
+	if (node->top != NULL)
+		top_rows_begin(node->top, state->ps.ps_ExprContext);
 	node->scan =
 		(Mars3Scan *) (node->parallel != NULL
 						   ? table_beginscan_parallel(table, node->parallel)
 						   : table_beginscan(table, state->ps.state->es_snapshot, 0, NULL));
 	node->scan->wanted = node->wanted;
 	node->scan->filter = node->filter;
+	node->scan->top = node->top;
 	node->scan->counts = node->counts;
+}
+
+/*
+ * Prepares the work on whole groups.  A node that returns rows may be stopped early, by a LIMIT, so
+ * it applies to whole groups only its first conditions that are leakproof, which raise no errors.
+ */
+static BatchScan *
+create_batch_scan(ScanNode *node)
+{
+	Plan *plan = node->custom.ss.ps.plan;
+	List *conditions = NIL;
+	ListCell *cell;
+
+	foreach(cell, plan->qual)
+	{
+		if (node->mailbox == NULL &&
+			(!vectors_are_enabled || !vector_expr_is_supported(lfirst(cell)) ||
+			 contain_leaked_vars(lfirst(cell))))
+			break;
+		conditions = lappend(conditions, lfirst(cell));
+	}
+	node->filters_fully = list_length(conditions) == list_length(plan->qual);
+	return batch_scan_create(&node->custom.ss, node->filter, conditions,
+							 node->mailbox != NULL ? plan->targetlist : NIL);
+}
+
+/* The TopOrder of a plan that has one. */
+static TopOrder
+top_order_of(const CustomScan *plan)
+{
+	return (TopOrder){.attnum = (AttrNumber) linitial_int(plan->custom_private),
+					  .is_descending = lsecond_int(plan->custom_private),
+					  .nulls_first = lthird_int(plan->custom_private)};
 }
 
 /* Makes the node's slot point to the wanted columns of a row in another slot. */
@@ -226,6 +376,8 @@ end_scan(CustomScanState *custom)
 	if (node->scan != NULL)
 		table_endscan(&node->scan->base);
 	node->scan = NULL;
+	node->selection.count = node->nreturned = 0;
+	node->in_row_tier = false;
 }
 
 /* EstimateDSMCustomScan.  The counts come first, then the table's parallel scan. */
@@ -302,14 +454,27 @@ explain_node(CustomScanState *custom, List *ancestors, ExplainState *explain)
 	}
 	if (columns != NIL)
 		ExplainPropertyList("Columns", columns, explain);
-	if (plan->custom_exprs != NIL)
+	if (node->group_clauses != NIL)
 		ExplainPropertyText(
 			"Group Filter",
 			deparse_expression(
-				(Node *) make_ands_explicit(plan->custom_exprs),
+				(Node *) make_ands_explicit(node->group_clauses),
 				set_deparse_context_plan(explain->deparse_cxt, &plan->scan.plan, ancestors),
 				explain->verbose, false),
 			explain);
+	if (node->top != NULL)
+	{
+		TopOrder order = top_order_of(plan);
+
+		ExplainPropertyText(
+			"Top Rows By",
+			psprintf("%s%s",
+					 quote_identifier(NameStr(TupleDescAttr(desc, order.attnum - 1)->attname)),
+					 order.is_descending ? " DESC" : ""),
+			explain);
+	}
+	if (node->mailbox != NULL)
+		ExplainPropertyBool("Vectorized", true, explain);
 	if (explain->analyze)
 	{
 		ExplainPropertyUInteger("Groups Read", NULL, pg_atomic_read_u64(&node->own_counts.read),

@@ -1,6 +1,6 @@
 /*
  * filter.c
- *	  Decides from a group's summaries whether any of its rows can pass a WHERE clause.
+ *	  Decides from a group's summaries whether any of its rows, or all, can pass a WHERE clause.
  *
  * It knows IS [NOT] NULL, and comparisons of a column with a value, or with ANY of
  * an array, that stays the same during the scan.
@@ -22,6 +22,8 @@
 
 typedef struct Test
 {
+	Expr *clause;
+	uint64 proof_bit; /* 0 if there are too many tests */
 	AttrNumber attnum;
 	Expr *operand; /* NULL in a test for NULL */
 	bool wants_null;
@@ -48,6 +50,8 @@ static bool describe_comparison(Test *test, Oid operator, Oid collation, Expr *c
 static Var *column_of(Expr *expr);
 static void evaluate_operand(Test *test, ExprContext *context);
 static bool may_pass(Test *test, const Summary *summary, int nrows);
+static bool all_pass(Test *test, const Summary *summary, int nrows);
+static bool bound_passes(Test *test, Datum bound, Datum value);
 static int compare_bound(Test *test, Datum bound, Datum value);
 
 /* The column by whose summary a clause on one table can skip groups, or 0. */
@@ -79,6 +83,9 @@ group_filter_create(List *clauses, PlanState *parent)
 			test->state = ExecInitExpr(test->operand, parent);
 			fmgr_info(test->compare_function, &test->compare);
 		}
+		test->clause = lfirst(cell);
+		if (list_length(filter->tests) < 64)
+			test->proof_bit = UINT64CONST(1) << list_length(filter->tests);
 		filter->tests = lappend(filter->tests, test);
 	}
 	return filter;
@@ -100,24 +107,44 @@ group_filter_evaluate(GroupFilter *filter, ExprContext *context)
 	MemoryContextSwitchTo(previous);
 }
 
-/* Whether a group with this checked directory record must be read. */
+/*
+ * Whether a group with this checked directory record must be read.  Sets the bits in *proven of the
+ * tests that all its rows pass.
+ */
 bool
-group_filter_passes(GroupFilter *filter, const SealedGroup *group, const char *directory)
+group_filter_passes(GroupFilter *filter, const SealedGroup *group, const char *directory,
+					uint64 *proven)
 {
 	MemoryContext previous = MemoryContextSwitchTo(filter->values_context);
 	bool passes = true;
+
+	for (int i = 0; passes && i < list_length(filter->tests); i++)
+	{
+		Test *test = list_nth(filter->tests, i);
+		Summary summary;
+
+		if (!directory_summary(directory, test->attnum, &summary))
+			continue;
+		passes = may_pass(test, &summary, group->header.nrows);
+		if (passes && all_pass(test, &summary, group->header.nrows))
+			*proven |= test->proof_bit;
+	}
+	MemoryContextSwitchTo(previous);
+	return passes;
+}
+
+/* The bit by which group_filter_passes() says that all rows pass a clause; 0 if it never does. */
+uint64
+group_filter_proof_bit(const GroupFilter *filter, const Expr *clause)
+{
 	ListCell *cell;
 
 	foreach(cell, filter->tests)
 	{
-		Test *test = lfirst(cell);
-		Summary summary;
-
-		passes = passes && (!directory_summary(directory, test->attnum, &summary) ||
-							may_pass(test, &summary, group->header.nrows));
+		if (equal(((Test *) lfirst(cell))->clause, clause))
+			return ((Test *) lfirst(cell))->proof_bit;
 	}
-	MemoryContextSwitchTo(previous);
-	return passes;
+	return 0;
 }
 
 /* Describes a clause, if it is of a known form. */
@@ -256,6 +283,38 @@ may_pass(Test *test, const Summary *summary, int nrows)
 		return true;
 	}
 	return false;
+}
+
+/* Whether all values of a column with this summary pass a test. */
+static bool
+all_pass(Test *test, const Summary *summary, int nrows)
+{
+	BoundSpace space[2];
+	Datum bounds[2];
+
+	if (test->operand == NULL)
+		return summary->header.nnulls == (test->wants_null ? nrows : 0);
+	if (summary->header.nnulls > 0 || !summary_bounds(summary, &test->order, bounds, space))
+		return false;
+	for (int i = 0; i < test->nvalues; i++)
+	{
+		if (!test->nulls[i] && bound_passes(test, bounds[0], test->values[i]) &&
+			bound_passes(test, bounds[1], test->values[i]))
+			return true;
+	}
+	return false;
+}
+
+/* Whether a bound itself passes a test's comparison with a value. */
+static bool
+bound_passes(Test *test, Datum bound, Datum value)
+{
+	int order = compare_bound(test, bound, value);
+
+	if (order == 0)
+		return test->strategy != BTLessStrategyNumber && test->strategy != BTGreaterStrategyNumber;
+	return order < 0 ? test->strategy < BTEqualStrategyNumber
+					 : test->strategy > BTEqualStrategyNumber;
 }
 
 /* Negative, zero or positive as a bound is below, at or above a value. */

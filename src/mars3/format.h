@@ -12,7 +12,9 @@
 
 #include "mars3/compat_varlena.h"
 
-#define MARS3_FORMAT 1
+/* Format 1 lacks the codings of decimals, and is otherwise the same. */
+#define MARS3_FORMAT 2
+#define OLDEST_MARS3_FORMAT 1
 
 #define MAX_GROUP_ROWS 8192
 #define MAX_FRAME_BYTES ((uint32) 16 * 1024 * 1024)
@@ -47,12 +49,21 @@ typedef struct Summary
 	const char *bounds[2];
 } Summary;
 
+/* How a frame holds the values that are not null. */
+typedef enum FrameCoding
+{
+	CODING_DICTIONARY, /* of values that are passed by reference */
+	CODING_INTEGERS,   /* the Datums of those that are passed by value */
+	CODING_DOUBLES,	   /* a scale, and decimals that stand for doubles */
+	CODING_NUMERICS	   /* the same for numerics */
+} FrameCoding;
+
 /* How a frame begins.  The rest may be compressed. */
 typedef struct FrameHeader
 {
 	uint32 raw_bytes;
 	int16 width; /* the type's length, or -1 */
-	uint8 by_value;
+	uint8 coding;
 	uint8 compressed;
 } FrameHeader;
 
@@ -73,6 +84,11 @@ typedef struct ColumnValues
 	bool by_value;
 	Datum *values;
 	bool *nulls;
+
+	/* Set by decoding. */
+	bool has_nulls;
+	Datum *decimals; /* NULL unless numerics were stored so */
+	int scale;		 /* of those */
 } ColumnValues;
 
 /* encode.c */
@@ -83,5 +99,7 @@ extern bool directory_decode(const char *data, Size size, GroupHeader *header);
 extern bool directory_summary(const char *data, int attnum, Summary *summary);
 extern bool frame_ends_are_valid(const GroupHeader *header, const uint32 *ends);
 extern bool frame_decode(const char *data, Size size, int nrows, ColumnValues *column);
+extern bool frame_decode_to_decimals(const char *data, Size size, int nrows, ColumnValues *column);
+extern void column_make_numerics(ColumnValues *column, int nrows);
 
 #endif

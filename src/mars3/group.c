@@ -13,6 +13,8 @@
 #include "mars3/tier.h"
 
 static bool load_columns(Tier *tier, SealedGroup *group, const bool *wanted, int nwanted);
+static bool load_column(Tier *tier, SealedGroup *group, int index);
+static void check_type(const Tier *tier, const SealedGroup *group, TupleDesc desc, int index);
 static bool read_body(Tier *tier, const SealedGroup *group, uint32 start, uint32 end, char *out);
 
 /* Describes the group whose directory record a scan is at. */
@@ -45,7 +47,7 @@ sealed_group_find(Tier *tier, GroupNumber number, Snapshot snapshot, SealedGroup
 /*
  * Decodes the wanted columns, or all if that is NULL, of a group that was found
  * under this snapshot.  Returns false if the group has been vacuumed meanwhile,
- * which an MVCC snapshot prevents.
+ * which an MVCC snapshot prevents.  Columns that are loaded already stay.
  */
 bool
 sealed_group_load(Tier *tier, SealedGroup *group, const bool *wanted, int nwanted,
@@ -60,19 +62,42 @@ sealed_group_load(Tier *tier, SealedGroup *group, const bool *wanted, int nwante
 	return false;
 }
 
+/*
+ * One column of a group that an MVCC snapshot sees, which is decoded unless it has been.  If it has
+ * decimals, it may still need column_make_numerics().
+ */
+ColumnValues *
+sealed_group_column(Tier *tier, SealedGroup *group, TupleDesc desc, int index)
+{
+	if (!load_column(tier, group, index))
+		tier_report_damage(tier, group->number, "A part of it is missing.");
+	check_type(tier, group, desc, index);
+	return &group->columns[index];
+}
+
+/* A checked copy of the directory record of a group that this MVCC snapshot sees. */
+char *
+sealed_group_directory(Tier *tier, const SealedGroup *group, Snapshot snapshot)
+{
+	SealedGroup found;
+	RecordScan scan;
+	char *copy;
+
+	tier_scan_group(&scan, tier, RECORD_DIRECTORY, group->number, snapshot);
+	if (!tier_next(&scan))
+		tier_report_damage(tier, group->number, "A part of it is missing.");
+	sealed_group_from_record(&found, &scan);
+	copy = memcpy(palloc(scan.size), scan.data, scan.size);
+	tier_end_scan(&scan);
+	return copy;
+}
+
 /* Raises an error unless the loaded columns can be read as those of this descriptor. */
 void
 sealed_group_check_types(const Tier *tier, const SealedGroup *group, TupleDesc desc)
 {
 	for (int i = 0; i < Min(desc->natts, group->header.ncolumns); i++)
-	{
-		const ColumnValues *column = &group->columns[i];
-		Form_pg_attribute attr = TupleDescAttr(desc, i);
-
-		if (column->values != NULL && !attr->attisdropped &&
-			(column->width != attr->attlen || column->by_value != attr->attbyval))
-			tier_report_damage(tier, group->number, "A column has the wrong type.");
-	}
+		check_type(tier, group, desc, i);
 }
 
 /* Who deleted each row, as far as the snapshot sees; NULL if it sees no tombstone. */
@@ -180,36 +205,64 @@ tier_totals(Relation table, Snapshot snapshot)
 static bool
 load_columns(Tier *tier, SealedGroup *group, const bool *wanted, int nwanted)
 {
-	int ncolumns = group->header.ncolumns;
-	uint32 ends_size = ncolumns * sizeof(uint32);
-	uint32 *ends = NULL;
-
-	group->columns = palloc0(ncolumns * sizeof(ColumnValues));
-	for (int i = 0; i < ncolumns; i++)
+	if (group->columns == NULL)
+		group->columns = palloc0(group->header.ncolumns * sizeof(ColumnValues));
+	for (int i = 0; i < group->header.ncolumns; i++)
 	{
-		uint32 start;
-		char *frame;
-
 		if (wanted != NULL && (i >= nwanted || !wanted[i]))
 			continue;
-		if (ends == NULL)
-		{
-			ends = palloc(ends_size);
-			if (!read_body(tier, group, 0, ends_size, (char *) ends))
-				return false;
-			if (!frame_ends_are_valid(&group->header, ends))
-				tier_report_damage(tier, group->number, "The offsets of its columns are wrong.");
-		}
-
-		start = i > 0 ? ends[i - 1] : ends_size;
-		frame = palloc(ends[i] - start);
-		if (!read_body(tier, group, start, ends[i], frame))
+		if (!load_column(tier, group, i))
 			return false;
-		if (!frame_decode(frame, ends[i] - start, group->header.nrows, &group->columns[i]))
-			tier_report_damage(tier, group->number, "A column is malformed.");
-		pfree(frame);
+		column_make_numerics(&group->columns[i], group->header.nrows);
 	}
 	return true;
+}
+
+/* Reads and decodes one column, unless it is loaded; returns false if a piece is missing. */
+static bool
+load_column(Tier *tier, SealedGroup *group, int index)
+{
+	uint32 ends_size = group->header.ncolumns * sizeof(uint32);
+	uint32 start;
+	uint32 end;
+	char *frame;
+
+	if (group->columns == NULL)
+		group->columns = palloc0(group->header.ncolumns * sizeof(ColumnValues));
+	if (group->columns[index].nulls != NULL)
+		return true;
+	if (group->frame_ends == NULL)
+	{
+		uint32 *ends = palloc(ends_size);
+
+		if (!read_body(tier, group, 0, ends_size, (char *) ends))
+			return false;
+		if (!frame_ends_are_valid(&group->header, ends))
+			tier_report_damage(tier, group->number, "The offsets of its columns are wrong.");
+		group->frame_ends = ends;
+	}
+
+	start = index > 0 ? group->frame_ends[index - 1] : ends_size;
+	end = group->frame_ends[index];
+	frame = palloc(end - start);
+	if (!read_body(tier, group, start, end, frame))
+		return false;
+	if (!frame_decode_to_decimals(frame, end - start, group->header.nrows, &group->columns[index]))
+		tier_report_damage(tier, group->number, "A column is malformed.");
+	pfree(frame);
+	return true;
+}
+
+/* Raises an error if a column is loaded and cannot be read as that of this descriptor. */
+static void
+check_type(const Tier *tier, const SealedGroup *group, TupleDesc desc, int index)
+{
+	const ColumnValues *column = &group->columns[index];
+	Form_pg_attribute attr = TupleDescAttr(desc, index);
+
+	if (column->nulls != NULL && !attr->attisdropped &&
+		(column->width != attr->attlen || column->by_value != attr->attbyval))
+		tier_report_damage(tier, group->number, "A column has the wrong type.");
 }
 
 /* Copies out a range of a group's body; returns false if a piece is missing. */

@@ -18,6 +18,7 @@
 
 #include "mars3/internal.h"
 #include "mars3/queue.h"
+#include "mars3/vector/vector.h"
 
 /* Up to this size, a TOAST relation's groups are counted for every plan. */
 #define SMALL_TIER_PAGES 16
@@ -47,6 +48,8 @@ mars3_init(void)
 	seal_queue_init();
 	mars3_utility_init();
 	mars3_planner_init();
+	vector_settings_define();
+	vector_planner_init();
 	mars3_toast_access_init();
 	mars3_assignments_init();
 }

@@ -7,6 +7,7 @@
 
 #include "nodes/execnodes.h"
 #include "nodes/extensible.h"
+#include "nodes/pathnodes.h"
 #include "port/atomics.h"
 
 #include "mars3/mars3.h"
@@ -85,7 +86,8 @@ extern AttrNumber group_filter_column(Expr *clause);
 extern GroupFilter *group_filter_create(List *clauses, PlanState *parent);
 extern void group_filter_evaluate(GroupFilter *filter, ExprContext *context);
 extern bool group_filter_passes(GroupFilter *filter, const SealedGroup *group,
-								const char *directory);
+								const char *directory, uint64 *proven);
+extern uint64 group_filter_proof_bit(const GroupFilter *filter, const Expr *clause);
 
 /* scan.c */
 typedef struct GroupCounts
@@ -93,6 +95,17 @@ typedef struct GroupCounts
 	pg_atomic_uint64 read;
 	pg_atomic_uint64 skipped;
 } GroupCounts;
+
+/* A group that a scan is to read. */
+typedef struct ListedGroup
+{
+	SealedGroup group;
+	uint64 proven; /* the bits of the filter's tests that all its rows pass */
+	bool has_best;
+	NullableDatum best; /* of its values, the first in the order of the scan's TopRows */
+} ListedGroup;
+
+typedef struct TopRows TopRows;
 
 typedef struct Mars3Scan
 {
@@ -103,23 +116,29 @@ typedef struct Mars3Scan
 	/* May be set before the first row is fetched. */
 	bool *wanted; /* by column; NULL for all */
 	GroupFilter *filter;
+	TopRows *top;
 	GroupCounts *counts;
 
-	GroupNumber *numbers; /* of the groups to read; NULL until they are listed */
+	ListedGroup *groups; /* NULL until they are listed */
 	int ngroups;
-	int position; /* in numbers; -1 before the first, ngroups in the row tier */
+	int position; /* in groups; -1 before the first, ngroups in the row tier */
 	MemoryContext context;
-	MemoryContext group_context;
+	MemoryContext group_context; /* NULL outside the groups */
 	SealedGroup group;
 	bool in_group;
 	Stamp *tombstones; /* by row; NULL if there are none */
 	int row;
+
+	/* The MVCC snapshot sees no tombstone from the first of these groups to before the second. */
+	GroupNumber intact[2];
 
 	struct RowSample *sample; /* analyze.c */
 } Mars3Scan;
 
 extern void mars3_add_scan_callbacks(TableAmRoutine *routine);
 extern void mars3_list_groups(Mars3Scan *scan);
+extern bool mars3_next_group(Mars3Scan *scan, ScanDirection direction);
+extern bool mars3_load_group(Mars3Scan *scan, TupleDesc desc);
 extern bool mars3_next_sealed(Mars3Scan *scan, ScanDirection direction, TupleDesc desc);
 extern void mars3_store_sealed(Mars3Scan *scan, TupleTableSlot *slot);
 extern HTSV_Result mars3_row_status(TupleTableSlot *slot, TransactionId oldest_xmin);
@@ -181,8 +200,12 @@ extern void mars3_add_analyze_callbacks(TableAmRoutine *routine);
 extern void mars3_add_vacuum_callbacks(TableAmRoutine *routine);
 extern void mars3_add_rewrite_callbacks(TableAmRoutine *routine);
 
-/* planner.c, executor.c */
+/*
+ * planner.c, executor.c.  A Mars3Scan's custom_exprs are the clauses that can skip groups.  If it
+ * has a TopOrder, that is its custom_private, and the LIMIT and the OFFSET follow those clauses.
+ */
 extern const CustomScanMethods mars3_scan_methods;
 extern void mars3_planner_init(void);
+extern bool is_mars3_scan_path(const Path *path);
 
 #endif

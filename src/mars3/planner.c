@@ -12,6 +12,7 @@
 #include "optimizer/restrictinfo.h"
 
 #include "mars3/internal.h"
+#include "mars3/top_rows.h"
 
 static set_rel_pathlist_hook_type next_pathlist_hook;
 
@@ -20,6 +21,7 @@ static void replace_sequential_scans(PlannerInfo *root, RelOptInfo *rel, Index i
 static bool reads_tuple_header(RelOptInfo *rel);
 static bool has_current_of(RelOptInfo *rel);
 static double share_to_read(PlannerInfo *root, RelOptInfo *rel, Relation table);
+static double share_for_top_rows(PlannerInfo *root, RelOptInfo *rel, const TableOptions *options);
 static List *without_sequential_scans(List *paths);
 static Path *make_path(PlannerInfo *root, RelOptInfo *rel, int workers, double share);
 static Plan *make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *target_list,
@@ -36,6 +38,13 @@ mars3_planner_init(void)
 	next_pathlist_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = replace_sequential_scans;
 	RegisterCustomScanMethods(&mars3_scan_methods);
+}
+
+/* Whether a path is a Mars3Scan. */
+bool
+is_mars3_scan_path(const Path *path)
+{
+	return IsA(path, CustomPath) && ((const CustomPath *) path)->methods == &path_methods;
 }
 
 /* set_rel_pathlist_hook */
@@ -105,7 +114,7 @@ has_current_of(RelOptInfo *rel)
 
 /*
  * How much of the table a scan will read: what its conditions on the first sort
- * column select, a group at either end of that, and the row tier.
+ * column select or its LIMIT needs, a group at either end of that, and the row tier.
  */
 static double
 share_to_read(PlannerInfo *root, RelOptInfo *rel, Relation table)
@@ -123,10 +132,23 @@ share_to_read(PlannerInfo *root, RelOptInfo *rel, Relation table)
 				clauses = lappend(clauses, lfirst(cell));
 		}
 	}
-	share = clauselist_selectivity(root, clauses, 0, JOIN_INNER, NULL) +
+	share = clauselist_selectivity(root, clauses, 0, JOIN_INNER, NULL) *
+				share_for_top_rows(root, rel, &options) +
 			2.0 * options.group_rows / Max(1, rel->tuples) +
 			(double) RelationGetNumberOfBlocks(table) / Max(1, rel->pages);
 	return Min(1, share);
+}
+
+/* The share of its rows that a scan returns below ORDER BY its first sort column and a LIMIT. */
+static double
+share_for_top_rows(PlannerInfo *root, RelOptInfo *rel, const TableOptions *options)
+{
+	TopOrder order;
+
+	if (root->limit_tuples <= 0 || options->sort_key == NIL || !top_order_find(root, rel, &order) ||
+		order.attnum != linitial_int(options->sort_key))
+		return 1;
+	return Min(1, root->limit_tuples / rel->rows);
 }
 
 /* Removes the sequential scans from a list of paths. */
@@ -149,11 +171,20 @@ make_path(PlannerInfo *root, RelOptInfo *rel, int workers, double share)
 {
 	CustomPath *custom = makeNode(CustomPath);
 	Path *path = &custom->path;
+	TopOrder order;
 
 	*path = *create_seqscan_path(root, rel, NULL, workers);
 	path->type = T_CustomPath;
 	path->pathtype = T_CustomScan;
 	path->total_cost = path->startup_cost + (path->total_cost - path->startup_cost) * share;
+	if (top_order_find(root, rel, &order))
+	{
+		custom->custom_private =
+			list_make3_int(order.attnum, order.is_descending, order.nulls_first);
+
+		/* The sort above gets few of the rows that are not read. */
+		path->rows = clamp_row_est(Min(path->rows, rel->tuples * share));
+	}
 	custom->flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	custom->methods = &path_methods;
 	return path;
@@ -178,6 +209,12 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *target_lis
 
 		if (filtered_column(restriction, rel) != InvalidAttrNumber)
 			plan->custom_exprs = lappend(plan->custom_exprs, copyObject(restriction->clause));
+	}
+	if (path->custom_private != NIL)
+	{
+		plan->custom_private = path->custom_private;
+		plan->custom_exprs = lappend(plan->custom_exprs, copyObject(root->parse->limitCount));
+		plan->custom_exprs = lappend(plan->custom_exprs, copyObject(root->parse->limitOffset));
 	}
 	return &plan->scan.plan;
 }

@@ -129,6 +129,22 @@ tier_scan_group(RecordScan *scan, Tier *tier, RecordKind kind, GroupNumber group
 					snapshot);
 }
 
+/* A group number such that no group from "first" up to before it has a record of a kind. */
+GroupNumber
+tier_first_group_with(Tier *tier, RecordKind kind, GroupNumber first, Snapshot snapshot)
+{
+	int further = GROUPS_PER_ID - 1 - (int) (first % GROUPS_PER_ID); /* with the same chunk_id */
+	GroupNumber found = first + further + 1;
+	RecordScan scan;
+
+	tier_scan_items(&scan, tier, kind, (Place){.group = first, .item = 0},
+					further * ITEMS_PER_GROUP + (ITEMS_PER_GROUP - 1), snapshot);
+	if (tier_next(&scan))
+		found = scan.place.group;
+	tier_end_scan(&scan);
+	return found;
+}
+
 /* Starts a scan of all records of a kind. */
 void
 tier_scan_all(RecordScan *scan, Tier *tier, RecordKind kind, Snapshot snapshot)
@@ -308,11 +324,12 @@ read_contents(RecordScan *scan, HeapTuple tuple)
 	if (!EQ_CRC32C(sum, checksum(key, scan->data - 1, size + 1)) ||
 		key.id - first_id >= IDS_PER_KIND)
 		tier_report_damage(scan->tier, scan->place.group, "A record has a wrong checksum.");
-	if (scan->data[-1] != MARS3_FORMAT)
+	if (scan->data[-1] < OLDEST_MARS3_FORMAT || scan->data[-1] > MARS3_FORMAT)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("table \"%s\" has mars3 format %d",
 					   RelationGetRelationName(scan->tier->table), scan->data[-1]),
-				errhint("This version of streamext reads format %d.", MARS3_FORMAT));
+				errhint("This version of streamext reads formats %d to %d.", OLDEST_MARS3_FORMAT,
+						MARS3_FORMAT));
 }
 
 /* Starts a scan of the TOAST relation's index. */

@@ -9,6 +9,8 @@
 #include "utils/memutils.h"
 
 #include "mars3/internal.h"
+#include "mars3/top_rows.h"
+#include "mars3/vector/batch.h"
 
 typedef struct Mars3ParallelScan
 {
@@ -26,7 +28,9 @@ static bool next_row(TableScanDesc base, ScanDirection direction, TupleTableSlot
 static void store_as_if_on_page(Mars3Scan *scan, TupleTableSlot *slot);
 static void read_all_tombstones(Mars3Scan *scan);
 static bool next_in_group(Mars3Scan *scan, int step);
-static bool enter_group(Mars3Scan *scan, GroupNumber number, TupleDesc desc);
+static bool enter_group(Mars3Scan *scan, const ListedGroup *listed);
+static bool may_have_tombstones(Mars3Scan *scan, GroupNumber number);
+static void free_group(Mars3Scan *scan);
 static bool claim_group(Mars3Scan *scan, GroupNumber number);
 static Size estimate_parallel(Relation table);
 static Size initialize_parallel(Relation table, ParallelTableScanDesc parallel);
@@ -62,8 +66,6 @@ begin_scan(Relation table, Snapshot snapshot, int nkeys, ScanKey keys,
 	scan->base = *scan->rows;
 	scan->position = -1;
 	scan->context = CurrentMemoryContext;
-	scan->group_context =
-		AllocSetContextCreate(CurrentMemoryContext, "mars3 group", ALLOCSET_DEFAULT_SIZES);
 	tier_open(&scan->tier, table, AccessShareLock);
 	return &scan->base;
 }
@@ -76,9 +78,9 @@ end_scan(TableScanDesc base)
 
 	tier_close(&scan->tier);
 	heap_endscan(scan->rows);
-	MemoryContextDelete(scan->group_context);
-	if (scan->numbers != NULL)
-		pfree(scan->numbers);
+	free_group(scan);
+	if (scan->groups != NULL)
+		pfree(scan->groups);
 	pfree(scan);
 }
 
@@ -90,9 +92,9 @@ restart_scan(TableScanDesc base, ScanKey keys, bool set_params, bool allow_strat
 	Mars3Scan *scan = (Mars3Scan *) base;
 
 	heap_rescan(scan->rows, keys, set_params, allow_strategy, allow_sync, allow_pagemode);
-	if (scan->numbers != NULL)
-		pfree(scan->numbers);
-	scan->numbers = NULL;
+	if (scan->groups != NULL)
+		pfree(scan->groups);
+	scan->groups = NULL;
 	scan->position = -1;
 	scan->in_group = false;
 }
@@ -104,7 +106,7 @@ next_row(TableScanDesc base, ScanDirection direction, TupleTableSlot *slot)
 	Mars3Scan *scan = (Mars3Scan *) base;
 	bool forward = ScanDirectionIsForward(direction);
 
-	if (!forward && scan->numbers != NULL && scan->position == scan->ngroups &&
+	if (!forward && scan->groups != NULL && scan->position == scan->ngroups &&
 		heap_getnextslot(scan->rows, direction, slot))
 		return true;
 	if (mars3_next_sealed(scan, direction, slot->tts_tupleDescriptor))
@@ -127,19 +129,50 @@ mars3_next_sealed(Mars3Scan *scan, ScanDirection direction, TupleDesc desc)
 {
 	int step = ScanDirectionIsForward(direction) ? 1 : -1;
 
-	if (scan->numbers == NULL)
-		mars3_list_groups(scan);
 	while (!scan->in_group || !next_in_group(scan, step))
 	{
 		scan->in_group = false;
-		scan->position = Max(-1, Min(scan->position + step, scan->ngroups));
-		if (scan->position < 0 || scan->position == scan->ngroups)
+		if (!mars3_next_group(scan, direction))
 			return false;
-		scan->in_group = enter_group(scan, scan->numbers[scan->position], desc);
+		scan->in_group = mars3_load_group(scan, desc);
 		scan->row = step > 0 ? -1 : scan->group.header.nrows;
 	}
 	pgstat_count_heap_getnext(scan->base.rs_rd);
 	return true;
+}
+
+/* Moves to the next group that this process is to read, and decodes none of its columns. */
+bool
+mars3_next_group(Mars3Scan *scan, ScanDirection direction)
+{
+	int step = ScanDirectionIsForward(direction) ? 1 : -1;
+
+	if (scan->groups == NULL)
+		mars3_list_groups(scan);
+	do
+	{
+		scan->position = Max(-1, Min(scan->position + step, scan->ngroups));
+		if (scan->position < 0 || scan->position == scan->ngroups)
+		{
+			free_group(scan);
+			return false;
+		}
+	} while (!enter_group(scan, &scan->groups[scan->position]));
+	return true;
+}
+
+/* Decodes the present group's wanted columns; returns false if it has been vacuumed meanwhile. */
+bool
+mars3_load_group(Mars3Scan *scan, TupleDesc desc)
+{
+	MemoryContext previous = MemoryContextSwitchTo(scan->group_context);
+	bool found = sealed_group_load(&scan->tier, &scan->group, scan->wanted, desc->natts,
+								   scan->base.rs_snapshot);
+
+	if (found)
+		sealed_group_check_types(&scan->tier, &scan->group, desc);
+	MemoryContextSwitchTo(previous);
+	return found;
 }
 
 /* Copies the present sealed row into one of the table's slots. */
@@ -188,10 +221,10 @@ mars3_list_groups(Mars3Scan *scan)
 	int capacity = 64;
 	uint64 skipped = 0;
 	RecordScan records;
-	SealedGroup group;
 
-	scan->numbers = MemoryContextAlloc(scan->context, capacity * sizeof(GroupNumber));
+	scan->groups = MemoryContextAlloc(scan->context, capacity * sizeof(ListedGroup));
 	scan->ngroups = 0;
+	scan->intact[0] = scan->intact[1] = 0;
 
 	/* TRUNCATE rebuilds the table's indexes before that of the TOAST relation. */
 	if (scan->tier.toast == NULL || RelationGetNumberOfBlocks(scan->tier.toast) == 0)
@@ -199,21 +232,29 @@ mars3_list_groups(Mars3Scan *scan)
 	tier_scan_all(&records, &scan->tier, RECORD_DIRECTORY, scan->base.rs_snapshot);
 	while (tier_next(&records))
 	{
-		sealed_group_from_record(&group, &records);
-		if (scan->filter != NULL && !group_filter_passes(scan->filter, &group, records.data))
+		ListedGroup listed = {0};
+
+		sealed_group_from_record(&listed.group, &records);
+		if (scan->filter != NULL &&
+			!group_filter_passes(scan->filter, &listed.group, records.data, &listed.proven))
 		{
 			skipped++;
 			continue;
 		}
+		if (scan->top != NULL)
+			top_rows_rank_group(scan->top, &listed, records.data);
 		if (scan->ngroups == capacity)
 		{
 			capacity *= 2;
-			scan->numbers = repalloc(scan->numbers, capacity * sizeof(GroupNumber));
+			scan->groups = repalloc_huge(scan->groups, capacity * sizeof(ListedGroup));
 		}
-		scan->numbers[scan->ngroups++] = group.number;
+		scan->groups[scan->ngroups++] = listed;
 	}
 	tier_end_scan(&records);
 
+	/* The processes of a parallel scan claim groups in the order of their numbers. */
+	if (scan->top != NULL && parallel == NULL)
+		top_rows_sort_groups(scan->top, scan->groups, scan->ngroups);
 	if (scan->counts != NULL && (parallel == NULL || pg_atomic_test_set_flag(&parallel->listed)))
 		pg_atomic_fetch_add_u64(&scan->counts->skipped, (int64) skipped);
 	if (IsolationIsSerializable() && IsMVCCSnapshot(scan->base.rs_snapshot))
@@ -276,30 +317,62 @@ next_in_group(Mars3Scan *scan, int step)
 	return false;
 }
 
-/* Loads a group, unless another process takes it or it is gone. */
+/* Makes a group the present one, unless another process takes it, or it is gone or of no use. */
 static bool
-enter_group(Mars3Scan *scan, GroupNumber number, TupleDesc desc)
+enter_group(Mars3Scan *scan, const ListedGroup *listed)
 {
 	Snapshot snapshot = scan->base.rs_snapshot;
+	GroupNumber number = listed->group.number;
 	MemoryContext previous;
-	bool found;
+	bool found = true;
 
 	CHECK_FOR_INTERRUPTS();
 	if (!claim_group(scan, number))
 		return false;
+	if (scan->top != NULL && !top_rows_wants_group(scan->top, listed))
+	{
+		pg_atomic_fetch_add_u64(&scan->counts->skipped, 1);
+		return false;
+	}
+
+	if (scan->group_context == NULL)
+		scan->group_context = vector_context_create(scan->context);
 	MemoryContextReset(scan->group_context);
 	previous = MemoryContextSwitchTo(scan->group_context);
-	found = sealed_group_find(&scan->tier, number, snapshot, &scan->group) &&
-			sealed_group_load(&scan->tier, &scan->group, scan->wanted, desc->natts, snapshot);
-	if (found)
-	{
-		sealed_group_check_types(&scan->tier, &scan->group, desc);
+	scan->group = listed->group;
+	scan->tombstones = NULL;
+	if (!IsMVCCSnapshot(snapshot))
+		found = sealed_group_find(&scan->tier, number, snapshot, &scan->group);
+	if (found && may_have_tombstones(scan, number))
 		scan->tombstones = sealed_group_tombstones(&scan->tier, &scan->group, snapshot);
-		if (scan->counts != NULL)
-			pg_atomic_fetch_add_u64(&scan->counts->read, 1);
-	}
+	if (found && scan->counts != NULL)
+		pg_atomic_fetch_add_u64(&scan->counts->read, 1);
 	MemoryContextSwitchTo(previous);
 	return found;
+}
+
+/* Whether a group's tombstones must be read.  One search answers for a range of groups. */
+static bool
+may_have_tombstones(Mars3Scan *scan, GroupNumber number)
+{
+	if (!IsMVCCSnapshot(scan->base.rs_snapshot))
+		return true;
+	if (number < scan->intact[0] || number >= scan->intact[1])
+	{
+		scan->intact[0] = number;
+		scan->intact[1] =
+			tier_first_group_with(&scan->tier, RECORD_TOMBSTONE, number, scan->base.rs_snapshot);
+	}
+	return number >= scan->intact[1];
+}
+
+/* Frees the last group's memory, which a query over many partitions would keep for each. */
+static void
+free_group(Mars3Scan *scan)
+{
+	if (scan->group_context != NULL)
+		MemoryContextDelete(scan->group_context);
+	scan->group_context = NULL;
 }
 
 /* Whether this process of a parallel scan is to read a group.  All visit them in the same order. */

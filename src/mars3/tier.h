@@ -86,6 +86,7 @@ typedef struct SealedGroup
 	Stamp made;
 	Stamp gone;
 	ColumnValues *columns; /* once loaded; those that were not asked for have no values */
+	uint32 *frame_ends;	   /* once a column is loaded */
 } SealedGroup;
 
 /* How a column's bounds are ordered. */
@@ -122,6 +123,8 @@ extern void tier_scan_items(RecordScan *scan, Tier *tier, RecordKind kind, Place
 							Snapshot snapshot);
 extern void tier_scan_group(RecordScan *scan, Tier *tier, RecordKind kind, GroupNumber group,
 							Snapshot snapshot);
+extern GroupNumber tier_first_group_with(Tier *tier, RecordKind kind, GroupNumber first,
+										 Snapshot snapshot);
 extern void tier_scan_all(RecordScan *scan, Tier *tier, RecordKind kind, Snapshot snapshot);
 extern bool tier_next(RecordScan *scan);
 extern void tier_end_scan(RecordScan *scan);
@@ -138,6 +141,8 @@ extern bool sealed_group_find(Tier *tier, GroupNumber number, Snapshot snapshot,
 							  SealedGroup *group);
 extern bool sealed_group_load(Tier *tier, SealedGroup *group, const bool *wanted, int nwanted,
 							  Snapshot snapshot);
+extern ColumnValues *sealed_group_column(Tier *tier, SealedGroup *group, TupleDesc desc, int index);
+extern char *sealed_group_directory(Tier *tier, const SealedGroup *group, Snapshot snapshot);
 extern void sealed_group_check_types(const Tier *tier, const SealedGroup *group, TupleDesc desc);
 extern Stamp *sealed_group_tombstones(Tier *tier, const SealedGroup *group, Snapshot snapshot);
 extern void sealed_row_values(const SealedGroup *group, int row, TupleTableSlot *slot);

@@ -1,0 +1,242 @@
+/*
+ * batch_scan.c
+ *	  Reads the groups of a Mars3Scan as batches, and filters them.
+ *
+ * The conditions are applied in the plan's order, each to the rows that have passed those before
+ * it.  So no function sees a deleted row, or one that a policy hides.  A column is decoded only
+ * when something asks for it, and a condition that the group's bounds prove asks for none.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+
+#include "mars3/vector/batch_scan.h"
+#include "mars3/vector/decimals.h"
+#include "mars3/vector/expression.h"
+
+typedef struct Condition
+{
+	VectorExpr *expr;
+	uint64 proof; /* its bit among a listed group's proven tests, or 0 */
+} Condition;
+
+struct BatchScan
+{
+	Batch table;  /* all rows of the present group */
+	Batch output; /* the target list, for the selected rows */
+	ScanState *state;
+	List *conditions;
+	List *targets; /* VectorExprs */
+
+	/* The present group.  What these point to is in its memory context. */
+	Mars3Scan *scan;
+	Selection selection;
+	Vector *computed; /* by target; no values until it is asked for */
+	char *directory;  /* NULL until it is asked for */
+};
+
+static Selection select_rows(BatchScan *self);
+static Selection select_live_rows(const Mars3Scan *scan);
+static Vector table_column(Batch *batch, int index);
+static bool table_decimals(Batch *batch, int index, Decimals *decimals);
+static Vector output_column(Batch *batch, int index);
+static bool output_decimals(Batch *batch, int index, Decimals *decimals);
+static bool describe_output(Batch *batch, int index, ColumnFacts *facts);
+
+/* Prepares to apply conditions, and to compute a target list, which may be NIL. */
+BatchScan *
+batch_scan_create(ScanState *state, const GroupFilter *filter, List *conditions, List *target_list)
+{
+	BatchScan *self = palloc0(sizeof(BatchScan));
+	ListCell *cell;
+
+	self->table.column = table_column;
+	self->table.decimals = table_decimals;
+	self->output.column = output_column;
+	self->output.decimals = output_decimals;
+	self->output.describe = describe_output;
+	self->state = state;
+	foreach(cell, conditions)
+	{
+		Condition *condition = palloc(sizeof(Condition));
+
+		condition->expr = vector_expr_create(lfirst(cell), state);
+		condition->proof = group_filter_proof_bit(filter, lfirst(cell));
+		self->conditions = lappend(self->conditions, condition);
+	}
+	foreach(cell, target_list)
+		self->targets =
+			lappend(self->targets, vector_expr_create(lfirst_node(TargetEntry, cell)->expr, state));
+	return self;
+}
+
+/* Moves a scan to the next group in which rows pass, and returns those; none after the last. */
+Selection
+batch_scan_next(BatchScan *self, Mars3Scan *scan)
+{
+	self->scan = scan;
+	self->selection = (Selection){.count = 0, .rows = NULL};
+	while (self->selection.count == 0 && mars3_next_group(scan, ForwardScanDirection))
+	{
+		MemoryContext previous = MemoryContextSwitchTo(scan->group_context);
+
+		self->table.nrows = scan->group.header.nrows;
+		self->directory = NULL;
+		self->computed = palloc0(list_length(self->targets) * sizeof(Vector));
+		self->selection = select_rows(self);
+		MemoryContextSwitchTo(previous);
+	}
+	return self->selection;
+}
+
+/* The target list for the present group's selected rows.  It lasts until the scan moves on. */
+Batch *
+batch_scan_output(BatchScan *self)
+{
+	self->output.nrows = self->selection.count;
+	return &self->output;
+}
+
+/* The rows of the present group that are visible and pass all conditions. */
+static Selection
+select_rows(BatchScan *self)
+{
+	uint64 proven = self->scan->groups[self->scan->position].proven;
+	Selection selection = select_live_rows(self->scan);
+	int live = selection.count;
+	ListCell *cell;
+
+	mars3_count_rows_read(self->state->ss_currentRelation, live);
+	foreach(cell, self->conditions)
+	{
+		Condition *condition = lfirst(cell);
+
+		if (selection.count > 0 && (proven & condition->proof) == 0)
+			selection = selection_where_true(
+				selection, vector_expr_evaluate(condition->expr, &self->table, selection));
+	}
+	InstrCountFiltered1(self->state, live - selection.count);
+	return selection;
+}
+
+/* The rows of a scan's present group that have no tombstone. */
+static Selection
+select_live_rows(const Mars3Scan *scan)
+{
+	int nrows = scan->group.header.nrows;
+	uint16 *rows;
+	int count = 0;
+
+	if (scan->tombstones == NULL)
+		return (Selection){.count = nrows, .rows = NULL};
+	rows = palloc(nrows * sizeof(uint16));
+	for (int i = 0; i < nrows; i++)
+	{
+		rows[count] = i;
+		count += !TransactionIdIsValid(scan->tombstones[i].xid);
+	}
+	return (Selection){.count = count, .rows = rows};
+}
+
+/* A column of the present group.  It is called in the group's memory context. */
+static Vector
+table_column(Batch *batch, int index)
+{
+	BatchScan *self = (BatchScan *) batch;
+	TupleDesc desc = RelationGetDescr(self->state->ss_currentRelation);
+	ColumnValues *column;
+
+	if (index >= self->scan->group.header.ncolumns)
+	{
+		Form_pg_attribute attr = TupleDescAttr(desc, index);
+		bool is_null;
+		Datum value = getmissingattr(desc, index + 1, &is_null);
+
+		return vector_repeat(attr->attbyval ? vector_extend(value, attr->attlen) : value, is_null,
+							 batch->nrows);
+	}
+	column = sealed_group_column(&self->scan->tier, &self->scan->group, desc, index);
+	column_make_numerics(column, batch->nrows);
+	return (Vector){.values = column->values, .nulls = column->has_nulls ? column->nulls : NULL};
+}
+
+/* A column of the present group as decimals.  It is called in the group's memory context. */
+static bool
+table_decimals(Batch *batch, int index, Decimals *decimals)
+{
+	BatchScan *self = (BatchScan *) batch;
+	const ColumnValues *column;
+
+	if (index >= self->scan->group.header.ncolumns)
+		return false;
+	column = sealed_group_column(&self->scan->tier, &self->scan->group,
+								 RelationGetDescr(self->state->ss_currentRelation), index);
+	if (column->decimals == NULL)
+		return decimals_of_numerics(table_column(batch, index), batch->nrows, decimals);
+	decimals->vector =
+		(Vector){.values = column->decimals, .nulls = column->has_nulls ? column->nulls : NULL};
+	decimals->scale = column->scale;
+	return true;
+}
+
+/* An entry of the target list, for the selected rows. */
+static Vector
+output_column(Batch *batch, int index)
+{
+	BatchScan *self = (BatchScan *) ((char *) batch - offsetof(BatchScan, output));
+
+	if (self->computed[index].values == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(self->scan->group_context);
+
+		self->computed[index] =
+			vector_expr_evaluate(list_nth(self->targets, index), &self->table, self->selection);
+		MemoryContextSwitchTo(previous);
+	}
+	return self->computed[index];
+}
+
+/* An entry of the target list as decimals, for the selected rows. */
+static bool
+output_decimals(Batch *batch, int index, Decimals *decimals)
+{
+	BatchScan *self = (BatchScan *) ((char *) batch - offsetof(BatchScan, output));
+	MemoryContext previous = MemoryContextSwitchTo(self->scan->group_context);
+	bool found = vector_expr_decimals(list_nth(self->targets, index), &self->table, self->selection,
+									  decimals);
+
+	MemoryContextSwitchTo(previous);
+	return found;
+}
+
+/* Describes an entry of the target list that is a plain column, if all rows are selected. */
+static bool
+describe_output(Batch *batch, int index, ColumnFacts *facts)
+{
+	BatchScan *self = (BatchScan *) ((char *) batch - offsetof(BatchScan, output));
+	Mars3Scan *scan = self->scan;
+	int column = vector_expr_column(list_nth(self->targets, index));
+	BoundOrder order = {.width = sizeof(Datum), .by_value = true};
+	BoundSpace space[2];
+	Summary summary;
+
+	if (column < 0 || self->selection.rows != NULL)
+		return false;
+	if (self->directory == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(scan->group_context);
+
+		self->directory = sealed_group_directory(&scan->tier, &scan->group, scan->base.rs_snapshot);
+		MemoryContextSwitchTo(previous);
+	}
+	if (!directory_summary(self->directory, column + 1, &summary))
+		return false;
+
+	/* Bounds in another type's order, as before a change from oid to integer, are of no use. */
+	order.type = vector_expr_type(list_nth(self->targets, index));
+	facts->type = order.type;
+	facts->nvalues = batch->nrows - summary.header.nnulls;
+	facts->has_bounds = type_compares_as_int64(order.type) &&
+						summary_bounds(&summary, &order, facts->bounds, space);
+	return true;
+}
