@@ -81,7 +81,7 @@ fi
 
 choose_server
 if [[ $1 == test && -v server[0] ]]; then
-    wanted+=("${server[0]}-repack" "${server[0]}-wal2json")
+    wanted+=("${server[0]}-cron" "${server[0]}-repack" "${server[0]}-wal2json")
 fi
 missing=()
 for package in "${wanted[@]}" "${server[@]}"; do

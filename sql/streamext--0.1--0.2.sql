@@ -298,6 +298,13 @@ COMMENT ON FUNCTION streamext.changes IS 'the changes that a stream has kept, af
 --
 
 --
+-- Statements that commit
+--
+
+CREATE PROCEDURE streamext.run(statement text) LANGUAGE c AS 'MODULE_PATHNAME', 'streamext_run';
+COMMENT ON PROCEDURE streamext.run IS 'runs a stream statement, also a concurrent one';
+
+--
 -- How each stream was built
 --
 

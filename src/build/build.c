@@ -153,6 +153,60 @@ fill_announced_stream(Stream *stream, BuildKind kind, int nformer)
 	return true;
 }
 
+/*
+ * Mends a locked stream's capture, and adds to it what a refresh will need.  The stream keeps its
+ * plan.  Returns whether there may be writers that do not log all that.  Unless is_first, the
+ * caller has waited for those since its last call.
+ */
+bool
+extend_capture(Stream *stream, bool is_first)
+{
+	Stream fresh = *stream;
+	Build build;
+	bool has_changed;
+	ListCell *cell;
+
+	if (is_first && stream->broken == NULL)
+		stream->broken = unconstify(char *, capture_known_gap(stream));
+	if (is_first && stream->broken != NULL)
+		renew_capture(stream);
+
+	fresh.with_data = true;
+	build = begin_build(&fresh);
+	lock_sources(&build, AccessShareLock);
+	fresh.sources = NIL;
+	foreach(cell, build.tables)
+		fresh.sources = lappend(fresh.sources, source_describe(lfirst_oid(cell), false));
+	sources_note_needs(&fresh, compile_or_suggest_refresh(&fresh, build.definition));
+
+	has_changed = sources_need_more_logged(&fresh, stream) ||
+				  (is_first && (stream->broken != NULL || stream->awaits_writers));
+	foreach(cell, stream->sources)
+	{
+		const StreamSource *source = lfirst(cell);
+
+		if (capture_is_intact(source->relid, source->log_id))
+			continue;
+
+		/* Should the refresh fail, the mended capture must not hide what it has missed. */
+		has_changed = true;
+		if (stream->broken == NULL)
+			stream->broken =
+				psprintf("changes to \"%s\" were not captured", get_rel_name(source->relid));
+	}
+	if (has_changed)
+	{
+		lock_sources(&build, ShareUpdateExclusiveLock);
+		sources_add_needs(stream, &fresh);
+		sources_remove_damaged_triggers(stream);
+		capture_start(stream);
+		stream->awaits_writers = true;
+		catalog_store_stream(stream);
+	}
+	engine_leave_owner(build.owner);
+	return has_changed;
+}
+
 /* Plans a locked stream anew and leaves the fill to its next batch; see engine/rebuild.c. */
 void
 schedule_rebuild(Stream *stream, const char *reason)

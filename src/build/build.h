@@ -12,6 +12,7 @@
 extern void build_stream(Stream *stream, BuildKind kind, int nformer);
 extern void announce_stream(Stream *stream, BuildKind kind);
 extern bool fill_announced_stream(Stream *stream, BuildKind kind, int nformer);
+extern bool extend_capture(Stream *stream, bool is_first);
 extern void schedule_rebuild(Stream *stream, const char *reason);
 extern StreamPlan *replan_over_state(Stream *stream);
 extern void plan_distributed_stream(Stream *stream, Query *definition, BuildKind kind);
@@ -19,6 +20,7 @@ extern void finish_refill(const Stream *stream);
 
 /* concurrent.c */
 extern void build_concurrently(Stream *stream, BuildKind kind, int nformer);
+extern Stream *capture_for_refresh(Stream *stream);
 extern void next_transaction(void);
 
 /* parts.c */

@@ -7,12 +7,16 @@
  * writers have ended, another fills it under a snapshot: every change is then
  * either visible to that snapshot or in the log.  In between, and for good if the
  * second transaction fails, the stream is broken.
+ *
+ * A stream that is refreshed has its capture already, so it needs the first transaction only if
+ * that is damaged or logs too little.  It keeps its plan and its state until the second commits.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
+#include "executor/spi.h"
 #include "rewrite/rewriteSupport.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
@@ -29,6 +33,7 @@
 #include "worker/worker.h"
 
 static Stream *await_announcement(const Stream *stream, TransactionId version);
+static Stream *await_capture(const Stream *stream);
 static void wait_for_writers(const Stream *stream);
 static bool has_been_filled(const Stream *stream);
 static TransactionId definition_version(const Stream *stream);
@@ -51,11 +56,42 @@ build_concurrently(Stream *stream, BuildKind kind, int nformer)
 }
 
 /*
- * Commits a stream's announcement and waits for the writers that may not know of it.  Returns
- * the stream's record, locked, with an active snapshot.  Raises if its query has another version.
+ * Has the sources of a locked stream log all that fill_announced_stream() needs to recompute it
+ * with all their rows.  This may commit.  Returns the stream's record, locked.
  */
+Stream *
+capture_for_refresh(Stream *stream)
+{
+	if (!extend_capture(stream, true))
+		return stream;
+	do
+	{
+		workers_wake_at_commit();
+		stream = await_capture(stream);
+	} while (extend_capture(stream, false));
+	workers_wake_at_commit();
+	return stream;
+}
+
+/* Like await_capture(), but raises if the stream is unfilled and its query has another version. */
 static Stream *
 await_announcement(const Stream *stream, TransactionId version)
+{
+	Stream *announced = await_capture(stream);
+
+	if (!has_been_filled(announced) && definition_version(announced) != version)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("stream \"%s\" was replaced while it was being built", stream->name),
+				errhint("The statement that replaced it fills it."));
+	return announced;
+}
+
+/*
+ * Commits a change to a stream's capture and waits for the writers that may not know of it.
+ * Returns the stream's record, locked, with an active snapshot.
+ */
+static Stream *
+await_capture(const Stream *stream)
 {
 	Stream *announced;
 
@@ -71,10 +107,6 @@ await_announcement(const Stream *stream, TransactionId version)
 				errmsg("stream \"%s\" was dropped while it was being built", stream->name));
 
 	PushActiveSnapshot(GetTransactionSnapshot());
-	if (!has_been_filled(announced) && definition_version(announced) != version)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-				errmsg("stream \"%s\" was replaced while it was being built", stream->name),
-				errhint("The statement that replaced it fills it."));
 	return announced;
 }
 
@@ -89,8 +121,13 @@ next_transaction(void)
 
 	while (ActiveSnapshotSet())
 		PopActiveSnapshot();
-	CommitTransactionCommand();
-	StartTransactionCommand();
+	if (SPI_inside_nonatomic_context())
+		SPI_commit();
+	else
+	{
+		CommitTransactionCommand();
+		StartTransactionCommand();
+	}
 	XactIsoLevel = XACT_READ_COMMITTED;
 	InvalidateCatalogSnapshot();
 	MemoryContextSwitchTo(context);

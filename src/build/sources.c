@@ -14,6 +14,8 @@
 
 #include "build/sources.h"
 #include "capture/capture.h"
+#include "capture/install.h"
+#include "capture/leaf.h"
 #include "catalog/ddl.h"
 #include "catalog/inputs.h"
 #include "catalog/names.h"
@@ -111,6 +113,46 @@ sources_note_needs(Stream *stream, const StreamPlan *plan)
 		record->read_columns = bms_add_members(record->read_columns, source_table_columns(source));
 		if (source->relies_on_key && record->key_is_unique)
 			protect_key(stream, record->relid);
+	}
+}
+
+/* Adds to a stream's sources all that another record of it needs logged. */
+void
+sources_add_needs(Stream *stream, const Stream *other)
+{
+	ListCell *cell;
+
+	foreach(cell, other->sources)
+	{
+		StreamSource *wanted = lfirst(cell);
+		StreamSource *own = stream_source(stream, wanted->relid);
+
+		if (own == NULL)
+		{
+			stream->sources = lappend(stream->sources, wanted);
+			continue;
+		}
+		own->needs |= wanted->needs;
+		own->read_columns = bms_union(own->read_columns, wanted->read_columns);
+	}
+}
+
+/* Removes the capture triggers that do not work.  To replace them would lock out writers. */
+void
+sources_remove_damaged_triggers(const Stream *stream)
+{
+	ListCell *cell;
+	ListCell *leaf;
+
+	foreach(cell, stream->sources)
+	{
+		const StreamSource *source = lfirst(cell);
+
+		foreach(leaf, capture_leaves(source->relid, ShareUpdateExclusiveLock))
+		{
+			if (leaf_capture(lfirst_oid(leaf), source->log_id, true) == LEAF_UNCAPTURED)
+				leaf_remove_triggers(lfirst_oid(leaf), source->log_id);
+		}
 	}
 }
 

@@ -15,6 +15,8 @@ extern StreamSource *source_describe(Oid relid, bool has_uncounted_rows);
 extern void sources_protect_expanded(const Stream *stream);
 extern void sources_renew_dependencies(const Stream *stream);
 extern void sources_note_needs(Stream *stream, const StreamPlan *plan);
+extern void sources_add_needs(Stream *stream, const Stream *other);
+extern void sources_remove_damaged_triggers(const Stream *stream);
 extern bool sources_need_more_logged(const Stream *stream, const Stream *former);
 extern void resume_after_gap(Stream *stream);
 

@@ -26,7 +26,7 @@ extern void drop_streams(const StreamStmt *stmt);
 extern List *explain_stream(ParseState *pstate, const StreamStmt *stmt);
 
 /* refresh.c */
-extern void refresh_stream(const StreamStmt *stmt);
+extern void refresh_stream(ParseState *pstate, const StreamStmt *stmt);
 
 /* replace.c */
 extern void replace_stream(ParseState *pstate, const StreamStmt *stmt, const Stream *old,

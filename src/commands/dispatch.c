@@ -51,7 +51,7 @@ command_run(ParseState *pstate, const StreamStmt *stmt)
 	if (stmt->kind != STREAM_STMT_DROP && stmt->kind != STREAM_STMT_PAUSE)
 		catalog_require_current();
 
-	/* streamext.execute() does not pass such statements on, so this is the top level. */
+	/* Only the top level, and a procedure that can commit, pass such statements on. */
 	if (commits)
 	{
 		PreventInTransactionBlock(true, command_name(stmt));
@@ -98,7 +98,7 @@ run_fill(ParseState *pstate, const StreamStmt *stmt)
 		if (stmt->kind == STREAM_STMT_CREATE)
 			create_stream(pstate, stmt);
 		else
-			refresh_stream(stmt);
+			refresh_stream(pstate, stmt);
 	}
 	PG_END_ENSURE_ERROR_CLEANUP(end_reporting, (Datum) 0);
 	fill_progress_end();
@@ -125,7 +125,7 @@ command_name(const StreamStmt *stmt)
 		case STREAM_STMT_SUBSCRIBE:
 			return "SUBSCRIBE";
 		case STREAM_STMT_REFRESH:
-			return "REFRESH STREAM";
+			return stmt->concurrently ? "REFRESH STREAM CONCURRENTLY" : "REFRESH STREAM";
 		case STREAM_STMT_DROP:
 			return "DROP STREAM";
 		case STREAM_STMT_EXPLAIN:

@@ -20,6 +20,7 @@
 #include "engine/clock.h"
 #include "engine/engine.h"
 #include "engine/profile.h"
+#include "engine/rebuild_slice.h"
 #include "engine/recursion.h"
 #include "engine/refill.h"
 #include "engine/refresh_schedule.h"
@@ -46,12 +47,10 @@
 #include "util/relation.h"
 #include "util/snapshot.h"
 
-static Batch begin_batch(Runtime *runtime);
 static bool read_backlog(Batch *batch, const Frontier *after);
 static bool can_defer(const Batch *batch, CommandId first_command);
 static void apply_with_error_policy(Batch *batch);
 static void apply_or_suggest_skipping(Batch *batch);
-static void run_stages(Batch *batch);
 static Delta *run_stage(Batch *batch, const Stage *stage);
 static bool has_changed_input(const Batch *batch, const Stage *stage);
 static void write_result(Batch *batch);
@@ -60,7 +59,7 @@ static void write_result(Batch *batch);
 BatchOutcome
 batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result)
 {
-	Batch batch = begin_batch(runtime);
+	Batch batch = batch_begin(runtime);
 	Progress progress = {.stream_id = runtime->stream->id, .tid = runtime->progress_tid};
 	DeferredFrontier *deferred = &runtime->deferred;
 	Snapshot before = GetActiveSnapshot();
@@ -144,7 +143,7 @@ engine_fill(const Stream *stream, FormerRows former)
 {
 	MemoryContext context = scratch_create();
 	MemoryContext previous = MemoryContextSwitchTo(context);
-	Batch batch = begin_batch(runtime_create(stream));
+	Batch batch = batch_begin(runtime_create(stream));
 	const StreamPlan *plan = batch.runtime->plan;
 	Progress progress = {.stream_id = stream->id};
 	ListCell *cell;
@@ -199,7 +198,7 @@ batch_apply(Batch *batch)
 	int64 rows_written = batch->rows_out;
 	ProfileTimer timer;
 
-	run_stages(batch);
+	batch_run_stages(batch);
 	purge_closed_windows(batch);
 	if (batch->skips_target)
 		return;
@@ -257,8 +256,8 @@ batch_end(Batch *batch)
 }
 
 /* A batch with no changes and no clock yet. */
-static Batch
-begin_batch(Runtime *runtime)
+Batch
+batch_begin(Runtime *runtime)
 {
 	Delta **deltas = palloc0(list_length(runtime->plan->collections) * sizeof(Delta *));
 
@@ -374,8 +373,8 @@ apply_or_suggest_skipping(Batch *batch)
 }
 
 /* Runs the stages in order, storing the outputs that later ones join. */
-static void
-run_stages(Batch *batch)
+void
+batch_run_stages(Batch *batch)
 {
 	ListCell *cell;
 
@@ -389,7 +388,7 @@ run_stages(Batch *batch)
 		Delta **delta = batch_delta(batch, output);
 		ProfileTimer timer;
 
-		if (stage->loop != NULL)
+		if (stage->loop != NULL || !slice_runs_stage(batch, stage))
 			continue;
 		if (batch_is_filling(batch))
 			fill_progress_stage(foreach_current_index(cell) + 1,
@@ -430,7 +429,7 @@ run_stage(Batch *batch, const Stage *stage)
 
 	StreamAssert(running->context == &batch->context && running->stage == stage);
 	if (batch_is_filling(batch))
-		sink = fill_progress_counter(sink);
+		sink = fill_progress_counter(slice_guard_input(batch, stage, sink));
 	foreach(cell, stage->blocks)
 	{
 		DeltaForm own = term_evaluate_block(&batch->context.terms, lfirst(cell), sink);

@@ -26,6 +26,8 @@ typedef struct Batch
 	int64 rows_in;
 	int64 rows_out;
 
+	struct SliceRun *slice; /* if it fills only the rows that meet a condition */
+
 	/* If it applies only part of the backlog; otherwise NULL */
 	struct CommitRange *commits;
 	Delta **later_changes; /* by position, of the sources whose tables it joins */
@@ -34,7 +36,9 @@ typedef struct Batch
 /* batch.c */
 extern BatchOutcome batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result);
 extern void batch_apply_backlog(Batch *batch, const Frontier *after);
+extern Batch batch_begin(Runtime *runtime);
 extern void batch_apply(Batch *batch);
+extern void batch_run_stages(Batch *batch);
 extern void batch_write_target(Batch *batch, const Locator *locator, bool keyed, Delta **delta);
 extern void batch_end(Batch *batch);
 

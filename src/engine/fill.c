@@ -15,6 +15,7 @@
 #include "catalog/options.h"
 #include "compat/compat.h"
 #include "engine/batch.h"
+#include "engine/rebuild_slice.h"
 #include "engine/reject/rejects.h"
 #include "engine/retention/expiry.h"
 #include "engine/runtime.h"
@@ -80,7 +81,7 @@ fill_write_target(Batch *batch)
 	(*result)->form = DELTA_RAW;
 	push_batch_snapshot();
 	scan_table(batch->runtime->stream->target, plan->result->attnums,
-			   fill_progress_counter(&(*result)->sink), -1);
+			   fill_progress_counter(slice_guard_result(batch, &(*result)->sink)), -1);
 	PopActiveSnapshot();
 	*result = expiry_filter_result(batch, *result);
 

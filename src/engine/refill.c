@@ -58,7 +58,6 @@ static bool is_cheaper_by_volume(Batch *batch, bool is_exact);
 static Volume source_volume(Batch *batch, const Source *source, bool is_exact);
 static Volume block_volume(const SelectBlock *block, const Volume *volumes);
 static void count_row(RowSink *sink, Row row, int64 weight);
-static void delete_all_rows(Oid relid);
 
 /*
  * Whether a batch that has read its backlog should recompute its stream instead of applying that.
@@ -87,7 +86,7 @@ refill_begin(Batch *batch)
 		*delta = NULL;
 	}
 	for (int number = 1; number <= list_length(runtime->plan->tables); number++)
-		delete_all_rows(runtime->tables[number]);
+		refill_empty_table(runtime->tables[number]);
 	batch->context.terms.filling = true;
 	batch->former = (FormerRows){.ncolumns = ALL_COLUMNS, .is_found_by_key = true};
 }
@@ -226,8 +225,8 @@ count_row(RowSink *sink, Row row, int64 weight)
 }
 
 /* Deletes the rows of a state table. */
-static void
-delete_all_rows(Oid relid)
+void
+refill_empty_table(Oid relid)
 {
 	Relation rel = table_open(relid, RowExclusiveLock);
 	TableScanDesc scan;

@@ -9,5 +9,6 @@
 
 extern bool refill_is_cheaper(Batch *batch);
 extern void refill_begin(Batch *batch);
+extern void refill_empty_table(Oid relid);
 
 #endif

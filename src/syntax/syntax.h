@@ -82,6 +82,9 @@ typedef struct StreamStmt
 	char *new_name; /* RENAME TO and SET SCHEMA */
 	RoleSpec *new_owner;
 
+	/* REFRESH, which can be concurrent too */
+	Node *where; /* a raw expression, or NULL */
+
 	/* SUBSCRIBE */
 	bool has_since;
 	int64 since;

@@ -64,10 +64,11 @@ bounded_window_finish(Operator *self, DeltaForm form)
 	Delta *output = delta_create(stage->stage.output->desc);
 	MemoryContext memory = scratch_create();
 	MemoryContext previous = MemoryContextSwitchTo(memory);
-	Window window = {.stage = stage,
-					 .is_filling = self->context->terms.filling,
-					 .rows = state_open_packed(self->context, stage->table)};
+	Window window = {.stage = stage, .rows = state_open_packed(self->context, stage->table)};
 
+	/* A fill of some partitions finds the rows of the others there. */
+	window.is_filling =
+		self->context->terms.filling && multiset_is_empty(multiset_cursor(window.rows));
 	if (stage->limit_column != 0)
 		window_first_rows(stage, window.rows, window.is_filling, changes, output);
 	else

@@ -1,10 +1,11 @@
 /*
  * execute.c
- *	  streamext.execute(), the way to run our statements without interception.
+ *	  streamext.execute() and streamext.run(), the ways to run our statements without interception.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "executor/spi.h"
 #include "fmgr.h"
 #include "lib/stringinfo.h"
 #include "tcop/tcopprot.h"
@@ -27,11 +28,24 @@ typedef struct Statement
 	RawStmt *table; /* CREATE TABLE, without its DISTRIBUTED BY */
 } Statement;
 
+/* What has been given the statements. */
+typedef enum Caller
+{
+	CALLER_FUNCTION,
+	CALLER_ATOMIC_PROCEDURE, /* in a transaction block or a function, so it cannot commit */
+	CALLER_PROCEDURE
+} Caller;
+
+#define CALLER_NAME(caller)                                                                        \
+	((caller) == CALLER_FUNCTION ? "streamext.execute()" : "streamext.run()")
+
 /* NULL unless the library was preloaded */
 static StreamStmtHandler statement_handler;
 
-static List *parse_statements(const char *text);
-static Statement *parse_statement(ParseState *pstate, const Span *span);
+static const char *run_text(char *sql, Caller caller);
+static List *parse_statements(const char *text, Caller caller);
+static Statement *parse_statement(ParseState *pstate, const Span *span, Caller caller);
+static void refuse_commits(ParseState *pstate, const StreamStmt *stmt, Caller caller, int location);
 static RawStmt *parse_table(ParseState *pstate, const Span *span);
 static const char *run_stream_statement(ParseState *pstate, const StreamStmt *stmt);
 static const char *run_table_statement(ParseState *pstate, const Statement *statement);
@@ -46,6 +60,7 @@ execute_init(StreamStmtHandler handler)
 }
 
 PG_FUNCTION_INFO_V1(streamext_execute);
+PG_FUNCTION_INFO_V1(streamext_run);
 
 /*
  * streamext.execute(statement text) RETURNS text
@@ -57,6 +72,32 @@ Datum
 streamext_execute(PG_FUNCTION_ARGS)
 {
 	char *sql = text_to_cstring(PG_GETARG_TEXT_PP(0));
+
+	PG_RETURN_TEXT_P(cstring_to_text(run_text(sql, CALLER_FUNCTION)));
+}
+
+/*
+ * CALL streamext.run(statement text)
+ *
+ * Runs what streamext.execute() does and, where a procedure can commit, the concurrent statements.
+ */
+Datum
+streamext_run(PG_FUNCTION_ARGS)
+{
+	bool is_atomic = fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
+					 castNode(CallContext, fcinfo->context)->atomic || IsSubTransaction();
+	char *sql = PG_ARGISNULL(0) ? pstrdup("") : text_to_cstring(PG_GETARG_TEXT_PP(0));
+
+	SPI_connect_ext(is_atomic ? 0 : SPI_OPT_NONATOMIC);
+	(void) run_text(sql, is_atomic ? CALLER_ATOMIC_PROCEDURE : CALLER_PROCEDURE);
+	SPI_finish();
+	PG_RETURN_VOID();
+}
+
+/* Runs the statements in a text, and returns what streamext.execute() says of the last. */
+static const char *
+run_text(char *sql, Caller caller)
+{
 	ErrorContextCallback callback = {
 		.previous = error_context_stack, .callback = report_internal_position, .arg = sql};
 	const char *result = NULL;
@@ -70,46 +111,54 @@ streamext_execute(PG_FUNCTION_ARGS)
 						"and restart the server."));
 
 	error_context_stack = &callback;
-	statements = parse_statements(sql);
+	statements = parse_statements(sql, caller);
 
 	foreach(cell, statements)
 	{
 		Statement *statement = lfirst(cell);
 		ParseState *pstate = make_text_parsestate(sql);
+		bool commits = statement->stream != NULL && statement->stream->concurrently;
 
+		/* Only a commit through SPI lets go of the snapshots that the callers' portals hold. */
+		if (commits)
+			SPI_commit();
 		CommandCounterIncrement();
 		PushActiveSnapshot(GetTransactionSnapshot());
 		result = statement->stream != NULL ? run_stream_statement(pstate, statement->stream)
 										   : run_table_statement(pstate, statement);
-		PopActiveSnapshot();
+
+		/* Such a statement has popped the snapshot, and ends with a commit as at the top level. */
+		if (commits)
+			SPI_commit();
+		else
+			PopActiveSnapshot();
 	}
 	CommandCounterIncrement();
 	error_context_stack = callback.previous;
-
-	PG_RETURN_TEXT_P(cstring_to_text(result));
+	return result;
 }
 
 /* Parses the whole text into Statements, so that a syntax error comes first. */
 static List *
-parse_statements(const char *text)
+parse_statements(const char *text, Caller caller)
 {
 	ParseState *pstate = make_text_parsestate(text);
 	List *statements = NIL;
 	Span span;
 
 	for (const char *position = text; span_next(position, &span); position = span.end)
-		statements = lappend(statements, parse_statement(pstate, &span));
+		statements = lappend(statements, parse_statement(pstate, &span, caller));
 
 	if (statements == NIL)
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
-				errmsg("streamext.execute() was given no statement"),
+				errmsg("%s was given no statement", CALLER_NAME(caller)),
 				errhint("Pass CREATE, ALTER, REFRESH, DROP or EXPLAIN STREAM."));
 	return statements;
 }
 
-/* Parses one statement, refusing those that cannot run inside a function. */
+/* Parses one statement, refusing those that the caller cannot run. */
 static Statement *
-parse_statement(ParseState *pstate, const Span *span)
+parse_statement(ParseState *pstate, const Span *span, Caller caller)
 {
 	Statement *statement = palloc0(sizeof(Statement));
 	int location = (int) (span->start - pstate->p_sourcetext);
@@ -118,7 +167,7 @@ parse_statement(ParseState *pstate, const Span *span)
 
 	if (span->kind == SPAN_OTHER)
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
-				errmsg("streamext.execute() runs only stream statements"),
+				errmsg("%s runs only stream statements", CALLER_NAME(caller)),
 				errhint("Pass CREATE, ALTER, REFRESH, DROP or EXPLAIN STREAM, "
 						"or CREATE TABLE with DISTRIBUTED BY."),
 				parser_errposition(pstate, location));
@@ -129,15 +178,38 @@ parse_statement(ParseState *pstate, const Span *span)
 		statement->stream = grammar_parse(pstate, span->start, span->end);
 
 	if (statement->stream != NULL && statement->stream->concurrently)
+		refuse_commits(pstate, statement->stream, caller, location);
+	if (statement->stream != NULL && statement->stream->kind == STREAM_STMT_EXPLAIN &&
+		caller != CALLER_FUNCTION)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("CREATE STREAM CONCURRENTLY is not supported in streamext.execute()"),
-				errhint("Leave out CONCURRENTLY."), parser_errposition(pstate, location));
+				errmsg("EXPLAIN STREAM is not supported in streamext.run()"),
+				errhint("Use streamext.execute(), which returns the output."),
+				parser_errposition(pstate, location));
 	if (span->kind == SPAN_SUBSCRIBE)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("SUBSCRIBE is not supported in streamext.execute()"),
+				errmsg("SUBSCRIBE is not supported in %s", CALLER_NAME(caller)),
 				errhint("Send it from the client, as a statement of its own."),
 				parser_errposition(pstate, location));
 	return statement;
+}
+
+/* Refuses a concurrent statement, unless the caller can commit. */
+static void
+refuse_commits(ParseState *pstate, const StreamStmt *stmt, Caller caller, int location)
+{
+	if (caller == CALLER_FUNCTION)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s CONCURRENTLY is not supported in streamext.execute()",
+					   grammar_command_tag(stmt)),
+				errhint("Use CALL streamext.run(), or leave out CONCURRENTLY."),
+				parser_errposition(pstate, location));
+	if (caller == CALLER_ATOMIC_PROCEDURE)
+		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				errmsg("%s CONCURRENTLY cannot run inside a transaction block",
+					   grammar_command_tag(stmt)),
+				errhint("Call streamext.run() where a procedure can commit: outside a transaction "
+						"block, a function and a block with an exception handler."),
+				parser_errposition(pstate, location));
 }
 
 /* Has PostgreSQL parse a CREATE TABLE, less its DISTRIBUTED BY. */

@@ -18,11 +18,12 @@
 #include "syntax/syntax.h"
 
 /*
- * Lead-ins under which PostgreSQL's grammar reads our options and roles.  Each
+ * Lead-ins under which PostgreSQL's grammar reads our options, roles and conditions.  Each
  * is shorter than the shortest text that can precede its use.
  */
 #define OPTIONS_LEAD_IN "ALTER TABLE t SET"
 #define OWNER_LEAD_IN "ALTER TABLE t "
+#define CONDITION_LEAD_IN "COPY t FROM''WHERE "
 
 static void check_tokens(const Reader *reader);
 static void parse_create(Reader *reader, StreamStmt *stmt);
@@ -38,6 +39,7 @@ static void parse_alter(Reader *reader, StreamStmt *stmt);
 static List *parse_options(Reader *reader);
 static List *parse_option_names(Reader *reader);
 static RoleSpec *parse_owner(Reader *reader);
+static void parse_refresh(Reader *reader, StreamStmt *stmt);
 static void parse_drop(Reader *reader, StreamStmt *stmt);
 static void parse_explain(Reader *reader, StreamStmt *stmt);
 static void parse_subscribe(Reader *reader, StreamStmt *stmt);
@@ -68,11 +70,7 @@ grammar_parse(ParseState *pstate, const char *start, const char *end)
 	else if (reader_accept(&reader, "DROP STREAM"))
 		parse_drop(&reader, stmt);
 	else if (reader_accept(&reader, "REFRESH STREAM"))
-	{
-		stmt->kind = STREAM_STMT_REFRESH;
-		stmt->names = list_make1(reader_relation(&reader));
-		stmt->force = reader_accept(&reader, "FORCE");
-	}
+		parse_refresh(&reader, stmt);
 	else if (token_is(reader.token, "explain"))
 		parse_explain(&reader, stmt);
 	else
@@ -469,6 +467,31 @@ parse_owner(Reader *reader)
 
 	raw = reader_delegate(reader, OWNER_LEAD_IN, start, reader_advance(reader).end);
 	return linitial_node(AlterTableCmd, castNode(AlterTableStmt, raw->stmt)->cmds)->newowner;
+}
+
+/* Parses what follows REFRESH STREAM. */
+static void
+parse_refresh(Reader *reader, StreamStmt *stmt)
+{
+	Token first;
+	const char *end;
+	CopyStmt *copy;
+
+	stmt->kind = STREAM_STMT_REFRESH;
+	stmt->concurrently = reader_accept(reader, "CONCURRENTLY");
+	stmt->names = list_make1(reader_relation(reader));
+	stmt->force = reader_accept(reader, "FORCE");
+	if (!reader_accept(reader, "WHERE"))
+		return;
+
+	first = reader->token;
+	if (first.kind == TOKEN_END)
+		reader_syntax_error(reader, "a condition");
+	do
+		end = reader_advance(reader).end;
+	while (reader->token.kind != TOKEN_END);
+	copy = castNode(CopyStmt, reader_delegate(reader, CONDITION_LEAD_IN, first.start, end)->stmt);
+	stmt->where = copy->whereClause;
 }
 
 /* Parses what follows DROP STREAM. */
