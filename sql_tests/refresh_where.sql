@@ -155,6 +155,29 @@ DELETE FROM raw WHERE v = 'bad';
 CALL sync('parsed');
 SELECT * FROM parsed ORDER BY 1;
 
+-- Appended columns get their values in the chosen rows, and go on from there.  The rest stay null.
+CREATE TABLE hits (id int PRIMARY KEY, day date, ms int);
+INSERT INTO hits SELECT i, current_date - i % 3 * 20, i FROM generate_series(1, 6) i;
+CREATE STREAM by_day AS SELECT day, count(*) FROM STREAMING INSERT hits GROUP BY day;
+CREATE STREAM finals AS (SELECT day, count(*) FROM STREAMING hits GROUP BY day)
+    WITH (final_after = '7 days', time_column = day);
+CREATE STREAM listed AS (SELECT day FROM STREAMING hits) WITH (final_after = '30 days', time_column = day);
+CREATE OR REPLACE STREAM by_day AS
+    SELECT day, count(*), coalesce(sum(ms), 0) AS sum, max(ms), count(DISTINCT ms) AS kinds FROM STREAMING INSERT hits GROUP BY day;
+CREATE OR REPLACE STREAM finals AS (SELECT day, count(*), sum(ms), min(ms) FROM STREAMING hits GROUP BY day)
+    WITH (final_after = '7 days', time_column = day);
+CREATE OR REPLACE STREAM listed AS (SELECT day, id FROM STREAMING hits) WITH (final_after = '30 days', time_column = day);
+REFRESH STREAM by_day FORCE WHERE day > (current_date - 30);
+REFRESH STREAM finals FORCE WHERE day > (current_date - 30);
+REFRESH STREAM listed FORCE WHERE day < (current_date - 10);
+INSERT INTO hits SELECT i, current_date - i % 3 * 20, i FROM generate_series(7, 9) i;
+DELETE FROM hits WHERE id IN (1, 3);
+CALL sync();
+SELECT count, sum, max, kinds FROM by_day ORDER BY day;
+SELECT count, sum, min FROM finals ORDER BY day;
+SELECT dense_rank() OVER (ORDER BY day), id FROM listed ORDER BY 1, 2;
+REFRESH STREAM listed FORCE WHERE id < 3;
+
 -- Refusals
 REFRESH STREAM totals WHERE region = 'north';
 REFRESH STREAM totals FORCE WHERE sum > 3;

@@ -29,6 +29,7 @@
 #include "log/progress.h"
 #include "multiset/multiset.h"
 #include "operators/state.h"
+#include "plan/prepare/appended.h"
 #include "plan/rejects.h"
 #include "plan/slice/slice.h"
 #include "table/fill_progress.h"
@@ -66,6 +67,7 @@ typedef struct RejectFilter
 
 static void catch_up(const Stream *stream);
 static void check_columns(const Runtime *runtime, Node *condition);
+static bool is_appended(const Stream *stream, int column);
 static SlicePlan *plan_or_refuse(Runtime *runtime, Node *condition);
 static Batch begin_fill(Runtime *runtime, const Progress *progress);
 static void leave_out_rejected_rows(Batch *batch);
@@ -179,7 +181,7 @@ catch_up(const Stream *stream)
 			errhint("Disable the trigger on it that does so, until it has been refreshed."));
 }
 
-/* Refuses a condition on a column that changes while its row keeps its key, as a sum does. */
+/* Refuses a condition on a column that recomputing a row can change, as it does a sum. */
 static void
 check_columns(const Runtime *runtime, Node *condition)
 {
@@ -190,6 +192,12 @@ check_columns(const Runtime *runtime, Node *condition)
 	{
 		AttrNumber column = lfirst_node(Var, cell)->varattno;
 
+		if (is_appended(runtime->stream, column))
+			ereport(ERROR, errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
+					errmsg("column \"%s\" was appended to stream \"%s\"",
+						   get_attname(runtime->stream->target, column, false),
+						   runtime->stream->name),
+					errhint("It is null in the older rows.  Choose them by other columns."));
 		if ((plan->result->keyed && list_member_int(plan->result->key, column)) ||
 			(runtime->expiry != NULL && runtime->expiry->result.column == column) ||
 			!plan_key_omits_time(plan, column))
@@ -199,6 +207,15 @@ check_columns(const Runtime *runtime, Node *condition)
 					   get_attname(runtime->stream->target, column, false), runtime->stream->name),
 				errhint("Choose the rows by columns that recomputing them cannot change."));
 	}
+}
+
+/* Whether a column has been appended to a stream since that was last filled as a whole. */
+static bool
+is_appended(const Stream *stream, int column)
+{
+	List *widths = appended_widths(stream->choices);
+
+	return widths != NIL && column > linitial_int(widths);
 }
 
 /* Plans the slice of a condition, or raises an error if that cannot be recomputed by itself. */
@@ -248,6 +265,8 @@ begin_fill(Runtime *runtime, const Progress *progress)
 	batch.context.terms.filling = true;
 	batch.context.next_serial = progress->next_serial;
 	batch.former = (FormerRows){.ncolumns = ALL_COLUMNS, .is_found_by_key = true};
+	foreach(cell, runtime->plan->result->key)
+		batch.former.is_found_by_key &= !is_appended(runtime->stream, lfirst_int(cell));
 
 	/* No table holds past updates and deletes.  Any other source is read from its table. */
 	foreach(cell, runtime->plan->sources)

@@ -57,6 +57,7 @@ static void supply_divided_stage(Slicer *slicer, const Stage *stage);
 static bool share(Slicer *slicer, const Collection *collection);
 static bool stage_differs_when_filled(const Slicer *slicer, const Stage *stage);
 static bool shows_any_equal_value(const AggregateStage *aggregate);
+static bool has_appended_aggregates(const AggregateStage *aggregate);
 static bool is_read_from_table(const Slicer *slicer, const Collection *collection);
 static List *stage_inputs(const Stage *stage);
 
@@ -282,7 +283,8 @@ stage_differs_when_filled(const Slicer *slicer, const Stage *stage)
 			return true;
 	}
 	if (stage->kind == STAGE_AGGREGATE)
-		return shows_any_equal_value((const AggregateStage *) stage);
+		return shows_any_equal_value((const AggregateStage *) stage) ||
+			   has_appended_aggregates((const AggregateStage *) stage);
 	if (stage->kind == STAGE_SESSION)
 		return slicer->facts->expiry != NULL && slicer->facts->expiry->cuts_sessions;
 	return stage->kind == STAGE_REMEMBER || stage->kind == STAGE_REFRESH;
@@ -304,6 +306,14 @@ shows_any_equal_value(const AggregateStage *aggregate)
 			return true;
 	}
 	return aggregate->ambiguous_keys != NIL;
+}
+
+/* Whether an aggregate has results that its older groups lack, and that a fill would give them. */
+static bool
+has_appended_aggregates(const AggregateStage *aggregate)
+{
+	return aggregate->arguments != NIL &&
+		   ((const FoldArgument *) llast(aggregate->arguments))->generation > 0;
 }
 
 /* Whether a stage's output is stored, and its table has all the rows that a fill would give. */
