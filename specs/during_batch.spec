@@ -1,4 +1,4 @@
-# While a batch is under way, writers and readers do not wait. DDL waits as it would for a SELECT.
+# While a batch is under way, writers and readers do not wait. DDL waits until it ends, or is long.
 #
 # A trigger on the stream holds the batch for as long as a session has advisory lock 1.
 

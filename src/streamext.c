@@ -19,6 +19,7 @@
 #include "functions/ordered_pick.h"
 #include "mars3/mars3.h"
 #include "syntax/syntax.h"
+#include "worker/lock_waiters.h"
 #include "worker/worker.h"
 
 PG_MODULE_MAGIC;
@@ -52,6 +53,7 @@ _PG_init(void)
 	citus_init(command_run);  /* conversions of tables, and orders from the coordinator */
 	ordered_pick_init();	  /* ties in earliest() and latest() with ORDER BY */
 	ddl_hook_init();		  /* DDL that concerns streams, and access to their parts */
+	lock_waiters_init();	  /* DDL that interrupts a batch */
 	syntax_init(command_run); /* stream statements, and the streaming functions */
 	input_stream_hook = is_input_stream;
 

@@ -23,8 +23,11 @@
 #include "subscribe/subscribe.h"
 #include "syntax/syntax.h"
 #include "table/fill_progress.h"
+#include "worker/lock_waiters.h"
 #include "worker/worker.h"
 
+static WaitPolicy wait_policy(const StreamStmt *stmt);
+static List *run_statement(ParseState *pstate, const StreamStmt *stmt);
 static void run_fill(ParseState *pstate, const StreamStmt *stmt);
 static void end_reporting(int code, Datum arg);
 static const char *command_name(const StreamStmt *stmt);
@@ -32,6 +35,53 @@ static const char *command_name(const StreamStmt *stmt);
 /* The StreamStmtHandler: runs a stream statement.  Returns the lines of EXPLAIN, or else NIL. */
 List *
 command_run(ParseState *pstate, const StreamStmt *stmt)
+{
+	WaitPolicy former = lock_waiters_declare(wait_policy(stmt));
+	List *volatile lines = NIL;
+
+	PG_TRY();
+	{
+		lines = run_statement(pstate, stmt);
+	}
+	PG_FINALLY();
+	{
+		(void) lock_waiters_declare(former);
+	}
+	PG_END_TRY();
+	return lines;
+}
+
+/* Shows in streamext.stat_progress_fill that a statement is filling a stream, until it ends. */
+void
+command_report_fill(const Stream *stream, const StreamStmt *stmt)
+{
+	fill_progress_begin(stream, command_name(stmt));
+}
+
+/* What a stream statement does about a long batch that blocks it. */
+static WaitPolicy
+wait_policy(const StreamStmt *stmt)
+{
+	switch (stmt->kind)
+	{
+		case STREAM_STMT_PAUSE:
+		case STREAM_STMT_DROP:
+		case STREAM_STMT_REFRESH:
+			return WAIT_INTERRUPTING;
+		case STREAM_STMT_CREATE:
+			/* A new stream needs the result of the batches above it. */
+			return stmt->replace ? WAIT_AS_DDL : WAIT_FOR_BATCH;
+		case STREAM_STMT_SUBSCRIBE:
+		case STREAM_STMT_EXPLAIN:
+			return WAIT_FOR_BATCH;
+		default:
+			return WAIT_AS_DDL;
+	}
+}
+
+/* Checks and runs a stream statement.  Returns the lines of EXPLAIN, or else NIL. */
+static List *
+run_statement(ParseState *pstate, const StreamStmt *stmt)
 {
 	bool commits = stmt->concurrently || stmt->kind == STREAM_STMT_SUBSCRIBE;
 
@@ -80,13 +130,6 @@ command_run(ParseState *pstate, const StreamStmt *stmt)
 	if (commits)
 		PopActiveSnapshot();
 	return NIL;
-}
-
-/* Shows in streamext.stat_progress_fill that a statement is filling a stream, until it ends. */
-void
-command_report_fill(const Stream *stream, const StreamStmt *stmt)
-{
-	fill_progress_begin(stream, command_name(stmt));
 }
 
 /* Runs a statement that fills a stream. */

@@ -25,6 +25,7 @@
 #include "util/lock_table.h"
 #include "util/relation.h"
 #include "util/subtransaction.h"
+#include "worker/long_batches.h"
 #include "worker/scheduled_group.h"
 #include "worker/transaction.h"
 #include "worker/wait_point.h"
@@ -46,6 +47,7 @@ typedef struct Round
 	List *members;			 /* those that it has taken on */
 	ScheduledGroup *current; /* the one being prepared or run, or NULL */
 	bool has_snapshot;
+	InterruptCause interruption;
 } Round;
 
 static Round this_round;
@@ -65,7 +67,6 @@ static void end_turn(void);
 static void recover(ErrorData *error);
 static bool protect_streams(ScheduledGroup *group, bool has_failed_attempt);
 static void fail_group(ScheduledGroup *group, ErrorData *error);
-static bool is_to_run(const ScheduledGroup *group, int position);
 static void cancel_overrun(void);
 
 /* Sets up a worker for dispatch_groups(). */
@@ -88,6 +89,14 @@ dispatch_groups(List *groups)
 	dispatch(list_copy(groups));
 	MemoryContextSwitchTo(previous);
 	MemoryContextReset(dispatch_context);
+}
+
+/* Whether the stream at this position of a group that is due is neither stopped nor held back. */
+bool
+dispatch_runs_stream(const ScheduledGroup *group, int position)
+{
+	return !stream_is_stopped(list_nth(group->streams, position)) &&
+		   !group->results[position].held_back;
 }
 
 /* Runs transactions until each of these groups has had its batch, or has been put off. */
@@ -121,14 +130,18 @@ try_round(void)
 	this_round.members = list_make1(first);
 	PG_TRY();
 	{
-		worker_begin_transaction(first->activity, !first->is_only_group);
+		worker_begin_transaction(first->activity, false);
+		long_batches_begin(!first->is_only_group, first->seen_wake_ups);
 		prepare_members();
 		if (this_round.members != NIL)
 			run_members();
+		if (long_batches_end() != INTERRUPT_NONE)
+			ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("batch was interrupted"));
 		worker_commit();
 	}
 	PG_CATCH();
 	{
+		this_round.interruption = long_batches_end();
 		MemoryContextSwitchTo(dispatch_context);
 		error = CopyErrorData();
 		FlushErrorState();
@@ -203,6 +216,8 @@ run_members(void)
 	XLogRecPtr wal_position;
 	TimestampTz start;
 
+	long_batches_describe(first->is_retry, first->is_long);
+
 	/* What the owners' triggers defer could not run at commit, which is not as the owner. */
 	AfterTriggerSetState(&(ConstraintsSetStmt){.type = T_ConstraintsSetStmt, .deferred = false});
 	clock_read();
@@ -245,7 +260,7 @@ sole_owner(const ScheduledGroup *group)
 	{
 		Oid own = relation_owner(((Stream *) list_nth(group->streams, i))->target);
 
-		if (!is_to_run(group, i))
+		if (!dispatch_runs_stream(group, i))
 			continue;
 		if (OidIsValid(owner) && own != owner)
 			return InvalidOid;
@@ -293,10 +308,22 @@ recover(ErrorData *error)
 		!is_overrun && !is_lock_error(error) && error->sqlerrcode != ERRCODE_QUERY_CANCELED;
 	ListCell *cell;
 
+	if (failed.interruption != INTERRUPT_NONE)
+	{
+		foreach(cell, failed.members)
+		{
+			if (culprit == NULL || lfirst(cell) == culprit)
+				outcome_record_interrupted(lfirst(cell), failed.interruption);
+			else
+				outcome_record_locked(lfirst(cell), GetCurrentTimestamp());
+		}
+		return;
+	}
+
 	/* Another worker may take the culprit while this one runs the others. */
 	for (int i = 0; culprit != NULL && i < list_length(culprit->streams); i++)
 	{
-		if (culprit->results[i].is_interrupted || (is_overrun && is_to_run(culprit, i)))
+		if (culprit->results[i].is_interrupted || (is_overrun && dispatch_runs_stream(culprit, i)))
 			outcome_record_suspect(list_nth(culprit->streams, i));
 	}
 
@@ -337,7 +364,7 @@ protect_streams(ScheduledGroup *group, bool has_failed_attempt)
 	{
 		BatchResult *result = &group->results[i];
 
-		found |= result->is_unprotected && is_to_run(group, i);
+		found |= result->is_unprotected && dispatch_runs_stream(group, i);
 		result->is_unprotected = false;
 		result->skips_first_attempt = has_failed_attempt && result->is_interrupted;
 	}
@@ -349,17 +376,9 @@ static void
 fail_group(ScheduledGroup *group, ErrorData *error)
 {
 	for (int i = 0; i < list_length(group->streams); i++)
-		group->results[i] = is_to_run(group, i)
+		group->results[i] = dispatch_runs_stream(group, i)
 								? (BatchResult){.outcome = BATCH_FAILED, .error = error}
 								: (BatchResult){.outcome = BATCH_SKIPPED};
-}
-
-/* Whether the stream at this position of a group is neither stopped nor held back. */
-static bool
-is_to_run(const ScheduledGroup *group, int position)
-{
-	return !stream_is_stopped(list_nth(group->streams, position)) &&
-		   !group->results[position].held_back;
 }
 
 /* Timeout handler: cancels the group whose turn it is, as a statement timeout would. */

@@ -5,7 +5,8 @@
  * A database gets a worker when something is committed to one of its logs, and
  * another while long batches keep all that it has from other groups.  When the
  * pool is used up, databases take turns.  The launcher starts only once recovery
- * has ended, and then visits every database.
+ * has ended, and then visits every database.  It also interrupts long batches; see
+ * long_batches.c.
  */
 #include "postgres.h"
 
@@ -23,6 +24,7 @@
 #include "worker/databases.h"
 #include "worker/decoder_launcher.h"
 #include "worker/launcher.h"
+#include "worker/long_batches.h"
 #include "worker/shared.h"
 #include "worker/status.h"
 
@@ -59,6 +61,7 @@ static void take_requests(void);
 static void plan_visit(Oid database, TimestampTz due);
 static TimestampTz start_due_visits(void);
 static bool is_served(Oid database);
+static bool is_delayed(WorkerSlot *slot);
 static bool launch(Oid database);
 static int count_workers(void);
 static TimestampTz end_a_turn(void);
@@ -96,6 +99,7 @@ streamext_launcher_main(Datum arg)
 	{
 		TimestampTz visit_due;
 		TimestampTz decoder_due;
+		TimestampTz supervision_due;
 		bool decoder_lacks_room;
 
 		ResetLatch(MyLatch);
@@ -112,8 +116,10 @@ streamext_launcher_main(Datum arg)
 			(void) end_a_turn();
 		take_requests();
 		visit_due = start_due_visits();
+		supervision_due = long_batches_supervise();
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 worker_timeout_until(Min(visit_due, decoder_due)), PG_WAIT_EXTENSION);
+						 worker_timeout_until(Min(Min(visit_due, decoder_due), supervision_due)),
+						 PG_WAIT_EXTENSION);
 	}
 }
 
@@ -151,7 +157,7 @@ reap_workers(void)
 			continue;
 		if (GetBackgroundWorkerPid(worker->handle, &pid) != BGWH_STOPPED)
 		{
-			if (pg_atomic_read_u32(&slot->delayed) != 0 && !is_served(worker->database))
+			if (is_delayed(slot) && !is_served(worker->database))
 				plan_visit(worker->database, 0);
 			continue;
 		}
@@ -254,11 +260,17 @@ is_served(Oid database)
 	for (WorkerSlot *slot = worker_shared->slots; slot < worker_shared->slots + worker_pool_size;
 		 slot++)
 	{
-		if (pg_atomic_read_u32(&slot->database) == database &&
-			pg_atomic_read_u32(&slot->delayed) == 0)
+		if (pg_atomic_read_u32(&slot->database) == database && !is_delayed(slot))
 			return true;
 	}
 	return false;
+}
+
+/* Whether a long batch or task is keeping a worker from other work in its database. */
+static bool
+is_delayed(WorkerSlot *slot)
+{
+	return pg_atomic_read_u32(&slot->delayed) != 0 || long_batches_delay(slot);
 }
 
 /* Starts a worker, unless the database is gone.  Returns false if there is no room for one. */
@@ -290,6 +302,7 @@ launch(Oid database)
 	pg_atomic_write_u32(&slot->sleeping, 0);
 	pg_atomic_write_u32(&slot->delayed, 0);
 	pg_atomic_write_u32(&slot->dismissed, 0);
+	pg_atomic_write_u32(&slot->long_batch, 0);
 	pg_atomic_write_u64(&slot->ready_at, NEVER);
 	pg_atomic_write_u32(&slot->database, database);
 
@@ -298,8 +311,12 @@ launch(Oid database)
 	worker.bgw_notify_pid = MyProcPid;
 	workers[i] = (Worker){.handle = NULL, .database = database, .started = GetCurrentTimestamp()};
 	if (RegisterDynamicBackgroundWorker(&worker, &workers[i].handle))
+	{
+		pg_atomic_write_u32(&worker_shared->usable_workers, worker_pool_size);
 		return true;
+	}
 
+	pg_atomic_write_u32(&worker_shared->usable_workers, count_workers());
 	pg_atomic_write_u32(&slot->database, InvalidOid);
 	bgworker_slots_warn(worker.bgw_name);
 	return false;
@@ -332,8 +349,14 @@ end_a_turn(void)
 		TimestampTz end =
 			workers[i].started + Min(Max(start_up * TURN_FACTOR, SHORTEST_TURN), LONGEST_TURN);
 
-		if (workers[i].handle != NULL && pg_atomic_read_u32(&slot->dismissed) == 0 &&
-			pg_atomic_read_u32(&slot->delayed) == 0 && end < first_end)
+		if (workers[i].handle == NULL || pg_atomic_read_u32(&slot->dismissed) != 0 ||
+			is_delayed(slot))
+			continue;
+
+		/* One in a long batch cannot leave soon, so another must too. */
+		if (pg_atomic_read_u32(&slot->long_batch) != 0)
+			pg_atomic_write_u32(&slot->dismissed, 1);
+		else if (end < first_end)
 		{
 			first = slot;
 			first_end = end;

@@ -7,6 +7,7 @@
 #include "utils/timestamp.h"
 
 #include "worker/await.h"
+#include "worker/long_batches.h"
 #include "worker/refresh_share.h"
 #include "worker/scheduled_group.h"
 #include "worker/status.h"
@@ -36,8 +37,8 @@
 
 static int64 time_of_streams(const ScheduledGroup *group);
 static int64 earn_rest(ScheduledGroup *group, int64 duration);
-static void record_stream(ScheduledGroup *group, int position, TimestampTz now,
-						  TimestampTz not_before);
+static void record_stream(ScheduledGroup *group, int position, TimestampTz start, TimestampTz now,
+						  int64 rest);
 static bool has_read_changes(const BatchResult *result);
 static void log_failure(const Stream *stream, const BatchResult *result);
 static int64 backoff(int failures, int64 first, int64 longest);
@@ -75,7 +76,10 @@ outcome_record(List *groups, TimestampTz start)
 		int64 rest = Max(rests[foreach_current_index(cell)], common_rest);
 
 		for (int i = 0; i < list_length(group->streams); i++)
-			record_stream(group, i, now, Max(start + group->interval, now + rest));
+		{
+			if (!tier_is_left_out(group->tier_of[i]))
+				record_stream(group, i, start, now, rest);
+		}
 		outcome_record_idle(group);
 		ticket = Max(ticket, group->ticket);
 	}
@@ -114,6 +118,38 @@ outcome_record_locked(ScheduledGroup *group, TimestampTz start)
 	group->locked_at =
 		now + (now - start) + backoff(group->lock_failures, FIRST_LOCK_RETRY, LONGEST_LOCK_RETRY);
 	group->due_at = group->locked_at;
+}
+
+/* Puts off a group whose batch the launcher has interrupted, and notes what its retry must know. */
+void
+outcome_record_interrupted(ScheduledGroup *group, InterruptCause cause)
+{
+	bool is_culprit_known = false;
+
+	for (int i = 0; i < list_length(group->streams); i++)
+		is_culprit_known |= group->results[i].is_interrupted;
+
+	for (int i = 0; i < list_length(group->streams); i++)
+	{
+		const Stream *stream = list_nth(group->streams, i);
+		StreamStatus *status;
+
+		if (!dispatch_runs_stream(group, i) ||
+			(is_culprit_known && !group->results[i].is_interrupted))
+			continue;
+		status = status_lock(stream->target);
+		status->has_yielded |= cause == INTERRUPT_FOR_DDL;
+		if (cause == INTERRUPT_FOR_ROOM)
+			status->long_batches = LONG_BATCHES_TO_EXPECT;
+		status_unlock(status);
+
+		ereport(LOG, errmsg("batch of stream \"%s\" was interrupted", stream->name),
+				cause == INTERRUPT_FOR_ROOM
+					? errdetail(
+						  "It had taken the last worker, and waits for another long batch to end.")
+					: errdetail("A statement was waiting for one of its locks."));
+	}
+	outcome_record_locked(group, GetCurrentTimestamp());
 }
 
 /* Gives a stream a subtransaction, and its group a transaction of its own, for a while. */
@@ -161,7 +197,7 @@ earn_rest(ScheduledGroup *group, int64 duration)
 
 /* Publishes the result of one stream of a group. */
 static void
-record_stream(ScheduledGroup *group, int position, TimestampTz now, TimestampTz not_before)
+record_stream(ScheduledGroup *group, int position, TimestampTz start, TimestampTz now, int64 rest)
 {
 	const Stream *stream = list_nth(group->streams, position);
 	const BatchResult *result = &group->results[position];
@@ -201,12 +237,19 @@ record_stream(ScheduledGroup *group, int position, TimestampTz now, TimestampTz 
 			status->failures = 0;
 			break;
 	}
+	if (result->outcome != BATCH_SKIPPED && result->outcome != BATCH_POSTPONED)
+		status->has_yielded = false;
+	if (result->microseconds >= MILLISECONDS(LONG_BATCH_MS))
+		status->long_batches = Min(status->long_batches + 1, LONG_BATCHES_TO_EXPECT);
+	else if (has_read_changes(result))
+		status->long_batches = 0;
 	if (result->due_at != 0 && result->outcome != BATCH_FAILED)
 		group->retry_at = Min(group->retry_at, result->due_at);
 
 	if (has_read_changes(result))
 	{
-		status->not_before = not_before;
+		status->started_at = start;
+		status->rested_at = now + rest;
 		status->max_batch_time = Max(status->max_batch_time, result->microseconds);
 		status->total_batch_time += result->microseconds;
 	}

@@ -5,7 +5,8 @@
  * A group runs when one of its logs has changed, but not within its
  * batch_interval, and not before it has rested.  The rest makes batches larger as
  * load rises, which makes each change cheaper and leaves the processor to the
- * writers.  streamext.sync() cuts both waits short.
+ * writers.  streamext.sync() cuts both waits short.  Where a group's streams have
+ * different intervals, tiers.c says which of them run.
  */
 #include "postgres.h"
 
@@ -20,6 +21,7 @@
 #include "catalog/options.h"
 #include "catalog/streams.h"
 #include "util/relation.h"
+#include "worker/long_batches.h"
 #include "worker/schedule.h"
 #include "worker/scheduled_group.h"
 #include "worker/shared.h"
@@ -55,6 +57,8 @@ static uint64 log_changes(void);
 static void run_due_groups(void);
 static bool are_neighbours(const ScheduledGroup *a, const ScheduledGroup *b);
 static bool check_due(ScheduledGroup *group, TimestampTz now);
+static bool collect_demands(ScheduledGroup *group, TimestampTz now);
+static void describe_batch(ScheduledGroup *group);
 static BatchResult plan_batch(const ScheduledGroup *group, const Stream *stream,
 							  const StreamStatus *status, TimestampTz now);
 static bool is_awaited(const StreamStatus *status);
@@ -83,7 +87,8 @@ schedule_run_pass(void)
 		const ScheduledGroup *group = lfirst(cell);
 
 		pass.next_due = Min(pass.next_due, group->due_at);
-		pass.shortest_interval = Min(pass.shortest_interval, group->interval);
+		pass.shortest_interval =
+			Min(pass.shortest_interval, ((Tier *) linitial(group->tiers))->interval);
 	}
 	if (read_generation != catalog_generation_seen())
 		pass.next_due = 0;
@@ -164,16 +169,15 @@ describe_group(List *streams)
 	group->is_new = true;
 	group->retry_at = NEVER;
 	group->results = palloc(list_length(streams) * sizeof(BatchResult));
+	group->tier_of = palloc(list_length(streams) * sizeof(Tier *));
+	group->tiers = tiers_divide(streams, group->tier_of);
 	group->activity = psprintf("maintaining stream %s%s",
 							   qualified_relation_name(((Stream *) linitial(streams))->target),
 							   list_length(streams) > 1 ? " and those connected to it" : "");
 	foreach(cell, streams)
 	{
 		Stream *stream = lfirst(cell);
-		int64 interval = stream_batch_interval(stream);
 
-		if (!stream->paused || list_length(streams) == 1)
-			group->interval = Max(group->interval, interval);
 		group->is_logical |= stream_is_logical(stream);
 		group->has_retention |= stream_change_period(stream) != NULL;
 		group->nlocks += 1 + LOCKS_PER_TABLE * (1 + list_length(stream_state_tables(stream->id)));
@@ -283,10 +287,6 @@ are_neighbours(const ScheduledGroup *a, const ScheduledGroup *b)
 static bool
 check_due(ScheduledGroup *group, TimestampTz now)
 {
-	TimestampTz not_before = 0;
-	bool is_wanted = false;
-	bool has_work = false;
-
 	group->due_changes = checked_changes + group_changes(group);
 	group->due_at = group->retry_at;
 	if (!group->is_new && group->due_changes == group->changes && now < group->retry_at)
@@ -298,39 +298,79 @@ check_due(ScheduledGroup *group, TimestampTz now)
 	/* The batch's snapshot is taken after this, and so is later than any smaller ticket. */
 	group->ticket = pg_atomic_fetch_add_u64(&worker_shared->tickets, 0);
 	group->retry_at = NEVER;
-	group->runs_alone = false;
+	group->seen_wake_ups = checked_changes;
+	if (!collect_demands(group, now))
+	{
+		outcome_record_idle(group);
+		return false;
+	}
+
+	if (!tiers_choose(group->tiers, now, &group->retry_at))
+		group->due_at = group->retry_at;
+	else if (group->is_logical && decoder_is_far_behind(&group->decoder_goal))
+		group->due_at = group->locked_at = now + DECODER_RECHECK;
+	else
+	{
+		describe_batch(group);
+		return true;
+	}
+	group->retry_at = 0;
+	return false;
+}
+
+/* Plans a batch of each stream of a group, and sets its tiers' demands.  False if none has work. */
+static bool
+collect_demands(ScheduledGroup *group, TimestampTz now)
+{
+	bool has_work = false;
+	ListCell *cell;
+
+	foreach(cell, group->tiers)
+		((Tier *) lfirst(cell))->demand = (TierDemand){0};
 	for (int i = 0; i < list_length(group->streams); i++)
 	{
 		const Stream *stream = list_nth(group->streams, i);
 		StreamStatus *status = status_lock(stream->target);
+		TierDemand *demand = &group->tier_of[i]->demand;
+
+		/* The system's clock may have been set back. */
+		if (status->started_at > now + LONGEST_REST)
+			status->started_at = status->rested_at = now;
 
 		group->results[i] = plan_batch(group, stream, status, now);
 		if (group->results[i].held_back)
 			group->retry_at = Min(group->retry_at, status->retry_at);
 		else if (!stream_is_stopped(stream))
 		{
-			has_work = true;
-			is_wanted |= is_awaited(status);
-			group->runs_alone |= !group->results[i].is_unprotected;
-			not_before =
-				Max(not_before, Min(status->not_before, now + Max(group->interval, LONGEST_REST)));
+			has_work = demand->has_work = true;
+			demand->is_awaited |= is_awaited(status);
+			demand->is_long |= status->long_batches >= LONG_BATCHES_TO_EXPECT;
+			demand->is_retry |= status->has_yielded;
+			demand->not_before =
+				Max(demand->not_before,
+					Max(status->started_at + group->tier_of[i]->interval, status->rested_at));
 		}
 		status_unlock(status);
 	}
+	return has_work;
+}
 
-	if (!has_work)
+/* Holds back the streams whose tiers have not been chosen, and describes the batch of the rest. */
+static void
+describe_batch(ScheduledGroup *group)
+{
+	group->runs_alone = group->is_long = group->is_retry = false;
+	for (int i = 0; i < list_length(group->streams); i++)
 	{
-		outcome_record_idle(group);
-		return false;
+		const Tier *tier = group->tier_of[i];
+
+		group->results[i].held_back |= !tier->runs;
+		if (!dispatch_runs_stream(group, i))
+			continue;
+		group->is_long |= tier->demand.is_long;
+		group->is_retry |= tier->demand.is_retry;
+		group->runs_alone |= group->is_long || group->is_retry || !group->results[i].is_unprotected;
 	}
-	if (!is_wanted && now < not_before)
-		group->due_at = not_before;
-	else if (group->is_logical && decoder_is_far_behind(&group->decoder_goal))
-		group->due_at = group->locked_at = now + DECODER_RECHECK;
-	else
-		return true;
-	group->retry_at = 0;
-	return false;
 }
 
 /* Decides how the next batch treats a stream of a group. */

@@ -10,6 +10,7 @@
 
 #include "engine/engine.h"
 #include "worker/shared.h"
+#include "worker/tiers.h"
 
 /* A stream whose batches write nothing stores its frontier once in each such period. */
 #define FRONTIER_PERIOD MILLISECONDS(1000)
@@ -21,8 +22,9 @@ typedef struct ScheduledGroup
 	List *streams;
 	List *log_ids;
 	char *activity;
-	int64 interval;
-	int nlocks; /* about how many a batch takes */
+	List *tiers;
+	Tier **tier_of; /* each stream */
+	int nlocks;		/* about how many a batch takes */
 	bool is_logical;
 	bool has_retention;
 	bool is_only_group;		 /* of its database */
@@ -39,19 +41,24 @@ typedef struct ScheduledGroup
 
 	/* The batch that is due */
 	uint64 due_changes;
-	uint64 ticket; /* its snapshot is later than this ticket */
+	uint64 ticket;		  /* its snapshot is later than this ticket */
+	uint64 seen_wake_ups; /* the count for ANY_LOG at which the schedule was checked */
 	bool runs_alone;
+	bool is_long;  /* it is expected to be */
+	bool is_retry; /* of one that DDL has interrupted */
 	BatchResult *results;
 } ScheduledGroup;
 
 /* dispatch.c */
 extern void dispatch_init(void);
 extern void dispatch_groups(List *groups);
+extern bool dispatch_runs_stream(const ScheduledGroup *group, int position);
 
 /* outcome.c */
 extern void outcome_record(List *groups, TimestampTz start);
 extern void outcome_record_idle(ScheduledGroup *group);
 extern void outcome_record_locked(ScheduledGroup *group, TimestampTz start);
+extern void outcome_record_interrupted(ScheduledGroup *group, InterruptCause cause);
 extern void outcome_record_suspect(const Stream *stream);
 
 #endif

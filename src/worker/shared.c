@@ -23,6 +23,7 @@
 #include "worker/commit_wait.h"
 #include "worker/housekeeping.h"
 #include "worker/launcher.h"
+#include "worker/lock_waiters.h"
 #include "worker/shared.h"
 #include "worker/status.h"
 #include "worker/wait_point.h"
@@ -120,7 +121,14 @@ workers_wake_at_commit(void)
 uint64
 workers_change_count(int32 log_id)
 {
-	return pg_atomic_read_u64(change_counter(MyDatabaseId, log_id));
+	return workers_change_count_in(MyDatabaseId, log_id);
+}
+
+/* What workers_change_count() returns in some database. */
+uint64
+workers_change_count_in(Oid database, int32 log_id)
+{
+	return pg_atomic_read_u64(change_counter(database, log_id));
 }
 
 /* Tells the current database's workers of a change to a log. */
@@ -205,6 +213,7 @@ request_shared_memory(void)
 		next_request_hook();
 	RequestAddinShmemSpace(
 		add_size(add_size(shared_size(), status_shmem_size()), decoder_shmem_size()));
+	RequestAddinShmemSpace(lock_waiters_shmem_size());
 	RequestAddinShmemSpace(await_shmem_size());
 }
 
@@ -227,6 +236,8 @@ start_shared_memory(void)
 		pg_atomic_init_u64(&worker_shared->last_stamp, 0);
 		pg_atomic_init_u64(&worker_shared->tickets, 0);
 		pg_atomic_init_u32(&worker_shared->starved, 0);
+		pg_atomic_init_u32(&worker_shared->long_batches, 0);
+		pg_atomic_init_u32(&worker_shared->usable_workers, worker_pool_size);
 		ConditionVariableInit(&worker_shared->batch_done);
 		SpinLockInit(&worker_shared->request_lock);
 		for (WorkerSlot *slot = worker_shared->slots;
@@ -237,10 +248,13 @@ start_shared_memory(void)
 			pg_atomic_init_u32(&slot->delayed, 0);
 			pg_atomic_init_u32(&slot->dismissed, 0);
 			pg_atomic_init_u64(&slot->ready_at, NEVER);
+			pg_atomic_init_u32(&slot->long_batch, 0);
+			pg_atomic_init_u32(&slot->interrupted_batch, 0);
 		}
 	}
 	status_shmem_init();
 	decoder_shmem_init();
+	lock_waiters_shmem_init();
 	await_shmem_init();
 	LWLockRelease(AddinShmemInitLock);
 }

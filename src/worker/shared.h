@@ -29,15 +29,32 @@
 /* In place of a log's number: a commit that waits asks whether its streams still run. */
 #define STATE_INQUIRIES (-2)
 
+/* Why the launcher interrupts a long batch. */
+typedef enum InterruptCause
+{
+	INTERRUPT_NONE,
+	INTERRUPT_FOR_COMMAND, /* it blocks PAUSE, DROP or REFRESH */
+	INTERRUPT_FOR_DDL,	   /* it has blocked other DDL for deadlock_timeout */
+	INTERRUPT_FOR_ROOM	   /* it has taken the last worker */
+} InterruptCause;
+
 typedef struct WorkerSlot
 {
 	/* The database that the worker serves; invalid once it has decided to exit. */
 	pg_atomic_uint32 database;
 	pg_atomic_uint32 sleeping;	/* it wants its latch set by the next commit */
-	pg_atomic_uint32 delayed;	/* a long batch is keeping it from other groups */
+	pg_atomic_uint32 delayed;	/* a long task between batches is keeping it from them */
 	pg_atomic_uint32 dismissed; /* it is to exit, after looking at each group once */
 	Latch *volatile latch;		/* NULL until it has started */
 	pg_atomic_uint64 ready_at;	/* when its first pass ended; NEVER until then */
+
+	/* Its batch, and the launcher's order to interrupt one; see long_batches.c. */
+	pg_atomic_uint32 long_batch; /* a number while the batch is long, and otherwise 0 */
+	volatile bool has_other_groups;
+	volatile uint32 seen_wake_ups;
+	volatile bool is_retry;
+	pg_atomic_uint32 interrupted_batch;
+	volatile InterruptCause interrupt_cause;
 
 	/* Set on a clean exit, with the time at which the database next needs a worker. */
 	bool finished;
@@ -64,12 +81,16 @@ typedef struct WorkerSharedState
 	/* For a while, no worker has been running and the postmaster has had no room for one. */
 	pg_atomic_uint32 starved;
 
+	pg_atomic_uint32 long_batches;	 /* gives them their numbers */
+	pg_atomic_uint32 usable_workers; /* the pool's size, or what the postmaster has had room for */
+
 	WorkerSlot slots[FLEXIBLE_ARRAY_MEMBER];
 } WorkerSharedState;
 
 extern WorkerSharedState *worker_shared;
 extern int worker_pool_size;
 
+extern uint64 workers_change_count_in(Oid database, int32 log_id);
 extern void workers_note_change(int32 log_id, bool urgent);
 extern void workers_note_change_in(Oid database, int32 log_id, bool urgent);
 extern void workers_request(Oid database);

@@ -218,7 +218,7 @@ status_read_profile(Oid target, Profile *sum)
 	return since;
 }
 
-/* Starts the counts of a stream's stages afresh. */
+/* Forgets what the batches of a stream that has been planned anew have cost. */
 void
 status_reset_profile(Oid target)
 {
@@ -228,6 +228,7 @@ status_reset_profile(Oid target)
 		return;
 	status = status_lock(target);
 	free_profile(status);
+	status->long_batches = 0;
 	status_unlock(status);
 }
 

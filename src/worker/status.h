@@ -26,7 +26,10 @@ typedef struct StreamStatus
 	uint64 wanted_ticket; /* the latest that someone is waiting for */
 	uint64 done_ticket;
 	uint64 failed_ticket;
-	TimestampTz not_before; /* its next batch */
+	TimestampTz started_at; /* its last batch that found work */
+	TimestampTz rested_at;	/* after that batch */
+	int long_batches;		/* in a row, up to LONG_BATCHES_TO_EXPECT */
+	bool has_yielded;		/* DDL has interrupted its batch, and none has ended since */
 	int64 refresh_spacing;	/* see refresh_share_record() */
 
 	/* The count of changes up to which its group has nothing left to do; 0 if there is none. */

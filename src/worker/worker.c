@@ -24,6 +24,7 @@
 #include "worker/commit_wait.h"
 #include "worker/housekeeping.h"
 #include "worker/input_purge.h"
+#include "worker/long_batches.h"
 #include "worker/schedule.h"
 #include "worker/scheduled_group.h"
 #include "worker/shared.h"
@@ -34,7 +35,6 @@
 #define LONGEST_BUSY_SLEEP MILLISECONDS(5)
 #define EXIT_WHEN_IDLE_FOR MILLISECONDS(60000)
 #define HELP_FOR_AT_LEAST MILLISECONDS(10000)
-#define ASK_FOR_HELP_AFTER_MS 250
 
 /*
  * A worker takes the locks that it knows of without waiting.  For any other it
@@ -149,7 +149,7 @@ worker_apply_settings(void)
 
 /*
  * Starts a worker's transaction.  With others_wait, the database gets a further worker for its
- * other groups if the transaction takes long.
+ * batches if the transaction takes long.
  */
 void
 worker_begin_transaction(const char *activity, bool others_wait)
@@ -158,7 +158,7 @@ worker_begin_transaction(const char *activity, bool others_wait)
 	StartTransactionCommand();
 	pgstat_report_activity(STATE_RUNNING, activity);
 	if (others_wait)
-		enable_timeout_after(help_timeout, ASK_FOR_HELP_AFTER_MS);
+		enable_timeout_after(help_timeout, LONG_BATCH_MS);
 }
 
 /* Commits the transaction of worker_begin_transaction(). */
@@ -201,6 +201,7 @@ start_up(void)
 
 	worker_apply_settings();
 	help_timeout = RegisterTimeout(USER_TIMEOUT, ask_for_help);
+	long_batches_init(my_slot);
 	dispatch_init();
 }
 
@@ -254,5 +255,6 @@ static void
 release_slot(int code, Datum arg)
 {
 	pg_atomic_write_u32(&my_slot->database, InvalidOid);
+	pg_atomic_write_u32(&my_slot->long_batch, 0);
 	my_slot->latch = NULL;
 }

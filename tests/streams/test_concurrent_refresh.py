@@ -160,23 +160,28 @@ def test_procedure_commits_where_it_may(conn):
 
 
 @pytest.mark.parametrize("in_workers", ["off", "on"])
-def test_pg_cron_runs_a_concurrent_refresh(installation, conn, in_workers):
+def test_pg_cron_runs_the_concurrent_statements(installation, conn, in_workers):
     if not value(conn, "SELECT count(*) FROM pg_available_extensions WHERE name = 'pg_cron'"):
         pytest.skip("needs pg_cron")
     settings = {"shared_preload_libraries": "streamext,pg_cron", "max_worker_processes": 16,
                 "cron.use_background_workers": in_workers}
+    create = f"CALL streamext.run('CREATE STREAM CONCURRENTLY extremes AS {EXTREMES}')"
     with throwaway_cluster(installation, f"pg_cron_{in_workers}", settings) as cluster:
         db = cluster.database()
         db.psql(f"""
             CREATE EXTENSION streamext; CREATE EXTENSION pg_cron; {SCHEMA}
             CREATE STREAM s AS {CONVERTED}; UPDATE rates SET rate = 5;
             INSERT INTO cron.job (schedule, command, nodename, nodeport)
-            VALUES ('@reboot', $${CALL}$$, '{db.socket_dir}', {db.port})
+            SELECT '@reboot', unnest(ARRAY[$${CALL}$$, $${create}$$]), '{db.socket_dir}', {db.port}
         """)
         cluster.restart()
         with db.connect() as admin:
-            outcome = wait_for(admin, """
-                SELECT min(status || ': ' || return_message) FROM cron.job_run_details
+            wait_for(admin, """
+                SELECT count(*) = 2 FROM cron.job_run_details
                 WHERE status IN ('succeeded', 'failed')""")
-            assert outcome == "succeeded: CALL"
+            outcomes = rows(admin, "SELECT status, return_message FROM cron.job_run_details")
+            assert outcomes == [("succeeded", "CALL")] * 2
             assert rows(admin, "TABLE s") == [(1, 2), (2, 4)]
+            admin.execute("INSERT INTO t (k, v) VALUES (1, 30)")
+            sync(admin)
+            assert rows(admin, "TABLE extremes") == [(1, 2, 30), (2, 1, 20)]
