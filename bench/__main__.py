@@ -4,7 +4,7 @@ A ratio is the median over the rounds, in each of which the contenders take turn
 fails the run; a missed ratio only shows in the table.
 
 The output folder gathers the latest result of each measure, whichever run took it, in results.json.
-results.md and chart.svg show them all.
+results.md shows them all, and chart.svg the headlines.
 """
 
 import argparse
@@ -19,7 +19,8 @@ from harness import private_installation
 
 from . import measures
 from .chart import draw_chart
-from .report import Result, describe_machine, load_results, markdown, ratio_table, save_results
+from .page import markdown
+from .report import Result, describe_machine, load_results, ratio_table, save_results
 from .run import CAPTURES, Options, Run, bench_cluster
 
 

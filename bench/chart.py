@@ -1,96 +1,92 @@
-"""Draws every ratio as a bar from 1, on a logarithmic scale, in SVG."""
+"""Draws the headline ratios in SVG: a panel for each question, and a bar for each contender."""
 
-import math
-import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from html import escape
 
-from .report import MISSED, Ratio, Result
+from .report import Ratio, Result
 
-ROW, MARGIN, LEGEND_HEIGHT = 15, 12, 52
-LABEL_WIDTH, PLOT_WIDTH, VALUE_WIDTH = 300, 220, 52
-COLUMN_WIDTH = MARGIN + LABEL_WIDTH + PLOT_WIDTH + VALUE_WIDTH
-HEADING_CHARACTERS = 88
-ONE_COLUMN_ROWS = 50
-LEAST, GREATEST = 0.03, 300
-TICKS = 0.1, 1, 10, 100
+ROW, MARGIN = 18, 14
+LABEL_WIDTH, PLOT_WIDTH, VALUE_WIDTH = 150, 200, 50
+COLUMN_WIDTH = LABEL_WIDTH + PLOT_WIDTH + VALUE_WIDTH + MARGIN
+OURS, OTHER, INK = "#2f6fb0", "#b4b4b4", "#222222"
+KEY = "Longer is better. A bar is the median of the rounds, and its line is their range."
 
-BETTER, WORSE, MISS, INK, GRID = "#3b82c4", "#f0b24a", "#c62828", "#222222", "#d8d8d8"
-LEGEND = {BETTER: "better than the baseline", WORSE: "worse", MISS: "misses what is required"}
-KEY = "Bars: median ratio, log scale. Lines: least to greatest round. Diamonds: required ratio."
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    measure: str
+    cases: dict[str, str]  # the label of a ratio for each contender; the first contender is ours
+
+
+def _commits(title: str, measure: str) -> Panel:
+    return Panel(title, measure, {
+        "streamext": "agg, trigger / no stream",
+        "An upsert trigger": "upsert trigger / no stream",
+        "pg_ivm": "pg_ivm agg / no stream",
+    })
+
+
+def _column_query(title: str, case: str) -> Panel:
+    return Panel(title, "column_queries", {
+        name: f"{case}, heap / {name}"
+        for name in ("mars3", "heap with btree", "heap with BRIN", "TimescaleDB", "DuckDB")
+    })
+
+
+PANELS = [
+    _commits("1-row commits: share of the rate with no stream", "single_row_commits"),
+    _commits("1,000-row commits: share of the rate with no stream", "bulk_commits"),
+    Panel("16 clients that read their own writes: share of the rate", "waiting_commits", {
+        "streamext": "16 clients, agg, trigger / no stream",
+        "pg_ivm": "16 clients, pg_ivm / no stream",
+    }),
+    Panel("Rollup by host and minute: share of the rate with no stream", "rollup", {
+        "streamext": "stream / no stream",
+        "TimescaleDB": "TimescaleDB / no stream",
+    }),
+    _column_query(
+        "Six aggregates: times faster than a heap", "geometric mean of the six aggregates"
+    ),
+    _column_query("One host's 12 hours: times faster than a heap", "one host's 12 hours"),
+]
 
 
 def draw_chart(results: Sequence[Result]) -> str:
-    """One panel for each measure; many panels are divided between two columns."""
-    total = sum(map(_rows, results))
-    shapes = list(_legend())
-    column = used = tallest = 0
-    for result in results:
-        if column == 0 and total > ONE_COLUMN_ROWS and 2 * used > total - _rows(result):
-            column, used = 1, 0
-        corner = f"{MARGIN + column * COLUMN_WIDTH} {LEGEND_HEIGHT + used * ROW}"
-        shapes += [f'<g transform="translate({corner})">', *_panel(result), "</g>"]
-        used += _rows(result)
-        tallest = max(tallest, used)
+    """Two panels to a line."""
+    ratios = {(result.measure, ratio.label): ratio for result in results for ratio in result.ratios}
+    shapes = [_text(MARGIN, MARGIN + ROW / 2, KEY)]
+    top = MARGIN + 2 * ROW
+    for pair in zip(PANELS[::2], PANELS[1::2], strict=True):
+        for column, panel in enumerate(pair):
+            bars = {name: ratios.get((panel.measure, case)) for name, case in panel.cases.items()}
+            corner = f"{MARGIN + column * COLUMN_WIDTH} {top}"
+            shapes += [f'<g transform="translate({corner})">', *_panel(panel.title, bars), "</g>"]
+        top += (max(len(panel.cases) for panel in pair) + 2) * ROW
 
-    width, height = MARGIN + (column + 1) * COLUMN_WIDTH, LEGEND_HEIGHT + tallest * ROW
+    width = MARGIN + 2 * COLUMN_WIDTH
     return "\n".join([
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="10" fill="{INK}">',
-        _box(0, 0, width, height, "white"), *shapes, "</svg>\n",
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{top}" '
+        f'viewBox="0 0 {width} {top}" font-family="sans-serif" font-size="12" fill="{INK}">',
+        _box(0, 0, width, top, "white"), *shapes, "</svg>\n",
     ])
 
 
-def _rows(result: Result) -> int:
-    return len(_heading(result)) + len(result.ratios) + 2
-
-
-def _heading(result: Result) -> list[str]:
-    return textwrap.wrap(f"{result.measure}: {result.summary}", HEADING_CHARACTERS)
-
-
-def _legend() -> Iterator[str]:
-    x = MARGIN
-    for color, meaning in LEGEND.items():
-        yield _box(x, MARGIN, 10, 10, color)
-        yield _text(x + 14, MARGIN + 5, meaning)
-        x += 30 + 6 * len(meaning)
-    yield _text(MARGIN, MARGIN + 5 + ROW, KEY)
-
-
-def _panel(result: Result) -> Iterator[str]:
-    heading = _heading(result)
-    for number, line in enumerate(heading):
-        yield _text(0, (number + 0.5) * ROW, line, 'font-weight="bold"')
-    top, height = len(heading) * ROW, len(result.ratios) * ROW
-    for tick in TICKS:
-        yield _box(_x(tick) - 0.5, top, 1, height, INK if tick == 1 else GRID)
-        yield _text(_x(tick), top + height + ROW / 2, f"{tick:g}", 'text-anchor="middle"')
-    for number, ratio in enumerate(result.ratios):
-        yield from _bar(ratio, top + (number + 0.5) * ROW)
-
-
-def _bar(ratio: Ratio, y: float) -> Iterator[str]:
-    is_better = ratio.value <= 1 if ratio.lower_is_better else ratio.value >= 1
-    color = MISS if ratio.verdict == MISSED else BETTER if is_better else WORSE
-    left, right = sorted([_x(1), _x(ratio.value)])
-    least, greatest = _x(min(ratio.rounds)), _x(max(ratio.rounds))
-    yield _text(LABEL_WIDTH - 6, y, ratio.label, 'text-anchor="end"')
-    yield _box(left, y - 5, max(right - left, 1), 10, color)
-    yield _box(least, y - 0.5, greatest - least, 1, INK)
-    if ratio.goal:
-        start = f"{_x(ratio.goal.required):.1f} {y - 3:.1f}"
-        yield f'<path d="M{start} l3 3 -3 3 -3 -3z" fill="white" stroke="{INK}"/>'
-    yield _text(
-        LABEL_WIDTH + PLOT_WIDTH + 6, y, ratio.rounded,
-        f'fill="{MISS}" font-weight="bold"' if color == MISS else "",
-    )
-
-
-def _x(ratio: float) -> float:
-    """A ratio beyond the scale is drawn at its end."""
-    share = math.log(min(max(ratio, LEAST), GREATEST) / LEAST, GREATEST / LEAST)
-    return LABEL_WIDTH + PLOT_WIDTH * share
+def _panel(title: str, bars: dict[str, Ratio | None]) -> Iterator[str]:
+    """The scale is linear from 0, and reaches at least 1."""
+    unit = PLOT_WIDTH / max([1.0, *(max(ratio.rounds) for ratio in bars.values() if ratio)])
+    yield _text(0, ROW / 2, title, 'font-weight="bold"')
+    for number, (name, ratio) in enumerate(bars.items()):
+        y = (number + 1.5) * ROW
+        yield _text(LABEL_WIDTH - 8, y, name, 'text-anchor="end"')
+        if ratio is None:
+            yield _text(LABEL_WIDTH, y, "not measured", f'fill="{OTHER}"')
+            continue
+        least, greatest = min(ratio.rounds) * unit, max(ratio.rounds) * unit
+        yield _box(LABEL_WIDTH, y - 6, max(ratio.value * unit, 1), 12, OTHER if number else OURS)
+        yield _box(LABEL_WIDTH + least, y - 0.5, greatest - least, 1, INK)
+        yield _text(LABEL_WIDTH + greatest + 6, y, ratio.rounded)
 
 
 def _box(x: float, y: float, width: float, height: float, color: str) -> str:
@@ -100,4 +96,4 @@ def _box(x: float, y: float, width: float, height: float, color: str) -> str:
 
 
 def _text(x: float, middle: float, words: str, style: str = "") -> str:
-    return f'<text x="{x:.1f}" y="{middle + 3.5:.1f}" {style}>{escape(words)}</text>'
+    return f'<text x="{x:.1f}" y="{middle + 4:.1f}" {style}>{escape(words)}</text>'

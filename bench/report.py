@@ -1,4 +1,4 @@
-"""Ratios and their goals, the file that keeps them, and the tables that show them."""
+"""Ratios and their goals, the file that keeps them, and the table that a run prints."""
 
 import json
 import math
@@ -14,6 +14,7 @@ from harness import Cluster
 
 MISSED = "MISSED"
 UNFINISHED = "did not finish"
+HEADER = ["Measure", "Case", "Ratio", "Spread", "Required", "Aim", "Verdict", "Medians"]
 NOISY_SPREAD = 2  # the greatest round against the least
 
 
@@ -60,10 +61,6 @@ class Ratio:
         return self.goal.verdict(self.value) if self.goal else ""
 
     @property
-    def lower_is_better(self) -> bool:
-        return self.goal.at_most if self.goal else self.unit == "ms"
-
-    @property
     def rounded(self) -> str:
         """The value, in as many digits as its spread bears."""
         is_noisy = max(self.rounds) > NOISY_SPREAD * min(self.rounds)
@@ -71,26 +68,22 @@ class Ratio:
 
     @property
     def spread(self) -> str:
-        if len(self.rounds) == 1:
-            return "one round"
-        return f"{significant(min(self.rounds), 2)} to {significant(max(self.rounds), 2)}"
+        """The range of the rounds, or nothing if they agree in two digits."""
+        least, greatest = significant(min(self.rounds), 2), significant(max(self.rounds), 2)
+        return f"{least} to {greatest}" if least != greatest else ""
+
+    @property
+    def medians(self) -> str:
+        if self.unit == UNFINISHED:
+            return UNFINISHED
+        return f"{figure(median(self.figures))} / {figure(median(self.baselines))} {self.unit}"
 
     def cells(self) -> list[str]:
         required = aim = ""
         if self.goal:
             required = f"{'<=' if self.goal.at_most else '>='} {self.goal.required:g}"
             aim = f"{self.goal.aim:g}" if self.goal.aim else ""
-        if self.unit == UNFINISHED:
-            return [self.label, "", "", required, aim, self.verdict, UNFINISHED]
-        return [
-            self.label,
-            self.rounded,
-            self.spread,
-            required,
-            aim,
-            self.verdict,
-            f"{figure(median(self.figures))} / {figure(median(self.baselines))} {self.unit}",
-        ]
+        return [self.label, self.rounded, self.spread, required, aim, self.verdict, self.medians]
 
 
 @dataclass(frozen=True)
@@ -138,23 +131,9 @@ def load_results(path: Path) -> list[Result]:
     return [Result(**result) for result in results]
 
 
-def markdown(results: Sequence[Result]) -> str:
-    """The machine, then each measure with the command that took it and its table, without goals."""
-    machines = sorted({result.machine for result in results})
-    parts = [f"Measured with {'; '.join(machines)}."]
-    for result in results:
-        parts += [
-            f"### {result.measure}",
-            result.summary + (f" {result.machine}." if len(machines) > 1 else ""),
-            f"`make bench BENCH_ARGS='{result.measure} {result.options}'`",
-            _table([_without_goals(row) for row in [_HEADER, *map(Ratio.cells, result.ratios)]]),
-        ]
-    return "\n\n".join(parts) + "\n"
-
-
 def ratio_table(results: Sequence[Result]) -> str:
     rows = [[result.measure, *ratio.cells()] for result in results for ratio in result.ratios]
-    return _table([["Measure", *_HEADER], *rows])
+    return table([HEADER, *rows])
 
 
 def figure(number: float) -> str:
@@ -169,15 +148,7 @@ def significant(number: float, digits: int) -> str:
     return f"{rounded:,.{max(digits - 1 - math.floor(math.log10(abs(rounded))), 0)}f}"
 
 
-_HEADER = ["Case", "Ratio", "Spread", "Required", "Aim", "Verdict", "Medians"]
-_GOAL_COLUMNS = {"Required", "Aim", "Verdict"}
-
-
-def _without_goals(row: list[str]) -> list[str]:
-    return [cell for title, cell in zip(_HEADER, row) if title not in _GOAL_COLUMNS]
-
-
-def _table(rows: list[list[str]]) -> str:
+def table(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
     return "\n".join(
         f"| {' | '.join(cell.ljust(width) for cell, width in zip(row, widths))} |"

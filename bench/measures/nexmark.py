@@ -1,17 +1,15 @@
 """Time to apply Nexmark's events to q0 to q22, against one run of the plain query into a table.
 
 At scale 1 there are 2M events, 10,000 to a second of event time, in batches of 10,000. Each query
-runs alone. The first ratio has the worker's own time, from streamext.stat_streams, which gives the
-events per second and core. The second is end to end: the writer commits each batch and waits for
-the stream, and so pays for capture and for the indexes that joins need. It is held against loading
-tables that have neither, and then running the plain query once. That runs without parallel workers
-and, like a batch, does not wait for its commit to be flushed. NEXMARK_QUERIES="q3 q5" in the
-environment picks queries.
+runs alone. The first ratio has the worker's own time, from streamext.stat_streams. The second is
+end to end: the writer commits each batch and waits for the stream, and so pays for capture and for
+the indexes that joins need. It is held against loading tables that have neither, and then running
+the plain query once. That runs without parallel workers and, like a batch, does not wait for its
+commit to be flushed. NEXMARK_QUERIES="q3 q5" in the environment picks queries.
 """
 
 import os
 from collections.abc import Iterator
-from statistics import median
 
 from ..nexmark.queries import QUERIES
 from ..nexmark.trial import Events
@@ -40,13 +38,12 @@ def measure(run: Run) -> Iterator[Ratio]:
                 outcomes.append(events.run(connection, query))
             applied = [1000 * outcome.apply_seconds for outcome in outcomes]
             plain = [1000 * outcome.plain_seconds for outcome in outcomes]
-            label = f"{query.name}, {events.count / median(applied):,.0f}k events/s"
-            ratios.append(Ratio(label, applied, plain, "ms", QUERY_GOAL))
+            ratios.append(Ratio(f"{query.name}, worker", applied, plain, "ms", QUERY_GOAL))
             loaded = [1000 * events.time_load(connection, query) + ms for ms in plain]
             elapsed = [1000 * outcome.elapsed_seconds for outcome in outcomes]
             end_to_end.append(Ratio(f"{query.name}, end to end", elapsed, loaded, "ms"))
 
     yield from ratios
-    yield mean_ratio(f"geometric mean of {len(ratios)} queries", ratios, MEAN_GOAL)
+    yield mean_ratio("geometric mean, worker", ratios, MEAN_GOAL)
     yield from end_to_end
     yield mean_ratio("geometric mean, end to end", end_to_end)

@@ -46,6 +46,6 @@ def compare(run: Run, clients: int) -> Iterator[Ratio]:
     who = "1 client" if clients == 1 else f"{clients} clients"
     for stream in streams:
         goal = Goal(0.5, aim=0.8) if stream.capture == "trigger" else None
-        yield race.ratio(f"{who}: {stream.name} / no stream", stream, NO_STREAM, goal)
+        yield race.ratio(f"{who}, {stream.name} / no stream", stream, NO_STREAM, goal)
     for peer in peers:
-        yield race.ratio(f"{who}: pg_ivm / no stream", peer, NO_STREAM)
+        yield race.ratio(f"{who}, pg_ivm / no stream", peer, NO_STREAM)
