@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "miscadmin.h"
 #include "portability/instr_time.h"
 #include "storage/lmgr.h"
 #include "utils/inval.h"
@@ -201,7 +202,7 @@ engine_run_group(List *group, BatchResult *results, XLogRecPtr wal_position)
 			if (is_decided || !try_as_owner(&attempt, results[i].blame_locks))
 				note_failure(&attempt);
 		}
-		if (results[i].outcome == BATCH_FAILED && IsBackgroundWorker)
+		if (results[i].outcome == BATCH_FAILED && MyBackendType == B_BG_WORKER)
 			find_culprit(&attempt);
 		INSTR_TIME_SET_CURRENT(elapsed);
 		INSTR_TIME_SUBTRACT(elapsed, start);
