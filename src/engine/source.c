@@ -169,7 +169,8 @@ read_chunks(SourceReader *reader, Oid log, const Frontier *after)
 /*
  * Finds our columns among those of a chunk.  Both are in the order of their numbers.  An event can
  * be older than the last columns of a whole row, which then get position -1 and read as null.
- * A column's type may have widened since the chunk was written.
+ * A chunk without any columns stands for rows that the decoder could not log.  A column's type may
+ * have widened since the chunk was written.
  */
 static void
 locate_columns(SourceReader *reader, const ChunkReader *chunk)
@@ -187,7 +188,7 @@ locate_columns(SourceReader *reader, const ChunkReader *chunk)
 		attnum = bms_next_member(changes->attnums, attnum);
 		while (position < chunk->ncolumns && chunk->columns[position].attnum < attnum)
 			position++;
-		if (position == chunk->ncolumns && reader->source->mode != SOURCE_ALL)
+		if (position == chunk->ncolumns && position > 0 && reader->source->mode != SOURCE_ALL)
 		{
 			reader->positions[i] = -1;
 			continue;

@@ -305,6 +305,8 @@ def test_updated_and_restored_have_one_schema(journey):
 @pytest.mark.parametrize("name", ["updated", "restored"])
 def test_catalogs_are_like_new_ones(journey, name):
     first, second = journey.databases[name], journey.databases["fresh"]
+    for db in first, second:
+        db.psql("DROP STREAM IF EXISTS under_view")  # a new one also follows its function's table
     assert public_schema(first) == public_schema(second)
     with first.connect() as conn, second.connect() as fresh:
         for query in DEFINITIONS:

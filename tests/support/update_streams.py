@@ -111,9 +111,6 @@ QUERIES = {
     "above_mean": "SELECT id FROM $t WHERE v > (SELECT avg(v) FROM $INSERT u)",
     "exceeded": "SELECT k, v FROM $t WHERE EXISTS (SELECT FROM $u WHERE k = t.k AND v > t.v)",
 
-    # CHOICE_LOOKUP_FUNCTIONS
-    "under_view": "SELECT label_of, sum(v) FROM $labelled GROUP BY 1",
-
     # CHOICE_STAMPED_CLOCK
     "on_the_clock": "SELECT k, v FROM $t WHERE ts > now() - interval '20 days 12 hours'",
 
@@ -179,10 +176,13 @@ STREAMS = {
     "failing_kept": "SELECT 60 / v AS share FROM $faulty WITH NO DATA",
     "broken": "SELECT v FROM $replaced",
     "broken_kept": "SELECT v FROM $replaced WITH NO DATA",
+
+    # CHOICE_LOOKUP_FUNCTIONS. It is last, since a new one has a further source, and so a further log.
+    "under_view": "SELECT label_of, sum(v) FROM $labelled GROUP BY 1",
 }
 
 # These go on as under 0.1, where a stream that is created today gives other rows.
-BY_FORMER_RULES = {"ever_seen", "by_image_kept"}
+BY_FORMER_RULES = {"ever_seen", "by_image_kept", "under_view"}
 
 # 0.1 has wrong rows in these, which the rebuild mends.
 MENDED = {"by_image"}
