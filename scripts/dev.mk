@@ -95,7 +95,7 @@ lint: packages-lint
 	@$(WITH_ENV) PYTHON=$(PYTHON) scripts/lint.sh $(FILES)
 
 format: packages-lint
-	@clang-format -i $(or $(FILES),$(wildcard src/*.[ch] src/*/*.[ch] src/*/*/*.[ch]))
+	@clang-format -i $(filter %.c %.h,$(or $(FILES),$(wildcard src/*.* src/*/*.* src/*/*/*.*))) </dev/null
 
 packages-%:
 	@PG_CONFIG='$(PG_CONFIG)' scripts/install_packages.sh $*

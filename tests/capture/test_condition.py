@@ -24,7 +24,8 @@ TABLES = {
 }
 WRITES = [
     "INSERT INTO t SELECT i, 'inserted' FROM generate_series(95, 105) i",
-    "INSERT INTO t VALUES (1, 'a'), (101, 'b'), (7, 'c') ON CONFLICT (id) DO UPDATE SET v = 'again'",
+    "INSERT INTO t VALUES (1, 'a'), (101, 'b'), (7, 'c')"
+    " ON CONFLICT (id) DO UPDATE SET v = 'again'",
     "UPDATE t SET id = id + 1000 WHERE id IN (2, 96)",
     "UPDATE t SET v = (SELECT string_agg(md5(i::text), '') FROM generate_series(1, 3000) i)"
     " WHERE id IN (97, 103)",
@@ -214,7 +215,8 @@ def test_the_owner_of_a_source_cannot_forge_a_change(conn, alice):
         CREATE TRIGGER streamext_capture_{log_id} AFTER INSERT ON twin FOR EACH ROW
         WHEN ({CONDITION}) EXECUTE FUNCTION pass('{log_id}')""")
 
-    assert value(alice, f"SELECT {CONDITION} FROM (VALUES (5)) a JOIN (VALUES (6)) b ON {CONDITION}")
+    assert value(
+        alice, f"SELECT {CONDITION} FROM (VALUES (5)) a JOIN (VALUES (6)) b ON {CONDITION}")
     alice.execute(f"""
         INSERT INTO twin VALUES (7);
         INSERT INTO t VALUES (1), (2), (13) RETURNING {CONDITION};

@@ -1,68 +1,69 @@
-""
-	"The examples of the README and the manual do what they say, and links lead somewhere.
+"""The examples of the README and the manual do what they say, and links lead somewhere.
 
-	Those of the streaming functions,
-	telemetry and scale -
-		out are run by the tests of these subjects
-			.""
-			 "
+Those of the streaming functions, telemetry and scale-out are run by the tests of these subjects.
+"""
 
-		import re from pathlib import Path
+import re
+from pathlib import Path
 
-			import pytest
+import pytest
 
-				from harness import value from support
-			.readme import check_first_example from support.waiting import sync
+from harness import value
+from support.readme import check_first_example
+from support.waiting import sync
 
-				ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[2]
 
-#A block of SQL, and what its last statement prints if the page shows that.
-					   STEP = re.compile(r "```sql\n(.*?)```\n(?:```text\n(.*?)```\n)?", re.DOTALL)
+# A block of SQL, and what its last statement prints if the page shows that.
+STEP = re.compile(r"```sql\n(.*?)```\n(?:```text\n(.*?)```\n)?", re.DOTALL)
 
-#For each page : what is written after its examples have run, a query, and its result.
-								  AFTERWARDS = {
-		"sql.md" : ("DELETE FROM sales WHERE amount = 5", "SELECT sum FROM revenue", 10),
-		"queries.md" :
-			("DELETE FROM orders WHERE id = 1",
-			 "SELECT array_agg(price) FROM (TABLE billed UNION ALL TABLE repriced) s", [ 4, 4 ], ),
-		"clock.md" :
-			("INSERT INTO pings VALUES (1, '2020-01-01')", "SELECT count(*) FROM offline", 1),
-		"coming-from.md" :
-			("INSERT INTO readings VALUES (now(), 1, 2)", "SELECT last FROM hourly", 2, ),
-		"own-writes.md" : ("INSERT INTO orders VALUES ('ada', 1)", "SELECT sum FROM totals", 6),
-		"refresh.md" : ("INSERT INTO things VALUES (11, 1)", "SELECT count(*) FROM ranked", 2),
-		"schema-changes.md" :
-			("INSERT INTO sales VALUES ('north', 100)", "SELECT max(sum) FROM tax", 42, ),
-		"bad-rows.md" : ("UPDATE t SET v = 10 WHERE id = 2", "SELECT sum(ratio) FROM ratios", 35),
-		"privileges.md" : ("INSERT INTO sales VALUES ('north', 5)", "SELECT sum FROM revenue", 5),
-		"capture.md" : ("INSERT INTO orders VALUES (1, 2), (1, 3)", "SELECT sum FROM totals", 5),
-		"retention.md" : ("ALTER STREAM hourly RESET (retention)", "SELECT sum FROM monthly", 2),
-		"inputs.md" : ("INSERT INTO readings VALUES (1, 1)", "SELECT max FROM peaks", 1),
-		"closing-windows.md" : ("INSERT INTO requests VALUES ('/', 1, '2025-01-01 12:05')",
-								"SELECT sum(ms) FROM slow_minutes", 1450, ),
-		"mars3.md" : ("INSERT INTO raw VALUES (now(), 2)", "SELECT value FROM readings", 2),
-		"subscribe.md" : ("DELETE FROM sales", "SELECT streamext.last_batch('totals')", 2),
-		"native-syntax.md" :
-			("INSERT INTO sales VALUES (5)", "SELECT state FROM streamext.streams", "paused", ),
-	}
-
-											   def
-											   examples(page)
-	: return re.findall(r "```sql\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-
-		  def
-		  check_step(db, statements, shown)
-	: printed = db.psql(statements, "-q", "-Pfooter=off") assert re.sub(r " +\n", "\n", printed)
-					.rstrip()
-					.endswith(shown.rstrip()),
-				printed
-
-				def anchors(page)
-	: ""
-	  "The fragments that GitHub gives a page's headings."
-	  "" headings = re.findall(r "^#+ (.*)", page.read_text(), re.MULTILINE) return
-{re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+# For each page: what is written after its examples have run, a query, and its result.
+AFTERWARDS = {
+    "sql.md": ("DELETE FROM sales WHERE amount = 5", "SELECT sum FROM revenue", 10),
+    "queries.md": (
+        "DELETE FROM orders WHERE id = 1",
+        "SELECT array_agg(price) FROM (TABLE billed UNION ALL TABLE repriced) s", [4, 4],
+    ),
+    "clock.md": ("INSERT INTO pings VALUES (1, '2020-01-01')", "SELECT count(*) FROM offline", 1),
+    "coming-from.md": (
+        "INSERT INTO readings VALUES (now(), 1, 2)", "SELECT last FROM hourly", 2,
+    ),
+    "own-writes.md": ("INSERT INTO orders VALUES ('ada', 1)", "SELECT sum FROM totals", 6),
+    "refresh.md": ("INSERT INTO things VALUES (11, 1)", "SELECT count(*) FROM ranked", 2),
+    "schema-changes.md": (
+        "INSERT INTO sales VALUES ('north', 100)", "SELECT max(sum) FROM tax", 42,
+    ),
+    "bad-rows.md": ("UPDATE t SET v = 10 WHERE id = 2", "SELECT sum(ratio) FROM ratios", 35),
+    "privileges.md": ("INSERT INTO sales VALUES ('north', 5)", "SELECT sum FROM revenue", 5),
+    "capture.md": ("INSERT INTO orders VALUES (1, 2), (1, 3)", "SELECT sum FROM totals", 5),
+    "retention.md": ("ALTER STREAM hourly RESET (retention)", "SELECT sum FROM monthly", 2),
+    "inputs.md": ("INSERT INTO readings VALUES (1, 1)", "SELECT max FROM peaks", 1),
+    "closing-windows.md": (
+        "INSERT INTO requests VALUES ('/', 1, '2025-01-01 12:05')",
+        "SELECT sum(ms) FROM slow_minutes", 1450,
+    ),
+    "mars3.md": ("INSERT INTO raw VALUES (now(), 2)", "SELECT value FROM readings", 2),
+    "subscribe.md": ("DELETE FROM sales", "SELECT streamext.last_batch('totals')", 2),
+    "native-syntax.md": (
+        "INSERT INTO sales VALUES (5)", "SELECT state FROM streamext.streams", "paused",
+    ),
 }
+
+
+def examples(page):
+    return re.findall(r"```sql\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def check_step(db, statements, shown):
+    printed = db.psql(statements, "-q", "-Pfooter=off")
+    assert re.sub(r" +\n", "\n", printed).rstrip().endswith(shown.rstrip()), printed
+
+
+def anchors(page):
+    """The fragments that GitHub gives a page's headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
 
 def test_first_example(cluster):
     check_first_example(cluster, (ROOT / "README.md").read_text())

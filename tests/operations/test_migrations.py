@@ -1,26 +1,26 @@
-""
-	"Migrations as a team runs them: with Alembic, under writes, and beside subscribers and dumps."
-	""
+"""Migrations as a team runs them: with Alembic, under writes, and beside subscribers and dumps."""
 
-	import itertools import random import threading from concurrent
-		.futures import ThreadPoolExecutor
+import itertools
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
-			import pytest import sqlalchemy as sa from
-				alembic.migration import MigrationContext from alembic
-		.operations import Operations from psycopg import errors
+import pytest
+import sqlalchemy as sa
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
+from psycopg import errors
 
-			from harness import value from support.contents import rows from
-				support.subscriber import Subscriber from support.waiting import sync,
-	wait_for,
-	wait_until
+from harness import value
+from support.contents import rows
+from support.subscriber import Subscriber
+from support.waiting import sync, wait_for, wait_until
 
-		SCHEMA = ""
-				 "
-	CREATE TABLE
-	shop(id int PRIMARY KEY, name varchar(10));
-CREATE TABLE sale(id int PRIMARY KEY, shop int, region varchar(5), amount int);
-CREATE INDEX ON sale(shop);
-INSERT INTO shop VALUES(0, 'north'), (1, 'south');
+SCHEMA = """
+CREATE TABLE shop (id int PRIMARY KEY, name varchar(10));
+CREATE TABLE sale (id int PRIMARY KEY, shop int, region varchar(5), amount int);
+CREATE INDEX ON sale (shop);
+INSERT INTO shop VALUES (0, 'north'), (1, 'south');
 """
 BY_SHOP = """SELECT name, sum({amount}) AS total
     FROM {s} sale JOIN {s} shop ON shop.id = sale.shop GROUP BY name"""
@@ -116,8 +116,7 @@ def test_alembic_under_random_writes(db, conn, seed):
     assert value(conn, "TABLE grand") == value(conn, "SELECT sum(net) FROM sale")
     assert sorted(conn.execute("TABLE ledger")) == [(row[0], row[2]) for row in writer.inserted]
     expected = []
-    for region in sorted(
-{row[2] for row in writer.inserted}):
+    for region in sorted({row[2] for row in writer.inserted}):
         sales = [row for row in writer.inserted if row[2] == region]
         total = None if region in ("east", "west") else sum(row[3] for row in sales)
         expected.append((region, len(sales), sales[-1][0], total))

@@ -28,7 +28,8 @@ HARMLESS = """
 
 # These check their caller, which sql_tests/privileges*.sql and tests/citus/ test.
 CHECKING = """
-    changes compact execute forget_rejected_rows last_batch local_shards mars3_storage run sync verify
+    changes compact execute forget_rejected_rows last_batch local_shards mars3_storage run
+    sync verify
 """.split()
 
 # No SQL can give these their arguments of type internal.

@@ -171,6 +171,6 @@ def report(failures):
         ranks.append(counts[failure.problem])
         counts[failure.problem] += 1
     shown = sorted(range(len(failures)), key=ranks.__getitem__)[:max(MAX_SCRIPTS, len(counts))]
-    summary = [f"{len(failures)} queries fail with STREAMEXT_SEED={SEED} STREAMEXT_QUERIES={QUERIES}"]
+    summary = [f"{len(failures)} fail with STREAMEXT_SEED={SEED} STREAMEXT_QUERIES={QUERIES}"]
     summary += [f"{count:6} {problem}" for problem, count in counts.most_common()]
     return "\n\n".join(["\n".join(summary), *(failures[i].script() for i in sorted(shown))])

@@ -177,7 +177,7 @@ STREAMS = {
     "broken": "SELECT v FROM $replaced",
     "broken_kept": "SELECT v FROM $replaced WITH NO DATA",
 
-    # CHOICE_LOOKUP_FUNCTIONS. It is last, since a new one has a further source, and so a further log.
+    # CHOICE_LOOKUP_FUNCTIONS. It is last, since a new one has a further source and log.
     "under_view": "SELECT label_of, sum(v) FROM $labelled GROUP BY 1",
 }
 
