@@ -20,6 +20,17 @@
 #define MAX_SUMMARY_BYTES ((int) sizeof(SummaryHeader) + 2 * MAX_BOUND_BYTES)
 #define HEAP_ROW_OVERHEAD (MAXALIGN(SizeofHeapTupleHeader) + sizeof(ItemIdData))
 
+/* So many directory records are written together, and fill a few pages. */
+#define DIRECTORY_BATCH 128
+
+/* A directory record that is yet to be written. */
+typedef struct Directory
+{
+	Place place;
+	int size;
+	char data[FLEXIBLE_ARRAY_MEMBER];
+} Directory;
+
 struct SortedRun
 {
 	MemoryContext context;
@@ -36,6 +47,14 @@ struct SortedRun
 	SortSupport comparators;
 	IndexWriter *indexes;
 
+	/*
+	 * Every scan reads all directory records, so a sorted run keeps them on few pages.  A table
+	 * with indexes cannot wait for that: an index entry whose group has no such record counts as
+	 * dead.
+	 */
+	List *directories;
+	bool batches_directories;
+
 	/* The group that is being filled. */
 	MemoryContext group_context;
 	SealedGroup group;
@@ -49,7 +68,8 @@ static void add_to_group(SortedRun *run, TupleTableSlot *slot);
 static Datum plain_copy(const ColumnValues *column, Datum value);
 static void write_group(SortedRun *run);
 static void write_body(SortedRun *run);
-static void write_directory(SortedRun *run);
+static void add_directory(SortedRun *run);
+static void write_directories(SortedRun *run);
 
 /*
  * Starts a run in a table that has a TOAST relation.  Of the options for inserting,
@@ -137,6 +157,7 @@ sorted_run_finish(SortedRun *run, int least_level)
 	if (run->sort != NULL)
 		write_sorted(run, least_level);
 	write_group(run);
+	write_directories(run);
 	if (run->nrows > 0)
 	{
 		mars3_ensure_first_page(table);
@@ -212,6 +233,7 @@ write_sorted(SortedRun *run, int least_level)
 	run->group.header.level = Min(Max(level, least_level), TOP_LEVEL);
 	run->group_rows = (int) ((run->nrows + ngroups - 1) / ngroups);
 
+	run->batches_directories = run->indexes == NULL;
 	tuplesort_performsort(run->sort);
 	while (tuplesort_gettupleslot(run->sort, true, false, slot, NULL))
 	{
@@ -280,7 +302,9 @@ write_group(SortedRun *run)
 	previous = MemoryContextSwitchTo(run->group_context);
 	group->number = tier_new_number(&run->tier);
 	write_body(run);
-	write_directory(run);
+	add_directory(run);
+	if (!run->batches_directories || list_length(run->directories) == DIRECTORY_BATCH)
+		write_directories(run);
 	if (run->indexes != NULL)
 	{
 		for (int row = 0; row < group->header.nrows; row++)
@@ -323,11 +347,13 @@ write_body(SortedRun *run)
 			body.data + start, Min(body.len - start, RECORD_BYTES), run->cid, run->insert_options);
 }
 
-/* Writes the directory record, with as many summaries as fit. */
+/* Makes the group's directory record, with as many summaries as fit, for write_directories(). */
 static void
-write_directory(SortedRun *run)
+add_directory(SortedRun *run)
 {
 	GroupHeader *header = &run->group.header;
+	Directory *directory;
+	MemoryContext previous;
 	StringInfoData record;
 	ListCell *cell;
 
@@ -346,6 +372,29 @@ write_directory(SortedRun *run)
 		header->nsummaries++;
 	}
 	memcpy(record.data, header, sizeof(GroupHeader));
-	tier_insert(&run->tier, RECORD_DIRECTORY, (Place){.group = run->group.number, .item = 0},
-				record.data, record.len, run->cid, run->insert_options);
+
+	previous = MemoryContextSwitchTo(run->context);
+	directory = palloc(offsetof(Directory, data) + record.len);
+	directory->place = (Place){.group = run->group.number, .item = 0};
+	directory->size = record.len;
+	memcpy(directory->data, record.data, record.len);
+	run->directories = lappend(run->directories, directory);
+	MemoryContextSwitchTo(previous);
+}
+
+/* Writes the directory records that are waiting, which makes their groups exist. */
+static void
+write_directories(SortedRun *run)
+{
+	ListCell *cell;
+
+	foreach(cell, run->directories)
+	{
+		const Directory *directory = lfirst(cell);
+
+		tier_insert(&run->tier, RECORD_DIRECTORY, directory->place, directory->data,
+					directory->size, run->cid, run->insert_options);
+	}
+	list_free_deep(run->directories);
+	run->directories = NIL;
 }
