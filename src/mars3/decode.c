@@ -35,6 +35,8 @@ static const char *take_bytes(Input *input, Size size);
 bool simd_is_enabled = false;
 
 StaticAssertDecl(sizeof(Datum) == sizeof(uint64), "mars3 needs 64-bit Datums");
+StaticAssertDecl(sizeof(((ColumnValues *) NULL)->numeric) >= DECIMAL_NUMERIC_BYTES,
+				 "a column must have room for one numeric");
 
 /* Counts the zeros among some integers. */
 SIMD_FUNCTION(int, count_zeros, (const uint64 *items, int count), (items, count))
@@ -162,6 +164,16 @@ column_make_numerics(ColumnValues *column, int nrows)
 		decimal_to_numeric((int64) column->decimals[i], column->scale, space);
 		column->values[i] = column->nulls[i] ? 0 : PointerGetDatum(space);
 	}
+}
+
+/* One value of a decoded column.  A numeric that is made of a decimal lasts until the next call. */
+Datum
+column_value(ColumnValues *column, int row)
+{
+	if (column->values != NULL)
+		return column->values[row];
+	decimal_to_numeric((int64) column->decimals[row], column->scale, (char *) column->numeric);
+	return column->nulls[row] ? 0 : PointerGetDatum(column->numeric);
 }
 
 /* Whether the header of a frame makes sense. */

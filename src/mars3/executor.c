@@ -27,7 +27,8 @@ typedef struct ScanNode
 	int nwanted;  /* up to the last that is */
 	List *group_clauses;
 	GroupFilter *filter;
-	TopRows *top;		   /* may be NULL */
+	TopRows *top; /* may be NULL */
+	TopOrder top_order;
 	BatchMailbox *mailbox; /* NULL unless the node sends batches */
 	BatchScan *batches;	   /* made for the first row */
 	bool filters_fully;	   /* whether that applies all conditions */
@@ -36,6 +37,8 @@ typedef struct ScanNode
 	Selection selection; /* of the present group's rows */
 	int nreturned;		 /* of those */
 	bool goes_backward;	 /* through those */
+	Vector top_column;	 /* of the present group */
+	bool is_loaded;		 /* whether that group's wanted columns are decoded */
 	bool is_filtered;	 /* the last row has passed all conditions */
 	bool in_row_tier;
 	TupleTableSlot *heap_slot;
@@ -55,7 +58,6 @@ static bool next_sealed_row(ScanNode *node, TupleTableSlot *slot);
 static bool next_selection(ScanNode *node);
 static void begin_scan(ScanNode *node);
 static BatchScan *create_batch_scan(ScanNode *node);
-static TopOrder top_order_of(const CustomScan *plan);
 static TupleTableSlot *expose_columns(ScanNode *node, TupleTableSlot *row);
 static void rescan_node(CustomScanState *custom);
 static void end_scan(CustomScanState *custom);
@@ -118,13 +120,15 @@ begin_node(CustomScanState *custom, EState *estate, int flags)
 	node->group_clauses = plan->custom_exprs;
 	if (plan->custom_private != NIL)
 	{
-		TopOrder order = top_order_of(plan);
 		int nclauses = list_length(plan->custom_exprs) - 2;
 
-		node->top = top_rows_create(order, list_nth(plan->custom_exprs, nclauses),
+		node->top_order = (TopOrder){.attnum = (AttrNumber) linitial_int(plan->custom_private),
+									 .is_descending = lsecond_int(plan->custom_private),
+									 .nulls_first = lthird_int(plan->custom_private)};
+		node->top = top_rows_create(node->top_order, list_nth(plan->custom_exprs, nclauses),
 									llast(plan->custom_exprs), &custom->ss);
 		node->group_clauses = list_truncate(list_copy(plan->custom_exprs), nclauses);
-		used = bms_add_member(used, order.attnum - FirstLowInvalidHeapAttributeNumber);
+		used = bms_add_member(used, node->top_order.attnum - FirstLowInvalidHeapAttributeNumber);
 	}
 	node->wanted = palloc0(RelationGetNumberOfAttributes(table) * sizeof(bool));
 	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
@@ -259,17 +263,21 @@ next_sealed_row(ScanNode *node, TupleTableSlot *slot)
 		{
 			if (!next_selection(node))
 				return false;
-			mars3_load_group(node->scan, slot->tts_tupleDescriptor);
-			node->goes_backward =
-				node->top != NULL &&
-				top_rows_prefers_backward(
-					node->top, &node->scan->group, selection_row(node->selection, 0),
-					selection_row(node->selection, node->selection.count - 1));
+			node->is_loaded = false;
+			if (node->top != NULL)
+			{
+				node->top_column = batch_scan_column(node->batches, node->top_order.attnum - 1);
+				node->goes_backward =
+					top_rows_prefers_backward(node->top, node->top_column, node->selection);
+			}
 		}
 		position = node->nreturned++;
 		row = selection_row(node->selection,
 							node->goes_backward ? node->selection.count - 1 - position : position);
-	} while (node->top != NULL && !top_rows_wants_sealed(node->top, &node->scan->group, row));
+	} while (node->top != NULL && !top_rows_wants_sealed(node->top, node->top_column, row));
+
+	if (!node->is_loaded)
+		node->is_loaded = mars3_load_group(node->scan, slot->tts_tupleDescriptor);
 	sealed_row_values(&node->scan->group, row, slot);
 	return true;
 }
@@ -332,15 +340,6 @@ create_batch_scan(ScanNode *node)
 	node->filters_fully = list_length(conditions) == list_length(plan->qual);
 	return batch_scan_create(&node->custom.ss, node->filter, conditions,
 							 node->mailbox != NULL ? plan->targetlist : NIL);
-}
-
-/* The TopOrder of a plan that has one. */
-static TopOrder
-top_order_of(const CustomScan *plan)
-{
-	return (TopOrder){.attnum = (AttrNumber) linitial_int(plan->custom_private),
-					  .is_descending = lsecond_int(plan->custom_private),
-					  .nulls_first = lthird_int(plan->custom_private)};
 }
 
 /* Makes the node's slot point to the wanted columns of a row in another slot. */
@@ -464,7 +463,7 @@ explain_node(CustomScanState *custom, List *ancestors, ExplainState *explain)
 			explain);
 	if (node->top != NULL)
 	{
-		TopOrder order = top_order_of(plan);
+		TopOrder order = node->top_order;
 
 		ExplainPropertyText(
 			"Top Rows By",

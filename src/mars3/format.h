@@ -87,8 +87,9 @@ typedef struct ColumnValues
 
 	/* Set by decoding. */
 	bool has_nulls;
-	Datum *decimals; /* NULL unless numerics were stored so */
-	int scale;		 /* of those */
+	Datum *decimals;   /* NULL unless numerics were stored so */
+	int scale;		   /* of those */
+	uint64 numeric[2]; /* column_value()'s last result */
 } ColumnValues;
 
 /* encode.c */
@@ -101,5 +102,6 @@ extern bool frame_ends_are_valid(const GroupHeader *header, const uint32 *ends);
 extern bool frame_decode(const char *data, Size size, int nrows, ColumnValues *column);
 extern bool frame_decode_to_decimals(const char *data, Size size, int nrows, ColumnValues *column);
 extern void column_make_numerics(ColumnValues *column, int nrows);
+extern Datum column_value(ColumnValues *column, int row);
 
 #endif

@@ -120,7 +120,10 @@ sealed_group_tombstones(Tier *tier, const SealedGroup *group, Snapshot snapshot)
 	return stamps;
 }
 
-/* Makes a slot point to a row of a loaded group.  Columns that are not loaded are NULL. */
+/*
+ * Makes a slot point to a row of a loaded group, until the next call for that group.  Columns that
+ * are not loaded are NULL.
+ */
 void
 sealed_row_values(const SealedGroup *group, int row, TupleTableSlot *slot)
 {
@@ -131,11 +134,11 @@ sealed_row_values(const SealedGroup *group, int row, TupleTableSlot *slot)
 	{
 		if (i >= group->header.ncolumns)
 			slot->tts_values[i] = getmissingattr(desc, i + 1, &slot->tts_isnull[i]);
-		else if (group->columns[i].values == NULL || TupleDescAttr(desc, i)->attisdropped)
+		else if (group->columns[i].nulls == NULL || TupleDescAttr(desc, i)->attisdropped)
 			slot->tts_isnull[i] = true;
 		else
 		{
-			slot->tts_values[i] = group->columns[i].values[row];
+			slot->tts_values[i] = column_value(&group->columns[i], row);
 			slot->tts_isnull[i] = group->columns[i].nulls[row];
 		}
 	}
@@ -209,11 +212,10 @@ load_columns(Tier *tier, SealedGroup *group, const bool *wanted, int nwanted)
 		group->columns = palloc0(group->header.ncolumns * sizeof(ColumnValues));
 	for (int i = 0; i < group->header.ncolumns; i++)
 	{
-		if (wanted != NULL && (i >= nwanted || !wanted[i]))
-			continue;
-		if (!load_column(tier, group, i))
+		bool is_wanted = wanted == NULL || (i < nwanted && wanted[i]);
+
+		if (is_wanted && !load_column(tier, group, i))
 			return false;
-		column_make_numerics(&group->columns[i], group->header.nrows);
 	}
 	return true;
 }

@@ -160,26 +160,22 @@ top_rows_wants_group(TopRows *top, const ListedGroup *listed)
 	return !listed->has_best || !is_too_late(top, listed->best.value, listed->best.isnull);
 }
 
-/* Whether the last row to read in a loaded group is better than the first. */
+/* Whether the last of some selected rows is better than the first, given the ORDER BY column. */
 bool
-top_rows_prefers_backward(TopRows *top, const SealedGroup *group, int first, int last)
+top_rows_prefers_backward(TopRows *top, Vector column, Selection selection)
 {
-	const ColumnValues *column;
+	int first = selection_row(selection, 0);
+	int last = selection_row(selection, selection.count - 1);
 
-	if (top->attnum > group->header.ncolumns)
-		return false;
-	column = &group->columns[top->attnum - 1];
-	return ApplySortComparator(column->values[last], column->nulls[last], column->values[first],
-							   column->nulls[first], &top->sort) < 0;
+	return ApplySortComparator(column.values[last], vector_is_null(column, last),
+							   column.values[first], vector_is_null(column, first), &top->sort) < 0;
 }
 
-/* Whether a row of a loaded group may still be in the result. */
+/* Whether a row of a group may still be in the result, given the ORDER BY column. */
 bool
-top_rows_wants_sealed(TopRows *top, const SealedGroup *group, int row)
+top_rows_wants_sealed(TopRows *top, Vector column, int row)
 {
-	return top->attnum > group->header.ncolumns ||
-		   !is_too_late(top, group->columns[top->attnum - 1].values[row],
-						group->columns[top->attnum - 1].nulls[row]);
+	return !is_too_late(top, column.values[row], vector_is_null(column, row));
 }
 
 /* Notes a row that has passed all conditions, and returns whether the scan must return it. */

@@ -8,6 +8,7 @@
 #include "nodes/pathnodes.h"
 
 #include "mars3/internal.h"
+#include "mars3/vector/batch.h"
 
 /* The first column of an ORDER BY. */
 typedef struct TopOrder
@@ -24,8 +25,8 @@ extern void top_rows_begin(TopRows *top, ExprContext *context);
 extern void top_rows_rank_group(TopRows *top, ListedGroup *listed, const char *directory);
 extern void top_rows_sort_groups(TopRows *top, ListedGroup *groups, int count);
 extern bool top_rows_wants_group(TopRows *top, const ListedGroup *listed);
-extern bool top_rows_prefers_backward(TopRows *top, const SealedGroup *group, int first, int last);
-extern bool top_rows_wants_sealed(TopRows *top, const SealedGroup *group, int row);
+extern bool top_rows_prefers_backward(TopRows *top, Vector column, Selection selection);
+extern bool top_rows_wants_sealed(TopRows *top, Vector column, int row);
 extern bool top_rows_offer(TopRows *top, TupleTableSlot *slot);
 
 #endif

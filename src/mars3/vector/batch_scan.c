@@ -89,6 +89,17 @@ batch_scan_next(BatchScan *self, Mars3Scan *scan)
 	return self->selection;
 }
 
+/* One of the table's columns, for all rows of the present group. */
+Vector
+batch_scan_column(BatchScan *self, int index)
+{
+	MemoryContext previous = MemoryContextSwitchTo(self->scan->group_context);
+	Vector column = table_column(&self->table, index);
+
+	MemoryContextSwitchTo(previous);
+	return column;
+}
+
 /* The target list for the present group's selected rows.  It lasts until the scan moves on. */
 Batch *
 batch_scan_output(BatchScan *self)

@@ -20,6 +20,7 @@ typedef struct BatchMailbox
 extern BatchScan *batch_scan_create(ScanState *state, const GroupFilter *filter, List *conditions,
 									List *target_list);
 extern Selection batch_scan_next(BatchScan *self, Mars3Scan *scan);
+extern Vector batch_scan_column(BatchScan *self, int index);
 extern Batch *batch_scan_output(BatchScan *self);
 
 /* executor.c */
