@@ -95,6 +95,7 @@ def load(conn, seed):
 
 def comparison(pick):
     operator = pick(["<", "<=", "=", "<>", ">=", ">"])
+    members = ", ".join(str(pick(range(-8, 12))) for _ in range(pick([1, 2, 3, 7, 16])))
     return pick([
         f"{pick(NUMBERS)} {operator} {pick([0, 1, 2, 7, -3, 900, 2.5, 5000000000])}",
         f"{pick([0, 4, 10])} {operator} {pick(NUMBERS)}",
@@ -104,6 +105,8 @@ def comparison(pick):
         f"{pick(['at', 'ever', 'day'])} {operator} '2024-03-{pick([10, 20, 31])}'",
         f"cents {operator} {pick([0.07, 50.55, 80])}",
         f"price - {pick(['fine', 'i', '0.005'])} {operator} {pick(['fine * 3', '100', '1e-12'])}",
+        f"{pick(INTEGERS)} {pick(['', 'NOT'])} IN ({members})",
+        f"{pick(INTEGERS)} {operator} {pick(['ANY', 'ALL'])} (ARRAY[{members}])",
         f"id {operator} {pick([1, 999, 1200, 2900])}",
         f"k {operator} (SELECT {pick([4, 'NULL::int'])})",
         f"{pick(NUMBERS + ORDERED)} IS {pick(['', 'NOT'])} NULL",
@@ -272,6 +275,9 @@ def test_errors_and_special_values(twins):
         "SELECT sum(i / few) FILTER (WHERE few > 0), sum(1 / (id - 200)) FROM @",  # 200 is deleted.
         "SELECT avg(d)::float4, stddev(d)::float4, var_pop(r)::float4 FROM @",
         "SELECT k, avg(odd), stddev(odd)::float4, sum(odd4), min(odd), max(odd) FROM @ GROUP BY k",
+        """SELECT i IN (5, -1000, 0, 5), edge NOT IN (-2147483648, 5000000000), count(*),
+            few = ANY ('{}'), k NOT IN (1, NULL), day IN ('2024-01-02', '2025-01-01', 'infinity')
+            FROM @ GROUP BY 1, 2, 4, 5, 6""",
         "SELECT sum(d * 0) FROM @ WHERE d < 0",
         "SELECT count(*), count(i), sum(i), avg(big), avg(price), max(word) FROM @ WHERE d < -1e9",
         "SELECT count(*), count(i), min(i), max(at), min(added), max(big) FROM @",

@@ -20,6 +20,7 @@
 
 #include "mars3/vector/decimals.h"
 #include "mars3/vector/expression.h"
+#include "mars3/vector/integer_set.h"
 #include "mars3/vector/operators.h"
 #include "mars3/vector/time_steps.h"
 
@@ -38,6 +39,7 @@ struct VectorExpr
 	bool can_fail;
 	List *arguments; /* VectorExprs */
 	OperatorLoop loop;
+	IntegerSet set;
 	Oid decimal_function; /* the outermost, if decimals.c can stand in for it */
 
 	/* For PostgreSQL's evaluator, which reads the parent's scan slot. */
@@ -60,6 +62,7 @@ static Vector evaluate_column(VectorExpr *self, Batch *batch, Selection selectio
 static Vector evaluate_constant(VectorExpr *self, Batch *batch, Selection selection);
 static Vector evaluate_operator(VectorExpr *self, Batch *batch, Selection selection);
 static Vector evaluate_decimal_comparison(VectorExpr *self, Batch *batch, Selection selection);
+static Vector evaluate_membership(VectorExpr *self, Batch *batch, Selection selection);
 static Vector evaluate_null_test(VectorExpr *self, Batch *batch, Selection selection);
 static Vector evaluate_and_or(VectorExpr *self, Batch *batch, Selection selection);
 static Vector evaluate_by_row(VectorExpr *self, Batch *batch, Selection selection);
@@ -111,6 +114,12 @@ vector_expr_create(Expr *expr, ScanState *parent)
 		self->evaluate = operator.takes_decimals ? evaluate_decimal_comparison : evaluate_operator;
 		self->loop = operator.loop;
 		self->can_fail = create_arguments(self, operator.arguments) || operator.can_fail;
+	}
+	else if (integer_set_of(expr, &self->set))
+	{
+		self->evaluate = evaluate_membership;
+		self->can_fail =
+			create_arguments(self, list_make1(linitial(((ScalarArrayOpExpr *) expr)->args)));
 	}
 	else if (IsA(expr, NullTest) && !((NullTest *) expr)->argisrow)
 	{
@@ -316,6 +325,15 @@ evaluate_decimal_comparison(VectorExpr *self, Batch *batch, Selection selection)
 	values = palloc(selection.count * sizeof(Datum));
 	self->loop(values, left.vector.values, right.vector.values, selection.count);
 	return vector_of_strict_results(values, left.vector, right.vector, selection.count);
+}
+
+/* The Evaluator of [NOT] IN with a list of integers. */
+static Vector
+evaluate_membership(VectorExpr *self, Batch *batch, Selection selection)
+{
+	Vector input = vector_expr_evaluate(linitial(self->arguments), batch, selection);
+
+	return integer_set_test(&self->set, input, selection.count);
 }
 
 /* The Evaluator of IS [NOT] NULL. */

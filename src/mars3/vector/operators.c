@@ -124,6 +124,20 @@ vector_operator_find(Expr *expr, VectorOperator *found)
 		   find_comparison((OpExpr *) expr, found);
 }
 
+/* Whether an operator, or InvalidOid, is the built-in = of types that compare as int64. */
+bool
+is_integer_equality(Oid opno)
+{
+	Oid left;
+	Oid right;
+
+	if (!OidIsValid(opno) || opno >= FirstGenbkiObjectId)
+		return false;
+	op_input_types(opno, &left, &right);
+	return type_compares_as_int64(left) && comparisons_between(left, right) != NULL &&
+		   get_op_opfamily_strategy(opno, bound_order_of(left).family) == BTEqualStrategyNumber;
+}
+
 /* Finds the loop for a built-in operator that compares in its type's default order. */
 static bool
 find_comparison(OpExpr *call, VectorOperator *found)

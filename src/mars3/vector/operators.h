@@ -22,5 +22,6 @@ typedef struct VectorOperator
 } VectorOperator;
 
 extern bool vector_operator_find(Expr *expr, VectorOperator *found);
+extern bool is_integer_equality(Oid opno);
 
 #endif
