@@ -60,7 +60,11 @@ rebuild_prepare(const Stream *stream, bool wait)
 
 	if (stream_holds_history(stream))
 		report_broken(psprintf("%s, and a rebuild would discard its history", stream->rebuild));
+
+	/* A worker has not taken the batch's snapshot yet, and reading the query may call functions. */
+	PushActiveSnapshot(ActiveSnapshotSet() ? GetActiveSnapshot() : GetTransactionSnapshot());
 	(void) engine_definition(stream, &relations);
+	PopActiveSnapshot();
 	lock_for_fill(stream, relations);
 
 	if (!stream->awaits_writers)

@@ -7,6 +7,7 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -132,8 +133,14 @@ size_of_logs(const Stream *stream)
 	{
 		Oid log = internal_relid(log_table_name(((StreamSource *) lfirst(cell))->log_id));
 
-		if (OidIsValid(log))
+		if (!OidIsValid(log))
+			continue;
+
+		/* The stream is not locked, so its log may be dropped until that is. */
+		LockRelationOid(log, AccessShareLock);
+		if (get_rel_name(log) != NULL)
 			bytes += DatumGetInt64(DirectFunctionCall1(pg_table_size, ObjectIdGetDatum(log)));
+		UnlockRelationOid(log, AccessShareLock);
 	}
 	return bytes;
 }

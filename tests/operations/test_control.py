@@ -5,7 +5,7 @@ import time
 import pytest
 from psycopg import errors
 
-from harness import value
+from harness import throwaway_cluster, value
 from support.contents import rows, states
 from support.waiting import sync, wait_for, wait_until
 
@@ -130,12 +130,17 @@ def test_stream_that_is_created_during_a_long_batch_gets_a_worker(conn, running)
     assert value(conn, ATTEMPTS) == 1
 
 
-@pytest.mark.parametrize("settings", [
-    {"streamext.max_workers": 3},
-    {"max_worker_processes": 5, "max_logical_replication_workers": 0}], ids=["pool", "processes"])
-def test_long_batches_leave_a_worker(private_cluster, settings):
-    private_cluster.restart(settings=settings)
-    busy, quiet = (private_cluster.create_database(name) for name in ("busy", "quiet"))
+@pytest.fixture(params=["streamext.max_workers", "max_worker_processes"])
+def small_pool(installation, request):
+    """A Cluster in which one of these settings leaves room for at most three workers."""
+    limit = 3 if request.param == "streamext.max_workers" else 5
+    settings = {request.param: limit, "max_logical_replication_workers": 0}
+    with throwaway_cluster(installation, f"small_pool_{limit}", settings) as cluster:
+        yield cluster
+
+
+def test_long_batches_leave_a_worker(small_pool):
+    busy, quiet = (small_pool.create_database(name) for name in ("busy", "quiet"))
     with busy.connect() as conn, quiet.connect() as elsewhere:
         conn.execute(CRAWL)
         for connection in conn, elsewhere:

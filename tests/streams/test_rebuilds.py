@@ -308,10 +308,14 @@ def test_statement_while_the_state_is_of_a_former_plan(conn, schema, statement):
 def test_failing_rebuild_backs_off(conn, totals):
     conn.execute("""
         CREATE SEQUENCE attempts;
+        CREATE SEQUENCE last_xid;
         CREATE FUNCTION checked(v int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
         BEGIN
             IF v = 10 THEN
-                RAISE 'attempt %', nextval('attempts');
+                -- The search for the bad row calls this again in the same transaction.
+                PERFORM nextval('attempts') FROM last_xid WHERE last_value <> txid_current();
+                PERFORM setval('last_xid', txid_current());
+                RAISE 'bad value';
             END IF;
             RETURN -v;
         END $$""")
