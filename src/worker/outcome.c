@@ -35,10 +35,18 @@
 /* A stream can undo its neighbours' work at most once in this time. */
 #define SUSPECT_FOR MILLISECONDS(10000)
 
+/*
+ * A stream may have been slow only by chance, and must not then wait for hours behind long batches.
+ * So it gets a trial on the last worker: after 2 s, and then eight times as late, up to 17 minutes.
+ */
+#define FIRST_TRIAL MILLISECONDS(2000)
+#define TRIAL_BACKOFFS 3
+
 static int64 time_of_streams(const ScheduledGroup *group);
 static int64 earn_rest(ScheduledGroup *group, int64 duration);
 static void record_stream(ScheduledGroup *group, int position, TimestampTz start, TimestampTz now,
 						  int64 rest);
+static void count_long_batch(StreamStatus *status, int at_least);
 static bool has_read_changes(const BatchResult *result);
 static void log_failure(const Stream *stream, const BatchResult *result);
 static int64 backoff(int failures, int64 first, int64 longest);
@@ -140,7 +148,7 @@ outcome_record_interrupted(ScheduledGroup *group, InterruptCause cause)
 		status = status_lock(stream->target);
 		status->has_yielded |= cause == INTERRUPT_FOR_DDL;
 		if (cause == INTERRUPT_FOR_ROOM)
-			status->long_batches = LONG_BATCHES_TO_EXPECT;
+			count_long_batch(status, LONG_BATCHES_TO_EXPECT);
 		status_unlock(status);
 
 		ereport(LOG, errmsg("batch of stream \"%s\" was interrupted", stream->name),
@@ -240,7 +248,7 @@ record_stream(ScheduledGroup *group, int position, TimestampTz start, TimestampT
 	if (result->outcome != BATCH_SKIPPED && result->outcome != BATCH_POSTPONED)
 		status->has_yielded = false;
 	if (result->microseconds >= MILLISECONDS(LONG_BATCH_MS))
-		status->long_batches = Min(status->long_batches + 1, LONG_BATCHES_TO_EXPECT);
+		count_long_batch(status, 1);
 	else if (has_read_changes(result))
 		status->long_batches = 0;
 	if (result->due_at != 0 && result->outcome != BATCH_FAILED)
@@ -274,6 +282,18 @@ record_stream(ScheduledGroup *group, int position, TimestampTz start, TimestampT
 		trim_note_consumed(stream);
 	else if (result->outcome == BATCH_FAILED)
 		log_failure(stream, result);
+}
+
+/* Counts a long batch in a locked status, up to at least some number, and puts off its trial. */
+static void
+count_long_batch(StreamStatus *status, int at_least)
+{
+	int backoffs;
+
+	status->long_batches =
+		Min(Max(status->long_batches + 1, at_least), LONG_BATCHES_TO_EXPECT + TRIAL_BACKOFFS);
+	backoffs = Max(status->long_batches - LONG_BATCHES_TO_EXPECT, 0);
+	status->trial_at = GetCurrentTimestamp() + (FIRST_TRIAL << (3 * backoffs));
 }
 
 /* Whether a stream's batch found work, and did it. */

@@ -344,7 +344,8 @@ collect_demands(ScheduledGroup *group, TimestampTz now)
 		{
 			has_work = demand->has_work = true;
 			demand->is_awaited |= is_awaited(status);
-			demand->is_long |= status->long_batches >= LONG_BATCHES_TO_EXPECT;
+			demand->is_long |= status->long_batches >= LONG_BATCHES_TO_EXPECT &&
+							   (now < status->trial_at || long_batches_have_room());
 			demand->is_retry |= status->has_yielded;
 			demand->not_before =
 				Max(demand->not_before,

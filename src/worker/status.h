@@ -28,9 +28,10 @@ typedef struct StreamStatus
 	uint64 failed_ticket;
 	TimestampTz started_at; /* its last batch that found work */
 	TimestampTz rested_at;	/* after that batch */
-	int long_batches;		/* in a row, up to LONG_BATCHES_TO_EXPECT */
-	bool has_yielded;		/* DDL has interrupted its batch, and none has ended since */
-	int64 refresh_spacing;	/* see refresh_share_record() */
+	int long_batches;		/* in a row, with those that were interrupted to make room */
+	TimestampTz trial_at;  /* when it may try the last worker, although it is expected to be long */
+	bool has_yielded;	   /* DDL has interrupted its batch, and none has ended since */
+	int64 refresh_spacing; /* see refresh_share_record() */
 
 	/* The count of changes up to which its group has nothing left to do; 0 if there is none. */
 	uint64 idle_at_changes;

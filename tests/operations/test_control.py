@@ -9,8 +9,8 @@ from harness import throwaway_cluster, value
 from support.contents import rows, states
 from support.waiting import sync, wait_for, wait_until
 
-# A worker's batch lasts for as long as a session has advisory lock 1.  It counts its attempts, and
-# swallows a cancellation, as a careless function might.
+# A worker's batch lasts for as long as a session has advisory lock 1, or 2 for the value 100.  It
+# counts its attempts, and swallows a cancellation, as a careless function might.
 CRAWL = """
 CREATE SEQUENCE attempts MINVALUE 0;
 SELECT setval('attempts', 0);
@@ -19,7 +19,7 @@ CREATE FUNCTION crawl(v int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     IF (SELECT backend_type FROM pg_stat_get_activity(pg_backend_pid())) <> 'client backend' THEN
         PERFORM public.attempt();
-        WHILE NOT pg_try_advisory_xact_lock_shared(1) LOOP
+        WHILE NOT pg_try_advisory_xact_lock_shared(1 + v / 100) LOOP
             PERFORM pg_sleep(0.01);
         END LOOP;
     END IF;
@@ -147,6 +147,8 @@ def test_long_batches_leave_a_worker(small_pool):
             connection.execute(SMALL)
         for n in range(4):
             create_slow(conn, f"t{n}", f"s{n}")
+        create_slow(conn, "rare", "unlucky")
+        started = time.monotonic()
         conn.execute("".join(f"INSERT INTO t{n} VALUES ({n + 1});" for n in range(4)))
         await_attempt(conn, 4)
 
@@ -155,8 +157,18 @@ def test_long_batches_leave_a_worker(small_pool):
                 connection.execute("INSERT INTO p VALUES (1)")
                 wait_for(connection, "SELECT count = %s FROM small", count)
 
-        # Those that have made room do not start again until there is some.
-        assert value(conn, ATTEMPTS) == 4
+        # Those that have made room are tried again only rarely.
+        assert value(conn, ATTEMPTS) <= 4 + 2 * (time.monotonic() - started)
+
+        # That serves a stream which was slow only once.
+        conn.execute("SELECT pg_advisory_lock(2); INSERT INTO rare VALUES (100)")
+        trying = """SELECT count(*) = %s FROM pg_stat_activity
+            WHERE query = 'maintaining stream unlucky' AND state = 'active'"""
+        wait_for(conn, trying, 1)
+        wait_for(conn, trying, 0)
+        conn.execute("SELECT pg_advisory_unlock(2)")
+        wait_for(conn, "SELECT count(*) FROM unlucky")
+
         assert set(states(conn).values()) == {"running"}
         conn.execute("SELECT pg_advisory_unlock(1)")
         for n in range(4):
