@@ -7,7 +7,6 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "miscadmin.h"
-#include "storage/ipc.h"
 #include "tcop/utility.h"
 #include "utils/snapmgr.h"
 
@@ -29,7 +28,6 @@
 static WaitPolicy wait_policy(const StreamStmt *stmt);
 static List *run_statement(ParseState *pstate, const StreamStmt *stmt);
 static void run_fill(ParseState *pstate, const StreamStmt *stmt);
-static void end_reporting(int code, Datum arg);
 static const char *command_name(const StreamStmt *stmt);
 
 /* The StreamStmtHandler: runs a stream statement.  Returns the lines of EXPLAIN, or else NIL. */
@@ -136,22 +134,18 @@ run_statement(ParseState *pstate, const StreamStmt *stmt)
 static void
 run_fill(ParseState *pstate, const StreamStmt *stmt)
 {
-	PG_ENSURE_ERROR_CLEANUP(end_reporting, (Datum) 0);
+	PG_TRY();
 	{
 		if (stmt->kind == STREAM_STMT_CREATE)
 			create_stream(pstate, stmt);
 		else
 			refresh_stream(pstate, stmt);
 	}
-	PG_END_ENSURE_ERROR_CLEANUP(end_reporting, (Datum) 0);
-	fill_progress_end();
-}
-
-/* Ends the progress report of a fill whose statement fails, or whose process is terminated. */
-static void
-end_reporting(int code, Datum arg)
-{
-	fill_progress_end();
+	PG_FINALLY();
+	{
+		fill_progress_end();
+	}
+	PG_END_TRY();
 }
 
 /* Returns the name of a statement, for errors and progress reports. */

@@ -14,7 +14,6 @@
 
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
-#include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -45,7 +44,6 @@ static List *source_tables(const Stream *stream);
 static bool earlier_writers_have_ended(const Stream *stream);
 static void note_earlier_writers(const Stream *stream);
 static void refill(const Stream *stream);
-static void end_reporting(int code, Datum arg);
 
 /*
  * Locks what the rebuild reads and writes.  Returns false if earlier writers must end first
@@ -88,12 +86,15 @@ rebuild_run(const Stream *stream)
 	}
 
 	fill_progress_begin(stream, "rebuild");
-	PG_ENSURE_ERROR_CLEANUP(end_reporting, (Datum) 0);
+	PG_TRY();
 	{
 		refill(stream);
 	}
-	PG_END_ENSURE_ERROR_CLEANUP(end_reporting, (Datum) 0);
-	fill_progress_end();
+	PG_FINALLY();
+	{
+		fill_progress_end();
+	}
+	PG_END_TRY();
 }
 
 /* The OIDs of a stream's sources and their partitions. */
@@ -179,11 +180,4 @@ refill(const Stream *stream)
 	plan = engine_compile(record, engine_definition(record, &relations));
 	PushCopiedSnapshot(GetActiveSnapshot());
 	fill_stream(record, plan, BUILD_REBUILD, ALL_COLUMNS);
-}
-
-/* Called if a rebuild fails, or its process is ended. */
-static void
-end_reporting(int code, Datum arg)
-{
-	fill_progress_end();
 }

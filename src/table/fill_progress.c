@@ -10,6 +10,7 @@
 #include "catalog/pg_authid.h"
 #include "funcapi.h"
 #include "port/atomics.h"
+#include "storage/ipc.h"
 #include "storage/proc.h"
 #include "storage/shmem.h"
 #include "storage/spin.h"
@@ -83,9 +84,11 @@ static const char *const phase_names[FILL_PHASES] = {
 static FillSlot *slots = NULL;
 static FillSlot *own = NULL; /* while this process reports */
 static bool is_suspended = false;
+static bool has_exit_callback = false;
 
 PG_FUNCTION_INFO_V1(streamext_fills);
 
+static void end_at_exit(int code, Datum arg);
 static void enter_phase(FillPhase phase, int stage, int stages);
 static void count_row(RowSink *sink, Row row, int64 weight);
 static void return_report(ReturnSetInfo *result, const FillReport *report, uint64 rows);
@@ -135,6 +138,11 @@ fill_progress_begin(const Stream *stream, const char *command)
 	namestrcpy(&report.name, stream->name);
 	namestrcpy(&report.command, command);
 
+	/* PG_ENSURE_ERROR_CLEANUP would fail if a library added an exit callback during the fill. */
+	if (!has_exit_callback)
+		on_shmem_exit(end_at_exit, (Datum) 0);
+	has_exit_callback = true;
+
 	own = &slots[MyProc - ProcGlobal->allProcs];
 	is_suspended = false;
 	pg_atomic_write_u64(&own->rows, 0);
@@ -153,6 +161,13 @@ fill_progress_end(void)
 	own->report.pid = 0;
 	SpinLockRelease(&own->lock);
 	own = NULL;
+}
+
+/* Exit callback: frees the slot of a process that is terminated during a fill. */
+static void
+end_at_exit(int code, Datum arg)
+{
+	fill_progress_end();
 }
 
 /* Whether this process is between fill_progress_begin() and fill_progress_end(). */
