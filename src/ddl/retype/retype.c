@@ -151,7 +151,7 @@ detach_dependents(Retyping *retyping, Oid relid, List *changes)
 	ListCell *change;
 	ListCell *table;
 
-	foreach(cell, catalog_all_streams())
+	foreach(cell, list_concat(catalog_all_streams(), catalog_distributed_streams()))
 	{
 		const Stream *stream = lfirst(cell);
 		const DetachedStream *detached = find_stream_among(retyping->detached, stream->id);
