@@ -33,6 +33,7 @@ typedef struct Manifest
 
 /* manifest_write.c */
 extern void manifest_attach(int32 stream_id);
+extern char *manifest_of_stream(int32 id, bool lists_filled);
 
 /* manifest_read.c */
 extern char *manifest_text(Oid view);

@@ -29,6 +29,7 @@ typedef struct ManifestWriter
 	ArrayBuildState *words;
 	Snapshot snapshot;
 	Oid view;
+	bool lists_filled;
 	bool has_replaced_table; /* one was truncated or rewritten after the snapshot was taken */
 } ManifestWriter;
 
@@ -67,16 +68,28 @@ Datum
 streamext_manifest_out(PG_FUNCTION_ARGS)
 {
 	int32 id = manifest_stream_id(TextDatumGetCString(PG_GETARG_DATUM(0)));
+
+	PG_RETURN_CSTRING(manifest_of_stream(id, true));
+}
+
+/*
+ * The text of a stream's manifest, as the active snapshot sees the stream.  The list of the tables
+ * that have rows is of use only where internal tables keep their names, as in a dump.
+ */
+char *
+manifest_of_stream(int32 id, bool lists_filled)
+{
 	ManifestWriter writer = {.words = dump_text_begin(),
 							 .snapshot = ActiveSnapshotSet() ? GetActiveSnapshot() : NULL,
-							 .view = internal_relid(definition_name(id))};
+							 .view = internal_relid(definition_name(id)),
+							 .lists_filled = lists_filled};
 	Stream *stream = writer.snapshot != NULL ? catalog_stream_as_of(id, writer.snapshot) : NULL;
 
 	dump_text_add_number(writer.words, MANIFEST_FORMAT);
 	dump_text_add_number(writer.words, id);
 	if (stream != NULL && stream->name != NULL)
 		write_stream(&writer, stream);
-	PG_RETURN_CSTRING(dump_text_finish(writer.words));
+	return dump_text_finish(writer.words);
 }
 
 /* Writes all the keys of a stream's manifest. */
@@ -197,6 +210,8 @@ write_filled(ManifestWriter *writer, const char *key, Oid relid)
 {
 	ListCell *cell;
 
+	if (!writer->lists_filled)
+		return;
 	foreach(cell, dump_snapshot_leaves(relid, writer->snapshot))
 	{
 		if (dump_snapshot_is_outdated(lfirst_oid(cell), writer->snapshot))

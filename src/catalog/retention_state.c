@@ -128,7 +128,10 @@ retention_state_delete(int32 stream_id)
 	CommandCounterIncrement();
 }
 
-/* Whether a stream has final_after, or rows that became final while it had. */
+/*
+ * Whether a stream has final_after, or rows that became final while it had.  For a distributed
+ * stream it is enough to have had the option since its last fill, as only its nodes know more.
+ */
 bool
 stream_has_final_rows(const Stream *stream)
 {
@@ -137,7 +140,10 @@ stream_has_final_rows(const Stream *stream)
 	if (stream_option(stream, "final_after") != NULL)
 		return true;
 	retention = retention_state_read(stream->id, NULL);
-	return retention != NULL && !TIMESTAMP_IS_NOBEGIN(retention->final_before);
+	if (retention == NULL)
+		return false;
+	return !TIMESTAMP_IS_NOBEGIN(stream_is_distributed(stream) ? retention->final_since
+															   : retention->final_before);
 }
 
 /*

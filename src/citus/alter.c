@@ -58,7 +58,7 @@ citus_drop(List *targets, DropBehavior behavior)
 		psprintf("DROP TABLE %s%s", names.data, behavior == DROP_CASCADE ? " CASCADE" : ""), NIL);
 }
 
-/* RESUME [FORCE].  A shard that has moved has no state to go on from. */
+/* RESUME [FORCE] */
 static void
 resume(Stream *stream, bool force)
 {

@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/ruleutils.h"
+#include "utils/timestamp.h"
 
 #include "build/build.h"
 #include "catalog/ddl.h"
@@ -37,7 +38,7 @@ static void build_shards(Stream *stream, BuildKind kind);
 static Oid plan_shards(Stream *stream, BuildKind kind);
 static Oid check_tables(List *relations);
 static void create_shards(const Stream *stream, Oid beside);
-static char *query_for_nodes(const Stream *stream);
+static void forget_final_rows(const Stream *stream);
 static bool name_subqueries(Node *node, void *context);
 static List *options_for_nodes(const Stream *stream);
 
@@ -124,12 +125,13 @@ citus_create(Stream *stream, const StreamStmt *stmt)
 	build_shards(stream, BUILD_CREATE);
 }
 
-/* StatementMethods.refresh: fills the shards again, and turns moved ones back into streams. */
+/* StatementMethods.refresh: fills the shards again, and makes streams of any that are none. */
 void
 citus_refresh(Stream *stream)
 {
 	check_streams_above(stream);
 	build_shards(stream, BUILD_REFRESH);
+	forget_final_rows(stream);
 }
 
 /*
@@ -187,6 +189,18 @@ check_streams_above(const Stream *stream)
 	}
 }
 
+/* Notes that no shard of a refreshed stream has final rows, unless it still has final_after. */
+static void
+forget_final_rows(const Stream *stream)
+{
+	RetentionState *retention = retention_state_read(stream->id, NULL);
+
+	if (retention == NULL || stream_final_after(stream) != NULL)
+		return;
+	retention->final_since = DT_NOBEGIN;
+	retention_state_store(retention);
+}
+
 /* Checks and records the stream here, and has each node build its shards. */
 static void
 build_shards(Stream *stream, BuildKind kind)
@@ -199,7 +213,14 @@ build_shards(Stream *stream, BuildKind kind)
 		check_streams_above(stream);
 		create_shards(stream, sharded);
 	}
-	citus_give_order(stream, ORDER_BUILD,
+	order_shards(stream, ORDER_BUILD);
+}
+
+/* Gives the nodes ORDER_BUILD or ORDER_ADOPT, with all that they need to make streams of shards. */
+void
+order_shards(const Stream *stream, OrderKind kind)
+{
+	citus_give_order(stream, kind,
 					 list_make5(query_for_nodes(stream), pack_strings(options_for_nodes(stream)),
 								pack_strings(settings_as_assignments(stream)),
 								ORDER_FLAG(stream->with_data), ORDER_FLAG(stream->paused)));
@@ -277,7 +298,7 @@ create_shards(const Stream *stream, Oid beside)
 }
 
 /* The text of a stream's query, in plain SQL, with views expanded and all names qualified. */
-static char *
+char *
 query_for_nodes(const Stream *stream)
 {
 	OwnerContext owner = engine_become_owner(stream);
@@ -317,7 +338,8 @@ name_subqueries(Node *node, void *context)
 static List *
 options_for_nodes(const Stream *stream)
 {
-	static const char *const names[] = {"batch_interval", "on_error", "retention", "final_after"};
+	static const char *const names[] = {"batch_interval", "on_error", "refresh_interval",
+										"retention", "final_after"};
 	List *options = NIL;
 
 	for (size_t i = 0; i < lengthof(names); i++)

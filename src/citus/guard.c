@@ -74,6 +74,7 @@ citus_init(StreamStmtHandler handler)
 	if (!citus_is_loaded)
 		return;
 	citus_orders_init();
+	citus_commit_warning_init();
 	next_needs_hook = needs_fmgr_hook;
 	needs_fmgr_hook = needs_watching;
 	next_fmgr_hook = fmgr_hook;
@@ -115,7 +116,8 @@ check_drop(const Stream *stream)
 static bool
 needs_watching(Oid function)
 {
-	return (next_needs_hook != NULL && next_needs_hook(function)) || is_conversion(function);
+	return (next_needs_hook != NULL && next_needs_hook(function)) || is_conversion(function) ||
+		   is_transfer_function(function);
 }
 
 /* Whether a function is among the conversions. */
@@ -135,7 +137,7 @@ is_conversion(Oid function)
 	return false;
 }
 
-/* fmgr_hook: looks at all streams after a conversion. */
+/* fmgr_hook: intercepts a shard move or split, and looks at all streams after a conversion. */
 static void
 watch_call(FmgrHookEventType event, FmgrInfo *function, Datum *arg)
 {
@@ -147,6 +149,8 @@ watch_call(FmgrHookEventType event, FmgrInfo *function, Datum *arg)
 	/* An aborting transaction cannot read the catalogs, and any error ends the conversion. */
 	if (event == FHET_ABORT)
 		conversion_depth = 0;
+	else if (event == FHET_START && is_transfer_function(function->fn_oid))
+		intercept_transfer(function);
 	else if (event == FHET_START)
 		conversion_depth += is_conversion(function->fn_oid);
 	else if (conversion_depth > 0 && is_conversion(function->fn_oid) && --conversion_depth == 0)

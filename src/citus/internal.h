@@ -5,11 +5,18 @@
 #ifndef STREAMEXT_CITUS_INTERNAL_H
 #define STREAMEXT_CITUS_INTERNAL_H
 
+#include "fmgr.h"
+
 #include "catalog/streams.h"
+#include "compat/compat.h"
 #include "syntax/syntax.h"
 
 /* Why a shard is no stream, with its name. */
 #define MOVED_REASON "its shard %s was moved or split"
+
+/* The way out for a stream whose state cannot follow its shard. */
+#define HINT_GIVE_UP_HISTORY                                                                       \
+	"To go ahead without its history, copy its rows to a table, and drop the stream."
 
 /* How Citus holds a table. */
 typedef enum TableKind
@@ -31,6 +38,9 @@ typedef struct Distribution
 typedef enum OrderKind
 {
 	ORDER_BUILD,	/* query, options, settings, with_data, paused */
+	ORDER_ADOPT,	/* as ORDER_BUILD */
+	ORDER_EXPORT,	/* shards, the group of the node that they leave */
+	ORDER_IMPORT,	/* query, settings, shard, the group of the node that it has left */
 	ORDER_REDEFINE, /* query, settings, the reason for a rebuild or NO_REBUILD */
 	ORDER_PAUSE,	/* no arguments */
 	ORDER_RESUME,	/* force */
@@ -52,10 +62,15 @@ extern bool citus_is_present(void);
 extern Distribution citus_distribution_of(Oid relid);
 extern List *tables_under(Oid view);
 extern char *first_shard(const Stream *stream);
+extern Oid find_table_with_shard(int64 shard);
 extern Oid table_with_shard(int64 shard);
 extern Oid citus_table_of_shard(Oid relid);
 extern List *local_shards(Oid table);
 extern char *shard_beside(Oid relid, const char *shard);
+extern char *number_of_shard_beside(Oid relid, const char *shard);
+extern char *name_of_shard(const char *shard);
+extern char *group_with_shard(const char *shard);
+extern char *local_group(void);
 
 /* locality.c */
 extern void citus_check_locality(Query *prepared, AttrNumber key, Oid table);
@@ -69,6 +84,9 @@ extern char *citus_ask_shards(const Stream *stream, const char *query, char **tr
 extern char *number_text(int64 number);
 extern char *portable_name(Oid relid);
 
+/* commit_warning.c */
+extern void citus_commit_warning_init(void);
+
 /* monitor.c */
 extern List *citus_worst_shard_status(const Stream *stream);
 
@@ -80,17 +98,36 @@ extern List *unpack_strings(const char *packed);
 
 /* shards.c */
 extern void build_local_shards(Oid table, List *arguments);
+extern void adopt_local_shards(Oid table, List *arguments);
 extern void redefine_local_shards(Oid table, List *arguments);
 extern void pause_local_shards(Oid table, List *arguments);
 extern void resume_local_shards(Oid table, List *arguments);
 extern void set_local_options(Oid table, List *arguments);
 extern void reset_local_options(Oid table, List *arguments);
+extern Oid shard_relation(Oid table, const char *name);
+extern void require_running(Oid table, Oid shard);
+
+/* shard_query.c */
+extern void define_shard(Stream *stream, List *assignments, const char *shard);
+extern void redefine_shard(Stream *stream, char *query, List *assignments, const char *shard);
+
+/* carry.c */
+extern void export_local_shards(Oid table, List *arguments);
+extern void import_local_shard(Oid table, List *arguments);
+
+/* transfer.c */
+extern bool is_transfer_function(Oid function);
+extern void intercept_transfer(FmgrInfo *function);
+pg_noreturn extern void refuse_transfer(const char *verb, Oid table, const char *reason,
+										const char *hint);
 
 /* sync.c */
 extern void sync_local_shards(Oid table, List *arguments);
 
 /* distribute.c */
 extern void citus_follow_change(Stream *stream, const char *rebuild, bool replaces_view);
+extern void order_shards(const Stream *stream, OrderKind kind);
+extern char *query_for_nodes(const Stream *stream);
 extern void refuse_local_options(ParseState *pstate, const Stream *stream);
 
 /* Runs a stream statement on this node. */

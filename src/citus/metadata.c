@@ -20,6 +20,9 @@
 
 bool citus_is_loaded = false;
 
+static char *shard_property(const char *sql, const char *shard);
+pg_noreturn static void report_unknown_shard(const char *shard);
+
 /* Whether this database has Citus. */
 bool
 citus_is_present(void)
@@ -92,9 +95,9 @@ first_shard(const Stream *stream)
 	return shard;
 }
 
-/* The table that has a shard. */
+/* The table that has a shard, or InvalidOid if there is no such shard. */
 Oid
-table_with_shard(int64 shard)
+find_table_with_shard(int64 shard)
 {
 	char *owner = NULL;
 
@@ -102,12 +105,18 @@ table_with_shard(int64 shard)
 		owner = citus_run_sql_for_value(
 			"SELECT logicalrelid::oid FROM pg_dist_shard WHERE shardid = $1::bigint",
 			list_make1(number_text(shard)));
-	if (owner == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("shard " INT64_FORMAT " is not known on this node", shard),
-				errhint("The transaction that created it must have committed, and the node must "
-						"have Citus's metadata."));
-	return atooid(owner);
+	return owner != NULL ? atooid(owner) : InvalidOid;
+}
+
+/* The table that has a shard, which must exist. */
+Oid
+table_with_shard(int64 shard)
+{
+	Oid table = find_table_with_shard(shard);
+
+	if (!OidIsValid(table))
+		report_unknown_shard(number_text(shard));
+	return table;
 }
 
 /* The distributed table of which a relation is a shard, or else the relation itself. */
@@ -143,10 +152,63 @@ local_shards(Oid table)
 char *
 shard_beside(Oid relid, const char *shard)
 {
-	return citus_run_sql_for_value("SELECT " SHARD_NAME " FROM pg_dist_shard s, pg_dist_shard other"
+	char *number = number_of_shard_beside(relid, shard);
+
+	return number != NULL ? name_of_shard(number) : NULL;
+}
+
+/* The number of a table's shard that lies with another's, or of its only one; NULL if none does. */
+char *
+number_of_shard_beside(Oid relid, const char *shard)
+{
+	return citus_run_sql_for_value("SELECT s.shardid FROM pg_dist_shard s, pg_dist_shard other"
 								   " WHERE s.logicalrelid = $1::oid AND other.shardid = $2::bigint"
 								   " AND (s.shardminvalue IS NULL OR"
 								   " (s.shardminvalue, s.shardmaxvalue) ="
 								   " (other.shardminvalue, other.shardmaxvalue))",
 								   list_make2(number_text(relid), pstrdup(shard)));
+}
+
+/* The unqualified name of the shard with this number, which must exist. */
+char *
+name_of_shard(const char *shard)
+{
+	return shard_property("SELECT " SHARD_NAME " FROM pg_dist_shard s WHERE shardid = $1::bigint",
+						  shard);
+}
+
+/* The group of the node that has the shard with this number, which must exist. */
+char *
+group_with_shard(const char *shard)
+{
+	return shard_property("SELECT groupid FROM pg_dist_placement WHERE shardid = $1::bigint",
+						  shard);
+}
+
+/* The group of this node. */
+char *
+local_group(void)
+{
+	return citus_run_sql_for_value("SELECT groupid FROM pg_dist_local_group", NIL);
+}
+
+/* Runs a query about the shard with this number, and raises if it gives no value. */
+static char *
+shard_property(const char *sql, const char *shard)
+{
+	char *value = citus_run_sql_for_value(sql, list_make1(pstrdup(shard)));
+
+	if (value == NULL)
+		report_unknown_shard(shard);
+	return value;
+}
+
+/* Raises the error for a shard's number that Citus's metadata lacks. */
+static void
+report_unknown_shard(const char *shard)
+{
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("shard %s is not known on this node", shard),
+			errhint("The transaction that created it must have committed, and the node must have "
+					"Citus's metadata."));
 }

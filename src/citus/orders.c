@@ -32,6 +32,9 @@ typedef struct Order
 
 static const Order orders[] = {
 	[ORDER_BUILD] = {.name = "build", .argument_count = 5, .carry_out = build_local_shards},
+	[ORDER_ADOPT] = {.name = "adopt", .argument_count = 5, .carry_out = adopt_local_shards},
+	[ORDER_EXPORT] = {.name = "export", .argument_count = 2, .carry_out = export_local_shards},
+	[ORDER_IMPORT] = {.name = "import", .argument_count = 4, .carry_out = import_local_shard},
 	[ORDER_REDEFINE] = {.name = "redefine",
 						.argument_count = 3,
 						.carry_out = redefine_local_shards},

@@ -7,49 +7,38 @@
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
-#include "catalog/pg_inherits.h"
+#include "access/xact.h"
 #include "funcapi.h"
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
-#include "parser/analyze.h"
-#include "parser/parser.h"
-#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/snapmgr.h"
 
 #include "build/build.h"
-#include "build/definition.h"
 #include "build/lookup.h"
 #include "build/options.h"
 #include "catalog/ddl.h"
 #include "catalog/streams.h"
-#include "catalog/target_storage.h"
 #include "citus/internal.h"
 #include "compat/compat.h"
 #include "engine/build_tables.h"
 #include "engine/engine.h"
-#include "engine/owner/fixed_settings.h"
 #include "engine/owner/owner.h"
-#include "mars3/mars3.h"
+#include "log/progress.h"
 #include "syntax/syntax.h"
 #include "util/relation.h"
 #include "worker/worker.h"
 
 PG_FUNCTION_INFO_V1(streamext_local_shards);
 
-static Oid shard_relation(Oid table, const char *name);
-static void require_running(Oid table, Oid shard);
+static void make_streams(Oid table, List *arguments, bool adopts);
 static void alter_shards(Oid table, StreamStmt stmt);
 static List *options_in(const char *packed);
 static List *general_settings_among(List *assignments);
 static char *split_assignment(char *text, char **name);
 static void rebuild_shard(const Stream *template, List *assignments, const char *shard);
-static void redefine_shard(Stream *stream, char *query, List *assignments, const char *shard);
 static void build_shard(Stream stream, List *options, List *assignments, const char *shard);
-static List *describe_shard(Stream *stream);
-static Query *query_over_shards(const Stream *stream, const char *shard);
-static bool substitute_shards(Node *node, const char *shard);
+static void adopt_shard(Stream stream, List *options, List *assignments, const char *shard);
 
 /* streamext.local_shards(shard, must_run): this node's shards of the table that has that one. */
 Datum
@@ -72,9 +61,23 @@ streamext_local_shards(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-/* ORDER_BUILD */
+/* ORDER_BUILD: fills every shard, whether or not it is a stream yet. */
 void
 build_local_shards(Oid table, List *arguments)
+{
+	make_streams(table, arguments, false);
+}
+
+/* ORDER_ADOPT: makes streams of the shards that a move or split has brought. */
+void
+adopt_local_shards(Oid table, List *arguments)
+{
+	make_streams(table, arguments, true);
+}
+
+/* Carries out ORDER_BUILD or ORDER_ADOPT. */
+static void
+make_streams(Oid table, List *arguments, bool adopts)
 {
 	Stream stream = {.format = STREAM_FORMAT, .query_text = linitial(arguments)};
 	List *options = options_in(lsecond(arguments));
@@ -84,6 +87,7 @@ build_local_shards(Oid table, List *arguments)
 
 	workers_require();
 	check_may_change_streams("SECURITY LABEL");
+	stream.options = options_set(make_parsestate(NULL), NIL, options);
 	stream.settings = general_settings_among(assignments);
 	stream.with_data = ORDER_FLAG_IS_SET(lfourth(arguments));
 	stream.paused = ORDER_FLAG_IS_SET(llast(arguments));
@@ -96,19 +100,25 @@ build_local_shards(Oid table, List *arguments)
 							 GUC_ACTION_SAVE, true, 0, false);
 	foreach(cell, local_shards(table))
 	{
+		const char *shard = linitial(lfirst(cell));
+		bool is_stream;
+
 		stream.name = lsecond(lfirst(cell));
 		stream.target = shard_relation(table, stream.name);
 		stream_check_owner(&stream);
-		if (catalog_stream_by_target(stream.target) != NULL)
-			rebuild_shard(&stream, assignments, linitial(lfirst(cell)));
-		else
-			build_shard(stream, options, assignments, linitial(lfirst(cell)));
+		is_stream = catalog_stream_by_target(stream.target) != NULL;
+		if (adopts && !is_stream)
+			adopt_shard(stream, options, assignments, shard);
+		else if (!is_stream)
+			build_shard(stream, options, assignments, shard);
+		else if (!adopts)
+			rebuild_shard(&stream, assignments, shard);
 	}
 	AtEOXact_GUC(true, level);
 	workers_wake_at_commit();
 }
 
-/* ORDER_REDEFINE.  A shard that has moved, or is broken, waits for REFRESH STREAM. */
+/* ORDER_REDEFINE.  A shard that is no stream, or is broken, waits for REFRESH STREAM. */
 void
 redefine_local_shards(Oid table, List *arguments)
 {
@@ -139,7 +149,7 @@ pause_local_shards(Oid table, List *arguments)
 	alter_shards(table, (StreamStmt){.kind = STREAM_STMT_PAUSE});
 }
 
-/* ORDER_RESUME.  A shard that has moved has no state to go on from. */
+/* ORDER_RESUME.  A shard that is no stream has no state to go on from. */
 void
 resume_local_shards(Oid table, List *arguments)
 {
@@ -187,7 +197,7 @@ alter_shards(Oid table, StreamStmt stmt)
 }
 
 /* The relation that is a table's shard of this name. */
-static Oid
+Oid
 shard_relation(Oid table, const char *name)
 {
 	Oid relid = get_relname_relid(name, get_rel_namespace(table));
@@ -200,7 +210,7 @@ shard_relation(Oid table, const char *name)
 }
 
 /* Raises if a shard is broken or is no stream, in terms of its table. */
-static void
+void
 require_running(Oid table, Oid shard)
 {
 	Stream *stream = catalog_stream_by_target(shard);
@@ -282,115 +292,41 @@ rebuild_shard(const Stream *template, List *assignments, const char *shard)
 	(void) citus_run_statement(make_parsestate(NULL), &refresh);
 }
 
-/* Gives a locked shard the coordinator's query and its values of the settings that this names. */
-static void
-redefine_shard(Stream *stream, char *query, List *assignments, const char *shard)
-{
-	OwnerContext owner = engine_become_owner(stream);
-
-	stream->query_text = query;
-	replace_definition(stream, query_over_shards(stream, shard), NIL);
-	engine_leave_owner(owner);
-	settings_record_given(stream, assignments);
-	catalog_store_stream(stream);
-}
-
-/* Makes a stream of a shard that is new, or has come from another node with its rows. */
+/* Makes a stream of a shard that is none, and fills it. */
 static void
 build_shard(Stream stream, List *options, List *assignments, const char *shard)
 {
-	ParseState *pstate = make_parsestate(NULL);
-	OwnerContext owner = engine_become_owner(&stream);
-	Query *query = query_over_shards(&stream, shard);
-	List *columns;
-	ListCell *entry;
-	ListCell *column;
-
-	stream.options = options_set(pstate, NIL, options);
-	columns = describe_shard(&stream);
-	forboth(entry, query->targetList, column, columns)
-		lfirst_node(TargetEntry, entry)->resname = lfirst_node(ColumnDef, column)->colname;
-	stream.id = catalog_next_id();
-	ddl_guard(stream.target);
-	create_definition(&stream, query, columns);
-	engine_leave_owner(owner);
-
-	engine_lock_stream(&stream, true);
-	settings_record_given(&stream, assignments);
-	configure_retention(pstate, &stream, options);
+	define_shard(&stream, assignments, shard);
+	configure_retention(make_parsestate(NULL), &stream, options);
 	build_stream(&stream, relation_has_rows(stream.target, 1) ? BUILD_REPLACE : BUILD_CREATE,
 				 ALL_COLUMNS);
 	finish_refill(&stream);
 }
 
-/* Locks a shard, checks that it can be a stream, notes its storage, and returns ColumnDefs. */
-static List *
-describe_shard(Stream *stream)
+/* Makes a stream of a shard that Citus has copied.  Its rows stay until a worker rebuilds it. */
+static void
+adopt_shard(Stream stream, List *options, List *assignments, const char *shard)
 {
-	Relation rel = table_open(stream->target, ShareRowExclusiveLock);
-	TupleDesc desc = CreateTupleDescCopyConstr(RelationGetDescr(rel));
-	const char *method = get_am_name(rel->rd_rel->relam);
-	bool is_plain = rel->rd_rel->relkind == RELKIND_RELATION && RelationIsPermanent(rel) &&
-					!has_subclass(stream->target) && !has_superclass(stream->target) &&
-					(strcmp(method, "heap") == 0 || strcmp(method, MARS3_NAME) == 0);
+	Progress progress = {0};
+	OwnerContext owner;
+	List *relations;
+	const StreamPlan *plan;
 
-	for (int i = 0; i < desc->natts; i++)
-		is_plain &= !TupleDescAttr(desc, i)->attisdropped && !TupleDescAttr(desc, i)->attgenerated;
-	if (!is_plain || catalog_stream_by_target(stream->target) != NULL)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("shard \"%s\" cannot be made a stream", stream->name),
-				errhint("Use CREATE STREAM with DISTRIBUTED BY, on the coordinator."));
-	if (strcmp(method, MARS3_NAME) == 0)
-		stream->options = lcons(ACCESS_METHOD_OPTION "=" MARS3_NAME, stream->options);
-	table_close(rel, NoLock);
-	return ddl_column_definitions(desc);
-}
+	define_shard(&stream, assignments, shard);
+	configure_retention(make_parsestate(NULL), &stream, options);
+	schedule_rebuild(&stream, "its shard was moved or split");
 
-/* The analyzed query of a stream, with the shards beside this one in place of their tables. */
-static Query *
-query_over_shards(const Stream *stream, const char *shard)
-{
-	int level = use_portable_settings();
-	List *statements = raw_parser(stream->query_text, RAW_PARSE_DEFAULT);
-	ParseState *pstate = make_parsestate(NULL);
-	Node *select = list_length(statements) == 1 ? linitial_node(RawStmt, statements)->stmt : NULL;
-	Query *query;
+	/* The streams below are planned before the rebuild, and go by this one's key. */
+	owner = engine_become_owner(&stream);
+	plan = engine_compile(&stream, engine_definition(&stream, &relations));
+	prepare_target(&stream, plan, BUILD_REPLACE);
+	engine_leave_owner(owner);
+	stream.key_columns = plan->result->keyed ? plan->result->key : NIL;
+	catalog_store_stream(&stream);
 
-	if (select == NULL || !IsA(select, SelectStmt))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("the query of a stream must be one SELECT"),
-				errhint("Use CREATE STREAM with DISTRIBUTED BY, on the coordinator."));
-	substitute_shards(select, shard);
-	pstate->p_sourcetext = stream->query_text;
-	query = transformStmt(pstate, select);
-	AtEOXact_GUC(true, level);
-	return query;
-}
-
-/*
- * Replaces each table in a raw query by its shard beside this one.  Only the name of a CTE has
- * no schema there.
- */
-static bool
-substitute_shards(Node *node, const char *shard)
-{
-	RangeVar *table = (RangeVar *) node;
-	char *name;
-
-	if (node == NULL)
-		return false;
-	if (!IsA(node, RangeVar))
-		return raw_expression_tree_walker(node, substitute_shards, unconstify(char *, shard));
-	if (table->schemaname == NULL)
-		return false;
-
-	name = shard_beside(RangeVarGetRelid(table, NoLock, false), shard);
-	if (name == NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("table \"%s\" has no shard beside shard %s", table->relname, shard),
-				errhint("A stream and the tables that it reads must be colocated."));
-	if (table->alias == NULL)
-		table->alias = makeAlias(table->relname, NIL);
-	table->relname = name;
-	return false;
+	/* A frontier keeps the logs from being trimmed while the rebuild runs. */
+	progress.stream_id = stream.id;
+	progress.frontier = frontier_from_snapshot(GetLatestSnapshot());
+	progress_store(&progress);
+	CommandCounterIncrement();
 }

@@ -19,6 +19,7 @@
 #include "utils/snapmgr.h"
 
 #include "build/build.h"
+#include "build/portability.h"
 #include "build/row_security.h"
 #include "build/sources.h"
 #include "catalog/ddl.h"
@@ -41,7 +42,6 @@
 #include "log/frontier.h"
 #include "log/log.h"
 #include "log/progress.h"
-#include "restore/portability.h"
 #include "restore/restore.h"
 #include "upgrade/upgrade.h"
 #include "util/subtransaction.h"
@@ -313,7 +313,7 @@ resume_restored_stream(void *arg)
 			adoption->trouble =
 				psprintf("\"%s\" was written during its restore", get_rel_name(adoption->written));
 		else if (is_usable && stream->rebuild == NULL)
-			adoption->trouble = restore_why_not_portable(
+			adoption->trouble = why_state_is_not_portable(
 				stream, locale == NULL || strcmp(locale, database_locale()) != 0);
 		adoption->is_rebuilt |= adoption->trouble != NULL && stream_is_recomputable(stream);
 	}

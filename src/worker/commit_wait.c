@@ -38,7 +38,6 @@ static ProcessUtility_hook_type next_utility_hook;
 static List *prepared_writes = NIL; /* of the transaction that COMMIT PREPARED has committed */
 static List *awaited = NIL;			/* AwaitedStreams, each after those that it reads */
 
-static bool is_enabled(void);
 static void on_utility(PlannedStmt *planned, const char *text, bool read_only,
 					   ProcessUtilityContext context, ParamListInfo params,
 					   QueryEnvironment *environment, DestReceiver *dest,
@@ -74,8 +73,8 @@ commit_wait_init(void)
 }
 
 /* Whether this process's commits wait.  A worker's would wait for the worker itself. */
-static bool
-is_enabled(void)
+bool
+commit_wait_is_enabled(void)
 {
 	return waits_at_commit && MyBackendType == B_BACKEND;
 }
@@ -90,7 +89,7 @@ on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilit
 	List *writes = NIL;
 
 	if (IsA(statement, TransactionStmt) && statement->kind == TRANS_STMT_COMMIT_PREPARED &&
-		is_enabled())
+		commit_wait_is_enabled())
 		writes = commit_wait_prepared_writes(statement->gid);
 	next_utility_hook(planned, text, read_only, context, params, environment, dest, completion);
 	if (writes != NIL)
@@ -101,7 +100,7 @@ on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilit
 static void
 on_transaction(XactEvent event, void *arg)
 {
-	if (event == XACT_EVENT_PRE_COMMIT && is_enabled() &&
+	if (event == XACT_EVENT_PRE_COMMIT && commit_wait_is_enabled() &&
 		(TransactionIdIsValid(GetTopTransactionIdIfAny()) || prepared_writes != NIL))
 		awaited = commit_wait_streams(prepared_writes);
 	else if (event == XACT_EVENT_ABORT)

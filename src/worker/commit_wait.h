@@ -27,6 +27,7 @@ typedef struct AwaitedStream
 
 /* commit_wait.c */
 extern void commit_wait_init(void);
+extern bool commit_wait_is_enabled(void);
 
 /* commit_wait_streams.c */
 extern List *commit_wait_prepared_writes(const char *gid);

@@ -1,8 +1,5 @@
-"""Distributed streams under random writes, and through lost nodes and moved shards."""
+"""Distributed streams under random writes, and through lost nodes."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from random import Random
 
 import psycopg
@@ -11,36 +8,9 @@ import pytest
 from harness import value
 from harness.citus import citus_cluster
 from shop import (
-    QUERIES, TABLES, assert_right, create, move_a_shard, refusal, rows, run, status, write,
+    QUERIES, TABLES, assert_right, create, refusal, rows, run, status, write, writers,
 )
 from support.waiting import wait_until
-
-
-@contextmanager
-def writers(connect, nodes, errors=()):
-    """One for each of these nodes. Transactions on several shards may deadlock."""
-    stop = threading.Event()
-
-    def run(seed):
-        random, commits = Random(seed), 0
-        with connect(nodes[seed]) as connection:
-            while not stop.is_set() or commits < 20:
-                try:
-                    with connection.transaction(force_rollback=random.random() < 0.2):
-                        for _ in range(random.randint(1, 2)):
-                            write(connection, random)
-                    commits += 1
-                except (psycopg.errors.DeadlockDetected, *errors):
-                    pass
-
-    with ThreadPoolExecutor() as pool:
-        runs = [pool.submit(run, seed) for seed in range(len(nodes))]
-        try:
-            yield
-        finally:
-            stop.set()
-        for finished in runs:
-            finished.result()
 
 
 def test_streams_follow_writes_through_every_node(citus, connect, conn):
@@ -88,50 +58,6 @@ def test_killed_node_catches_up(citus, connect, conn):
     conn.execute("SELECT recover_prepared_transactions()")
     assert status(conn, "totals") == ("running", None)
     assert_right(conn)
-
-
-@pytest.mark.parametrize("mode", ["block_writes", "force_logical"])
-def test_moved_shard_breaks_streams_until_they_are_refreshed(citus, conn, mode):
-    create(conn)
-    for _ in "there", "back":
-        move_a_shard(conn, citus, mode)
-        conn.execute("UPDATE orders SET amount = amount + 1")
-        for name in QUERIES:
-            state, error = status(conn, name)
-            assert (state, "was moved or split" in error) == ("broken", True)
-        for statement in "SELECT streamext.sync('totals')", "ALTER STREAM totals RESUME":
-            assert refusal(conn, statement, "55000") == 'stream "totals" is broken'
-        assert "which is broken" in refusal(conn, "REFRESH STREAM large", "55000")
-        for name in QUERIES:
-            conn.execute(f"REFRESH STREAM {name}")
-        assert_right(conn)
-
-    conn.execute("CALL citus_cleanup_orphaned_resources()")
-    random = Random(1)
-    for _ in range(50):
-        write(conn, random)
-    assert_right(conn)
-    refusal(conn, "DELETE FROM totals WHERE k = 1", "42809")
-
-
-def test_split_shard_keeps_options_and_history_until_forced(conn):
-    create(conn, "totals")
-    conn.execute("""CREATE STREAM events AS (SELECT k, count(*) FROM STREAMING INSERT orders
-        GROUP BY k) USING mars3 ORDER BY k DISTRIBUTED BY (k)""")
-    conn.execute("ALTER STREAM totals PAUSE; DELETE FROM orders WHERE id > 100")
-    conn.execute("SELECT isolate_tenant_to_new_shard('orders', 1, 'CASCADE', 'block_writes')")
-    assert (status(conn, "totals")[0], status(conn, "events")[0]) == ("broken", "broken")
-    assert value(conn, "SELECT sum(count) FROM events") == 200
-    refusal(conn, "ALTER STREAM events RESUME FORCE", "55000")
-    assert "would discard its history" in refusal(conn, "REFRESH STREAM events", "55000")
-
-    conn.execute("REFRESH STREAM events FORCE; REFRESH STREAM totals")
-    conn.execute("INSERT INTO orders VALUES (1, 1000)")
-    conn.execute("SELECT streamext.sync()")
-    assert value(conn, "SELECT sum(count) FROM events") == 101
-    assert value(conn, "SELECT sum(count) FROM totals") == 100
-    conn.execute("ALTER STREAM totals RESUME")
-    assert_right(conn, "totals")
 
 
 def test_failing_shard_holds_up_no_other_and_heals(conn):

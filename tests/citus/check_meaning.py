@@ -4,14 +4,10 @@ import psycopg
 import pytest
 
 from harness import value
-from shop import TABLES, refusal, rows, run, status
+from shop import TABLES, refusal, rows, run, status, stream
 
 VAT = "CREATE OR REPLACE FUNCTION vat(numeric) RETURNS numeric LANGUAGE sql IMMUTABLE RETURN $1 * "
 CHEAP = "CREATE OR REPLACE VIEW cheap AS SELECT "
-
-
-def stream(conn, name, query):
-    conn.execute(f"CREATE STREAM {name} AS ({query}) DISTRIBUTED BY (k)")
 
 
 def assert_equals_query(conn, name, query):

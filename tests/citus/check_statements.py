@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from harness import value
-from shop import QUERIES, TABLES, assert_right, create, refusal, rows, run, status
+from shop import QUERIES, TABLES, assert_right, create, refusal, rows, run, status, stream
 from support.dumps import load
 
 TOTALS = f"CREATE STREAM totals AS ({QUERIES['totals']}) DISTRIBUTED BY (k)"
@@ -70,8 +70,8 @@ def test_sync_times_out_and_needs_no_write(connect, conn):
         holder.execute("ALTER STREAM totals SET (batch_interval = '5 ms')")
         with connect() as writer:
             writer.execute("INSERT INTO orders VALUES (1, 1000)")
-        for stream in "'totals'", "NULL":
-            message = refusal(conn, f"SELECT streamext.sync({stream}, '0.2 s')", "57014")
+        for target in "'totals'", "NULL":
+            message = refusal(conn, f"SELECT streamext.sync({target}, '0.2 s')", "57014")
             assert "timed out" in message
     assert_right(conn, "totals")
     conn.execute("RESET default_transaction_read_only")
@@ -236,6 +236,51 @@ def test_what_cannot_be_distributed_is_refused(citus, connect, conn):
     assert refusal(conn, """CREATE STREAM s AS (SELECT k FROM STREAMING orders o JOIN STREAMING
         items ON label = o.at::text WHERE false) DISTRIBUTED BY (k)""", "55000").endswith(
         ('table "orders"', 'table "items"'))
+
+
+def test_commit_wait_warns_and_own_writes_are_refused(conn):
+    create(conn, "totals")
+    warnings = []
+    conn.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+    run(conn, "SET streamext.synchronous_commit = on; TABLE orders; DELETE FROM customers")
+    assert warnings == []
+    run(conn, "DELETE FROM orders WHERE k = 1; DELETE FROM orders WHERE id < 9")
+    assert warnings == ['commit does not wait for stream "totals", which is distributed'] * 2
+    for own_writes, sqlstate in (False, "55000"), (True, "0A000"):
+        with conn.transaction(force_rollback=True):
+            conn.execute("DELETE FROM orders WHERE k = 2")
+            refusal(conn, f"SELECT streamext.sync('totals', own_writes => {own_writes})", sqlstate)
+    assert_right(conn, "totals")
+
+
+def test_migrations_and_partial_refreshes_are_refused(conn):
+    create(conn, "totals")
+    events = "CREATE {} STREAM events AS (SELECT k, count(*){} FROM STREAMING INSERT orders" \
+        " GROUP BY k) DISTRIBUTED BY (k)"
+    conn.execute(events.format("", ""))
+    for statement in [
+        "REFRESH STREAM CONCURRENTLY totals", "REFRESH STREAM totals WHERE k = 1",
+        "REFRESH STREAM events FORCE WHERE k = 1", events.format("OR REPLACE", ", max(id)"),
+        "CALL streamext.run('REFRESH STREAM CONCURRENTLY totals')",
+    ]:
+        assert "distributed stream" in refusal(conn, statement), statement
+    assert '"totals"' in refusal(conn, "ALTER TABLE orders ALTER amount TYPE float8", "2BP01")
+
+    # No stream reads these columns, but the shards are rewritten.
+    run(conn, """DELETE FROM orders WHERE id < 9; ALTER TABLE orders ALTER item TYPE bigint;
+        ALTER TABLE orders ADD note text DEFAULT md5(''); INSERT INTO orders VALUES (1, 1000)""")
+    assert_right(conn, "totals")
+    conn.execute("SELECT streamext.sync('events')")
+    assert value(conn, "SELECT sum(count) FROM events") == 201
+
+
+def test_whole_rows_follow_new_and_retyped_columns(conn):
+    query = "SELECT k, to_jsonb(c)::text FROM STREAMING customers c"
+    run(conn, TABLES)
+    stream(conn, "whole", query)
+    for change in "ADD score numeric DEFAULT 1.5", "ALTER score TYPE int":
+        run(conn, f"ALTER TABLE customers {change}; SELECT streamext.sync('whole')")
+        assert rows(conn, "TABLE whole") == rows(conn, query.replace("STREAMING ", "")), change
 
 
 def test_citus_converts_no_table_under_a_stream(conn):

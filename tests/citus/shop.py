@@ -1,7 +1,11 @@
 """Distributed tables, streams over them, random writes, and ways to check the outcome."""
 
 import re
+import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from random import Random
 
 import psycopg
 import pytest
@@ -38,6 +42,9 @@ PLAIN = {
     "hourly": "SELECT k, date_trunc('hour', at), count(*) FROM orders GROUP BY 1, 2",
 }
 
+# How Citus fails a write that it has routed to a shard which has since been moved or split.
+SHARD_IS_GONE = "could not find valid entry for shard|shard for the given value does not exist"
+
 
 def run(conn, script):
     """Statement by statement: Citus sends the whole text of some DDL to each shard."""
@@ -45,11 +52,15 @@ def run(conn, script):
         conn.execute(statement)
 
 
+def stream(conn, name, query):
+    conn.execute(f"CREATE STREAM {name} AS ({query}) DISTRIBUTED BY (k)")
+
+
 def create(conn, *names):
     """The tables, and these streams or else all."""
     run(conn, TABLES)
     for name in names or QUERIES:
-        conn.execute(f"CREATE STREAM {name} AS ({QUERIES[name]}) DISTRIBUTED BY (k)")
+        stream(conn, name, QUERIES[name])
 
 
 def write(conn, random):
@@ -67,6 +78,36 @@ def write(conn, random):
         f"INSERT INTO customers VALUES ({k}, 'n{number}')"
         " ON CONFLICT (k) DO UPDATE SET name = excluded.name",
     ]))
+
+
+@contextmanager
+def writers(connect, nodes, errors=(), write=write):
+    """One for each of these nodes. Transactions on several shards may deadlock."""
+    stop = threading.Event()
+
+    def run(seed):
+        random, commits = Random(seed), 0
+        with connect(nodes[seed]) as connection:
+            while not stop.is_set() or commits < 20:
+                try:
+                    with connection.transaction(force_rollback=random.random() < 0.2):
+                        for _ in range(random.randint(1, 2)):
+                            write(connection, random)
+                    commits += 1
+                except (psycopg.errors.DeadlockDetected, *errors):
+                    pass
+                except psycopg.Error as error:
+                    if not re.search(SHARD_IS_GONE, str(error)):
+                        raise
+
+    with ThreadPoolExecutor() as pool:
+        runs = [pool.submit(run, seed) for seed in range(len(nodes))]
+        try:
+            yield
+        finally:
+            stop.set()
+        for finished in runs:
+            finished.result()
 
 
 def rows(conn, query):
@@ -93,13 +134,16 @@ def refusal(conn, statement, sqlstate="0A000"):
     return re.sub(r"_\d{6}", "_N", error.diag.message_primary)
 
 
-def move_a_shard(conn, citus, mode="block_writes"):
-    """Move the shards that have k = 1 to the other worker."""
-    shard = value(conn, "SELECT get_shard_id_for_distribution_column('orders', 1)")
+def move_statement(conn, citus, mode="block_writes", k=1):
+    """The statement that moves the shards which have this key to the other worker."""
+    shard = value(conn, f"SELECT get_shard_id_for_distribution_column('orders', {k})")
     here = value(conn, "SELECT nodeport FROM pg_dist_shard_placement WHERE shardid = %s", shard)
     (there,) = [node.port for node in citus.workers if node.port != here]
-    conn.execute("CALL citus_cleanup_orphaned_resources()")
-    conn.execute(
+    return (
         f"SELECT citus_move_shard_placement({shard}, '{LOOPBACK}', {here}, '{LOOPBACK}', {there},"
         f" '{mode}')"
     )
+
+
+def move_a_shard(conn, citus, mode="block_writes", k=1):
+    conn.execute(move_statement(conn, citus, mode, k))

@@ -1,6 +1,7 @@
 /*
  * portability.c
- *	  Tells whether a stream's state still holds after a dump and restore.
+ *	  Tells whether a stream's state still holds in another database, after a restore or a
+ *	  shard move.
  *
  * The bytes of an enum, or of an array or range of a user's type, include OIDs, so a
  * restore changes their hashes.  Indexes are built anew.  But a hash also breaks ties
@@ -17,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "build/portability.h"
 #include "catalog/names.h"
 #include "catalog/streams.h"
 #include "engine/engine.h"
@@ -24,16 +26,16 @@
 #include "engine/reliance/collations.h"
 #include "operators/operator.h"
 #include "plan/plan.h"
-#include "restore/portability.h"
 #include "row/oid_types.h"
 
 static bool any_table_holds_oids(List *tables);
 static bool stage_is_portable(const Stream *stream, const Stage *stage);
 static bool hashes_oids(Node *node, void *context);
 
-/* Why a stream's state does not hold after a restore, or NULL if it does. */
+/* Why a stream's state does not hold in this database, to which it was copied, or NULL if it does.
+ */
 const char *
-restore_why_not_portable(const Stream *stream, bool in_other_locale)
+why_state_is_not_portable(const Stream *stream, bool in_other_locale)
 {
 	const char *reason = NULL;
 	OwnerContext owner;
