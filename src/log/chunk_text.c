@@ -20,6 +20,7 @@
 #include "catalog/dump_text.h"
 #include "log/chunk.h"
 #include "row/row_format.h"
+#include "row/widening.h"
 
 #define CHUNK_TEXT_FORMAT 1
 
@@ -29,7 +30,6 @@ typedef struct TextColumn
 	int position; /* in the chunk */
 	FmgrInfo function;
 	Oid parameter;
-	int32 typmod;
 } TextColumn;
 
 PG_FUNCTION_INFO_V1(streamext_chunk_in);
@@ -95,7 +95,7 @@ streamext_chunk_out(PG_FUNCTION_ARGS)
 /*
  * Reads up to the first change, and starts a chunk with those columns in the order
  * that the table has here.  A domain is read as its base type, since a deleted row
- * may be older than a constraint.
+ * may be older than a constraint.  It may be older than a shorter type modifier too.
  */
 static ChunkWriter *
 read_heading(DumpTextReader *words, TextColumn **columns, int *count)
@@ -133,9 +133,7 @@ read_heading(DumpTextReader *words, TextColumn **columns, int *count)
 		Oid function;
 
 		column->position = bms_member_index(attnums, listed[i]);
-		column->typmod = attr->atttypmod;
-		getTypeInputInfo(getBaseTypeAndTypmod(attr->atttypid, &column->typmod), &function,
-						 &column->parameter);
+		getTypeInputInfo(getBaseType(attr->atttypid), &function, &column->parameter);
 		fmgr_info(function, &column->function);
 		packed[column->position] = packed_column(attr);
 	}
@@ -153,7 +151,7 @@ read_row(DumpTextReader *words, TextColumn *columns, int count, ChunkRow *row)
 
 		row->nulls[column->position] = text == NULL;
 		row->values[column->position] =
-			InputFunctionCall(&column->function, text, column->parameter, column->typmod);
+			InputFunctionCall(&column->function, text, column->parameter, -1);
 	}
 }
 
@@ -170,8 +168,9 @@ check_may_read(Oid source)
 }
 
 /*
- * Writes up to the first change, and returns the number of columns.  One that has
- * since been dropped or given another type is left out: no stream reads it.
+ * Writes up to the first change, and returns the number of columns.  If a column's type has
+ * since widened, the wider type reads the same text.  A column that has been dropped or given
+ * any other type is left out: no stream reads it.
  */
 static int
 write_heading(ArrayBuildState *words, const ChunkReader *chunk, TextColumn *columns)
@@ -180,10 +179,11 @@ write_heading(ArrayBuildState *words, const ChunkReader *chunk, TextColumn *colu
 
 	for (int i = 0; i < chunk->ncolumns; i++)
 	{
+		Oid type = get_atttype(chunk->source, chunk->columns[i].attnum);
 		Oid function;
 		bool is_varlena;
 
-		if (get_atttype(chunk->source, chunk->columns[i].attnum) != chunk->columns[i].type)
+		if (!OidIsValid(type) || !type_widens(chunk->columns[i].type, -1, type, -1))
 			continue;
 		getTypeOutputInfo(chunk->columns[i].type, &function, &is_varlena);
 		fmgr_info(function, &columns[count].function);

@@ -173,6 +173,30 @@ def test_dump_of_appended_columns_and_a_narrow_backlog(db, conn, restored):
         assert rows(copy, "TABLE rollup") == [("new", 2, -3, 5000000004), ("old", 2, -1, None)]
 
 
+def test_dump_of_changes_from_before_a_type_change(db, conn, restored):
+    """Kept changes have widened, and a backlog has values that no longer fit an unread column."""
+    conn.execute(SCHEMA)
+    conn.execute(
+        "CREATE STREAM amounts AS (SELECT amount FROM STREAMING INSERT sale) "
+        "WITH (keep_changes = '1 day')")
+    conn.execute("CREATE STREAM regions AS SELECT region FROM STREAMING sale")
+    conn.execute("INSERT INTO sale VALUES (1, 0, 'north', 1)")
+    sync(conn)
+    conn.execute("ALTER STREAM amounts PAUSE")
+    conn.execute("INSERT INTO sale VALUES (2, 0, 'south', 2)")
+    conn.execute(
+        "ALTER TABLE sale ALTER amount TYPE bigint, "
+        "ALTER region TYPE varchar(1) USING left(region, 1)")
+
+    restored.psql(db.run("pg_dump"))
+    with restored.connect() as copy:
+        copy.execute("ALTER STREAM amounts RESUME")
+        sync(copy)
+        kept = rows(copy, "SELECT (data).amount FROM streamext.changes(NULL::amounts, 0)")
+        assert kept == [(1,), (2,)]
+        assert rows(copy, "TABLE regions") == [("n",), ("s",)]
+
+
 def test_type_change_without_the_preload(private_cluster):
     db = private_cluster.create_database("unloaded")
     db.psql(f"{SCHEMA}; {STREAMS[0]}; {STREAMS[3]}; INSERT INTO sale VALUES (1, 0, 'east', 1)")
