@@ -121,6 +121,33 @@ ALTER TABLE readings ALTER at TYPE timestamptz;
 SELECT types('recent'), v FROM recent;
 ALTER TABLE readings ALTER at TYPE text;
 
+-- Expired rows do not return, or the stream below would count them twice.
+\i :tests/sql/include/clock.psql
+CALL set_clock('2030-01-02 00:00+00');
+SET timezone = 'Asia/Tokyo';
+CREATE TABLE beats (at timestamp);
+INSERT INTO beats VALUES ('2030-01-02 07:00'), ('2030-01-02 11:00');
+CREATE STREAM last_beats AS (SELECT * FROM STREAMING beats) WITH (retention = '1 day', time_column = at);
+CREATE STREAM all_beats AS SELECT count(*) FROM STREAMING last_beats;
+CALL set_clock('2030-01-03 00:00+00');
+INSERT INTO beats VALUES ('2030-01-03 09:00');
+CALL sync();
+ALTER TABLE beats ALTER at TYPE timestamptz;
+SELECT (SELECT count(*) FROM last_beats) AS kept, count AS ever FROM all_beats;
+ALTER TABLE beats ALTER at TYPE timestamp;
+SELECT (SELECT count(*) FROM last_beats) AS kept, count AS ever FROM all_beats;
+DROP STREAM all_beats, last_beats;
+SET timezone = 'UTC';
+CALL set_clock(NULL);
+
+-- The time column of an input stream
+CREATE STREAM taps (n int, at timestamp) WITH (retention = '1 day', time_column = at);
+ALTER TABLE taps ALTER at TYPE timestamptz;
+SELECT types('taps'), options FROM streamext.streams WHERE stream = 'taps'::regclass;
+SELECT outcome('ALTER TABLE taps ALTER at TYPE text');
+SELECT outcome('ALTER TABLE taps DROP at CASCADE');
+DROP STREAM taps;
+
 -- Another role's stream is rebuilt by a worker.
 CREATE ROLE regress_retype_tables;
 GRANT CREATE ON SCHEMA retype TO regress_retype_tables;

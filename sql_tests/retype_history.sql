@@ -118,6 +118,14 @@ DROP STREAM means;
 CREATE STREAM numbered AS SELECT v, row_number() OVER (ORDER BY k) FROM STREAMING INSERT other;
 ALTER TABLE other ALTER v TYPE bigint;
 DROP STREAM numbered;
+CREATE FUNCTION half(anyelement) RETURNS anyelement IMMUTABLE LANGUAGE sql AS 'SELECT $1 / 2';
+CREATE STREAM halves AS SELECT half(v) FROM STREAMING INSERT other;
+ALTER TABLE other ALTER v TYPE numeric;
+DROP STREAM halves;
+CREATE TABLE padded (loose varchar(5), fixed char(3));
+CREATE STREAM matches AS SELECT count(*) FROM STREAMING padded WHERE loose = fixed WITH NO DATA;
+ALTER TABLE padded ALTER loose TYPE text;
+DROP STREAM matches;
 
 -- A refill above must not give a stream with history values of another type.
 CREATE STREAM sums AS SELECT k, sum(v) FROM STREAMING other GROUP BY k;

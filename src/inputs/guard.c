@@ -4,16 +4,21 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "catalog/dependency.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_trigger.h"
 
 #include "catalog/inputs.h"
 #include "compat/compat.h"
 #include "inputs/inputs.h"
+#include "inputs/options.h"
 #include "inputs/unstored.h"
 #include "worker/input_purge.h"
 
 PG_FUNCTION_INFO_V1(streamext_input);
 
+static bool is_time_column(Oid relid, const char *name);
 static void refuse_on_input(Oid relid, const char *action, const char *hint);
 
 /* streamext.input(): refuses an UPDATE, and has a worker look for expired rows after an INSERT. */
@@ -61,6 +66,22 @@ input_before_alter(Oid relid, const AlterTableCmd *command)
 		case AT_EnableReplicaTrig:
 			input_protect_trigger(relid, command->name);
 			break;
+		case AT_DropColumn:
+			if (is_time_column(relid, command->name))
+				refuse_on_input(relid, "drop the time column of",
+								"First set another time_column, or reset retention.");
+			break;
+		case AT_AlterColumnType:
+			/* PostgreSQL refuses if a trigger depends on the column.  It is made anew afterwards.
+			 */
+			if (is_time_column(relid, command->name))
+			{
+				(void) deleteDependencyRecordsForClass(
+					TriggerRelationId, get_trigger_oid(relid, INPUT_RETENTION_TRIGGER, false),
+					RelationRelationId, DEPENDENCY_NORMAL);
+				CommandCounterIncrement();
+			}
+			break;
 		default:
 			break;
 	}
@@ -72,6 +93,15 @@ input_after_alter(Oid relid, const AlterTableCmd *command)
 {
 	if (is_unstored_input(relid))
 		unstored_check_triggers(NULL, -1, relid);
+
+	if (command->subtype == AT_AlterColumnType && is_time_column(relid, command->name))
+	{
+		InputRetention *retention = input_retention_read(relid);
+
+		input_check_time_type(NULL, -1, command->name, get_atttype(relid, retention->column));
+		input_retention_store(relid, retention);
+		input_purge_request_at_commit();
+	}
 
 	/* Our triggers must go on firing in every replication role. */
 	if ((command->subtype == AT_EnableTrigAll || command->subtype == AT_EnableTrigUser) &&
@@ -121,6 +151,15 @@ input_protect_trigger(Oid relid, const char *name)
 	if (strcmp(name, INPUT_TRIGGER) == 0 || strcmp(name, INPUT_RETENTION_TRIGGER) == 0)
 		refuse_on_input(relid, psprintf("change trigger \"%s\" of", name),
 						"The trigger is part of the stream.  Use ALTER STREAM or DROP STREAM.");
+}
+
+/* Whether a table is an input stream whose retention goes by the column with this name. */
+static bool
+is_time_column(Oid relid, const char *name)
+{
+	const InputRetention *retention = input_retention_read(relid);
+
+	return retention != NULL && retention->column == get_attnum(relid, name);
 }
 
 /* Raises if a table is an input stream. */

@@ -13,6 +13,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
+#include "utils/timestamp.h"
 
 #include "catalog/ddl.h"
 #include "catalog/names.h"
@@ -77,12 +78,16 @@ retype_target(Stream *stream, List *changes)
 	keeping_stop(stream);
 }
 
-/* If a replaced type is that of the time column, forgets the horizon, which was in the old one. */
+/*
+ * If a replaced type is that of the time column, converts the horizon.  Without it the refill would
+ * bring back expired rows, and the streams below would count those a second time.
+ */
 static void
 follow_time_column(const Stream *stream, const TypeChange *change)
 {
 	RetentionState *state = retention_state_read(stream->id, NULL);
 	Oid type = getBaseType(change->type);
+	bool had_zone = getBaseType(change->former_type) == TIMESTAMPTZOID;
 
 	if (state == NULL || state->column != get_attnum(stream->target, change->column))
 		return;
@@ -90,8 +95,12 @@ follow_time_column(const Stream *stream, const TypeChange *change)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("its time column \"%s\" would have type %s", change->column,
 					   format_type_be(change->type)));
-	retention_state_delete(stream->id);
-	retention_state_create(stream->id, state->column);
+	if (had_zone != (type == TIMESTAMPTZOID))
+		state->expired_before = DatumGetTimestamp(
+			DirectFunctionCall1(had_zone ? timestamptz_timestamp : timestamp_timestamptz,
+								TimestampGetDatum(state->expired_before)));
+	state->oldest = DT_NOBEGIN;
+	retention_state_store(state);
 }
 
 /* Whether a plan may want another kind of index for a column after this change. */

@@ -12,6 +12,7 @@
 #include "access/sysattr.h"
 #include "access/transam.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
@@ -39,6 +40,7 @@ typedef struct Call
 	Oid function;
 	const char *name; /* of the operator, if it is one */
 	Oid type;
+	List *argument_types;
 } Call;
 
 /* The built-in functions and operators whose variants for all integers and numeric agree. */
@@ -49,9 +51,16 @@ static const char *const agreeing_names[] = {
 	"max",	   "sum",	   "avg",	 "bit_and",	   "bit_or",	  "bit_xor", "variance",
 	"var_pop", "var_samp", "stddev", "stddev_pop", "stddev_samp", "to_char", "generate_series"};
 
+/* The built-in functions that accept many types, and whose results show which one they got. */
+static const char *const revealing_names[] = {
+	"array_send",			"hash_array",	  "hash_array_extended", "hash_record",
+	"hash_record_extended", "pg_column_size", "pg_typeof",			 "record_send"};
+
 static List *calls_of_stream(const Stream *stream);
 static bool collect_calls(Node *node, List **calls);
+static List *argument_types(List *arguments);
 static bool calls_agree(const Call *former, const Call *call);
+static bool is_among(const char *name, const char *const *names, size_t count);
 static void check_sources(const StreamPlan *former, const StreamPlan *plan);
 static void check_stages(const StreamPlan *former, const StreamPlan *plan);
 static void check_serialized_states(const Stage *former, const Stage *stage);
@@ -85,10 +94,15 @@ widen_state_check_query(const NarrowStream *narrow, const Stream *stream)
 		const Call *former = lfirst(before);
 		const Call *call = lfirst(now);
 
-		if (!calls_agree(former, call))
+		if (calls_agree(former, call))
+			continue;
+		if (call->function == former->function)
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("its query would call %s in place of %s, which can give other results",
-						   format_procedure(call->function), format_procedure(former->function)));
+					errmsg("its query would call %s for another type, which can give other results",
+						   format_procedure(call->function)));
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("its query would call %s in place of %s, which can give other results",
+					   format_procedure(call->function), format_procedure(former->function)));
 	}
 	if (list_length(calls) != list_length(narrow->calls))
 		report_other_plan();
@@ -131,17 +145,22 @@ collect_calls(Node *node, List **calls)
 
 	if (IsA(node, OpExpr) || IsA(node, DistinctExpr) || IsA(node, NullIfExpr))
 		call = (Call){.function = get_opcode(((OpExpr *) node)->opno),
-					  .name = get_opname(((OpExpr *) node)->opno)};
+					  .name = get_opname(((OpExpr *) node)->opno),
+					  .argument_types = argument_types(((OpExpr *) node)->args)};
 	else if (IsA(node, ScalarArrayOpExpr))
 		call = (Call){.function = get_opcode(((ScalarArrayOpExpr *) node)->opno),
-					  .name = get_opname(((ScalarArrayOpExpr *) node)->opno)};
+					  .name = get_opname(((ScalarArrayOpExpr *) node)->opno),
+					  .argument_types = argument_types(((ScalarArrayOpExpr *) node)->args)};
 	else if (IsA(node, Aggref))
-		call.function = ((Aggref *) node)->aggfnoid;
+		call = (Call){.function = ((Aggref *) node)->aggfnoid,
+					  .argument_types = ((Aggref *) node)->aggargtypes};
 	else if (IsA(node, WindowFunc))
-		call.function = ((WindowFunc *) node)->winfnoid;
+		call = (Call){.function = ((WindowFunc *) node)->winfnoid,
+					  .argument_types = argument_types(((WindowFunc *) node)->args)};
 	else if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcformat != COERCE_EXPLICIT_CAST &&
 			 ((FuncExpr *) node)->funcformat != COERCE_IMPLICIT_CAST)
-		call.function = ((FuncExpr *) node)->funcid;
+		call = (Call){.function = ((FuncExpr *) node)->funcid,
+					  .argument_types = argument_types(((FuncExpr *) node)->args)};
 
 	if (OidIsValid(call.function))
 	{
@@ -153,12 +172,39 @@ collect_calls(Node *node, List **calls)
 	return expression_tree_walker(node, collect_calls, calls);
 }
 
+/* The types of some expressions, as a list of OIDs. */
+static List *
+argument_types(List *arguments)
+{
+	List *types = NIL;
+	ListCell *cell;
+
+	foreach(cell, arguments)
+		types = lappend_oid(types, exprType(lfirst(cell)));
+	return types;
+}
+
 /* Whether a call gives what a former one did, for the arguments that the former could take. */
 static bool
 calls_agree(const Call *former, const Call *call)
 {
+	ListCell *before;
+	ListCell *now;
+
+	/* A user's polymorphic function may do anything with the type, such as divide in it. */
 	if (call->function == former->function)
-		return true;
+		return equal(call->argument_types, former->argument_types) ||
+			   is_extension_function(call->function) ||
+			   (get_func_namespace(call->function) == PG_CATALOG_NAMESPACE &&
+				!is_among(call->name, revealing_names, lengthof(revealing_names)));
+
+	/* Beside a char(n), a varchar is compared as one, without its trailing spaces.  A text is not.
+	 */
+	forboth(before, former->argument_types, now, call->argument_types)
+	{
+		if (!type_widens(lfirst_oid(before), -1, lfirst_oid(now), -1))
+			return false;
+	}
 	if (call->function >= FirstNormalObjectId || former->function >= FirstNormalObjectId ||
 		strcmp(call->name, former->name) != 0 || !type_widens(former->type, -1, call->type, -1))
 		return false;
@@ -166,9 +212,16 @@ calls_agree(const Call *former, const Call *call)
 	/* A division of integers rounds toward zero. */
 	if (strcmp(call->name, "/") == 0)
 		return call->type != NUMERICOID;
-	for (size_t i = 0; i < lengthof(agreeing_names); i++)
+	return is_among(call->name, agreeing_names, lengthof(agreeing_names));
+}
+
+/* Whether a name is in an array of them. */
+static bool
+is_among(const char *name, const char *const *names, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
 	{
-		if (strcmp(call->name, agreeing_names[i]) == 0)
+		if (strcmp(name, names[i]) == 0)
 			return true;
 	}
 	return false;
