@@ -154,4 +154,35 @@ CREATE STREAM bad AS (SELECT k FROM STREAMING ev) EMIT PERIODIC 1s WITH (batch_i
 CREATE STREAM bad AS (SELECT k FROM STREAMING ev) EMIT PERIODIC 2d;
 CREATE STREAM bad AS (SELECT k FROM STREAMING ev) EMIT LAST 1h;
 
+-- An open window neither expires nor becomes final, however long the silence.
+\i :tests/sql/include/clock.psql
+CALL set_clock(at(100));
+CREATE TABLE rare (ts timestamptz);
+CREATE STREAM rare_tumbled AS (SELECT window_start, count(*) FROM tumble(STREAMING INSERT rare, ts, 10s)
+    GROUP BY 1 EMIT AFTER WINDOW CLOSE) WITH (retention = '1 hour', time_column = window_start);
+CREATE STREAM rare_hopped AS (SELECT window_end, count(*) FROM hop(STREAMING INSERT rare, ts, 10s, 20s)
+    GROUP BY 1 EMIT AFTER WINDOW CLOSE) WITH (retention = '1 hour', time_column = window_end);
+CREATE STREAM rare_sessions AS (SELECT window_start, count(*) FROM session(STREAMING INSERT rare, ts, 10s)
+    GROUP BY 1 EMIT AFTER WINDOW CLOSE) WITH (retention = '1 hour', time_column = window_start);
+CREATE STREAM rare_final AS (SELECT window_start, count(*) FROM tumble(STREAMING INSERT rare, ts, 10s)
+    GROUP BY 1 EMIT AFTER WINDOW CLOSE) WITH (final_after = '1 hour', time_column = window_start);
+CREATE STREAM rare_totals AS
+    SELECT (SELECT sum(count) FROM STREAMING rare_tumbled) AS tumbled,
+        (SELECT sum(count) FROM STREAMING rare_hopped) AS hopped,
+        (SELECT sum(count) FROM STREAMING rare_sessions) AS sessions,
+        (SELECT sum(count) FROM STREAMING rare_final) AS final;
+INSERT INTO rare VALUES (at(11)), (at(51)), (at(52));
+CALL sync();
+CALL set_clock(at(10000));
+-- This event is in the open window too. Its batch expires the window that has closed.
+INSERT INTO rare VALUES (at(53));
+CALL sync();
+SELECT count(*) FROM rare_tumbled;
+INSERT INTO rare VALUES (at(10000));
+CALL sync();
+TABLE rare_totals;
+SELECT (SELECT count(*) FROM rare_tumbled) + (SELECT count(*) FROM rare_hopped)
+    + (SELECT count(*) FROM rare_sessions) AS unexpired;
+CALL set_clock(NULL);
+
 \i :tests/sql/include/teardown.psql

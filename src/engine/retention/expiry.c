@@ -125,7 +125,7 @@ expiry_begin(Batch *batch, Snapshot before)
 	/* The horizon has not passed a row that is still stored, whatever the clock said. */
 	clock = clock_less(expiry, changes_moment(batch, before));
 	if (!batch_is_filling(batch))
-		clock = Min(clock, stored->oldest);
+		clock = open_windows_limit(batch, Min(clock, stored->oldest));
 	expiry->cutoff = cutoff_for(batch, expiry, clock, &step);
 	expiry->cutoff = Max(expiry->cutoff, joined_horizon(expiry));
 	reached = cutoff_for(batch, expiry, clock_less(expiry, expiry->moment), &step);
@@ -271,13 +271,14 @@ expiry_time(const Expiry *expiry, Datum value, int64 slack)
 
 /* The cutoff for final rows by which a change that committed at this time is judged. */
 Timestamp
-finality_cutoff(const Batch *batch, TimestampTz commit)
+finality_cutoff(Batch *batch, TimestampTz commit)
 {
 	const Expiry *expiry = batch->expiry;
 	Timestamp cutoff = commit >= expiry->stored.final_since
 						   ? clock_less(expiry, Min(commit, batch->context.now))
 						   : DT_NOBEGIN;
 
+	cutoff = open_windows_limit(batch, cutoff);
 	return Max(cutoff, expiry->cutoff);
 }
 
@@ -318,8 +319,10 @@ advance_horizon(Batch *batch, Expiry *expiry, TimestampTz moment)
 {
 	const Horizon *horizon = &expiry->horizon;
 	Timestamp clock = clock_less(expiry, batch->context.now);
+	Timestamp due = clock_less(expiry, moment);
+	Timestamp allowed = open_windows_limit(batch, due);
 	Timestamp step;
-	Timestamp reached = cutoff_for(batch, expiry, clock_less(expiry, moment), &step);
+	Timestamp reached = cutoff_for(batch, expiry, allowed, &step);
 	Timestamp next;
 
 	expiry->cutoff = Max(expiry->cutoff, reached);
@@ -328,12 +331,13 @@ advance_horizon(Batch *batch, Expiry *expiry, TimestampTz moment)
 
 	/*
 	 * What has expired and is still there is a partition that could not be locked.  The wait for
-	 * the next try counts from the end of this batch, however long that took.
+	 * the next try counts from the end of this batch, however long that took.  An open window
+	 * that holds the horizon back needs no wait, since it takes a batch to close it.
 	 */
 	next = horizon->oldest < expiry->cutoff ? DT_NOBEGIN : Max(horizon->oldest, step);
 	if (TIMESTAMP_IS_NOBEGIN(next))
 		operator_request_batch(&batch->context, clock_with_elapsed_time(batch) + SHORTEST_WAIT);
-	else if (!TIMESTAMP_IS_NOEND(next) && !TIMESTAMP_IS_NOBEGIN(clock))
+	else if (allowed == due && !TIMESTAMP_IS_NOEND(next) && !TIMESTAMP_IS_NOBEGIN(clock))
 		operator_request_batch(&batch->context,
 							   batch->context.now +
 								   Max(Min(next, clock + LONGEST_WAIT) - clock, SHORTEST_WAIT));

@@ -56,7 +56,7 @@ extern void expiry_finish(Batch *batch);
 extern Delta *expiry_filter_stored(const Stream *stream, const StreamPlan *plan, Delta *delta);
 extern bool expiry_test_and_track(Expiry *expiry, Timestamp time);
 extern Timestamp expiry_time(const Expiry *expiry, Datum value, int64 slack);
-extern Timestamp finality_cutoff(const Batch *batch, TimestampTz commit);
+extern Timestamp finality_cutoff(Batch *batch, TimestampTz commit);
 
 /* finality.c */
 extern int64 finality_step(const Expiry *expiry);
@@ -65,6 +65,9 @@ extern void finality_apply_backlog(Batch *batch, const Frontier *after);
 /* expiry_clock.c */
 extern TimestampTz expiry_backlog_start(const Stream *stream, Snapshot snapshot, TimestampTz now);
 extern TimestampTz expiry_latest_moment(const Stream *stream, Snapshot snapshot, TimestampTz now);
+
+/* open_windows.c */
+extern Timestamp open_windows_limit(Batch *batch, Timestamp horizon);
 
 /* purge.c */
 extern bool purge_range_around(const Runtime *runtime, const Expiry *expiry, Timestamp time,

@@ -106,7 +106,7 @@ apply_commits(Step step)
 static void
 set_cutoffs(Step *step, CommitSpan span)
 {
-	const Batch *batch = step->batch;
+	Batch *batch = step->batch;
 	TimestampTz first = span.first;
 
 	/* What a stream above has written is as old as the backlog that it was made from. */
