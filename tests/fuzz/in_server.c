@@ -201,6 +201,7 @@ analyze_statements(const char *text)
 	for (const char *position = text; span_next(position, &span); position = span.end)
 	{
 		ParseState *pstate = make_parsestate(NULL);
+		RefreshRules rules = {.option = REFRESH_OPTION_ABSENT, .with_data = true};
 		StreamStmt *stmt;
 		Query *query;
 
@@ -213,9 +214,9 @@ analyze_statements(const char *text)
 		stmt = grammar_parse(pstate, span.start, span.end);
 		if (stmt->query == NULL || !IsA(stmt->query, SelectStmt))
 			continue;
-		query = dialect_analyze(pstate, stmt->query);
+		query = dialect_analyze(pstate, stmt->query, stmt->emit);
 		if (query->commandType == CMD_SELECT)
-			(void) plan_check(pstate, linitial_node(Query, QueryRewrite(query)));
+			(void) plan_check(pstate, linitial_node(Query, QueryRewrite(query)), &rules);
 	}
 }
 
