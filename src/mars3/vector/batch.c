@@ -71,7 +71,7 @@ vector_of_strict_results(Datum *values, Vector left, Vector right, int count)
 	nulls = palloc(count);
 	for (int i = 0; i < count; i++)
 	{
-		nulls[i] = vector_is_null(left, i) | vector_is_null(right, i);
+		nulls[i] = (int) vector_is_null(left, i) | (int) vector_is_null(right, i);
 		values[i] &= (Datum) nulls[i] - 1;
 	}
 	return (Vector){.values = values, .nulls = nulls};

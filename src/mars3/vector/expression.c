@@ -69,6 +69,7 @@ static Vector evaluate_by_row(VectorExpr *self, Batch *batch, Selection selectio
 static void evaluate_distinct(VectorExpr *self, Vector input, int count, Datum *values,
 							  bool *nulls);
 static Datum evaluate_row(VectorExpr *self, const Vector *inputs, int position, bool *is_null);
+static Datum evaluate_state(VectorExpr *self, bool *is_null);
 
 /*
  * Whether an expression, or a list of them, can be evaluated here: it reads only user columns, and
@@ -288,9 +289,8 @@ evaluate_column(VectorExpr *self, Batch *batch, Selection selection)
 static Vector
 evaluate_constant(VectorExpr *self, Batch *batch, Selection selection)
 {
-	Vector no_inputs = {0};
 	bool is_null;
-	Datum value = evaluate_row(self, &no_inputs, 0, &is_null);
+	Datum value = evaluate_state(self, &is_null);
 
 	return vector_repeat(value, is_null, selection.count);
 }
@@ -434,9 +434,7 @@ evaluate_distinct(VectorExpr *self, Vector input, int count, Datum *values, bool
 static Datum
 evaluate_row(VectorExpr *self, const Vector *inputs, int position, bool *is_null)
 {
-	ExprContext *context = self->parent->ps.ps_ExprContext;
 	TupleTableSlot *slot = ExecClearTuple(self->parent->ss_ScanTupleSlot);
-	Datum value;
 
 	CHECK_FOR_INTERRUPTS();
 	for (int i = 0; i < self->ncolumns; i++)
@@ -444,7 +442,17 @@ evaluate_row(VectorExpr *self, const Vector *inputs, int position, bool *is_null
 		slot->tts_values[self->columns[i]] = inputs[i].values[position];
 		slot->tts_isnull[self->columns[i]] = vector_is_null(inputs[i], position);
 	}
-	context->ecxt_scantuple = ExecStoreVirtualTuple(slot);
+	self->parent->ps.ps_ExprContext->ecxt_scantuple = ExecStoreVirtualTuple(slot);
+	return evaluate_state(self, is_null);
+}
+
+/* Runs PostgreSQL's evaluator on the parent's scan tuple, and copies the value for a vector. */
+static Datum
+evaluate_state(VectorExpr *self, bool *is_null)
+{
+	ExprContext *context = self->parent->ps.ps_ExprContext;
+	Datum value;
+
 	ResetExprContext(context);
 	value = ExecEvalExprSwitchContext(self->state, context, is_null);
 	if (*is_null)

@@ -41,7 +41,8 @@ typedef struct Moments
 
 /* Defines the loops of an aggregate whose state is its first value, combined with each other. */
 #define DEFINE_FOLD(name, State, load, combine)                                                    \
-	static inline void name##_add(Transition *transition, State *state, Datum value)               \
+	typedef State name##_state;                                                                    \
+	static inline void name##_add(Transition *transition, name##_state *state, Datum value)        \
 	{                                                                                              \
 		state->value =                                                                             \
 			likely(state->has_value) ? combine(state->value, load(value)) : load(value);           \
