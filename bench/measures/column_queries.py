@@ -52,7 +52,7 @@ QUERIES = {
     "count(*)": "SELECT count(*) FROM readings",
     "one host's 12 hours": """
         SELECT count(*), avg(cpu), max(mem) FROM readings
-        WHERE host = 42 AND ts >= '2026-01-01 00:00+00' AND ts < '2026-01-01 12:00+00'""",
+        WHERE host = 42 AND ts >= '2026-01-01 00:00:00' AND ts < '2026-01-01 12:00:00'""",
     "one host's last 10 rows": "SELECT * FROM readings WHERE host = 42 ORDER BY ts DESC LIMIT 10",
 }
 MEAN = "geometric mean of the six aggregates"
@@ -197,9 +197,10 @@ def _duckdb(program: str, dump: Path) -> Iterator[Contender]:
     options = "SET autoinstall_known_extensions = false; SET threads = 1"
     # Its timestamptz needs an extension, and is slower than timestamp. All times here are in UTC.
     columns = COLUMNS.replace("timestamptz", "timestamp")
-    subprocess.run([program, "-bail", str(file), f"""{options};
+    load = f"""{options};
         CREATE TEMP TABLE arrived {columns}; COPY arrived FROM '{dump}' (HEADER false);
-        CREATE TABLE readings AS FROM arrived ORDER BY host, ts; CHECKPOINT"""], check=True)
+        CREATE TABLE readings AS FROM arrived ORDER BY host, ts; CHECKPOINT"""
+    subprocess.run([program, "-bail", str(file), load], check=True, stdout=subprocess.DEVNULL)
     with subprocess.Popen(
         [program, "-bail", "-csv", "-noheader", "-readonly", str(file)],
         stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
