@@ -50,6 +50,30 @@ SELECT differences('rollup', $$
 REFRESH STREAM rollup FORCE;
 SELECT k, n, ws, again, latest FROM rollup ORDER BY k;
 
+-- Rows that a refresh completes are updated, so the streams below do not count them again.
+CREATE TABLE taps (k int, v int, ts timestamptz);
+INSERT INTO taps VALUES (1, 1, '2020-01-01'), (1, 2, '2020-01-01'), (2, 3, '2020-01-02');
+CREATE STREAM tapped AS SELECT k FROM STREAMING INSERT taps;
+CREATE STREAM days AS SELECT window_start, k FROM tumble(STREAMING INSERT taps, ts, 1h) GROUP BY 1, 2
+EMIT AFTER WINDOW CLOSE;
+CREATE STREAM counted AS SELECT (SELECT count(*) FROM STREAMING INSERT tapped) AS taps,
+    (SELECT count(*) FROM STREAMING INSERT days) AS days;
+CREATE OR REPLACE STREAM tapped AS SELECT k, v FROM STREAMING INSERT taps;
+INSERT INTO taps VALUES (1, 4, '2020-01-02'), (2, 5, '2020-01-02');
+CREATE OR REPLACE STREAM tapped AS SELECT k, v, -v AS w FROM STREAMING INSERT taps;
+INSERT INTO taps VALUES (1, 6, '2020-01-02'), (3, 7, '2020-01-02');
+CREATE OR REPLACE STREAM days AS SELECT window_start, k, sum(v) FROM tumble(STREAMING INSERT taps, ts, 1h)
+GROUP BY 1, 2 EMIT AFTER WINDOW CLOSE;
+REFRESH STREAM tapped FORCE WHERE k = 1;
+REFRESH STREAM days FORCE WHERE k = 1;
+SELECT *, (SELECT count(w) FROM tapped) AS complete, (SELECT sum FROM days) FROM counted;
+REFRESH STREAM CONCURRENTLY tapped FORCE;
+SELECT *, (SELECT count(w) FROM tapped) AS complete FROM counted;
+CREATE OR REPLACE STREAM tapped AS SELECT k, v, -v AS w, ts FROM STREAMING INSERT taps;
+REFRESH STREAM tapped FORCE;
+SELECT *, (SELECT count(ts) FROM tapped) AS complete FROM counted;
+DROP STREAM counted, days, tapped;
+
 -- The rest of the query must be the same, and new columns must not need past input.
 CREATE OR REPLACE STREAM copied AS SELECT k, w, v FROM STREAMING INSERT ev WHERE v > 0;
 SELECT left(outcome('CREATE OR REPLACE STREAM copied AS ' || query), 40) FROM unnest(ARRAY[

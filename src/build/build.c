@@ -31,6 +31,7 @@
 #include "log/log.h"
 #include "log/progress.h"
 #include "plan/plan.h"
+#include "plan/prepare/appended.h"
 #include "plan/prepare/prepare.h"
 #include "table/fill_progress.h"
 #include "util/lock_table.h"
@@ -72,6 +73,7 @@ static bool reads_expanded_tables(const Stream *stream);
 void
 build_stream(Stream *stream, BuildKind kind, int nformer)
 {
+	List *widths = appended_widths(stream->choices);
 	Build build = begin_build(stream);
 	StreamPlan *plan;
 	ListCell *cell;
@@ -91,7 +93,7 @@ build_stream(Stream *stream, BuildKind kind, int nformer)
 	capture_start(stream);
 	if (kind != BUILD_REFRESH)
 		prepare_target(stream, plan, kind);
-	fill_stream(stream, plan, kind, nformer);
+	fill_stream(stream, plan, kind, nformer, widths);
 
 	engine_leave_owner(build.owner);
 	release_sources(build.former.sources);
@@ -135,6 +137,7 @@ announce_stream(Stream *stream, BuildKind kind)
 bool
 fill_announced_stream(Stream *stream, BuildKind kind, int nformer)
 {
+	List *widths = appended_widths(stream->choices);
 	Build build;
 	ListCell *cell;
 
@@ -148,7 +151,7 @@ fill_announced_stream(Stream *stream, BuildKind kind, int nformer)
 		log_prevent_trimming(
 			internal_relid(log_table_name(((StreamSource *) lfirst(cell))->log_id)));
 	take_snapshot(&build);
-	fill_stream(stream, engine_compile(stream, build.definition), kind, nformer);
+	fill_stream(stream, engine_compile(stream, build.definition), kind, nformer, widths);
 	engine_leave_owner(build.owner);
 	return true;
 }

@@ -42,12 +42,16 @@ static List *tables_unsearched_by_fill(const Stream *stream, const StreamPlan *p
 static List *state_table_options(const StateTable *table);
 static List *fillfactor_option(void);
 
-/* Records a stream, computes its state and rows under the active snapshot, and pops that. */
+/*
+ * Records a stream, computes its state and rows under the active snapshot, and pops that.  "widths"
+ * is what appended_widths() gave before the stream was planned anew.
+ */
 void
-fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer)
+fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer, List *widths)
 {
 	List *key = plan->result->keyed ? plan->result->key : NIL;
 	FormerRows former = {.ncolumns = nformer,
+						 .widths = widths,
 						 .is_found_by_key =
 							 kind == BUILD_CREATE || equal(key, stream->key_columns)};
 	List *indexed_last = tables_unsearched_by_fill(stream, plan);

@@ -23,7 +23,8 @@ typedef enum BuildKind
 
 /* build_tables.c */
 extern void prepare_target(Stream *stream, const StreamPlan *plan, BuildKind kind);
-extern void fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer);
+extern void fill_stream(Stream *stream, const StreamPlan *plan, BuildKind kind, int nformer,
+						List *widths);
 extern void note_plan(Stream *stream, const StreamPlan *plan);
 extern void lock_for_fill(const Stream *stream, List *relations);
 extern void drop_state_tables(const Stream *stream);

@@ -62,6 +62,7 @@ typedef struct FormerRows
 {
 	int ncolumns;		  /* those after these have just been appended */
 	bool is_found_by_key; /* the plan's key, if it has one, is one of theirs too */
+	List *widths; /* some rows have only this many columns, since others were appended earlier */
 } FormerRows;
 
 extern void engine_fill(const Stream *stream, FormerRows former);

@@ -20,6 +20,7 @@
 #include "engine/retention/expiry.h"
 #include "engine/runtime.h"
 #include "plan/plan.h"
+#include "plan/prepare/appended.h"
 #include "plan/state.h"
 #include "row/delta.h"
 #include "row/row_key.h"
@@ -46,12 +47,14 @@ typedef struct Widening
 	RowKey *key; /* on the former columns */
 	MemoryContext context;
 	RowMap *waiting; /* lists of PendingRows */
+	Delta *undone;	 /* the reverse of the updates that have been made */
 } Widening;
 
+static List *former_widths(const Batch *batch);
 static void write_by_key(Batch *batch, Delta **changes);
 static bool has_unique_index(const Runtime *runtime);
 static void write_copy(void *arg);
-static void widen_rows(Batch *batch, Delta *rows);
+static Delta *widen_rows(Batch *batch, Delta *changes, int nformer);
 static void add_pending_row(RowSink *sink, Row row, int64 weight);
 static void widen_pending_rows(Widening *widening);
 static void widen_in_table(Widening *widening, KeyedTable *table);
@@ -65,19 +68,18 @@ fill_write_target(Batch *batch)
 	Delta **result = batch_delta(batch, plan->result);
 	Locator by_scanning = {.columns = first_columns(plan->result->desc->natts)};
 	bool is_indexed = batch->former.is_found_by_key || !plan->result->keyed;
-	bool widens =
-		batch->former.ncolumns < plan->result->desc->natts && !(is_indexed && plan->result->unique);
+	bool is_by_key = is_indexed && plan->result->keyed && !plan->result->append_only;
+	List *widths = is_by_key && plan->result->unique ? NIL : former_widths(batch);
 	int guc_level = NewGUCNestLevel();
+	ListCell *cell;
 
 	if (stream_is_log_only(batch->runtime->stream))
 		report_broken("it would have to be computed again, and has not kept its rows");
-	if ((widens || !is_indexed) && maintenance_work_mem > work_mem)
+	if ((widths != NIL || !is_indexed) && maintenance_work_mem > work_mem)
 		set_config_option("work_mem", psprintf("%d", maintenance_work_mem), PGC_USERSET,
 						  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 
 	fill_progress_phase(FILL_COMPARING);
-	if (widens)
-		widen_rows(batch, *result);
 	(*result)->form = DELTA_RAW;
 	push_batch_snapshot();
 	scan_table(batch->runtime->stream->target, plan->result->attnums,
@@ -86,11 +88,29 @@ fill_write_target(Batch *batch)
 	*result = expiry_filter_result(batch, *result);
 
 	fill_progress_phase(FILL_WRITING);
-	if (is_indexed && plan->result->keyed && !plan->result->append_only)
+	foreach(cell, widths)
+		*result = widen_rows(batch, *result, lfirst_int(cell));
+	if (is_by_key)
 		write_by_key(batch, result);
 	else
 		batch_write_target(batch, is_indexed ? &plan->target : &by_scanning, false, result);
 	AtEOXact_GUC(false, guc_level);
+}
+
+/* The numbers of columns beyond which stored rows may lack values, the greatest first. */
+static List *
+former_widths(const Batch *batch)
+{
+	List *widths = NIL;
+	ListCell *cell;
+
+	/* A fill of only some rows has left the stream's record as it was. */
+	foreach(cell, list_concat_unique_int(appended_widths(batch->runtime->stream->choices),
+										 batch->former.widths))
+		widths = lcons_int(lfirst_int(cell), widths);
+	if (batch->former.ncolumns < batch->runtime->plan->result->desc->natts)
+		widths = lcons_int(batch->former.ncolumns, widths);
+	return widths;
 }
 
 /*
@@ -141,22 +161,30 @@ write_copy(void *arg)
 }
 
 /*
- * Updates the stored rows that only lack their values for appended columns.  Were they
- * deleted and inserted, a stream below that reads events would count them again.
+ * Updates the stored rows that only lack their values after this many columns.  Were they deleted
+ * and inserted, a stream below that reads events would count them again.  Consumes a fill's
+ * changes, and returns those that are still to be written.
  */
-static void
-widen_rows(Batch *batch, Delta *rows)
+static Delta *
+widen_rows(Batch *batch, Delta *changes, int nformer)
 {
+	Delta *rows = delta_consolidate(changes, NULL);
 	Widening widening = {.sink.put = add_pending_row,
 						 .batch = batch,
 						 .desc = rows->desc,
-						 .nformer = batch->former.ncolumns};
+						 .nformer = nformer,
+						 .undone = delta_create(rows->desc)};
 
 	widening.key = row_key_create(rows->desc, first_columns(widening.nformer), MATCH_IMAGE);
 	widening.context = CurrentMemoryContext;
 	delta_replay(rows, &widening.sink);
 	if (widening.waiting != NULL)
 		widen_pending_rows(&widening);
+
+	rows->form = DELTA_RAW;
+	delta_replay(widening.undone, &rows->sink);
+	delta_destroy(widening.undone);
+	return rows;
 }
 
 /* A RowSink that keeps a new row pending, and widens all pending rows when memory is full. */
@@ -235,6 +263,8 @@ widen_in_table(Widening *widening, KeyedTable *table)
 
 		if (first != NULL && *first != NULL && is_narrow(widening, table->found))
 		{
+			delta_add(widening->undone, table->found, 1);
+			delta_add(widening->undone, (*first)->row, -1);
 			keyed_update(table, &table->found_tid, (*first)->row);
 			fill_progress_count(1);
 			if (--(*first)->copies == 0)

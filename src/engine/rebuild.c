@@ -179,5 +179,5 @@ refill(const Stream *stream)
 	record->choices = NIL;
 	plan = engine_compile(record, engine_definition(record, &relations));
 	PushCopiedSnapshot(GetActiveSnapshot());
-	fill_stream(record, plan, BUILD_REBUILD, ALL_COLUMNS);
+	fill_stream(record, plan, BUILD_REBUILD, ALL_COLUMNS, NIL);
 }
