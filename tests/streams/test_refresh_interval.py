@@ -88,7 +88,7 @@ def test_foreign_server_that_is_down(cluster, db, conn):
         CREATE EXTENSION postgres_fdw;
         CREATE SERVER other FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '{remote.socket_dir}',
             port '{remote.port}', dbname '{remote.name}', keep_connections 'off');
-        CREATE USER MAPPING FOR CURRENT_USER SERVER other;
+        CREATE USER MAPPING FOR CURRENT_USER SERVER other OPTIONS (user '{conn.info.user}');
         CREATE FOREIGN TABLE t (v int) SERVER other""")
     conn.execute("""CREATE STREAM s AS (SELECT sum(v) FROM STREAMING t)
         WITH (refresh_interval = '1 h')""")

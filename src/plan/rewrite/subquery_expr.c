@@ -26,6 +26,7 @@
 #include "plan/prepare/fallibility.h"
 #include "plan/prepare/prepare.h"
 #include "plan/rewrite/rewrite.h"
+#include "plan/stages/recompute.h"
 #include "plan/stages/stages.h"
 #include "plan/tags.h"
 #include "querytree/querytree.h"
@@ -412,6 +413,8 @@ compile_row(Probing *probing, Query *subquery)
 	Query *rows = query_select_from(decorrelate_probe(probing, subquery, false, &correlation));
 	List *keys = list_copy_tail(query_outputs(rows), list_length(values));
 	List *columns = list_truncate(query_outputs(rows), list_length(values));
+	StreamPlan *plan = probing->planner->plan;
+	int earlier = list_length(plan->recomputations);
 	ListCell *cell;
 
 	foreach(cell, columns)
@@ -421,6 +424,11 @@ compile_row(Probing *probing, Query *subquery)
 					  list_concat(lappend(columns, aggregate_call(F_COUNT_, INT8OID, NULL)), keys));
 	query_group_by(rows, keys);
 	columns = add_probe(probing, rows, &correlation);
+
+	/* Each of these groups should have one row, so that recomputing it is not worth a notice. */
+	if (list_length(plan->recomputations) > earlier &&
+		((RecomputeStage *) llast(plan->recomputations))->causes == NIL)
+		plan->recomputations = list_delete_last(plan->recomputations);
 
 	foreach(cell, values)
 	{

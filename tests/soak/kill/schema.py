@@ -67,6 +67,13 @@ STREAMS = [
         FROM STREAMING accounts"""),
     Stream("steps", """SELECT id, balance - lag(balance) OVER (ORDER BY id) AS step
         FROM STREAMING accounts"""),
+    Stream("above_mean", """SELECT id FROM STREAMING accounts
+        WHERE balance > (SELECT avg(balance) FROM STREAMING accounts)"""),
+    Stream("medians", """SELECT owner, percentile_disc(0.5) WITHIN GROUP (ORDER BY balance)
+        FROM STREAMING accounts GROUP BY owner"""),
+    Stream("reached", """WITH RECURSIVE r (owner) AS (SELECT 1
+        UNION SELECT a.id FROM r JOIN STREAMING accounts a USING (owner) WHERE a.balance > 990)
+        TABLE r"""),
     Stream("silent", """SELECT owner FROM STREAMING owners
         WHERE NOT EXISTS (SELECT FROM STREAMING readings WHERE sensor = owner AND v > 95)"""),
     Stream("listed", """SELECT sensor, array_agg(v ORDER BY v) FROM STREAMING readings
