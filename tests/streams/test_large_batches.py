@@ -51,8 +51,8 @@ def test_groups_of_a_later_time_are_not_searched_for(conn):
     create_readings(conn)
     conn.execute(WRITE_DAY.format(day=0, first=1, last=200))
     conn.execute("""
-        CREATE STREAM s WITH (batch_interval = '1 day') AS
-        SELECT name, host, day, count(*) FROM STREAMING t GROUP BY 1, 2, 3""")
+        CREATE STREAM s AS (SELECT name, host, day, count(*) FROM STREAMING t GROUP BY 1, 2, 3)
+        WITH (batch_interval = '1 day')""")
     conn.execute(WRITE_DAY.format(day=0, first=1, last=1))
     sync(conn)
     conn.execute(WRITE_DAY.format(day=1, first=1, last=200))
