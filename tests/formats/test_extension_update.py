@@ -373,6 +373,30 @@ def test_only_the_update_is_needed(installation, old_db):
             assert not rows(conn, "TABLE secret_1_prt_1")
 
 
+def test_mars3_groups_of_both_formats_are_read(installation, old_db):
+    """0.1 stored no decimals. Its groups stay as they are, beside new ones."""
+    cluster, db = old_db
+    db.psql("""
+        CREATE TABLE h AS SELECT n, n % 7 AS k, nullif(n, 9) / 4.0::float8 AS f,
+            (n / 100.0)::numeric(10,2) AS price, 'w' || n % 5 AS word
+            FROM generate_series(1, 3000) n;
+        CREATE TABLE m USING mars3 WITH (order_by = 'n', group_rows = 1000, autoseal = off)
+            AS TABLE h;
+        DELETE FROM m WHERE n % 900 = 0 AND n < 2000;
+        DELETE FROM h WHERE n % 900 = 0 AND n < 2000""")
+    install(cluster, installation)
+    db.psql(UPDATE)
+    db.psql("COPY m FROM STDIN;\n" + db.psql("COPY h TO STDOUT") + "\\.\nINSERT INTO h TABLE h")
+    with db.connect() as conn:
+        assert value(conn, "SELECT sealed_rows > 5000 FROM streamext.mars3_storage('m')")
+        for query in [
+            "TABLE {}", "SELECT count(*), count(f), min(n), max(n) FROM {}",
+            "SELECT word, k, sum(price), avg(f) FROM {} WHERE f > 50 GROUP BY 1, 2",
+            "SELECT * FROM {} ORDER BY price DESC LIMIT 10",
+        ]:
+            assert rows(conn, query.format("m")) == rows(conn, query.format("h")), query
+
+
 def test_sync_keeps_its_callers_and_privileges(installation, old_db):
     cluster, db = old_db
     with connect(db) as conn:
