@@ -161,5 +161,11 @@ COMMIT;
 SELECT compare('by\_%');
 TABLE stopped;
 
+-- The table's owner cannot bring code of its own into that stream.
+SET ROLE regress_retype_tables;
+CREATE DOMAIN own_code AS text CHECK (VALUE <> current_user);
+ALTER TABLE codes ALTER code TYPE own_code;
+RESET ROLE;
+
 \i :tests/sql/include/teardown.psql
 DROP ROLE regress_retype_tables;

@@ -8,14 +8,18 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/sysattr.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_rewrite.h"
+#include "catalog/pg_type.h"
 #include "rewrite/rewriteSupport.h"
 #include "storage/lmgr.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "build/build.h"
 #include "capture/capture.h"
@@ -71,6 +75,7 @@ static List *query_dependencies(const Stream *stream);
 static bool depends_on_column(const Stream *stream, List *dependencies, Oid relid,
 							  AttrNumber attnum);
 static void follow_change(Retyping *retyping, int32 stream_id, const TypeChange *change);
+static bool is_trusted_type(const TypeChange *change, const Stream *stream);
 static void end_subscription(Stream *stream, const TypeChange *change);
 static void detach(void *arg);
 static DetachedStream *take_topmost(Retyping *retyping);
@@ -261,6 +266,11 @@ follow_change(Retyping *retyping, int32 stream_id, const TypeChange *change)
 
 	if (stream_is_distributed(detached->stream))
 		refuse(detached, "It is distributed.", NULL);
+	if (!detached->is_own && !is_trusted_type(change, detached->stream))
+		refuse(detached,
+			   psprintf("It would run the code of type %s with the privileges of its own owner.",
+						format_type_be(change->type)),
+			   "A role with those privileges can make this change.");
 	if (change->kind == TYPE_REPLACED && !detached->is_recomputable)
 		refuse(detached,
 			   psprintf("%s  The change to %s does more than widen it.",
@@ -272,6 +282,24 @@ follow_change(Retyping *retyping, int32 stream_id, const TypeChange *change)
 			   WIDENING_HINT);
 	if (is_new)
 		run_for_stream(detach, detached);
+}
+
+/*
+ * Whether a change brings no type whose owner could gain a stream's privileges by it, as through a
+ * domain's constraint or a cast.
+ */
+static bool
+is_trusted_type(const TypeChange *change, const Stream *stream)
+{
+	HeapTuple tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(change->type));
+	Oid type_owner;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for type %u", change->type);
+	type_owner = ((Form_pg_type) GETSTRUCT(tuple))->typowner;
+	ReleaseSysCache(tuple);
+	return change->type == change->former_type ||
+		   has_privs_of_role(type_owner, relation_owner(stream->target));
 }
 
 /* Ends a SUBSCRIBE that cannot go on after a change, so that it does not hold up the statement. */
