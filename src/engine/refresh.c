@@ -18,17 +18,16 @@ RefreshRules
 refresh_rules(const Stream *stream)
 {
 	const char *value = stream_option(stream, "refresh_interval");
-	RefreshRules rules = {.with_data = stream->with_data};
+	RefreshRules rules = {.option = REFRESH_OPTION_GIVEN, .with_data = stream->with_data};
 	ListCell *cell;
 
-	if (has_choice(stream->choices, CHOICE_REFRESH_GIVEN))
-		rules.option = REFRESH_OPTION_GIVEN;
-	else if (value == NULL || has_choice(stream->choices, CHOICE_REFRESH_ABSENT))
-		rules.option = REFRESH_OPTION_ABSENT;
-	else if (stream_refresh_interval(stream) == REFRESH_OFF)
-		rules.option = REFRESH_OPTION_OFF;
-	else
-		rules.option = REFRESH_OPTION_GIVEN;
+	if (!has_choice(stream->choices, CHOICE_REFRESH_GIVEN))
+	{
+		if (value == NULL || has_choice(stream->choices, CHOICE_REFRESH_ABSENT))
+			rules.option = REFRESH_OPTION_ABSENT;
+		else if (stream_refresh_interval(stream) == REFRESH_OFF)
+			rules.option = REFRESH_OPTION_OFF;
+	}
 
 	foreach(cell, stream->sources)
 		rules.sources = lappend_oid(rules.sources, ((StreamSource *) lfirst(cell))->relid);

@@ -171,7 +171,8 @@ chunk_reader_open(ChunkReader *reader, Datum chunk)
 				errmsg("change log holds a chunk from a later version of streamext"),
 				errhint("Install that later version, and restart the server."));
 	columns_size = header.ncolumns * sizeof(PackedColumn);
-	if (header.format != (header.stride > 1 ? TRANSPOSED_FORMAT : PLAIN_FORMAT) || size < sizeof(header) + columns_size)
+	if (header.format != (header.stride > 1 ? TRANSPOSED_FORMAT : PLAIN_FORMAT) ||
+		size < sizeof(header) + columns_size)
 		report_damage();
 	data += sizeof(header);
 	size -= sizeof(header) + columns_size;

@@ -25,8 +25,8 @@ typedef struct ChunkWriter
 	int ncolumns;
 	PackedColumn *columns;
 	StringInfoData body;
-	CommandId command; /* of the last change */
-	int record_length; /* of the last change */
+	CommandId command;	/* of the last change */
+	int record_length;	/* of the last change */
 	int length_changes; /* how often that has changed; only a guide to compression */
 } ChunkWriter;
 

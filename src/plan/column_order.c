@@ -134,8 +134,10 @@ column_order(const Var *var, Level *level)
 	List *columns = NIL;
 	ListCell *cell;
 
-	for (Index up = 0; up < var->varlevelsup; up++)
+	for (Index up = 0; up < var->varlevelsup && level != NULL; up++)
 		level = level->outer;
+	if (level == NULL)
+		elog(ERROR, "bogus varlevelsup: %u", var->varlevelsup);
 	if (level->entries != NIL && var->varno <= list_length(level->entries))
 		columns = list_nth(level->entries, var->varno - 1);
 	if (columns != NIL && var->varattno > 0)

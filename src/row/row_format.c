@@ -17,7 +17,8 @@
 
 static inline char *reserve(StringInfo buffer, int size);
 static inline char *pack_by_value(char *position, Datum value, int length);
-static pg_noinline void pack_by_reference(StringInfo buffer, const PackedColumn *column, Datum value);
+static pg_noinline void pack_by_reference(StringInfo buffer, const PackedColumn *column,
+										  Datum value);
 static void pack_varlena(StringInfo buffer, Datum value, bool may_shorten);
 static void pack_aligned(StringInfo buffer, const void *data, int length);
 static inline Datum unpack_by_value(const char *position, int length);

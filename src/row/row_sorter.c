@@ -66,7 +66,7 @@ struct RowSorter
 	MemoryContext row_context;
 	char *slab;
 	int slab_rows; /* that are free */
-	Row last; /* that was copied; its values are NULL if there is none */
+	Row last;	   /* that was copied; its values are NULL if there is none */
 	SortItem *items;
 	int nitems;
 	int capacity;

@@ -197,10 +197,11 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 	OpExpr *upper = list_nth(path->custom_private, BOUND_UPPER);
 
 	plan->custom_exprs = list_make2(lsecond(lower->args), lsecond(upper->args));
-	plan->custom_private = list_concat(
-		plan->custom_private, list_make3(makeInteger(linitial_node(Var, lower->args)->varattno),
-										 list_make2_oid(lower->opno, upper->opno),
-										 delta_keys_describe(&path->path, clauses, &plan->custom_exprs)));
+	plan->custom_private =
+		list_concat(plan->custom_private,
+					list_make3(makeInteger(linitial_node(Var, lower->args)->varattno),
+							   list_make2_oid(lower->opno, upper->opno),
+							   delta_keys_describe(&path->path, clauses, &plan->custom_exprs)));
 	return &plan->scan.plan;
 }
 
@@ -345,7 +346,8 @@ sort_rows(BandScanState *state)
 		Row row = row_alias(cursor.row, ncolumns, ncolumns + 1);
 		uint32 hash;
 
-		if (!row.nulls[state->position] && delta_keys_hash_row(state->keys, row, cursor.weight, &hash))
+		if (!row.nulls[state->position] &&
+			delta_keys_hash_row(state->keys, row, cursor.weight, &hash))
 		{
 			row_set(row, ncolumns + 1, Int64GetDatum(hash));
 			delta_add(hashed, row, cursor.weight);

@@ -267,8 +267,8 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 {
 	CustomScan *plan = term_scan_make_plan(root, rel, tlist, clauses, &scan_methods);
 
-	plan->custom_private =
-		lappend(plan->custom_private, delta_keys_describe(&path->path, clauses, &plan->custom_exprs));
+	plan->custom_private = lappend(plan->custom_private,
+								   delta_keys_describe(&path->path, clauses, &plan->custom_exprs));
 	return &plan->scan.plan;
 }
 

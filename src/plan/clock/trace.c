@@ -18,7 +18,6 @@
 #include "plan/clock/internal.h"
 #include "plan/prepare/prepare.h"
 #include "querytree/querytree.h"
-#include "util/assertions.h"
 
 /* What has gone into a value. */
 typedef struct Flow
@@ -332,7 +331,8 @@ trace(Node *node, const Scope *scope)
 		case T_SubLink:
 			return trace_sublink((SubLink *) node, scope);
 		case T_Param:
-			StreamAssert(((Param *) node)->paramkind == PARAM_SUBLINK);
+			if (((Param *) node)->paramkind != PARAM_SUBLINK || scope->subquery_columns == NIL)
+				elog(ERROR, "unexpected parameter outside the test of a subquery");
 			return *(Flow *) list_nth(scope->subquery_columns, ((Param *) node)->paramid - 1);
 		case T_CaseTestExpr:
 			return scope->case_value;

@@ -102,7 +102,7 @@ rte_effective_mode_word(const RangeTblEntry *rte, const char *inherited)
 void
 plan_check_input_marks(ParseState *pstate, Query *query)
 {
-	(void) check_input_marks((Node *) query, &(MarkCheck){.pstate = pstate});
+	(void) check_input_marks((Node *) query, &(MarkCheck){.pstate = pstate, .query = query});
 }
 
 /* The tree walker of plan_check_input_marks(). */

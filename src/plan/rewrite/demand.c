@@ -280,7 +280,7 @@ repeated_domain(Planner *planner, Query *rows)
 	Collection *domain;
 	int varno;
 
-	if (rows->jointree->quals != NULL ||
+	if (rows->rtable == NIL || rows->jointree->quals != NULL ||
 		!bms_get_singleton_member(item_varnos((Node *) rows->jointree), &varno))
 		return NULL;
 	rte = rt_fetch(varno, rows->rtable);

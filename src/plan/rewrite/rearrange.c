@@ -263,9 +263,9 @@ static Expr *
 distance_from_origin(const Difference *difference, Expr *time)
 {
 	Oid type = difference->time->shift.type;
+	Datum zero = get_typbyval(type) ? 0 : Int64GetDatum(0);
 	Const *origin =
-		makeConst(type, -1, InvalidOid, get_typlen(type),
-				  type == DATEOID ? Int32GetDatum(0) : Int64GetDatum(0), false, get_typbyval(type));
+		makeConst(type, -1, InvalidOid, get_typlen(type), zero, false, get_typbyval(type));
 	Expr *distance = binary_call(difference->time->difference,
 								 type == DATEOID ? INT4OID : INTERVALOID, time, origin);
 	FuncExpr *epoch = copyObject(difference->epoch);

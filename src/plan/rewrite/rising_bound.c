@@ -216,7 +216,7 @@ follow_time_step(Oid function, int position, const Const *other, Trend *trend)
 		case F_DATE_BIN_INTERVAL_TIMESTAMP_TIMESTAMP:
 		case F_DATE_BIN_INTERVAL_TIMESTAMPTZ_TIMESTAMPTZ:
 			if (position != 1 || length == NULL || length->day < 0 || length->day > DAYS_PER_YEAR ||
-				length->time < 0 || length->time / USECS_PER_DAY > DAYS_PER_YEAR)
+				length->time < 0 || length->time > (int64) DAYS_PER_YEAR * USECS_PER_DAY)
 				return false;
 			trend->width += length->day * USECS_PER_DAY + length->time;
 			return true;
@@ -281,7 +281,7 @@ is_rising_arithmetic(Oid function, int position, const Const *other)
 		case F_FLOAT8MUL:
 		case F_INT84MUL:
 		case F_NUMERIC_MUL:
-			return constant_number(other) > 0;
+			return other != NULL && constant_number(other) > 0;
 		default:
 			return false;
 	}

@@ -87,12 +87,12 @@ parse_duration_clause(Reader *reader, const char **end)
 
 	if (ends_duration(first))
 		reader_syntax_error(reader, "a duration");
-	while (!ends_duration(reader->token))
+	do
 	{
 		if (token_is(reader->token, "("))
 			reader->token = token_closing(reader->token);
 		*end = reader_advance(reader).end;
-	}
+	} while (!ends_duration(reader->token));
 	return dialect_parse_expression(reader, first, *end);
 }
 
