@@ -1,8 +1,9 @@
 """mars3 against heap on Nexmark bids without "extra": size, a range aggregate, and ingest.
 
 One mars3 table is loaded in bulk. Another is filled by 100-row commits and left to seal itself.
-The aggregate covers a hundredth of the sort key, date_time; the heap has no index. Ingest is from
-the first of two clients' commits until sync() returns and, for mars3, sealing has caught up.
+The aggregate covers a hundredth of the sort key, date_time. The heap is in that order too, and is
+tried with no index, a btree and a BRIN index on it. Ingest is from the first of two clients'
+commits until sync() returns and, for mars3, sealing has caught up.
 """
 
 import time
@@ -24,6 +25,7 @@ EVENTS = 2_000_000
 INGESTED_ROWS = 400_000
 CLIENTS = 2
 QUERY_REPEATS = 5
+INDEXES = {"btree": "btree (date_time)", "BRIN": "brin (date_time) WITH (pages_per_range = 16)"}
 STORAGE = {"heap": "USING heap", "mars3": "USING mars3 WITH (order_by = 'date_time')"}
 
 # The sealer leaves fewer than the first, and waits for a pause with fewer than the second.
@@ -46,6 +48,16 @@ def measure(run: Run) -> Iterator[Ratio]:
                 f"range aggregate, heap / mars3, {label}", times["bid"], times[table], "ms",
                 SPEED_GOAL,
             )
+        for method, definition in INDEXES.items():
+            connection.execute(f"CREATE INDEX on_time ON bid USING {definition}")
+            times = {"bid": [], "loaded": []}
+            for name in run.turns(list(times)):
+                times[name].append(_time_aggregate(connection, name))
+            yield Ratio(
+                f"range aggregate, heap with {method} / mars3, bulk load", times["bid"],
+                times["loaded"], "ms",
+            )
+            connection.execute("DROP INDEX on_time")
 
     template = run.cluster.create_database("ingest")
     template.psql(f"CREATE TABLE sample AS {Generator().bids(range(1100), extra=False)}")
