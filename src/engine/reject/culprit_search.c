@@ -21,12 +21,12 @@
 #include "engine/batch.h"
 #include "engine/reject/culprit.h"
 #include "engine/reject/halves.h"
+#include "engine/reject/parts.h"
 #include "engine/reject/rejects.h"
 #include "plan/stages/events.h"
 #include "table/fill_progress.h"
 #include "table/scan.h"
 #include "util/broken.h"
-#include "util/relation.h"
 
 #define MOST_SUSPECTS 8
 
@@ -60,7 +60,7 @@ typedef struct Search
 	bool writes_target;
 } Search;
 
-/* The search among the changes of one batch.  A part is an array of deltas, parallel to sources. */
+/* The search among the changes of one batch */
 typedef struct Sifting
 {
 	Batch *batch;
@@ -92,17 +92,12 @@ static uint64 hash_change(const RowKey *key, Row row, int64 weight);
 static RowKey *table_columns_key(const Source *source);
 static void sift(Sifting *sifting, Delta **part);
 static bool must_give_up(const Sifting *sifting);
-static bool divide(const Sifting *sifting, Delta **part, Delta **halves[2]);
-static bool divide_by_arrival(const Sifting *sifting, Delta **part, Delta **halves[2]);
-static int arrival_column(const Source *source);
 static void judge_suspects(Sifting *sifting);
 static void convict(const Sifting *sifting, Delta **suspect, const ErrorData *error);
 static ErrorData *try_part(Sifting *sifting, Delta **part);
 static void run_trial(void *arg);
 static Delta *unapplied_changes(const Trial *trial, int position);
 static void subtract(Delta *from, Delta *changes);
-static Delta **create_part(const Sifting *sifting);
-static void destroy_part(const Sifting *sifting, Delta **part);
 pg_noreturn static void end_search(void);
 
 /* Whether a row can be the cause of an error, rather than the server, a lock or the stream's state.
@@ -203,15 +198,15 @@ culprit_search_batch(Batch *batch)
 	fill_progress_suspend(true);
 
 	/* If the stream fails with no change at all, no row is to blame. */
-	sifting.accepted = create_part(&sifting);
-	if (try_part(&sifting, create_part(&sifting)) != NULL)
+	sifting.accepted = part_create(sifting.sources);
+	if (try_part(&sifting, part_create(sifting.sources)) != NULL)
 		end_search();
 	sift(&sifting, sifting.all);
 	judge_suspects(&sifting);
 
 	batch->context.rationing = rationing;
-	destroy_part(&sifting, sifting.all);
-	destroy_part(&sifting, sifting.accepted);
+	part_destroy(sifting.sources, sifting.all);
+	part_destroy(sifting.sources, sifting.accepted);
 }
 
 /* The finding for a stream's error that may still be reused, or NULL.  Forgets those that may not.
@@ -330,9 +325,9 @@ sift(Sifting *sifting, Delta **part)
 	check_stack_depth();
 	if (must_give_up(sifting) || try_part(sifting, part) == NULL)
 		return;
-	if (!divide(sifting, part, halves))
+	if (!part_divide(sifting->sources, part, halves))
 	{
-		Delta **suspect = create_part(sifting);
+		Delta **suspect = part_create(sifting->sources);
 
 		for (int i = 0; i < list_length(sifting->sources); i++)
 			delta_replay(part[i], &suspect[i]->sink);
@@ -342,7 +337,7 @@ sift(Sifting *sifting, Delta **part)
 	for (int side = 0; side < 2; side++)
 	{
 		sift(sifting, halves[side]);
-		destroy_part(sifting, halves[side]);
+		part_destroy(sifting->sources, halves[side]);
 	}
 }
 
@@ -363,104 +358,6 @@ must_give_up(const Sifting *sifting)
 	}
 	return list_length(sifting->suspects) >= most_suspects ||
 		   GetCurrentTimestamp() >= search->deadline;
-}
-
-/*
- * Copies a part into two; false if it is one change.  A pair of joined rows fails when its second
- * row comes, so the largest table goes last: its row has the fewest matches, and says the most.
- */
-static bool
-divide(const Sifting *sifting, Delta **part, Delta **halves[2])
-{
-	int nchanged = 0;
-	int last = -1;
-	double most_rows = -1;
-	Delta *divided[2];
-
-	halves[0] = create_part(sifting);
-	halves[1] = create_part(sifting);
-	for (int i = 0; i < list_length(sifting->sources); i++)
-	{
-		const Source *source = list_nth(sifting->sources, i);
-		double rows;
-
-		if (part[i]->rows == 0)
-			continue;
-		nchanged++;
-		rows = Max(relation_estimate_rows(source->facts.relid), (double) part[i]->magnitude);
-		if (rows > most_rows)
-		{
-			last = i;
-			most_rows = rows;
-		}
-	}
-
-	if (nchanged > 1)
-	{
-		if (divide_by_arrival(sifting, part, halves))
-			return true;
-		for (int i = 0; i < list_length(sifting->sources); i++)
-			delta_replay(part[i], &halves[i == last][i]->sink);
-		return true;
-	}
-	if (nchanged == 0 ||
-		!changes_halve(part[last], changes_update_key(list_nth(sifting->sources, last)), divided))
-		return false;
-	for (int side = 0; side < 2; side++)
-	{
-		delta_destroy(halves[side][last]);
-		halves[side][last] = divided[side];
-	}
-	return true;
-}
-
-/*
- * Copies a part into two empty ones, which get its earlier and its later events.  Changes that are
- * not numbered count as earlier.  Returns false unless its events have different numbers.
- */
-static bool
-divide_by_arrival(const Sifting *sifting, Delta **part, Delta **halves[2])
-{
-	int64 first = PG_INT64_MAX;
-	int64 last = 0;
-
-	for (int i = 0; i < list_length(sifting->sources); i++)
-	{
-		int column = arrival_column(list_nth(sifting->sources, i));
-		DeltaCursor cursor = {0};
-
-		delta_rewind(&cursor, part[i]);
-		while (column != 0 && delta_next(&cursor))
-		{
-			first = Min(first, row_int64(cursor.row, column));
-			last = Max(last, row_int64(cursor.row, column));
-		}
-	}
-	if (first >= last)
-		return false;
-
-	for (int i = 0; i < list_length(sifting->sources); i++)
-	{
-		int column = arrival_column(list_nth(sifting->sources, i));
-		DeltaCursor cursor = {0};
-
-		delta_rewind(&cursor, part[i]);
-		while (delta_next(&cursor))
-		{
-			bool is_later =
-				column != 0 && row_int64(cursor.row, column) > first + (last - first) / 2;
-
-			delta_add(halves[is_later][i], cursor.row, cursor.weight);
-		}
-	}
-	return true;
-}
-
-/* The column in which a source's changes have their number of arrival, or 0. */
-static int
-arrival_column(const Source *source)
-{
-	return bms_member_index(source->changes->attnums, ARRIVAL_NUMBER_ATTNUM) + 1;
 }
 
 /*
@@ -490,7 +387,7 @@ judge_suspects(Sifting *sifting)
 			if (error == NULL)
 			{
 				sifting->suspects = foreach_delete_current(sifting->suspects, cell);
-				destroy_part(sifting, suspect);
+				part_destroy(sifting->sources, suspect);
 			}
 			else if (error->sqlerrcode == search->error->sqlerrcode &&
 					 (worst == NULL || (strcmp(error->message, search->error->message) == 0 &&
@@ -610,26 +507,6 @@ subtract(Delta *from, Delta *changes)
 	delta_rewind(&cursor, changes);
 	while (delta_next(&cursor))
 		delta_add(from, cursor.row, -cursor.weight);
-}
-
-/* A part with no changes. */
-static Delta **
-create_part(const Sifting *sifting)
-{
-	Delta **part = palloc(list_length(sifting->sources) * sizeof(Delta *));
-
-	for (int i = 0; i < list_length(sifting->sources); i++)
-		part[i] = delta_create(((Source *) list_nth(sifting->sources, i))->changes->desc);
-	return part;
-}
-
-/* Frees a part, and closes its temporary files. */
-static void
-destroy_part(const Sifting *sifting, Delta **part)
-{
-	for (int i = 0; i < list_length(sifting->sources); i++)
-		delta_destroy(part[i]);
-	pfree(part);
 }
 
 /* Leaves the batch that is being searched, by an error that culprit_find() discards. */
