@@ -31,6 +31,7 @@
 #include "engine/owner/owner.h"
 #include "engine/rebuild.h"
 #include "engine/reject/culprit.h"
+#include "engine/retention/late_purge.h"
 #include "engine/runtime.h"
 #include "util/broken.h"
 #include "util/subtransaction.h"
@@ -50,6 +51,7 @@ typedef struct Attempt
 static BatchOutcome outcome_so_far(List *group, const BatchResult *results, int position);
 static void prepare_stream(Attempt *attempt);
 static void run_stream(Attempt *attempt);
+static void purge_stream(Attempt *attempt);
 static bool try_as_owner(Attempt *attempt, bool blame_locks);
 static void act_as_owner(void *arg);
 static void note_failure(Attempt *attempt);
@@ -208,6 +210,16 @@ engine_run_group(List *group, BatchResult *results, XLogRecPtr wal_position)
 		INSTR_TIME_SUBTRACT(elapsed, start);
 		results[i].microseconds = (int64) INSTR_TIME_GET_MICROSEC(elapsed);
 	}
+
+	for (int i = 0; i < list_length(group); i++)
+	{
+		Attempt attempt = {
+			.action = purge_stream, .stream = list_nth(group, i), .result = &results[i]};
+
+		if (late_purge_is_needed(group, results, i) &&
+			!try_as_owner(&attempt, results[i].blame_locks))
+			note_failure(&attempt);
+	}
 }
 
 /*
@@ -272,6 +284,13 @@ run_stream(Attempt *attempt)
 	else
 		attempt->result->outcome =
 			batch_run(runtime_get(attempt->stream), attempt->consolidate_first, attempt->result);
+}
+
+/* Purges a stream whose batch could not, once the streams below it have run. */
+static void
+purge_stream(Attempt *attempt)
+{
+	late_purge_run(runtime_get(attempt->stream));
 }
 
 /*

@@ -258,3 +258,28 @@ def test_stream_below_loses_nothing_that_expires_while_it_lags(conn):
     assert rows(conn, "TABLE total") == [(1,)]
     sync(conn)
     assert rows(conn, "TABLE total") == [(2,)]
+
+
+@pytest.mark.parametrize("option", ["final_after", "retention"])
+def test_lagging_stream_expires_rows_although_each_batch_has_a_backlog(conn, option):
+    conn.execute(f"""
+        CREATE TABLE t (at timestamptz, v int);
+        CREATE STREAM live AS SELECT at, v FROM STREAMING t;
+        CREATE STREAM recent AS (SELECT at, v FROM STREAMING live)
+            WITH (retention = '1 day', time_column = at, batch_interval = '1 hour');
+        CREATE STREAM sums AS (SELECT at, sum(v) FROM STREAMING recent GROUP BY at)
+            WITH ({option} = '1 day', time_column = at);
+        CREATE STREAM total AS SELECT sum(sum) FROM STREAMING sums;
+        INSERT INTO t VALUES (now(), 1)""")
+    sync(conn)
+    conn.execute("INSERT INTO t VALUES (now(), 2), (now() + '1 week', 4)")
+    sync(conn, "live")
+    later = value(conn, "SELECT (now() + '2 days')::text")
+    conn.execute(f"ALTER DATABASE {conn.info.dbname} SET streamext.test_clock = '{later}'")
+    assert rows(conn, "SELECT v FROM recent") == [(1,)]
+
+    # The row that was on time reaches the streams below before it expires.
+    sync(conn)
+    assert rows(conn, "SELECT v FROM recent") == [(4,)]
+    assert rows(conn, "TABLE total") == [(7,)]
+    assert set(states(conn).values()) == {"running"}
