@@ -36,6 +36,7 @@
 #include "table/fill_progress.h"
 #include "util/lock_table.h"
 #include "util/relation.h"
+#include "worker/await.h"
 #include "worker/status.h"
 #include "worker/worker.h"
 
@@ -281,6 +282,7 @@ finish_refill(const Stream *stream)
 {
 	status_clear_error(stream->target);
 	status_reset_profile(stream->target);
+	await_request_after_fill(stream);
 	if (catalog_readers_of(stream->target) == NIL)
 		return;
 	fill_progress_phase(FILL_CATCHING_UP_BELOW);

@@ -43,6 +43,7 @@
 #include "syntax/syntax.h"
 #include "table/partition.h"
 #include "util/refusal.h"
+#include "worker/await.h"
 
 static RangeVar *choose_name(const StreamStmt *stmt, Stream **replaced);
 static int find_column(ParseState *pstate, List *columns, const char *name, int location,
@@ -131,6 +132,7 @@ local_create(Stream *stream, const StreamStmt *stmt)
 		build_concurrently(stream, BUILD_CREATE, ALL_COLUMNS);
 	else
 		build_stream(stream, BUILD_CREATE, ALL_COLUMNS);
+	await_request_after_fill(stream);
 }
 
 /*

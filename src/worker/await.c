@@ -2,8 +2,8 @@
  * await.c
  *	  Lets a session wait for what workers do.
  *
- * To wait for all commits so far, it draws a ticket and asks each stream for it.  A worker notes
- *the latest ticket before it takes a snapshot, and publishes it with the batch's outcome.
+ * To wait for all commits so far, it draws a ticket and asks each stream for it.  A worker
+ * notes the latest ticket before it takes a snapshot, and publishes it with the batch's outcome.
  */
 #include "postgres.h"
 
@@ -13,6 +13,10 @@
 #include "storage/shmem.h"
 #include "utils/wait_event.h"
 
+#include "catalog/graph.h"
+#include "catalog/options.h"
+#include "compat/compat.h"
+#include "util/relation.h"
 #include "util/subtransaction.h"
 #include "worker/await.h"
 #include "worker/worker.h"
@@ -56,6 +60,42 @@ await_want_ticket(StreamStatus *status, uint64 ticket)
 		return false;
 	status->wanted_ticket = ticket;
 	return true;
+}
+
+/*
+ * Asks for a batch at once after the commit of a fill, if that may have combined two moments.  A
+ * fill cannot catch up other users' streams above it, and batch_interval would preserve the mix.
+ */
+void
+await_request_after_fill(const Stream *stream)
+{
+	List *streams = catalog_with_streams_above(stream);
+	Oid owner = relation_owner(stream->target);
+	bool has_other_owner = false;
+	bool has_interval = false;
+	uint64 ticket;
+	ListCell *cell;
+
+	foreach(cell, streams)
+	{
+		const Stream *member = lfirst(cell);
+
+		has_other_owner |= member->name != NULL && !pg_class_ownercheck(member->target, owner);
+		has_interval |= stream_option(member, "batch_interval") != NULL;
+	}
+	if (!has_other_owner || !has_interval || !workers_are_preloaded())
+		return;
+
+	/* The fill holds the streams' locks, so no batch can serve the ticket before it commits. */
+	ticket = await_draw_ticket();
+	foreach(cell, streams)
+	{
+		StreamStatus *status = status_lock(((Stream *) lfirst(cell))->target);
+
+		(void) await_want_ticket(status, ticket);
+		status_unlock(status);
+	}
+	workers_wake_at_commit();
 }
 
 /* The number of a log whose counter makes a worker look at a stream. */

@@ -15,6 +15,7 @@ extern Size await_shmem_size(void);
 extern void await_shmem_init(void);
 extern uint64 await_draw_ticket(void);
 extern bool await_want_ticket(StreamStatus *status, uint64 ticket);
+extern void await_request_after_fill(const Stream *stream);
 extern int32 await_log_of(const Stream *stream);
 extern void await_wake_workers(const List *log_ids);
 extern void await_listen(uint64 ticket);

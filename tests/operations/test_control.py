@@ -283,3 +283,20 @@ def test_lagging_stream_expires_rows_although_each_batch_has_a_backlog(conn, opt
     assert rows(conn, "SELECT v FROM recent") == [(4,)]
     assert rows(conn, "TABLE total") == [(7,)]
     assert set(states(conn).values()) == {"running"}
+
+
+def test_fill_below_a_lagging_stream_of_another_user_is_followed_by_a_batch(conn, alice):
+    conn.execute("""
+        CREATE TABLE p (v int);
+        CREATE STREAM report AS (SELECT count(*) FROM STREAMING p) WITH (batch_interval = '1 hour');
+        GRANT ALL ON p, report TO alice;
+        INSERT INTO p VALUES (1)""")
+    sync(conn)
+    query = "SELECT count, (SELECT count(*) FROM STREAMING p) AS present FROM STREAMING report"
+    for count, statement in enumerate([
+            f"CREATE STREAM s AS {query}", "REFRESH STREAM s", "REFRESH STREAM CONCURRENTLY s",
+            "REFRESH STREAM s WHERE true", f"CREATE OR REPLACE STREAM s AS {query} WHERE count > 0",
+            f"CREATE STREAM CONCURRENTLY other AS {query}"], start=2):
+        conn.execute("INSERT INTO p VALUES (1)")
+        alice.execute(statement)
+        wait_for(conn, "SELECT count = present AND count = %s FROM s", count)
