@@ -238,14 +238,19 @@ next_row(ScanState *state)
 	return expose_columns(node, node->heap_slot);
 }
 
-/* Leaves the next group's rows in the mailbox; returns false if there are no more groups. */
+/* Leaves the next sealed rows in the mailbox; returns false if there are no more groups. */
 static bool
 send_batch(ScanNode *node)
 {
-	if (!next_selection(node))
-		return false;
-	*node->mailbox =
-		(BatchMailbox){.batch = batch_scan_output(node->batches), .sender = &node->custom.ss.ps};
+	Batch *batch = node->selection.count > 0 ? batch_scan_next_output(node->batches) : NULL;
+
+	if (batch == NULL)
+	{
+		if (!next_selection(node))
+			return false;
+		batch = batch_scan_next_output(node->batches);
+	}
+	*node->mailbox = (BatchMailbox){.batch = batch, .sender = &node->custom.ss.ps};
 	return true;
 }
 

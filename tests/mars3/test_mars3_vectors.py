@@ -299,6 +299,35 @@ def test_floats_round_as_in_a_scan_by_rows(twins):
     assert held == outcome(twins, query, "m")
 
 
+def test_large_computed_values_take_little_memory(conn):
+    conn.execute("""
+        CREATE TABLE h AS SELECT id, id / 500 AS k, id / 4.0::float8 AS d,
+            round(id / 7.0, 2) AS price FROM generate_series(1, 3000) id;
+        CREATE TABLE m USING mars3 WITH (autoseal = off) AS TABLE h;
+        SELECT streamext.compact('m');
+        INSERT INTO h SELECT generate_series(3001, 4000), 1;
+        INSERT INTO m SELECT generate_series(3001, 4000), 1;
+        CREATE FUNCTION document(id int) RETURNS text STABLE LANGUAGE plpgsql
+            AS 'BEGIN RETURN repeat(lpad(nullif(id % 90, 7)::text, 1000), 60); END'""")
+
+    def peak_megabytes():
+        status = value(conn, "SELECT pg_read_file('/proc/self/status', 0, 100000)")
+        return int(status.split("VmHWM:")[1].split()[0]) // 1024
+
+    before = peak_megabytes()
+    for query in [  # The documents of the sealed rows take 180 MB.
+        "SELECT count(*) FROM @ WHERE document(id) IS NULL",
+        """SELECT k, count(document(id)), md5(max(document(id + k)) FILTER (WHERE id % 3 > 0))
+            FROM @ GROUP BY k""",
+        "SELECT id % 7, count(document(id)) FROM @ GROUP BY 1",
+        """SELECT md5(doc), parity, n, last, s, p FROM (
+            SELECT (id % 2)::text, document(id), count(d), max(id), sum(d), sum(price)
+            FROM @ GROUP BY 1, 2) groups (parity, doc, n, last, s, p)""",
+    ]:
+        assert_as_heap(conn, query, "m")
+        assert peak_megabytes() < before + 100, query
+
+
 def test_parallel_plans_and_pruning(twins):
     query = "SELECT few, count(*), sum(price), avg(big) FROM @ GROUP BY few"
     twins.execute(f"{PARALLEL}; SET parallel_leader_participation = off")

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "mars3/vector/accumulator.h"
 
 /* In place of a scale: the values are the aggregate's own Datums. */
@@ -11,6 +13,8 @@
 
 static void make_room(VectorAccumulator *self, uint32 nkeys);
 static bool add_from_facts(VectorAccumulator *self, Batch *batch, void *state);
+static int add_some_rows(VectorAccumulator *self, Batch *batch, KeyNumbers keys,
+						 Selection selection);
 static void add_values(VectorAccumulator *self, KeyNumbers keys, const Datum *values, int scale,
 					   int count);
 static void *state_of(const VectorAccumulator *self, uint32 number);
@@ -20,36 +24,29 @@ void
 vector_accumulator_add(VectorAccumulator *self, Batch *batch, KeyNumbers keys, uint32 nkeys)
 {
 	Selection selection = selection_of_all(batch);
-	Selection present;
-	Decimals input;
+	MemoryContext caller = CurrentMemoryContext;
+	int done = 0;
 
 	make_room(self, nkeys);
 	if (keys.nruns == 1 && add_from_facts(self, batch, state_of(self, keys.numbers[0])))
 		return;
 
 	if (self->filter != NULL)
-	{
 		selection =
 			selection_where_true(selection, vector_expr_evaluate(self->filter, batch, selection));
-		if (selection.count == 0)
-			return;
-		keys = key_numbers_gather(keys, selection);
-	}
-	if (self->argument == NULL)
-	{
-		add_values(self, keys, NULL, NOT_DECIMALS, selection.count);
-		return;
-	}
+	if (selection.count > 0)
+		done = add_some_rows(self, batch, keys, selection);
 
-	if (self->kernel->add_decimals == NULL ||
-		!vector_expr_decimals(self->argument, batch, selection, &input))
-		input = (Decimals){.vector = vector_expr_evaluate(self->argument, batch, selection),
-						   .scale = NOT_DECIMALS};
-	present =
-		selection_where_not_null((Selection){.count = selection.count, .rows = NULL}, input.vector);
-	input.vector.nulls = NULL;
-	add_values(self, key_numbers_gather(keys, present), vector_gather(input.vector, present).values,
-			   input.scale, present.count);
+	while (done < selection.count)
+	{
+		MemoryContext part = AllocSetContextCreate(caller, "mars3 part", ALLOCSET_DEFAULT_SIZES);
+
+		MemoryContextSwitchTo(part);
+		done += add_some_rows(self, batch, keys,
+							  selection_slice(selection, done, selection.count - done));
+		MemoryContextSwitchTo(caller);
+		MemoryContextDelete(part);
+	}
 }
 
 /* The partial result for a key, in the current memory context.  Ask once for each. */
@@ -102,6 +99,32 @@ add_from_facts(VectorAccumulator *self, Batch *batch, void *state)
 	else
 		return false;
 	return true;
+}
+
+/* Adds the first selected rows, and returns how many: all, unless the argument is bulky. */
+static int
+add_some_rows(VectorAccumulator *self, Batch *batch, KeyNumbers keys, Selection selection)
+{
+	Selection present;
+	Decimals input;
+
+	if (self->argument == NULL)
+	{
+		add_values(self, key_numbers_gather(keys, selection), NULL, NOT_DECIMALS, selection.count);
+		return selection.count;
+	}
+
+	if (self->kernel->add_decimals == NULL ||
+		!vector_expr_decimals(self->argument, batch, selection, &input))
+		input = (Decimals){.vector = vector_expr_evaluate_some(self->argument, batch, &selection),
+						   .scale = NOT_DECIMALS};
+	keys = key_numbers_gather(keys, selection);
+	present =
+		selection_where_not_null((Selection){.count = selection.count, .rows = NULL}, input.vector);
+	input.vector.nulls = NULL;
+	add_values(self, key_numbers_gather(keys, present), vector_gather(input.vector, present).values,
+			   input.scale, present.count);
+	return selection.count;
 }
 
 /* Gives the kernel non-null values, or decimals of a scale.  For count(*), values is NULL. */

@@ -77,6 +77,20 @@ vector_of_strict_results(Datum *values, Vector left, Vector right, int count)
 	return (Vector){.values = values, .nulls = nulls};
 }
 
+/* So many rows of a selection, from a position on. */
+Selection
+selection_slice(Selection selection, int first, int count)
+{
+	uint16 *rows;
+
+	if (count == selection.count)
+		return selection;
+	rows = palloc(count * sizeof(uint16));
+	for (int i = 0; i < count; i++)
+		rows[i] = selection_row(selection, first + i);
+	return (Selection){.count = count, .rows = rows};
+}
+
 /* Narrows a selection by a condition that has a value for each selected row. */
 Selection
 selection_where_true(Selection selection, Vector condition)

@@ -59,6 +59,7 @@ typedef struct Batch
 extern Vector vector_repeat(Datum value, bool is_null, int count);
 extern Vector vector_gather(Vector vector, Selection selection);
 extern Vector vector_of_strict_results(Datum *values, Vector left, Vector right, int count);
+extern Selection selection_slice(Selection selection, int first, int count);
 extern Selection selection_where_true(Selection selection, Vector condition);
 extern Selection selection_where_not_null(Selection selection, Vector vector);
 

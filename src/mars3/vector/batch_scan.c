@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "utils/memutils.h"
 
 #include "mars3/vector/batch_scan.h"
 #include "mars3/vector/decimals.h"
@@ -23,7 +24,7 @@ typedef struct Condition
 struct BatchScan
 {
 	Batch table;  /* all rows of the present group */
-	Batch output; /* the target list, for the selected rows */
+	Batch output; /* the target list, for the present part */
 	ScanState *state;
 	List *conditions;
 	List *targets; /* VectorExprs */
@@ -31,12 +32,18 @@ struct BatchScan
 	/* The present group.  What these point to is in its memory context. */
 	Mars3Scan *scan;
 	Selection selection;
-	Vector *computed; /* by target; no values until it is asked for */
-	char *directory;  /* NULL until it is asked for */
+	char *directory; /* NULL until it is asked for */
+
+	/* The present part of the selection, which is all of it unless a target is bulky. */
+	Selection part;
+	int nsent;					/* rows in this part and the earlier ones */
+	MemoryContext part_context; /* the group's, or a child of that */
+	Vector *computed;			/* by target; no values until it is asked for */
 };
 
 static Selection select_rows(BatchScan *self);
 static Selection select_live_rows(const Mars3Scan *scan);
+static ColumnValues *decode_column(BatchScan *self, int index, bool needs_values);
 static Vector table_column(Batch *batch, int index);
 static bool table_decimals(Batch *batch, int index, Decimals *decimals);
 static Vector output_column(Batch *batch, int index);
@@ -82,7 +89,8 @@ batch_scan_next(BatchScan *self, Mars3Scan *scan)
 
 		self->table.nrows = scan->group.header.nrows;
 		self->directory = NULL;
-		self->computed = palloc0(list_length(self->targets) * sizeof(Vector));
+		self->nsent = 0;
+		self->part_context = scan->group_context;
 		self->selection = select_rows(self);
 		MemoryContextSwitchTo(previous);
 	}
@@ -100,11 +108,41 @@ batch_scan_column(BatchScan *self, int index)
 	return column;
 }
 
-/* The target list for the present group's selected rows.  It lasts until the scan moves on. */
+/*
+ * The target list for the next of the present group's selected rows, or NULL if none is left.  It
+ * lasts until the next call.  Bulky targets are computed at once, since they decide how many fit.
+ */
 Batch *
-batch_scan_output(BatchScan *self)
+batch_scan_next_output(BatchScan *self)
 {
-	self->output.nrows = self->selection.count;
+	int count = self->selection.count - self->nsent;
+	MemoryContext previous;
+	ListCell *cell;
+
+	if (count == 0)
+		return NULL;
+	if (self->nsent > 0)
+	{
+		/* What one target computes beyond the rows that the next has room for is wasted. */
+		count = Min(count, 2 * self->part.count);
+		if (self->part_context == self->scan->group_context)
+			self->part_context =
+				AllocSetContextCreate(self->part_context, "mars3 part", ALLOCSET_DEFAULT_SIZES);
+		MemoryContextReset(self->part_context);
+	}
+
+	previous = MemoryContextSwitchTo(self->part_context);
+	self->part = selection_slice(self->selection, self->nsent, count);
+	self->computed = palloc0(list_length(self->targets) * sizeof(Vector));
+	foreach(cell, self->targets)
+	{
+		if (vector_expr_is_bulky(lfirst(cell)))
+			self->computed[foreach_current_index(cell)] =
+				vector_expr_evaluate_some(lfirst(cell), &self->table, &self->part);
+	}
+	MemoryContextSwitchTo(previous);
+	self->nsent += self->part.count;
+	self->output.nrows = self->part.count;
 	return &self->output;
 }
 
@@ -149,7 +187,22 @@ select_live_rows(const Mars3Scan *scan)
 	return (Selection){.count = count, .rows = rows};
 }
 
-/* A column of the present group.  It is called in the group's memory context. */
+/* A stored column of the present group, which is kept in the group's memory context. */
+static ColumnValues *
+decode_column(BatchScan *self, int index, bool needs_values)
+{
+	MemoryContext previous = MemoryContextSwitchTo(self->scan->group_context);
+	ColumnValues *column =
+		sealed_group_column(&self->scan->tier, &self->scan->group,
+							RelationGetDescr(self->state->ss_currentRelation), index);
+
+	if (needs_values)
+		column_make_numerics(column, self->table.nrows);
+	MemoryContextSwitchTo(previous);
+	return column;
+}
+
+/* A column of the present group. */
 static Vector
 table_column(Batch *batch, int index)
 {
@@ -166,12 +219,11 @@ table_column(Batch *batch, int index)
 		return vector_repeat(attr->attbyval ? vector_extend(value, attr->attlen) : value, is_null,
 							 batch->nrows);
 	}
-	column = sealed_group_column(&self->scan->tier, &self->scan->group, desc, index);
-	column_make_numerics(column, batch->nrows);
+	column = decode_column(self, index, true);
 	return (Vector){.values = column->values, .nulls = column->has_nulls ? column->nulls : NULL};
 }
 
-/* A column of the present group as decimals.  It is called in the group's memory context. */
+/* A column of the present group as decimals. */
 static bool
 table_decimals(Batch *batch, int index, Decimals *decimals)
 {
@@ -180,8 +232,7 @@ table_decimals(Batch *batch, int index, Decimals *decimals)
 
 	if (index >= self->scan->group.header.ncolumns)
 		return false;
-	column = sealed_group_column(&self->scan->tier, &self->scan->group,
-								 RelationGetDescr(self->state->ss_currentRelation), index);
+	column = decode_column(self, index, false);
 	if (column->decimals == NULL)
 		return decimals_of_numerics(table_column(batch, index), batch->nrows, decimals);
 	decimals->vector =
@@ -190,7 +241,7 @@ table_decimals(Batch *batch, int index, Decimals *decimals)
 	return true;
 }
 
-/* An entry of the target list, for the selected rows. */
+/* An entry of the target list, for the present part. */
 static Vector
 output_column(Batch *batch, int index)
 {
@@ -198,29 +249,29 @@ output_column(Batch *batch, int index)
 
 	if (self->computed[index].values == NULL)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(self->scan->group_context);
+		MemoryContext previous = MemoryContextSwitchTo(self->part_context);
 
 		self->computed[index] =
-			vector_expr_evaluate(list_nth(self->targets, index), &self->table, self->selection);
+			vector_expr_evaluate(list_nth(self->targets, index), &self->table, self->part);
 		MemoryContextSwitchTo(previous);
 	}
 	return self->computed[index];
 }
 
-/* An entry of the target list as decimals, for the selected rows. */
+/* An entry of the target list as decimals, for the present part. */
 static bool
 output_decimals(Batch *batch, int index, Decimals *decimals)
 {
 	BatchScan *self = (BatchScan *) ((char *) batch - offsetof(BatchScan, output));
-	MemoryContext previous = MemoryContextSwitchTo(self->scan->group_context);
-	bool found = vector_expr_decimals(list_nth(self->targets, index), &self->table, self->selection,
-									  decimals);
+	MemoryContext previous = MemoryContextSwitchTo(self->part_context);
+	bool found =
+		vector_expr_decimals(list_nth(self->targets, index), &self->table, self->part, decimals);
 
 	MemoryContextSwitchTo(previous);
 	return found;
 }
 
-/* Describes an entry of the target list that is a plain column, if all rows are selected. */
+/* Describes an entry of the target list that is a plain column, if the part is the whole group. */
 static bool
 describe_output(Batch *batch, int index, ColumnFacts *facts)
 {
@@ -231,7 +282,7 @@ describe_output(Batch *batch, int index, ColumnFacts *facts)
 	BoundSpace space[2];
 	Summary summary;
 
-	if (column < 0 || self->selection.rows != NULL)
+	if (column < 0 || self->part.rows != NULL)
 		return false;
 	if (self->directory == NULL)
 	{

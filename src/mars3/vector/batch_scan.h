@@ -21,7 +21,7 @@ extern BatchScan *batch_scan_create(ScanState *state, const GroupFilter *filter,
 									List *target_list);
 extern Selection batch_scan_next(BatchScan *self, Mars3Scan *scan);
 extern Vector batch_scan_column(BatchScan *self, int index);
-extern Batch *batch_scan_output(BatchScan *self);
+extern Batch *batch_scan_next_output(BatchScan *self);
 
 /* executor.c */
 extern void mars3_scan_send_batches(PlanState *state, BatchMailbox *mailbox);

@@ -23,8 +23,12 @@
 #include "mars3/vector/integer_set.h"
 #include "mars3/vector/operators.h"
 #include "mars3/vector/time_steps.h"
+#include "util/assertions.h"
 
 #define MEMO_BITS 10
+
+/* A bulky expression stops when its values for one vector take this much. */
+#define MAX_RESULT_BYTES ((Size) 4 * 1024 * 1024)
 
 /* A longer AND or OR would take too many vectors, and gains more from stopping early. */
 #define MAX_TERMS 32
@@ -49,6 +53,7 @@ struct VectorExpr
 	int *columns; /* of the batch, that the expression reads */
 	int16 width;
 	bool by_value;
+	Size result_bytes; /* copied for the present vector */
 	bool has_steps;
 	TimeSteps steps;
 };
@@ -66,8 +71,8 @@ static Vector evaluate_membership(VectorExpr *self, Batch *batch, Selection sele
 static Vector evaluate_null_test(VectorExpr *self, Batch *batch, Selection selection);
 static Vector evaluate_and_or(VectorExpr *self, Batch *batch, Selection selection);
 static Vector evaluate_by_row(VectorExpr *self, Batch *batch, Selection selection);
-static void evaluate_distinct(VectorExpr *self, Vector input, int count, Datum *values,
-							  bool *nulls);
+static Vector evaluate_rows(VectorExpr *self, Batch *batch, Selection *selection);
+static int evaluate_distinct(VectorExpr *self, Vector input, int count, Datum *values, bool *nulls);
 static Datum evaluate_row(VectorExpr *self, const Vector *inputs, int position, bool *is_null);
 static Datum evaluate_state(VectorExpr *self, bool *is_null);
 
@@ -124,8 +129,9 @@ vector_expr_create(Expr *expr, ScanState *parent)
 	}
 	else if (IsA(expr, NullTest) && !((NullTest *) expr)->argisrow)
 	{
-		self->evaluate = evaluate_null_test;
 		self->can_fail = create_arguments(self, list_make1(((NullTest *) expr)->arg));
+		self->evaluate =
+			vector_expr_is_bulky(linitial(self->arguments)) ? evaluate_by_row : evaluate_null_test;
 	}
 	else if (IsA(expr, BoolExpr) && ((BoolExpr *) expr)->boolop != NOT_EXPR &&
 			 list_length(((BoolExpr *) expr)->args) <= MAX_TERMS &&
@@ -158,12 +164,27 @@ vector_expr_type(const VectorExpr *expr)
 	return expr->type;
 }
 
-/* Computes a value for each row of a selection that is not empty, in the current context. */
+/* Whether an expression computes values that can have any size, so that not all may fit at once. */
+bool
+vector_expr_is_bulky(const VectorExpr *expr)
+{
+	return expr->evaluate == evaluate_by_row && expr->width < 0;
+}
+
+/* Computes an expression that is not bulky for one selected row or more, in the current context. */
 Vector
 vector_expr_evaluate(VectorExpr *expr, Batch *batch, Selection selection)
 {
 	check_stack_depth();
 	return expr->evaluate(expr, batch, selection);
+}
+
+/* Computes any expression for the first selected rows, and shortens the selection to those. */
+Vector
+vector_expr_evaluate_some(VectorExpr *expr, Batch *batch, Selection *selection)
+{
+	return vector_expr_is_bulky(expr) ? evaluate_rows(expr, batch, selection)
+									  : vector_expr_evaluate(expr, batch, *selection);
 }
 
 /*
@@ -380,34 +401,46 @@ evaluate_and_or(VectorExpr *self, Batch *batch, Selection selection)
 static Vector
 evaluate_by_row(VectorExpr *self, Batch *batch, Selection selection)
 {
-	Vector *inputs = palloc(self->ncolumns * sizeof(Vector));
-	Datum *values = palloc(selection.count * sizeof(Datum));
-	bool *nulls = palloc0(selection.count);
-
-	for (int i = 0; i < self->ncolumns; i++)
-		inputs[i] = vector_gather(batch->column(batch, self->columns[i]), selection);
-	if (self->has_steps)
-		inputs[0] = time_steps_round(&self->steps, inputs[0], selection.count);
-
-	if (self->ncolumns == 1)
-		evaluate_distinct(self, inputs[0], selection.count, values, nulls);
-	else
-	{
-		for (int i = 0; i < selection.count; i++)
-			values[i] = evaluate_row(self, inputs, i, &nulls[i]);
-	}
-	return (Vector){.values = values,
-					.nulls = memchr(nulls, true, selection.count) != NULL ? nulls : NULL};
+	StreamAssert(!vector_expr_is_bulky(self));
+	return evaluate_rows(self, batch, &selection);
 }
 
-/* Evaluates an expression of one column, reusing the result of an earlier row with that Datum. */
-static void
+/* Has PostgreSQL evaluate the selected rows.  Shortens the selection if the values grow too large.
+ */
+static Vector
+evaluate_rows(VectorExpr *self, Batch *batch, Selection *selection)
+{
+	Vector *inputs = palloc(self->ncolumns * sizeof(Vector));
+	Datum *values = palloc(selection->count * sizeof(Datum));
+	bool *nulls = palloc0(selection->count);
+	int done = 0;
+
+	for (int i = 0; i < self->ncolumns; i++)
+		inputs[i] = vector_gather(batch->column(batch, self->columns[i]), *selection);
+	if (self->has_steps)
+		inputs[0] = time_steps_round(&self->steps, inputs[0], selection->count);
+
+	self->result_bytes = 0;
+	if (self->ncolumns == 1)
+		done = evaluate_distinct(self, inputs[0], selection->count, values, nulls);
+	for (; done < selection->count && self->result_bytes < MAX_RESULT_BYTES; done++)
+		values[done] = evaluate_row(self, inputs, done, &nulls[done]);
+	*selection = selection_slice(*selection, 0, done);
+	return (Vector){.values = values, .nulls = memchr(nulls, true, done) != NULL ? nulls : NULL};
+}
+
+/*
+ * Evaluates an expression of one column, reusing the result of an earlier row with that Datum.
+ * Returns for how many rows there was room.
+ */
+static int
 evaluate_distinct(VectorExpr *self, Vector input, int count, Datum *values, bool *nulls)
 {
 	uint16 memo[1 << MEMO_BITS] = {0}; /* by hash of the Datum, a row that has been evaluated */
+	int i = 1;
 
 	values[0] = evaluate_row(self, &input, 0, &nulls[0]);
-	for (int i = 1; i < count;)
+	while (i < count && self->result_bytes < MAX_RESULT_BYTES)
 	{
 		Datum key = input.values[i];
 		bool key_is_null = vector_is_null(input, i);
@@ -428,6 +461,7 @@ evaluate_distinct(VectorExpr *self, Vector input, int count, Datum *values, bool
 			nulls[i++] = is_null;
 		} while (i < count && input.values[i] == key && vector_is_null(input, i) == key_is_null);
 	}
+	return i;
 }
 
 /* Has PostgreSQL evaluate an expression for one row, and returns the value as vectors hold it. */
@@ -457,6 +491,13 @@ evaluate_state(VectorExpr *self, bool *is_null)
 	value = ExecEvalExprSwitchContext(self->state, context, is_null);
 	if (*is_null)
 		return 0;
-	return self->by_value ? vector_extend(value, self->width)
-						  : datumCopy(value, false, self->width);
+	if (self->by_value)
+		return vector_extend(value, self->width);
+
+	/* Many rows may share the value, and each would detoast it again. */
+	value = self->width == -1 ? PointerGetDatum(PG_DETOAST_DATUM_COPY(value))
+							  : datumCopy(value, false, self->width);
+	if (self->width < 0)
+		self->result_bytes += datumGetSize(value, false, self->width);
+	return value;
 }
