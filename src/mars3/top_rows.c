@@ -6,6 +6,7 @@
  * remembers the best n values among the rows that it has returned.  A row or a group that is worse
  * than all of those cannot be in the result.  Ties are kept, and the Sort above puts what is left
  * in order.  So this needs no promise about how the groups were sorted, and keeps only n values.
+ * If those outgrow work_mem, it takes no more, and what it has ruled out by then stays so.
  */
 #include "postgres.h"
 
@@ -13,6 +14,7 @@
 #include "catalog/pg_collation.h"
 #include "executor/executor.h"
 #include "lib/binaryheap.h"
+#include "miscadmin.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
@@ -37,10 +39,12 @@ struct TopRows
 	int limit;
 	binaryheap *best;	  /* of pointers to NullableDatums, the worst first; NULL for no limit */
 	NullableDatum *worst; /* the first of those once there are enough, and NULL until then */
+	Size bytes;			  /* that those point to */
 };
 
 static bool is_only_sorted_and_limited(PlannerInfo *root, RelOptInfo *rel);
 static bool is_too_late(TopRows *top, Datum value, bool is_null);
+static Size referenced_bytes(const TopRows *top, const NullableDatum *entry);
 static int compare_values(Datum a, Datum b, void *top);
 static int compare_groups(const void *a, const void *b, void *top);
 
@@ -109,6 +113,7 @@ top_rows_begin(TopRows *top, ExprContext *context)
 	MemoryContextReset(top->context);
 	top->best = NULL;
 	top->worst = NULL;
+	top->bytes = 0;
 	if (has_no_count || count <= 0 || offset < 0 || count > MAX_TOP_ROWS - offset)
 		return;
 
@@ -191,15 +196,21 @@ top_rows_offer(TopRows *top, TupleTableSlot *slot)
 		return true;
 	if (is_too_late(top, value, is_null))
 		return false;
+	if (top->bytes > work_mem * (Size) 1024)
+		return true;
 
 	previous = MemoryContextSwitchTo(top->context);
 	if (entry == NULL)
 		entry = palloc(sizeof(NullableDatum));
 	else if (!entry->isnull && !top->bound_order.by_value)
+	{
+		top->bytes -= referenced_bytes(top, entry);
 		pfree(DatumGetPointer(entry->value));
+	}
 	entry->isnull = is_null;
 	entry->value =
 		is_null ? 0 : datumCopy(value, top->bound_order.by_value, top->bound_order.width);
+	top->bytes += referenced_bytes(top, entry);
 	MemoryContextSwitchTo(previous);
 
 	if (top->worst != NULL)
@@ -235,6 +246,15 @@ is_too_late(TopRows *top, Datum value, bool is_null)
 {
 	return top->worst != NULL && ApplySortComparator(value, is_null, top->worst->value,
 													 top->worst->isnull, &top->sort) > 0;
+}
+
+/* The size of what one of the best values points to, if anything. */
+static Size
+referenced_bytes(const TopRows *top, const NullableDatum *entry)
+{
+	if (entry->isnull || top->bound_order.by_value)
+		return 0;
+	return datumGetSize(entry->value, false, top->bound_order.width);
 }
 
 /* Compares two entries of the heap of best values. */

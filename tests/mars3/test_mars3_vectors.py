@@ -360,6 +360,21 @@ def test_limits_read_few_groups(twins):
         assert outcome(twins, query, "m") == outcome(twins, query, "h"), query
 
 
+@pytest.mark.parametrize("limit", [20, 2500])
+def test_limits_keep_long_values_within_work_mem(conn, limit):
+    conn.execute("""
+        CREATE TABLE h AS SELECT id, repeat(md5(id::text), 1 + id % 60) COLLATE "C" AS word
+            FROM generate_series(1, 3000) id;
+        CREATE TABLE m USING mars3 WITH (group_rows = 100, autoseal = off) AS TABLE h;
+        SET work_mem = '64kB'""")
+    query = f"SELECT id FROM @ ORDER BY word LIMIT {limit}"
+    assert outcome(conn, query, "m") == outcome(conn, query, "h")
+    with conn.transaction():
+        conn.execute(f"DECLARE first CURSOR FOR {query.replace('@', 'm')}; FETCH first")
+        assert value(conn, """SELECT total_bytes FROM pg_backend_memory_contexts
+            WHERE name = 'mars3 top rows'""") < 500_000
+
+
 @pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
 def test_a_stream_retracts_the_right_sealed_rows(conn, key):
     conn.execute(f"""
