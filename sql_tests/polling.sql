@@ -107,7 +107,7 @@ CALL pass();
 SELECT compare();
 
 -- A table that could be captured stays polled until REFRESH STREAM
-ALTER TABLE scratch SET LOGGED;
+ALTER TABLE scratch SET LOGGED, REPLICA IDENTITY FULL;
 TRUNCATE scratch;
 CALL pass();
 SELECT compare('unlogged');
