@@ -255,7 +255,8 @@ class QueryGenerator:
     def set_operation(self, depth: int, outer: Scope, types: Sequence[str]) -> Relation:
         left, right = (self.subquery(depth - 1, outer, types) for _ in range(2))
         operator = self.rng.choice(["UNION", "INTERSECT", "EXCEPT"]) + " ALL" * self.chance(0.5)
-        if not operator.startswith("UNION") and self.chance(0.5):
+        # PostgreSQL may swap the sides of INTERSECT, and then shows the right one's digits.
+        if not operator.startswith("UNION") and self.chance(0.5) and "EXCEPT" in operator:
             right = self.respelled(right)
         sql = f"({left.sql}) {operator} ({right.sql})"
         return Relation(sql, left.columns, left.rows + right.rows)
