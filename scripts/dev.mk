@@ -27,9 +27,11 @@ test-all:
 		test -n '$(PG_CONFIGS)'
 
 test-upgrade: NEW_BUILD_DIR = build/$(word 2,$(shell $(NEW_PG_CONFIG) --version))
+test-upgrade: NEW_COPT = $(COPT)
 test-upgrade:
 	@test -n '$(NEW_PG_CONFIG)' || { echo 'Name the newer server with NEW_PG_CONFIG=.'; false; }
-	@$(MAKE) --no-print-directory build PG_CONFIG=$(NEW_PG_CONFIG) BUILD_DIR=$(NEW_BUILD_DIR)
+	@COPT='$(NEW_COPT)' \
+		$(MAKE) --no-print-directory build PG_CONFIG=$(NEW_PG_CONFIG) BUILD_DIR=$(NEW_BUILD_DIR)
 	@NEW_BUILD_DIR='$(abspath $(NEW_BUILD_DIR))' \
 		$(MAKE) --no-print-directory test TESTS=tests/operations/test_pg_upgrade.py
 
