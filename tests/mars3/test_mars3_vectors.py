@@ -34,7 +34,7 @@ COLUMNS = {
     "exact numeric": """CASE WHEN n % 1100 = 0 THEN ('{NaN,Infinity}'::numeric[])[n / 1100]
         ELSE round((x - 500000) * 10.0 ^ (x % 41 - 20), x % 23) END""",
     "word text": "(ARRAY['', 'a', 'B', 'é', 'b' || x % 9, repeat('long', 3000)])[x % 7]",
-    'english varchar COLLATE "en-x-icu"': "(ARRAY['a', 'B', 'c', 'Ä', 'Z'])[x % 6]",
+    "english varchar COLLATE english": "(ARRAY['a', 'B', 'c', 'Ä', 'Z'])[x % 6]",
     "blind text COLLATE blind": "(ARRAY['a', 'A', 'b', 'B', 'c'])[x % 6]",
     "padded char(4)": "(x % 20)::text",
     "flag boolean": "nullif(x % 3, 2)::boolean",
@@ -53,6 +53,10 @@ ORDERED = ["word", "english", "padded", "day", "at", "ever", "local", "span", "c
 ZONES = ["UTC", "America/New_York", "Australia/Lord_Howe", "Asia/Kathmandu", "America/Havana"]
 
 STORAGE = "USING mars3 WITH (order_by = '{}', group_rows = {}, autoseal = off)"
+ICU_COLLATIONS = {
+    "english": "(provider = icu, locale = 'en')",
+    "blind": "(provider = icu, locale = 'und-u-ks-level2', deterministic = false)",
+}
 PARTITIONS = {
     "p0": ("FROM (MINVALUE) TO (1000)", STORAGE.format("word, at", 100)),
     "p1": ("FROM (1000) TO (1500)", "USING heap"),
@@ -69,8 +73,10 @@ def load(conn, seed):
             FROM generate_series({first}, {last}) n,
                 LATERAL (SELECT abs(hashtext(n || '/{seed}') % 1000003)) s (x)"""
 
+    has_icu = value(conn, "SELECT EXISTS (SELECT FROM pg_collation WHERE collname = 'en-x-icu')")
+    for name, definition in ICU_COLLATIONS.items():
+        conn.execute(f"CREATE COLLATION {name} " + (definition if has_icu else 'FROM "C"'))
     conn.execute(f"""
-        CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
         CREATE TABLE h (id int, {", ".join(COLUMNS)}) USING heap;
         CREATE TABLE m (LIKE h) {STORAGE.format("k, id", 400)};
         CREATE TABLE p (LIKE h) PARTITION BY RANGE (id)""")
