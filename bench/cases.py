@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from statistics import median
 
 from psycopg import errors
 
@@ -15,7 +16,7 @@ from harness import Cluster, Connection, value
 
 from .report import Goal, Ratio
 from .run import Run
-from .workload import digest
+from .workload import digest, in_schema
 
 LIMITS = (
     errors.QueryCanceled, errors.OutOfMemory, errors.ProgramLimitExceeded,
@@ -66,6 +67,21 @@ def attempt(
     finally:
         # This also ends a batch that is still running.
         run.cluster.drop_database("turn")
+
+
+def time_schemas(
+    run: Run, connection: Connection, case: Case, schemas: Sequence[str],
+    time_one: Callable[[str], float], repeats: int,
+) -> dict[str, list[float]]:
+    """Each round's median time in each schema that has the case's stream, which is then checked."""
+    times: dict[str, list[float]] = {schema: [] for schema in schemas}
+    for schema in run.turns(schemas):
+        with in_schema(connection, schema):
+            times[schema].append(median(time_one(schema) for _ in range(repeats)))
+    for schema in schemas:
+        with in_schema(connection, schema):
+            case.check(connection)
+    return times
 
 
 def scaled(run: Run, count: int) -> int:

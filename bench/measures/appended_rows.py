@@ -8,11 +8,10 @@ hll and tdigest are measured if the server has them.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from statistics import median
 
 from harness import Connection
 
-from ..cases import Case, attempt, scaled, state_bytes
+from ..cases import Case, attempt, scaled, state_bytes, time_schemas
 from ..report import Goal, Ratio
 from ..run import Run
 from ..workload import in_schema, sync, time_batch
@@ -102,7 +101,6 @@ def measure(run: Run) -> Iterator[Ratio]:
 
 def _take(run: Run, appending: Appending, connection: Connection) -> list[Ratio]:
     rows = {"small": scaled(run, HISTORY), "large": 10 * scaled(run, HISTORY)}
-    times: dict[str, list[float]] = {size: [] for size in rows}
     state: dict[str, list[float]] = {}
 
     def append(first: int, last: int) -> None:
@@ -127,12 +125,7 @@ def _take(run: Run, appending: Appending, connection: Connection) -> list[Ratio]
             connection.execute(f"ANALYZE {', '.join(appending.tables)}")
             state[size] = [state_bytes(connection) / 1024]
             time_row(size)
-    for size in run.turns(list(rows)):
-        with in_schema(connection, size):
-            times[size].append(median(time_row(size) for _ in range(BATCHES_PER_TURN)))
-    for size in rows:
-        with in_schema(connection, size):
-            appending.case.check(connection)
+    times = time_schemas(run, connection, appending.case, list(rows), time_row, BATCHES_PER_TURN)
 
     kinds = (times, "ms"), (state, "kB")
     return [

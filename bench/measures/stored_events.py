@@ -9,11 +9,10 @@ import random
 from collections.abc import Iterator
 from functools import partial
 from itertools import count
-from statistics import median
 
 from harness import Connection
 
-from ..cases import Case, attempt, scaled
+from ..cases import Case, attempt, scaled, time_schemas
 from ..report import Ratio
 from ..run import Run
 from ..workload import in_schema, time_batch
@@ -67,7 +66,6 @@ def measure(run: Run) -> Iterator[Ratio]:
 
 def _take(run: Run, case: Case, label: str, connection: Connection) -> list[Ratio]:
     keys = {"small": range(scaled(run, KEYS)), "large": range(10 * scaled(run, KEYS))}
-    times: dict[str, list[float]] = {size: [] for size in keys}
     tables = ["quotes", "e"] if "quotes" in case.query else ["e"]
     minutes = count()
 
@@ -88,10 +86,5 @@ def _take(run: Run, case: Case, label: str, connection: Connection) -> list[Rati
             connection.execute(READ_INDEXES)
             for _ in range(UNTIMED_BATCHES):
                 time_sample(size)
-    for size in run.turns(list(keys)):
-        with in_schema(connection, size):
-            times[size].append(median(time_sample(size) for _ in range(BATCHES_PER_TURN)))
-    for size in keys:
-        with in_schema(connection, size):
-            case.check(connection)
+    times = time_schemas(run, connection, case, list(keys), time_sample, BATCHES_PER_TURN)
     return [Ratio(label, times["large"], times["small"], "ms", GOAL)]
