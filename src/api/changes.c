@@ -8,7 +8,6 @@
 #include "funcapi.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -18,6 +17,7 @@
 #include "compat/compat.h"
 #include "subscribe/access.h"
 #include "subscribe/kept.h"
+#include "util/revocations.h"
 #include "worker/worker.h"
 
 /* The columns of streamext.changes() */
@@ -157,7 +157,7 @@ lock_followed_stream(Oid table)
 	Stream *stream;
 
 	LockRelationOid(table, AccessShareLock);
-	AcceptInvalidationMessages();
+	revocations_accept();
 	stream = catalog_require_stream(table);
 	follower_check_stream(stream);
 	return stream;

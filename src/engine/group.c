@@ -14,7 +14,6 @@
 #include "miscadmin.h"
 #include "portability/instr_time.h"
 #include "storage/lmgr.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -34,6 +33,7 @@
 #include "engine/retention/late_purge.h"
 #include "engine/runtime.h"
 #include "util/broken.h"
+#include "util/revocations.h"
 #include "util/subtransaction.h"
 
 typedef struct Attempt
@@ -275,7 +275,7 @@ run_stream(Attempt *attempt)
 		report_broken(gap);
 
 	/* The snapshot may see rows that were written after the owner lost a privilege. */
-	AcceptInvalidationMessages();
+	revocations_accept();
 	if (attempt->stream->rebuild != NULL)
 	{
 		rebuild_run(attempt->stream);

@@ -3,13 +3,12 @@
  *	  SUBSCRIBE to a stream that keeps its changes.
  *
  * The subscriber's position is only a batch number in its own memory.  It reads in short
- * transactions, and waits, for changes or for the client, in ones that hold no snapshot and no
- *lock.
+ * transactions, and waits, for changes or for the client, in ones that hold no snapshot and
+ * no lock.
  */
 #include "postgres.h"
 
 #include "storage/lmgr.h"
-#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -17,6 +16,7 @@
 #include "subscribe/access.h"
 #include "subscribe/kept.h"
 #include "subscribe/kept_feed.h"
+#include "util/revocations.h"
 #include "worker/worker.h"
 
 /* A long history is collected and sent in pieces of about this size. */
@@ -78,7 +78,7 @@ begin_read(const Stream *named)
 	PushActiveSnapshot(GetTransactionSnapshot());
 
 	/* If the user may still read now, the snapshot sees nothing written after a REVOKE. */
-	AcceptInvalidationMessages();
+	revocations_accept();
 	stream = catalog_stream_by_id(named->id);
 	if (stream == NULL || stream->name == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),

@@ -44,6 +44,7 @@
 #include "syntax/syntax.h"
 #include "util/refusal.h"
 #include "util/relation.h"
+#include "util/revocations.h"
 #include "worker/worker.h"
 
 /* How often an idle subscriber looks whether its client and its stream are still there. */
@@ -225,7 +226,7 @@ collect(Subscription *subscription, void (*read)(Feed *, RowSink *))
 	 * If it may still read, that sees nothing written after a REVOKE.
 	 */
 	PushActiveSnapshot(GetTransactionSnapshot());
-	AcceptInvalidationMessages();
+	revocations_accept();
 	check_subscription(subscription);
 	read(&subscription->feed, &output.sink);
 	status_set_frontier(subscription->record_table, &subscription->feed.frontier);

@@ -27,6 +27,7 @@
 #include "worker/shared.h"
 #include "worker/status.h"
 #include "worker/wait_point.h"
+#include "worker/wait_point.h"
 #include "worker/worker.h"
 
 #define LONGEST_WAIT_MS 60000
@@ -271,6 +272,8 @@ static void
 on_log_committed(int32 log_id)
 {
 	workers_note_change(log_id, false);
+	if (MyBackendType == B_BACKEND)
+		wait_point_reached("writer_committed");
 }
 
 /* log_stamp_hook: the time, unless that would not be later than the last stamp. */

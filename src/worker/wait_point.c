@@ -1,6 +1,6 @@
 /*
  * wait_point.c
- *	  Stops workers at a named point, so that tests can repeat races and crashes.
+ *	  Stops processes at a named point, so that tests can repeat races and crashes.
  */
 #include "postgres.h"
 
@@ -19,9 +19,10 @@ void
 wait_point_define(void)
 {
 	DefineCustomStringVariable(
-		"streamext.wait_point", "For tests: the point at which workers or decoders stop.",
+		"streamext.wait_point", "For tests: the point at which a process stops.",
 		"A batch has after_snapshot and before_commit; a decoder has before_decoding and "
-		"before_store, and at no_confirm goes on without confirming its slot.",
+		"before_store, and at no_confirm goes on without confirming its slot. A client that has "
+		"written to a source has writer_committed, before it releases its locks.",
 		&wait_point, "", PGC_SIGHUP, GUC_NOT_IN_SAMPLE | GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
 }
 

@@ -1,6 +1,6 @@
 /*
  * wait_point.h
- *	  Stops workers at a named point, for tests.
+ *	  Stops processes at a named point, for tests.
  */
 #ifndef STREAMEXT_WORKER_WAIT_POINT_H
 #define STREAMEXT_WORKER_WAIT_POINT_H

@@ -13,6 +13,7 @@
 #include "ddl/access/access.h"
 #include "engine/owner/identity.h"
 #include "restore/restore.h"
+#include "util/revocations.h"
 
 static ExecutorCheckPerms_hook_type next_permission_hook;
 static ProcessUtility_hook_type next_utility_hook;
@@ -83,7 +84,10 @@ on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilit
 	if (IsA(statement, CreateTrigStmt))
 		refuse_trigger_on_internal((CreateTrigStmt *) statement);
 	if (may_take_privileges(statement))
+	{
+		revocations_announce();
 		permitted_streams = streams_with_privileges();
+	}
 
 	next_utility_hook(planned, text, read_only, context, params, environment, dest, completion);
 

@@ -3,7 +3,7 @@
  *	  Warns when a statement takes from a stream's owner what the stream needs.
  *
  * The batch's own checks decide, in engine/definition.c.  The ones here only foresee that
- * from the system catalogs, so a REVOKE takes no lock and runs no code on a stream's behalf.
+ * from the system catalogs, so a REVOKE locks no stream and runs no code on a stream's behalf.
  */
 #include "postgres.h"
 
