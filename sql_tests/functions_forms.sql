@@ -14,8 +14,11 @@ CREATE STREAM s2 AS SELECT window_end, count(*) FROM tumble(ev, 1y) GROUP BY win
 CREATE STREAM s3 AS SELECT window_end, count(*) FROM STREAMING INSERT tumble(ev, ts, 1y) GROUP BY 1;
 CREATE STREAM s4 AS SELECT window_end, count(*) FROM tumble(STREAMING ALL ev, ts, 1y) GROUP BY 1;
 CREATE STREAM s5 AS SELECT id, name FROM dedup(STREAMING ev, k) JOIN table(names) USING (k);
+-- A purge leaves final windows alone, so there is nothing to say.
+CREATE STREAM s6 AS (SELECT window_start, count(*) FROM tumble(cars, 5s) GROUP BY window_start)
+WITH (final_after = '1 day', time_column = window_start);
 SET client_min_messages = warning;
-DROP STREAM s1, s2, s3, s4, s5;
+DROP STREAM s1, s2, s3, s4, s5, s6;
 
 -- A real _tp_time is the default time.
 CREATE STREAM moving AS SELECT cid, window_start, window_end, count(*)

@@ -64,6 +64,7 @@ definition_analyze(ParseState *pstate, const StreamStmt *stmt, const Stream *rep
 	copy = copyObject(query);
 	checked = plan_check(pstate, linitial(QueryRewrite(copy)), &rules);
 	check_event_sources(pstate, checked, replaced);
+	notice_purged_windows(&planned, checked.prepared);
 	if (stmt->emit != NULL && stmt->emit->closes_windows)
 		check_closing(pstate, checked.prepared, stmt->emit->location);
 	return query;

@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "build/event_sources.h"
+#include "catalog/options.h"
 #include "catalog/streams.h"
 #include "engine/engine.h"
 #include "engine/owner/owner.h"
@@ -20,7 +21,6 @@
 
 static void check_inferred(ParseState *pstate, const InferredEvents *events);
 static void warn_of_first_versions(Query *prepared, List *checked);
-static void notice_purged_windows(Query *prepared);
 static void check_event_readers(const Stream *replaced, Query *prepared, Oid source);
 static bool is_revised_stream(Oid relid);
 static bool stream_only_appends(const Stream *stream);
@@ -39,7 +39,6 @@ check_event_sources(ParseState *pstate, CheckedQuery query, const Stream *replac
 		inferred = lappend_oid(inferred, ((InferredEvents *) lfirst(cell))->relid);
 	}
 	warn_of_first_versions(query.prepared, inferred);
-	notice_purged_windows(query.prepared);
 
 	if (replaced != NULL)
 		check_event_readers(replaced, query.prepared, replaced->target);
@@ -100,12 +99,17 @@ warn_of_first_versions(Query *prepared, List *checked)
 	}
 }
 
-/* Tells of each table whose deletes will reach windows.  Nobody can purge a stream. */
-static void
-notice_purged_windows(Query *prepared)
+/*
+ * Tells of each table whose deletes will reach a new stream's old windows.  Nobody can purge a
+ * stream, and final_after keeps those windows.
+ */
+void
+notice_purged_windows(const Stream *stream, Query *prepared)
 {
 	ListCell *cell;
 
+	if (stream_final_after(stream) != NULL)
+		return;
 	foreach(cell, plan_windowed_tables(prepared))
 	{
 		if (catalog_stream_holding(lfirst_oid(cell)) == NULL)

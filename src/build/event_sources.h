@@ -10,6 +10,8 @@
 
 extern void check_event_sources(ParseState *pstate, CheckedQuery query, const Stream *replaced);
 
+extern void notice_purged_windows(const Stream *stream, Query *prepared);
+
 extern void check_closing(ParseState *pstate, Query *prepared, int location);
 
 #endif
