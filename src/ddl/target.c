@@ -50,7 +50,8 @@ target_before_alter(Oid relid, const AlterTableCmd *command)
 		case AT_AlterColumnType:
 		case AT_AddOf:
 			refuse_on_stream(relid, "change the columns of",
-							 "They are those of its query.  Drop the stream and create it again.");
+							 "They are those of its query.  To append one, use CREATE OR REPLACE "
+							 "STREAM.  Otherwise drop the stream and create it again.");
 			break;
 		case AT_AttachPartition:
 		case AT_DetachPartition:
