@@ -50,10 +50,6 @@ AFTERWARDS = {
 }
 
 
-def examples(page):
-    return re.findall(r"```sql\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-
-
 def check_step(db, statements, shown):
     printed = db.psql(statements, "-q", "-Pfooter=off")
     assert re.sub(r" +\n", "\n", printed).rstrip().endswith(shown.rstrip()), printed
@@ -82,9 +78,8 @@ def test_links_lead_to_files_and_headings_and_every_page_is_listed():
             assert pages <= targets
 
 
-def test_examples_of_the_operations_page_run_after_the_first_one(cluster):
-    db = cluster.create_database("operated", extension=False)
-    db.psql(examples("README.md")[0])
+def test_examples_of_the_operations_page(cluster):
+    db = cluster.create_database("operated")
     page = (ROOT / "docs/operations.md").read_text()
 
     def without_measures(text):

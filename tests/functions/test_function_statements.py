@@ -81,8 +81,6 @@ def test_historical_query_shows_as_written(conn):
 
 
 def test_examples_in_the_manual(conn):
-    for table in "ev", "l", "r":
-        conn.execute(f"CREATE TABLE {table} (k text, v int, ts timestamptz)")
     for example in re.findall(r"```sql\n(.*?)```", MANUAL.read_text(), re.DOTALL):
         conn.execute(example)
     conn.execute("""INSERT INTO r VALUES ('a', 1, now() - interval '2 s'), ('b', 1, now());
