@@ -9,7 +9,6 @@
 #include "access/sysattr.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
-#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 #include "utils/ruleutils.h"
@@ -325,7 +324,7 @@ begin_scan(ScanNode *node)
 
 /*
  * Prepares the work on whole groups.  A node that returns rows may be stopped early, by a LIMIT, so
- * it applies to whole groups only its first conditions that are leakproof, which raise no errors.
+ * it applies to whole groups only its first conditions that cannot fail for a later row.
  */
 static BatchScan *
 create_batch_scan(ScanNode *node)
@@ -337,8 +336,7 @@ create_batch_scan(ScanNode *node)
 	foreach(cell, plan->qual)
 	{
 		if (node->mailbox == NULL &&
-			(!vectors_are_enabled || !vector_expr_is_supported(lfirst(cell)) ||
-			 contain_leaked_vars(lfirst(cell))))
+			(!vectors_are_enabled || !batch_scan_can_apply_early(lfirst(cell))))
 			break;
 		conditions = lappend(conditions, lfirst(cell));
 	}

@@ -9,6 +9,9 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "mars3/vector/batch_scan.h"
@@ -41,6 +44,8 @@ struct BatchScan
 	Vector *computed;			/* by target; no values until it is asked for */
 };
 
+static bool may_fail_for_some_rows(Node *node, void *is_conditional);
+static bool is_leaky(Oid function, void *context);
 static Selection select_rows(BatchScan *self);
 static Selection select_live_rows(const Mars3Scan *scan);
 static ColumnValues *decode_column(BatchScan *self, int index, bool needs_values);
@@ -49,6 +54,19 @@ static bool table_decimals(Batch *batch, int index, Decimals *decimals);
 static Vector output_column(Batch *batch, int index);
 static bool output_decimals(Batch *batch, int index, Decimals *decimals);
 static bool describe_output(Batch *batch, int index, ColumnFacts *facts);
+
+/*
+ * Whether a condition can be applied to rows that the query may never ask for, as below a LIMIT.
+ * It must not raise an error for one row if it passes another.
+ */
+bool
+batch_scan_can_apply_early(Node *condition)
+{
+	bool is_conditional = false;
+
+	return vector_expr_is_supported(condition) &&
+		   !may_fail_for_some_rows(condition, &is_conditional);
+}
 
 /* Prepares to apply conditions, and to compute a target list, which may be NIL. */
 BatchScan *
@@ -144,6 +162,57 @@ batch_scan_next_output(BatchScan *self)
 	self->nsent += self->part.count;
 	self->output.nrows = self->part.count;
 	return &self->output;
+}
+
+/*
+ * Whether an expression may raise an error for some rows and not for others.  A part that reads no
+ * column fails for all or none, unless it is below an AND or OR, which is what is_conditional says.
+ * contain_leaked_vars() overlooks that case, and constructs such as a multidimensional ARRAY[].
+ */
+static bool
+may_fail_for_some_rows(Node *node, void *is_conditional)
+{
+	bool below_is_conditional = *(bool *) is_conditional;
+
+	if (node == NULL || (!below_is_conditional && !contain_var_clause(node)))
+		return false;
+	switch (nodeTag(node))
+	{
+		case T_Param:
+			/* The executor's own parameter may run a subquery when it is first read. */
+			return ((Param *) node)->paramkind != PARAM_EXTERN;
+		case T_ArrayExpr:
+			if (((ArrayExpr *) node)->multidims)
+				return true;
+			break;
+		case T_BoolExpr:
+			below_is_conditional |= ((BoolExpr *) node)->boolop != NOT_EXPR;
+			break;
+		case T_DistinctExpr:
+		case T_FuncExpr:
+		case T_OpExpr:
+		case T_ScalarArrayOpExpr:
+			if (check_functions_in_node(node, is_leaky, NULL))
+				return true;
+			break;
+		case T_BooleanTest:
+		case T_Const:
+		case T_List:
+		case T_NullTest:
+		case T_RelabelType:
+		case T_Var:
+			break;
+		default:
+			return true;
+	}
+	return expression_tree_walker(node, may_fail_for_some_rows, &below_is_conditional);
+}
+
+/* Whether a function is not leakproof, and so may raise an error for some arguments. */
+static bool
+is_leaky(Oid function, void *context)
+{
+	return !get_func_leakproof(function);
 }
 
 /* The rows of the present group that are visible and pass all conditions. */

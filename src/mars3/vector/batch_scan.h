@@ -17,6 +17,7 @@ typedef struct BatchMailbox
 	PlanState *sender;
 } BatchMailbox;
 
+extern bool batch_scan_can_apply_early(Node *condition);
 extern BatchScan *batch_scan_create(ScanState *state, const GroupFilter *filter, List *conditions,
 									List *target_list);
 extern Selection batch_scan_next(BatchScan *self, Mars3Scan *scan);
