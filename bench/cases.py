@@ -74,10 +74,11 @@ def time_schemas(
     time_one: Callable[[str], float], repeats: int,
 ) -> dict[str, list[float]]:
     """Each round's median time in each schema that has the case's stream, which is then checked."""
-    times: dict[str, list[float]] = {schema: [] for schema in schemas}
-    for schema in run.turns(schemas):
+    def turn(schema: str) -> float:
         with in_schema(connection, schema):
-            times[schema].append(median(time_one(schema) for _ in range(repeats)))
+            return median(time_one(schema) for _ in range(repeats))
+
+    times = run.take_turns(schemas, turn)
     for schema in schemas:
         with in_schema(connection, schema):
             case.check(connection)

@@ -1,6 +1,6 @@
 """What a measure is given: a server, the options, and the order of turns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -47,6 +47,15 @@ class Run:
         for round_number in range(self.options.rounds):
             first = round_number % len(contenders)
             yield from [*contenders[first:], *contenders[:first]]
+
+    def take_turns(
+        self, contenders: Sequence[T], turn: Callable[[T], float]
+    ) -> dict[T, list[float]]:
+        """What each contender's turn gave, in each round."""
+        results: dict[T, list[float]] = {contender: [] for contender in contenders}
+        for contender in self.turns(contenders):
+            results[contender].append(turn(contender))
+        return results
 
     @contextmanager
     def copy_of(self, template: Database) -> Iterator[Database]:

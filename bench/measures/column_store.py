@@ -8,6 +8,7 @@ commits until sync() returns and, for mars3, sealing has caught up.
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 from harness import Connection, Database, value
 
@@ -41,18 +42,14 @@ def measure(run: Run) -> Iterator[Ratio]:
         for table, label in (("loaded", "bulk load"), ("trickled", "100-row commits")):
             heap, mars3 = (_megabytes(connection, name) for name in ("bid", table))
             yield Ratio(f"size, heap / mars3, {label}", [heap], [mars3], "MB", SIZE_GOAL)
-            times: dict[str, list[float]] = {"bid": [], table: []}
-            for name in run.turns(list(times)):
-                times[name].append(_time_aggregate(connection, name))
+            times = run.take_turns(["bid", table], partial(_time_aggregate, connection))
             yield Ratio(
                 f"range aggregate, heap / mars3, {label}", times["bid"], times[table], "ms",
                 SPEED_GOAL,
             )
         for method, definition in INDEXES.items():
             connection.execute(f"CREATE INDEX on_time ON bid USING {definition}")
-            times = {"bid": [], "loaded": []}
-            for name in run.turns(list(times)):
-                times[name].append(_time_aggregate(connection, name))
+            times = run.take_turns(["bid", "loaded"], partial(_time_aggregate, connection))
             yield Ratio(
                 f"range aggregate, heap with {method} / mars3, bulk load", times["bid"],
                 times["loaded"], "ms",

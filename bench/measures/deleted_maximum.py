@@ -18,16 +18,15 @@ BATCHES_PER_TURN = 50
 
 def measure(run: Run) -> Iterator[Ratio]:
     small, large = sizes = 10, round(1_000_000 * run.options.scale)
-    times: dict[int, list[float]] = {small: [], large: []}
     with run.cluster.create_database("extreme").connect() as connection:
         connection.execute("CREATE TABLE ev (k int, amount int, PRIMARY KEY (k, amount))")
         for size in sizes:
             connection.execute(f"INSERT INTO ev SELECT {size}, generate_series(1, {size})")
         QUERY.create_stream(connection)
-        for size in run.turns(sizes):
-            times[size].append(
-                median(_time_deletion(connection, size) for _ in range(BATCHES_PER_TURN))
-            )
+        times = run.take_turns(
+            sizes,
+            lambda size: median(_time_deletion(connection, size) for _ in range(BATCHES_PER_TURN)),
+        )
         QUERY.check(connection)
     yield Ratio("large / small group", times[large], times[small], "ms", Goal(1.5, 1.1, True))
 

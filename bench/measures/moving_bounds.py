@@ -87,9 +87,7 @@ def _take(run: Run, movement: Movement, small: Connection) -> list[Ratio]:
         with run.cluster.create_database("larger").connect() as large:
             steps = {"small": _prepare(small, movement, rows),
                      "large": _prepare(large, movement, 10 * rows)}
-            times: dict[str, list[float]] = {size: [] for size in steps}
-            for size in run.turns(list(steps)):
-                times[size].append(steps[size]())
+            times = run.take_turns(list(steps), lambda size: steps[size]())
     finally:
         run.cluster.drop_database("larger")
     return [Ratio(movement.label, times["large"], times["small"], "ms", GOAL)]

@@ -56,9 +56,9 @@ def _refill(run: Run, days: int, labels: list[str], connection: Connection) -> l
     _create(run, connection, days)
     connection.execute(f"CREATE MATERIALIZED VIEW refreshed AS {TOTAL.plain_query}")
     statements = {"stream": "REFRESH STREAM target", "view": "REFRESH MATERIALIZED VIEW refreshed"}
-    times: dict[str, list[float]] = {kind: [] for kind in statements}
-    for kind in run.turns(list(statements)):
-        times[kind].append(time_statement(connection, statements[kind]))
+    times = run.take_turns(
+        list(statements), lambda kind: time_statement(connection, statements[kind])
+    )
     TOTAL.check(connection)
 
     table = value(connection, "SELECT pg_total_relation_size('e')")

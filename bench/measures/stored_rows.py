@@ -115,6 +115,9 @@ class Size:
     def time_batch(self) -> float:
         return time_batch(self.connection, self._commit_changes)
 
+    def time_turn(self) -> float:
+        return median(self.time_batch() for _ in range(BATCHES_PER_TURN))
+
     def _commit_changes(self) -> None:
         regions = random.sample(range(self.tables.regions), self.sampled_regions)
         deleted = [self._take_id(region) for region in random.choices(regions, k=DELETES)]
@@ -149,11 +152,9 @@ def measure(run: Run) -> Iterator[Ratio]:
         small, large = Size(to_small, base, base.regions), Size(to_large, tenfold, base.regions)
         sizes = small, large
         for query in QUERIES:
-            times: dict[Size, list[float]] = {small: [], large: []}
             for size in sizes:
                 size.create_stream(query)
-            for size in run.turns(sizes):
-                times[size].append(median(size.time_batch() for _ in range(BATCHES_PER_TURN)))
+            times = run.take_turns(sizes, Size.time_turn)
             for size in sizes:
                 size.check_and_drop_stream(query)
             yield Ratio(f"{query.name}, 10x / 1x", times[large], times[small], "ms", GOAL)
