@@ -26,6 +26,12 @@
 #error "streamext supports PostgreSQL 15 to 18"
 #endif
 
+/* Older ones cannot say whether the session's user is a superuser. */
+#if PG_VERSION_NUM < 150009 || (PG_VERSION_NUM >= 160000 && PG_VERSION_NUM < 160005) ||            \
+	PG_VERSION_NUM == 170000
+#error "streamext needs PostgreSQL 15.9, 16.5, 17.1 or a later release"
+#endif
+
 #ifndef HAVE_INT128
 #error "streamext needs a compiler with 128-bit integers"
 #endif
