@@ -28,14 +28,15 @@ typedef struct CursorLevel
 	MemoryContext memory;
 	Run rows; /* the block's own, plus those that it inherits */
 	List *children;
-	int child;	/* that the next level holds; -1 if there is no next level */
-	int64 rank; /* how many rows come before the block's range */
+	int child;	 /* that the next level holds; -1 if there is no next level */
+	int64 rank;	 /* how many rows come before the block's range */
+	int64 total; /* how many are in it; not set for the root */
 } CursorLevel;
 
 static void seek(MultisetCursor *cursor, Row key, int nkeys, bool after);
 static int child_for_key(const RowOrder *order, List *children, Row key, int nkeys, bool after);
 static int child_for_test(List *children, MultisetTest test, void *arg);
-static int child_for_rank(const RowOrder *order, const CursorLevel *level, int64 rank);
+static int child_for_rank(const MultisetCursor *cursor, int depth, int64 rank);
 static bool step_to_neighbor(MultisetCursor *cursor, int direction);
 static CursorLevel *enter_root(MultisetCursor *cursor);
 static CursorLevel *enter_child(MultisetCursor *cursor, int depth, int child);
@@ -108,7 +109,7 @@ multiset_seek_rank(MultisetCursor *cursor, int64 rank)
 	int64 reached;
 
 	for (int depth = 0; level->children != NIL; depth++)
-		level = enter_child(cursor, depth, child_for_rank(cursor->set->order, level, rank));
+		level = enter_child(cursor, depth, child_for_rank(cursor, depth, rank));
 
 	cursor->leaf = level->rows;
 	reached = level->rank;
@@ -120,8 +121,7 @@ multiset_seek_rank(MultisetCursor *cursor, int64 rank)
 	}
 }
 
-/* Whether a multiset has no rows.  This reads only the root, and the cursor must seek afterwards.
- */
+/* Whether a multiset has no rows.  This reads only the root; the cursor must seek afterwards. */
 bool
 multiset_is_empty(MultisetCursor *cursor)
 {
@@ -262,14 +262,23 @@ child_for_test(List *children, MultisetTest test, void *arg)
 	return low - 1;
 }
 
-/* The child whose range has the row of this rank, or else the last. */
+/* The child of the level at this depth whose range has the row of this rank, or else the last. */
 static int
-child_for_rank(const RowOrder *order, const CursorLevel *level, int64 rank)
+child_for_rank(const MultisetCursor *cursor, int depth, int64 rank)
 {
+	const RowOrder *order = cursor->set->order;
+	const CursorLevel *level = list_nth(cursor->path, depth);
 	int last = list_length(level->children) - 1;
 	int64 reached = level->rank;
 	int start = 0;
 
+	if (level->child >= 0)
+	{
+		const CursorLevel *held = list_nth(cursor->path, depth + 1);
+
+		if (rank >= held->rank && rank < held->rank + held->total)
+			return level->child;
+	}
 	for (int child = 0; child < last; child++)
 	{
 		int end = run_child_start(order, level->rows, level->children, child + 1);
@@ -359,6 +368,8 @@ enter_child(MultisetCursor *cursor, int depth, int child)
 	level->rank = parent->rank + run_total(run_slice(parent->rows, 0, start));
 	for (int i = 0; i < child; i++)
 		level->rank += ((BlockChild *) list_nth(parent->children, i))->total;
+	level->total = ((BlockChild *) list_nth(parent->children, child))->total +
+				   run_total(run_slice(parent->rows, start, end));
 	return level;
 }
 
