@@ -36,11 +36,15 @@
 #include "util/relation.h"
 
 /* Leaves room for every row of a page to be updated in place, in one batch. */
-#define UPDATED_FILLFACTOR 50
+#define GROUPS_FILLFACTOR 50
+
+/* Leaves room for the neighbours of a changed row, whose window functions change with it. */
+#define WINDOWS_FILLFACTOR 85
 
 static List *tables_unsearched_by_fill(const Stream *stream, const StreamPlan *plan);
 static List *state_table_options(const StateTable *table);
-static List *fillfactor_option(void);
+static int target_fillfactor(const StreamPlan *plan);
+static List *fillfactor_option(int percent);
 
 /*
  * Records a stream, computes its state and rows under the active snapshot, and pops that.  "widths"
@@ -177,21 +181,17 @@ index_state_table(const Stream *stream, const StateTable *table)
 		index_spec_ensure(relid, lfirst(cell));
 }
 
-/* Gives a new target its partitions, and a target room for updates if its rows are groups. */
+/* Gives a new target its partitions, and a target room for the updates that its plan makes. */
 void
 prepare_target(Stream *stream, const StreamPlan *plan, BuildKind kind)
 {
-	bool is_union = plan->result->leading_column != 0; /* whose groups only find matches */
-	bool is_folded = false;
-	ListCell *cell;
+	int fillfactor = target_fillfactor(plan);
 
-	foreach(cell, plan->tables)
-		is_folded |= ((StateTable *) lfirst(cell))->is_folded;
 	if (stream->partitioning != NIL && kind == BUILD_CREATE)
 		partition_create_declared(stream);
-	else if (stream->partitioning == NIL && is_folded && plan->result->keyed && !is_union &&
+	else if (stream->partitioning == NIL && fillfactor != HEAP_DEFAULT_FILLFACTOR &&
 			 !stream_uses_mars3(stream) && stream_option(stream, "fillfactor") == NULL)
-		ddl_alter_by_oid(stream->target, AT_SetRelOptions, (Node *) fillfactor_option());
+		ddl_alter_by_oid(stream->target, AT_SetRelOptions, (Node *) fillfactor_option(fillfactor));
 }
 
 /* Gathers statistics on the state that joins read; without, the planner would rather scan it. */
@@ -221,12 +221,34 @@ state_table_options(const StateTable *table)
 {
 	if (table->is_packed)
 		return multiset_table_options();
-	return table->is_folded ? fillfactor_option() : NIL;
+	return table->is_folded ? fillfactor_option(GROUPS_FILLFACTOR) : NIL;
 }
 
-/* The storage option for a table of groups. */
-static List *
-fillfactor_option(void)
+/* How full the pages of a plan's target should be, in percent. */
+static int
+target_fillfactor(const StreamPlan *plan)
 {
-	return list_make1(makeDefElem("fillfactor", (Node *) makeInteger(UPDATED_FILLFACTOR), -1));
+	bool is_union = plan->result->leading_column != 0; /* whose groups only find matches */
+	ListCell *cell;
+
+	if (!plan->result->keyed || is_union)
+		return HEAP_DEFAULT_FILLFACTOR;
+	foreach(cell, plan->tables)
+	{
+		if (((StateTable *) lfirst(cell))->is_folded)
+			return GROUPS_FILLFACTOR;
+	}
+	foreach(cell, plan->stages)
+	{
+		if (((Stage *) lfirst(cell))->kind == STAGE_BOUNDED_WINDOW)
+			return WINDOWS_FILLFACTOR;
+	}
+	return HEAP_DEFAULT_FILLFACTOR;
+}
+
+/* The storage options that set a fill factor. */
+static List *
+fillfactor_option(int percent)
+{
+	return list_make1(makeDefElem("fillfactor", (Node *) makeInteger(percent), -1));
 }

@@ -90,7 +90,7 @@ def public_schema(db):
     """The users' objects, less what follows from a stream's plan: its indexes and fill factor."""
     entries = "\n".join(schema(db, "--schema=public")).split("\n--\n-- Name: ")
     of_stream = re.compile(rf"CREATE INDEX \w+ ON public\.({'|'.join(STREAMS)}) ")
-    return [entry.replace("\nWITH (fillfactor='50')", "")
+    return [re.sub(r"\nWITH \(fillfactor='(50|85)'\)", "", entry)
             for entry in entries if not of_stream.search(entry)]
 
 

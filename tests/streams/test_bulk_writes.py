@@ -98,3 +98,16 @@ def test_random_changes_to_many_rows(conn, seed):
             assert (name, value(conn, "SELECT streamext.verify(%s)", name)) == (name, 0)
         assert value(conn, """SELECT count(*) FROM t FULL JOIN volatile_ v USING (id)
             WHERE t.k IS DISTINCT FROM v.k""") == 0
+
+
+@pytest.mark.parametrize("query, options, expected", [
+    ("SELECT id, k FROM STREAMING t", "", None),
+    ("SELECT k, count(*) FROM STREAMING t GROUP BY k", "", ["fillfactor=50"]),
+    ("SELECT id, sum(n) OVER (PARTITION BY k ORDER BY id) FROM STREAMING t", "", ["fillfactor=85"]),
+    ("SELECT id, lag(n) OVER (ORDER BY id) FROM STREAMING t", "WITH (fillfactor = 100)",
+     ["fillfactor=100"]),
+])
+def test_a_target_has_room_for_its_updates(conn, query, options, expected):
+    conn.execute(SCHEMA)
+    conn.execute(f"CREATE STREAM s AS ({query}) {options}")
+    assert value(conn, "SELECT reloptions FROM pg_class WHERE oid = 's'::regclass") == expected
