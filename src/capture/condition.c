@@ -42,6 +42,7 @@
 #include "capture/spec.h"
 #include "capture/trigger.h"
 #include "catalog/names.h"
+#include "catalog/streams.h"
 #include "compat/compat.h"
 
 /* What one compiled condition knows.  It lasts for a statement, and is for one leaf. */
@@ -54,10 +55,19 @@ typedef struct Condition
 	CommandId command; /* that writes the rows, if the EState does not say; or invalid */
 } Condition;
 
+/* The objects that every writing statement needs, as of a catalog_generation() */
+typedef struct CaptureObjects
+{
+	uint64 generation;
+	Oid chunk_type;
+	Oid trigger_function;
+} CaptureObjects;
+
 PG_FUNCTION_INFO_V1(streamext_not_yet_captured);
 PG_FUNCTION_INFO_V1(streamext_capture_support);
 PG_FUNCTION_INFO_V1(streamext_capture_subscript);
 
+static const CaptureObjects *capture_objects(void);
 static void refuse_subscript(SubscriptingRef *ref, List *indirection, ParseState *pstate,
 							 bool is_slice, bool is_assignment);
 static void compile_step(const SubscriptingRef *ref, SubscriptingRefState *state,
@@ -129,7 +139,7 @@ streamext_capture_support(PG_FUNCTION_ARGS)
 		PG_RETURN_POINTER(NULL);
 
 	ref = makeNode(SubscriptingRef);
-	ref->refcontainertype = internal_type("chunk");
+	ref->refcontainertype = capture_objects()->chunk_type;
 	ref->refelemtype = ref->refrestype = BOOLOID;
 	ref->reftypmod = -1;
 	ref->refexpr =
@@ -145,6 +155,20 @@ streamext_capture_subscript(PG_FUNCTION_ARGS)
 											   .exec_setup = compile_step};
 
 	PG_RETURN_POINTER(&routines);
+}
+
+/* The OIDs of the objects that a condition involves.  Finding them costs more than a row does. */
+static const CaptureObjects *
+capture_objects(void)
+{
+	static CaptureObjects objects;
+	uint64 generation = catalog_generation();
+
+	if (objects.generation != generation)
+		objects = (CaptureObjects){.generation = generation,
+								   .chunk_type = internal_type("chunk"),
+								   .trigger_function = public_function("capture", InvalidOid)};
+	return &objects;
 }
 
 /* Refuses a subscript that is written in SQL. */
@@ -227,7 +251,7 @@ find_trigger(Condition *condition, const ExprState *state, List *result_relation
 				continue;
 
 			/* Only a superuser can make a trigger of this function. */
-			if (trigger->tgfoid == public_function("capture", InvalidOid) &&
+			if (trigger->tgfoid == capture_objects()->trigger_function &&
 				TRIGGER_FOR_ROW(trigger->tgtype) && TRIGGER_FOR_AFTER(trigger->tgtype) &&
 				trigger->tgnargs == 1)
 			{
