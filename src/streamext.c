@@ -46,7 +46,8 @@ _PG_init(void)
 
 	/*
 	 * Each of these defines its module's settings and installs its hooks.  The order matters:
-	 * a hook that is installed later sees a statement earlier.
+	 * a hook that is installed later sees a statement earlier.  What runs for every statement is
+	 * marked pg_attribute_hot, so that the linker puts it on a few pages.
 	 */
 	workers_init();			  /* shared memory, the launcher, and waking workers at commit */
 	mars3_init();			  /* sealing, scans and DDL of mars3 tables */

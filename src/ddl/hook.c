@@ -116,7 +116,7 @@ clean_up_after_drops(void)
 }
 
 /* ProcessUtility_hook */
-static void
+static pg_attribute_hot void
 watch_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilityContext context,
 			  ParamListInfo params, QueryEnvironment *environment, DestReceiver *dest,
 			  QueryCompletion *completion)
@@ -366,7 +366,7 @@ vacate_database(const char *name, LOCKMODE lockmode)
 }
 
 /* object_access_hook: notes the permanent tables, indexes and capture triggers being dropped. */
-static void
+static pg_attribute_hot void
 watch_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *arg)
 {
 	MemoryContext previous;

@@ -94,7 +94,7 @@ ddl_objects_logged_table_of(Oid trigger)
 }
 
 /* ProcessUtility_hook */
-static void
+static pg_attribute_hot void
 on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilityContext context,
 		   ParamListInfo params, QueryEnvironment *environment, DestReceiver *dest,
 		   QueryCompletion *completion)
@@ -126,7 +126,7 @@ on_executor_start(QueryDesc *query, int flags)
 }
 
 /* object_access_hook */
-static void
+static pg_attribute_hot void
 on_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *arg)
 {
 	if (next_access_hook != NULL)

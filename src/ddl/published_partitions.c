@@ -83,7 +83,7 @@ published_partitions_before_statement(const Node *statement)
 /*
  * The XactCallback.  A worker loads libpqwalreceiver, then reads its subscription, then connects.
  */
-static void
+static pg_attribute_hot void
 on_transaction(XactEvent event, void *arg)
 {
 	if (WalReceiverFunctions != NULL && IsLogicalWorker())

@@ -88,7 +88,7 @@ ordered_pick_break_ties(Aggref *call)
 }
 
 /* planner_hook */
-static PlannedStmt *
+static pg_attribute_hot PlannedStmt *
 on_planner(Query *query, const char *text, int options, ParamListInfo params)
 {
 	(void) break_all_ties((Node *) query, NULL);
@@ -96,7 +96,7 @@ on_planner(Query *query, const char *text, int options, ParamListInfo params)
 }
 
 /* A tree walker that completes each call.  Every query pays for it, so it skips what it can. */
-static bool
+static pg_attribute_hot bool
 break_all_ties(Node *node, void *context)
 {
 	Query *query = (Query *) node;

@@ -28,10 +28,12 @@ static void on_executor_start(QueryDesc *query, int flags);
 static void forget_writer(void *writer);
 static bool keeps_column(EState *estate, Relation table, AttrNumber attnum);
 
-/* Installs the executor hook that keeps track of writing statements. */
+/* Installs the executor hook that keeps track of writing statements, if they may be decoded. */
 void
 mars3_assignments_init(void)
 {
+	if (!XLogLogicalInfoActive())
+		return;
 	next_start_hook = ExecutorStart_hook != NULL ? ExecutorStart_hook : standard_ExecutorStart;
 	ExecutorStart_hook = on_executor_start;
 }
@@ -53,13 +55,13 @@ mars3_assignments_omit(Relation table, TupleTableSlot *new_row, AttrNumber attnu
 }
 
 /* ExecutorStart_hook.  Only logical decoding asks for assignments. */
-static void
+static pg_attribute_hot void
 on_executor_start(QueryDesc *query, int flags)
 {
 	Writer *writer;
 
 	next_start_hook(query, flags);
-	if (!XLogLogicalInfoActive() || query->plannedstmt->resultRelations == NIL)
+	if (query->plannedstmt->resultRelations == NIL)
 		return;
 	writer = MemoryContextAlloc(query->estate->es_query_cxt, sizeof(Writer));
 	*writer = (Writer){.estate = query->estate, .on_free = {.func = forget_writer, .arg = writer}};

@@ -48,7 +48,7 @@ is_mars3_scan_path(const Path *path)
 }
 
 /* set_rel_pathlist_hook */
-static void
+static pg_attribute_hot void
 replace_sequential_scans(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *rte)
 {
 	Relation table;

@@ -96,7 +96,7 @@ mars3_utility_is_copy(void)
 }
 
 /* ProcessUtility_hook */
-static void
+static pg_attribute_hot void
 on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilityContext context,
 		   ParamListInfo params, QueryEnvironment *environment, DestReceiver *dest,
 		   QueryCompletion *completion)
@@ -412,7 +412,7 @@ option_value(List *options, const char *name)
 }
 
 /* object_access_hook: takes a column that is dropped, in whatever way, out of the sort key. */
-static void
+static pg_attribute_hot void
 on_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *arg)
 {
 	if (next_access_hook != NULL)

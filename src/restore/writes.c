@@ -81,7 +81,7 @@ restore_after_statement(const Node *statement)
 }
 
 /* Notes that a table is being written, if some other session is restoring a dump. */
-void
+pg_attribute_hot void
 restore_note_write(Oid relid)
 {
 	Oid table = find_written_table();

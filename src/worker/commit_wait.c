@@ -80,7 +80,7 @@ commit_wait_is_enabled(void)
 }
 
 /* ProcessUtility_hook: notes what the transaction that COMMIT PREPARED names has written. */
-static void
+static pg_attribute_hot void
 on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilityContext context,
 		   ParamListInfo params, QueryEnvironment *environment, DestReceiver *dest,
 		   QueryCompletion *completion)
@@ -97,7 +97,7 @@ on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilit
 }
 
 /* Transaction callback: finds the streams to wait for, while the catalog can still be read. */
-static void
+static pg_attribute_hot void
 on_transaction(XactEvent event, void *arg)
 {
 	if (event == XACT_EVENT_PRE_COMMIT && commit_wait_is_enabled() &&
@@ -109,7 +109,7 @@ on_transaction(XactEvent event, void *arg)
 }
 
 /* Resource release callback: waits, once the transaction has committed and holds no lock. */
-static void
+static pg_attribute_hot void
 on_resource_release(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *arg)
 {
 	List *streams = awaited;

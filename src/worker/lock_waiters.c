@@ -71,7 +71,7 @@ lock_waiters_shmem_init(void)
 
 /* Sets this session's policy.  Returns the former, which the caller restores even after an error.
  */
-WaitPolicy
+pg_attribute_hot WaitPolicy
 lock_waiters_declare(WaitPolicy policy)
 {
 	WaitPolicy former = my_policy;
@@ -109,7 +109,7 @@ lock_waiters_find_cause(int worker_pid, bool is_retry)
 }
 
 /* ProcessUtility_hook: declares a statement's policy, unless it is part of one that has. */
-static void
+static pg_attribute_hot void
 on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilityContext context,
 		   ParamListInfo params, QueryEnvironment *environment, DestReceiver *dest,
 		   QueryCompletion *completion)

@@ -49,7 +49,7 @@ streamext_is_internal(PG_FUNCTION_ARGS)
 }
 
 /* set_rel_pathlist_hook */
-static void
+static pg_attribute_hot void
 on_pathlist(PlannerInfo *root, RelOptInfo *rel, Index varno, RangeTblEntry *rte)
 {
 	if (rte->rtekind == RTE_RELATION && rte->relid == StatisticRelationId)

@@ -42,7 +42,7 @@ access_hooks_init(void)
 }
 
 /* ExecutorCheckPerms_hook, which sees every query and COPY that PostgreSQL's checks have passed. */
-static bool
+static pg_attribute_hot bool
 on_permissions(PERMISSION_HOOK_PARAMS)
 {
 	ListCell *cell;
@@ -65,7 +65,7 @@ on_permissions(PERMISSION_HOOK_PARAMS)
 }
 
 /* ProcessUtility_hook */
-static void
+static pg_attribute_hot void
 on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilityContext context,
 		   ParamListInfo params, QueryEnvironment *environment, DestReceiver *dest,
 		   QueryCompletion *completion)
@@ -98,7 +98,7 @@ on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilit
 }
 
 /* object_access_hook */
-static void
+static pg_attribute_hot void
 on_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *arg)
 {
 	if (next_access_hook != NULL)

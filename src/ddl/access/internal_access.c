@@ -33,7 +33,7 @@ static bool is_log(Oid relid);
 pg_noreturn static void deny(Oid relid, const char *hint);
 
 /* Raises if a relation is part of a stream, and a role may not use these columns in this way. */
-void
+pg_attribute_hot void
 check_internal_access(Oid relid, Oid role, AclMode wanted, const Bitmapset *columns)
 {
 	Oid hidden;

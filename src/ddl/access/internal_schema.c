@@ -43,7 +43,7 @@ internal_schema_init(void)
 }
 
 /* Whether a relation is in the internal schema.  Every table of every query is asked about. */
-bool
+pg_attribute_hot bool
 is_internal_relation(Oid relid)
 {
 	Oid schema = get_rel_namespace(relid);
@@ -72,7 +72,7 @@ refuse_trigger_on_internal(const CreateTrigStmt *stmt)
 }
 
 /* ProcessUtility_hook */
-static void
+static pg_attribute_hot void
 on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilityContext context,
 		   ParamListInfo params, QueryEnvironment *environment, DestReceiver *dest,
 		   QueryCompletion *completion)
@@ -95,7 +95,7 @@ on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilit
 }
 
 /* object_access_hook.  A search that raises no error is one for search_path. */
-static void
+static pg_attribute_hot void
 on_object(ObjectAccessType access, Oid classid, Oid objid, int subid, void *arg)
 {
 	ObjectAccessNamespaceSearch *search = arg;

@@ -28,7 +28,7 @@ mars3_toast_access_init(void)
 }
 
 /* ExecutorStart_hook.  PostgreSQL's own privilege checks come first. */
-static void
+static pg_attribute_hot void
 on_executor_start(QueryDesc *query, int flags)
 {
 	ListCell *cell;

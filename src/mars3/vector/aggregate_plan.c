@@ -81,7 +81,7 @@ vector_planner_init(void)
 }
 
 /* create_upper_paths_hook */
-static void
+static pg_attribute_hot void
 offer_aggregation(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output,
 				  void *extra)
 {

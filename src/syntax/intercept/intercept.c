@@ -103,7 +103,7 @@ intercept_start_session(void)
 }
 
 /* Puts the user's text back, if need be, and lets the rest of the message go by. */
-void
+pg_attribute_hot void
 intercept_restore_text(void)
 {
 	if (phase == PHASE_SWAPPED)
@@ -119,7 +119,7 @@ intercept_restore_text(void)
  * see.  So this is the first chance to restore its text, by now also in its
  * CachedPlanSource, and the place to ask for word of its being dropped.
  */
-void
+pg_attribute_hot void
 intercept_after_analysis(const char *text)
 {
 	MemoryContext source;
@@ -173,7 +173,7 @@ register_message_callback(void)
  * would be called again at once, so that is left to watching_alloc(), which is
  * about to be asked for the message's buffer.
  */
-static void
+static pg_attribute_hot void
 on_message_end(void *arg)
 {
 	message_callback_registered = false;
@@ -181,7 +181,7 @@ on_message_end(void *arg)
 }
 
 /* Inspects the text of the message that displaces an unnamed statement. */
-static void
+static pg_attribute_hot void
 on_unnamed_statement_drop(void *arg)
 {
 	if (phase == PHASE_WATCHING && debug_query_string != NULL)
@@ -189,7 +189,7 @@ on_unnamed_statement_drop(void *arg)
 }
 
 /* The alloc method of MessageContext and TopMemoryContext, unless we are idle. */
-static void *
+static pg_attribute_hot void *
 watching_alloc(ALLOC_METHOD_PARAMS)
 {
 	void *chunk;
@@ -212,7 +212,7 @@ watching_alloc(ALLOC_METHOD_PARAMS)
 }
 
 /* Swaps any statements of ours in the message's text for placeholders. */
-static void
+static pg_attribute_hot void
 inspect_text(void)
 {
 	char *text = unconstify(char *, debug_query_string);

@@ -90,7 +90,7 @@ native_init(StreamStmtHandler handler)
  * query identifier from it.  All placeholders would otherwise share one entry in
  * pg_stat_statements.
  */
-static void
+static pg_attribute_hot void
 on_post_parse_analyze(ParseState *pstate, Query *query, JumbleState *jumble)
 {
 	bool has_identifier = query->queryId != 0;
@@ -131,7 +131,7 @@ on_emit_log(ErrorData *error)
 }
 
 /* Runs a statement of ours in place of its placeholder; passes on the rest. */
-static void
+static pg_attribute_hot void
 on_process_utility(PlannedStmt *pstmt, const char *text, bool read_only_tree,
 				   ProcessUtilityContext context, ParamListInfo params,
 				   QueryEnvironment *environment, DestReceiver *dest, QueryCompletion *completion)

@@ -14,6 +14,9 @@
 #include "syntax/intercept/token.h"
 #include "syntax/lower/historical.h"
 
+/* Setting this bit folds an ASCII letter to lower case. */
+#define LOWER 0x20
+
 static bool may_start_ours(const char *p);
 static bool may_start_query(const char *p);
 static bool is_create_table(Token first);
@@ -26,7 +29,7 @@ static const char *other_statement_end(Token first);
  * without asking whether that semicolon is inside a string.  Only a text with a
  * query is read in full.
  */
-bool
+pg_attribute_hot bool
 span_text_may_be_ours(const char *text)
 {
 	const char *first = token_skip_space(text);
@@ -160,26 +163,23 @@ span_find_distributed_by(Token first, const char *end)
 }
 
 /* Are the first letters here those of a word that starts one of our statements? */
-static bool
+static pg_attribute_hot bool
 may_start_ours(const char *p)
 {
-	/* Setting this bit folds an ASCII letter to lower case. */
-	const int lower = 0x20;
-
-	switch (p[0] | lower)
+	switch (p[0] | LOWER)
 	{
 		case 'a': /* ALTER */
-			return (p[1] | lower) == 'l';
+			return (p[1] | LOWER) == 'l';
 		case 'c': /* CREATE, COPY */
-			return (p[1] | lower) == 'r' || ((p[1] | lower) == 'o' && (p[2] | lower) == 'p');
+			return (p[1] | LOWER) == 'r' || ((p[1] | LOWER) == 'o' && (p[2] | LOWER) == 'p');
 		case 'd': /* DROP */
-			return (p[1] | lower) == 'r';
+			return (p[1] | LOWER) == 'r';
 		case 'e': /* EXPLAIN */
-			return (p[1] | lower) == 'x' && (p[2] | lower) == 'p';
+			return (p[1] | LOWER) == 'x' && (p[2] | LOWER) == 'p';
 		case 'r': /* REFRESH */
-			return (p[1] | lower) == 'e';
+			return (p[1] | LOWER) == 'e';
 		case 's': /* SUBSCRIBE */
-			return (p[1] | lower) == 'u';
+			return (p[1] | LOWER) == 'u';
 		default:
 			return false;
 	}
@@ -189,7 +189,8 @@ may_start_ours(const char *p)
 static bool
 may_start_query(const char *p)
 {
-	return p[0] == '(' || p[0] == 'w' || p[0] == 'W' || pg_strncasecmp(p, "sel", 3) == 0;
+	return p[0] == '(' || (p[0] | LOWER) == 'w' ||
+		   ((p[0] | LOWER) == 's' && (p[1] | LOWER) == 'e' && (p[2] | LOWER) == 'l');
 }
 
 /* Is this CREATE TABLE, of any persistence? */

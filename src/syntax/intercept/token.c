@@ -149,7 +149,7 @@ token_nesting(Token token)
 }
 
 /* If the token is a duration such as 5s, returns the name of its unit; otherwise NULL. */
-const char *
+pg_attribute_hot const char *
 token_duration_unit(Token token)
 {
 	static const char *const units[][2] = {
@@ -182,7 +182,7 @@ token_starts_table_call(Token previous, Token token)
 }
 
 /* Skips white space and complete comments. */
-const char *
+pg_attribute_hot const char *
 token_skip_space(const char *p)
 {
 	for (;;)

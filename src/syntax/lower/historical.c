@@ -27,7 +27,7 @@ static bool is_word_character(char c);
  * Might a text have table(...) or a duration?  Every query pays for this test, so
  * it does not ask what is inside a string.
  */
-bool
+pg_attribute_hot bool
 historical_text_may_hold(const char *text)
 {
 	for (const char *p = text; *p != '\0';)
@@ -79,7 +79,7 @@ historical_find_query(Span *span)
  * If a statement that was just analyzed is the placeholder of a historical one,
  * replaces it by that, fills in the span and returns true.
  */
-bool
+pg_attribute_hot bool
 historical_replace(ParseState *pstate, Query *query, Span *span)
 {
 	const char *text = pstate->p_sourcetext;
