@@ -40,8 +40,9 @@ def create_table(connection, options=""):
 
 
 def wait_until_sealed(connection):
-    wait_for(connection, """
-        SELECT unsealed_rows < 10 AND row_tier_bytes <= 8192 FROM streamext.mars3_storage('m')""")
+    """Reads no page meanwhile, since VACUUM cannot give back one that a reader has pinned."""
+    wait_for(connection, "SELECT pg_relation_size('m') <= 8192")
+    wait_for(connection, "SELECT unsealed_rows < 10 FROM streamext.mars3_storage('m')")
 
 
 def storage(connection, column):

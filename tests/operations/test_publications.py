@@ -148,6 +148,9 @@ def test_a_subscriber_from_a_schema_dump_keeps_its_own_streams(server, kind, wha
         sync(replica)
         assert value(replica, "SELECT every(state = 'running' AND streamext.verify(stream) = 0)"
                               " FROM streamext.streams")
+
+        # PostgreSQL fails to list the published tables if any table is dropped meanwhile.
+        wait_for(origin, "SELECT count(*) = %s FROM streamext_internal.stream", len(QUERIES))
         replica.execute(f"ALTER SUBSCRIPTION {subscriber.name} REFRESH PUBLICATION")
         assert rows(replica, "SELECT srrelid::regclass::text FROM pg_subscription_rel") == [
             "('high',)", "('low',)"]
