@@ -21,6 +21,9 @@
 
 #define SUPERVISE_EVERY MILLISECONDS(20)
 
+/* A claim to the next room lapses unless it is repeated within this time. */
+#define CLAIM_LASTS (3 * ROOM_RECHECK)
+
 /* In a worker */
 static WorkerSlot *my_slot;
 static TimeoutId long_timeout;
@@ -46,6 +49,26 @@ bool
 long_batches_have_room(void)
 {
 	return count_long_batches() < most_long_batches();
+}
+
+/*
+ * Whether a long batch may start now, for a tier whose last one ended at some time.  If not, ask
+ * again after ROOM_RECHECK.  Room goes to the tier that was served longest ago, or else one that is
+ * always awaited would take it again at once.  A race here can only cost a tier one turn.
+ */
+bool
+long_batches_take_turn(TimestampTz served_at, TimestampTz now)
+{
+	TimestampTz claimant = (TimestampTz) pg_atomic_read_u64(&worker_shared->claimant_served_at);
+	int64 age = now - (TimestampTz) pg_atomic_read_u64(&worker_shared->claimed_at);
+	bool has_room = long_batches_have_room();
+
+	/* The system's clock may have been set back. */
+	if (claimant < served_at && age > -CLAIM_LASTS && age < CLAIM_LASTS)
+		return false;
+	pg_atomic_write_u64(&worker_shared->claimant_served_at, (uint64) served_at);
+	pg_atomic_write_u64(&worker_shared->claimed_at, has_room ? 0 : (uint64) now);
+	return has_room;
 }
 
 /*

@@ -248,7 +248,10 @@ record_stream(ScheduledGroup *group, int position, TimestampTz start, TimestampT
 	if (result->outcome != BATCH_SKIPPED && result->outcome != BATCH_POSTPONED)
 		status->has_yielded = false;
 	if (result->microseconds >= MILLISECONDS(LONG_BATCH_MS))
+	{
 		count_long_batch(status, 1);
+		status->long_served_at = GetCurrentTimestamp();
+	}
 	else if (has_read_changes(result))
 		status->long_batches = 0;
 	if (result->due_at != 0 && result->outcome != BATCH_FAILED)

@@ -346,6 +346,7 @@ collect_demands(ScheduledGroup *group, TimestampTz now)
 			demand->is_awaited |= is_awaited(status);
 			demand->is_long |= status->long_batches >= LONG_BATCHES_TO_EXPECT &&
 							   (now < status->trial_at || long_batches_have_room());
+			demand->long_served_at = Max(demand->long_served_at, status->long_served_at);
 			demand->is_retry |= status->has_yielded;
 			demand->not_before =
 				Max(demand->not_before,

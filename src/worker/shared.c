@@ -239,6 +239,8 @@ start_shared_memory(void)
 		pg_atomic_init_u32(&worker_shared->starved, 0);
 		pg_atomic_init_u32(&worker_shared->long_batches, 0);
 		pg_atomic_init_u32(&worker_shared->usable_workers, worker_pool_size);
+		pg_atomic_init_u64(&worker_shared->claimant_served_at, 0);
+		pg_atomic_init_u64(&worker_shared->claimed_at, 0);
 		ConditionVariableInit(&worker_shared->batch_done);
 		SpinLockInit(&worker_shared->request_lock);
 		for (WorkerSlot *slot = worker_shared->slots;

@@ -84,6 +84,10 @@ typedef struct WorkerSharedState
 	pg_atomic_uint32 long_batches;	 /* gives them their numbers */
 	pg_atomic_uint32 usable_workers; /* the pool's size, or what the postmaster has had room for */
 
+	/* Of the tiers that wait for room for a long batch, the one that was served longest ago */
+	pg_atomic_uint64 claimant_served_at;
+	pg_atomic_uint64 claimed_at; /* when it last asked */
+
 	WorkerSlot slots[FLEXIBLE_ARRAY_MEMBER];
 } WorkerSharedState;
 

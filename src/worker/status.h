@@ -26,9 +26,10 @@ typedef struct StreamStatus
 	uint64 wanted_ticket; /* the latest that someone is waiting for */
 	uint64 done_ticket;
 	uint64 failed_ticket;
-	TimestampTz started_at; /* its last batch that found work */
-	TimestampTz rested_at;	/* after that batch */
-	int long_batches;		/* in a row, with those that were interrupted to make room */
+	TimestampTz started_at;		/* its last batch that found work */
+	TimestampTz rested_at;		/* after that batch */
+	int long_batches;			/* in a row, with those that were interrupted to make room */
+	TimestampTz long_served_at; /* when its last long batch ended */
 	TimestampTz trial_at;  /* when it may try the last worker, although it is expected to be long */
 	bool has_yielded;	   /* DDL has interrupted its batch, and none has ended since */
 	int64 refresh_spacing; /* see refresh_share_record() */

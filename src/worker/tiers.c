@@ -17,10 +17,8 @@
 #include "worker/shared.h"
 #include "worker/tiers.h"
 
-/* How often a long batch looks whether there is room for it. */
-#define ROOM_RECHECK MILLISECONDS(100)
-
 static Tier *enter_tier(List **tiers, int64 interval);
+static bool wants_to_run(const Tier *tier, TimestampTz now);
 static bool is_due(const Tier *tier, TimestampTz now);
 static void choose_with_above(Tier *tier);
 
@@ -73,7 +71,10 @@ tiers_choose(List *tiers, TimestampTz now, TimestampTz *next_due)
 		Tier *tier = lfirst(cell);
 
 		tier->runs = false;
-		tier->lacks_room = tier->demand.is_long && !long_batches_have_room();
+		tier->lacks_room =
+			tier->demand.is_long &&
+			(wants_to_run(tier, now) ? !long_batches_take_turn(tier->demand.long_served_at, now)
+									 : !long_batches_have_room());
 		foreach(above, tier->above)
 			tier->lacks_room |= ((Tier *) lfirst(above))->lacks_room;
 	}
@@ -97,7 +98,7 @@ tiers_choose(List *tiers, TimestampTz now, TimestampTz *next_due)
 
 		if (!tier_is_left_out(tier))
 			continue;
-		if (tier->lacks_room && (tier->demand.is_awaited || now >= tier->demand.not_before))
+		if (tier->lacks_room && wants_to_run(tier, now))
 			*next_due = Min(*next_due, now + ROOM_RECHECK);
 		else if (now < tier->demand.not_before)
 			*next_due = Min(*next_due, tier->demand.not_before);
@@ -131,6 +132,13 @@ enter_tier(List **tiers, int64 interval)
 	*tier = (Tier){.interval = interval};
 	*tiers = list_insert_nth(*tiers, position, tier);
 	return tier;
+}
+
+/* Whether a tier is awaited, or its own time has come. */
+static bool
+wants_to_run(const Tier *tier, TimestampTz now)
+{
+	return tier->demand.is_awaited || now >= tier->demand.not_before;
 }
 
 /*

@@ -11,11 +11,12 @@
 /* What the streams of a tier ask of the next batch. */
 typedef struct TierDemand
 {
-	bool has_work;			/* some stream is neither stopped nor waiting to retry */
-	bool is_awaited;		/* by streamext.sync() or a commit */
-	bool is_long;			/* its batch is expected to be */
-	bool is_retry;			/* DDL has interrupted its last batch */
-	TimestampTz not_before; /* by its interval and its rest */
+	bool has_work;				/* some stream is neither stopped nor waiting to retry */
+	bool is_awaited;			/* by streamext.sync() or a commit */
+	bool is_long;				/* its batch is expected to be */
+	bool is_retry;				/* DDL has interrupted its last batch */
+	TimestampTz not_before;		/* by its interval and its rest */
+	TimestampTz long_served_at; /* when its last long batch ended */
 } TierDemand;
 
 /* The streams of a group that have one interval, and so always advance together. */

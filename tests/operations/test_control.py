@@ -1,6 +1,7 @@
 """Long batches, the statements that interrupt them, and connected streams with other intervals."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from psycopg import errors
@@ -173,6 +174,39 @@ def test_long_batches_leave_a_worker(small_pool):
         conn.execute("SELECT pg_advisory_unlock(1)")
         for n in range(4):
             wait_for(conn, f"SELECT sum(crawl) = {n + 1} FROM s{n}")
+
+
+def test_long_streams_take_turns_although_one_is_always_awaited(installation):
+    def write(connection):
+        connection.execute("INSERT INTO t VALUES (1)")
+        sync(connection)
+
+    def keep_writing(db):
+        with db.connect() as connection:
+            while not is_done:
+                write(connection)
+
+    with throwaway_cluster(installation, "turns", {"streamext.max_workers": 2}) as cluster, \
+            (greedy := cluster.create_database("greedy")).connect() as there, \
+            cluster.create_database("patient").connect() as here, ThreadPoolExecutor(2) as pool:
+        for connection in there, here:
+            connection.execute("""CREATE FUNCTION crawl(v int) RETURNS int IMMUTABLE
+                LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.26); RETURN v; END'""")
+            create_slow(connection)
+            write(connection)
+            write(connection)
+
+        is_done = False
+        writers = [pool.submit(keep_writing, greedy) for _ in range(2)]
+        try:
+            wait_for(there, "SELECT count(*) > 2 FROM s")
+            before = value(there, BATCHES, "s")
+            for _ in range(3):
+                write(here)
+            assert value(there, BATCHES, "s") - before <= 25
+        finally:
+            is_done = True
+        assert [writer.result() for writer in writers] == [None, None]
 
 
 LIVE_AND_SLOW = """
