@@ -70,6 +70,26 @@ CREATE STREAM by_values AS SELECT name, count(*) FROM STREAMING hit
 CREATE STREAM by_any AS SELECT id FROM STREAMING hit
     WHERE day IN (SELECT current_date - i FROM generate_series(0, 1) i);
 
+-- Beside group keys, which a comparison must not take apart
+CREATE STREAM key_in_having AS WITH p AS (SELECT 'day' AS unit)
+    SELECT date_trunc(unit, at), count(*) FROM STREAMING hit, p GROUP BY 1 HAVING date_trunc(unit, at) < now();
+CREATE STREAM key_from_below AS WITH p AS (SELECT 'day' AS unit)
+    SELECT * FROM (SELECT date_trunc(unit, at) AS start, count(*) FROM STREAMING hit, p GROUP BY 1) g
+    WHERE start < now();
+CREATE STREAM key_compares AS WITH p AS (SELECT 30 AS half)
+    SELECT count(*) FROM STREAMING hit, p GROUP BY id > half HAVING (id > half) = (min(at) > now());
+CREATE STREAM key_left_out AS WITH p AS (SELECT current_date AS today)
+    SELECT day, day < today AS a, (SELECT day > today) AS b FROM STREAMING hit, p GROUP BY ROLLUP (day, today);
+
+-- Steps that fail on the first of a month, where no row reaches them
+CREATE STREAM guarded AS SELECT id,
+    CASE WHEN day < current_date AND day >= date_trunc('month', now())
+        THEN id < 900 / (extract(day FROM now()) - 1) END AS a,
+    CASE WHEN id < 0 THEN day > make_date(2030, 1, extract(day FROM now())::int - 1) END AS b
+    FROM STREAMING hit;
+CREATE STREAM guarded_key AS SELECT count(*) FROM STREAMING hit
+    GROUP BY id < 900 / extract(day FROM now()) HAVING count(*) > 1 AND id < 900 / extract(day FROM now());
+
 -- Over events, beside a lookup, and below another stream
 CREATE TABLE ping (page int, at timestamptz);
 CREATE TABLE lookup (page int, until timestamptz);

@@ -36,6 +36,7 @@ INSERT INTO uses VALUES
     ('SELECT id FROM $t WHERE coalesce(at, now()) >= now()', 'refreshed'),
     ('SELECT id FROM $t WHERE extract(hour FROM now()) < 9', 'refreshed'),
     ('SELECT now() - max(at) FROM $INSERT t', 'refreshed'),
+    ('SELECT count(*) FROM $t GROUP BY ROLLUP (now() - at) HAVING extract(epoch FROM now() - at) > 0', 'refreshed'),
     ('SELECT now() - at FROM $t WHERE at < now()', 'followed, refreshed'),
     ('WITH p AS (SELECT now() AS since) SELECT since FROM $t, p WHERE at > since', 'followed, refreshed'),
     ('SELECT id FROM (SELECT id, age(at) FROM $t) s', ''),

@@ -106,5 +106,13 @@ SELECT compare_at_clock('s\_flags');
 SELECT count(*) AS unwritten FROM streamext_internal.progress p JOIN versions USING (stream_id)
 WHERE p.xmin::text = version;
 
+-- Read as local time, 02:45 on the day that summer time begins is later than 03:00.
+CALL set_clock('2031-03-30 02:45+00');
+CREATE STREAM gap AS SELECT id FROM STREAMING t WHERE at > now() AT TIME ZONE 'UTC';
+INSERT INTO t VALUES (4, '2031-03-30 01:15+00');
+SELECT compare_at_clock('gap');
+CALL set_clock('2031-03-30 03:00+00');
+SELECT compare_at_clock('gap');
+
 CALL set_clock(NULL);
 \i :tests/sql/include/teardown.psql

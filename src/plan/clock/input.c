@@ -5,13 +5,17 @@
  * Each largest part that depends only on a clock becomes a "clock subquery", which selects it from
  * that input.  The rest of the planner takes those for streaming subqueries like any other.  As a
  * part is as large as possible, its value changes as seldom as possible: "current_date - 7" once a
- * day.
+ * day.  A clock subquery is evaluated whether or not a row needs it, so a step that fails at some
+ * times stays outside if a CASE or the like may guard it.
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
@@ -26,10 +30,21 @@
 typedef struct Reading
 {
 	Planner *planner;
-	bool added_sublink; /* to the query level that is being rewritten */
+	List *keys;			/* the GROUP BY expressions of the query level that is being rewritten */
+	bool added_sublink; /* to that level */
+	bool is_guarded;	/* the present node may be evaluated only under some condition */
 } Reading;
 
+/* Built-in functions, other than divisions, that reject values which a clock commonly gives. */
+static const char *const partial_functions[] = {
+	"daterange",		"ln",	 "log",	 "log10",	"make_date", "make_time", "make_timestamp",
+	"make_timestamptz", "power", "sqrt", "to_date", "tsrange",	 "tstzrange",
+};
+
 static Node *read_clocks(Node *node, Reading *reading);
+static Node *read_clocks_in_children(Node *node, Reading *reading);
+static bool fails_at_some_times(Node *node, void *context);
+static bool is_partial_call(const char *name, List *args);
 static Query *read_clocks_in_query(Query *query, Planner *planner);
 static bool reads_one_clock(Node *node, ClockKind *kind);
 static bool collect_kinds(Node *node, Bitmapset **kinds);
@@ -107,8 +122,9 @@ read_clocks(Node *node, Reading *reading)
 		return reads_one_clock(node, &kind)
 				   ? (Node *) clock_rows(reading->planner, kind, (Query *) node)
 				   : (Node *) read_clocks_in_query((Query *) node, reading->planner);
-	if (!is_storable_value(node) || !reads_one_clock(node, &kind))
-		return expression_tree_mutator(node, read_clocks, reading);
+	if (!is_storable_value(node) || !reads_one_clock(node, &kind) ||
+		(reading->is_guarded && fails_at_some_times(node, NULL)))
+		return read_clocks_in_children(node, reading);
 
 	subquery = select_from_clock(reading->planner, kind);
 	query_set_outputs(subquery, list_make1(refer_to_clock(node, &(int){0})));
@@ -116,11 +132,70 @@ read_clocks(Node *node, Reading *reading)
 	return (Node *) sublink_create(EXPR_SUBLINK, subquery);
 }
 
+/* Applies read_clocks() to the subexpressions of a node, which may guard their evaluation. */
+static Node *
+read_clocks_in_children(Node *node, Reading *reading)
+{
+	bool was_guarded = reading->is_guarded;
+
+	/* All copies of a group key must stay equal, wherever they stand. */
+	reading->is_guarded &= !list_member(reading->keys, node);
+	reading->is_guarded |= IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr) ||
+						   (IsA(node, Aggref) && ((Aggref *) node)->aggfilter != NULL) ||
+						   (IsA(node, WindowFunc) && ((WindowFunc *) node)->aggfilter != NULL);
+	node = expression_tree_mutator(node, read_clocks, reading);
+	reading->is_guarded = was_guarded;
+	return node;
+}
+
+/*
+ * A tree walker that finds a step which is known to fail at some times, as a division by the day of
+ * the month less one does.  can_fail() would find one even in current_date, and what stays outside
+ * a clock subquery is evaluated more often.
+ */
+static bool
+fails_at_some_times(Node *node, void *context)
+{
+	FuncExpr *call = (FuncExpr *) node;
+	OpExpr *operation = (OpExpr *) node;
+	Bitmapset *kinds = NULL;
+
+	collect_kinds(node, &kinds);
+	if (kinds == NULL)
+		return false;
+	if (IsA(node, CoerceToDomain) ||
+		(IsA(node, CoerceViaIO) && TypeCategory(exprType(node)) != TYPCATEGORY_STRING) ||
+		(IsA(node, FuncExpr) && call->funcid < FirstNormalObjectId &&
+		 is_partial_call(get_func_name(call->funcid), call->args)) ||
+		(IsA(node, OpExpr) && operation->opno < FirstNormalObjectId &&
+		 is_partial_call(get_opname(operation->opno), operation->args)))
+		return true;
+	return expression_tree_walker(node, fails_at_some_times, context);
+}
+
+/* Whether a built-in function or operator divides by the clock, or is in partial_functions. */
+static bool
+is_partial_call(const char *name, List *args)
+{
+	Bitmapset *kinds = NULL;
+
+	for (size_t i = 0; i < lengthof(partial_functions); i++)
+	{
+		if (strcmp(name, partial_functions[i]) == 0)
+			return true;
+	}
+	if (strcmp(name, "/") == 0 || strcmp(name, "%") == 0 || strcmp(name, "div") == 0 ||
+		strcmp(name, "mod") == 0)
+		collect_kinds(llast(args), &kinds);
+	return kinds != NULL;
+}
+
 /* A copy of a query that has clock subqueries in its expressions and its FROM clause. */
 static Query *
 read_clocks_in_query(Query *query, Planner *planner)
 {
-	Reading reading = {.planner = planner};
+	List *keys = get_sortgrouplist_exprs(query->groupClause, query->targetList);
+	Reading reading = {.planner = planner, .keys = copyObject(keys)};
 	ListCell *cell;
 
 	foreach(cell, query->rtable)

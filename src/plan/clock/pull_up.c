@@ -30,6 +30,7 @@ typedef struct Place
 	List *queries;	   /* its own, and then those around that */
 	bool sees_rows;	   /* it may refer to any column of its query's FROM clause */
 	List **pulled;	   /* collects the TargetEntries that have been copied out */
+	List *keys;		   /* the GROUP BY expressions that it must keep as they are */
 	bool for_constant; /* only columns without a clock are wanted */
 } Place;
 
@@ -42,6 +43,7 @@ typedef struct Split
 } Split;
 
 static void pull_into_query(Query *query, const Place *around);
+static List *keys_to_keep(Query *query);
 static bool pull_into_comparisons(Node *node, const Place *place);
 static void pull_into_comparison(Node *comparison, Node *left, Node *right, const Place *place);
 static Node *expand_columns(Node *node, const Place *place);
@@ -87,6 +89,7 @@ pull_into_query(Query *query, const Place *around)
 		return;
 
 	groups.sees_rows = !is_grouped(query);
+	groups.keys = keys_to_keep(query);
 	pull_into_comparisons((Node *) query->jointree, &rows);
 	pull_into_comparisons((Node *) query->targetList, &groups);
 	pull_into_comparisons(query->havingQual, &groups);
@@ -100,6 +103,25 @@ pull_into_query(Query *query, const Place *around)
 	}
 	foreach(cell, query->cteList)
 		pull_into_query(castNode(Query, lfirst_node(CommonTableExpr, cell)->ctequery), &rows);
+}
+
+/*
+ * Copies of the GROUP BY expressions in which a comparison around them must expand no column.
+ * Otherwise "day - today" in HAVING would no longer be the key, and a column that a grouping set
+ * leaves out would no longer be null.
+ */
+static List *
+keys_to_keep(Query *query)
+{
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, get_sortgrouplist_exprs(query->groupClause, query->targetList))
+	{
+		if (!IsA(lfirst(cell), Var) || query->groupingSets != NIL)
+			keys = lappend(keys, copyObjectImpl(lfirst(cell)));
+	}
+	return keys;
 }
 
 /* A tree walker that rewrites each comparison in an expression, and each subquery. */
@@ -119,8 +141,12 @@ pull_into_comparisons(Node *node, const Place *place)
 	}
 	if (IsA(node, Aggref))
 		inner.sees_rows = ((Aggref *) node)->agglevelsup == 0;
+
+	/* Each copy of a key gets the same changes to its own comparisons, so all stay equal. */
+	if (inner.sees_rows || list_member(place->keys, node))
+		inner.keys = NIL;
 	if (comparison_sides(node, &left, &right))
-		pull_into_comparison(node, left, right, place);
+		pull_into_comparison(node, left, right, &inner);
 	return expression_tree_walker(node, pull_into_comparisons, &inner);
 }
 
@@ -149,12 +175,12 @@ pull_into_comparison(Node *comparison, Node *left, Node *right, const Place *pla
 		((OpExpr *) comparison)->args = ((OpExpr *) expanded)->args;
 }
 
-/* A mutator that applies expand_column(), except within aggregates and subqueries. */
+/* A mutator that applies expand_column(), except within aggregates, subqueries and keys. */
 static Node *
 expand_columns(Node *node, const Place *place)
 {
 	if (node == NULL || IsA(node, Aggref) || IsA(node, GroupingFunc) || IsA(node, WindowFunc) ||
-		IsA(node, SubLink))
+		IsA(node, SubLink) || list_member(place->keys, node))
 		return node;
 	if (IsA(node, Var))
 		return expand_column((Var *) node, place);
@@ -177,13 +203,15 @@ expand_column(Var *var, const Place *place)
 	Node *expr;
 
 	if (rte->rtekind != RTE_SUBQUERY || var->varattno <= 0 || subquery->setOperations != NULL ||
-		subquery->groupingSets != NIL || query_shared_id(subquery) != 0)
+		subquery->groupingSets != NIL || query_shared_id(subquery) != 0 ||
+		(var->varlevelsup > 0 && query->groupingSets != NIL))
 		return (Node *) var;
 
 	entry = get_tle_by_resno(subquery->targetList, var->varattno);
 	inside.queries = lcons(subquery, list_copy_tail(place->queries, (int) var->varlevelsup));
 	inside.sees_rows = place->sees_rows && var->varlevelsup == 0 && !is_grouped(subquery) &&
 					   is_streaming((Node *) subquery);
+	inside.keys = keys_to_keep(subquery);
 	expr = expand_columns((Node *) entry->expr, &inside);
 	if (plan_contains_volatile(expr) || expression_returns_set(expr) || checkExprHasSubLink(expr) ||
 		(clock_calls_in(expr) != NIL ? place->for_constant : depends_on_row(expr)))

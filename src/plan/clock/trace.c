@@ -503,7 +503,9 @@ trace_side(Node *side, const Scope *scope, bool *is_difference)
 	Flow second;
 	Flow both;
 
-	if (operands == NIL || list_member(scope->keys, side))
+	/* A group key is not taken apart, since all its copies must read the same clock. */
+	if (operands == NIL || list_member(scope->keys, side) ||
+		(IsA(side, FuncExpr) && list_member(scope->keys, llast(((FuncExpr *) side)->args))))
 		return trace(side, scope);
 
 	first = trace(linitial(operands), scope);

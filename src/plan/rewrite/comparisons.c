@@ -264,6 +264,13 @@ as_comparison(OpExpr *node, const Search *search)
 		key = local_time_as_instant(key, test->floor != NULL);
 		test->comparator = F_TIMESTAMPTZ_CMP;
 	}
+	else if (test->comparator == F_TIMESTAMPTZ_CMP_TIMESTAMP && test->floor != NULL)
+	{
+		/* A local time that only rises still falls as an instant, where summer time begins. */
+		test->bound = local_time_as_instant(bound, false);
+		test->floor = bound_floor(test->bound);
+		test->comparator = F_TIMESTAMPTZ_CMP;
+	}
 	if (exprCollation((Node *) key) != node->inputcollid && type_is_collatable(type))
 		key = (Expr *) makeRelabelType(key, type, exprTypmod((Node *) key), node->inputcollid,
 									   COERCE_IMPLICIT_CAST);
