@@ -15,40 +15,9 @@
 #include "parser/parsetree.h"
 
 #include "plan/choices.h"
-#include "plan/clock/internal.h"
+#include "plan/clock/flow.h"
 #include "plan/prepare/prepare.h"
 #include "querytree/querytree.h"
-
-/* What has gone into a value. */
-typedef struct Flow
-{
-	bool has_row;	/* something that differs from row to row */
-	bool is_mixed;	/* a call that has met such a thing outside a comparison */
-	List *calls;	/* those that are not decided yet */
-	List *compared; /* those in comparisons that are stamps unless a condition uses them */
-} Flow;
-
-typedef struct Level
-{
-	Query *query;
-	struct Level *outer;
-	bool reads_events;
-	bool is_constant;	/* its rows follow from constants and the clock */
-	List **columns;		/* for each range table entry its Flows, once they are known */
-	List **cte_columns; /* for each CTE its Flows, as far as they are known */
-} Level;
-
-/* Where an expression stands. */
-typedef struct Scope
-{
-	Verdicts *verdicts;
-	Level *level;
-	bool over_events;		/* it is evaluated for each event */
-	bool is_event_output;	/* and is in the select list */
-	List *keys;				/* the GROUP BY expressions, if it is evaluated for groups */
-	Flow case_value;		/* of the nearest simple CASE */
-	List *subquery_columns; /* the Flows that the test of an ANY or ALL refers to */
-} Scope;
 
 typedef struct Gathering
 {
@@ -73,12 +42,6 @@ static Flow trace_case(CaseExpr *choice, const Scope *scope);
 static Flow trace_sublink(SubLink *sublink, const Scope *scope);
 static Flow trace_comparison(Node *left, Node *right, const Scope *scope);
 static Flow trace_side(Node *side, const Scope *scope, bool *is_difference);
-static Scope scope_of_rows(const Scope *scope);
-static Flow merge(Flow a, Flow b);
-static Flow mix(Flow flow, const Scope *scope);
-static Flow leave_events(Flow flow, const Scope *scope);
-static void decide_row_source(const Scope *scope, List *calls);
-static void decide(const Scope *scope, List *calls, ClockKind kind);
 
 /* Adds the calls of a query that are not stamps to the verdicts. */
 void
@@ -121,17 +84,17 @@ trace_query(Query *query, const Scope *around)
 		Flow *flow = palloc0(sizeof(Flow));
 
 		if (query->setOperations == NULL)
-			*flow = leave_events(trace(lfirst(cell), &outputs), &outputs);
+			*flow = flow_leave_events(trace(lfirst(cell), &outputs), &outputs);
 		for (int varno = 1; query->setOperations != NULL && varno <= list_length(query->rtable);
 			 varno++)
 		{
 			if (level.columns[varno] != NIL)
-				*flow =
-					merge(*flow, *(Flow *) list_nth(level.columns[varno], list_length(columns)));
+				*flow = flow_merge(*flow,
+								   *(Flow *) list_nth(level.columns[varno], list_length(columns)));
 		}
 		if (has_sources && compares_operands(query->setOperations))
 		{
-			decide(&rows, flow->calls, CLOCK_REFRESHED);
+			scope_decide(&rows, flow->calls, CLOCK_REFRESHED);
 			flow->calls = NIL;
 		}
 		if (!lfirst_node(TargetEntry, cell)->resjunk)
@@ -175,9 +138,10 @@ trace_ctes(Level *level, Verdicts *verdicts)
 			ListCell *earlier;
 
 			forboth(found, columns, earlier, *known)
-				*(Flow *) lfirst(found) = merge(*(Flow *) lfirst(found), *(Flow *) lfirst(earlier));
+				*(Flow *) lfirst(found) =
+					flow_merge(*(Flow *) lfirst(found), *(Flow *) lfirst(earlier));
 			foreach(found, level->is_constant ? columns : NIL)
-				decide_row_source(&scope, ((Flow *) lfirst(found))->calls);
+				scope_decide_row_source(&scope, ((Flow *) lfirst(found))->calls);
 			has_spread |= count_calls(columns) > count_calls(*known);
 			*known = columns;
 		}
@@ -245,7 +209,7 @@ trace_entry(Level *level, Index varno, Verdicts *verdicts)
 		if (rte->rtekind != RTE_VALUES)
 			*flow = i == 0 ? trace(contents, &scope) : *(Flow *) linitial(columns);
 		foreach(row, rte->values_lists)
-			*flow = merge(*flow, trace(list_nth(lfirst(row), i), &scope));
+			*flow = flow_merge(*flow, trace(list_nth(lfirst(row), i), &scope));
 		columns = lappend(columns, flow);
 	}
 	return level->columns[varno] = columns;
@@ -287,11 +251,12 @@ trace_condition(Node *condition, const Scope *scope)
 
 	own.is_event_output = false;
 	flow = trace(condition, &own);
-	decide(scope, flow.compared, CLOCK_FOLLOWED);
+	scope_decide(scope, flow.compared, CLOCK_FOLLOWED);
 	if (scope->over_events)
 		scope->verdicts->uses->stamps_condition |= flow.calls != NIL || flow.is_mixed;
 	else
-		decide(scope, flow.calls, scope->level->is_constant ? CLOCK_FOLLOWED : CLOCK_REFRESHED);
+		scope_decide(scope, flow.calls,
+					 scope->level->is_constant ? CLOCK_FOLLOWED : CLOCK_REFRESHED);
 }
 
 /* The Flow of an expression.  Decides the calls that meet a row within it. */
@@ -309,7 +274,7 @@ trace(Node *node, const Scope *scope)
 	if (list_member(scope->keys, node))
 	{
 		inner = scope_of_rows(scope);
-		return leave_events(trace(node, &inner), &inner);
+		return flow_leave_events(trace(node, &inner), &inner);
 	}
 	if (comparison_sides(node, &left, &right))
 		return trace_comparison(left, right, scope);
@@ -353,10 +318,10 @@ trace(Node *node, const Scope *scope)
 	if (is_clock_call(node))
 		flow.calls = lappend(list_copy(flow.calls), node);
 	else if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcretset && !flow.has_row)
-		decide_row_source(scope, flow.calls);
+		scope_decide_row_source(scope, flow.calls);
 	if (IsA(node, FuncExpr))
 		flow.has_row |= plan_volatility(((FuncExpr *) node)->funcid) == PROVOLATILE_VOLATILE;
-	return IsA(node, TargetEntry) ? flow : mix(flow, scope);
+	return IsA(node, TargetEntry) ? flow : flow_mix(flow, scope);
 }
 
 /* What all direct subexpressions of a node have between them. */
@@ -373,7 +338,7 @@ trace_children(Node *node, const Scope *scope)
 static bool
 gather(Node *node, Gathering *gathering)
 {
-	gathering->flow = merge(gathering->flow, trace(node, gathering->scope));
+	gathering->flow = flow_merge(gathering->flow, trace(node, gathering->scope));
 	return false;
 }
 
@@ -390,7 +355,7 @@ trace_column(const Var *var, const Scope *scope)
 	foreach(cell, trace_entry(level, var->varno, scope->verdicts))
 	{
 		if (var->varattno == InvalidAttrNumber || var->varattno == foreach_current_index(cell) + 1)
-			flow = merge(flow, *(Flow *) lfirst(cell));
+			flow = flow_merge(flow, *(Flow *) lfirst(cell));
 	}
 	flow.has_row |= flow.calls == NIL && !level->is_constant;
 	return flow;
@@ -400,7 +365,7 @@ trace_column(const Var *var, const Scope *scope)
 static Flow
 trace_aggregate(Node *args, Expr *filter, const Scope *scope)
 {
-	Flow flow = leave_events(trace(args, scope), scope);
+	Flow flow = flow_leave_events(trace(args, scope), scope);
 
 	trace_condition((Node *) filter, scope);
 	flow.has_row |= flow.calls == NIL && !scope->level->is_constant;
@@ -418,10 +383,10 @@ trace_case(CaseExpr *choice, const Scope *scope)
 	tests.case_value = trace((Node *) choice->arg, scope);
 	foreach(cell, choice->args)
 	{
-		flow = merge(flow, trace((Node *) lfirst_node(CaseWhen, cell)->expr, &tests));
-		flow = merge(flow, trace((Node *) lfirst_node(CaseWhen, cell)->result, scope));
+		flow = flow_merge(flow, trace((Node *) lfirst_node(CaseWhen, cell)->expr, &tests));
+		flow = flow_merge(flow, trace((Node *) lfirst_node(CaseWhen, cell)->result, scope));
 	}
-	return mix(flow, scope);
+	return flow_mix(flow, scope);
 }
 
 /* The Flow of a subquery in an expression, with its test. */
@@ -446,13 +411,13 @@ trace_sublink(SubLink *sublink, const Scope *scope)
 		foreach(cell, test.subquery_columns)
 		{
 			((Flow *) lfirst(cell))->has_row |= ((Flow *) lfirst(cell))->calls == NIL;
-			flow = merge(flow, *(Flow *) lfirst(cell));
+			flow = flow_merge(flow, *(Flow *) lfirst(cell));
 		}
 		if (sublink->subLinkType == EXISTS_SUBLINK)
 			return (Flow){.has_row = true};
 		if (sublink->testexpr != NULL)
 			return trace(sublink->testexpr, &test);
-		return mix(flow, scope);
+		return flow_mix(flow, scope);
 	}
 	else if (!scope->is_event_output)
 		scope->verdicts->uses->stamps_condition |= has_clock_in_condition((Node *) query);
@@ -473,7 +438,7 @@ trace_comparison(Node *left, Node *right, const Scope *scope)
 	bool is_difference = false;
 	Flow clock = trace_side(left, scope, &is_difference);
 	Flow other = trace_side(right, scope, &is_difference);
-	Flow both = merge(clock, other);
+	Flow both = flow_merge(clock, other);
 
 	if (clock.calls == NIL)
 	{
@@ -484,12 +449,12 @@ trace_comparison(Node *left, Node *right, const Scope *scope)
 	}
 	both.has_row |= is_difference;
 	if (clock.has_row || other.calls != NIL || both.is_mixed || !both.has_row)
-		return mix(both, scope);
+		return flow_mix(both, scope);
 
 	if (scope->is_event_output)
 		both.compared = list_concat_copy(both.compared, both.calls);
 	else
-		decide(scope, both.calls, CLOCK_FOLLOWED);
+		scope_decide(scope, both.calls, CLOCK_FOLLOWED);
 	both.calls = NIL;
 	return both;
 }
@@ -510,75 +475,11 @@ trace_side(Node *side, const Scope *scope, bool *is_difference)
 
 	first = trace(linitial(operands), scope);
 	second = trace(lsecond(operands), scope);
-	both = merge(first, second);
+	both = flow_merge(first, second);
 	if (first.has_row == second.has_row || both.calls == NIL ||
 		(first.has_row ? first : second).calls != NIL)
-		return mix(both, scope);
+		return flow_mix(both, scope);
 	*is_difference = true;
 	both.has_row = false;
 	return both;
-}
-
-/* The scope of an aggregate's argument or a group key, given that of the select list. */
-static Scope
-scope_of_rows(const Scope *scope)
-{
-	return (Scope){.verdicts = scope->verdicts,
-				   .level = scope->level,
-				   .over_events = scope->level->reads_events};
-}
-
-/* The Flow of a value that may be either of two. */
-static Flow
-merge(Flow a, Flow b)
-{
-	return (Flow){.has_row = a.has_row || b.has_row,
-				  .is_mixed = a.is_mixed || b.is_mixed,
-				  .calls = list_union_ptr(a.calls, b.calls),
-				  .compared = list_union_ptr(a.compared, b.compared)};
-}
-
-/* Decides the calls that a computation combines with a row: refreshed, or over events stamps. */
-static Flow
-mix(Flow flow, const Scope *scope)
-{
-	if (!flow.has_row || flow.calls == NIL)
-		return flow;
-	if (!scope->over_events)
-		decide(scope, flow.calls, CLOCK_REFRESHED);
-	flow.calls = NIL;
-	flow.is_mixed = true;
-	return flow;
-}
-
-/* A Flow as later steps see it.  What was computed for an event is from then on one of its columns.
- */
-static Flow
-leave_events(Flow flow, const Scope *scope)
-{
-	if (!scope->over_events || !is_streaming((Node *) scope->level->query))
-		return flow;
-	return (Flow){.has_row = true, .compared = flow.compared};
-}
-
-/*
- * Refreshes the calls from which a series or a recursion makes rows, unless they are made for an
- * event.  As stamps they would freeze a calendar.  A later comparison can still have them followed.
- */
-static void
-decide_row_source(const Scope *scope, List *calls)
-{
-	const Level *level = scope->level;
-
-	while (level->is_constant && level->outer != NULL)
-		level = level->outer;
-	if (!level->reads_events)
-		decide(scope, calls, CLOCK_REFRESHED);
-}
-
-/* Records that some calls read one of the clocks. */
-static void
-decide(const Scope *scope, List *calls, ClockKind kind)
-{
-	scope->verdicts->calls[kind] = list_concat(scope->verdicts->calls[kind], calls);
 }
