@@ -140,6 +140,16 @@ CALL sync('sums');
 SELECT streamext.sync('apart');
 ROLLBACK;
 
+-- That holds too if the transaction has locked the stream since, and runs a batch on top
+INSERT INTO other VALUES (32);
+BEGIN ISOLATION LEVEL REPEATABLE READ;
+SELECT outcome($$CALL sync('apart')$$) LIKE '55000%' AS has_moved;
+ALTER STREAM apart SET (batch_interval = '2 hours');
+INSERT INTO other VALUES (64);
+SELECT streamext.sync('apart', own_writes => true);
+ROLLBACK;
+DELETE FROM other WHERE v = 32;
+
 -- A statement that is its own transaction has nothing more to read, unless it runs others
 SET default_transaction_isolation = serializable;
 INSERT INTO other VALUES (4);

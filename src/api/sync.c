@@ -181,16 +181,8 @@ is_last_under_snapshot(FunctionCallInfo fcinfo)
 static void
 check_callers_snapshot(const Stream *named)
 {
-	List *streams =
-		named != NULL ? list_make1(unconstify(Stream *, named)) : streams_to_wait_for(InvalidOid);
-	ListCell *cell;
-
-	foreach(cell, streams)
-	{
-		if (engine_holds_stream(lfirst(cell)))
-			streams = foreach_delete_current(streams, cell);
-	}
-	sync_check_snapshot(streams);
+	sync_check_snapshot(named != NULL ? list_make1(unconstify(Stream *, named))
+									  : streams_to_wait_for(InvalidOid));
 }
 
 /*

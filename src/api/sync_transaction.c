@@ -148,7 +148,7 @@ sync_check_no_writes(List *streams)
 	}
 }
 
-/* Raises an error if the transaction's snapshot is from before the last batch of any of these. */
+/* Raises an error if the transaction's snapshot is from before another's batch of any of these. */
 void
 sync_check_snapshot(List *streams)
 {
@@ -292,14 +292,8 @@ static bool
 has_moved_since_snapshot(const Stream *stream)
 {
 	Snapshot own = RegisterSnapshot(GetTransactionSnapshot());
-	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
-	Progress seen = {.stream_id = stream->id};
-	Progress present = {.stream_id = stream->id};
-	bool has_moved =
-		progress_read(&present, latest) &&
-		(!progress_read(&seen, own) || seen.frontier.own_xid != present.frontier.own_xid);
+	bool has_moved = progress_is_outdated(stream->id, own);
 
-	UnregisterSnapshot(latest);
 	UnregisterSnapshot(own);
 	return has_moved;
 }

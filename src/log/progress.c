@@ -67,6 +67,43 @@ progress_read(Progress *progress, Snapshot snapshot)
 }
 
 /*
+ * Whether another transaction has stored a stream's progress since a snapshot.  If this one has
+ * then done so too, the snapshot sees two versions of the row, so all are looked at.
+ */
+bool
+progress_is_outdated(int32 stream_id, Snapshot snapshot)
+{
+	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
+	Progress present = {.stream_id = stream_id};
+	bool exists = progress_read(&present, latest);
+	bool sees_present = false;
+	bool sees_other = false;
+	Relation rel;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	UnregisterSnapshot(latest);
+	if (!exists)
+		return false;
+
+	rel = table_open(internal_relid("progress"), AccessShareLock);
+	ScanKeyInit(&key, PROGRESS_STREAM_ID + 1, BTEqualStrategyNumber, F_INT4EQ,
+				Int32GetDatum(stream_id));
+	scan = systable_beginscan(rel, internal_relid("progress_pkey"), true, snapshot, 1, &key);
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		if (ItemPointerEquals(&tuple->t_self, &present.tid))
+			sees_present = true;
+		else
+			sees_other = true;
+	}
+	systable_endscan(scan);
+	table_close(rel, AccessShareLock);
+	return sees_other || !sees_present;
+}
+
+/*
  * Stores the progress: over the row that progress_read() found in this
  * transaction, or as a new row if the TID is invalid.  The caller holds the
  * stream's lock.

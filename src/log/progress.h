@@ -23,6 +23,7 @@ typedef struct Progress
 } Progress;
 
 extern bool progress_read(Progress *progress, Snapshot snapshot);
+extern bool progress_is_outdated(int32 stream_id, Snapshot snapshot);
 extern void progress_store(Progress *progress);
 extern void progress_delete(int32 stream_id);
 
