@@ -134,6 +134,24 @@ SELECT count, sum, min, amounts FROM daily ORDER BY day;
 SELECT id, amount FROM keyed ORDER BY id;
 SELECT amount, id FROM unkeyed ORDER BY amount;
 
+-- A column that fails for a present row is refused, or correcting that row would stop the stream.
+CREATE TABLE lines (day date, quantity int);
+INSERT INTO lines VALUES (current_date, 0), (current_date, 5);
+CREATE STREAM units AS (SELECT day, count(*) FROM STREAMING lines GROUP BY day)
+WITH (final_after = '7 days', time_column = day);
+CREATE OR REPLACE STREAM units AS (SELECT day, count(*), sum(10 / quantity) FROM STREAMING lines GROUP BY day)
+WITH (final_after = '7 days', time_column = day);
+UPDATE lines SET quantity = 2 WHERE quantity = 0;
+CREATE OR REPLACE STREAM units AS (SELECT day, count(*), sum(10 / quantity) FROM STREAMING lines GROUP BY day)
+WITH (final_after = '7 days', time_column = day);
+REFRESH STREAM units FORCE WHERE day IS NOT NULL;
+SELECT count, sum FROM units;
+
+-- A further column of a subquery must not change a value that is made of its whole row.
+CREATE STREAM whole AS SELECT l::text FROM (SELECT day FROM STREAMING INSERT lines) l;
+SELECT outcome('CREATE OR REPLACE STREAM whole AS
+    SELECT l::text, quantity FROM (SELECT day, quantity FROM STREAMING INSERT lines) l');
+
 -- WITH NO DATA: the rows that count are found in the source, with or without a key or a join.
 CREATE TABLE stock (w int, id int PRIMARY KEY, k text);
 CREATE TABLE loose (w int, k text);

@@ -14,11 +14,14 @@
 #include "postgres.h"
 
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
 #include "storage/lmgr.h"
 #include "utils/ruleutils.h"
 #include "utils/snapmgr.h"
 
 #include "build/append.h"
+#include "build/append_trial.h"
 #include "build/build.h"
 #include "build/options.h"
 #include "build/sources.h"
@@ -32,6 +35,7 @@
 #include "engine/owner/owner.h"
 #include "engine/reject/rejects.h"
 #include "plan/prepare/appended.h"
+#include "plan/prepare/fallibility.h"
 #include "plan/stages/aggregate.h"
 #include "plan/stages/methods.h"
 #include "querytree/querytree.h"
@@ -39,7 +43,8 @@
 #include "worker/worker.h"
 
 static bool apply_backlog(const Stream *stream);
-static void hide_additions(Query *query, const Query *former, bool by_position);
+static List *hide_additions(Query *query, const Query *former, bool by_position);
+static bool reads_whole_subquery_row(Query *query);
 static bool has_column_named(const Query *query, const char *name);
 static bool has_rejected_rows(const Stream *stream);
 static void check_state(const FormerStream *former, const Stream *stream, const StreamPlan *plan);
@@ -81,7 +86,7 @@ append_check_query(const FormerStream *former, bool with_data)
 	const Stream *stream = former->record;
 	Query *query = engine_stored_query(stream);
 
-	hide_additions(query, former->query, true);
+	(void) hide_additions(query, former->query, true);
 	if (with_data != stream->with_data || query->hasAggs > is_grouped(former->query) ||
 		strcmp(pg_get_querydef(query, false), pg_get_querydef(former->query, false)) != 0)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -117,6 +122,8 @@ append_finish(const FormerStream *former, Stream *stream)
 			errmsg("cannot append columns to stream \"%s\" until it has caught up", stream->name),
 			errdetail("Its backlog lacks values that the new columns need."),
 			errhint("The view streamext.streams shows what stops it, or a stream above it."));
+	if (can_fail((Node *) hide_additions(engine_stored_query(stream), former->query, true)))
+		append_try_on_sources(former, stream, plan);
 
 	capture_start(stream);
 	(void) state_transfer(stream, former->plan, plan);
@@ -145,12 +152,14 @@ apply_backlog(const Stream *stream)
 /*
  * Makes junk of the columns that a query has beyond a former one, unless they bear on its rows.
  * That includes those of subqueries, since a streaming function's selects all that is mentioned.
+ * Returns their expressions.
  */
-static void
+static List *
 hide_additions(Query *query, const Query *former, bool by_position)
 {
 	int nformer = ExecCleanTargetListLength(former->targetList);
 	bool is_distinct = query->distinctClause != NIL && !query->hasDistinctOn;
+	List *hidden = NIL;
 	ListCell *cell;
 	ListCell *before;
 
@@ -162,15 +171,39 @@ hide_additions(Query *query, const Query *former, bool by_position)
 			continue;
 		entry->resjunk =
 			by_position ? entry->resno > nformer : !has_column_named(former, entry->resname);
+		if (entry->resjunk)
+			hidden = lappend(hidden, entry->expr);
 	}
+	if (reads_whole_subquery_row(query))
+		return hidden;
 	forboth(cell, query->rtable, before, former->rtable)
 	{
 		Query *subquery = lfirst_node(RangeTblEntry, cell)->subquery;
 		const Query *former_subquery = lfirst_node(RangeTblEntry, before)->subquery;
 
 		if (subquery != NULL && former_subquery != NULL)
-			hide_additions(subquery, former_subquery, query->setOperations != NULL);
+			hidden = list_concat(
+				hidden, hide_additions(subquery, former_subquery, query->setOperations != NULL));
 	}
+	return hidden;
+}
+
+/* Whether a query uses a row of a subquery or a join as one value, which a further column alters.
+ */
+static bool
+reads_whole_subquery_row(Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, pull_vars_of_level((Node *) query, 0))
+	{
+		const Var *var = lfirst(cell);
+
+		if (var->varattno == InvalidAttrNumber &&
+			rt_fetch(var->varno, query->rtable)->rtekind != RTE_RELATION)
+			return true;
+	}
+	return false;
 }
 
 /* Whether a query returns a column with this name. */
