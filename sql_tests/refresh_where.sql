@@ -178,6 +178,34 @@ SELECT count, sum, min FROM finals ORDER BY day;
 SELECT dense_rank() OVER (ORDER BY day), id FROM listed ORDER BY 1, 2;
 REFRESH STREAM listed FORCE WHERE id < 3;
 
+-- A condition does not choose other rows than it would in this session's queries.
+CREATE TABLE beats (ts timestamptz, v int);
+INSERT INTO beats VALUES ('2025-01-01 22:00+00', 1), ('2025-01-02 22:00+00', 1);
+SET TimeZone = 'UTC';
+CREATE STREAM beaten AS SELECT ts, sum(v) FROM STREAMING INSERT beats GROUP BY ts;
+UPDATE beats SET v = 2;
+SET TimeZone = 'Asia/Tokyo';
+REFRESH STREAM beaten FORCE WHERE ts::date = '2025-01-02';
+REFRESH STREAM beaten FORCE WHERE ts < '2025-01-03';
+SELECT sum FROM beaten ORDER BY ts;
+SET TimeZone = 'Etc/UTC';
+REFRESH STREAM beaten FORCE WHERE ts::date = '2025-01-02';
+SELECT sum FROM beaten ORDER BY ts;
+RESET TimeZone;
+
+-- Nor does it see the rows that a security barrier hides.
+CREATE TABLE words (word text);
+INSERT INTO words VALUES ('shown'), ('hidden');
+CREATE VIEW fenced WITH (security_barrier) AS SELECT * FROM words WHERE md5(word) = md5('shown');
+CREATE FUNCTION peek(word text) RETURNS boolean LANGUAGE plpgsql IMMUTABLE COST 0.0001 AS $$
+BEGIN
+    ASSERT word <> 'hidden';
+    RETURN true;
+END $$;
+CREATE STREAM behind AS SELECT word, count(*) FROM STREAMING fenced GROUP BY word;
+REFRESH STREAM behind WHERE peek(word);
+REFRESH STREAM behind WHERE word = 'shown';
+
 -- Refusals
 REFRESH STREAM totals WHERE region = 'north';
 REFRESH STREAM totals FORCE WHERE sum > 3;

@@ -10,12 +10,15 @@
 #include "parser/parse_clause.h"
 #include "parser/parse_collate.h"
 #include "parser/parse_relation.h"
+#include "pgtime.h"
+#include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
 #include "build/build.h"
 #include "build/lookup.h"
 #include "build/options.h"
 #include "catalog/history.h"
+#include "catalog/options.h"
 #include "catalog/streams.h"
 #include "commands/commands.h"
 #include "commands/methods.h"
@@ -31,6 +34,7 @@ static void check_running(const Stream *stream);
 static Stream *refresh_concurrently(Stream *stream, const StreamStmt *stmt);
 static Node *analyze_condition(ParseState *pstate, const Stream *stream, Node *where);
 static bool check_condition(Node *node, ParseState *pstate);
+static void check_time_zone(const Stream *stream);
 
 /* REFRESH STREAM */
 void
@@ -145,6 +149,8 @@ analyze_condition(ParseState *pstate, const Stream *stream, Node *where)
 				errmsg("the condition of REFRESH STREAM cannot call a volatile function"),
 				errhint("It is evaluated for the stream's rows and for their state, and must agree "
 						"on both."));
+	if (contain_mutable_functions(condition))
+		check_time_zone(stream);
 	return condition;
 }
 
@@ -161,4 +167,28 @@ check_condition(Node *node, ParseState *pstate)
 				errhint("Compare the stream's group keys or its time column with values."),
 				parser_errposition(pstate, exprLocation(node)));
 	return expression_tree_walker(node, check_condition, pstate);
+}
+
+/*
+ * Raises unless the session has a stream's time zone.  A condition runs with the stream's settings,
+ * so it could otherwise choose other rows than it does in the user's SELECT.
+ */
+static void
+check_time_zone(const Stream *stream)
+{
+	const char *name = stream_option(&(Stream){.options = stream->settings}, "TimeZone");
+	pg_tz *zone = name != NULL ? pg_tzset(name) : NULL;
+	long offset;
+	long session_offset;
+
+	if (zone == NULL || zone == session_timezone ||
+		(pg_get_timezone_offset(zone, &offset) &&
+		 pg_get_timezone_offset(session_timezone, &session_offset) && offset == session_offset))
+		return;
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("stream \"%s\" has another time zone than this session", stream->name),
+			errdetail("The condition may depend on that, and choose other rows than it does here."),
+			errhint("Compare columns with constants of their own type, or first run: SET TimeZone "
+					"= %s;",
+					quote_literal_cstr(name)));
 }

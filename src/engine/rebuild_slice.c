@@ -95,7 +95,7 @@ rebuild_slice(const Stream *stream, Node *condition)
 	List *relations;
 	Batch batch;
 
-	(void) engine_definition(stream, &relations);
+	slice_check_barriers(engine_definition(stream, &relations), condition);
 	lock_for_fill(stream, relations);
 	runtime = runtime_create(stream);
 	(void) runtime_lock(runtime, true);

@@ -17,6 +17,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 
@@ -49,6 +50,7 @@ typedef struct Slicer
 	Lineage *lineages; /* by collection */
 } Slicer;
 
+static bool has_barrier(Node *node, void *unused);
 static void trace_history(Slicer *slicer);
 static void divide_stages(Slicer *slicer);
 static bool divide_block(Slicer *slicer, SelectBlock *block, Node *condition);
@@ -90,6 +92,33 @@ plan_slice(StreamPlan *plan, Node *condition, const SliceFacts *facts)
 			supply_divided_stage(&slicer, lfirst(cell));
 	}
 	return slice;
+}
+
+/*
+ * Refuses a condition that could disclose rows which a view in a stream's definition hides.  It is
+ * carried back towards the sources, past that view's own conditions.
+ */
+void
+slice_check_barriers(Query *definition, Node *condition)
+{
+	if (contain_leaked_vars(condition) && has_barrier((Node *) definition, NULL))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the condition of REFRESH STREAM must be leakproof for this stream"),
+				errdetail("The stream reads a view with security_barrier."),
+				errhint("Use only leakproof operators and functions, or leave out WHERE."));
+}
+
+/* A tree walker that finds a view with security_barrier. */
+static bool
+has_barrier(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+		return ((RangeTblEntry *) node)->security_barrier;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, has_barrier, NULL, QTW_EXAMINE_RTES_BEFORE);
+	return expression_tree_walker(node, has_barrier, NULL);
 }
 
 /* Notes which stage produces each collection, and which collections have history. */

@@ -55,6 +55,7 @@ typedef struct SliceFacts
 
 /* slice.c */
 extern SlicePlan *plan_slice(StreamPlan *plan, Node *condition, const SliceFacts *facts);
+extern void slice_check_barriers(Query *definition, Node *condition);
 
 /* divide.c */
 extern bool slice_divide_stage(const Stage *stage, Node *output, StageSlice *slice);
