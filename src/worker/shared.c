@@ -27,7 +27,6 @@
 #include "worker/shared.h"
 #include "worker/status.h"
 #include "worker/wait_point.h"
-#include "worker/wait_point.h"
 #include "worker/worker.h"
 
 #define LONGEST_WAIT_MS 60000
