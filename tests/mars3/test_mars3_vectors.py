@@ -377,8 +377,9 @@ def test_limits_keep_long_values_within_work_mem(conn, limit):
     assert outcome(conn, query, "m") == outcome(conn, query, "h")
     with conn.transaction():
         conn.execute(f"DECLARE first CURSOR FOR {query.replace('@', 'm')}; FETCH first")
+        # All words take 3 MB. The bound leaves room for the sanitizers' larger chunks.
         assert value(conn, """SELECT total_bytes FROM pg_backend_memory_contexts
-            WHERE name = 'mars3 top rows'""") < 500_000
+            WHERE name = 'mars3 top rows'""") < 1_000_000
 
 
 @pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
