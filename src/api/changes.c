@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xact.h"
 #include "funcapi.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -50,7 +51,11 @@ static void put_change(RowSink *sink, Row row, int64 weight);
 Datum
 streamext_last_batch(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(kept_last_batch(lock_followed_stream(PG_GETARG_OID(0))));
+	const Stream *stream = lock_followed_stream(PG_GETARG_OID(0));
+
+	if (IsolationUsesXactSnapshot())
+		kept_check_not_rewritten(stream);
+	PG_RETURN_INT64(kept_last_batch(stream));
 }
 
 /*

@@ -162,6 +162,22 @@ def test_only_a_call_that_waits_sees_past_its_snapshot(db, conn):
         assert value(poller, "SELECT count(*) FROM streamext.changes(NULL::totals, 0)") == 0
 
 
+@pytest.mark.parametrize(
+    "clause", ["", "PARTITION BY RANGE (id) (START (0) END (9) EVERY (5))"], ids=["plain", "parted"])
+def test_a_snapshot_from_before_a_rewrite_gets_no_number(db, conn, clause):
+    conn.execute("CREATE TABLE items (id int, v int); INSERT INTO items VALUES (1, 1)")
+    conn.execute(f"""CREATE STREAM copied AS (SELECT * FROM STREAMING items)
+                     WITH (keep_changes = '1 day') {clause}""")
+    with db.connect() as client:
+        client.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+        conn.execute("ALTER TABLE items ALTER v TYPE bigint")
+        with pytest.raises(errors.SerializationFailure):
+            client.execute("SELECT streamext.last_batch('copied')")
+        client.execute("ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ")
+        assert value(client, "SELECT streamext.last_batch('copied')") == 0
+        assert client.execute("TABLE copied").fetchall() == [(1, 1)]
+
+
 def test_the_table_of_changes_hides_what_the_stream_hides(roles, db, conn):
     write(conn, "INSERT INTO t VALUES ('b', 2); ALTER TABLE totals ENABLE ROW LEVEL SECURITY")
     with db.connect(user="writer") as other:
