@@ -88,6 +88,42 @@ SELECT * FROM skipping ORDER BY 1, 2;
 SELECT data, message FROM streamext.rejected_rows WHERE stream = 'skipping'::regclass
 ORDER BY data ->> 'k';
 DROP STREAM skipping;
+TRUNCATE ev;
+
+-- The search for bad events makes no other event of their transaction late, in a batch or a fill.
+-- A session with a bad event is rejected whole.  Each batch has one number, whatever its steps.
+CREATE STREAM sifted AS
+    SELECT seconds(window_start) AS s, sum(10 / v) FROM tumble(STREAMING INSERT ev, ts, 10s)
+    GROUP BY window_start EMIT AFTER WINDOW CLOSE WITH DELAY 0s WITH (on_error = 'skip');
+CREATE STREAM sifted_visits AS
+    SELECT k, seconds(window_start) AS s, 100 / sum(10 / v) AS ratio
+    FROM session(STREAMING INSERT ev, ts, 10s) PARTITION BY k GROUP BY window_start
+    EMIT AFTER WINDOW CLOSE WITH DELAY 0s WITH (on_error = 'skip', keep_changes = '1 h');
+INSERT INTO ev VALUES ('a', 1, at(100)), ('a', 1, at(1)), ('b', 0, at(2)), ('b', 5, at(3)),
+    ('a', 2, at(30)), ('b', 2, at(31)), ('a', 0, at(51)), ('c', 20, at(52)), ('a', 5, at(70));
+CALL sync();
+TABLE sifted ORDER BY 1;
+TABLE sifted_visits ORDER BY 1, 2;
+SELECT streamext.last_batch('sifted_visits');
+SELECT stream, data ->> 'k' AS k, data ->> 'v' AS v, message FROM streamext.rejected_rows
+ORDER BY stream::text, 2, 3;
+REFRESH STREAM sifted FORCE;
+REFRESH STREAM sifted_visits FORCE;
+INSERT INTO ev VALUES ('a', 1, at(200));
+CALL sync();
+TABLE sifted ORDER BY 1;
+TABLE sifted_visits ORDER BY 1, 2;
+DROP STREAM sifted, sifted_visits;
+TRUNCATE ev;
+
+-- A window that has expired by the time it closes leaves no state either.
+INSERT INTO ev SELECT 'a', 1, at(10 * i) FROM generate_series(1, 5) i;
+CREATE STREAM expired AS (SELECT max(ts) AS last FROM tumble(STREAMING INSERT ev, ts, 10s)
+    GROUP BY window_start EMIT AFTER WINDOW CLOSE WITH DELAY 0s)
+WITH (retention = '1 day', time_column = last);
+SELECT substring(streamext.execute('EXPLAIN STREAM expired') FROM '(\S+) \(groups\)') AS groups \gset
+SELECT (SELECT count(*) FROM expired) AS closed, count(*) AS open FROM :groups;
+DROP STREAM expired;
 
 -- Dates, local times, times of arrival, and the events of two tables
 CREATE TABLE days (day date, local timestamp);

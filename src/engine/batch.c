@@ -52,6 +52,7 @@ static bool can_defer(const Batch *batch, CommandId first_command);
 static void apply_with_error_policy(Batch *batch);
 static void apply_or_suggest_skipping(Batch *batch);
 static Delta *run_stage(Batch *batch, const Stage *stage);
+static bool has_rationed_work(const Batch *batch, const Stage *stage);
 static bool has_changed_input(const Batch *batch, const Stage *stage);
 static void write_result(Batch *batch);
 
@@ -402,7 +403,7 @@ batch_run_stages(Batch *batch)
 		}
 		*delta = batch_is_filling(batch) || stage->is_timed ||
 						 (stage->is_refreshed && batch->context.refreshes) ||
-						 has_changed_input(batch, stage)
+						 has_rationed_work(batch, stage) || has_changed_input(batch, stage)
 					 ? run_stage(batch, stage)
 					 : delta_create(output->desc);
 
@@ -437,6 +438,14 @@ run_stage(Batch *batch, const Stage *stage)
 		form = Min(form, own);
 	}
 	return expiry_filter_output(batch, stage, operator_finish(running, form));
+}
+
+/* Whether an earlier step may have left a stage a watermark to move, or sessions to close. */
+static bool
+has_rationed_work(const Batch *batch, const Stage *stage)
+{
+	return batch->context.rationing != NULL &&
+		   (stage->kind == STAGE_WATERMARK || stage->kind == STAGE_CLOSED_SESSION);
 }
 
 /* Whether anything that a stage reads has changed. */

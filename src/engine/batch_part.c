@@ -41,6 +41,7 @@ batch_take_over(Batch *batch, Batch *copy)
 	batch->refreshes |= copy->refreshes;
 	batch->rows_in = copy->rows_in;
 	batch->rows_out = copy->rows_out;
+	batch->kept = copy->kept;
 	if (batch->expiry != NULL)
 		*batch->expiry = *copy->expiry;
 }

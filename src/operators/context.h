@@ -11,12 +11,16 @@
 #include "table/table.h"
 #include "term/context.h"
 
-/* Limits the closed groups that leave their stages; see engine/reject/closed_groups.c. */
+/* A number of groups that stands for all. */
+#define ALL_GROUPS PG_INT32_MAX
+
+/* Limits the closed groups and sessions that leave their stages; see reject/closed_groups.c. */
 typedef struct Rationing
 {
 	int64 groups;			/* how many more may */
 	const ErrorData *error; /* if not NULL, they are rejected for this instead */
 	bool has_more;			/* some had to stay */
+	bool is_sifting;		/* the next step may bring more events of the same transaction */
 } Rationing;
 
 typedef struct OperatorContext
@@ -45,6 +49,16 @@ typedef struct OperatorContext
 	const Locator *target; /* of the rows in the target */
 	struct State *open_states;
 } OperatorContext;
+
+/* Takes one group or session from a ration.  Returns false if it must wait for a later step. */
+static inline bool
+rationing_take(Rationing *rationing)
+{
+	if (rationing->groups-- > 0)
+		return true;
+	rationing->has_more = true;
+	return false;
+}
 
 /*
  * Asks for another batch by this time, even if nothing changes.  The request lasts until the

@@ -217,3 +217,29 @@ def test_wrong_clock_does_not_end_the_waiting_of_lag_behind(conn):
         conn.execute(f"INSERT INTO {statement}")
         sync(conn)
     assert conn.execute("TABLE joined").fetchall() == [(1, 3)]
+
+
+def test_skipping_the_events_of_one_key_changes_no_window_of_another(conn):
+    names = ["hopping", "visits", "long_visits", "inclusive"]
+    conn.execute(SCHEMA)
+    create_streams(conn, names)
+    for name in names:
+        window, (aggregates, _), clause, _ = STREAMS[name]
+        conn.execute(f"""
+            CREATE STREAM {name}_skipping AS SELECT k, window_start, window_end, {aggregates}
+            FROM {window} GROUP BY k, window_start HAVING sum(1 / (coalesce(k, 0) - 9)) < 9
+            EMIT AFTER WINDOW CLOSE {clause} WITH (on_error = 'skip', batch_interval = '1 h')""")
+
+    # A bad event has the time of a good one, so the watermark does not depend on it.
+    for number, events in enumerate(make_transactions()):
+        if number % 4 == 0:
+            events.insert(1, (events[0][0]._replace(k=9, v=1), None))
+        write(conn, events)
+        if number % 20 == 19:
+            sync(conn)
+
+    for name in names:
+        due = Counter(conn.execute(f"SELECT * FROM {name} WHERE k IS DISTINCT FROM 9"))
+        assert due and (name, Counter(conn.execute(f"TABLE {name}_skipping"))) == (name, due)
+        assert value(conn, """SELECT count(*) FROM streamext.rejected_rows
+            WHERE stream = %s::regclass AND sqlstate = '22012'""", f"{name}_skipping") > 0

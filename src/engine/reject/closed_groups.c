@@ -4,7 +4,8 @@
  *
  * An error in the row of a closed window is not the fault of the event that moved the watermark.
  * So no window leaves while events are sifted.  The closed groups leave afterwards, in steps that
- * halve on an error, and a group that fails by itself is rejected.
+ * halve on an error, and a group that fails by itself is rejected.  A session is aggregated only
+ * when it closes, so its events leave their stage in the same way, before any group does.
  */
 #include "postgres.h"
 
@@ -19,8 +20,8 @@ bisect_with_closing(Batch *batch)
 {
 	bool leaves_backlog = batch->context.leaves_backlog;
 	Delta *none = delta_create(((Source *) linitial(batch->runtime->plan->sources))->changes->desc);
-	Rationing rationing = {.groups = 0};
-	int64 groups = PG_INT32_MAX;
+	Rationing rationing = {.groups = 0, .is_sifting = true};
+	int64 groups = ALL_GROUPS;
 
 	batch->context.rationing = &rationing;
 	batch->context.leaves_backlog = true;
@@ -34,7 +35,7 @@ bisect_with_closing(Batch *batch)
 		rationing = (Rationing){.groups = groups};
 		error = step_try(batch, none, NULL);
 		if (error == NULL)
-			groups = Min(2 * groups, PG_INT32_MAX);
+			groups = Min(2 * groups, ALL_GROUPS);
 		else if (groups > 1)
 		{
 			groups = Max((groups - Max(rationing.groups, 0)) / 2, 1);

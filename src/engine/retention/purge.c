@@ -50,6 +50,7 @@ typedef struct PackedPurge
 	const ExpiringTable *spec;
 } PackedPurge;
 
+static bool expires_on_closing(const Batch *batch, const CloseStage *close);
 static void purge_state(const Purge *purge);
 static void purge_partitions(const Purge *purge);
 static int count_bounds(PartitionBoundInfo bounds);
@@ -121,17 +122,19 @@ void
 purge_closed_windows(Batch *batch)
 {
 	const StreamPlan *plan = batch->runtime->plan;
-	bool is_rationed = batch->context.rationing != NULL;
+	const Rationing *rationing = batch->context.rationing;
 	ListCell *cell;
 
+	if (rationing != NULL && rationing->has_more)
+		return;
 	foreach(cell, plan->closes)
 	{
 		const CloseStage *close = lfirst(cell);
 		Expiry expiry = {.kind = EXPIRY_OF_STATE};
 		Purge purge = {.batch = batch, .expiry = &expiry, .oldest = DT_NOBEGIN};
 
-		/* Rejected groups are not in the output, which otherwise starts with the oldest. */
-		if (!is_rationed)
+		/* The output starts with the oldest group, unless that was rejected or has expired. */
+		if (rationing == NULL && !expires_on_closing(batch, close))
 		{
 			DeltaCursor cursor = {0};
 
@@ -160,6 +163,18 @@ purge_goes_by_partitions(const Stream *stream, const ExpiryPlan *plan)
 	column = RelationGetPartitionKey(parent)->partattrs[0];
 	table_close(parent, NoLock);
 	return column == plan->result.column;
+}
+
+/* Whether a stage drops expired groups from its output, while retention leaves their state. */
+static bool
+expires_on_closing(const Batch *batch, const CloseStage *close)
+{
+	const StageExpiry *own;
+
+	if (batch->expiry == NULL)
+		return false;
+	own = &batch->expiry->plan->stages[close->stage.output->id];
+	return own->output.column != 0 && own->input.column == 0;
 }
 
 /* Purges the state tables whose rows expire. */

@@ -105,11 +105,8 @@ release_group(Closer *closer, Row group, int64 copies)
 	Rationing *rationing = closer->rationing;
 	List *names = closer->stage->key_names;
 
-	if (rationing != NULL && rationing->groups-- <= 0)
-	{
-		rationing->has_more = true;
+	if (rationing != NULL && !rationing_take(rationing))
 		return false;
-	}
 	if (rationing == NULL || rationing->error == NULL)
 		delta_add(closer->closed, group, copies);
 	else

@@ -42,7 +42,9 @@ typedef struct Unreachable
 static Delta *closed_session_finish(Operator *self, DeltaForm form);
 static void hold_if_on_time(RowSink *sink, Row event, int64 weight);
 static void judge_straggler(RowSink *sink, Row event, int64 weight);
-static void advance_due_partitions(SessionCloser *closer);
+static bool advance_due_partitions(SessionCloser *closer);
+static bool advance_partition(SessionCloser *closer, Partition *partition);
+static void reject_sessions(SessionCloser *closer, Partition *partition, const ErrorData *error);
 static bool is_unreachable(MultisetExpiry *self, Datum value);
 static Partition find_partition(SessionCloser *closer, Row event);
 static Partition partition_from_row(const ClosedSessionStage *stage, Row row);
@@ -74,6 +76,7 @@ closed_session_finish(Operator *self, DeltaForm form)
 		.expiry = {.column = stage->watermark.time_column, .has_expired = is_unreachable},
 		.closer = &closer};
 	Datum earliest;
+	bool is_complete;
 
 	closer.partitions = state_open(self->context, stage->partitions, NULL);
 	events_replay(events_in_order(self), &closer.sink);
@@ -87,9 +90,9 @@ closed_session_finish(Operator *self, DeltaForm form)
 	multiset_flush(set);
 
 	closer.held.needs_flush = false;
-	advance_due_partitions(&closer);
+	is_complete = advance_due_partitions(&closer);
 	multiset_flush(set);
-	if (multiset_earliest(set, unreachable.expiry.column, &earliest) &&
+	if (is_complete && multiset_earliest(set, unreachable.expiry.column, &earliest) &&
 		is_unreachable(&unreachable.expiry, earliest))
 		multiset_expire(set, &unreachable.expiry);
 	multiset_close(set);
@@ -142,8 +145,11 @@ judge_straggler(RowSink *sink, Row event, int64 weight)
 	state_flush_if_full(closer->partitions);
 }
 
-/* Advances each partition that is due, deletes those left with nothing, and asks for the next. */
-static void
+/*
+ * Advances each partition that is due, deletes those left with nothing, and asks for the next.
+ * Returns false if some must wait for a later step.
+ */
+static bool
 advance_due_partitions(SessionCloser *closer)
 {
 	const ClosedSessionStage *stage = closer->stage;
@@ -152,11 +158,12 @@ advance_due_partitions(SessionCloser *closer)
 	MemoryContext scratch = scratch_create();
 	MemoryContext previous;
 	int64 next_due = DT_NOEND;
+	bool is_complete = true;
 
 	state_range(table, row_create(stage->partitions->desc->natts), 0, RANGE_NOT_NULL,
 				ForwardScanDirection);
 	previous = MemoryContextSwitchTo(scratch);
-	while (state_next(table))
+	while (is_complete && state_next(table))
 	{
 		Partition partition = partition_from_row(stage, table->row);
 
@@ -165,8 +172,8 @@ advance_due_partitions(SessionCloser *closer)
 			next_due = Min(next_due, partition.due);
 			break;
 		}
-		partition_advance(&closer->held, &partition, watermark);
-		if (partition.due > watermark)
+		is_complete = advance_partition(closer, &partition);
+		if (!is_complete || partition.due > watermark)
 		{
 			next_due = Min(next_due, partition.due);
 			state_replace(table, table->position, partition_as_row(stage, &partition));
@@ -178,8 +185,55 @@ advance_due_partitions(SessionCloser *closer)
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(scratch);
 	state_close(table);
-	if (next_due != DT_NOEND)
+	if (is_complete && next_due != DT_NOEND)
 		watermark_request_batch(&closer->watermark, next_due);
+	return is_complete;
+}
+
+/*
+ * Advances a partition to the watermark.  If sessions are rationed, it goes from one due time to
+ * the next, and returns false where the ration runs out.
+ */
+static bool
+advance_partition(SessionCloser *closer, Partition *partition)
+{
+	Rationing *rationing = closer->context->rationing;
+	int64 reached = DT_NOBEGIN;
+
+	if (rationing == NULL || rationing->groups == ALL_GROUPS)
+	{
+		partition_advance(&closer->held, partition, closer->watermark.reached);
+		return true;
+	}
+
+	/* The due time stops rising once the partition has nothing left. */
+	closer->held.needs_flush = true;
+	while (partition->due > reached && partition->due <= closer->watermark.reached)
+	{
+		if (!rationing_take(rationing))
+			return false;
+		reached = partition->due;
+		if (rationing->error != NULL)
+			reject_sessions(closer, partition, rationing->error);
+		else
+			partition_advance(&closer->held, partition, reached);
+	}
+	return true;
+}
+
+/* Advances a partition to its due time, and rejects the events of the sessions that end by then. */
+static void
+reject_sessions(SessionCloser *closer, Partition *partition, const ErrorData *error)
+{
+	HeldEvents held = closer->held;
+	DeltaCursor cursor = {0};
+
+	held.output = delta_create(held.output->desc);
+	partition_advance(&held, partition, partition->due);
+	delta_rewind(&cursor, held.output);
+	while (delta_next(&cursor))
+		watermark_record_event(&closer->watermark, cursor.row, error);
+	delta_destroy(held.output);
 }
 
 /* Whether any session that had an event of this time would have ended. */

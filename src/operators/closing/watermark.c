@@ -66,18 +66,19 @@ watermark_take_event(Watermark *watermark, Row event, int64 *time)
 {
 	const WatermarkStage *stage = watermark->stage;
 	TimestampTz commit = row_int64(event, stage->commit_column);
-	int64 credible;
+	int128 delayed;
 
 	if (!watermark->is_in_transaction || commit > watermark->last_commit)
 	{
-		end_transaction(watermark);
+		if (commit > watermark->last_commit)
+			end_transaction(watermark);
 		if (stage->timeout > 0 && watermark->last_commit <= commit - stage->timeout &&
 			!reads_batches(watermark->context))
 			pass_silence(watermark, commit);
 		watermark->is_in_transaction = watermark->has_changed = true;
 		watermark->last_commit = Max(watermark->last_commit, commit);
 		watermark->commit_time = time_of_moment(commit, stage->type);
-		watermark->greatest_time = DT_NOBEGIN;
+		watermark->at_last_event = Max(watermark->at_last_event, watermark->reached);
 	}
 
 	if (event.nulls[stage->time_column - 1] ||
@@ -86,15 +87,23 @@ watermark_take_event(Watermark *watermark, Row event, int64 *time)
 		watermark_reject_event(watermark, event);
 		return false;
 	}
-	credible = credible_time(*time, watermark->commit_time);
-	watermark->greatest_time = Max(watermark->greatest_time, credible);
+	delayed = (int128) credible_time(*time, watermark->commit_time) - stage->delay;
+	if (delayed >= MIN_TIMESTAMP && delayed > watermark->at_last_event)
+		watermark->at_last_event = (int64) delayed;
 	return true;
 }
 
-/* Moves the watermark past the batch's last transaction, and past any silence since. */
+/*
+ * Moves the watermark past the batch's last transaction, and past any silence since.  While bad
+ * events are being sifted out, a step can end in the middle of a transaction, so that stays open.
+ */
 void
 watermark_end_events(Watermark *watermark)
 {
+	const Rationing *rationing = watermark->context->rationing;
+
+	if (rationing != NULL && rationing->is_sifting)
+		return;
 	end_transaction(watermark);
 	if (!watermark->context->leaves_backlog)
 		pass_silence(watermark, watermark->context->now);
@@ -114,10 +123,19 @@ watermark_reject_event(Watermark *watermark, Row event)
 		time_from_datum(event.values[stage->time_column - 1], stage->type, &time))
 		error.detail = "The watermark had passed the end of its window.";
 	watermark->late_events++;
+	watermark_record_event(watermark, event, &error);
+}
+
+/* Adds an event to what streamext.rejected_rows shows. */
+void
+watermark_record_event(Watermark *watermark, Row event, const ErrorData *error)
+{
+	const WatermarkStage *stage = watermark->stage;
+
 	watermark_record_error(watermark,
 						   row_as_json(stage->ordered.stage.input_desc, event, stage->shown_columns,
 									   stage->shown_names),
-						   &error);
+						   error);
 }
 
 /* Adds a jsonb object to what streamext.rejected_rows shows. */
@@ -172,17 +190,12 @@ watermark_write(Watermark *watermark)
 	state_close(progress);
 }
 
-/* Lets the events of the present transaction, if there is one, move the watermark. */
+/* Lets the events of the last transaction move the watermark, unless they already have. */
 static void
 end_transaction(Watermark *watermark)
 {
-	int128 delayed = (int128) watermark->greatest_time - watermark->stage->delay;
-
-	if (!watermark->is_in_transaction)
-		return;
-	if (delayed >= MIN_TIMESTAMP && delayed > watermark->reached)
-		watermark->reached = (int64) delayed;
-	watermark->at_last_event = watermark->reached;
+	watermark->has_changed |= watermark->at_last_event > watermark->reached;
+	watermark->reached = Max(watermark->reached, watermark->at_last_event);
 	watermark->is_in_transaction = false;
 }
 

@@ -16,7 +16,7 @@ typedef struct Watermark
 	/* private to watermark.c */
 	OperatorContext *context;
 	const WatermarkStage *stage;
-	int64 at_last_event;	 /* what the transaction of the last event left */
+	int64 at_last_event;	 /* where the transaction of the last event leaves it */
 	TimestampTz last_commit; /* of that transaction */
 	int64 late_events;
 	bool has_changed;
@@ -25,7 +25,6 @@ typedef struct Watermark
 	/* The transaction whose events are being taken */
 	bool is_in_transaction;
 	int64 commit_time; /* as an event time */
-	int64 greatest_time;
 } Watermark;
 
 extern Watermark watermark_read(OperatorContext *context, const WatermarkStage *stage);
@@ -33,6 +32,7 @@ extern int64 watermark_reached(OperatorContext *context, const WatermarkStage *s
 extern bool watermark_take_event(Watermark *watermark, Row event, int64 *time);
 extern void watermark_end_events(Watermark *watermark);
 extern void watermark_reject_event(Watermark *watermark, Row event);
+extern void watermark_record_event(Watermark *watermark, Row event, const ErrorData *error);
 extern void watermark_record_error(Watermark *watermark, Datum data, const ErrorData *error);
 extern void watermark_request_batch(const Watermark *watermark, int64 time);
 extern void watermark_write(Watermark *watermark);
