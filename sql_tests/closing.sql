@@ -107,7 +107,10 @@ TABLE sifted_visits ORDER BY 1, 2;
 SELECT streamext.last_batch('sifted_visits');
 SELECT stream, data ->> 'k' AS k, data ->> 'v' AS v, message FROM streamext.rejected_rows
 ORDER BY stream::text, 2, 3;
+-- REFRESH writes only the difference.
+ALTER STREAM sifted SET (keep_changes = '1 h');
 REFRESH STREAM sifted FORCE;
+SELECT streamext.last_batch('sifted');
 REFRESH STREAM sifted_visits FORCE;
 INSERT INTO ev VALUES ('a', 1, at(200));
 CALL sync();

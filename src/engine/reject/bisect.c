@@ -54,6 +54,7 @@ typedef struct Relay
 	Row row;	  /* in the output's layout */
 } Relay;
 
+static ErrorData *try_whole(Batch *batch, Delta *changes, Delta *unapplied);
 static ErrorBisection begin_bisection(Batch *batch);
 static bool apply_accepted(ErrorBisection *bisection);
 static void bisect_all(void *arg);
@@ -76,7 +77,7 @@ bisect_apply(Batch *batch)
 
 	if (*changes != NULL && (*changes)->form == DELTA_RAW && (*changes)->retractions > 0)
 		*changes = delta_consolidate(*changes, NULL);
-	if (step_try(batch, *changes, NULL) == NULL)
+	if (try_whole(batch, *changes, NULL) == NULL)
 		return;
 
 	if (batch->expiry != NULL)
@@ -113,6 +114,28 @@ bisect_apply(Batch *batch)
 	delta_destroy(bisection.failed);
 }
 
+/*
+ * Does step_try() for all changes that a batch is to apply.  A fill lets its windows close in that
+ * step if it can: it deletes the rows that it lacks, and later steps would insert them again.
+ */
+static ErrorData *
+try_whole(Batch *batch, Delta *changes, Delta *unapplied)
+{
+	Rationing *rationing = batch->context.rationing;
+
+	if (rationing != NULL && batch_is_filling(batch))
+	{
+		ErrorData *error;
+
+		batch->context.rationing = NULL;
+		error = step_try(batch, changes, unapplied);
+		batch->context.rationing = rationing;
+		if (error == NULL)
+			return NULL;
+	}
+	return step_try(batch, changes, unapplied);
+}
+
 /* Starts a bisection of all changes of a batch, which it takes over. */
 static ErrorBisection
 begin_bisection(Batch *batch)
@@ -146,7 +169,7 @@ apply_accepted(ErrorBisection *bisection)
 	ErrorData *error;
 
 	bisection->accepted = changes_pair_updates(bisection->accepted, bisection->key);
-	error = step_try(bisection->batch, bisection->accepted, rejected);
+	error = try_whole(bisection->batch, bisection->accepted, rejected);
 	delta_destroy(rejected);
 	return error == NULL;
 }

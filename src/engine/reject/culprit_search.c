@@ -193,6 +193,7 @@ culprit_search_batch(Batch *batch)
 
 	/* No window closes, since an error in its row is not the fault of the event that closes it. */
 	batch->context.rationing = palloc0(sizeof(Rationing));
+	batch->context.rationing->is_sifting = true;
 	batch->context.leaves_backlog = true;
 	batch->skips_target = !search->writes_target && !batch->runtime->plan->reads_target;
 	fill_progress_suspend(true);
