@@ -163,7 +163,8 @@ def test_only_a_call_that_waits_sees_past_its_snapshot(db, conn):
 
 
 @pytest.mark.parametrize(
-    "clause", ["", "PARTITION BY RANGE (id) (START (0) END (9) EVERY (5))"], ids=["plain", "parted"])
+    "clause", ["", "PARTITION BY RANGE (id) (START (0) END (9) EVERY (5))"],
+    ids=["plain", "parted"])
 def test_a_snapshot_from_before_a_rewrite_gets_no_number(db, conn, clause):
     conn.execute("CREATE TABLE items (id int, v int); INSERT INTO items VALUES (1, 1)")
     conn.execute(f"""CREATE STREAM copied AS (SELECT * FROM STREAMING items)
