@@ -87,6 +87,7 @@ batch_run(Runtime *runtime, bool consolidate_first, BatchResult *result)
 
 	/* What triggers on the target write from here on belongs to the next batch. */
 	reached = frontier_without_new_xid(GetActiveSnapshot());
+	batch.reached = &reached;
 	is_resumed = deferred_frontier_is_valid(deferred, &progress.frontier);
 	after = is_resumed ? &deferred->reached : &progress.frontier;
 	finality_apply_backlog(&batch, after);

@@ -26,7 +26,8 @@ typedef struct Batch
 	int64 rows_in;
 	int64 rows_out;
 
-	struct SliceRun *slice; /* if it fills only the rows that meet a condition */
+	const Frontier *reached; /* the end of its backlog; NULL if it reads none */
+	struct SliceRun *slice;	 /* if it fills only the rows that meet a condition */
 
 	/* If it applies only part of the backlog; otherwise NULL */
 	struct CommitRange *commits;

@@ -6,12 +6,18 @@
 
 #include "utils/snapmgr.h"
 
+#include "capture/capture.h"
 #include "engine/batch.h"
 #include "engine/reject/rejects.h"
 #include "engine/retention/expiry.h"
+#include "engine/source.h"
+#include "log/log.h"
+#include "log/shared_scan.h"
 #include "row/delta.h"
 #include "term/context.h"
 #include "util/snapshot.h"
+
+static void add_trigger_writes(const Batch *batch, int position, Delta *changes);
 
 /* A copy of a batch, with no changes yet.  If it fails, the batch is as it was. */
 Batch
@@ -48,20 +54,21 @@ batch_take_over(Batch *batch, Batch *copy)
 
 /*
  * Works out what a batch's joins must take from the sources' tables to get the rows that count:
- * rejected rows, and changes that are left to a later part.  "unapplied" has more such changes to
- * the only source, or is NULL.
+ * rejected rows, and changes that are left to a later part or batch.  "unapplied" has more such
+ * changes to the only source, or is NULL.
  */
 void
 batch_withhold(Batch *batch, Delta *unapplied)
 {
 	const Runtime *runtime = batch->runtime;
 	TermContext *terms = &batch->context.terms;
+	bool follows_writes = batch->reached != NULL && batch->rows_out > 0;
 	ListCell *cell;
 
 	/* A partial fill reads its rows from a delta, except in the later rounds of a recursion. */
 	if (batch_is_filling(batch) && unapplied == NULL && batch->later_changes == NULL)
 		return;
-	if (runtime->plan->rejects == NULL && batch->later_changes == NULL)
+	if (runtime->plan->rejects == NULL && batch->later_changes == NULL && !follows_writes)
 		return;
 	foreach(cell, runtime->plan->sources)
 	{
@@ -79,6 +86,8 @@ batch_withhold(Batch *batch, Delta *unapplied)
 		if (batch->later_changes != NULL &&
 			batch->later_changes[foreach_current_index(cell)] != NULL)
 			delta_replay(batch->later_changes[foreach_current_index(cell)], &withheld->sink);
+		if (follows_writes)
+			add_trigger_writes(batch, foreach_current_index(cell), withheld);
 		if (withheld->retractions > 0)
 			withheld = delta_consolidate(withheld, NULL);
 		if (withheld->rows == 0)
@@ -95,4 +104,32 @@ batch_withhold(Batch *batch, Delta *unapplied)
 		delta_replay(*batch_delta(batch, changes), &withheld->sink);
 		terms->withheld[changes->id][WITHHELD_FROM_OLD] = withheld;
 	}
+}
+
+/*
+ * Adds to a delta what the target's triggers have written to the source at a position, during the
+ * earlier parts of a batch.  Its table shows those changes, but they belong to the next batch.
+ */
+static void
+add_trigger_writes(const Batch *batch, int position, Delta *changes)
+{
+	const Runtime *runtime = batch->runtime;
+	bool found_chunks = false;
+	Delta *written;
+
+	/* Other transactions' changes are complete already, so there is no position to wait for. */
+	(void) capture_complete(runtime->stream, InvalidXLogRecPtr);
+	capture_flush();
+	if (log_chunks_written() == batch->reached->own_chunks)
+		return;
+
+	push_batch_snapshot();
+	written = source_read(list_nth(runtime->plan->sources, position), runtime->logs[position],
+						  batch->reached, NULL, &found_chunks);
+	PopActiveSnapshot();
+	delta_replay(written, &changes->sink);
+	delta_destroy(written);
+
+	/* Other streams must not get a copy of chunks that may yet be rolled back with this batch. */
+	shared_scan_forget(runtime->logs[position]);
 }

@@ -4,11 +4,13 @@
  *
  * The first scan of a log keeps a copy of its chunks, up to work_mem for all logs.  That serves
  * each later scan whose frontier has passed all that the first one's had.  Under one snapshot only
- * the transaction's own chunks can differ between scans, so writing to a log discards its copy.
+ * the transaction's own chunks can differ between scans, so writing to a log discards its copy,
+ * and scans at a command ID that may not see the write share nothing from then on.
  */
 #include "postgres.h"
 
 #include "access/detoast.h"
+#include "access/xact.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "nodes/pg_list.h"
@@ -28,8 +30,9 @@ typedef struct Sharing
 {
 	MemoryContext context;
 	MemoryContextCallback on_reset;
-	TransactionId xmax; /* of the snapshot */
-	uint32 xcnt;		/* a later snapshot with the same xmax can only have a smaller one */
+	TransactionId xmax;		 /* of the snapshot */
+	uint32 xcnt;			 /* a later snapshot with the same xmax can only have a smaller one */
+	CommandId least_command; /* at which a scan sees all chunks that the transaction has written */
 	List *copies;
 	Size memory_left;
 } Sharing;
@@ -49,10 +52,7 @@ static LogCopy *begin_copy(Oid log, const Frontier *after);
 static void copy_entry(SharedScan *scan, LogEntry *entry);
 static void end_sharing(void *arg);
 
-/*
- * Shares the scans under this snapshot until the transaction ends.  They must be at a command ID
- * that sees every chunk that the transaction has written.
- */
+/* Shares the scans under this snapshot until the transaction ends. */
 void
 shared_scan_enable(Snapshot snapshot)
 {
@@ -76,6 +76,7 @@ shared_scan_forget(Oid log)
 
 	if (sharing == NULL)
 		return;
+	sharing->least_command = GetCurrentCommandId(false) + 1;
 	foreach(cell, sharing->copies)
 	{
 		if (((LogCopy *) lfirst(cell))->log == log)
@@ -91,7 +92,8 @@ shared_scan_begin(Oid log, const Frontier *after, Snapshot snapshot)
 	ListCell *cell;
 
 	scan->after = after;
-	if (sharing != NULL && sharing->xmax == snapshot->xmax && sharing->xcnt == snapshot->xcnt)
+	if (sharing != NULL && sharing->xmax == snapshot->xmax && sharing->xcnt == snapshot->xcnt &&
+		snapshot->curcid >= sharing->least_command)
 	{
 		foreach(cell, sharing->copies)
 		{

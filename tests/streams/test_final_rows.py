@@ -76,3 +76,37 @@ def test_changes_are_judged_as_of_their_commit(conn, seed, backlog):
             perhaps = sum(began <= time + PERIOD for began, _, _ in history)
             if surely == perhaps or name == "summed":
                 assert held.get(time) in versions[surely:perhaps + 1], (name, time)
+
+
+def test_trigger_writes_to_a_joined_source_between_steps(conn):
+    """Each commit is a step of its own, and the later ones must not join the trigger's rows yet."""
+    query = "SELECT t, id, name FROM STREAMING facts JOIN STREAMING names USING (k)"
+    conn.execute(f"""
+        CREATE TABLE facts (id int PRIMARY KEY, k int, t timestamptz DEFAULT now() + '1 day');
+        CREATE INDEX ON facts (k);
+        CREATE TABLE names (k int PRIMARY KEY, name int);
+        INSERT INTO names VALUES (1, 1), (3, 3), (4, 4);
+        CREATE STREAM s AS ({query}) WITH (final_after = '64 us', time_column = t);
+        CREATE STREAM below AS
+            SELECT id, k FROM STREAMING s JOIN STREAMING names ON k = id;
+        CREATE FUNCTION rename() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN
+            INSERT INTO public.names VALUES (2, 2);
+            UPDATE public.names SET name = 30 WHERE k = 3;
+            DELETE FROM public.names WHERE k = 4;
+            RETURN NULL;
+        END $$;
+        CREATE TRIGGER rename AFTER INSERT ON s
+            FOR EACH ROW WHEN (NEW.id = 1) EXECUTE FUNCTION rename();
+        ALTER STREAM s PAUSE""")
+    for k in range(1, 5):
+        conn.execute("INSERT INTO facts VALUES (%s, %s)", [k, k])
+    conn.execute("ALTER STREAM s RESUME")
+
+    # The second call waits for what the trigger wrote during the first.
+    sync(conn)
+    sync(conn)
+    expected = sorted(conn.execute(query.replace("STREAMING", "")))
+    assert [row[1:] for row in expected] == [(1, 1), (2, 2), (3, 30)]
+    assert sorted(conn.execute("TABLE s")) == expected
+    assert sorted(conn.execute("TABLE below")) == [(1, 1), (2, 2), (3, 3)]
