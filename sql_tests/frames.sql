@@ -31,6 +31,9 @@ CREATE FUNCTION mix(int, int) RETURNS int STRICT IMMUTABLE LANGUAGE sql
 CREATE AGGREGATE mixed(int) (sfunc = mix, stype = int);
 CREATE AGGREGATE listed(anycompatible)
     (sfunc = array_append, stype = anycompatiblearray, initcond = '{}');
+CREATE FUNCTION add_difference(int8, int, int) RETURNS int8 STRICT IMMUTABLE LANGUAGE sql
+    RETURN $1 + $2 - $3;
+CREATE AGGREGATE balance(credit int, debit int) (sfunc = add_difference, stype = int8, initcond = 0);
 
 SELECT count(streamext.execute(format('CREATE STREAM s%s AS %s', number, query))) FROM unnest(ARRAY[
     'SELECT a, row_number() OVER (PARTITION BY p ORDER BY a) FROM STREAMING t',
@@ -44,6 +47,9 @@ SELECT count(streamext.execute(format('CREATE STREAM s%s AS %s', number, query))
      FROM STREAMING t WINDOW w AS (PARTITION BY p ORDER BY a, f ROWS UNBOUNDED PRECEDING)',
     'SELECT a, mixed(a) OVER w, md5((listed(a) OVER w)::text) FROM STREAMING t
      WINDOW w AS (PARTITION BY p ORDER BY a)',
+    'SELECT a, balance(debit => p, credit => a) OVER w AS running,
+        balance(a, debit => 1) OVER (w ROWS 2 PRECEDING) AS moving
+     FROM STREAMING t WINDOW w AS (PARTITION BY p ORDER BY a)',
     'SELECT first_value(a) OVER w, nth_value(a, 9) OVER w, last_value(a) OVER w FROM STREAMING t
      WINDOW w AS (PARTITION BY s ORDER BY a)',
     'SELECT ts, sum(n) OVER w, min(a) OVER w FROM STREAMING t

@@ -33,6 +33,7 @@ static bool read_bound(FrameBound *bound, int options, Node *offset, Oid in_rang
 static bool range_keeps_order(const FrameBound *bound);
 static bool read_value_call(WindowCall *call);
 static bool read_aggregate(WindowCall *call);
+static WindowFunc *with_positional_arguments(const WindowFunc *function);
 static Oid stored_state_type(const WindowFunc *function, Form_pg_aggregate aggregate);
 static bool is_immutable(Oid function);
 
@@ -217,6 +218,7 @@ read_aggregate(WindowCall *call)
 				 (aggregate->aggtranstype != INTERNALOID && is_immutable(aggregate->aggtransfn) &&
 				  is_immutable(aggregate->aggfinalfn)));
 	call->kind = CALL_AGGREGATE;
+	call->function = with_positional_arguments(call->function);
 	if (call->start.unit == BOUND_PARTITION)
 	{
 		call->state_type = stored_state_type(call->function, aggregate);
@@ -224,6 +226,24 @@ read_aggregate(WindowCall *call)
 	}
 	ReleaseSysCache(tuple);
 	return is_usable;
+}
+
+/* A copy of an aggregate's call in which each named argument has been moved to its position. */
+static WindowFunc *
+with_positional_arguments(const WindowFunc *function)
+{
+	WindowFunc *copy = copyObject(unconstify(WindowFunc *, function));
+	ListCell *cell;
+
+	/* An aggregate has no defaults, so the call has all its arguments. */
+	foreach(cell, function->args)
+	{
+		const NamedArgExpr *named = lfirst(cell);
+
+		if (IsA(named, NamedArgExpr))
+			lfirst(list_nth_cell(copy->args, named->argnumber)) = copyObject(named->arg);
+	}
+	return copy;
 }
 
 /*
