@@ -47,6 +47,17 @@ DELETE FROM t WHERE id = 1;
 SELECT compare();
 DROP STREAM sums, avgs, mins, maxes;
 
+-- min() and max() compare arrays by their elements, which is not how ORDER BY sorts an oidvector
+CREATE TABLE arrays (id int, oids oidvector, xids xid[]);
+INSERT INTO arrays VALUES (1, '2', '{1}'), (2, '1 1', NULL);
+CREATE STREAM by_elements AS SELECT min(oids), max(oids) FROM STREAMING arrays;
+CREATE STREAM unsortable AS SELECT id, max(xids) FROM STREAMING arrays GROUP BY id;
+INSERT INTO arrays VALUES (3, '1 0 0', '{2}');
+SELECT compare();
+DELETE FROM arrays WHERE id = 1;
+SELECT compare();
+DROP STREAM by_elements, unsortable;
+
 -- The scale of a numeric sum is that of the values now in it; special values retract
 CREATE TABLE numbers (n numeric);
 CREATE STREAM exact AS SELECT sum(n), avg(n), min(n), max(n) FROM STREAMING numbers;

@@ -10,6 +10,7 @@
 #include "utils/typcache.h"
 
 #include "compat/compat.h"
+#include "plan/choices.h"
 #include "plan/equality.h"
 #include "plan/stages/aggregate.h"
 #include "plan/stages/stages.h"
@@ -64,18 +65,21 @@ find_fold_kind(const Aggref *call, FoldKind *kind)
 				 {"bool_or", FOLD_MAX}};
 
 	if (call->aggfnoid >= FirstNormalObjectId)
-		return find_extreme_kind(call, kind);
+		return find_extreme_kind(call, kind) && linitial_oid(call->aggargtypes) == call->aggtype;
 	for (size_t i = 0; i < lengthof(kinds); i++)
 	{
 		if (strcmp(get_func_name(call->aggfnoid), kinds[i].name) != 0)
 			continue;
 		*kind = kinds[i].kind;
-		return true;
+
+		/* min() and max() take any array, even one whose type has no order or another one. */
+		return (*kind != FOLD_MIN && *kind != FOLD_MAX) ||
+			   plan_follows_choice(CHOICE_GENERAL_AGGREGATES) || find_extreme_kind(call, kind);
 	}
 	return false;
 }
 
-/* Whether an aggregate declares itself a minimum or maximum, as those of citext do, and which. */
+/* Whether an aggregate declares itself a minimum or maximum by its type's order, and which. */
 static bool
 find_extreme_kind(const Aggref *call, FoldKind *kind)
 {
@@ -89,6 +93,5 @@ find_extreme_kind(const Aggref *call, FoldKind *kind)
 	ReleaseSysCache(tuple);
 
 	*kind = order == type->lt_opr ? FOLD_MIN : FOLD_MAX;
-	return OidIsValid(order) && (order == type->lt_opr || order == type->gt_opr) &&
-		   linitial_oid(call->aggargtypes) == call->aggtype;
+	return OidIsValid(order) && (order == type->lt_opr || order == type->gt_opr);
 }
