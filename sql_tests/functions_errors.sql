@@ -103,6 +103,7 @@ SELECT outcome(statement) FROM unnest(ARRAY[
     'SELECT streamext.session_end(now(), 0, NULL, NULL, NULL) OVER ()',
     'CREATE STREAM s AS SELECT streamext.dedup(1s, 1) OVER () FROM STREAMING ev',
     'CREATE STREAM s AS SELECT streamext.lag(v, v, 0) OVER (ORDER BY 1::int8) FROM STREAMING ev',
+    'CREATE STREAM s AS SELECT streamext.lag(v, 1, "default" => 0) OVER (ORDER BY 1::int8) FROM STREAMING ev',
     'CREATE STREAM s AS SELECT streamext.arrival_time(1) FROM STREAMING ev',
     'CREATE STREAM s AS SELECT 1 FROM STREAMING ev JOIN r ON streamext.asof_join(NULL)'
 ]) statement;

@@ -38,6 +38,7 @@ static const struct
 	{.function = OWN_CLOSED_SESSION_END, .build = closed_session_stage_build},
 };
 
+static void refuse_named_arguments(const WindowFunc *call);
 static bool collect_calls(Node *node, List **calls);
 static BuildFunction build_function(const WindowFunc *call);
 static bool share_stage(const WindowFunc *a, const WindowFunc *b);
@@ -62,6 +63,8 @@ rewrite_event_window(Planner *planner, Query *query)
 	}
 	if (first == NULL)
 		return false;
+	foreach(cell, builder.calls)
+		refuse_named_arguments(lfirst(cell));
 
 	foreach(cell, query->windowClause)
 	{
@@ -158,6 +161,19 @@ event_window_refuse_call(const WindowFunc *call)
 {
 	refuse_construct(psprintf("this use of streamext.%s()", get_func_name(call->winfnoid)),
 					 "Call the streaming function without its schema.");
+}
+
+/* Refuses a call that has a named argument, since the stages read arguments by position. */
+static void
+refuse_named_arguments(const WindowFunc *call)
+{
+	ListCell *cell;
+
+	foreach(cell, call->args)
+	{
+		if (IsA(lfirst(cell), NamedArgExpr))
+			event_window_refuse_call(call);
+	}
 }
 
 /* Collects the window functions in an expression. */
