@@ -39,6 +39,19 @@ INSERT INTO uses VALUES
     ('SELECT count(*) FROM $t GROUP BY ROLLUP (now() - at) HAVING extract(epoch FROM now() - at) > 0', 'refreshed'),
     ('SELECT now() - at FROM $t WHERE at < now()', 'followed, refreshed'),
     ('WITH p AS (SELECT now() AS since) SELECT since FROM $t, p WHERE at > since', 'followed, refreshed'),
+    ('SELECT count(*) FROM (SELECT at, now() AS n FROM $t) s WHERE at < n GROUP BY n', 'followed, refreshed'),
+    ('SELECT id FROM (SELECT DISTINCT id, at, now() AS n FROM $t) s WHERE at < n', 'followed, refreshed'),
+    ('SELECT n, n > ''2030-01-01'' AS a FROM (SELECT now() AS n FROM $t) s', 'once'),
+    ('SELECT id FROM (SELECT id, now() - at AS delay FROM $INSERT t) e WHERE delay > 1m', 'followed'),
+    ('SELECT * FROM (SELECT id, now() - at AS delay FROM $INSERT t) e WHERE delay > 1m', 'once'),
+    ('SELECT * FROM (SELECT at, now() AS seen FROM $INSERT t) e WHERE at < seen - 1m', 'once'),
+    ('SELECT delay FROM $INSERT t, LATERAL (SELECT now() - at AS delay) d WHERE delay > 1m', 'once'),
+    ('SELECT * FROM (SELECT current_date AS d, min(day) FROM $INSERT t GROUP BY 1) g WHERE min < d', 'once'),
+    ('SELECT * FROM (SELECT now() - max(at) AS idle FROM $INSERT t) g WHERE idle > 1m', 'followed, refreshed'),
+    ('SELECT n FROM $t JOIN (SELECT id, now() AS n FROM lookup) l USING (id) WHERE at < n', 'once'),
+    ('SELECT count(*) FROM tumble($t, now(), 1s) WHERE at < window_start GROUP BY window_start', 'once'),
+    ('SELECT FROM tumble($t, now(), 1s) WHERE at < window_start', 'once'),
+    ('SELECT FROM hop($INSERT t, now(), 1s, 2s) WHERE at < window_start', 'once'),
     ('SELECT id FROM (SELECT id, age(at) FROM $t) s', ''),
     ('SELECT id, d FROM $t, generate_series(current_date - 6, current_date, 1d) d', 'refreshed'),
     ('SELECT id, d FROM $INSERT t, generate_series(current_date - 6, current_date, 1d) d', 'once'),
@@ -91,6 +104,13 @@ CALL sync();
 SELECT id, label, is_today FROM beside ORDER BY id;
 SELECT id, seen FROM beside UNION ALL TABLE around EXCEPT ALL TABLE stamps;
 DROP STREAM beside, around;
+
+-- A column that is both compared and shown has one meaning, so no group is split by stamps.
+CREATE STREAM one_group AS SELECT n, count(*) FROM (SELECT at, now() AS n FROM STREAMING t) s
+    WHERE at < n GROUP BY n;
+UPDATE t SET at = at + interval '1 s' WHERE id = 1;
+SELECT compare_at_clock('one\_group');
+DROP STREAM one_group;
 
 -- While nothing crosses there is no batch, and the frontier is not stored again.
 CREATE STREAM coming AS SELECT id, at FROM STREAMING t WHERE day >= current_date;

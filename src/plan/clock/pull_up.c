@@ -6,6 +6,9 @@
  * tick, and so would all rows that are joined to them.  As "at > now() - '1h'", a tick costs only
  * the rows that cross.  A column such as "now() - at" is taken apart: the subquery selects "at",
  * and the comparison subtracts.  Where that is not possible, the clock stays where it is.
+ *
+ * A column that also serves something else must not be a stamp there and the present time in the
+ * comparison.  If it belongs to an event or a lookup, it is not copied.  Otherwise it is refreshed.
  */
 #include "postgres.h"
 
@@ -24,12 +27,20 @@
 #include "plan/tags.h"
 #include "querytree/querytree.h"
 
+/* What becomes of the columns of subqueries. */
+typedef struct Pulling
+{
+	List *stamps; /* the TargetEntries of events and lookups that have been copied out */
+	List *others; /* the other copied ones in which the clock meets no row */
+	List *pinned; /* the clock calls that must not be copied */
+} Pulling;
+
 /* Where an expression stands. */
 typedef struct Place
 {
-	List *queries;	   /* its own, and then those around that */
-	bool sees_rows;	   /* it may refer to any column of its query's FROM clause */
-	List **pulled;	   /* collects the TargetEntries that have been copied out */
+	List *queries;	/* its own, and then those around that */
+	bool sees_rows; /* it may refer to any column of its query's FROM clause */
+	Pulling *pulling;
 	List *keys;		   /* the GROUP BY expressions that it must keep as they are */
 	bool for_constant; /* only columns without a clock are wanted */
 } Place;
@@ -42,12 +53,14 @@ typedef struct Split
 	List *keys; /* the subquery's GROUP BY expressions */
 } Split;
 
+static List *stamps_in_use(Query *query);
 static void pull_into_query(Query *query, const Place *around);
 static List *keys_to_keep(Query *query);
 static bool pull_into_comparisons(Node *node, const Place *place);
 static void pull_into_comparison(Node *comparison, Node *left, Node *right, const Place *place);
 static Node *expand_columns(Node *node, const Place *place);
 static Node *expand_column(Var *var, const Place *place);
+static bool is_stamp_column(Query *query, Query *subquery, const TargetEntry *entry, List *keys);
 static bool can_split(Query *query, const Var *var, Node *expr, List *keys);
 static bool is_nullable(Node *item, Index varno);
 static Node *refer_to_parts(Node *node, Split *split);
@@ -58,18 +71,40 @@ static Node *drop_empty_items(Query *query, Node *item);
 static bool is_empty_item(Query *query, Node *item);
 
 /*
- * Rewrites a query in place.  *left_behind gets the clock calls of constant tables that have been
- * copied into a comparison, and still serve something else.
+ * Rewrites a query in place.  *left_behind gets the clock calls that have been copied into a
+ * comparison, and still serve something else.
  */
 void
 clock_pull_up(Query *query, List **left_behind)
 {
-	List *pulled = NIL;
-	ListCell *cell;
+	Pulling pulling = {.pinned = stamps_in_use(query)};
 
-	pull_into_query(query, &(Place){.pulled = &pulled});
-	foreach(cell, pulled)
-		*left_behind = list_concat(*left_behind, clock_calls_in(lfirst(cell)));
+	pull_into_query(query, &(Place){.pulling = &pulling});
+	*left_behind = list_concat(*left_behind, clock_calls_in((Node *) pulling.others));
+}
+
+/* The clock calls of events and lookups that the rewrite would leave behind, by a trial on a copy.
+ */
+static List *
+stamps_in_use(Query *query)
+{
+	Query *trial = copyObject(query);
+	List *copies = clock_calls_in((Node *) trial);
+	List *calls = clock_calls_in((Node *) query);
+	Pulling pulling = {0};
+	List *left_behind;
+	List *found = NIL;
+	ListCell *call;
+	ListCell *copy;
+
+	pull_into_query(trial, &(Place){.pulling = &pulling});
+	left_behind = clock_calls_in((Node *) pulling.stamps);
+	forboth(call, calls, copy, copies)
+	{
+		if (list_member_ptr(left_behind, lfirst(copy)))
+			found = lappend(found, lfirst(call));
+	}
+	return found;
 }
 
 /* Rewrites one query level, and then those in its FROM and WITH clauses. */
@@ -78,7 +113,7 @@ pull_into_query(Query *query, const Place *around)
 {
 	Place rows = {.queries = lcons(query, list_copy(around->queries)),
 				  .sees_rows = true,
-				  .pulled = around->pulled};
+				  .pulling = around->pulling};
 	Place groups = rows;
 	ListCell *cell;
 
@@ -158,13 +193,17 @@ static void
 pull_into_comparison(Node *comparison, Node *left, Node *right, const Place *place)
 {
 	Place wanted = *place;
+	Pulling pulling = {.pinned = place->pulling->pinned};
 	Node *expanded;
 
+	wanted.pulling = &pulling;
 	wanted.for_constant = clock_calls_in(left) != NIL || clock_calls_in(right) != NIL;
 	expanded = expression_tree_mutator(comparison, expand_columns, &wanted);
 	if (clock_calls_in(expanded) == NIL || !depends_on_row(expanded))
 		return;
 
+	place->pulling->stamps = list_concat(place->pulling->stamps, pulling.stamps);
+	place->pulling->others = list_concat(place->pulling->others, pulling.others);
 	if (IsA(comparison, RowCompareExpr))
 		*(RowCompareExpr *) comparison = *(RowCompareExpr *) expanded;
 	else if (IsA(comparison, ScalarArrayOpExpr))
@@ -201,6 +240,7 @@ expand_column(Var *var, const Place *place)
 	Place inside = *place;
 	TargetEntry *entry;
 	Node *expr;
+	ListCell *cell;
 
 	if (rte->rtekind != RTE_SUBQUERY || var->varattno <= 0 || subquery->setOperations != NULL ||
 		subquery->groupingSets != NIL || query_shared_id(subquery) != 0 ||
@@ -208,6 +248,12 @@ expand_column(Var *var, const Place *place)
 		return (Node *) var;
 
 	entry = get_tle_by_resno(subquery->targetList, var->varattno);
+	foreach(cell, clock_calls_in((Node *) entry))
+	{
+		if (list_member_ptr(place->pulling->pinned, lfirst(cell)))
+			return (Node *) var;
+	}
+
 	inside.queries = lcons(subquery, list_copy_tail(place->queries, (int) var->varlevelsup));
 	inside.sees_rows = place->sees_rows && var->varlevelsup == 0 && !is_grouped(subquery) &&
 					   is_streaming((Node *) subquery);
@@ -225,9 +271,25 @@ expand_column(Var *var, const Place *place)
 	split.keys = get_sortgrouplist_exprs(subquery->groupClause, subquery->targetList);
 	if (depends_on_row(expr) && !(place->sees_rows && can_split(query, var, expr, split.keys)))
 		return (Node *) var;
-	if (is_constant_table((Node *) subquery))
-		*place->pulled = lappend(*place->pulled, entry);
+	if (is_stamp_column(query, subquery, entry, split.keys))
+		place->pulling->stamps = lappend(place->pulling->stamps, entry);
+	else if (is_constant_table((Node *) subquery) || !depends_on_row((Node *) entry->expr))
+		place->pulling->others = lappend(place->pulling->others, entry);
 	return refer_to_parts(copyObject(expr), &split);
+}
+
+/*
+ * Whether a column of a subquery, which has these group keys, is evaluated once for an event or a
+ * lookup.  The subquery is in the FROM clause of "query".
+ */
+static bool
+is_stamp_column(Query *query, Query *subquery, const TargetEntry *entry, List *keys)
+{
+	if (is_streaming((Node *) subquery))
+		return query_reads_events(subquery) &&
+			   (query_keeps_rows(subquery) || list_member(keys, entry->expr));
+	return reads_lookup((Node *) subquery) ||
+		   (!is_constant_table((Node *) subquery) && query_reads_events(query));
 }
 
 /* Whether a subquery can be given further columns for the parts of one that it has. */
