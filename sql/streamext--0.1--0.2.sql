@@ -315,10 +315,12 @@ ALTER TABLE streamext_internal.stream
 	ADD rebuild text,
 	ADD awaits_writers boolean NOT NULL DEFAULT false;
 
--- The times for which a stream's followed and refreshed uses of the clock have been evaluated.
+-- The time for a stream's followed uses of the clock, that of its last refresh, and the time for
+-- its refreshed uses of the clock.
 ALTER TABLE streamext_internal.progress
 	ADD clock timestamptz NOT NULL DEFAULT '-infinity',
-	ADD refreshed_at timestamptz NOT NULL DEFAULT '-infinity';
+	ADD refreshed_at timestamptz NOT NULL DEFAULT '-infinity',
+	ADD refreshed_clock timestamptz NOT NULL DEFAULT '-infinity';
 
 --
 -- Last, as it uses all the above: the streams that version 0.1 built

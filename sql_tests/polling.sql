@@ -136,5 +136,15 @@ DELETE FROM item WHERE kind = 1;
 REFRESH MATERIALIZED VIEW kinds;
 SELECT compare('matview');
 
+-- A row that is newer than the last refresh moves the clock, but does not put off the next poll
+CALL poll('decayed', $$SELECT id, total, sqrt(extract(epoch FROM now() - '2031-01-01') / 60 - v)::int AS root
+    FROM STREAMING item JOIN STREAMING kinds USING (kind) WHERE id > 10$$);
+CALL pass('40 min');
+INSERT INTO item VALUES (11, 2, 31);
+SELECT compare_at_clock('decayed');
+REFRESH MATERIALIZED VIEW kinds;
+CALL pass('20 min');
+SELECT compare_at_clock('decayed');
+
 CALL set_clock(NULL);
 \i :tests/sql/include/teardown.psql

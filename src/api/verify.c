@@ -195,7 +195,7 @@ query_at_clock(Query *query, const Progress *progress)
 	TimestampTz now = clock_present();
 	TimestampTz moments[CLOCK_KINDS] = {[CLOCK_FOLLOWED] = progress != NULL ? progress->clock : now,
 										[CLOCK_REFRESHED] =
-											progress != NULL ? progress->refreshed_at : now};
+											progress != NULL ? progress->refreshed_clock : now};
 
 	return clock_make_constant(query, moments);
 }

@@ -203,6 +203,7 @@ export_progress(Parcel *parcel, const Stream *stream)
 	parcel_put_number(parcel, progress.next_serial);
 	parcel_put_number(parcel, progress.clock);
 	parcel_put_number(parcel, progress.refreshed_at);
+	parcel_put_number(parcel, progress.refreshed_clock);
 
 	parcel_put_number(parcel, retention != NULL ? retention->column : InvalidAttrNumber);
 	if (retention == NULL)
@@ -322,6 +323,7 @@ import_progress(Parcel *parcel, const Stream *stream)
 	progress.next_serial = parcel_get_number(parcel);
 	progress.clock = parcel_get_number(parcel);
 	progress.refreshed_at = parcel_get_number(parcel);
+	progress.refreshed_clock = parcel_get_number(parcel);
 	progress_store(&progress);
 	CommandCounterIncrement();
 

@@ -109,8 +109,8 @@ clock_begin(Batch *batch, const Progress *progress)
 }
 
 /*
- * Gives the plan's clocks their row, before its stages run.  A second attempt refreshes too, since
- * a row that is newer than the last refresh may have raised an error that the query would not.
+ * Gives the plan's clocks their row, before its stages run.  A second attempt moves the refreshed
+ * one too, since a row that is newer than that may have raised an error that the query would not.
  */
 void
 clock_bind(Batch *batch)
@@ -138,11 +138,19 @@ clock_bind(Batch *batch)
 void
 clock_record(const Batch *batch, Progress *progress)
 {
-	progress->clock = plan_reads_clock(batch->runtime->plan) ? batch->context.now : DT_NOBEGIN;
-	if (!refresh_is_needed(batch->runtime->plan))
-		progress->refreshed_at = DT_NOBEGIN;
+	const StreamPlan *plan = batch->runtime->plan;
+
+	progress->clock = plan_reads_clock(plan) ? batch->context.now : DT_NOBEGIN;
+	if (!refresh_is_needed(plan))
+		progress->refreshed_at = progress->refreshed_clock = DT_NOBEGIN;
 	else if (batch->refreshes || batch_is_filling(batch))
-		progress->refreshed_at = batch->context.now;
+	{
+		progress->refreshed_clock = batch->context.now;
+
+		/* A second attempt that has moved only the clock must not put off the other parts. */
+		if (batch->context.refreshes || batch_is_filling(batch) || plan->refresh.parts == NIL)
+			progress->refreshed_at = batch->context.now;
+	}
 }
 
 /* When the system's clock will have moved on as far as a moment lies after a batch's clock. */

@@ -32,6 +32,7 @@ enum ProgressColumn
 	PROGRESS_NEXT_SERIAL,
 	PROGRESS_CLOCK,
 	PROGRESS_REFRESHED_AT,
+	PROGRESS_REFRESHED_CLOCK,
 	PROGRESS_NATTS
 };
 
@@ -60,6 +61,7 @@ progress_read(Progress *progress, Snapshot snapshot)
 		progress->next_serial = DatumGetInt64(values[PROGRESS_NEXT_SERIAL]);
 		progress->clock = DatumGetTimestampTz(values[PROGRESS_CLOCK]);
 		progress->refreshed_at = DatumGetTimestampTz(values[PROGRESS_REFRESHED_AT]);
+		progress->refreshed_clock = DatumGetTimestampTz(values[PROGRESS_REFRESHED_CLOCK]);
 		progress->tid = tuple->t_self;
 	}
 	table_close(rel, AccessShareLock);
@@ -131,6 +133,7 @@ progress_store(Progress *progress)
 	values[PROGRESS_NEXT_SERIAL] = Int64GetDatum(progress->next_serial);
 	values[PROGRESS_CLOCK] = TimestampTzGetDatum(progress->clock);
 	values[PROGRESS_REFRESHED_AT] = TimestampTzGetDatum(progress->refreshed_at);
+	values[PROGRESS_REFRESHED_CLOCK] = TimestampTzGetDatum(progress->refreshed_clock);
 	tuple = heap_form_tuple(RelationGetDescr(rel), values, nulls);
 
 	if (ItemPointerIsValid(&progress->tid))

@@ -16,10 +16,11 @@ typedef struct Progress
 {
 	int32 stream_id;
 	Frontier frontier;
-	int64 next_serial;		  /* numbers the groups and remembered rows in state tables */
-	TimestampTz clock;		  /* of its last batch, if its plan reads the clock */
-	TimestampTz refreshed_at; /* the clock of its last refresh or fill */
-	ItemPointerData tid;	  /* of the row as last seen; only a hint */
+	int64 next_serial;			 /* numbers the groups and remembered rows in state tables */
+	TimestampTz clock;			 /* of its last batch, if its plan reads the clock */
+	TimestampTz refreshed_at;	 /* the clock of its last refresh or fill */
+	TimestampTz refreshed_clock; /* the time for its refreshed uses of the clock; may be later */
+	ItemPointerData tid;		 /* of the row as last seen; only a hint */
 } Progress;
 
 extern bool progress_read(Progress *progress, Snapshot snapshot);
