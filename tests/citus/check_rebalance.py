@@ -71,20 +71,29 @@ def placements(conn):
         WHERE logicalrelid = 'orders'::regclass GROUP BY groupid"""))
 
 
+def rebalance(conn, mode):
+    """Citus's own lock against writers can deadlock with them, so this tries a second time."""
+    statement = f"SELECT rebalance_table_shards(shard_transfer_mode => '{mode}'," \
+        " rebalance_strategy => 'by_shard_count')"
+    try:
+        conn.execute(statement)
+    except psycopg.errors.DeadlockDetected:
+        conn.execute(statement)
+
+
 @pytest.mark.parametrize("mode", ["block_writes", "auto"])
 def test_rebalance_under_writes(citus, connect, conn, mode):
     create_with_history(conn)
     allow = f"SELECT citus_set_node_property('{LOOPBACK}', {citus.workers[0].port}," \
         " 'shouldhaveshards', {})"
-    rebalance = f"SELECT rebalance_table_shards(shard_transfer_mode => '{mode}'," \
-        " rebalance_strategy => 'by_shard_count')"
     with writers(connect, citus.nodes, write=write_all):
         try:
-            run(conn, f"{allow.format(False)}; {rebalance}")
+            conn.execute(allow.format(False))
+            rebalance(conn, mode)
         finally:
             conn.execute(allow.format(True))
         assert placements(conn) == [4]
-        conn.execute(rebalance)
+        rebalance(conn, mode)
         assert placements(conn) == [2, 2]
     assert_right(conn)
     assert_history_whole(conn)
