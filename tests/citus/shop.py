@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -82,13 +83,17 @@ def write(conn, random):
 
 @contextmanager
 def writers(connect, nodes, errors=(), write=write):
-    """One for each of these nodes. Transactions on several shards may deadlock."""
+    """One for each of these nodes. Transactions on several shards may deadlock.
+
+    They pause, so that a move by logical replication can catch up on a busy machine.
+    """
     stop = threading.Event()
 
     def run(seed):
         random, commits = Random(seed), 0
         with connect(nodes[seed]) as connection:
             while not stop.is_set() or commits < 20:
+                time.sleep(0.02)
                 try:
                     with connection.transaction(force_rollback=random.random() < 0.2):
                         for _ in range(random.randint(1, 2)):
