@@ -30,6 +30,10 @@ HISTORY = {
 
 SPLIT = "SELECT isolate_tenant_to_new_shard('orders', {}, 'CASCADE', '{}')"
 
+# Between transactions, in seconds. Logical replication scans a stream's shard for each changed row,
+# and would never catch up with writers at full speed.
+PAUSE = 0.2
+
 _ids = itertools.count()
 
 
@@ -86,7 +90,7 @@ def test_rebalance_under_writes(citus, connect, conn, mode):
     create_with_history(conn)
     allow = f"SELECT citus_set_node_property('{LOOPBACK}', {citus.workers[0].port}," \
         " 'shouldhaveshards', {})"
-    with writers(connect, citus.nodes, write=write_all):
+    with writers(connect, citus.nodes, write=write_all, pause=PAUSE if mode == "auto" else 0):
         try:
             conn.execute(allow.format(False))
             rebalance(conn, mode)
@@ -113,7 +117,7 @@ def test_background_rebalance_to_a_new_node_and_from_the_coordinator(installatio
                 FROM pg_dist_node""")
             create_with_history(conn)
             conn.execute(f"SELECT citus_add_node({worker})")
-            with writers(connect, citus.nodes[:1], write=write_all):
+            with writers(connect, citus.nodes[:1], write=write_all, pause=PAUSE):
                 conn.execute("""SELECT citus_rebalance_start(shard_transfer_mode => 'block_writes',
                     rebalance_strategy => 'by_shard_count')""")
                 wait_for(conn, """SELECT state = 'finished' OR EXISTS (

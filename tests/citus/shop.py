@@ -82,18 +82,15 @@ def write(conn, random):
 
 
 @contextmanager
-def writers(connect, nodes, errors=(), write=write):
-    """One for each of these nodes. Transactions on several shards may deadlock.
-
-    They pause, so that a move by logical replication can catch up on a busy machine.
-    """
+def writers(connect, nodes, errors=(), write=write, pause=0):
+    """One for each of these nodes. Transactions on several shards may deadlock."""
     stop = threading.Event()
 
     def run(seed):
         random, commits = Random(seed), 0
         with connect(nodes[seed]) as connection:
             while not stop.is_set() or commits < 20:
-                time.sleep(0.02)
+                time.sleep(pause)
                 try:
                     with connection.transaction(force_rollback=random.random() < 0.2):
                         for _ in range(random.randint(1, 2)):
