@@ -1,6 +1,7 @@
 """Shards move and split under writes. Recomputable streams are rebuilt, and the others carried."""
 
 import itertools
+from contextlib import suppress
 
 import psycopg
 import pytest
@@ -75,14 +76,17 @@ def placements(conn):
         WHERE logicalrelid = 'orders'::regclass GROUP BY groupid"""))
 
 
+def beside_writers(conn, statement):
+    """Citus's own lock against writers can deadlock with them, so this tries up to three times."""
+    for _ in range(2):
+        with suppress(psycopg.errors.DeadlockDetected):
+            return conn.execute(statement)
+    return conn.execute(statement)
+
+
 def rebalance(conn, mode):
-    """Citus's own lock against writers can deadlock with them, so this tries a second time."""
-    statement = f"SELECT rebalance_table_shards(shard_transfer_mode => '{mode}'," \
-        " rebalance_strategy => 'by_shard_count')"
-    try:
-        conn.execute(statement)
-    except psycopg.errors.DeadlockDetected:
-        conn.execute(statement)
+    beside_writers(conn, f"SELECT rebalance_table_shards(shard_transfer_mode => '{mode}',"
+                   " rebalance_strategy => 'by_shard_count')")
 
 
 @pytest.mark.parametrize("mode", ["block_writes", "auto"])
@@ -148,7 +152,8 @@ def test_split_under_writes(citus, connect, conn):
     conn.execute("DROP STREAM labeled, counted, copied, busy")
     assert refusal(conn, SPLIT.format(2, "auto")).endswith("by logical replication")
     with writers(connect, citus.nodes, write=write_all):
-        run(conn, f"{in_two}; {SPLIT.format(2, 'block_writes')}")
+        beside_writers(conn, in_two)
+        beside_writers(conn, SPLIT.format(2, "block_writes"))
     assert sum(placements(conn)) == 7
     assert_right(conn, "totals", "joined", "running", "hourly", "large")
 
