@@ -15,7 +15,6 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
-#include "utils/syscache.h"
 
 #include "catalog/dump_snapshot.h"
 #include "compat/compat.h"
@@ -54,22 +53,11 @@ dump_snapshot_leaves(Oid relid, Snapshot snapshot)
 bool
 dump_snapshot_is_outdated(Oid relid, Snapshot snapshot)
 {
-	Relation classes = table_open(RelationRelationId, AccessShareLock);
-	HeapTuple now = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple then;
-	bool is_same;
+	Oid then;
+	Oid now;
 
-	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
-	scan = systable_beginscan(classes, ClassOidIndexId, true, snapshot, 1, &key);
-	then = systable_getnext(scan);
-	is_same = then != NULL && now != NULL &&
-			  ((Form_pg_class) GETSTRUCT(then))->relfilenode ==
-				  ((Form_pg_class) GETSTRUCT(now))->relfilenode;
-	systable_endscan(scan);
-	table_close(classes, AccessShareLock);
-	return !is_same;
+	return !relation_file_number(relid, snapshot, &then) ||
+		   !relation_file_number(relid, NULL, &now) || then != now;
 }
 
 /*

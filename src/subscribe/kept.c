@@ -7,12 +7,9 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/xlog.h"
-#include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
-#include "utils/fmgroids.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -33,7 +30,6 @@
 #define RECHECK_MS 250
 #define STANDBY_RECHECK_MS 20
 
-static Oid file_number(Oid relid, Snapshot snapshot);
 static Relation open_kept_changes(const Stream *stream);
 static int64 send_chunk(const Stream *stream, const Feed *feed, Datum chunk, RowSink *sink);
 static int64 end_number(const Stream *stream, Relation kept, ScanDirection direction);
@@ -62,9 +58,12 @@ kept_check_not_rewritten(const Stream *stream)
 
 	foreach(cell, find_all_inheritors(stream->target, NoLock, NULL))
 	{
-		Oid former = file_number(lfirst_oid(cell), GetActiveSnapshot());
+		Oid former;
+		Oid present;
 
-		if (OidIsValid(former) && former != file_number(lfirst_oid(cell), NULL))
+		(void) relation_file_number(lfirst_oid(cell), GetActiveSnapshot(), &former);
+		(void) relation_file_number(lfirst_oid(cell), NULL, &present);
+		if (OidIsValid(former) && former != present)
 			ereport(
 				ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("stream \"%s\" was rewritten after this snapshot was taken", stream->name),
@@ -125,25 +124,6 @@ kept_await_batch(int32 stream_id, uint64 seen, TimestampTz deadline)
 		now = GetCurrentTimestamp();
 	if (now >= deadline && MyProcPort != NULL)
 		copy_out_check_client();
-}
-
-/* A table's relfilenode as a snapshot sees it, or as it is now if that is NULL; else InvalidOid. */
-static Oid
-file_number(Oid relid, Snapshot snapshot)
-{
-	Relation classes = table_open(RelationRelationId, AccessShareLock);
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
-	Oid number;
-
-	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
-	scan = systable_beginscan(classes, ClassOidIndexId, true, snapshot, 1, &key);
-	tuple = systable_getnext(scan);
-	number = HeapTupleIsValid(tuple) ? ((Form_pg_class) GETSTRUCT(tuple))->relfilenode : InvalidOid;
-	systable_endscan(scan);
-	table_close(classes, AccessShareLock);
-	return number;
 }
 
 /* Opens a stream's table of kept changes, and raises if it keeps none. */

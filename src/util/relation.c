@@ -4,16 +4,18 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
 #include "optimizer/plancat.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
@@ -117,4 +119,26 @@ relation_estimate_rows(Oid relid)
 		table_close(rel, NoLock);
 	}
 	return total;
+}
+
+/*
+ * Finds a table's relfilenode as a snapshot sees it, or as it is now if that is NULL.  Returns
+ * false if there is no such table then.
+ */
+bool
+relation_file_number(Oid relid, Snapshot snapshot, Oid *number)
+{
+	Relation classes = table_open(RelationRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	scan = systable_beginscan(classes, ClassOidIndexId, true, snapshot, 1, &key);
+	tuple = systable_getnext(scan);
+	*number =
+		HeapTupleIsValid(tuple) ? ((Form_pg_class) GETSTRUCT(tuple))->relfilenode : InvalidOid;
+	systable_endscan(scan);
+	table_close(classes, AccessShareLock);
+	return HeapTupleIsValid(tuple);
 }

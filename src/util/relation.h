@@ -12,6 +12,7 @@ extern int relation_count_rows(Oid relid, Snapshot snapshot, int limit);
 extern bool relation_has_pages(Oid relid);
 extern double relation_estimate_rows(Oid relid);
 extern Oid relation_owner(Oid relid);
+extern bool relation_file_number(Oid relid, Snapshot snapshot, Oid *number);
 extern char *qualified_relation_name(Oid relid);
 extern bool relation_try_lock(Oid relid);
 
