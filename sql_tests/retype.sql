@@ -72,6 +72,37 @@ CREATE TYPE status AS ENUM ('new', 'paid', 'void');
 ALTER TABLE sale ALTER status TYPE status USING status::status;
 SELECT types('inferred'), types('unpaid'), compare();
 
+-- Casts and literals mean what they say, also those that made no difference for the former type.
+CREATE TABLE visit (id int, day date, paid numeric, page varchar(2));
+INSERT INTO visit VALUES (1, '2030-01-01', 7, 'a'), (2, '2030-01-01', 9, 'b');
+CREATE STREAM as_days AS SELECT day::date, count(*) FROM STREAMING visit GROUP BY 1;
+CREATE STREAM as_shares (id, half) AS SELECT id, paid::numeric / 2 FROM STREAMING visit;
+CREATE STREAM as_noon AS SELECT id FROM STREAMING visit WHERE day >= '2030-01-01 12:00';
+CREATE STREAM as_pages AS SELECT page::varchar(2) FROM STREAMING INSERT visit;
+ALTER TABLE visit ALTER day TYPE timestamp USING day + id * interval '8 h',
+    ALTER paid TYPE bigint, ALTER page TYPE text;
+INSERT INTO visit VALUES (3, '2030-01-01 20:00', 1, 'long');
+SELECT differences('as_days', 'SELECT day::date, count(*) FROM visit GROUP BY 1');
+SELECT differences('as_shares', 'SELECT id, paid::numeric / 2 FROM visit');
+SELECT differences('as_noon', $$SELECT id FROM visit WHERE day >= '2030-01-01 12:00'$$);
+SELECT differences('as_pages', 'SELECT page::varchar(2) FROM visit');
+DROP STREAM as_days, as_shares, as_noon, as_pages;
+
+-- A "*" gains no column, and the types that a rename has spelled out do not stick.
+CREATE STREAM as_star AS SELECT * FROM STREAMING visit;
+CREATE STREAM as_renamed AS SELECT coalesce(id, paid) AS n FROM STREAMING visit;
+ALTER TABLE visit ADD first int, ALTER page TYPE varchar;
+ALTER TABLE visit RENAME paid TO net;
+ALTER TABLE visit ALTER id TYPE numeric USING id + 0.5;
+SELECT types('as_star'), types('as_renamed');
+DROP STREAM as_star, as_renamed;
+
+-- USING can change a whole row without changing a type.
+CREATE STREAM as_json AS SELECT to_jsonb(visit) FROM STREAMING visit;
+ALTER TABLE visit ALTER net TYPE bigint USING net * 100;
+SELECT differences('as_json', 'SELECT to_jsonb(visit) FROM visit');
+DROP STREAM as_json;
+
 -- Old rows that cannot be cast, and keys that become equal
 CREATE TABLE codes (code text, weight numeric);
 INSERT INTO codes VALUES ('a', 1.1), ('bb', 1.2), ('cc', 2.0);

@@ -2,10 +2,10 @@
  * reanalyze.c
  *	  Takes a stream's query out of its view, and analyzes it again for other column types.
  *
- * The text that the user wrote will not do, since "*" may have gained columns and names may have
- * passed to other objects.  So the stored query is deparsed.  But that would spell out the casts
- * that the parser added for the former types: with a smallint v, coalesce(v, 0) would come back as
- * coalesce(v::integer, 0), and stay an integer when v becomes a bigint.  Those are removed first.
+ * Where the text that the user wrote will not do (see written_query.c), the stored query is
+ * deparsed.  But that would spell out the casts that the parser added for the former types: with a
+ * smallint v, coalesce(v, 0) would come back as coalesce(v::integer, 0), and stay an integer when v
+ * becomes a bigint.  Those are removed first.
  */
 #include "postgres.h"
 
@@ -30,7 +30,6 @@
 #include "engine/engine.h"
 #include "querytree/querytree.h"
 
-static char *deparse_exactly(Query *query);
 static Node *remove_inferred_types(Node *node, void *context);
 static bool depends_on_row(Node *node, void *context);
 static bool is_text(Oid type);
@@ -86,7 +85,7 @@ definition_put_back(const Stream *stream, Query *query)
 }
 
 /* The text of a query, under settings by which all its constants read back as they are. */
-static char *
+char *
 deparse_exactly(Query *query)
 {
 	int guc_level = NewGUCNestLevel();

@@ -12,5 +12,6 @@
 extern char *definition_take_out(const Stream *stream);
 extern Query *definition_reanalyze(const char *text);
 extern void definition_put_back(const Stream *stream, Query *query);
+extern char *deparse_exactly(Query *query);
 
 #endif

@@ -32,11 +32,13 @@
 #include "catalog/temporary.h"
 #include "catalog/version.h"
 #include "compat/compat.h"
+#include "ddl/meaning/meaning.h"
 #include "ddl/retype/reanalyze.h"
 #include "ddl/retype/retype.h"
 #include "ddl/retype/retype_target.h"
 #include "ddl/retype/type_change.h"
 #include "ddl/retype/widen_state.h"
+#include "ddl/retype/written_query.h"
 #include "engine/build_tables.h"
 #include "engine/engine.h"
 #include "engine/owner/owner.h"
@@ -51,6 +53,7 @@
 struct Retyping
 {
 	Oid relid;
+	bool keeps_columns;		 /* the statement neither adds nor drops one */
 	const TypeChange *first; /* of the statement's changes that concern a stream */
 	List *detached;			 /* DetachedStreams */
 	List *refilled;			 /* those that are attached again, and to be rebuilt */
@@ -65,6 +68,7 @@ typedef struct DetachedStream
 	TypeChangeKind kind; /* of the changes that concern it, the one that keeps least */
 	bool is_own;		 /* the user has the privileges of its owner */
 	bool is_recomputable;
+	bool is_written; /* its text can be analyzed again, in place of "query" */
 	char *query;
 	NarrowStream narrow; /* unless its state has been dropped */
 } DetachedStream;
@@ -73,7 +77,7 @@ static void detach_dependents(Retyping *retyping, Oid relid, List *changes);
 static DetachedStream *find_stream_among(List *streams, int32 stream_id);
 static List *query_dependencies(const Stream *stream);
 static bool depends_on_column(const Stream *stream, List *dependencies, Oid relid,
-							  AttrNumber attnum);
+							  const TypeChange *change);
 static void follow_change(Retyping *retyping, int32 stream_id, const TypeChange *change);
 static bool is_trusted_type(const TypeChange *change, const Stream *stream);
 static void end_subscription(Stream *stream, const TypeChange *change);
@@ -104,6 +108,7 @@ retype_begin(Oid relid, List *commands)
 		return NULL;
 	retyping = palloc0(sizeof(Retyping));
 	retyping->relid = relid;
+	retyping->keeps_columns = commands_keep_columns(commands);
 	PushActiveSnapshot(GetLatestSnapshot());
 	detach_dependents(retyping, relid, changes);
 
@@ -167,9 +172,8 @@ detach_dependents(Retyping *retyping, Oid relid, List *changes)
 			bool depends = false;
 
 			foreach(table, tables)
-				depends |= depends_on_column(
-					stream, dependencies, lfirst_oid(table),
-					get_attnum(lfirst_oid(table), ((TypeChange *) lfirst(change))->column));
+				depends |=
+					depends_on_column(stream, dependencies, lfirst_oid(table), lfirst(change));
 			if (depends)
 				follow_change(retyping, stream->id, lfirst(change));
 		}
@@ -203,11 +207,13 @@ query_dependencies(const Stream *stream)
 
 /*
  * Whether a stream names a column, relies on it as part of a key, or has it in a whole row.  For a
- * recomputable stream, the last is a change of meaning, which ddl/meaning/ follows.
+ * recomputable stream, the last is a change of meaning, which ddl/meaning/ follows.  But that sees
+ * only types, and USING can rewrite a column in the type that it has.
  */
 static bool
-depends_on_column(const Stream *stream, List *dependencies, Oid relid, AttrNumber attnum)
+depends_on_column(const Stream *stream, List *dependencies, Oid relid, const TypeChange *change)
 {
+	AttrNumber attnum = get_attnum(relid, change->column);
 	const StreamSource *source = stream_source(stream, relid);
 	Oid constraint;
 	bool is_in_key = bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber,
@@ -225,7 +231,8 @@ depends_on_column(const Stream *stream, List *dependencies, Oid relid, AttrNumbe
 			return true;
 	}
 	return source != NULL && bms_is_member(attnum, source->read_columns) &&
-		   (stream_is_temporary(stream) || !stream_is_recomputable(stream));
+		   (stream_is_temporary(stream) || !stream_is_recomputable(stream) ||
+			(change->kind == TYPE_REPLACED && change->type == change->former_type));
 }
 
 /* Detaches a stream, unless it is already, for a change that concerns it.  Raises if it cannot. */
@@ -331,6 +338,8 @@ detach(void *arg)
 	Stream stopped = *detached->stream;
 	OwnerContext owner = engine_become_owner(&stopped);
 
+	detached->is_written = detached->retyping->keeps_columns && written_query_is_current(&stopped);
+
 	/* A column that only gets longer needs no rewrite, and should cost no refill either. */
 	if (!detached->is_recomputable ||
 		(detached->kind == TYPE_LENGTHENED && stopped.broken == NULL && stopped.rebuild == NULL))
@@ -377,11 +386,14 @@ attach(void *arg)
 	Retyping *retyping = detached->retyping;
 	Stream *stream = detached->stream;
 	OwnerContext owner = engine_become_owner(stream);
-	Query *query = definition_reanalyze(detached->query);
+	Query *query = detached->is_written ? written_query_analyze(stream)
+										: definition_reanalyze(detached->query);
 	List *changes = type_changes_to_query(stream->target, query);
 	bool is_converted = !detached->is_recomputable;
 
 	definition_put_back(stream, query);
+	if (!detached->is_written)
+		stream->query_text = meaning_deparse_definition(stream);
 	if (!detached->is_recomputable)
 	{
 		widen_state_check_query(&detached->narrow, stream);

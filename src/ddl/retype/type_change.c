@@ -47,6 +47,22 @@ type_changes_of_commands(Oid relid, List *commands)
 	return changes;
 }
 
+/* Whether none of these AlterTableCmds adds or drops a column. */
+bool
+commands_keep_columns(List *commands)
+{
+	ListCell *cell;
+
+	foreach(cell, commands)
+	{
+		const AlterTableCmd *command = lfirst(cell);
+
+		if (command->subtype == AT_AddColumn || command->subtype == AT_DropColumn)
+			return false;
+	}
+	return true;
+}
+
 /* The TypeChanges that would give a relation the types of a query's columns. */
 List *
 type_changes_to_query(Oid relid, const Query *query)
