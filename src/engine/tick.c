@@ -57,8 +57,12 @@ tick_has_effect(Batch *batch, bool looks_ahead)
 
 	if (batch->runtime->plan->clocks[CLOCK_FOLLOWED] == NULL)
 		return false;
-	search_ticks(&present);
-	if (present.nticks == 0)
+
+	/*
+	 * A bound may fail only for stored rows that an earlier stage is about to retract, as under a
+	 * CASE on the clock.  If the error is real, the stages will raise it.
+	 */
+	if (subtransaction_try(search_ticks, &present) != NULL || present.nticks == 0)
 		return true;
 
 	/* An error at a time to come is not to be raised before then. */
