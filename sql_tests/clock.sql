@@ -89,6 +89,17 @@ CREATE STREAM guarded AS SELECT id,
     FROM STREAMING hit;
 CREATE STREAM guarded_key AS SELECT count(*) FROM STREAMING hit
     GROUP BY id < 900 / extract(day FROM now()) HAVING count(*) > 1 AND id < 900 / extract(day FROM now());
+CREATE FUNCTION day_before(t timestamp) RETURNS timestamp IMMUTABLE LANGUAGE plpgsql AS $$
+BEGIN
+    IF extract(day FROM t) = 1 THEN RAISE 'the month has only begun'; END IF;
+    RETURN t - interval '24 h';
+END $$;
+CREATE STREAM guarded_call AS SELECT id, CASE WHEN id < 0 THEN day > day_before(localtimestamp) END AS a,
+    CASE WHEN day < current_date AND day >= date_trunc('month', now())
+        THEN day > day_before(localtimestamp) END AS b,
+    coalesce(id >= 0, day > day_before(localtimestamp)) AS c FROM STREAMING hit;
+CREATE STREAM filtered_call AS SELECT count(day > day_before(localtimestamp) OR NULL) FILTER (WHERE id < 0)
+    FROM STREAMING hit;
 
 -- Over events, beside a lookup, and below another stream
 CREATE TABLE ping (page int, at timestamptz);

@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -22,6 +23,7 @@
 #include "utils/timestamp.h"
 
 #include "compat/compat.h"
+#include "functions/own.h"
 #include "plan/clock/internal.h"
 #include "plan/prepare/prepare.h"
 #include "plan/tags.h"
@@ -33,6 +35,7 @@ typedef struct Reading
 	List *keys;			/* the GROUP BY expressions of the query level that is being rewritten */
 	bool added_sublink; /* to that level */
 	bool is_guarded;	/* the present node may be evaluated only under some condition */
+	bool is_in_branch;	/* that is one of CASE, COALESCE or FILTER, and not just AND or OR */
 } Reading;
 
 /* Built-in functions, other than divisions, that reject values which a clock commonly gives. */
@@ -45,6 +48,7 @@ static Node *read_clocks(Node *node, Reading *reading);
 static Node *read_clocks_in_children(Node *node, Reading *reading);
 static bool fails_at_some_times(Node *node, void *context);
 static bool is_partial_call(const char *name, List *args);
+static bool passes_clock_to_user(Node *node, void *context);
 static Query *read_clocks_in_query(Query *query, Planner *planner);
 static bool reads_one_clock(Node *node, ClockKind *kind);
 static bool collect_kinds(Node *node, Bitmapset **kinds);
@@ -123,7 +127,8 @@ read_clocks(Node *node, Reading *reading)
 				   ? (Node *) clock_rows(reading->planner, kind, (Query *) node)
 				   : (Node *) read_clocks_in_query((Query *) node, reading->planner);
 	if (!is_storable_value(node) || !reads_one_clock(node, &kind) ||
-		(reading->is_guarded && fails_at_some_times(node, NULL)))
+		(reading->is_guarded && fails_at_some_times(node, NULL)) ||
+		(reading->is_in_branch && passes_clock_to_user(node, NULL)))
 		return read_clocks_in_children(node, reading);
 
 	subquery = select_from_clock(reading->planner, kind);
@@ -137,14 +142,18 @@ static Node *
 read_clocks_in_children(Node *node, Reading *reading)
 {
 	bool was_guarded = reading->is_guarded;
+	bool was_in_branch = reading->is_in_branch;
 
 	/* All copies of a group key must stay equal, wherever they stand. */
-	reading->is_guarded &= !list_member(reading->keys, node);
-	reading->is_guarded |= IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr) ||
-						   (IsA(node, Aggref) && ((Aggref *) node)->aggfilter != NULL) ||
-						   (IsA(node, WindowFunc) && ((WindowFunc *) node)->aggfilter != NULL);
+	if (list_member(reading->keys, node))
+		reading->is_guarded = reading->is_in_branch = false;
+	reading->is_in_branch |= IsA(node, CaseExpr) || IsA(node, CoalesceExpr) ||
+							 (IsA(node, Aggref) && ((Aggref *) node)->aggfilter != NULL) ||
+							 (IsA(node, WindowFunc) && ((WindowFunc *) node)->aggfilter != NULL);
+	reading->is_guarded |= reading->is_in_branch || IsA(node, BoolExpr);
 	node = expression_tree_mutator(node, read_clocks, reading);
 	reading->is_guarded = was_guarded;
+	reading->is_in_branch = was_in_branch;
 	return node;
 }
 
@@ -188,6 +197,26 @@ is_partial_call(const char *name, List *args)
 		strcmp(name, "mod") == 0)
 		collect_kinds(llast(args), &kinds);
 	return kinds != NULL;
+}
+
+/*
+ * A tree walker that finds a user's IMMUTABLE function of the clock, which may fail at any time.  A
+ * STABLE one stays in its clock subquery.  Outside, it would be a lookup for all rows at each tick.
+ */
+static bool
+passes_clock_to_user(Node *node, void *context)
+{
+	FuncExpr *call = (FuncExpr *) node;
+	Bitmapset *kinds = NULL;
+
+	collect_kinds(node, &kinds);
+	if (kinds == NULL)
+		return false;
+	if (IsA(node, FuncExpr) && call->funcid >= FirstNormalObjectId &&
+		!is_extension_function(call->funcid) &&
+		func_volatile(call->funcid) == PROVOLATILE_IMMUTABLE)
+		return true;
+	return expression_tree_walker(node, passes_clock_to_user, context);
 }
 
 /* A copy of a query that has clock subqueries in its expressions and its FROM clause. */
