@@ -111,6 +111,28 @@ WITH RECURSIVE r AS (
     WHERE NOT ROW(e.a, e.b::text) = ANY (path))
 SELECT a, b, cardinality(path) FROM r;
 
+CREATE STREAM literal_fields AS
+WITH RECURSIVE r AS (
+    SELECT id, ROW('root', id) AS last, ARRAY[ROW('root', id, NULL)] AS path FROM STREAMING category WHERE parent IS NULL
+    UNION ALL SELECT c.id, ROW('a child', c.id), path || ROW('a child', c.id, '')
+    FROM r JOIN STREAMING category c ON c.parent = r.id)
+SELECT id, last::text, to_jsonb(path) FROM r;
+
+-- A path has an array for each field, and there are no arrays of arrays but by way of a domain.
+CREATE DOMAIN pair AS int[];
+CREATE STREAM array_cycles AS
+WITH RECURSIVE r AS (
+    SELECT ARRAY[a, b] AS ends FROM STREAMING edge
+    UNION ALL SELECT ARRAY[a, b] FROM r JOIN STREAMING edge ON a = ends[2])
+    CYCLE ends SET looped USING path
+SELECT ends, looped FROM r;
+CREATE STREAM array_cycles AS
+WITH RECURSIVE r AS (
+    SELECT ARRAY[a, b]::pair AS ends FROM STREAMING edge
+    UNION ALL SELECT ARRAY[a, b]::pair FROM r JOIN STREAMING edge ON a = ends[2])
+    CYCLE ends SET looped USING path
+SELECT ends, looped, path::text FROM r;
+
 CREATE STREAM depth_first AS
 WITH RECURSIVE r AS (
     SELECT id, name FROM STREAMING category WHERE parent IS NULL

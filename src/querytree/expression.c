@@ -8,6 +8,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
 
 #include "compat/compat.h"
 #include "functions/own.h"
@@ -128,6 +129,20 @@ filtered_expr(Expr *value, Expr *filter)
 	choice->args = list_make1(when);
 	choice->defresult = (Expr *) makeNullConst(choice->casetype, -1, choice->casecollid);
 	return (Expr *) choice;
+}
+
+/* A cast to or from text, by a type's output or input function. */
+Expr *
+convert_by_text(void *value, Oid type)
+{
+	CoerceViaIO *cast = makeNode(CoerceViaIO);
+
+	cast->arg = value;
+	cast->resulttype = type;
+	cast->resultcollid = get_typcollation(type);
+	cast->coerceformat = COERCE_EXPLICIT_CAST;
+	cast->location = -1;
+	return (Expr *) cast;
 }
 
 /* EXISTS (subquery), or a scalar subquery. */

@@ -22,6 +22,7 @@ extern Expr *null_test(Expr *value, NullTestType kind);
 extern Expr *null_like(Node *expr);
 extern Node *row_of(List *fields, List *names, Oid type);
 extern Expr *filtered_expr(Expr *value, Expr *filter);
+extern Expr *convert_by_text(void *value, Oid type);
 extern Expr *sublink_create(SubLinkType type, Query *subquery);
 extern Expr *hash_call(OwnFunction function, List *args);
 extern bool belongs_to_level(Node *node, int depth);

@@ -6,6 +6,7 @@
  * a path that is written as "path || ROW(a, b)".  A record is therefore stored as its fields, and
  * an array of records as an array for each field.  That loses nothing if no record is null, all
  * have the same fields, and arrays count from 1, as the expressions that are accepted here ensure.
+ * A field that is a bare literal, as in ROW('a', id), has the type unknown, and is stored as text.
  *
  * The "shape" of a column is a RowExpr with the fields of its records, or NULL if it has none.
  */
@@ -15,12 +16,14 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "compat/compat.h"
 #include "plan/recursion/records.h"
 #include "querytree/querytree.h"
+#include "util/refusal.h"
 
 typedef struct RecordShape
 {
@@ -31,7 +34,9 @@ typedef struct RecordShape
 static Node *origin_of(Query *query, Node *expr);
 static bool is_row_like(Node *expr, const RowExpr *model);
 static bool is_path_of(Node *expr, const RowExpr *model);
-static bool fields_have_array_types(const RowExpr *row);
+static void check_path_fields(const RowExpr *row);
+static Oid stored_type(Node *field);
+static Expr *converted(Expr *value, Oid type);
 static Expr *field_of(Expr *record, int number, Node *model);
 static Expr *elements_of(Expr *array, Oid type);
 static Expr *array_of(Expr *elements);
@@ -57,10 +62,11 @@ record_shapes(Query *base, Query *step)
 		if (!IsA(row, RowExpr) || exprType(row) != RECORDOID || ((RowExpr *) row)->args == NIL)
 			continue;
 
-		if (shape->is_array
-				? fields_have_array_types((RowExpr *) row) && is_path_of(start, (RowExpr *) row) &&
-					  is_path_of(origin_of(step, lfirst(next)), (RowExpr *) row)
-				: is_row_like(origin_of(step, lfirst(next)), (RowExpr *) row))
+		if (shape->is_array)
+			check_path_fields((RowExpr *) row);
+		if (shape->is_array ? is_path_of(start, (RowExpr *) row) &&
+								  is_path_of(origin_of(step, lfirst(next)), (RowExpr *) row)
+							: is_row_like(origin_of(step, lfirst(next)), (RowExpr *) row))
 			shape->row = (RowExpr *) row;
 	}
 	return shapes;
@@ -90,6 +96,7 @@ records_split(List *shapes, List *columns)
 										   : copyObject((Expr *) lfirst(column));
 			Expr *value = field_of(record, foreach_current_index(field) + 1, lfirst(field));
 
+			value = converted(value, stored_type(lfirst(field)));
 			stored = lappend(stored, shape->is_array ? array_of(value) : value);
 		}
 	}
@@ -119,7 +126,9 @@ records_assemble(List *shapes, List *stored)
 		{
 			Expr *value = list_nth(stored, position++);
 
-			lfirst(field) = shape->is_array ? elements_of(value, exprType(lfirst(field))) : value;
+			if (shape->is_array)
+				value = elements_of(value, stored_type(lfirst(field)));
+			lfirst(field) = converted(value, exprType(lfirst(field)));
 		}
 		columns = lappend(columns, shape->is_array ? array_of((Expr *) row) : (Expr *) row);
 	}
@@ -191,18 +200,36 @@ is_path_of(Node *expr, const RowExpr *model)
 	return is_row_like(added, model) || (IsA(added, ArrayExpr) && is_path_of(added, model));
 }
 
-/* Whether an array can hold the values of each field of a row. */
-static bool
-fields_have_array_types(const RowExpr *row)
+/* Refuses a path of such rows unless an array can hold the values of each field. */
+static void
+check_path_fields(const RowExpr *row)
 {
 	ListCell *cell;
 
 	foreach(cell, row->args)
 	{
-		if (!OidIsValid(get_array_type(exprType(lfirst(cell)))))
-			return false;
+		Oid type = stored_type(lfirst(cell));
+
+		if (!OidIsValid(get_array_type(type)))
+			refuse_construct(
+				psprintf("a value of type %s in CYCLE, SEARCH DEPTH FIRST or a path of rows",
+						 format_type_be(type)),
+				"Cast the value to text, or to a domain over its type.");
 	}
-	return true;
+}
+
+/* The type as which a field of a row is stored. */
+static Oid
+stored_type(Node *field)
+{
+	return exprType(field) == UNKNOWNOID ? TEXTOID : exprType(field);
+}
+
+/* A value as one of this type, by way of its text if it has another. */
+static Expr *
+converted(Expr *value, Oid type)
+{
+	return exprType((Node *) value) == type ? value : convert_by_text(value, type);
 }
 
 /* One field of a record, numbered from 1, which has the type and collation of this expression. */

@@ -47,7 +47,6 @@ typedef struct LevelWalk
 } LevelWalk;
 
 static Expr *domain_key(Var *var);
-static Expr *convert_by_text(void *value, Oid type);
 static Query *key_by_domain(Query *query, bool may_drop_empty, const Domain *domain);
 static Node *refer_to_domain(Node *node, LevelWalk *walk);
 static void add_to_from_clause(Query *query, Index varno, bool is_demand);
@@ -129,20 +128,6 @@ domain_key(Var *var)
 		(var->vartype != JSONOID && extra_float_digits <= 0))
 		return NULL;
 	return text;
-}
-
-/* A cast to or from text, by a type's output or input function. */
-static Expr *
-convert_by_text(void *value, Oid type)
-{
-	CoerceViaIO *cast = makeNode(CoerceViaIO);
-
-	cast->arg = value;
-	cast->resulttype = type;
-	cast->resultcollid = get_typcollation(type);
-	cast->coerceformat = COERCE_EXPLICIT_CAST;
-	cast->location = -1;
-	return (Expr *) cast;
 }
 
 /* Decorrelates a query by joining it to a domain. */
