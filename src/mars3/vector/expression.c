@@ -405,7 +405,9 @@ evaluate_by_row(VectorExpr *self, Batch *batch, Selection selection)
 	return evaluate_rows(self, batch, &selection);
 }
 
-/* Has PostgreSQL evaluate the selected rows.  Shortens the selection if the values grow too large.
+/*
+ * Has PostgreSQL evaluate the selected rows.  Shortens the selection if the values grow too
+ * large.
  */
 static Vector
 evaluate_rows(VectorExpr *self, Batch *batch, Selection *selection)

@@ -112,7 +112,9 @@ clock_call_at(Node *call, Node *moment)
 	return cast_to(moment, exprType(call), exprTypmod(call));
 }
 
-/* What stands for one of the clocks in a classified query.  A definition has no other parameters.
+/*
+ * What stands for one of the clocks in a classified query.  A definition has no other
+ * parameters.
  */
 Node *
 clock_parameter(ClockKind kind)

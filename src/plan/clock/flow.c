@@ -39,7 +39,9 @@ flow_mix(Flow flow, const Scope *scope)
 	return flow;
 }
 
-/* A Flow as later steps see it.  What was computed for an event is from then on one of its columns.
+/*
+ * A Flow as later steps see it.  What was computed for an event is from then on one of its
+ * columns.
  */
 Flow
 flow_leave_events(Flow flow, const Scope *scope)

@@ -83,7 +83,9 @@ clock_pull_up(Query *query, List **left_behind)
 	*left_behind = list_concat(*left_behind, clock_calls_in((Node *) pulling.others));
 }
 
-/* The clock calls of events and lookups that the rewrite would leave behind, by a trial on a copy.
+/*
+ * The clock calls of events and lookups that the rewrite would leave behind, by a trial on a
+ * copy.
  */
 static List *
 stamps_in_use(Query *query)

@@ -42,7 +42,9 @@ depends_on_row(Node *node)
 		   plan_contains_volatile(node);
 }
 
-/* Whether a part of a query reads a table, or calls a user's function that may return one's rows.
+/*
+ * Whether a part of a query reads a table, or calls a user's function that may return one's
+ * rows.
  */
 bool
 reads_lookup(Node *node)

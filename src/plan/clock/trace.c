@@ -430,7 +430,9 @@ trace_sublink(SubLink *sublink, const Scope *scope)
 	return trace(sublink->testexpr, &test);
 }
 
-/* The Flow of a comparison.  Its calls are followed if all are on one side, and a row on the other.
+/*
+ * The Flow of a comparison.  Its calls are followed if all are on one side, and a row on the
+ * other.
  */
 static Flow
 trace_comparison(Node *left, Node *right, const Scope *scope)
