@@ -142,5 +142,10 @@ SELECT compare_at_clock();
 CALL set_clock('2030-04-09');
 SELECT compare_at_clock();
 
+-- verify() too evaluates a function of the clock only for the rows that reach it.
+CREATE FUNCTION never(t timestamptz) RETURNS timestamptz IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN RAISE 'reached'; END $$;
+CREATE STREAM unreached AS SELECT id, CASE WHEN id < 0 THEN at > never(now()) END FROM STREAMING hit;
+SELECT streamext.verify('unreached');
+
 CALL set_clock(NULL);
 \i :tests/sql/include/teardown.psql

@@ -19,6 +19,7 @@
 #include "parser/parse_coerce.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
@@ -58,6 +59,7 @@ static Query *clock_rows(Planner *planner, ClockKind kind, Query *subquery);
 static Query *select_from_clock(Planner *planner, ClockKind kind);
 static Node *refer_to_clock(Node *node, int *depth);
 static Node *insert_moments(Node *node, TimestampTz *moments);
+static Expr *stable_moment(TimestampTz moment);
 
 /* A prepared query with clock subqueries for the calls that are not stamps.  Notes its uses. */
 Query *
@@ -365,7 +367,7 @@ refer_to_clock(Node *node, int *depth)
 	return expression_tree_mutator(node, refer_to_clock, depth);
 }
 
-/* A mutator that replaces clock parameters by constants. */
+/* A mutator that replaces clock parameters by these times. */
 static Node *
 insert_moments(Node *node, TimestampTz *moments)
 {
@@ -374,9 +376,23 @@ insert_moments(Node *node, TimestampTz *moments)
 	if (node == NULL)
 		return NULL;
 	if (is_clock_parameter(node, &kind))
-		return (Node *) makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(TimestampTz),
-								  TimestampTzGetDatum(moments[kind]), false, FLOAT8PASSBYVAL);
+		return (Node *) stable_moment(moments[kind]);
 	if (IsA(node, Query))
 		return (Node *) query_tree_mutator((Query *) node, insert_moments, moments, 0);
 	return expression_tree_mutator(node, insert_moments, moments);
+}
+
+/*
+ * A time plus an empty interval, which is STABLE as now() is.  An IMMUTABLE function of a constant
+ * would be evaluated by the planner, even in a branch of a CASE that no row takes.
+ */
+static Expr *
+stable_moment(TimestampTz moment)
+{
+	Const *time = makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(TimestampTz),
+							TimestampTzGetDatum(moment), false, FLOAT8PASSBYVAL);
+	Const *zero = makeConst(INTERVALOID, -1, InvalidOid, sizeof(Interval),
+							IntervalPGetDatum(palloc0(sizeof(Interval))), false, false);
+
+	return binary_call(F_TIMESTAMPTZ_PL_INTERVAL, TIMESTAMPTZOID, time, zero);
 }
