@@ -137,11 +137,25 @@ judge_straggler(RowSink *sink, Row event, int64 weight)
 	SessionCloser *closer = (SessionCloser *) sink;
 	int64 watermark = row_int64(event, closer->stragglers->desc->natts);
 	Partition partition = find_partition(closer, event);
+	Partition ahead = partition;
 
-	partition_advance(&closer->held, &partition, watermark);
-	if (!partition_admit(&closer->held, &partition, event, watermark))
-		watermark_reject_event(&closer->watermark, event);
-	state_put(closer->partitions, partition_as_row(closer->stage, &partition));
+	/*
+	 * A rationed session leaves in a later step, or its error would be blamed on this event.  The
+	 * stored cut then stays before that session's end, and so before any event that is admitted.
+	 */
+	if (closer->context->rationing != NULL &&
+		partition_look_ahead(&closer->held, &ahead, watermark))
+	{
+		if (!partition_admit(&closer->held, &ahead, event, watermark))
+			watermark_reject_event(&closer->watermark, event);
+	}
+	else
+	{
+		partition_advance(&closer->held, &partition, watermark);
+		if (!partition_admit(&closer->held, &partition, event, watermark))
+			watermark_reject_event(&closer->watermark, event);
+		state_put(closer->partitions, partition_as_row(closer->stage, &partition));
+	}
 	state_flush_if_full(closer->partitions);
 }
 

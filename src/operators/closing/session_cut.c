@@ -24,8 +24,12 @@ typedef struct Cut
 	/* The events since the last closed session; NULL in a walk that stops where one closes */
 	Delta *members;
 	Delta *others;
+
+	bool only_looks; /* it goes past the sessions that close, and leaves their events */
+	bool has_closed; /* it has gone past one */
 } Cut;
 
+static void seek_untaken(HeldEvents *held, const Partition *partition);
 static bool cut_events(Cut *cut);
 static bool cut_continue(Cut *cut, int64 time);
 static bool cut_close(Cut *cut);
@@ -43,11 +47,7 @@ partition_advance(HeldEvents *held, Partition *partition, int64 watermark)
 	int nkeys = stage->watermark.ordered.nkeys;
 	Cut cut = {.held = held, .partition = partition, .watermark = watermark};
 
-	if (partition->taken_until == DT_NOBEGIN)
-		multiset_seek_before(held->cursor, position_at(held, partition, 0), nkeys);
-	else
-		multiset_seek_after(held->cursor, position_at(held, partition, partition->taken_until),
-							nkeys + 1);
+	seek_untaken(held, partition);
 	if (!cut_events(&cut))
 	{
 		partition->session = (Session){0};
@@ -66,6 +66,22 @@ partition_advance(HeldEvents *held, Partition *partition, int64 watermark)
 		partition->due = Min(partition->due, cut.next_time + 1);
 	if (partition->due == DT_NOEND)
 		partition->due = partition->closed_until + stage->longest;
+}
+
+/*
+ * Cuts a partition as far as the watermark, but outputs and removes nothing.  Returns whether a
+ * session has ended on the way.  The partition then serves partition_admit(), and must not be
+ * stored.
+ */
+bool
+partition_look_ahead(HeldEvents *held, Partition *partition, int64 watermark)
+{
+	Cut cut = {.held = held, .partition = partition, .watermark = watermark, .only_looks = true};
+
+	flush_if_needed(held);
+	seek_untaken(held, partition);
+	(void) cut_events(&cut);
+	return cut.has_closed;
 }
 
 /*
@@ -108,8 +124,20 @@ held_event_time(const ClosedSessionStage *stage, Row event)
 	return time;
 }
 
-/* Cuts from the cursor to the watermark.  Returns false if it has stopped where a session closes.
- */
+/* Puts the cursor before the first event that a partition's cut has not taken. */
+static void
+seek_untaken(HeldEvents *held, const Partition *partition)
+{
+	int nkeys = held->stage->watermark.ordered.nkeys;
+
+	if (partition->taken_until == DT_NOBEGIN)
+		multiset_seek_before(held->cursor, position_at(held, partition, 0), nkeys);
+	else
+		multiset_seek_after(held->cursor, position_at(held, partition, partition->taken_until),
+							nkeys + 1);
+}
+
+/* Cuts from the cursor to the watermark.  Returns false if it stops where a session closes. */
 static bool
 cut_events(Cut *cut)
 {
@@ -169,6 +197,12 @@ cut_close(Cut *cut)
 	const Session *session = &cut->partition->session;
 	DeltaCursor cursor = {0};
 
+	if (cut->only_looks)
+	{
+		cut->has_closed = true;
+		cut->partition->closed_until = session->end;
+		return true;
+	}
 	if (cut->members == NULL)
 		return false;
 	delta_rewind(&cursor, cut->members);

@@ -33,6 +33,7 @@ typedef struct Partition
 } Partition;
 
 extern void partition_advance(HeldEvents *held, Partition *partition, int64 watermark);
+extern bool partition_look_ahead(HeldEvents *held, Partition *partition, int64 watermark);
 extern bool partition_admit(HeldEvents *held, Partition *partition, Row event, int64 watermark);
 extern int64 held_event_time(const ClosedSessionStage *stage, Row event);
 
