@@ -24,13 +24,13 @@
 #include "engine/build_tables.h"
 #include "multiset/multiset.h"
 #include "operators/aggregate/convert.h"
+#include "operators/state.h"
 #include "plan/rejects.h"
 #include "plan/stages/aggregate.h"
 #include "plan/stages/bounded_window.h"
 #include "plan/stages/events.h"
 #include "row/widening.h"
 #include "table/index_spec.h"
-#include "table/scan.h"
 #include "table/table.h"
 
 /* A RowSink that writes the rows of a former table to its successor. */
@@ -61,7 +61,6 @@ static int origin_of_reject(const StreamPlan *former_plan, const StreamPlan *pla
 static bool copy_table(const StreamPlan *former_plan, Oid former_relid, const StreamPlan *plan,
 					   const StateTable *table, Oid relid);
 static const Source *source_counted_in(const StreamPlan *plan, const StateTable *table);
-static void scan_state(Oid relid, const StateTable *table, RowSink *sink);
 static void copy_row(RowSink *sink, Row row, int64 weight);
 
 /* The stages of a plan that have a state table, in order. */
@@ -333,12 +332,12 @@ copy_table(const StreamPlan *former_plan, Oid former_relid, const StreamPlan *pl
 	{
 		Delta *counted = delta_create(former->desc);
 
-		scan_state(former_relid, former, &counted->sink);
+		state_scan_table(former_relid, former, &counted->sink);
 		counted_rows_complete(source_counted_in(former_plan, former), counted, source, &copy.sink);
 		delta_destroy(counted);
 	}
 	else
-		scan_state(former_relid, former, &copy.sink);
+		state_scan_table(former_relid, former, &copy.sink);
 
 	if (table->is_packed)
 		multiset_close(copy.set);
@@ -362,19 +361,6 @@ source_counted_in(const StreamPlan *plan, const StateTable *table)
 			return source;
 	}
 	return NULL;
-}
-
-/* Sends the rows of a state table to a sink.  A multiset's weights only add up to its counts. */
-static void
-scan_state(Oid relid, const StateTable *table, RowSink *sink)
-{
-	if (table->is_packed)
-	{
-		multiset_scan_table(relid, table->desc, sink);
-		return;
-	}
-	check_table_columns(relid, table->desc);
-	scan_table(relid, bms_add_range(NULL, 1, table->desc->natts), sink, 1);
 }
 
 /* The RowSink of a TableCopy. */

@@ -158,6 +158,7 @@ engine_fill(const Stream *stream, FormerRows former)
 						  .frontier = frontier_from_snapshot(GetActiveSnapshot())};
 	batch.context.terms.filling = true;
 	batch.former = former;
+	batch.reached = &progress.frontier;
 	expiry_begin(&batch, GetActiveSnapshot());
 
 	/* A source without a delta is read from its table. */

@@ -26,7 +26,7 @@ typedef struct Batch
 	int64 rows_in;
 	int64 rows_out;
 
-	const Frontier *reached; /* the end of its backlog; NULL if it reads none */
+	const Frontier *reached; /* the changes that it covers; NULL in a partial fill */
 	struct SliceRun *slice;	 /* if it fills only the rows that meet a condition */
 
 	/* If it applies only part of the backlog; otherwise NULL */

@@ -266,6 +266,7 @@ widen_in_table(Widening *widening, KeyedTable *table)
 			delta_add(widening->undone, table->found, 1);
 			delta_add(widening->undone, (*first)->row, -1);
 			keyed_update(table, &table->found_tid, (*first)->row);
+			widening->batch->rows_out++;
 			fill_progress_count(1);
 			if (--(*first)->copies == 0)
 				*first = (*first)->next;

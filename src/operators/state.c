@@ -17,6 +17,7 @@
 #include "row/row_key.h"
 #include "table/store.h"
 #include "table/table.h"
+#include "table/scan.h"
 #include "util/assertions.h"
 
 typedef struct CachedRow
@@ -40,6 +41,22 @@ TupleDesc
 state_table_columns(const StateTable *table)
 {
 	return table->is_packed ? multiset_table_columns(table->desc) : table->desc;
+}
+
+/*
+ * Sends a sink the rows of a state that the active snapshot sees in its relation.  A multiset's
+ * weights only add up to its counts.
+ */
+void
+state_scan_table(Oid relid, const StateTable *table, RowSink *sink)
+{
+	if (table->is_packed)
+	{
+		multiset_scan_table(relid, table->desc, sink);
+		return;
+	}
+	check_table_columns(relid, table->desc);
+	scan_table(relid, bms_add_range(NULL, 1, table->desc->natts), sink, 1);
 }
 
 /* Opens a packed state, under the current memory context.  multiset_close() ends that. */

@@ -47,6 +47,7 @@ typedef struct State
 } State;
 
 extern TupleDesc state_table_columns(const StateTable *table);
+extern void state_scan_table(Oid relid, const StateTable *table, RowSink *sink);
 extern Multiset *state_open_packed(OperatorContext *context, const StateTable *table);
 
 extern State *state_open(OperatorContext *context, const StateTable *table, const Locator *locator);

@@ -54,9 +54,9 @@ typedef struct Relay
 	Row row;	  /* in the output's layout */
 } Relay;
 
-static ErrorData *try_whole(Batch *batch, Delta *changes, Delta *unapplied);
 static ErrorBisection begin_bisection(Batch *batch);
 static bool apply_accepted(ErrorBisection *bisection);
+static void apply_stepwise(void *arg);
 static void bisect_all(void *arg);
 static Delta *force_retractions(ErrorBisection *bisection, Delta *changes);
 static void bisect_changes(ErrorBisection *bisection, Delta *changes);
@@ -73,11 +73,10 @@ bisect_apply(Batch *batch)
 	Delta **changes = rejects_source_changes(batch);
 	Expiry expiry;
 	ErrorBisection bisection;
-	bool is_done;
 
 	if (*changes != NULL && (*changes)->form == DELTA_RAW && (*changes)->retractions > 0)
 		*changes = delta_consolidate(*changes, NULL);
-	if (try_whole(batch, *changes, NULL) == NULL)
+	if (step_try(batch, *changes, NULL) == NULL)
 		return;
 
 	if (batch->expiry != NULL)
@@ -88,20 +87,13 @@ bisect_apply(Batch *batch)
 	bisection = begin_bisection(&rehearsal);
 	step_rehearse(bisect_all, &bisection);
 	bisection.batch = batch;
-	is_done = apply_accepted(&bisection);
 
 	/* What a volatile function does cannot be rehearsed.  Then the steps themselves count. */
-	if (!is_done)
-	{
-		delta_destroy(bisection.accepted);
-		delta_destroy(bisection.failed);
-		bisect_all(&bisection);
-	}
-	rejects_record(batch, bisection.failed);
+	if (apply_accepted(&bisection))
+		rejects_record(batch, bisection.failed);
+	else
+		series_run(batch, apply_stepwise, &bisection);
 
-	/* If the stream fails with no change at all, no row is to blame. */
-	if (!is_done)
-		step_take(batch, delta_create(bisection.desc));
 	if (bisection.failed->rows > 0)
 		ereport(bisection.is_fill ? NOTICE : LOG,
 				errmsg_plural("stream \"%s\" has rejected %lld row",
@@ -112,28 +104,6 @@ bisect_apply(Batch *batch)
 	delta_destroy(bisection.all);
 	delta_destroy(bisection.accepted);
 	delta_destroy(bisection.failed);
-}
-
-/*
- * Does step_try() for all changes that a batch is to apply.  A fill lets its windows close in that
- * step if it can: it deletes the rows that it lacks, and later steps would insert them again.
- */
-static ErrorData *
-try_whole(Batch *batch, Delta *changes, Delta *unapplied)
-{
-	Rationing *rationing = batch->context.rationing;
-
-	if (rationing != NULL && batch_is_filling(batch))
-	{
-		ErrorData *error;
-
-		batch->context.rationing = NULL;
-		error = step_try(batch, changes, unapplied);
-		batch->context.rationing = rationing;
-		if (error == NULL)
-			return NULL;
-	}
-	return step_try(batch, changes, unapplied);
 }
 
 /* Starts a bisection of all changes of a batch, which it takes over. */
@@ -169,9 +139,24 @@ apply_accepted(ErrorBisection *bisection)
 	ErrorData *error;
 
 	bisection->accepted = changes_pair_updates(bisection->accepted, bisection->key);
-	error = try_whole(bisection->batch, bisection->accepted, rejected);
+	error = step_try(bisection->batch, bisection->accepted, rejected);
 	delta_destroy(rejected);
 	return error == NULL;
+}
+
+/* Repeats an ErrorBisection so that its steps count, and records what it then rejects. */
+static void
+apply_stepwise(void *arg)
+{
+	ErrorBisection *bisection = arg;
+
+	delta_destroy(bisection->accepted);
+	delta_destroy(bisection->failed);
+	bisect_all(bisection);
+	rejects_record(bisection->batch, bisection->failed);
+
+	/* If the stream fails with no change at all, no row is to blame. */
+	step_take(bisection->batch, delta_create(bisection->desc));
 }
 
 /* Sorts all changes into the accepted, which are then applied, and the failed. */

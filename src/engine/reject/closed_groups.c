@@ -14,10 +14,22 @@
 #include "operators/context.h"
 #include "row/delta.h"
 
+static void sift_and_close(void *arg);
+
 /* Applies a batch as bisect_apply() does, and also rejects the groups that raise a data error. */
 void
 bisect_with_closing(Batch *batch)
 {
+	/* Most fills need no steps.  Any other batch comes here because it has failed as a whole. */
+	if (!batch_is_filling(batch) || step_try(batch, *rejects_source_changes(batch), NULL) != NULL)
+		series_run(batch, sift_and_close, batch);
+}
+
+/* Applies a Batch's events with all windows held open, and then lets the closed groups leave. */
+static void
+sift_and_close(void *arg)
+{
+	Batch *batch = arg;
 	bool leaves_backlog = batch->context.leaves_backlog;
 	Delta *none = delta_create(((Source *) linitial(batch->runtime->plan->sources))->changes->desc);
 	Rationing rationing = {.groups = 0, .is_sifting = true};

@@ -24,11 +24,18 @@ extern void bisect_apply(Batch *batch);
 /* closed_groups.c */
 extern void bisect_with_closing(Batch *batch);
 
+/* series.c */
+extern void series_run(Batch *batch, void (*take_steps)(void *), void *arg);
+
 /* step.c */
 extern ErrorData *step_try(Batch *batch, Delta *changes, Delta *unapplied);
 extern ErrorData *step_catch_data_error(void (*action)(void *), void *arg);
 extern void step_take(Batch *batch, Delta *changes);
 extern void step_rehearse(void (*action)(void *), void *arg);
 extern bool is_data_error(int sqlerrcode);
+
+/* widen.c */
+extern void rejects_widen(const Stream *stream, const StreamPlan *former_plan,
+						  const StreamPlan *plan);
 
 #endif
