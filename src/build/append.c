@@ -103,6 +103,7 @@ append_finish(const FormerStream *former, Stream *stream)
 	int nformer = former->plan->result->desc->natts;
 	OwnerContext owner;
 	StreamPlan *plan;
+	bool is_fallible;
 
 	stream->broken = old->broken;
 	stream->rebuild = old->rebuild;
@@ -122,11 +123,16 @@ append_finish(const FormerStream *former, Stream *stream)
 			errmsg("cannot append columns to stream \"%s\" until it has caught up", stream->name),
 			errdetail("Its backlog lacks values that the new columns need."),
 			errhint("The view streamext.streams shows what stops it, or a stream above it."));
-	if (can_fail((Node *) hide_additions(engine_stored_query(stream), former->query, true)))
+	is_fallible =
+		can_fail((Node *) hide_additions(engine_stored_query(stream), former->query, true));
+	if (is_fallible)
 		append_try_on_sources(former, stream, plan);
 
 	capture_start(stream);
 	(void) state_transfer(stream, former->plan, plan);
+	rejects_widen(stream, former->plan, plan);
+	if (is_fallible)
+		append_try_on_state(former, stream, plan);
 	keeping_start(stream);
 	engine_leave_owner(owner);
 	switch_capture(stream);
@@ -188,8 +194,7 @@ hide_additions(Query *query, const Query *former, bool by_position)
 	return hidden;
 }
 
-/* Whether a query uses a row of a subquery or a join as one value, which a further column alters.
- */
+/* Whether a query uses a subquery's or a join's row as one value, which a new column alters. */
 static bool
 reads_whole_subquery_row(Query *query)
 {

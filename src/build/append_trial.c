@@ -5,15 +5,21 @@
  * The retraction of a source row evaluates the whole query, also the columns that were appended
  * after the row came.  If one of those fails, as 10 / quantity does for a zero, the very change
  * that corrects the row stops the stream, and nothing but the loss of its history restarts it.
+ *
+ * A stream over tables is tried by running its query.  That says nothing of one that reads events,
+ * which need not be in their table any more.  No event is retracted, but its group's row is, and so
+ * is its pair with a table's row.  There the plan's blocks are tried on the stream's state.
  */
 #include "postgres.h"
 
 #include "utils/snapmgr.h"
 
 #include "build/append_trial.h"
+#include "engine/batch.h"
 #include "engine/clock.h"
 #include "engine/engine.h"
 #include "engine/reject/rejects.h"
+#include "operators/aggregate/stored_output.h"
 #include "plan/clock.h"
 #include "term/scans.h"
 #include "term/term.h"
@@ -26,9 +32,19 @@ typedef struct QueryTrial
 	Query *query; /* as it is stored */
 } QueryTrial;
 
+/* One evaluation of a stream's blocks over the rows that it may retract */
+typedef struct StateTrial
+{
+	const Stream *stream;
+	bool reads_tables; /* the stream has counted just the rows that its sources have */
+} StateTrial;
+
 static bool retracts_table_rows(const StreamPlan *plan);
 static ErrorData *try_query(const Stream *stream, Query *query);
 static void run_query(void *arg);
+static void run_blocks(void *arg);
+static void try_stage(Batch *batch, const Stage *stage);
+static bool has_retractable_input(const SelectBlock *block);
 static void discard_row(RowSink *sink, Row row, int64 weight);
 
 /*
@@ -51,6 +67,31 @@ append_try_on_sources(const FormerStream *former, const Stream *stream, const St
 			errdetail("The error is: %s.", error->message),
 			errhint("Correct that row first, or guard the expression.  Otherwise a change to the "
 					"row would stop the stream."));
+}
+
+/*
+ * Raises an error if a stream that append_try_on_sources() leaves out fails for a row that it may
+ * retract.  Run it as the owner, once the stream has the state of its new plan.
+ */
+void
+append_try_on_state(const FormerStream *former, const Stream *stream, const StreamPlan *plan)
+{
+	StateTrial trial = {.stream = stream,
+						.reads_tables = !former->has_backlog && plan->rejects == NULL};
+	ErrorData *error;
+
+	if (retracts_table_rows(plan) || stream->broken != NULL || stream->rebuild != NULL)
+		return;
+	error = subtransaction_run(run_blocks, &trial,
+							   SUBTRANSACTION_ROLL_BACK | SUBTRANSACTION_FREE_MEMORY);
+	if (error == NULL)
+		return;
+	if (!is_data_error(error->sqlerrcode))
+		ReThrowError(error);
+	ereport(ERROR, errcode(error->sqlerrcode),
+			errmsg("the new columns of stream \"%s\" fail for a row that it has", stream->name),
+			errdetail("The error is: %s.", error->message),
+			errhint("Guard the expression.  Otherwise every change to that row would fail."));
 }
 
 /* Whether a plan reads no events, and some source whose rows can be updated or deleted. */
@@ -104,6 +145,78 @@ run_query(void *arg)
 	(void) term_execute(plan_for_snapshot(clock_make_constant(query, moments), text), text,
 						create_queryEnv(), 0, &sink);
 	PopActiveSnapshot();
+}
+
+/*
+ * The SubtransactionAction that runs a StateTrial under the latest snapshot.  As in a fill, a block
+ * reads the table of an input that has no delta.
+ */
+static void
+run_blocks(void *arg)
+{
+	const StateTrial *trial = arg;
+	Batch batch = batch_begin(runtime_create(trial->stream));
+	const StreamPlan *plan = batch.runtime->plan;
+	ListCell *cell;
+
+	(void) runtime_lock(batch.runtime, true);
+	PushCopiedSnapshot(GetLatestSnapshot());
+	batch.context.terms.filling = true;
+	batch.context.now = clock_present();
+	clock_bind(&batch);
+	foreach(cell, plan->collections)
+	{
+		const Collection *collection = lfirst(cell);
+		bool is_in_table = collection->table != NULL
+							   ? collection->table->is_joined
+							   : collection->source != NULL &&
+									 collection->source->mode == SOURCE_ALL && trial->reads_tables;
+
+		if (!is_in_table && *batch_delta(&batch, collection) == NULL)
+			*batch_delta(&batch, collection) = delta_create(collection->desc);
+	}
+	foreach(cell, plan->stages)
+	{
+		if (((const Stage *) lfirst(cell))->loop == NULL)
+			try_stage(&batch, lfirst(cell));
+	}
+	batch_end(&batch);
+	PopActiveSnapshot();
+}
+
+/*
+ * Evaluates those blocks of a stage whose input can be retracted.  Later stages get its present
+ * output if that is stored, or is a selection or groups.  Any other stays empty.
+ */
+static void
+try_stage(Batch *batch, const Stage *stage)
+{
+	Delta *output = *batch_delta(batch, stage->output);
+	RowSink discarder = {.put = discard_row};
+	RowSink *sink = output != NULL && stage->kind == STAGE_SELECT ? &output->sink : &discarder;
+	ListCell *cell;
+
+	foreach(cell, stage->blocks)
+	{
+		if (has_retractable_input(lfirst(cell)))
+			(void) term_evaluate_block(&batch->context.terms, lfirst(cell), sink);
+	}
+	if (output != NULL && stage->kind == STAGE_AGGREGATE && !stage->output->append_only)
+		aggregate_scan_output(&batch->context, (const AggregateStage *) stage, &output->sink);
+}
+
+/* Whether a block reads a collection that can lose rows. */
+static bool
+has_retractable_input(const SelectBlock *block)
+{
+	ListCell *cell;
+
+	foreach(cell, block->inputs)
+	{
+		if (!((const BlockInput *) lfirst(cell))->collection->append_only)
+			return true;
+	}
+	return false;
 }
 
 /* A RowSink that keeps nothing. */

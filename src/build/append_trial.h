@@ -9,5 +9,7 @@
 
 extern void append_try_on_sources(const FormerStream *former, const Stream *stream,
 								  const StreamPlan *plan);
+extern void append_try_on_state(const FormerStream *former, const Stream *stream,
+								const StreamPlan *plan);
 
 #endif
