@@ -87,6 +87,7 @@ capture_install_as(Oid source, int32 log_id, bool decoded)
 	LeafCapture other = decoded ? LEAF_TRIGGERED : LEAF_DECODED;
 	List *leaves = capture_leaves(source, NoLock);
 	bool switches = false;
+	bool has_cut = false;
 	ListCell *cell;
 
 	if (!OidIsValid(internal_relid(log_table_name(log_id))))
@@ -105,9 +106,13 @@ capture_install_as(Oid source, int32 log_id, bool decoded)
 	capture_claim(source, log_id);
 	foreach(cell, leaves)
 	{
-		if (leaf_capture(lfirst_oid(cell), log_id, true) != wanted)
-			leaf_install_triggers(lfirst_oid(cell), log_id, decoded);
+		if (leaf_capture(lfirst_oid(cell), log_id, true) == wanted)
+			continue;
+		leaf_install_triggers(lfirst_oid(cell), log_id, decoded);
+		has_cut = decoded;
 	}
+	if (has_cut)
+		capture_check_cut(source);
 }
 
 /* Gives the row triggers of a source their condition where they lack it, blocking no writer. */
@@ -288,8 +293,11 @@ check_none_detaching(Oid parent)
 static void
 log_leaf(Oid source, Oid leaf, int32 log_id, ChangeKind kind)
 {
-	Relation rel = table_open(leaf, NoLock);
+	Relation rel;
 
+	if (leaf_capture(leaf, log_id, false) == LEAF_DECODED)
+		capture_check_cut(source);
+	rel = table_open(leaf, NoLock);
 	capture_all_rows(rel, capture_spec_in(source, rel, log_id), kind);
 	table_close(rel, NoLock);
 }

@@ -198,14 +198,15 @@ follow_all_links(void)
 		follow_links(outer);
 }
 
-/* Checks the tree of a partition that TRUNCATE is about to empty, once for each tree. */
+/* Checks the partition tree of a table that TRUNCATE is about to empty, once for each tree. */
 static void
 note_truncation(Oid relid)
 {
 	MemoryContext previous;
 	Oid root;
 
-	if (!get_rel_relispartition(relid) || !catalog_is_installed())
+	if ((!get_rel_relispartition(relid) && get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE) ||
+		!catalog_is_installed())
 		return;
 	root = llast_oid(lcons_oid(relid, get_partition_ancestors(relid)));
 	if (list_member_oid(running->truncated_roots, root))

@@ -647,6 +647,38 @@ def test_truncate_inside_a_statement_that_writes_a_sibling_is_refused(server):
         assert total(connection) == (1, 5)
 
 
+def test_no_row_is_lost_to_ddl_inside_the_statement_that_writes_it(db, conn):
+    conn.execute("""
+        CREATE TABLE t (k int, v int) PARTITION BY LIST (k);
+        CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1);
+        CREATE TABLE t2 PARTITION OF t FOR VALUES IN (2);
+        CREATE TABLE t3 (LIKE t);
+        ALTER TABLE t1 REPLICA IDENTITY FULL;
+        ALTER TABLE t2 REPLICA IDENTITY FULL;
+        CREATE FUNCTION run(statement text) RETURNS int LANGUAGE plpgsql
+            AS 'BEGIN PERFORM streamext.execute(statement); RETURN 1; END';
+        CREATE FUNCTION run_plain(statement text) RETURNS int LANGUAGE plpgsql
+            AS 'BEGIN EXECUTE statement; RETURN 1; END'""")
+    conn.execute(TOTAL)
+    for table, call in (
+        ("t", "run_plain('TRUNCATE t1')"),
+        ("t1", "run_plain('ALTER TABLE t ATTACH PARTITION t3 FOR VALUES IN (3)')"),
+        ("t1", "run_plain('CREATE TABLE t4 PARTITION OF t FOR VALUES IN (4)')"),
+        ("t1", "run_plain('ALTER TABLE t DETACH PARTITION t2')"),
+        ("t1", "run_plain('DROP TABLE t2')"),
+        ("t", "run($$CREATE STREAM part AS (SELECT v FROM STREAMING t1)"
+              " WITH (capture = 'logical')$$)"),
+    ):
+        for lock in ("ROW EXCLUSIVE", "ACCESS EXCLUSIVE"):
+            write = f"LOCK ONLY {table} IN {lock} MODE; INSERT INTO {table} SELECT 1, {call}"
+            assert refusal(conn, write) == ("55006", "Run this as a statement of its own."), write
+
+    conn.execute("""
+        INSERT INTO t VALUES (1, 1), (2, 2); TRUNCATE t;
+        INSERT INTO t VALUES (1, 10), (2, 20); SELECT run_plain('DROP TABLE t2')""")
+    assert total(conn) == (1, 10)
+
+
 def test_switching_needs_the_trigger_privilege(server):
     with server.create_database("revoked").connect() as connection:
         connection.execute(f"""{TABLE}; CREATE ROLE author; GRANT CREATE ON SCHEMA public TO author;

@@ -13,6 +13,7 @@
 #include "access/heapam.h"
 #include "access/xact.h"
 #include "catalog/index.h"
+#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
@@ -22,6 +23,7 @@
 #include "utils/tuplesort.h"
 
 #include "capture/capture.h"
+#include "capture/install.h"
 #include "capture/leaf.h"
 #include "capture/logical/claim.h"
 #include "capture/spec.h"
@@ -61,7 +63,9 @@ typedef struct OwnChange
 static List *cuts = NIL;
 static FullTransactionId cutting_xid;
 
-static void claim_tables(Oid source, int32 log_id, List *tables);
+static void check_no_writer(List *tables);
+static bool has_decoded_leaf(Oid relid);
+static bool claim_tables(Oid source, int32 log_id, List *tables);
 static void claim_leaf(Oid source, Relation rel, int32 log_id, const Cut *cut);
 static Tuplesortstate *sort_own_changes(Relation rel, const Cut *cut, TupleDesc desc);
 static int read_row_version(HeapTuple tuple, const Cut *cut, OwnChange *changes);
@@ -76,8 +80,9 @@ static void refuse_in_use(Oid relid);
 void
 capture_claim(Oid source, int32 log_id)
 {
-	if (TransactionIdIsValid(GetTopTransactionIdIfAny()))
-		claim_tables(source, log_id, find_all_inheritors(source, NoLock, NULL));
+	if (TransactionIdIsValid(GetTopTransactionIdIfAny()) &&
+		claim_tables(source, log_id, find_all_inheritors(source, NoLock, NULL)))
+		capture_check_cut(source);
 }
 
 /* If a leaf is decoded, claims what must be logged before its rows come or go by DDL. */
@@ -88,32 +93,34 @@ capture_claim_before_ddl(Relation leaf, const CaptureSpec *spec)
 
 	if (!OidIsValid(spec->log) || !list_member_int(capture_decoded_logs(leaf), spec->log_id))
 		return;
-	claim_tables(spec->source, spec->log_id,
-				 list_append_unique_oid(find_all_inheritors(spec->source, NoLock, NULL), relid));
+	(void) claim_tables(
+		spec->source, spec->log_id,
+		list_append_unique_oid(find_all_inheritors(spec->source, NoLock, NULL), relid));
 	capture_cut(relid, spec->log_id);
 }
 
 /*
- * Call this when TRUNCATE reaches the first partition under a root, before it opens any other.
- * Later, capture_claim() cannot tell its use of a locked leaf from that of a statement further out.
+ * Call this when TRUNCATE reaches the first table of a partition tree, before it opens any other.
+ * Later, its own use of a locked table cannot be told from that of a statement further out.
  */
 void
 capture_check_truncation(Oid root, Oid first)
 {
-	ListCell *cell;
+	check_no_writer(list_delete_oid(find_all_inheritors(root, NoLock, NULL), first));
+}
 
-	foreach(cell, find_all_inheritors(root, NoLock, NULL))
-	{
-		Oid relid = lfirst_oid(cell);
-		Relation rel;
+/*
+ * Raises an error if a running statement may yet write to a decoded leaf of a source, directly or
+ * through any ancestor.  The caller must have none of these tables open.
+ */
+void
+capture_check_cut(Oid source)
+{
+	List *tables = find_all_inheritors(source, NoLock, NULL);
 
-		if (relid == first || !compat_holds_lock(relid, RowExclusiveLock) ||
-			(rel = try_table_open(relid, NoLock)) == NULL)
-			continue;
-		if (rel->rd_refcnt > 1 && capture_decoded_logs(rel) != NIL)
-			refuse_in_use(relid);
-		table_close(rel, NoLock);
-	}
+	if (get_rel_relispartition(source))
+		tables = list_concat(tables, get_partition_ancestors(source));
+	check_no_writer(tables);
 }
 
 /* Records that the transaction's changes to a leaf so far are logged, or need not be. */
@@ -137,8 +144,50 @@ capture_note_rewrite(Oid relid)
 	add_cut(relid, REWRITTEN);
 }
 
-/* Claims the changes to these tables, which are all those of a source. */
+/*
+ * Raises an error if a running statement writes to one of these tables, and that has a decoded
+ * leaf.  Rows that it wrote after a cut would have a command ID from before it, so a later claim
+ * would withdraw them from the decoder without logging them.
+ */
 static void
+check_no_writer(List *tables)
+{
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		Oid relid = lfirst_oid(cell);
+		Relation rel;
+
+		if (!compat_holds_lock(relid, RowExclusiveLock) ||
+			(rel = try_table_open(relid, NoLock)) == NULL)
+			continue;
+		if (rel->rd_refcnt > 1 && has_decoded_leaf(relid))
+			refuse_in_use(relid);
+		table_close(rel, NoLock);
+	}
+}
+
+/* Whether a table, or any partition of it, is captured by decoding. */
+static bool
+has_decoded_leaf(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, capture_leaves(relid, AccessShareLock))
+	{
+		Relation leaf = table_open(lfirst_oid(cell), NoLock);
+		bool is_decoded = capture_decoded_logs(leaf) != NIL;
+
+		table_close(leaf, NoLock);
+		if (is_decoded)
+			return true;
+	}
+	return false;
+}
+
+/* Claims the changes to all the tables of a source, and returns whether it has scanned any. */
+static bool
 claim_tables(Oid source, int32 log_id, List *tables)
 {
 	bool is_in_use = false;
@@ -170,6 +219,7 @@ claim_tables(Oid source, int32 log_id, List *tables)
 
 	if (claimed && is_in_use)
 		refuse_in_use(source);
+	return claimed;
 }
 
 /* Logs this transaction's changes to one leaf since a cut, which may be NULL. */

@@ -14,6 +14,7 @@
 
 extern void capture_claim(Oid source, int32 log_id);
 extern void capture_claim_before_ddl(Relation leaf, const CaptureSpec *spec);
+extern void capture_check_cut(Oid source);
 extern void capture_cut(Oid leaf, int32 log_id);
 
 #endif
