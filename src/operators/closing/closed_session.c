@@ -29,7 +29,9 @@ typedef struct SessionCloser
 	Watermark watermark;
 	HeldEvents held;
 	State *partitions;
-	Delta *stragglers; /* events behind the watermark, with that as a last column */
+	Delta *stragglers;	  /* events behind the watermark, with that as a last column */
+	RowMap *cuts;		  /* the Partitions of cut_ahead(), by key; or NULL */
+	MemoryContext memory; /* lasts as long as the closer */
 } SessionCloser;
 
 /* The events that no session can reach any more */
@@ -42,6 +44,7 @@ typedef struct Unreachable
 static Delta *closed_session_finish(Operator *self, DeltaForm form);
 static void hold_if_on_time(RowSink *sink, Row event, int64 weight);
 static void judge_straggler(RowSink *sink, Row event, int64 weight);
+static Partition *cut_ahead(SessionCloser *closer, Partition partition, int64 watermark);
 static bool advance_due_partitions(SessionCloser *closer);
 static bool advance_partition(SessionCloser *closer, Partition *partition);
 static void reject_sessions(SessionCloser *closer, Partition *partition, const ErrorData *error);
@@ -65,6 +68,7 @@ closed_session_finish(Operator *self, DeltaForm form)
 	SessionCloser closer = {.sink.put = hold_if_on_time,
 							.context = self->context,
 							.stage = stage,
+							.memory = CurrentMemoryContext,
 							.watermark = watermark_read(self->context, &stage->watermark),
 							.held = {.stage = stage,
 									 .set = set,
@@ -86,6 +90,8 @@ closed_session_finish(Operator *self, DeltaForm form)
 	closer.sink.put = judge_straggler;
 	closer.held.needs_flush = true;
 	events_replay(closer.stragglers, &closer.sink);
+	if (closer.cuts != NULL)
+		row_map_destroy(closer.cuts);
 	state_close(closer.partitions);
 	multiset_flush(set);
 
@@ -137,16 +143,17 @@ judge_straggler(RowSink *sink, Row event, int64 weight)
 	SessionCloser *closer = (SessionCloser *) sink;
 	int64 watermark = row_int64(event, closer->stragglers->desc->natts);
 	Partition partition = find_partition(closer, event);
-	Partition ahead = partition;
+	Partition *ahead = NULL;
 
 	/*
 	 * A rationed session leaves in a later step, or its error would be blamed on this event.  The
 	 * stored cut then stays before that session's end, and so before any event that is admitted.
 	 */
-	if (closer->context->rationing != NULL &&
-		partition_look_ahead(&closer->held, &ahead, watermark))
+	if (closer->context->rationing != NULL)
+		ahead = cut_ahead(closer, partition, watermark);
+	if (ahead != NULL)
 	{
-		if (!partition_admit(&closer->held, &ahead, event, watermark))
+		if (!partition_admit(&closer->held, ahead, event, watermark))
 			watermark_reject_event(&closer->watermark, event);
 	}
 	else
@@ -157,6 +164,44 @@ judge_straggler(RowSink *sink, Row event, int64 weight)
 		state_put(closer->partitions, partition_as_row(closer->stage, &partition));
 	}
 	state_flush_if_full(closer->partitions);
+}
+
+/*
+ * A partition as it would be at the watermark, or NULL if none of its sessions has ended by then.
+ * The result is kept while memory allows, so that the next straggler need not read all events
+ * again.
+ */
+static Partition *
+cut_ahead(SessionCloser *closer, Partition partition, int64 watermark)
+{
+	const StateTable *table = closer->stage->partitions;
+	Row key = partition.key;
+	RowMapEntry *entry;
+
+	if (closer->cuts == NULL || row_map_is_full(closer->cuts))
+	{
+		MemoryContext previous = MemoryContextSwitchTo(closer->memory);
+
+		/* The stored cuts are before the events that the forgotten ones have admitted. */
+		multiset_flush(closer->held.set);
+		if (closer->cuts != NULL)
+			row_map_destroy(closer->cuts);
+		closer->cuts = row_map_create(
+			table->desc, list_length(table->locator.columns),
+			row_key_create(table->desc, table->locator.columns,
+						   table->locator.by_equality ? MATCH_EQUALITY : MATCH_IMAGE),
+			sizeof(Partition));
+		MemoryContextSwitchTo(previous);
+	}
+	entry = row_map_find(closer->cuts, key, row_key_hash(closer->cuts->key, key));
+	if (entry != NULL)
+		partition = *(Partition *) entry->extra;
+	partition.key = key;
+	if (!partition_look_ahead(&closer->held, &partition, watermark) && entry == NULL)
+		return NULL;
+	entry = row_map_enter(closer->cuts, key);
+	*(Partition *) entry->extra = partition;
+	return (Partition *) entry->extra;
 }
 
 /*

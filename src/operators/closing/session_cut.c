@@ -71,14 +71,13 @@ partition_advance(HeldEvents *held, Partition *partition, int64 watermark)
 /*
  * Cuts a partition as far as the watermark, but outputs and removes nothing.  Returns whether a
  * session has ended on the way.  The partition then serves partition_admit(), and must not be
- * stored.
+ * stored.  Events after its cut must have been flushed.
  */
 bool
 partition_look_ahead(HeldEvents *held, Partition *partition, int64 watermark)
 {
 	Cut cut = {.held = held, .partition = partition, .watermark = watermark, .only_looks = true};
 
-	flush_if_needed(held);
 	seek_untaken(held, partition);
 	(void) cut_events(&cut);
 	return cut.has_closed;
