@@ -97,6 +97,46 @@ ALTER TABLE visit ALTER id TYPE numeric USING id + 0.5;
 SELECT types('as_star'), types('as_renamed');
 DROP STREAM as_star, as_renamed;
 
+-- A cast survives a statement that also adds and drops columns.  Where it cannot, that is refused.
+CREATE TABLE stay (d date, p numeric, q int, spare int);
+INSERT INTO stay VALUES ('2030-01-01', 7, 2), ('2030-01-01', 9, 4);
+CREATE STREAM stay_days AS SELECT date(d), count(*) FROM STREAMING stay GROUP BY 1;
+ALTER TABLE stay ADD x int, DROP spare, ALTER d TYPE timestamp USING d + q * interval '1 h';
+SELECT differences('stay_days', 'SELECT date(d), count(*) FROM stay GROUP BY 1');
+CREATE STREAM stay_shares AS SELECT p::numeric / q AS share FROM STREAMING stay;
+ALTER TABLE stay RENAME p TO price;
+ALTER TABLE stay RENAME q TO n;
+ALTER TABLE stay ALTER n TYPE bigint;
+ALTER TABLE stay ALTER price TYPE int;
+CREATE OR REPLACE STREAM stay_shares AS SELECT price::numeric / n AS share FROM STREAMING stay;
+ALTER TABLE stay ALTER price TYPE int;
+SELECT differences('stay_shares', 'SELECT price::numeric / n FROM stay');
+CREATE STREAM stay_star AS SELECT *, x::int AS whole FROM STREAMING stay;
+ALTER TABLE stay ADD y int;
+ALTER TABLE stay ALTER x TYPE numeric;
+DROP STREAM stay_star;
+
+-- A cast that does something is no obstacle after a rename.
+ALTER TABLE stay RENAME price TO cost;
+ALTER TABLE stay ALTER cost TYPE bigint;
+SELECT differences('stay_shares', 'SELECT cost::numeric / n FROM stay');
+
+-- A stream goes with a column that the same statement drops, and so do those below it.
+CREATE STREAM stay_below AS SELECT share, n FROM STREAMING stay_shares, STREAMING stay;
+CREATE STREAM stay_sum AS SELECT sum(n) FROM STREAMING stay;
+SELECT outcome('ALTER TABLE stay DROP cost, ALTER n TYPE numeric');
+ALTER TABLE stay DROP cost CASCADE, ALTER n TYPE numeric;
+INSERT INTO stay (n) VALUES (0.5);
+SELECT differences('stay_sum', 'SELECT sum(n) FROM stay');
+SELECT stream, state FROM streamext.streams WHERE stream::text LIKE 'stay%' ORDER BY stream::text;
+
+-- The option time_column follows a rename of its column.
+CREATE STREAM stay_recent AS (SELECT d FROM STREAMING stay)
+WITH (retention = '100 years', time_column = d);
+ALTER TABLE stay_recent RENAME d TO at;
+SELECT options FROM streamext.streams WHERE stream = 'stay_recent'::regclass;
+DROP STREAM stay_days, stay_sum, stay_recent;
+
 -- USING can change a whole row without changing a type.
 CREATE STREAM as_json AS SELECT to_jsonb(visit) FROM STREAMING visit;
 ALTER TABLE visit ALTER net TYPE bigint USING net * 100;

@@ -260,7 +260,11 @@ after_statement(const Watch *watch)
 			input_after_alter(watch->relid, lfirst(cell));
 		}
 		if (watch->retyping != NULL)
+		{
+			/* The statement may also have dropped streams, along with a column. */
+			clean_up_after_drops();
 			retype_finish(watch->retyping);
+		}
 	}
 }
 

@@ -3,7 +3,7 @@
  *	  Keeps the names in streams' records up to date.
  *
  * A stream's query is a view, which follows renames by itself.  But its record has the
- * query's text, and may name functions among its choices.
+ * query's text, and may name functions among its choices and a column among its options.
  */
 #include "postgres.h"
 
@@ -11,14 +11,19 @@
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_rewrite.h"
 #include "rewrite/rewriteSupport.h"
+#include "utils/lsyscache.h"
 #include "utils/regproc.h"
 
 #include "catalog/ddl.h"
 #include "catalog/names.h"
+#include "catalog/options.h"
+#include "catalog/retention_state.h"
 #include "catalog/streams.h"
 #include "ddl/meaning/change.h"
 #include "ddl/meaning/meaning.h"
+#include "ddl/meaning/omitted_casts.h"
 #include "engine/engine.h"
+#include "engine/owner/owner.h"
 #include "engine/reliance/reliance.h"
 #include "plan/choices.h"
 #include "worker/worker.h"
@@ -32,6 +37,7 @@ typedef struct LabelledFunction
 } LabelledFunction;
 
 static void rename_volatility(const LabelledFunction *labelled);
+static void rename_time_column(const ObjectAddress *renamed);
 static bool names_any(const Stream *stream, List *objects);
 static bool is_or_lies_in(const ObjectAddress *named, const ObjectAddress *renamed);
 static Stream *lock_stream(int32 stream_id);
@@ -78,18 +84,24 @@ renames_follow(List *objects, List *labelled_functions)
 
 	foreach(cell, labelled_functions)
 		rename_volatility(lfirst(cell));
+	foreach(cell, objects)
+		rename_time_column(lfirst(cell));
 
 	foreach(cell, reliances_of_all_streams())
 	{
 		const Stream *cached = ((RelianceSet *) lfirst(cell))->stream;
 		Stream *stream;
+		OwnerContext owner;
 
 		if (cached->format > STREAM_FORMAT || !names_any(cached, objects))
 			continue;
 		stream = lock_stream(cached->id);
 		if (stream == NULL)
 			continue;
-		stream->query_text = meaning_deparse_definition(stream);
+		owner = engine_become_owner(stream);
+		stream->query_text =
+			omitted_casts_append(meaning_deparse_definition(stream), omitted_casts_find(stream));
+		engine_leave_owner(owner);
 		catalog_store_stream(stream);
 		workers_wake_at_commit();
 	}
@@ -111,6 +123,34 @@ rename_volatility(const LabelledFunction *labelled)
 	volatility = choices_volatility(stream->choices, labelled->identity);
 	stream->choices = choices_set_volatility(stream->choices, labelled->identity, '\0');
 	stream->choices = choices_set_volatility(stream->choices, identity, volatility);
+	catalog_store_stream(stream);
+	workers_wake_at_commit();
+}
+
+/* Updates the option time_column, if the renamed object is the column that it names. */
+static void
+rename_time_column(const ObjectAddress *renamed)
+{
+	const RetentionState *state;
+	Stream *stream;
+	ListCell *cell;
+
+	if (renamed->classId != RelationRelationId || renamed->objectSubId <= 0)
+		return;
+	stream = catalog_stream_by_target(renamed->objectId);
+	if (stream == NULL || stream->format > STREAM_FORMAT ||
+		stream_option(stream, "time_column") == NULL)
+		return;
+	stream = lock_stream(stream->id);
+	state = stream != NULL ? retention_state_read(stream->id, NULL) : NULL;
+	if (state == NULL || state->column != renamed->objectSubId)
+		return;
+	foreach(cell, stream->options)
+	{
+		if (strncmp(lfirst(cell), "time_column=", strlen("time_column=")) == 0)
+			lfirst(cell) =
+				psprintf("time_column=%s", get_attname(stream->target, state->column, false));
+	}
 	catalog_store_stream(stream);
 	workers_wake_at_commit();
 }

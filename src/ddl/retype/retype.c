@@ -33,6 +33,7 @@
 #include "catalog/version.h"
 #include "compat/compat.h"
 #include "ddl/meaning/meaning.h"
+#include "ddl/meaning/omitted_casts.h"
 #include "ddl/retype/reanalyze.h"
 #include "ddl/retype/retype.h"
 #include "ddl/retype/retype_target.h"
@@ -53,7 +54,8 @@
 struct Retyping
 {
 	Oid relid;
-	bool keeps_columns;		 /* the statement neither adds nor drops one */
+	List *added;			 /* the names of the columns that the statement adds */
+	List *dropped;			 /* the names of those that it has yet to drop */
 	const TypeChange *first; /* of the statement's changes that concern a stream */
 	List *detached;			 /* DetachedStreams */
 	List *refilled;			 /* those that are attached again, and to be rebuilt */
@@ -70,11 +72,14 @@ typedef struct DetachedStream
 	bool is_recomputable;
 	bool is_written; /* its text can be analyzed again, in place of "query" */
 	char *query;
+	Query *former;		 /* as it was stored */
+	List *omitted_casts; /* what "query" lacks of the text */
 	NarrowStream narrow; /* unless its state has been dropped */
 } DetachedStream;
 
 static void detach_dependents(Retyping *retyping, Oid relid, List *changes);
 static DetachedStream *find_stream_among(List *streams, int32 stream_id);
+static bool falls_with_column(const Retyping *retyping, const Stream *stream, List *tables);
 static List *query_dependencies(const Stream *stream);
 static bool depends_on_column(const Stream *stream, List *dependencies, Oid relid,
 							  const TypeChange *change);
@@ -108,7 +113,8 @@ retype_begin(Oid relid, List *commands)
 		return NULL;
 	retyping = palloc0(sizeof(Retyping));
 	retyping->relid = relid;
-	retyping->keeps_columns = commands_keep_columns(commands);
+	retyping->added = commands_column_names(commands, AT_AddColumn);
+	retyping->dropped = commands_column_names(commands, AT_DropColumn);
 	PushActiveSnapshot(GetLatestSnapshot());
 	detach_dependents(retyping, relid, changes);
 
@@ -130,6 +136,7 @@ retype_finish(Retyping *retyping)
 	ListCell *cell;
 	ListCell *leaf;
 
+	retyping->dropped = NIL;
 	foreach(cell, sources_at_or_below(retyping->relid))
 	{
 		const StreamSource *source = lfirst(cell);
@@ -174,10 +181,41 @@ detach_dependents(Retyping *retyping, Oid relid, List *changes)
 			foreach(table, tables)
 				depends |=
 					depends_on_column(stream, dependencies, lfirst_oid(table), lfirst(change));
-			if (depends)
+			if (depends && !falls_with_column(retyping, stream, tables))
 				follow_change(retyping, stream->id, lfirst(change));
 		}
 	}
+}
+
+/*
+ * Whether a stream, or one above it, names a column that the statement drops from these tables.  It
+ * must keep its query, so that PostgreSQL drops it or asks for CASCADE before any type changes.
+ */
+static bool
+falls_with_column(const Retyping *retyping, const Stream *stream, List *tables)
+{
+	ListCell *name;
+	ListCell *above;
+	ListCell *cell;
+
+	foreach(name, retyping->dropped)
+	{
+		foreach(above, catalog_with_streams_above(stream))
+		{
+			foreach(cell, query_dependencies(lfirst(above)))
+			{
+				const ObjectAddress *object = lfirst(cell);
+
+				if (object->classId == RelationRelationId && object->objectSubId > 0 &&
+					list_member_oid(tables, object->objectId) &&
+					(object->objectId == retyping->relid ||
+					 get_rel_relispartition(object->objectId)) &&
+					object->objectSubId == get_attnum(object->objectId, strVal(lfirst(name))))
+					return true;
+			}
+		}
+	}
+	return false;
 }
 
 /* The one of some DetachedStreams that has an ID, or NULL. */
@@ -338,7 +376,15 @@ detach(void *arg)
 	Stream stopped = *detached->stream;
 	OwnerContext owner = engine_become_owner(&stopped);
 
-	detached->is_written = detached->retyping->keeps_columns && written_query_is_current(&stopped);
+	detached->is_written =
+		written_query_is_current(&stopped) &&
+		written_query_ignores_columns(
+			&stopped, list_concat_copy(detached->retyping->added, detached->retyping->dropped));
+	if (!detached->is_written)
+	{
+		detached->former = copyObject(engine_stored_query(&stopped));
+		detached->omitted_casts = omitted_casts_find(&stopped);
+	}
 
 	/* A column that only gets longer needs no rewrite, and should cost no refill either. */
 	if (!detached->is_recomputable ||
@@ -393,7 +439,11 @@ attach(void *arg)
 
 	definition_put_back(stream, query);
 	if (!detached->is_written)
-		stream->query_text = meaning_deparse_definition(stream);
+	{
+		omitted_casts_check(detached->omitted_casts, detached->former, engine_stored_query(stream));
+		stream->query_text =
+			omitted_casts_append(meaning_deparse_definition(stream), detached->omitted_casts);
+	}
 	if (!detached->is_recomputable)
 	{
 		widen_state_check_query(&detached->narrow, stream);
@@ -505,7 +555,9 @@ refuse_for_error(const DetachedStream *detached, const ErrorData *error)
 	refuse(detached,
 		   psprintf("Reason: %s.%s%s", error->message, error->detail != NULL ? "\n" : "",
 					error->detail != NULL ? error->detail : ""),
-		   NULL);
+		   error->funcname != NULL && strcmp(error->funcname, "omitted_casts_check") == 0
+			   ? error->hint
+			   : NULL);
 }
 
 /* Refuses the statement because of a stream.  The hint, if any, comes before the usual one. */

@@ -47,20 +47,24 @@ type_changes_of_commands(Oid relid, List *commands)
 	return changes;
 }
 
-/* Whether none of these AlterTableCmds adds or drops a column. */
-bool
-commands_keep_columns(List *commands)
+/* The names, as Strings, of the columns that these AlterTableCmds add, or of those they drop. */
+List *
+commands_column_names(List *commands, AlterTableType subtype)
 {
+	List *names = NIL;
 	ListCell *cell;
 
 	foreach(cell, commands)
 	{
 		const AlterTableCmd *command = lfirst(cell);
 
-		if (command->subtype == AT_AddColumn || command->subtype == AT_DropColumn)
-			return false;
+		if (command->subtype == subtype)
+			names =
+				lappend(names, makeString(pstrdup(subtype == AT_AddColumn
+													  ? castNode(ColumnDef, command->def)->colname
+													  : command->name)));
 	}
-	return true;
+	return names;
 }
 
 /* The TypeChanges that would give a relation the types of a query's columns. */

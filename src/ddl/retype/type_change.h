@@ -28,7 +28,7 @@ typedef struct TypeChange
 } TypeChange;
 
 extern List *type_changes_of_commands(Oid relid, List *commands);
-extern bool commands_keep_columns(List *commands);
+extern List *commands_column_names(List *commands, AlterTableType subtype);
 extern List *type_changes_to_query(Oid relid, const Query *query);
 extern TypeChangeKind type_changes_kind(List *changes);
 

@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/guc.h"
 
 #include "build/definition.h"
@@ -30,6 +31,7 @@ typedef struct Comparison
 } Comparison;
 
 static void compare_with_stored(void *arg);
+static bool may_meet_columns(Node *node, List *names);
 static char *deparse_qualified(Query *query);
 
 /* Whether a stream's text is still the user's, and still gives the query that is in its view. */
@@ -37,11 +39,20 @@ bool
 written_query_is_current(const Stream *stream)
 {
 	Comparison comparison = {.stream = stream};
+	const char *deparsed = meaning_deparse_definition(stream);
 
-	/* A rename replaces the text by one that spells out the inferred types. */
-	if (strcmp(stream->query_text, meaning_deparse_definition(stream)) == 0)
+	/* A rename replaces the text by one that spells out the inferred types, and may add comments.
+	 */
+	if (strncmp(stream->query_text, deparsed, strlen(deparsed)) == 0)
 		return false;
 	return subtransaction_try(compare_with_stored, &comparison) == NULL && comparison.is_same;
+}
+
+/* Whether a current text means the same once columns with these names are added or dropped. */
+bool
+written_query_ignores_columns(const Stream *stream, List *names)
+{
+	return names == NIL || !may_meet_columns(grammar_parse_query_text(stream->query_text), names);
 }
 
 /* Analyzes a stream's text for the present types, without repeating the notices of its creation. */
@@ -79,6 +90,22 @@ compare_with_stored(void *arg)
 		((TargetEntry *) lfirst(written_cell))->resname =
 			((TargetEntry *) lfirst(stored_cell))->resname;
 	comparison->is_same = strcmp(deparse_qualified(written), deparse_qualified(stored)) == 0;
+}
+
+/* A raw tree walker that finds one of some names, or what takes columns without naming them. */
+static bool
+may_meet_columns(Node *node, List *names)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, ColumnRef))
+		return IsA(llast(((ColumnRef *) node)->fields), A_Star) ||
+			   list_intersection(((ColumnRef *) node)->fields, names) != NIL;
+	if (IsA(node, A_Star) || (IsA(node, String) && list_member(names, node)) ||
+		(IsA(node, Alias) && ((Alias *) node)->colnames != NIL) ||
+		(IsA(node, JoinExpr) && ((JoinExpr *) node)->isNatural))
+		return true;
+	return raw_expression_tree_walker(node, may_meet_columns, names);
 }
 
 /*

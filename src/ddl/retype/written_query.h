@@ -10,6 +10,7 @@
 
 /* Call these as the stream's owner. */
 extern bool written_query_is_current(const Stream *stream);
+extern bool written_query_ignores_columns(const Stream *stream, List *names);
 extern Query *written_query_analyze(const Stream *stream);
 
 #endif

@@ -80,6 +80,17 @@ grammar_parse(ParseState *pstate, const char *start, const char *end)
 	return stmt;
 }
 
+/* The raw tree of a query as a stream's record has it, without its EMIT clause. */
+Node *
+grammar_parse_query_text(const char *query_text)
+{
+	ParseState *pstate = make_parsestate(NULL);
+	const char *text = psprintf("CREATE STREAM s AS (%s)", query_text);
+
+	pstate->p_sourcetext = text;
+	return grammar_parse(pstate, text, text + strlen(text))->query;
+}
+
 /* Returns the tag that tells a client which statement has completed. */
 const char *
 grammar_command_tag(const StreamStmt *stmt)

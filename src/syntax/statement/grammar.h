@@ -11,6 +11,7 @@
 #define MAX_STATEMENT_MEGABYTES 1
 #define MAX_NESTING_DEPTH 64
 
+extern Node *grammar_parse_query_text(const char *query_text);
 extern StreamStmt *grammar_parse(ParseState *pstate, const char *start, const char *end);
 extern const char *grammar_command_tag(const StreamStmt *stmt);
 
