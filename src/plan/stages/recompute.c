@@ -78,6 +78,7 @@ recompute_add(Planner *planner, RecomputeStage *stage, List *blocks, bool one_ro
 	if (one_row_per_key)
 		collection_set_key(output,
 						   (BlockKey){.known = true, .unique = true, .columns = stage->output_key});
+	output->is_folded = one_row_per_key;
 	store_collection(planner, output, "output rows");
 	stage->output_locator = add_key_index(output->table, stage->output_key);
 
