@@ -40,7 +40,6 @@ typedef struct Renumbering
 
 static Node *refer_to_column(Var *var, void *exprs);
 static Expr *bind_input(Query **query, const BlockInput *input, const TermInput *term);
-static void exclude_changed_keys(Query *query, const BlockInput *input, const TermInput *term);
 static Node *renumber_var(Var *var, void *arg);
 static Query *old_form(const Query *block, const BlockInput *input, const TermInput *term);
 static Expr *call_on_weights(Oid function, List *args);
@@ -56,6 +55,7 @@ plan_term(const SelectBlock *block, const TermInput *inputs)
 	ListCell *cell;
 
 	query_add_condition(query, conjunction(implied_conditions(query)));
+	term_exclude_added_keys(query, block, inputs);
 	foreach(cell, block->inputs)
 	{
 		const BlockInput *input = lfirst(cell);
@@ -213,8 +213,6 @@ bind_input(Query **query, const BlockInput *input, const TermInput *term)
 		rte = rt_fetch(input->varno, (*query)->rtable);
 		if (rte->rtekind != RTE_RELATION)
 			*rte = *term_table_entry(*query, term->table);
-		if (term->form == FORM_UNCHANGED)
-			exclude_changed_keys(*query, input, term);
 		return NULL;
 	}
 
@@ -231,33 +229,6 @@ bind_input(Query **query, const BlockInput *input, const TermInput *term)
 		*query = query_replace_vars(*query, renumber_var, &renumbering);
 	lfirst(list_nth_cell((*query)->rtable, (int) input->varno - 1)) = rte;
 	return term->form == FORM_NEW ? NULL : (Expr *) term_weight_column(input->varno, collection);
-}
-
-/* Adds the condition that the primary key of a source's row is not among its changes. */
-static void
-exclude_changed_keys(Query *query, const BlockInput *input, const TermInput *term)
-{
-	const Collection *collection = input->collection;
-	Query *changes = block_over(collection, collection->desc->natts);
-	Correlation correlation = {.not_null =
-								   bms_add_range(NULL, 0, list_length(collection->key) - 1)};
-	List *keys = NIL;
-	ListCell *cell;
-
-	foreach(cell, collection->key)
-	{
-		Node *key = list_nth(query_outputs(changes),
-							 bms_member_index(collection->attnums, lfirst_int(cell)));
-		Var *outer = column_like(input->varno, lfirst_int(cell), key);
-
-		outer->varlevelsup = 1;
-		keys = lappend(keys, key);
-		correlation.outer = lappend(correlation.outer, outer);
-	}
-	linitial(changes->rtable) = term_delta_entry(collection, term->delta_rows);
-	query_set_outputs(changes, NIL);
-	query_add_condition(changes, correlation_condition(&correlation, keys));
-	query_add_condition(query, (Node *) make_notclause(sublink_create(EXISTS_SUBLINK, changes)));
 }
 
 /* A VarReplacer from the numbers that blocks use to positions in a collection. */

@@ -1,6 +1,6 @@
 /*
  * term_inputs.h
- *	  What term.c and term_probes.c share in making the query for a term.
+ *	  What the files share that make the query for a term.
  */
 #ifndef STREAMEXT_PLAN_TERM_INPUTS_H
 #define STREAMEXT_PLAN_TERM_INPUTS_H
@@ -17,5 +17,9 @@ extern Var *term_weight_column(Index varno, const Collection *collection);
 extern Expr *term_bind_probe(Query *query, const BlockInput *input, const TermInput *term);
 extern Expr *term_skip_unaffected_rows(Query *query, const SelectBlock *block,
 									   const BlockInput *input, Expr *weight);
+
+/* term_unchanged.c */
+extern void term_exclude_added_keys(Query *query, const SelectBlock *block,
+									const TermInput *inputs);
 
 #endif

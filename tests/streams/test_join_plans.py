@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 
 from harness import value
 from support.waiting import server_setting, sync, worker_at
@@ -106,3 +107,38 @@ def test_filters_that_pass_more_than_the_planner_expects(conn):
         f"INSERT INTO {table} SELECT generate_series(1, 60000), 'x';" for table in tables))
     sync(conn)
     assert value(conn, "TABLE s") == 61000
+
+
+def test_rows_that_come_with_their_parents(private_cluster):
+    private_cluster.restart(settings={
+        "shared_preload_libraries": "streamext,auto_explain", "auto_explain.log_min_duration": 0,
+        "auto_explain.log_analyze": "on",
+    })
+    conditions = {
+        "same": "p.id = c.narrow", "across_types": "c.wide = p.id", "shifted": "p.id = c.wide + 1",
+        "twice": "p.id = c.narrow AND c.wide = p.id", "other_key": "p.v = c.narrow",
+    }
+    with private_cluster.create_database("parents").connect() as conn:
+        conn.execute("""
+            CREATE TABLE parent (v int, id int PRIMARY KEY);
+            CREATE TABLE child (unread text, wide bigint, narrow int);
+            INSERT INTO parent SELECT n / 2, n FROM generate_series(1, 20000) n;
+            CREATE INDEX ON parent (v);
+            CREATE INDEX ON child (wide);
+            CREATE INDEX ON child (narrow);
+            ANALYZE;
+            SET streamext.join_skip_index_check = on""")
+        for name, condition in conditions.items():
+            conn.execute(f"""CREATE STREAM {name} AS
+                SELECT p.*, wide FROM STREAMING child c JOIN STREAMING parent p ON {condition}""")
+        conn.execute("""
+            INSERT INTO parent SELECT n, n FROM generate_series(20001, 20100) n;
+            INSERT INTO child SELECT '', n, n FROM generate_series(19994, 20100) n,
+                generate_series(1, 3);
+            INSERT INTO child VALUES ('', NULL, NULL), ('', 2 ^ 32 + 20001, 20001)""")
+        sync(conn)
+        for name in conditions:
+            assert (name, value(conn, "SELECT streamext.verify(%s)", name)) == (name, 0)
+
+    # Of 323 children, only the 21 of earlier parents and the one with NULL probe their table.
+    assert re.search(r"\(StreamProbe\) on parent p .* loops=22\)", private_cluster.log())
