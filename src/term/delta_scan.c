@@ -117,6 +117,7 @@ delta_scan_init(void)
 	next_stats_hook = get_relation_stats_hook;
 	get_relation_stats_hook = table_statistics;
 	join_order_init();
+	estimates_init();
 }
 
 /* Replaces the paths of a delta by ours: a plain one, and those that probe it. */

@@ -5,10 +5,6 @@
  * PostgreSQL's search takes time exponential in the number of tables, and a join has a term for
  * each input.  But a term has an obvious start, its delta.  From there, this adds one relation at
  * a time, always the one that looks best.  PostgreSQL still chooses the method of each join.
- *
- * Deltas have no statistics, so a join is often estimated at one row.  For one outer row, a nested
- * loop that reads all of the next input looks cheapest, and is quadratic if there are more.  So
- * where a delta is large, no join is taken to yield fewer than a few rows.
  */
 #include "postgres.h"
 
@@ -29,68 +25,22 @@
 /* How many joins are compared in one step.  It keeps planning linear for a wide star. */
 #define MOST_CANDIDATES 8
 
-/* What a row is taken to cost in each later join, in units of cpu_tuple_cost. */
-#define LATER_JOIN_COST 30
+/* What a row is taken to cost in each later join, in units of cpu_operator_cost. */
+#define LATER_JOIN_COST 120
 
-/* A term with a delta of at least LARGE_DELTA_ROWS expects LEAST_JOIN_ROWS of each join. */
-#define LARGE_DELTA_ROWS 64
-#define LEAST_JOIN_ROWS 4
-
-static void raise_estimate(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
-						   RelOptInfo *inner, JoinType type, JoinPathExtraData *extra);
-static bool has_large_delta(PlannerInfo *root);
 static RelOptInfo *search_joins(PlannerInfo *root, int nrels, List *rels);
 static RelOptInfo *find_start(PlannerInfo *root, List *rels);
 static RelOptInfo *join_greedily(PlannerInfo *root, RelOptInfo *joined, List *rels);
 static RelOptInfo *best_join(PlannerInfo *root, RelOptInfo *joined, List *rels, bool only_linked);
 
 static join_search_hook_type next_search_hook;
-static set_join_pathlist_hook_type next_pathlist_hook;
 
-/* Installs the planner hooks.  Call it once in a process. */
+/* Installs the planner hook.  Call it once in a process. */
 void
 join_order_init(void)
 {
 	next_search_hook = join_search_hook;
 	join_search_hook = search_joins;
-	next_pathlist_hook = set_join_pathlist_hook;
-	set_join_pathlist_hook = raise_estimate;
-}
-
-/* The set_join_pathlist_hook, which puts a floor under the rows of a join and of its paths. */
-static void
-raise_estimate(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInfo *inner,
-			   JoinType type, JoinPathExtraData *extra)
-{
-	ListCell *cell;
-
-	if (next_pathlist_hook != NULL)
-		next_pathlist_hook(root, join, outer, inner, type, extra);
-	if (join->rows >= LEAST_JOIN_ROWS || !has_large_delta(root))
-		return;
-	join->rows = LEAST_JOIN_ROWS;
-	foreach(cell, join->pathlist)
-	{
-		Path *path = lfirst(cell);
-
-		if (path->param_info == NULL)
-			path->rows = LEAST_JOIN_ROWS;
-	}
-}
-
-/* Whether a query reads a large delta, by itself or in an input's old form. */
-static bool
-has_large_delta(PlannerInfo *root)
-{
-	for (int i = 1; i < root->simple_rel_array_size; i++)
-	{
-		const RelOptInfo *rel = root->simple_rel_array[i];
-
-		if (rel != NULL && is_delta_scan(planner_rt_fetch(i, root)) &&
-			rel->tuples >= LARGE_DELTA_ROWS)
-			return true;
-	}
-	return false;
 }
 
 /* The join_search_hook.  Queries that read no delta get the search that they would have had. */
@@ -170,7 +120,7 @@ join_greedily(PlannerInfo *root, RelOptInfo *joined, List *rels)
 static RelOptInfo *
 best_join(PlannerInfo *root, RelOptInfo *joined, List *rels, bool only_linked)
 {
-	Cost per_row = LATER_JOIN_COST * cpu_tuple_cost * (list_length(rels) - 1);
+	Cost per_row = LATER_JOIN_COST * cpu_operator_cost * (list_length(rels) - 1);
 	RelOptInfo *best = NULL;
 	Cost least = 0;
 	int ncandidates = 0;

@@ -31,6 +31,9 @@ extern void delta_scan_init(void);
 /* hinted_scan.c */
 extern void hinted_scan_replace_probes(TermCache *cache, const PlannedStmt *statement, Plan *plan);
 
+/* estimates.c */
+extern void estimates_init(void);
+
 /* join_order.c */
 extern void join_order_init(void);
 

@@ -24,6 +24,7 @@
 #include "util/snapshot.h"
 
 #define CACHED_PAGE_COST 0.25 /* of seq_page_cost */
+#define BATCH_TUPLE_COST 16	  /* times cpu_operator_cost */
 #define LEAST_PLANNED_ROWS 4  /* or a join of many small deltas would keep meeting new sizes */
 
 typedef struct SinkReceiver
@@ -38,7 +39,7 @@ static void bind_withheld(const TermContext *context, QueryEnvironment *environm
 						  const Collection *collection, TermInput *input);
 static PlannedStmt *get_plan(const TermContext *context, const SelectBlock *block,
 							 const TermInput *inputs, const RowSink *sink);
-static PlannedStmt *make_plan(Query *query, const char *text, bool is_one_search);
+static PlannedStmt *make_plan(Query *query, const char *text, bool is_fill, int ninputs);
 static void set_planner_option(const char *name, double value);
 static bool receive_row(TupleTableSlot *slot, DestReceiver *self);
 static void receiver_start(DestReceiver *self, int operation, TupleDesc desc);
@@ -169,8 +170,8 @@ get_plan(const TermContext *context, const SelectBlock *block, const TermInput *
 
 	if (statement != NULL)
 		return statement;
-	statement = make_plan(plan_term(block, inputs), term_query_text(cache, block),
-						  !context->filling && list_length(block->inputs) > 2);
+	statement = make_plan(plan_term(block, inputs), term_query_text(cache, block), context->filling,
+						  list_length(block->inputs));
 	if (sink->ignores_order && !block->is_unweighted)
 		probe_order_sort_outer(statement->planTree);
 	hinted_scan_replace_probes(cache, statement, statement->planTree);
@@ -183,17 +184,23 @@ get_plan(const TermContext *context, const SelectBlock *block, const TermInput *
  * Plans a term.  Batch after batch probes the same indexes, so their pages count as
  * cached; otherwise a few thousand changes would be worth a scan of a large table.
  *
- * With is_one_search, the planner does not divide a long FROM list into parts.  It would join the
- * whole tables of each part that lacks the delta.
+ * Outside a fill, each row costs more too.  By default a probe is worth a dozen rows that are
+ * scanned and hashed, but takes the time of about three, and a scan grows while its plan is kept.
+ *
+ * Nor is a long FROM list divided into parts outside a fill.  The planner would join the whole
+ * tables of each part that lacks the delta.
  */
 static PlannedStmt *
-make_plan(Query *query, const char *text, bool is_one_search)
+make_plan(Query *query, const char *text, bool is_fill, int ninputs)
 {
 	int guc_level = NewGUCNestLevel();
 	PlannedStmt *statement;
 
 	set_planner_option("random_page_cost", Min(random_page_cost, seq_page_cost * CACHED_PAGE_COST));
-	if (is_one_search)
+	if (!is_fill)
+		set_planner_option("cpu_tuple_cost",
+						   Max(cpu_tuple_cost, cpu_operator_cost * BATCH_TUPLE_COST));
+	if (!is_fill && ninputs > 2)
 	{
 		set_planner_option("from_collapse_limit",
 						   Max(from_collapse_limit, 2 * list_length(query->rtable)));
