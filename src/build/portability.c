@@ -32,7 +32,8 @@ static bool any_table_holds_oids(List *tables);
 static bool stage_is_portable(const Stream *stream, const Stage *stage);
 static bool hashes_oids(Node *node, void *context);
 
-/* Why a stream's state does not hold in this database, to which it was copied, or NULL if it does.
+/*
+ * Why a stream's state does not hold in this database, to which it was copied, or NULL if it does.
  */
 const char *
 why_state_is_not_portable(const Stream *stream, bool in_other_locale)

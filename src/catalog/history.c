@@ -57,7 +57,8 @@ errhint_broken_stream(const Stream *stream)
 				   name);
 }
 
-/* Whether a stream reads another stream that has retention or final_after, or has lost rows to it.
+/*
+ * Whether a stream reads another stream that has retention or final_after, or has lost rows to it.
  */
 static bool
 is_below_retention(const Stream *stream)

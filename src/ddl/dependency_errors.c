@@ -171,7 +171,8 @@ stream_with_number(int32 number)
 	return NULL;
 }
 
-/* A line with a replacement for the description of a relation, or of one of its rules or columns.
+/*
+ * A line with a replacement for the description of a relation, or of one of its rules or columns.
  */
 static char *
 replace_description(const char *line, Oid relid, const char *replacement)

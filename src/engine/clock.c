@@ -98,7 +98,8 @@ clock_share(List *group, const BatchResult *results)
 void
 clock_begin(Batch *batch, const Progress *progress)
 {
-	/* A fill that has had no group to catch up goes by its statement, which precedes its snapshot.
+	/*
+	 * A fill that has had no group to catch up goes by its statement, which precedes its snapshot.
 	 */
 	if (reading.system_time < GetCurrentStatementStartTimestamp())
 		read_as_of(GetCurrentStatementStartTimestamp());

@@ -120,7 +120,9 @@ break_all_ties(Node *node, void *context)
 	return false;
 }
 
-/* Whether the values of an expression can be sorted.  An anonymous row's fields may not allow it.
+/*
+ * Whether the values of an expression can be sorted.
+ * An anonymous row's fields may not allow it.
  */
 static bool
 can_sort(Node *value)

@@ -72,7 +72,9 @@ input_before_alter(Oid relid, const AlterTableCmd *command)
 								"First set another time_column, or reset retention.");
 			break;
 		case AT_AlterColumnType:
-			/* PostgreSQL refuses if a trigger depends on the column.  It is made anew afterwards.
+			/*
+			 * PostgreSQL refuses if a trigger depends on the column.
+			 * It is made anew afterwards.
 			 */
 			if (is_time_column(relid, command->name))
 			{

@@ -158,8 +158,7 @@ block_value_size(const PackedColumn *column, Datum value)
 	return VARSIZE_ANY(DatumGetPointer(value));
 }
 
-/* Whether two values that are passed by reference are identical, so that a block stores only one.
- */
+/* Whether two pass-by-reference values are identical, so that a block stores only one. */
 bool
 block_value_repeats(const PackedColumn *column, Datum value, Datum previous)
 {

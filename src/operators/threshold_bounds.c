@@ -251,7 +251,8 @@ compile(Bounds *bounds, Expr *expr)
 	return ExecPrepareExpr(expr, bounds->executor);
 }
 
-/* Evaluates an expression of the type of the bound with this number, from 0, and keeps the value.
+/*
+ * Evaluates an expression of the type of the bound with this number, from 0, and keeps the value.
  */
 static NullableDatum
 evaluate(Bounds *bounds, ExprState *expr, int number)

@@ -116,8 +116,7 @@ row_key_whole(TupleDesc desc)
 	return row_key_create(desc, first_columns(desc->natts), MATCH_IMAGE);
 }
 
-/* Whether each column of a key bears on its hash.  That of a type without a hash function does not.
- */
+/* Whether each column of a key bears on its hash.  One whose type has no hash function does not. */
 bool
 row_key_has_hash(const RowKey *key)
 {

@@ -241,8 +241,7 @@ adapt_triggers(TriggerDesc *triggers)
 	return others;
 }
 
-/* Whether the page of a heap's found row has room for another of its size.  This is only a guide.
- */
+/* Whether the page of a heap's found row has room for another of its size.  Only a guide. */
 static bool
 has_room_for_found(KeyedTable *table)
 {

@@ -69,8 +69,7 @@ lock_waiters_shmem_init(void)
 	declarations = all;
 }
 
-/* Sets this session's policy.  Returns the former, which the caller restores even after an error.
- */
+/* Sets this session's policy.  Returns the former, which the caller restores even on error. */
 pg_attribute_hot WaitPolicy
 lock_waiters_declare(WaitPolicy policy)
 {

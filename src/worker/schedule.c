@@ -215,7 +215,8 @@ group_changes(const ScheduledGroup *group)
 	return changes;
 }
 
-/* A number that grows when any log of this database, or an input stream that expires, is written.
+/*
+ * A number that grows when any log of this database, or an input stream that expires, is written.
  */
 static uint64
 log_changes(void)

@@ -275,7 +275,8 @@ compares_rows_walker(Node *node, Oid *collation)
 	return expression_tree_walker(node, compares_rows_walker, collation);
 }
 
-/* The effect of replacing some views or functions, from the queries in which the two plans differ.
+/*
+ * The effect of replacing some views or functions, from the queries in which the two plans differ.
  */
 static ChangeEffect
 effect_of_replacing(const Stream *stream, List *changes, const PlanQueries *now)

@@ -367,8 +367,7 @@ end_subscription(Stream *stream, const TypeChange *change)
 	workers_wake_at_commit();
 }
 
-/* The SubtransactionAction that detaches a DetachedStream.  It runs no batch until it is attached.
- */
+/* The SubtransactionAction that detaches a DetachedStream.  It runs no batch until attached. */
 static void
 detach(void *arg)
 {
@@ -423,7 +422,8 @@ take_topmost(Retyping *retyping)
 	return topmost;
 }
 
-/* The SubtransactionAction that gives a DetachedStream its query again, and converts or refills it.
+/*
+ * The SubtransactionAction that gives a DetachedStream its query again, and converts or refills it.
  */
 static void
 attach(void *arg)

@@ -198,7 +198,9 @@ calls_agree(const Call *former, const Call *call)
 			   (get_func_namespace(call->function) == PG_CATALOG_NAMESPACE &&
 				!is_among(call->name, revealing_names, lengthof(revealing_names)));
 
-	/* Beside a char(n), a varchar is compared as one, without its trailing spaces.  A text is not.
+	/*
+	 * Beside a char(n), a varchar is compared as one, without its trailing spaces.
+	 * A text is not.
 	 */
 	forboth(before, former->argument_types, now, call->argument_types)
 	{

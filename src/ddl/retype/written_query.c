@@ -41,7 +41,8 @@ written_query_is_current(const Stream *stream)
 	Comparison comparison = {.stream = stream};
 	const char *deparsed = meaning_deparse_definition(stream);
 
-	/* A rename replaces the text by one that spells out the inferred types, and may add comments.
+	/*
+	 * A rename replaces the text by one that spells out the inferred types, and may add comments.
 	 */
 	if (strncmp(stream->query_text, deparsed, strlen(deparsed)) == 0)
 		return false;

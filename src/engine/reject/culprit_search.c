@@ -100,8 +100,7 @@ static Delta *unapplied_changes(const Trial *trial, int position);
 static void subtract(Delta *from, Delta *changes);
 pg_noreturn static void end_search(void);
 
-/* Whether a row can be the cause of an error, rather than the server, a lock or the stream's state.
- */
+/* Whether a row can have caused an error, rather than the server, a lock or the stream's state. */
 bool
 culprit_may_exist(const ErrorData *error)
 {
@@ -210,8 +209,7 @@ culprit_search_batch(Batch *batch)
 	part_destroy(sifting.sources, sifting.accepted);
 }
 
-/* The finding for a stream's error that may still be reused, or NULL.  Forgets those that may not.
- */
+/* The reusable finding for a stream's error, or NULL.  Forgets those that cannot be reused. */
 static const Finding *
 recall_finding(const Stream *stream, const ErrorData *error, TimestampTz now)
 {

@@ -165,7 +165,9 @@ inherit_order(Query *query)
 	{
 		query->sortClause = order_of(query, varno, &query->targetList);
 
-		/* Rows that tie can differ in their windows' results.  LIMIT takes those that came first.
+		/*
+		 * Rows that tie can differ in their windows' results.
+		 * LIMIT takes those that came first.
 		 */
 		if (query->hasWindowFuncs && has_limit(query))
 		{

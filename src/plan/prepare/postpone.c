@@ -233,8 +233,7 @@ columns_among(List *vars, Index varno)
 	return columns;
 }
 
-/* Whether an entry of a select list can fail, and would give the same if it were evaluated later.
- */
+/* Whether an entry of a select list can fail, and would give the same if evaluated later. */
 static bool
 can_be_postponed(const TargetEntry *entry)
 {
@@ -251,8 +250,7 @@ can_be_postponed(const TargetEntry *entry)
 	return true;
 }
 
-/* Returns an entry's expression in terms of the subquery's columns, and leaves a NULL in its place.
- */
+/* Returns an entry's expression in terms of the subquery's columns, leaving a NULL in its place. */
 static Expr *
 lift_entry(TargetEntry *entry, Lifting *lifting)
 {
@@ -262,7 +260,8 @@ lift_entry(TargetEntry *entry, Lifting *lifting)
 	return (Expr *) refer_to_parts(copyObject(expr), lifting);
 }
 
-/* A mutator that replaces columns, keys, aggregates and window functions by a subquery's outputs.
+/*
+ * A mutator that replaces columns, keys, aggregates and window functions by a subquery's outputs.
  */
 static Node *
 refer_to_parts(Node *node, Lifting *lifting)

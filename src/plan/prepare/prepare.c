@@ -59,7 +59,9 @@ static bool collect_tables(Node *node, List **entries);
 static List *tables_in(Query *query, bool streaming);
 static bool contains_input(Node *node, void *context);
 
-/* Prepares a copy of a definition whose views are expanded.  Errors may point into pstate's text.
+/*
+ * Prepares a copy of a definition whose views are expanded.
+ * Errors may point into pstate's text.
  */
 CheckedQuery
 prepare_definition(ParseState *pstate, Query *rewritten, RefreshRules *rules)

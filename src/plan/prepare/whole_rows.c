@@ -76,7 +76,8 @@ has_whole_row(Query *query)
 	return false;
 }
 
-/* A tree walker that has count(t.*) count the presence of a source's rows, which reads no column.
+/*
+ * A tree walker that has count(t.*) count the presence of a source's rows, which reads no column.
  */
 static bool
 count_presence(Node *node, Query *query)

@@ -426,7 +426,8 @@ must_stay_join_condition(Node *condition, List *safe, Bitmapset *demands)
 	return true;
 }
 
-/* Makes the first argument of each function in FROM that can fail refer to the demands before it.
+/*
+ * Makes the first argument of each function in FROM that can fail refer to the demands before it.
  */
 static void
 guard_functions(Query *block, Bitmapset *demands)

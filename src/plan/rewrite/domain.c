@@ -115,7 +115,8 @@ has_domain(Query *subquery)
 	return true;
 }
 
-/* An outer column as a domain holds it: as text if its type has no "=", or NULL if that is lossy.
+/*
+ * An outer column as a domain holds it: as text if its type has no "=", or NULL if that is lossy.
  */
 static Expr *
 domain_key(Var *var)

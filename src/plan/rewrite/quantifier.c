@@ -70,8 +70,7 @@ quantifier_as_comparison(SubLink *sublink, bool null_is_false)
 	return is_all ? make_notclause(any) : any;
 }
 
-/* (SELECT aggregate(c) FROM subquery), or NULL if the column's type has no such built-in aggregate.
- */
+/* (SELECT aggregate(c) FROM subquery), or NULL if c's type has no such built-in aggregate. */
 static Expr *
 select_extreme(Query *subquery, const char *aggregate)
 {

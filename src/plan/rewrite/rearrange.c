@@ -257,8 +257,7 @@ small_constant_offset(const Difference *difference)
 							  IntervalPGetDatum(length), false, false);
 }
 
-/* A time's distance from the start of the year 2000, in the unit in which a difference is compared.
- */
+/* A time's distance from the start of 2000, in the unit in which a difference is compared. */
 static Expr *
 distance_from_origin(const Difference *difference, Expr *time)
 {

@@ -72,7 +72,9 @@ isolate_refreshed_calls(Planner *planner, Query *block)
 	if (!keeps_results((Node *) block, NULL))
 		return refresh_block(planner, block);
 
-	/* The lookups that are left depend on refreshed calls.  Those may not depend on them in turn.
+	/*
+	 * The lookups that are left depend on refreshed calls.
+	 * Those may not depend on them in turn.
 	 */
 	rest = block;
 	part = split_off(planner, &rest, with_attached_items(block, block_inputs(block), true),
@@ -219,7 +221,8 @@ plain_conditions_within(Query *block, Bitmapset *varnos)
 	return conditions;
 }
 
-/* Like block_extract(), but the part also computes the wanted expressions that need nothing else.
+/*
+ * Like block_extract(), but the part also computes the wanted expressions that need nothing else.
  */
 static Query *
 split_off(Planner *planner, Query **block, Bitmapset *varnos, Hoisting *hoisting)

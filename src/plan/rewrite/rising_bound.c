@@ -128,7 +128,9 @@ follow_clock(Node *node, Trend *trend)
 	return IsA(node, Var);
 }
 
-/* Like follow_clock(), for a call.  One argument must follow the clock, and the rest be constant.
+/*
+ * Like follow_clock(), for a call.
+ * One argument must follow the clock, and the rest be constant.
  */
 static bool
 follow_call(Oid function, List *args, Trend *trend)
@@ -248,8 +250,7 @@ follow_truncation(const Const *unit, bool is_zoned, Trend *trend)
 	return false;
 }
 
-/* Whether a function of a number or an interval never falls as the argument at this position rises.
- */
+/* Whether a function of a number or an interval never falls as the given argument rises. */
 static bool
 is_rising_arithmetic(Oid function, int position, const Const *other)
 {

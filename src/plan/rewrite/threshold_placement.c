@@ -195,7 +195,8 @@ items_below(Planner *planner, Query *block, const Comparison *comparison)
 	return needed;
 }
 
-/* The conditions of a block that the rows of these entries must pass before the first comparison.
+/*
+ * The conditions of a block that the rows of these entries must pass before the first comparison.
  */
 static List *
 conditions_below(Query *block, List *comparisons, Bitmapset *varnos)
