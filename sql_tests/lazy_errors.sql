@@ -93,6 +93,12 @@ INSERT INTO queries VALUES
     ('never_filtered', 'SELECT day, sum(600 / mins) FILTER (WHERE mins <> 0) OVER () FROM STREAMING bakes'),
     ('never_fenced', 'SELECT * FROM (SELECT mins FROM STREAMING bakes WHERE mins + 1 + 1 <> 2 OFFSET 0) f
         WHERE 600 / mins > 0'),
+    ('never_in_exists', 'SELECT id, EXISTS (SELECT DISTINCT note::int FROM STREAMING bakes WHERE oven = id) AS a,
+        EXISTS (SELECT FROM STREAMING bakes WHERE oven = id GROUP BY 600 / mins) AS b,
+        EXISTS (SELECT FROM STREAMING bakes WHERE oven = id ORDER BY 600 / mins LIMIT 1) AS c,
+        EXISTS (SELECT day + 1 FROM STREAMING bakes WHERE oven = id LIMIT 0) AS d,
+        EXISTS (SELECT DISTINCT day / 2 FROM STREAMING bakes WHERE oven = id OFFSET 1) AS e
+        FROM STREAMING ovens'),
     ('never_beyond_limit', 'SELECT day, rate(mins) FROM STREAMING bakes ORDER BY day LIMIT 1');
 
 SELECT name, result FROM queries, outcome(format('CREATE STREAM %s AS %s', name, query)) result

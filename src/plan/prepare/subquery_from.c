@@ -13,12 +13,14 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 
 #include "compat/compat.h"
 #include "plan/choices.h"
 #include "plan/equality.h"
 #include "plan/plan.h"
+#include "plan/prepare/fallibility.h"
 #include "plan/prepare/order.h"
 #include "plan/prepare/postpone.h"
 #include "plan/prepare/prepare.h"
@@ -27,6 +29,7 @@
 #include "querytree/querytree.h"
 
 static bool simplify_walker(Node *node, List *unordered);
+static void drop_outputs_of_exists(Query *subquery);
 static bool is_open(const RangeTblEntry *rte);
 static void drop_unused_outputs(Query *query, Index varno);
 static void push_conditions(Query *query, Index varno);
@@ -55,6 +58,8 @@ simplify_walker(Node *node, List *unordered)
 	Bitmapset *varnos;
 	int varno = -1;
 
+	if (node != NULL && IsA(node, SubLink) && ((SubLink *) node)->subLinkType == EXISTS_SUBLINK)
+		drop_outputs_of_exists((Query *) ((SubLink *) node)->subselect);
 	if (node == NULL || !IsA(node, Query))
 		return expression_tree_walker(node, simplify_walker, unordered);
 	if (!is_streaming(node))
@@ -77,6 +82,28 @@ simplify_walker(Node *node, List *unordered)
 	query_tree_walker(query, simplify_walker, unordered_subqueries(query, order_is_used), 0);
 	query_spell_out_order(query, order_is_used);
 	return false;
+}
+
+/*
+ * Drops a select list that can fail from the subquery of EXISTS, with its DISTINCT, GROUP BY,
+ * ORDER BY and LIMIT, if those cannot change whether it has a row.  PostgreSQL ignores them too.
+ */
+static void
+drop_outputs_of_exists(Query *subquery)
+{
+	const Const *limit;
+
+	if (!is_streaming((Node *) subquery) || is_streaming((Node *) subquery->targetList) ||
+		!can_fail((Node *) subquery->targetList))
+		return;
+	if (subquery->setOperations != NULL || subquery->hasAggs || subquery->groupingSets != NIL ||
+		subquery->havingQual != NULL || subquery->hasWindowFuncs || subquery->hasTargetSRFs ||
+		subquery->limitOffset != NULL)
+		return;
+	limit = (const Const *) eval_const_expressions(NULL, subquery->limitCount);
+	if (limit == NULL ||
+		(IsA(limit, Const) && (limit->constisnull || DatumGetInt64(limit->constvalue) > 0)))
+		query_set_outputs(subquery, NIL);
 }
 
 /* Whether an entry is a streaming subquery whose rows do not depend on each other's columns. */
