@@ -81,13 +81,15 @@ async def poll(journal, conn):
 async def changes(journal, host, port, database):
     import asyncpg
 
+    # The last is what asyncpg raises if the pooler reports a crash between two statements.
+    errors = OSError, asyncpg.InterfaceError, asyncpg.PostgresError, asyncpg.InternalClientError
     while True:
         conn = None
         try:
             conn = await asyncpg.connect(
                 host=host, port=port, database=database, user="postgres", statement_cache_size=0)
             await poll(journal, conn)
-        except (OSError, asyncpg.InterfaceError, asyncpg.PostgresError) as error:
+        except errors as error:
             if not is_outage(getattr(error, "sqlstate", None)):
                 raise
         if conn is not None:
