@@ -15,9 +15,9 @@
 #include "plan/state.h"
 #include "row/delta.h"
 #include "row/row_key.h"
+#include "table/scan.h"
 #include "table/store.h"
 #include "table/table.h"
-#include "table/scan.h"
 #include "util/assertions.h"
 
 typedef struct CachedRow

@@ -105,13 +105,7 @@ aggregate_begin(OperatorContext *context, const Stage *stage)
 	aggregator->output->form = DELTA_PAIRED;
 
 	group_layout_init(&aggregator->layout, context, spec);
-	aggregator->group_values = list_copy(aggregator->layout.candidates);
-	for (int i = 0; i < aggregator->layout.narguments; i++)
-	{
-		if (aggregator->layout.arguments[i].values != NULL)
-			aggregator->group_values =
-				lappend(aggregator->group_values, aggregator->layout.arguments[i].values);
-	}
+	aggregator->group_values = group_layout_values(&aggregator->layout);
 	if (spec->spellings != NULL)
 	{
 		aggregator->spellings = group_values_open(context, spec->spellings);

@@ -194,6 +194,20 @@ group_resolve(GroupLayout *layout, TouchedGroup *group)
 	}
 }
 
+/* A new list of the GroupValues that a layout has opened: those of its picks and arguments. */
+List *
+group_layout_values(const GroupLayout *layout)
+{
+	List *values = list_copy(layout->candidates);
+
+	for (int i = 0; i < layout->narguments; i++)
+	{
+		if (layout->arguments[i].values != NULL)
+			values = lappend(values, layout->arguments[i].values);
+	}
+	return values;
+}
+
 /* Tells the aggregates that the groups in memory are about to be freed. */
 void
 group_layout_end_pass(const GroupLayout *layout)

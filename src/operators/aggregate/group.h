@@ -61,6 +61,7 @@ extern GroupValues *group_values_open(OperatorContext *context, const StateTable
 extern void group_values_flush(GroupValues *values);
 extern void group_layout_init(GroupLayout *layout, OperatorContext *context,
 							  const AggregateStage *stage);
+extern List *group_layout_values(const GroupLayout *layout);
 extern void group_layout_end_pass(const GroupLayout *layout);
 extern void group_load(const GroupLayout *layout, TouchedGroup *group, Row row);
 extern void group_resolve(GroupLayout *layout, TouchedGroup *group);

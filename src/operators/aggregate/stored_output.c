@@ -30,13 +30,8 @@ aggregate_scan_output(OperatorContext *context, const AggregateStage *stage, Row
 	state_scan_table(context->tables[stage->groups->number], stage->groups, &reader.sink);
 	MemoryContextDelete(reader.layout.position.memory);
 
-	foreach(cell, reader.layout.candidates)
+	foreach(cell, group_layout_values(&reader.layout))
 		multiset_close(((GroupValues *) lfirst(cell))->set);
-	for (int i = 0; i < reader.layout.narguments; i++)
-	{
-		if (reader.layout.arguments[i].values != NULL)
-			multiset_close(reader.layout.arguments[i].values->set);
-	}
 }
 
 /* A RowSink that turns a stored group into its row of output. */
